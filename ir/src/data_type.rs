@@ -1,0 +1,182 @@
+//! The types of what memory holds: values, arrays, structs, images and samplers.
+
+use std::sync::Arc;
+
+use crate::{Precision, Qualifiers, Scalar, Type};
+
+/// The type of a memory, or of a part of one.
+///
+/// An address is a list of indices, each of which steps into one level: an array's element, a
+/// struct's member (by a constant), a matrix's column, a vector's lane, or an image's texel.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum DataType {
+    /// What one load or store moves.
+    Value(Type),
+    /// An element type and a length, which is `None` if only the launch tells it.
+    Array(Arc<DataType>, Option<u32>),
+    /// Named members. A block is a struct too.
+    Struct(Arc<Struct>),
+    /// Indexed by its coordinates, as one value, and then by the sample if it has several.
+    Image(TextureType),
+    /// Read by [`InstKind::Sample`](crate::InstKind::Sample).
+    Sampler(TextureType),
+}
+
+impl DataType {
+    /// An array of this type.
+    pub fn array(self, length: Option<u32>) -> Self {
+        Self::Array(Arc::new(self), length)
+    }
+
+    /// The value type, if one load can read this.
+    pub fn as_value(&self) -> Option<Type> {
+        match self {
+            Self::Value(ty) => Some(*ty),
+            _ => None,
+        }
+    }
+
+    /// The type inside all outer array levels, and the number of those.
+    pub fn peel_arrays(&self) -> (&Self, usize) {
+        let (mut ty, mut levels) = (self, 0);
+        while let Self::Array(element, _) = ty {
+            (ty, levels) = (element, levels + 1);
+        }
+        (ty, levels)
+    }
+
+    /// How many indices are valid at this level, if the type says.
+    pub fn length(&self) -> Option<u32> {
+        match self {
+            Self::Value(ty) => ty.parts().map(|(_, count)| count.into()),
+            Self::Array(_, length) => *length,
+            Self::Struct(fields) => u32::try_from(fields.members.len()).ok(),
+            Self::Image(_) | Self::Sampler(_) => None,
+        }
+    }
+
+    /// The type that one index leads to. `index` is its value if that is known, as a struct requires.
+    pub fn step(&self, index: Option<i64>) -> Option<Self> {
+        match self {
+            Self::Value(ty) => ty.parts().map(|(part, _)| part.into()),
+            Self::Array(element, _) => Some((**element).clone()),
+            Self::Struct(fields) => {
+                Some(fields.members.get(usize::try_from(index?).ok()?)?.ty.clone())
+            }
+            Self::Image(image) if image.multisampled => Some(Self::from(image.texel()).array(None)),
+            Self::Image(image) => Some(image.texel().into()),
+            Self::Sampler(_) => None,
+        }
+    }
+}
+
+impl From<Type> for DataType {
+    fn from(ty: Type) -> Self {
+        Self::Value(ty)
+    }
+}
+
+/// A struct, or the members of a block.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Struct {
+    /// The type's name, or the block's.
+    pub name: String,
+    /// In declaration order.
+    pub members: Vec<Member>,
+}
+
+/// A member of a [`Struct`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Member {
+    /// The name, which a host may look up.
+    pub name: String,
+    /// The type.
+    pub ty: DataType,
+    /// The declared precision.
+    pub precision: Precision,
+    /// Qualifiers beyond those of the whole block.
+    pub qualifiers: Qualifiers,
+    /// Whether matrices in this member, at any depth, are stored by rows.
+    pub row_major: bool,
+    /// A stated offset in bytes.
+    pub offset: Option<u32>,
+    /// A stated alignment in bytes.
+    pub align: Option<u32>,
+}
+
+impl Member {
+    /// A member of full precision with no qualifiers.
+    pub fn new(name: impl Into<String>, ty: impl Into<DataType>) -> Self {
+        Self {
+            name: name.into(),
+            ty: ty.into(),
+            precision: Precision::High,
+            qualifiers: Qualifiers::default(),
+            row_major: false,
+            offset: None,
+            align: None,
+        }
+    }
+}
+
+/// The shape of a texture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dim {
+    /// A line of texels.
+    D1,
+    /// A plane.
+    D2,
+    /// A volume.
+    D3,
+    /// Six faces.
+    Cube,
+    /// A plane with coordinates that are not normalized.
+    Rect,
+    /// A view of a buffer.
+    Buffer,
+    /// A plane that the platform supplies, such as a camera frame.
+    External,
+}
+
+/// The type of an image or a sampler.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TextureType {
+    /// The shape.
+    pub dim: Dim,
+    /// The type of a texel's lanes.
+    pub scalar: Scalar,
+    /// Whether it has layers.
+    pub arrayed: bool,
+    /// Whether a texel has several samples.
+    pub multisampled: bool,
+    /// Whether sampling compares depths.
+    pub shadow: bool,
+    /// An image's stated format, such as `rgba8`.
+    pub format: Option<String>,
+}
+
+impl TextureType {
+    /// What a load of one texel gives.
+    pub fn texel(&self) -> Type {
+        Type::vector(self.scalar, 4)
+    }
+
+    /// The type of a texel's integer coordinates.
+    pub fn coordinates(&self) -> Type {
+        let layer = u8::from(self.arrayed);
+        let axes = match self.dim {
+            Dim::D1 | Dim::Buffer => 1 + layer,
+            Dim::D2 | Dim::Rect | Dim::External => 2 + layer,
+            Dim::D3 | Dim::Cube => 3,
+        };
+        Type::vector(Scalar::I32, axes)
+    }
+
+    /// The type of its size, which leaves out a cube's faces.
+    pub fn size(&self) -> Type {
+        match self.dim {
+            Dim::Cube if !self.arrayed => Type::vector(Scalar::I32, 2),
+            _ => self.coordinates(),
+        }
+    }
+}

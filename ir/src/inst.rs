@@ -1,0 +1,230 @@
+//! Instructions, and the regions that nest them.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::{Inst, Memory, Op, Region, Span, Value};
+
+/// A short list of values.
+pub type Values = SmallVec<[Value; 4]>;
+
+/// An instruction.
+#[derive(Clone, Debug)]
+pub struct InstData {
+    /// What it does.
+    pub kind: InstKind,
+    /// Its operands. An access lists its address first.
+    pub args: Values,
+    /// The values that it defines, for the rest of its region.
+    pub results: Values,
+    /// The source text that it came from.
+    pub span: Span,
+}
+
+/// What an instruction does.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum InstKind {
+    /// A pure operation, at the precision of its result.
+    Op {
+        /// Which one.
+        op: Op,
+        /// Whether a driver is forbidden to fuse or reorder it.
+        precise: bool,
+    },
+    /// A `u32` that tells the invocation where it is.
+    Input(Input),
+    /// Reads the value at an address.
+    Load(Memory),
+    /// Writes its last operand to an address.
+    Store(Memory),
+    /// Updates the scalar at an address (a texel's first lane), and gives the old value.
+    Atomic(Memory, AtomicOp),
+    /// The `i32` length of the array, or the size of the image, at an address.
+    Size(Memory),
+    /// Calls a texture function, such as `texelFetch`, on the sampler at an address.
+    /// The operands after the address are the call's other arguments.
+    Sample(Memory, Arc<str>),
+    /// Orders memory accesses, and perhaps waits for the workgroup.
+    Barrier(Barrier),
+    /// Something that the IR doesn't model, such as a subgroup operation. Never moved or merged.
+    Foreign(Arc<Foreign>),
+    /// Runs one of two regions, by its `bool` operand. The results are what that region yields.
+    If {
+        /// The region for true.
+        then: Region,
+        /// The region for false.
+        otherwise: Region,
+    },
+    /// Runs a region that an exit can leave early. The results are what is yielded or exited with.
+    Block(Region),
+    /// Repeats a region until an exit leaves it. The region's parameters start as the operands,
+    /// and then are what the round before yielded. The results are what is exited with.
+    ///
+    /// `continue` is an exit from a block inside the loop, and the step follows that block.
+    Loop(Region),
+}
+
+impl InstKind {
+    /// An operation that is not `precise`.
+    pub const fn op(op: Op) -> Self {
+        Self::Op { op, precise: false }
+    }
+
+    /// The memory that it addresses.
+    pub fn memory(&self) -> Option<Memory> {
+        match *self {
+            Self::Load(m)
+            | Self::Store(m)
+            | Self::Atomic(m, _)
+            | Self::Size(m)
+            | Self::Sample(m, _) => Some(m),
+            _ => None,
+        }
+    }
+
+    /// The memory that it addresses, for changing.
+    pub fn memory_mut(&mut self) -> Option<&mut Memory> {
+        match self {
+            Self::Load(m)
+            | Self::Store(m)
+            | Self::Atomic(m, _)
+            | Self::Size(m)
+            | Self::Sample(m, _) => Some(m),
+            _ => None,
+        }
+    }
+
+    /// The regions directly inside it.
+    pub fn regions(&self) -> impl DoubleEndedIterator<Item = Region> + Clone + use<> {
+        let regions = match *self {
+            Self::If { then, otherwise } => [Some(then), Some(otherwise)],
+            Self::Block(body) | Self::Loop(body) => [Some(body), None],
+            _ => [None, None],
+        };
+        regions.into_iter().flatten()
+    }
+}
+
+/// An invocation's position. An axis is 0, 1 or 2.
+///
+/// A dispatch has fewer than 2^31 invocations along each axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Input {
+    /// The position in the dispatch.
+    GlobalId(u8),
+    /// The position in the workgroup.
+    LocalId(u8),
+    /// The position in the workgroup as one number, with x varying fastest.
+    LocalIndex,
+    /// The workgroup's position in the dispatch.
+    GroupId(u8),
+    /// The number of workgroups.
+    GroupCount(u8),
+}
+
+/// What an atomic does. `Add`, `Min`, `Max` and `Exchange` take `f32` as well as integers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum AtomicOp {
+    /// Adds the operand.
+    Add,
+    /// Keeps the smaller.
+    Min,
+    /// Keeps the larger.
+    Max,
+    /// Bitwise and.
+    And,
+    /// Bitwise or.
+    Or,
+    /// Bitwise exclusive or.
+    Xor,
+    /// Stores the operand.
+    Exchange,
+    /// Stores the second operand if the old value equals the first.
+    CompareExchange,
+}
+
+impl AtomicOp {
+    /// The number of operands after the address.
+    pub fn operands(self) -> usize {
+        if self == Self::CompareExchange { 2 } else { 1 }
+    }
+}
+
+/// A barrier. All but the first only order the invocation's own accesses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Barrier {
+    /// Waits for the whole workgroup, and makes its writes to shared memory visible.
+    Workgroup,
+    /// Orders accesses of every kind.
+    Memory,
+    /// Orders accesses of every kind, as the workgroup sees them.
+    GroupMemory,
+    /// Orders accesses to shared memory.
+    Shared,
+    /// Orders accesses to storage buffers.
+    Buffer,
+    /// Orders accesses to images.
+    Image,
+    /// Orders accesses to atomic counters.
+    Counter,
+}
+
+/// A function or variable of the target language that is passed on by name. It has at most one result.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Foreign {
+    /// The name to print.
+    pub name: String,
+    /// Whether it is called, and not just read.
+    pub is_call: bool,
+    /// Whether it counts as a barrier.
+    pub orders_memory: bool,
+}
+
+/// A list of instructions that is entered at the top.
+#[derive(Clone, Debug, Default)]
+pub struct RegionData {
+    /// The values that change from round to round. Only a loop's region has any.
+    pub params: Values,
+    /// The instructions, in order.
+    pub insts: Vec<Inst>,
+    /// What happens after the last one.
+    pub end: Terminator,
+}
+
+/// How a region ends.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Terminator {
+    /// Hands values to the region's own instruction: its results, or a loop's next parameters.
+    Yield(Values),
+    /// Leaves an enclosing block or loop, at any depth, with its results.
+    Exit(Inst, Values),
+    /// Ends the invocation.
+    Return,
+    /// Never reached, because an instruction before it never completes.
+    Unreachable,
+}
+
+impl Default for Terminator {
+    fn default() -> Self {
+        Self::Yield(Values::new())
+    }
+}
+
+impl Terminator {
+    /// The values that it hands on.
+    pub fn values(&self) -> &[Value] {
+        match self {
+            Self::Yield(values) | Self::Exit(_, values) => values,
+            Self::Return | Self::Unreachable => &[],
+        }
+    }
+
+    /// The values that it hands on, for changing.
+    pub fn values_mut(&mut self) -> Option<&mut Values> {
+        match self {
+            Self::Yield(values) | Self::Exit(_, values) => Some(values),
+            Self::Return | Self::Unreachable => None,
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! The kernel: the arenas that own all entities, and the questions that can be asked of them.
+
+use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+
+use cranelift_entity::{PrimaryMap, entity_impl};
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Constant, DataType, InstData, InstKind, Launch, MemoryData, Op, Precision, RegionData, Type,
+};
+
+/// A handle to an SSA value.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Value(u32);
+entity_impl!(Value, "v");
+
+/// A handle to an instruction. That of a block or a loop is also its label.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Inst(u32);
+entity_impl!(Inst, "inst");
+
+/// A handle to a region.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Region(u32);
+entity_impl!(Region, "region");
+
+/// A handle to a memory.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Memory(u32);
+entity_impl!(Memory, "memory");
+
+/// An SSA value.
+#[derive(Clone, Debug)]
+pub struct ValueData {
+    /// The type.
+    pub ty: Type,
+    /// Where it comes from.
+    pub def: ValueDef,
+    /// The precision at which it is computed and held. A comparison's is that of the comparing.
+    pub precision: Precision,
+    /// A name from the source, which need not be unique.
+    pub name: Option<Arc<str>>,
+}
+
+/// Where a value comes from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ValueDef {
+    /// A constant. It is in scope everywhere, and equal constants are one value.
+    Constant(Constant),
+    /// A result of an instruction.
+    Result(Inst),
+    /// A parameter of a loop's region.
+    Param(Region),
+}
+
+/// The code and the interface of one dispatch.
+///
+/// Entities are never freed: those that the body doesn't reach are ignored, and so are local
+/// memories, tables and shared memories that it doesn't use. Index a kernel by any handle.
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The name of the kernel or the entry point.
+    pub name: String,
+    /// The invocations of one workgroup along x, y and z.
+    pub workgroup: [u32; 3],
+    /// Who chooses the number of workgroups.
+    pub launch: Launch,
+    /// The region that each invocation runs.
+    pub body: Region,
+    /// The memories, in declaration order.
+    pub memories: PrimaryMap<Memory, MemoryData>,
+    /// The regions.
+    pub regions: PrimaryMap<Region, RegionData>,
+    /// The instructions.
+    pub insts: PrimaryMap<Inst, InstData>,
+    /// The values.
+    pub values: PrimaryMap<Value, ValueData>,
+    constants: FxHashMap<Constant, Value>,
+}
+
+impl Kernel {
+    /// A kernel of one invocation a group that does nothing.
+    pub fn new(name: impl Into<String>) -> Self {
+        let mut regions = PrimaryMap::new();
+        Self {
+            name: name.into(),
+            workgroup: [1; 3],
+            launch: Launch::Groups,
+            body: regions.push(RegionData::default()),
+            memories: PrimaryMap::new(),
+            regions,
+            insts: PrimaryMap::new(),
+            values: PrimaryMap::new(),
+            constants: FxHashMap::default(),
+        }
+    }
+
+    /// The value of a constant.
+    pub fn constant(&mut self, constant: impl Into<Constant>) -> Value {
+        *self.constants.entry(constant.into()).or_insert_with_key(|constant| {
+            let def = ValueDef::Constant(constant.clone());
+            self.values.push(ValueData {
+                ty: constant.ty(),
+                def,
+                precision: Precision::High,
+                name: None,
+            })
+        })
+    }
+
+    /// The constant that a value is, if any.
+    pub fn as_constant(&self, value: Value) -> Option<&Constant> {
+        match &self[value].def {
+            ValueDef::Constant(constant) => Some(constant),
+            _ => None,
+        }
+    }
+
+    /// The number that a value is, if it is a constant `i32` or `u32`.
+    pub fn as_int(&self, value: Value) -> Option<i64> {
+        self.as_constant(value)?.as_int()
+    }
+
+    /// The instruction that defines a value, if one does.
+    pub fn definition(&self, value: Value) -> Option<Inst> {
+        match self[value].def {
+            ValueDef::Result(inst) => Some(inst),
+            _ => None,
+        }
+    }
+
+    /// The pure operation that defines a value, with its operands.
+    pub fn as_op(&self, value: Value) -> Option<(Op, &[Value])> {
+        let inst = &self[self.definition(value)?];
+        match inst.kind {
+            InstKind::Op { op, .. } => Some((op, &inst.args)),
+            _ => None,
+        }
+    }
+
+    /// The operands of an access that are its address. Empty for other instructions.
+    pub fn address(&self, inst: Inst) -> &[Value] {
+        let InstData { kind, args, .. } = &self[inst];
+        let length = match *kind {
+            InstKind::Load(_) | InstKind::Size(_) => args.len(),
+            InstKind::Store(_) => args.len().saturating_sub(1),
+            InstKind::Atomic(_, op) => args.len().saturating_sub(op.operands()),
+            InstKind::Sample(memory, _) => self[memory].binding_levels().min(args.len()),
+            _ => 0,
+        };
+        &args[..length]
+    }
+
+    /// The type and the declared precision of what an address leads to, if it leads anywhere.
+    pub fn data_at(&self, memory: Memory, address: &[Value]) -> Option<(DataType, Precision)> {
+        let MemoryData { ty, precision, .. } = &self[memory];
+        address.iter().try_fold((ty.clone(), *precision), |(ty, precision), &index| {
+            let index = self.as_int(index);
+            let inner = ty.step(index)?;
+            match &ty {
+                DataType::Struct(fields) => {
+                    Some((inner, fields.members[index? as usize].precision))
+                }
+                _ => Some((inner, precision)),
+            }
+        })
+    }
+
+    /// Every instruction in a region, at any depth, each before those inside it.
+    pub fn walk(&self, region: Region) -> impl Iterator<Item = Inst> + '_ {
+        self.walk_insts(&self[region].insts)
+    }
+
+    /// The given instructions and all inside them, each before those inside it.
+    pub fn walk_insts<'a>(&'a self, insts: &'a [Inst]) -> impl Iterator<Item = Inst> + 'a {
+        let mut stack = vec![insts.iter()];
+        std::iter::from_fn(move || {
+            loop {
+                let Some(&inst) = stack.last_mut()?.next() else {
+                    stack.pop();
+                    continue;
+                };
+                stack.extend(
+                    self[inst].kind.regions().rev().map(|region| self[region].insts.iter()),
+                );
+                return Some(inst);
+            }
+        })
+    }
+
+    /// A region and all regions inside it, each before those inside it.
+    pub fn walk_regions(&self, region: Region) -> impl Iterator<Item = Region> + '_ {
+        std::iter::once(region).chain(self.walk(region).flat_map(|inst| self[inst].kind.regions()))
+    }
+}
+
+macro_rules! index_by {
+    ($($handle:ty => $field:ident: $data:ty),*) => {$(
+        impl Index<$handle> for Kernel {
+            type Output = $data;
+
+            fn index(&self, handle: $handle) -> &$data {
+                &self.$field[handle]
+            }
+        }
+
+        impl IndexMut<$handle> for Kernel {
+            fn index_mut(&mut self, handle: $handle) -> &mut $data {
+                &mut self.$field[handle]
+            }
+        }
+    )*};
+}
+
+index_by!(Value => values: ValueData, Inst => insts: InstData, Region => regions: RegionData, Memory => memories: MemoryData);

@@ -1,0 +1,34 @@
+//! Kerneline's kernel IR: typed SSA in nested regions.
+//!
+//! A [`Kernel`] is one dispatch. It declares [memories](MemoryData) and has a body of
+//! [instructions](InstKind). [`Builder`] makes one, and [`verify`] checks it.
+
+mod builder;
+mod constant;
+mod data_type;
+mod diagnostic;
+mod edit;
+mod inst;
+mod kernel;
+mod launch;
+mod locals;
+mod memory;
+mod op;
+mod types;
+mod verify;
+
+pub use builder::{Builder, Label, MAX_NESTING, Place};
+pub use constant::Constant;
+pub use data_type::{DataType, Dim, Member, Struct, TextureType};
+pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
+pub use edit::Substitution;
+pub use inst::{
+    AtomicOp, Barrier, Foreign, Input, InstData, InstKind, RegionData, Terminator, Values,
+};
+pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
+pub use launch::{Count, Launch};
+pub use locals::promote_locals;
+pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
+pub use op::Op;
+pub use types::{Precision, Scalar, Type};
+pub use verify::verify;

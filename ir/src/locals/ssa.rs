@@ -1,0 +1,230 @@
+//! SSA construction for local memories that hold one scalar, vector or matrix.
+//!
+//! With structured control flow this is one forward walk that knows each variable's current value.
+//! A variable that an `if`, block or loop assigns becomes one of its results, and a loop's parameter.
+
+use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
+
+use crate::{
+    Constant, Inst, InstKind, Kernel, Memory, Op, Region, Space, Span, Substitution, Terminator,
+    Type, Value, Values,
+};
+
+pub(super) fn construct(kernel: &mut Kernel) {
+    let mut survey = Survey::default();
+    survey.scopes(kernel, kernel.body);
+    if !survey.found_any {
+        return;
+    }
+    survey.assignments(kernel, kernel.body);
+    let body = kernel.body;
+    let (current, renamed) = Default::default();
+    Renamer { kernel, assigned: survey.assigned, current, renamed }.region(body, &[]);
+}
+
+fn variable_type(kernel: &Kernel, memory: Memory) -> Option<Type> {
+    kernel[memory].ty.as_value().filter(|_| kernel[memory].space == Space::Local)
+}
+
+/// The variable that an instruction loads or stores.
+fn variable(kernel: &Kernel, inst: Inst) -> Option<Memory> {
+    kernel[inst].kind.memory().filter(|&memory| variable_type(kernel, memory).is_some())
+}
+
+/// What must be known before the walk.
+#[derive(Default)]
+struct Survey {
+    found_any: bool,
+    open: SecondaryMap<Region, bool>,
+    /// A region that overwrites the variable before any other access, and contains them all.
+    /// The variable is dead outside it, which spares most temporaries from becoming results.
+    home: SecondaryMap<Memory, Option<Region>>,
+    /// The variables that each `if`, block or loop assigns and that outlive it.
+    assigned: FxHashMap<Inst, Vec<Memory>>,
+}
+
+impl Survey {
+    fn scopes(&mut self, kernel: &Kernel, region: Region) {
+        self.open[region] = true;
+        for &inst in &kernel[region].insts {
+            if let Some(memory) = variable(kernel, inst) {
+                self.found_any = true;
+                let overwrites = matches!(kernel[inst].kind, InstKind::Store(_))
+                    && kernel.address(inst).is_empty();
+                self.home[memory] = Some(match self.home[memory] {
+                    None if overwrites => region,
+                    Some(home) if self.open[home] => home,
+                    _ => kernel.body,
+                });
+            }
+            kernel[inst].kind.regions().for_each(|inner| self.scopes(kernel, inner));
+        }
+        self.open[region] = false;
+    }
+
+    fn assignments(&mut self, kernel: &Kernel, region: Region) -> Vec<Memory> {
+        let mut all = Vec::new();
+        for &inst in &kernel[region].insts {
+            if let InstKind::Store(_) = kernel[inst].kind {
+                all.extend(variable(kernel, inst));
+            }
+            let mut inside: Vec<_> = kernel[inst]
+                .kind
+                .regions()
+                .flat_map(|inner| self.assignments(kernel, inner))
+                .collect();
+            if !inside.is_empty() {
+                inside.sort_unstable();
+                inside.dedup();
+                all.extend(&inside);
+                self.assigned.insert(inst, inside);
+            }
+        }
+        all.retain(|&memory| self.home[memory] != Some(region));
+        all
+    }
+}
+
+struct Renamer<'k> {
+    kernel: &'k mut Kernel,
+    assigned: FxHashMap<Inst, Vec<Memory>>,
+    current: SecondaryMap<Memory, Option<Value>>,
+    /// The value that stands for each removed load.
+    renamed: Substitution,
+}
+
+impl Renamer<'_> {
+    /// Rewrites a region, and makes it yield the variables in `yielded` too.
+    fn region(&mut self, region: Region, yielded: &[Memory]) {
+        let mut insts = Vec::new();
+        for inst in std::mem::take(&mut self.kernel[region].insts) {
+            self.kernel[inst].args = self.renamed.get_all(&self.kernel[inst].args);
+            match variable(self.kernel, inst) {
+                Some(memory) => self.access(inst, memory, &mut insts),
+                None => {
+                    self.construct(inst);
+                    insts.push(inst);
+                }
+            }
+        }
+        let mut end = self.renamed.terminator(&self.kernel[region].end);
+        let handed_on = match &end {
+            Terminator::Yield(_) => self.read_all(yielded),
+            Terminator::Exit(label, _) => {
+                self.read_all(&self.assigned.get(label).cloned().unwrap_or_default())
+            }
+            Terminator::Return | Terminator::Unreachable => Values::new(),
+        };
+        if let Some(values) = end.values_mut() {
+            values.extend(handed_on);
+        }
+        self.kernel[region].insts = insts;
+        self.kernel[region].end = end;
+    }
+
+    fn construct(&mut self, inst: Inst) {
+        let kind = self.kernel[inst].kind.clone();
+        if kind.regions().next().is_none() {
+            return;
+        }
+        let variables = self.assigned.get(&inst).cloned().unwrap_or_default();
+        let mut on_entry = self.read_all(&variables);
+        if let InstKind::Loop(body) = kind {
+            self.kernel[inst].args.extend(on_entry);
+            on_entry = self
+                .join(&variables, |kernel, ty, precision| kernel.add_param(body, ty, precision));
+        }
+        for region in kind.regions() {
+            self.write_all(&variables, &on_entry);
+            self.region(region, &variables);
+        }
+        let results =
+            self.join(&variables, |kernel, ty, precision| kernel.add_result(inst, ty, precision));
+        self.write_all(&variables, &results);
+    }
+
+    /// Makes a new value for each variable, with its name.
+    fn join(
+        &mut self,
+        variables: &[Memory],
+        make: impl Fn(&mut Kernel, Type, crate::Precision) -> Value,
+    ) -> Values {
+        let mut joined = Values::new();
+        for &memory in variables {
+            let (ty, precision) = (self.ty(memory), self.kernel[memory].precision);
+            let value = make(self.kernel, ty, precision);
+            self.name(value, memory);
+            joined.push(value);
+        }
+        joined
+    }
+
+    fn access(&mut self, inst: Inst, memory: Memory, out: &mut Vec<Inst>) {
+        let (address, span) = (Values::from(self.kernel.address(inst)), self.kernel[inst].span);
+        let mut emit =
+            |this: &mut Self, op: Op, args: &[Value]| this.emit(op, args, memory, span, out);
+        let stored = self.kernel[inst].args.get(address.len()).copied();
+        // The variable's value, then its column and its lane, as far as the access needs them.
+        let mut levels = self.read_all(&[memory]);
+        for &index in &address[..address.len().saturating_sub(stored.iter().len())] {
+            let part = emit(self, Op::Extract, &[levels[levels.len() - 1], index]);
+            levels.push(part);
+        }
+        match stored {
+            Some(stored) => {
+                let steps = levels.iter().zip(&address).rev();
+                let value = steps.fold(stored, |part, (&whole, &index)| {
+                    emit(self, Op::Insert, &[whole, index, part])
+                });
+                self.name(value, memory);
+                self.current[memory] = Some(value);
+            }
+            None => self.renamed.insert(self.kernel[inst].results[0], levels[levels.len() - 1]),
+        }
+    }
+
+    fn emit(
+        &mut self,
+        op: Op,
+        args: &[Value],
+        memory: Memory,
+        span: Span,
+        out: &mut Vec<Inst>,
+    ) -> Value {
+        let types: Vec<_> = args.iter().map(|&arg| self.kernel[arg].ty).collect();
+        let ty = op.result_type(&types).expect("the verifier has followed this address");
+        let inst = self.kernel.make_inst(InstKind::op(op), args, span);
+        out.push(inst);
+        self.kernel.add_result(inst, ty, self.kernel[memory].precision)
+    }
+
+    fn name(&mut self, value: Value, memory: Memory) {
+        let name = &self.kernel[memory].name;
+        if !name.is_empty()
+            && self.kernel[value].name.is_none()
+            && self.kernel.as_constant(value).is_none()
+        {
+            self.kernel[value].name = Some(name.as_str().into());
+        }
+    }
+
+    fn ty(&self, memory: Memory) -> Type {
+        variable_type(self.kernel, memory).expect("only variables are renamed")
+    }
+
+    /// A variable that was never written may hold anything, so it holds zero.
+    fn read_all(&mut self, variables: &[Memory]) -> Values {
+        let read = |&memory: &Memory| {
+            self.current[memory]
+                .unwrap_or_else(|| self.kernel.constant(Constant::zero(self.ty(memory))))
+        };
+        variables.iter().map(read).collect()
+    }
+
+    fn write_all(&mut self, variables: &[Memory], values: &[Value]) {
+        for (&memory, &value) in variables.iter().zip(values) {
+            self.current[memory] = Some(value);
+        }
+    }
+}

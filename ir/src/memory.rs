@@ -1,0 +1,232 @@
+//! Memories: everything that a kernel loads from or stores to, with what the host knows of it.
+
+use crate::{Constant, DataType, Dim, Memory, Precision, Span, Type};
+
+/// A buffer, ndarray, uniform, image, shared array or local variable.
+#[derive(Clone, Debug, PartialEq)]
+pub struct MemoryData {
+    /// The variable's name. A block without an instance name repeats the block's name here.
+    pub name: String,
+    /// What it holds. For a block: a struct, or an array of structs with one binding each.
+    pub ty: DataType,
+    /// Where it lives.
+    pub space: Space,
+    /// The binding, if the source states one.
+    pub binding: Option<u32>,
+    /// What the source promises about accesses.
+    pub qualifiers: Qualifiers,
+    /// The declared precision. Members of structs have their own.
+    pub precision: Precision,
+    /// The values of a table or a uniform's default, in declaration order. Otherwise empty.
+    pub initial: Vec<Constant>,
+    /// The declaration.
+    pub span: Span,
+}
+
+/// Where a memory lives.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Space {
+    /// One for each invocation. Reading what was never written gives any value.
+    Local,
+    /// A constant array of values, or of such arrays.
+    Table,
+    /// One for each workgroup.
+    Shared,
+    /// A storage block.
+    Buffer(Block),
+    /// A storage buffer whose type is one array level for each axis.
+    Ndarray(Ndarray),
+    /// A uniform block.
+    UniformBlock(Block),
+    /// A uniform outside any block.
+    Uniform {
+        /// The location, if the source states one.
+        location: Option<u32>,
+    },
+    /// An image, or an array of images.
+    Image,
+    /// A sampler, or an array of samplers.
+    Texture {
+        /// The location, if the source states one.
+        location: Option<u32>,
+    },
+    /// An atomic counter of type `u32`, or an array of them.
+    Counter {
+        /// The offset in its buffer, in bytes.
+        offset: u32,
+    },
+}
+
+/// How a block is declared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    /// The rule that places its members.
+    pub packing: Packing,
+    /// Whether it lacks an instance name, so that its members are global names.
+    pub anonymous: bool,
+}
+
+/// A rule for the offsets and strides in a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Packing {
+    /// Arrays and structs align to 16 bytes.
+    Std140,
+    /// Arrays and structs align as their contents do.
+    Std430,
+    /// The driver chooses, alike for equal declarations.
+    Shared,
+    /// The driver chooses freely.
+    Packed,
+}
+
+/// The shape and layout of an ndarray. Its elements have std430 strides.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ndarray {
+    /// The length of each axis.
+    pub extents: Vec<Extent>,
+    /// How indices map to a position.
+    pub order: Order,
+    /// An `i32` uniform that holds the position of the first element, if that may be other than 0.
+    pub offset: Option<Memory>,
+    /// Whether accesses give that position, and the memory's type is a single array level.
+    pub flat: bool,
+}
+
+/// The length of an axis. It is never negative.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Extent {
+    /// Known when compiling.
+    Fixed(u32),
+    /// The value of an `i32` uniform.
+    Named(Memory),
+}
+
+/// How an ndarray's indices map to a position. In a written array, no two map to the same.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// The last axis is contiguous.
+    C,
+    /// The first axis is contiguous.
+    Fortran,
+    /// An `i32` uniform for each axis holds its stride, in elements.
+    Strided(Vec<Memory>),
+}
+
+/// Promises and demands about the accesses to a memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Qualifiers {
+    /// No memory on another binding overlaps it.
+    pub restrict: bool,
+    /// The kernel doesn't write it.
+    pub readonly: bool,
+    /// The kernel doesn't read it.
+    pub writeonly: bool,
+    /// Other invocations' writes may appear at any time.
+    pub coherent: bool,
+    /// Any write may appear at any time.
+    pub volatile: bool,
+}
+
+impl MemoryData {
+    /// A memory of full precision, with no binding and no qualifiers.
+    pub fn new(name: impl Into<String>, ty: impl Into<DataType>, space: Space) -> Self {
+        Self {
+            name: name.into(),
+            ty: ty.into(),
+            space,
+            binding: None,
+            qualifiers: Qualifiers::default(),
+            precision: Precision::High,
+            initial: Vec::new(),
+            span: Span::NONE,
+        }
+    }
+
+    /// A uniform outside any block, with no stated location.
+    pub fn uniform(name: impl Into<String>, ty: Type) -> Self {
+        Self::new(name, ty, Space::Uniform { location: None })
+    }
+
+    /// Whether it is bound as a storage buffer.
+    pub fn is_storage(&self) -> bool {
+        matches!(self.space, Space::Buffer(_) | Space::Ndarray(_))
+    }
+
+    /// Whether it holds the same values throughout a dispatch, whatever the kernel writes.
+    pub fn is_constant(&self) -> bool {
+        matches!(self.space, Space::Table | Space::Uniform { .. } | Space::UniformBlock(_))
+    }
+
+    /// Whether every access must happen as written: never merged, moved or removed.
+    pub fn is_volatile(&self) -> bool {
+        let demands = |qualifiers: &Qualifiers| qualifiers.coherent || qualifiers.volatile;
+        let member_demands = match self.ty.peel_arrays().0 {
+            DataType::Struct(block) => {
+                block.members.iter().any(|member| demands(&member.qualifiers))
+            }
+            _ => false,
+        };
+        demands(&self.qualifiers) || member_demands || matches!(self.space, Space::Counter { .. })
+    }
+
+    /// How many leading indices choose among bindings, as in an array of blocks or of images.
+    pub fn binding_levels(&self) -> usize {
+        match self.space {
+            Space::Buffer(_) | Space::UniformBlock(_) | Space::Image | Space::Texture { .. } => {
+                self.ty.peel_arrays().1
+            }
+            _ => 0,
+        }
+    }
+
+    /// The stated bindings, of which an array of blocks or of images has several.
+    pub fn bindings(&self) -> Option<std::ops::Range<u32>> {
+        let (mut ty, mut count) = (&self.ty, 1_u32);
+        for _ in 0..self.binding_levels() {
+            if let DataType::Array(element, length) = ty {
+                (ty, count) = (element, count.saturating_mul(length.unwrap_or(u32::MAX)));
+            }
+        }
+        self.binding.map(|first| first..first.saturating_add(count))
+    }
+
+    /// Whether both state a common binding, which makes them views of one buffer or image.
+    pub fn shares_binding(&self, other: &Self) -> bool {
+        let same_kind = (self.is_storage() && other.is_storage())
+            || matches!((&self.space, &other.space), (Space::Image, Space::Image));
+        let overlap = self
+            .bindings()
+            .zip(other.bindings())
+            .is_some_and(|(a, b)| a.start < b.end && b.start < a.end);
+        same_kind && overlap
+    }
+
+    /// Whether a host may back this memory and a different one with the same bytes.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        let promised = self.qualifiers.restrict || other.qualifiers.restrict;
+        self.shares_binding(other)
+            || (!promised && self.backing().is_some() && self.backing() == other.backing())
+    }
+
+    /// The kind of host object behind it, if a kernel can write to one of that kind.
+    pub fn backing(&self) -> Option<Backing> {
+        match (&self.space, self.ty.peel_arrays().0) {
+            (Space::Buffer(_) | Space::Ndarray(_) | Space::Counter { .. }, _) => {
+                Some(Backing::Buffer)
+            }
+            (_, DataType::Image(texture) | DataType::Sampler(texture)) => {
+                Some(if texture.dim == Dim::Buffer { Backing::Buffer } else { Backing::Texture })
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A kind of host object. Memories of different kinds never overlap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Backing {
+    /// Behind storage blocks, counters and buffer textures.
+    Buffer,
+    /// Behind all other images and samplers.
+    Texture,
+}

@@ -1,0 +1,124 @@
+//! Pure operations. Each is described once, in `table.rs`, for every part that needs to know it.
+
+mod arithmetic;
+mod geometry;
+mod signature;
+mod table;
+
+use smallvec::SmallVec;
+
+use crate::{Constant, Scalar, Type};
+use signature::Signature;
+pub use table::Op;
+
+/// How an operation computes its result.
+#[derive(Clone, Copy)]
+enum Evaluation {
+    /// Lane by lane, on integers widened by their own signedness, or on `bool`s as 0 and 1.
+    Int(fn(&[i64]) -> i64),
+    /// Lane by lane, in double precision. Rounding once more is harmless for `+ - * /` and roots.
+    Float(fn(&[f64]) -> f64),
+    /// One of the above, by the first operand's type.
+    Number(fn(&[i64]) -> i64, fn(&[f64]) -> f64),
+    /// On whole operands, given the result's type.
+    Whole(fn(&[&Constant], Type) -> Constant),
+}
+
+/// Whether every driver gives what [`Op::evaluate`] gives.
+#[derive(Clone, Copy)]
+enum Folding {
+    /// It only moves bits.
+    Always,
+    /// It does, for ordinary numbers.
+    Exact,
+    /// It does, for ordinary numbers and where this holds of the operands in every lane.
+    Where(fn(&[f64]) -> bool),
+    /// It does, for integer operands, and for floats that the result's type can hold.
+    Fitting,
+    /// It does for integers where this holds of the operands in every lane, and never for floats.
+    IntsWhere(fn(&[f64]) -> bool),
+    /// Its rounding is the driver's own.
+    Never,
+}
+
+struct Description {
+    name: &'static str,
+    signature: Signature,
+    folding: Folding,
+    evaluation: Evaluation,
+}
+
+impl Op {
+    /// The name in the text form.
+    pub fn name(self) -> &'static str {
+        self.description().name
+    }
+
+    /// The type of the result, or `None` if it can't take such operands.
+    pub fn result_type(self, operands: &[Type]) -> Option<Type> {
+        self.description().signature.apply(operands).filter(|ty| ty.is_well_formed())
+    }
+
+    /// Whether each lane of the result depends on that lane of the operands alone.
+    pub fn is_lanewise(self) -> bool {
+        self.description().signature.is_lanewise()
+    }
+
+    /// The result, or `None` if it can't take such operands.
+    ///
+    /// Operations never fault. Where GLSL leaves a result open, as for a division by zero, this
+    /// picks one, and no pass may rely on which. The bits are the same on every machine.
+    pub fn evaluate(self, operands: &[&Constant]) -> Option<Constant> {
+        let types: SmallVec<[Type; 4]> = operands.iter().map(|operand| operand.ty()).collect();
+        let ty = self.result_type(&types)?;
+        let ints = |f: fn(&[i64]) -> i64| {
+            Constant::from_ints(ty, (0..ty.lanes()).map(|at| f(&lane(operands, at, Constant::int))))
+        };
+        let floats = |f: fn(&[f64]) -> f64| {
+            Constant::from_floats(
+                ty,
+                (0..ty.lanes()).map(|at| f(&lane(operands, at, Constant::float))),
+            )
+        };
+        Some(match self.description().evaluation {
+            Evaluation::Number(_, float) if types[0].scalar.is_float() => floats(float),
+            Evaluation::Int(int) | Evaluation::Number(int, _) => ints(int),
+            Evaluation::Float(float) => floats(float),
+            Evaluation::Whole(whole) => whole(operands, ty),
+        })
+    }
+
+    /// The result, if it is what every driver would compute.
+    pub fn fold(self, operands: &[&Constant]) -> Option<Constant> {
+        let result = self.evaluate(operands)?;
+        let ordinary =
+            || is_ordinary(&result) && operands.iter().all(|operand| is_ordinary(operand));
+        let folds = match self.description().folding {
+            Folding::Always => true,
+            Folding::Exact => ordinary(),
+            Folding::IntsWhere(_) if result.ty().scalar.is_float() => false,
+            Folding::Fitting if !operands[0].ty().scalar.is_float() => true,
+            Folding::Fitting => operands[0].floats().map(libm::trunc).eq(result.floats()),
+            Folding::Where(defined) | Folding::IntsWhere(defined) => {
+                ordinary()
+                    && (0..result.ty().lanes())
+                        .all(|at| defined(&lane(operands, at, Constant::float)))
+            }
+            Folding::Never => false,
+        };
+        folds.then_some(result)
+    }
+}
+
+/// One lane of each operand. An operand with fewer lanes repeats its last.
+fn lane<T>(operands: &[&Constant], at: usize, read: fn(&Constant, usize) -> T) -> SmallVec<[T; 4]> {
+    operands.iter().map(|operand| read(operand, at.min(operand.ty().lanes() - 1))).collect()
+}
+
+/// Drivers may flush subnormals, and need not produce NaNs or infinities.
+fn is_ordinary(constant: &Constant) -> bool {
+    let is_normal = |x: f64| {
+        if constant.ty().scalar == Scalar::F32 { (x as f32).is_normal() } else { x.is_normal() }
+    };
+    constant.floats().all(|x| x == 0.0 || is_normal(x))
+}

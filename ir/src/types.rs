@@ -1,0 +1,162 @@
+//! The types of SSA values: scalars, vectors and matrices.
+//!
+//! Arrays and structs exist only in memory; see [`DataType`](crate::DataType).
+
+use std::fmt;
+
+/// The type of one lane of a value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Scalar {
+    /// True or false. Takes 32 bits in a block.
+    Bool,
+    /// A signed integer that wraps.
+    I32,
+    /// An unsigned integer that wraps.
+    U32,
+    /// An IEEE 754 single.
+    F32,
+    /// An IEEE 754 double.
+    F64,
+}
+
+impl Scalar {
+    /// Whether this is `i32` or `u32`.
+    pub fn is_int(self) -> bool {
+        matches!(self, Self::I32 | Self::U32)
+    }
+
+    /// Whether this is `f32` or `f64`.
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// The size in a block, in bytes.
+    pub fn bytes(self) -> u32 {
+        if self == Self::F64 { 8 } else { 4 }
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Bool => "bool",
+            Self::I32 => "i32",
+            Self::U32 => "u32",
+            Self::F32 => "f32",
+            Self::F64 => "f64",
+        })
+    }
+}
+
+/// A scalar, a column vector or a matrix.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Type {
+    /// The type of each lane.
+    pub scalar: Scalar,
+    /// From 1 to 4; 1 only for a scalar.
+    pub rows: u8,
+    /// From 1 to 4; more than 1 only for a matrix.
+    pub columns: u8,
+}
+
+impl Type {
+    /// One `bool`.
+    pub const BOOL: Self = Self::vector(Scalar::Bool, 1);
+    /// One `i32`.
+    pub const I32: Self = Self::vector(Scalar::I32, 1);
+    /// One `u32`.
+    pub const U32: Self = Self::vector(Scalar::U32, 1);
+    /// One `f32`.
+    pub const F32: Self = Self::vector(Scalar::F32, 1);
+    /// One `f64`.
+    pub const F64: Self = Self::vector(Scalar::F64, 1);
+
+    /// A vector, or a scalar if `rows` is 1.
+    pub const fn vector(scalar: Scalar, rows: u8) -> Self {
+        Self { scalar, rows, columns: 1 }
+    }
+
+    /// A matrix of `columns` column vectors.
+    pub const fn matrix(scalar: Scalar, columns: u8, rows: u8) -> Self {
+        Self { scalar, rows, columns }
+    }
+
+    /// The number of scalars in a value.
+    pub fn lanes(self) -> usize {
+        usize::from(self.rows) * usize::from(self.columns)
+    }
+
+    /// Whether there is one lane.
+    pub fn is_scalar(self) -> bool {
+        self.lanes() == 1
+    }
+
+    /// Whether there is one column of several lanes.
+    pub fn is_vector(self) -> bool {
+        self.columns == 1 && self.rows > 1
+    }
+
+    /// Whether there are several columns.
+    pub fn is_matrix(self) -> bool {
+        self.columns > 1
+    }
+
+    /// Whether this is one `i32` or one `u32`.
+    pub fn is_index(self) -> bool {
+        self.is_scalar() && self.scalar.is_int()
+    }
+
+    /// The same shape, with lanes of another type.
+    pub fn with_scalar(self, scalar: Scalar) -> Self {
+        Self { scalar, ..self }
+    }
+
+    /// What indexing gives, and how many there are: a vector's lanes, or a matrix's columns.
+    pub fn parts(self) -> Option<(Self, u8)> {
+        match (self.columns, self.rows) {
+            (1, 1) => None,
+            (1, rows) => Some((self.scalar.into(), rows)),
+            (columns, rows) => Some((Self::vector(self.scalar, rows), columns)),
+        }
+    }
+
+    pub(crate) fn is_well_formed(self) -> bool {
+        (1..=4).contains(&self.rows)
+            && (1..=4).contains(&self.columns)
+            && (!self.is_matrix() || (self.rows > 1 && self.scalar.is_float()))
+    }
+}
+
+impl From<Scalar> for Type {
+    fn from(scalar: Scalar) -> Self {
+        Self::vector(scalar, 1)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.columns, self.rows) {
+            (1, 1) => write!(f, "{}", self.scalar),
+            (1, rows) => write!(f, "vec{rows}<{}>", self.scalar),
+            (columns, rows) => write!(f, "mat{columns}x{rows}<{}>", self.scalar),
+        }
+    }
+}
+
+impl fmt::Debug for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// The least precision at which an operation may run or a value be held. More is always allowed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Precision {
+    /// At least 9 bits.
+    Low,
+    /// At least 16 bits.
+    Medium,
+    /// The type's full width.
+    #[default]
+    High,
+}

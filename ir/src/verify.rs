@@ -1,0 +1,219 @@
+//! The verifier: checks every rule that passes and back ends rely on.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+
+use crate::{
+    AtomicOp, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
+    Scalar, Space, Span, Terminator, Type, Value, ValueDef,
+};
+
+/// Checks scopes, types, addresses and exits.
+///
+/// # Errors
+/// The first rule that is broken, at the instruction that breaks it.
+pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
+    if kernel.workgroup.contains(&0) {
+        return Err(Diagnostic::error(Span::NONE, "the workgroup has no invocations"));
+    }
+    let mut verifier = Verifier {
+        kernel,
+        in_scope: SecondaryMap::new(),
+        placed: EntitySet::new(),
+        labels: Vec::new(),
+    };
+    verifier.region(kernel.body, &[], &[], Span::NONE)
+}
+
+struct Verifier<'k> {
+    kernel: &'k Kernel,
+    in_scope: SecondaryMap<Value, bool>,
+    placed: EntitySet<Inst>,
+    /// The blocks and loops around the current instruction.
+    labels: Vec<Inst>,
+}
+
+type Check<T = ()> = Result<T, String>;
+
+fn require(holds: bool, message: &str) -> Check {
+    if holds { Ok(()) } else { Err(message.to_owned()) }
+}
+
+impl Verifier<'_> {
+    /// Checks a region whose parameters start as `inputs`, and that yields values like `outputs`.
+    fn region(
+        &mut self,
+        region: Region,
+        inputs: &[Value],
+        outputs: &[Value],
+        span: Span,
+    ) -> Result<(), Diagnostic> {
+        let kernel = self.kernel;
+        let data = &kernel[region];
+        let at = |span: Span| move |message: String| Diagnostic::error(span, message);
+        self.alike(inputs, &data.params).map_err(at(span))?;
+        self.define(&data.params, &ValueDef::Param(region)).map_err(at(span))?;
+        for &inst in &data.insts {
+            let InstData { kind, args, results, span } = &kernel[inst];
+            self.inst(inst).map_err(at(*span))?;
+            for inner in kind.regions() {
+                let labelled = !matches!(kind, InstKind::If { .. });
+                self.labels.extend(labelled.then_some(inst));
+                match kind {
+                    InstKind::Loop(_) => self.region(inner, args, &kernel[inner].params, *span)?,
+                    _ => self.region(inner, &[], results, *span)?,
+                }
+                self.labels.pop_if(|_| labelled);
+            }
+            self.define(results, &ValueDef::Result(inst)).map_err(at(*span))?;
+        }
+        self.terminator(&data.end, outputs).map_err(at(span))?;
+        for &value in data.insts.iter().flat_map(|&inst| &kernel[inst].results).chain(&data.params)
+        {
+            self.in_scope[value] = false;
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, values: &[Value], def: &ValueDef) -> Check {
+        values.iter().try_for_each(|&value| {
+            self.in_scope[value] = true;
+            require(self.kernel[value].def == *def, "a value is listed away from its definition")?;
+            require(self.kernel[value].ty.is_well_formed(), "a value has an impossible type")
+        })
+    }
+
+    fn uses(&self, values: &[Value]) -> Check {
+        match values
+            .iter()
+            .find(|&&value| !self.in_scope[value] && self.kernel.as_constant(value).is_none())
+        {
+            Some(&value) => match &self.kernel[value].name {
+                Some(name) => Err(format!("`{name}` is used outside its scope")),
+                None => Err(format!("{value} is used outside its scope")),
+            },
+            None => Ok(()),
+        }
+    }
+
+    fn types(&self, values: &[Value]) -> smallvec::SmallVec<[Type; 4]> {
+        values.iter().map(|&value| self.kernel[value].ty).collect()
+    }
+
+    fn typed(&self, values: &[Value], expected: &[Type]) -> Check {
+        let found = self.types(values);
+        if *found == *expected {
+            Ok(())
+        } else {
+            Err(format!("expected {expected:?}, found {found:?}"))
+        }
+    }
+
+    fn alike(&self, values: &[Value], models: &[Value]) -> Check {
+        self.typed(values, &self.types(models))
+    }
+
+    fn terminator(&self, end: &Terminator, outputs: &[Value]) -> Check {
+        self.uses(end.values())?;
+        match end {
+            Terminator::Yield(values) => self.alike(values, outputs),
+            Terminator::Exit(label, values) => {
+                require(
+                    self.labels.contains(label),
+                    "an exit is outside the block or loop that it leaves",
+                )?;
+                self.alike(values, &self.kernel[*label].results)
+            }
+            Terminator::Return | Terminator::Unreachable => Ok(()),
+        }
+    }
+
+    fn inst(&mut self, inst: Inst) -> Check {
+        let InstData { kind, args, results, .. } = &self.kernel[inst];
+        require(self.placed.insert(inst), "an instruction stands in two places")?;
+        self.uses(args)?;
+        match kind {
+            InstKind::Op { op, .. } => {
+                let types = self.types(args);
+                let ty = op
+                    .result_type(&types)
+                    .ok_or_else(|| format!("`{}` can't take {types:?}", op.name()))?;
+                self.typed(results, &[ty])
+            }
+            InstKind::Input(input) => {
+                if let Input::GlobalId(axis)
+                | Input::LocalId(axis)
+                | Input::GroupId(axis)
+                | Input::GroupCount(axis) = input
+                {
+                    require(*axis < 3, "a dispatch has three axes")?;
+                }
+                self.typed(args, &[]).and(self.typed(results, &[Type::U32]))
+            }
+            InstKind::Load(memory)
+            | InstKind::Store(memory)
+            | InstKind::Atomic(memory, _)
+            | InstKind::Size(memory)
+            | InstKind::Sample(memory, _) => self.access(inst, *memory).map_err(|cause| {
+                format!("in an access to `{}`: {cause}", self.kernel[*memory].name)
+            }),
+            InstKind::Barrier(_) => self.typed(args, &[]).and(self.typed(results, &[])),
+            InstKind::Foreign(_) => {
+                require(results.len() <= 1, "a foreign call has at most one result")
+            }
+            InstKind::If { .. } => self.typed(args, &[Type::BOOL]),
+            InstKind::Block(_) => self.typed(args, &[]),
+            InstKind::Loop(_) => Ok(()),
+        }
+    }
+
+    fn access(&self, inst: Inst, memory: Memory) -> Check {
+        let InstData { kind, args, results, .. } = &self.kernel[inst];
+        let (data, address) = (&self.kernel[memory], self.kernel.address(inst));
+        let operands = &args[address.len()..];
+        let target = self.follow(&data.ty, address)?;
+        let is_image = data.space == Space::Image;
+        if matches!(kind, InstKind::Store(_) | InstKind::Atomic(..)) {
+            require(!data.is_constant() && !data.qualifiers.readonly, "it is read-only")?;
+        }
+        match (kind, &target) {
+            (InstKind::Load(_) | InstKind::Store(_), DataType::Value(ty))
+                if is_image && ty.is_scalar() =>
+            {
+                Err("texels are accessed whole".to_owned())
+            }
+            (InstKind::Load(_), &DataType::Value(ty)) => self.typed(results, &[ty]),
+            (InstKind::Store(_), &DataType::Value(ty)) => {
+                self.typed(operands, &[ty]).and(self.typed(results, &[]))
+            }
+            (InstKind::Atomic(_, op), &DataType::Value(ty)) => {
+                let ty = if is_image { ty.scalar.into() } else { ty };
+                let takes_floats = matches!(
+                    op,
+                    AtomicOp::Add | AtomicOp::Min | AtomicOp::Max | AtomicOp::Exchange
+                );
+                require(data.space != Space::Local, "a local variable has no atomics")?;
+                require(
+                    ty.is_index() || (takes_floats && ty == Scalar::F32.into()),
+                    "no such atomic for this type",
+                )?;
+                self.typed(operands, &[ty; 2][..op.operands()]).and(self.typed(results, &[ty]))
+            }
+            (InstKind::Size(_), DataType::Array(_, None)) => self.typed(results, &[Type::I32]),
+            (InstKind::Size(_), DataType::Image(image)) => self.typed(results, &[image.size()]),
+            (InstKind::Sample(..), DataType::Sampler(_)) => {
+                require(results.len() == 1, "sampling has one result")
+            }
+            _ => Err("the address leads to the wrong kind of data".to_owned()),
+        }
+    }
+
+    fn follow(&self, ty: &DataType, address: &[Value]) -> Check<DataType> {
+        address.iter().try_fold(ty.clone(), |ty, &index| {
+            match &ty {
+                DataType::Image(image) => self.typed(&[index], &[image.coordinates()])?,
+                _ => require(self.kernel[index].ty.is_index(), "an index must be one integer")?,
+            }
+            ty.step(self.kernel.as_int(index)).ok_or_else(|| "an index leads nowhere".to_owned())
+        })
+    }
+}

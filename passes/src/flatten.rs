@@ -1,0 +1,86 @@
+//! Turns an ndarray's index for each axis into one position.
+//!
+//! This comes late, because `a[i + 1, j]` and `a[i, j]` are plainly different only before it.
+
+use kerneline_ir::{
+    Builder, Extent, Inst, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Type, Value,
+};
+
+/// Returns whether the kernel had an ndarray to flatten.
+pub(crate) fn flatten_ndarrays(kernel: &mut Kernel) -> bool {
+    let shaped: Vec<Memory> =
+        kernel.memories.keys().filter(|&memory| shape(kernel, memory).is_some()).collect();
+    if shaped.is_empty() {
+        return false;
+    }
+    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
+        let insts = std::mem::take(&mut kernel[region].insts);
+        let mut b = Builder::new(kernel);
+        for inst in insts {
+            flatten_access(&mut b, inst);
+            b.append(inst);
+        }
+        kernel[region].insts = b.detach();
+    }
+    for memory in shaped {
+        let data = &mut kernel[memory];
+        data.ty = data.ty.peel_arrays().0.clone().array(None);
+        if let Space::Ndarray(ndarray) = &mut data.space {
+            ndarray.flat = true;
+        }
+    }
+    true
+}
+
+fn shape(kernel: &Kernel, memory: Memory) -> Option<&Ndarray> {
+    match &kernel[memory].space {
+        Space::Ndarray(ndarray) if !ndarray.flat => Some(ndarray),
+        _ => None,
+    }
+}
+
+fn flatten_access(b: &mut Builder, inst: Inst) {
+    let Some(ndarray) =
+        b.kernel[inst].kind.memory().and_then(|memory| shape(b.kernel, memory)).cloned()
+    else {
+        return;
+    };
+    b.span = b.kernel[inst].span;
+    let indices: Vec<Value> = b.kernel[inst].args.drain(..ndarray.extents.len()).collect();
+    let indices: Vec<Value> = indices.into_iter().map(|index| signed(b, index)).collect();
+    let axes = indices.iter().copied().zip(ndarray.extents.iter().copied());
+    let mut terms: Vec<Value> = match &ndarray.order {
+        Order::C => horner(b, axes).into_iter().collect(),
+        Order::Fortran => horner(b, axes.rev()).into_iter().collect(),
+        Order::Strided(strides) => {
+            let scale = |(&index, &stride): (&Value, &Memory)| {
+                let stride = b.load(&stride.into());
+                b.op(Op::Mul, &[index, stride])
+            };
+            indices.iter().zip(strides).map(scale).collect()
+        }
+    };
+    terms.extend(ndarray.offset.map(|offset| b.load(&offset.into())));
+    let position = terms
+        .into_iter()
+        .reduce(|sum, term| b.op(Op::Add, &[sum, term]))
+        .unwrap_or_else(|| b.constant(0));
+    b.kernel[inst].args.insert(0, position);
+}
+
+/// `(i * n + j) * m + k`, for axes from the slowest to the fastest.
+fn horner(b: &mut Builder, mut axes: impl Iterator<Item = (Value, Extent)>) -> Option<Value> {
+    let (slowest, _) = axes.next()?;
+    Some(axes.fold(slowest, |position, (index, extent)| {
+        let extent = match extent {
+            Extent::Fixed(length) => b.constant(length as i32),
+            Extent::Named(uniform) => b.load(&uniform.into()),
+        };
+        let scaled = b.op(Op::Mul, &[position, extent]);
+        b.op(Op::Add, &[scaled, index])
+    }))
+}
+
+fn signed(b: &mut Builder, index: Value) -> Value {
+    if b.ty(index) == Type::I32 { index } else { b.op(Op::Convert(Scalar::I32), &[index]) }
+}

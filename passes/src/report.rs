@@ -1,0 +1,104 @@
+//! What the passes tell of their work.
+
+use std::time::Duration;
+
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Space, Span};
+
+/// The outcome of [`optimize`](crate::optimize).
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// The accesses before the first pass.
+    pub before: Counts,
+    /// Each pass that ran, in order.
+    pub passes: Vec<PassStats>,
+    /// A verdict on each load of the source, and the other decisions, in source order.
+    pub remarks: Vec<Remark>,
+    /// What looks wrong in the kernel itself.
+    pub warnings: Vec<Diagnostic>,
+}
+
+impl Report {
+    /// The accesses after the last pass.
+    pub fn after(&self) -> Counts {
+        self.passes.last().map_or(self.before, |pass| pass.after)
+    }
+}
+
+/// Static counts of the accesses to buffers, images, textures and shared memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counts {
+    /// Loads and texture reads.
+    pub loads: usize,
+    /// Stores.
+    pub stores: usize,
+}
+
+impl Counts {
+    /// Counts a kernel's accesses.
+    pub fn of(kernel: &Kernel) -> Self {
+        let mut counts = Self::default();
+        for inst in kernel.walk(kernel.body) {
+            match kernel[inst].kind {
+                InstKind::Load(memory) | InstKind::Sample(memory, _)
+                    if is_traffic(&kernel[memory].space) =>
+                {
+                    counts.loads += 1
+                }
+                InstKind::Store(memory) if is_traffic(&kernel[memory].space) => counts.stores += 1,
+                _ => {}
+            }
+        }
+        counts
+    }
+}
+
+/// Whether an access leaves the invocation's registers.
+pub(crate) fn is_traffic(space: &Space) -> bool {
+    !matches!(space, Space::Local | Space::Table | Space::Uniform { .. })
+}
+
+/// What one pass did.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct PassStats {
+    /// The pass.
+    pub name: &'static str,
+    /// The accesses that it left.
+    pub after: Counts,
+    /// How long it took. Nothing else depends on this.
+    pub time: Duration,
+}
+
+/// One decision, for people to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The access, loop or kernel concerned.
+    pub span: Span,
+    /// The kind of decision.
+    pub verdict: Verdict,
+    /// Why, in lower case and without a full stop.
+    pub reason: String,
+    /// The other access that the reason speaks of, or [`Span::NONE`]. The reason ends where its place would follow.
+    pub cause: Span,
+    /// What the user could do about it.
+    pub advice: Option<String>,
+}
+
+/// The kind of a [`Remark`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Verdict {
+    /// A load is gone.
+    LoadRemoved,
+    /// A load runs less often, in another place.
+    LoadMoved,
+    /// A load stays.
+    LoadKept,
+    /// A store is gone, or runs less often.
+    StoreRemoved,
+    /// A decision about a loop, a declaration or the whole kernel.
+    Note,
+}

@@ -1,0 +1,125 @@
+//! What the user asks of the passes.
+
+use kerneline_ir::Constant;
+
+/// Everything that steers [`optimize`](crate::optimize).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Which passes run.
+    pub level: Level,
+    /// The cost model.
+    pub gpu: Gpu,
+    /// Promises that different bindings never overlap.
+    pub no_alias: bool,
+    /// Allows float rewrites that change rounding.
+    pub fast_math: bool,
+    /// Values to compile in, each for the uniform, extent or uniform block member of that name.
+    pub known: Vec<(String, Constant)>,
+    /// The device limits that bind what the passes add.
+    pub limits: Limits,
+    /// Choices that replace the cost model's.
+    pub schedule: Schedule,
+    /// Whether to fill in [`Report::remarks`](crate::Report::remarks).
+    pub explain: bool,
+}
+
+/// An optimization level. Each does all that the one before it does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Level {
+    /// Only what printing needs.
+    O0,
+    /// The e-graph: load elimination, store forwarding and algebra.
+    O1,
+    /// Loops, joins and dead stores. The launch never changes.
+    #[default]
+    O2,
+    /// Reuse between invocations. The workgroup size may change.
+    O3,
+}
+
+/// The family of GPUs to optimize for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Gpu {
+    /// Cautious, and suited to phones.
+    #[default]
+    Generic,
+    /// Qualcomm's Adreno.
+    Adreno,
+    /// Arm's Mali.
+    Mali,
+    /// NVIDIA's desktop and server GPUs.
+    Nvidia,
+    /// Mesa's software driver.
+    Llvmpipe,
+}
+
+/// What a device allows. The default is what OpenGL ES 3.1 guarantees.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Limits {
+    /// Invocations in one workgroup.
+    pub invocations: u32,
+    /// The workgroup's size along x, y and z.
+    pub workgroup: [u32; 3],
+    /// Bytes of shared memory.
+    pub shared_bytes: u32,
+    /// Storage blocks in one shader.
+    pub storage_blocks: u32,
+}
+
+impl Limits {
+    /// What OpenGL ES 3.1 and 3.2 guarantee.
+    pub const ES: Self = Self {
+        invocations: 128,
+        workgroup: [128, 128, 64],
+        shared_bytes: 16 << 10,
+        storage_blocks: 4,
+    };
+    /// What OpenGL 4.3 and later guarantee.
+    pub const DESKTOP: Self = Self {
+        invocations: 1024,
+        workgroup: [1024, 1024, 64],
+        shared_bytes: 32 << 10,
+        storage_blocks: 8,
+    };
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self::ES
+    }
+}
+
+/// Choices that change how work is spread over invocations. They apply at every level above `O0`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// How many invocations become one. `None` leaves it to the cost model, at `O3`.
+    pub coarsening: Option<Coarsening>,
+    /// A `forall` kernel's workgroup size, after coarsening. Other kernels ignore it.
+    pub workgroup: Option<[u32; 3]>,
+    /// The arrays to stage in shared memory.
+    pub prefetches: Vec<Prefetch>,
+}
+
+/// Which invocations' work one invocation does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Coarsening {
+    /// How many, along x, y and z.
+    pub factors: [u32; 3],
+    /// For each axis, whether they lie a new workgroup's width apart, and not next to each other.
+    pub strided: [bool; 3],
+}
+
+/// A request to stage an array in shared memory.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Prefetch {
+    /// The array's name in the source.
+    pub array: String,
+    /// The counter of the loop to sweep.
+    pub sweep: Option<String>,
+    /// The rounds of that loop that one tile serves.
+    pub tile: Option<u32>,
+}

@@ -1,0 +1,1 @@
+//! The writers of GLSL and of its description for hosts.

@@ -1,0 +1,3 @@
+//! The `glsl-dump` command.
+
+fn main() {}

@@ -1,0 +1,30 @@
+//! What a GLSL file says outside its code: version, extensions and licence.
+
+/// A version of GLSL.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    /// As after `#version`, such as 310.
+    pub number: u16,
+    /// Whether it is GLSL ES.
+    pub es: bool,
+}
+
+/// An extension that a shader enables.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Extension {
+    /// Such as `GL_EXT_gpu_shader5`.
+    pub name: String,
+    /// Whether the shader says `require`, and not `enable` or `warn`.
+    pub required: bool,
+}
+
+/// What the GLSL back end needs to know of the input, beyond its IR.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Dialect {
+    /// The input's own version, if it was GLSL.
+    pub version: Option<Version>,
+    /// The extensions that the input enabled, in order.
+    pub extensions: Vec<Extension>,
+    /// A leading licence comment, with its comment marks.
+    pub licence: Option<String>,
+}
