@@ -11,6 +11,7 @@ mod edit;
 mod inst;
 mod kernel;
 mod launch;
+mod layout;
 mod locals;
 mod memory;
 mod op;
@@ -27,6 +28,7 @@ pub use inst::{
 };
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
+pub use layout::Layout;
 pub use locals::promote_locals;
 pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
 pub use op::Op;
