@@ -1,8 +1,25 @@
 //! Kerneline makes compute shaders faster by removing memory traffic that drivers leave in.
+//!
+//! [`compile`] turns a [`Source`] into optimized GLSL. [`read`] stops at the IR, and
+//! [`Module::compile`] goes on from there, also for kernels made with [`ir::Builder`].
 
 pub mod back;
+mod compile;
 mod dialect;
 pub mod front;
+mod known;
+mod message;
+mod options;
+mod output;
+mod source;
 
+pub use compile::{Module, compile, read};
 pub use dialect::{Dialect, Extension, Version};
 pub use kerneline_ir as ir;
+pub use kerneline_passes::{
+    Coarsening, Counts, Gpu, Level, PassStats, Prefetch, Remark, Report, Schedule, Verdict,
+};
+pub use message::{Error, Message};
+pub use options::{Limit, Options, Rebinding};
+pub use output::{Output, Shader};
+pub use source::{Language, Source};

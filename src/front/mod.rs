@@ -1,1 +1,3 @@
 //! The readers of the input languages.
+
+pub(crate) mod decode;

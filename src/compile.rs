@@ -1,0 +1,111 @@
+//! The way from a source to its shaders: read, optimize, write.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
+use kerneline_passes::{Prefetch, Settings};
+
+use crate::front::decode;
+use crate::{Dialect, Error, Message, Options, Output, Shader, Source, Version, known};
+
+/// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
+const STACK_BYTES: usize = 256 << 20;
+
+const DEFAULT_TARGET: Version = Version { number: 310, es: true };
+
+/// Reads, optimizes and writes a source.
+///
+/// # Errors
+/// The source is wrong, or `options` asks for what it can't give.
+pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
+    read(source, options)?.compile(options)
+}
+
+/// Reads a source into IR, and leaves that as it was written.
+///
+/// # Errors
+/// The source is wrong, or uses what the IR can't model.
+pub fn read(source: &Source, _options: &Options) -> Result<Module, Error> {
+    decode::check_size(&source.bytes).map_err(|cause| Error::new(cause.to_string()))?;
+    let mut sources = Sources::default();
+    sources.add(&source.name, decode::text(&source.bytes));
+    let cause = format!("this build reads no {:?}", source.language);
+    Err(Error::at(Diagnostic::error(Span::NONE, cause), Arc::new(sources)))
+}
+
+/// Kernels that are not yet optimized, with what is known of their source.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Module {
+    /// One kernel for each dispatch, in launch order.
+    pub kernels: Vec<Kernel>,
+    /// The text that spans refer to.
+    pub sources: Arc<Sources>,
+    /// What the reader has to say.
+    pub warnings: Vec<Message>,
+    /// The files that the source includes.
+    pub includes: Vec<PathBuf>,
+    dialect: Dialect,
+    /// What the source itself asks to stage, for each kernel.
+    prefetches: Vec<Vec<Prefetch>>,
+    /// The names of [`Options::set`] that the reader has taken.
+    constants: Vec<String>,
+}
+
+impl Module {
+    /// A module of kernels that were built by hand.
+    pub fn new(kernels: Vec<Kernel>) -> Self {
+        Self { kernels, ..Self::default() }
+    }
+
+    /// Optimizes each kernel and writes it as GLSL. The options that steer reading have no effect.
+    ///
+    /// # Errors
+    /// The target lacks what a kernel needs, or `options` asks for what a kernel can't give.
+    pub fn compile(self, options: &Options) -> Result<Output, Error> {
+        let sources = Arc::clone(&self.sources);
+        stacker::grow(STACK_BYTES, || self.lower(options))
+            .map_err(|cause| Error::at(cause, sources))
+    }
+
+    fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
+        let version = options.target.or(self.dialect.version).unwrap_or(DEFAULT_TARGET);
+        let common = self.settings(options, version)?;
+        let mut shaders = Vec::new();
+        for (index, mut kernel) in self.kernels.into_iter().enumerate() {
+            let mut settings = common.clone();
+            settings
+                .schedule
+                .prefetches
+                .extend(self.prefetches.get(index).into_iter().flatten().cloned());
+            let report = kerneline_passes::optimize(&mut kernel, &settings)?;
+            let warnings = report.warnings.iter().cloned();
+            self.warnings
+                .extend(warnings.map(|warning| Message::new(warning, Arc::clone(&self.sources))));
+            let glsl = String::new();
+            shaders.push(Shader { glsl, version, kernel: Some(kernel), report });
+        }
+        Ok(Output {
+            shaders,
+            warnings: self.warnings,
+            includes: self.includes,
+            sources: self.sources,
+        })
+    }
+
+    fn settings(&self, options: &Options, target: Version) -> Result<Settings, Diagnostic> {
+        let left: Vec<_> =
+            options.set.iter().filter(|(name, _)| !self.constants.contains(name)).collect();
+        let mut settings = Settings::default();
+        settings.level = options.level;
+        settings.gpu = options.gpu;
+        settings.no_alias = options.no_alias;
+        settings.fast_math = options.fast_math;
+        settings.known = known::resolve(&self.kernels, &left)?;
+        settings.limits = options.limits_for(target);
+        settings.schedule = options.schedule.clone();
+        settings.explain = options.explain;
+        Ok(settings)
+    }
+}

@@ -1,0 +1,122 @@
+//! Gives the text of `--set NAME=VALUE` the type of the uniform that it names.
+
+use kerneline_ir::{Constant, DataType, Diagnostic, Kernel, Scalar, Space, Span, Type};
+
+/// The value of each name, which must be a uniform, an extent or a uniform block's member.
+/// Where a name stands twice, the later value counts.
+pub(crate) fn resolve(
+    kernels: &[Kernel],
+    set: &[&(String, String)],
+) -> Result<Vec<(String, Constant)>, Diagnostic> {
+    let candidates: Vec<_> = kernels.iter().flat_map(settable).collect();
+    let mut known: Vec<(String, Constant)> = Vec::new();
+    for (name, text) in set {
+        let Some(&(_, ty, span)) = candidates.iter().find(|(candidate, ..)| candidate == name)
+        else {
+            return Err(unknown_name(name, &candidates));
+        };
+        let value = parse(name, text, ty).map_err(|cause| Diagnostic::error(span, cause))?;
+        known.retain(|(earlier, _)| earlier != name);
+        known.push((name.clone(), value));
+    }
+    Ok(known)
+}
+
+/// The name, type and declaration of everything that a value can be given for.
+fn settable(kernel: &Kernel) -> Vec<(&str, Type, Span)> {
+    let mut found = Vec::new();
+    for memory in kernel.memories.values() {
+        match (&memory.space, &memory.ty) {
+            (Space::Uniform { .. }, &DataType::Value(ty)) => {
+                found.push((memory.name.as_str(), ty, memory.span));
+            }
+            (Space::UniformBlock(_), DataType::Struct(block)) => {
+                found.extend(block.members.iter().filter_map(|member| {
+                    Some((member.name.as_str(), member.ty.as_value()?, memory.span))
+                }));
+            }
+            _ => {}
+        }
+    }
+    found
+}
+
+fn unknown_name(name: &str, candidates: &[(&str, Type, Span)]) -> Diagnostic {
+    let error = Diagnostic::error(
+        Span::NONE,
+        format!("can't set `{name}`: there is no uniform, extent or constant of that name"),
+    );
+    let mut names: Vec<_> = candidates.iter().map(|(name, ..)| format!("`{name}`")).collect();
+    names.sort();
+    names.dedup();
+    if names.is_empty() {
+        error
+    } else {
+        error.help(format!("the uniforms are {}", names.join(", ")))
+    }
+}
+
+/// Reads one number for each lane, in column order and separated by commas.
+pub(crate) fn parse(name: &str, text: &str, ty: Type) -> Result<Constant, String> {
+    let lanes: Option<Vec<u64>> =
+        text.split(',').map(|lane| bits(lane.trim(), ty.scalar)).collect();
+    match lanes {
+        Some(lanes) if lanes.len() == ty.lanes() => Ok(Constant::from_bits(ty, lanes)),
+        _ if ty.is_scalar() => Err(format!("can't set `{name}`: `{text}` is no `{ty}`")),
+        _ => Err(format!(
+            "can't set `{name}`: a `{ty}` takes {} values separated by commas, and not `{text}`",
+            ty.lanes()
+        )),
+    }
+}
+
+fn bits(text: &str, scalar: Scalar) -> Option<u64> {
+    let integer = || match text.trim_end_matches(['u', 'U']).split_at_checked(2) {
+        Some(("0x" | "0X", digits)) => i64::from_str_radix(digits, 16).ok(),
+        _ => text.trim_end_matches(['u', 'U']).parse().ok(),
+    };
+    let float = text.trim_end_matches(['f', 'F']);
+    match scalar {
+        Scalar::Bool => match text {
+            "true" | "1" => Some(1),
+            "false" | "0" => Some(0),
+            _ => None,
+        },
+        Scalar::I32 => i32::try_from(integer()?).ok().map(|number| number as u64),
+        Scalar::U32 => u32::try_from(integer()?).ok().map(u64::from),
+        Scalar::F32 => {
+            float.parse::<f32>().ok().filter(|x| x.is_finite()).map(|x| x.to_bits().into())
+        }
+        Scalar::F64 => float.parse::<f64>().ok().filter(|x| x.is_finite()).map(f64::to_bits),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_at_their_type() {
+        assert_eq!(parse("a", "-3", Type::I32), Ok(Constant::from(-3)));
+        assert_eq!(parse("a", "0xffffffffu", Type::U32), Ok(Constant::from(u32::MAX)));
+        assert_eq!(parse("a", "3", Type::F32), Ok(Constant::from(3.0_f32)));
+        assert_eq!(parse("a", "true", Type::BOOL), Ok(Constant::from(true)));
+        let pair = Type::vector(Scalar::I32, 2);
+        assert_eq!(parse("a", "4, 5", pair), Ok(Constant::from_ints(pair, [4, 5])));
+    }
+
+    #[test]
+    fn values_that_do_not_fit_are_refused() {
+        let misfits = [
+            ("-1", Type::U32),
+            ("2147483648", Type::I32),
+            ("1.5", Type::I32),
+            ("1,5", Type::F32),
+            ("1e99", Type::F32),
+            ("", Type::BOOL),
+        ];
+        for (text, ty) in misfits {
+            assert_eq!(parse("a", text, ty), Err(format!("can't set `a`: `{text}` is no `{ty}`")));
+        }
+    }
+}

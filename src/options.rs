@@ -1,0 +1,92 @@
+//! What a caller asks of the compiler.
+
+use std::path::PathBuf;
+
+use kerneline_passes::{Gpu, Level, Limits, Schedule};
+
+use crate::Version;
+
+/// Everything that steers [`compile`](crate::compile). Start from the default, and set fields.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// The GLSL to write. The default is a GLSL input's own version, and otherwise ES 3.10.
+    pub target: Option<Version>,
+    /// Which passes run.
+    pub level: Level,
+    /// The cost model.
+    pub gpu: Gpu,
+    /// Promises that different bindings never overlap.
+    pub no_alias: bool,
+    /// Allows float rewrites that change rounding.
+    pub fast_math: bool,
+    /// Names and values to compile in: uniforms, extents, constants, type parameters, overrides and
+    /// specialization constants. A vector's lanes are separated by commas.
+    pub set: Vec<(String, String)>,
+    /// Device limits other than those that the target guarantees.
+    pub limits: Vec<(Limit, u32)>,
+    /// Choices that replace the cost model's.
+    pub schedule: Schedule,
+    /// GLSL: macros to define, each with its replacement.
+    pub defines: Vec<(String, String)>,
+    /// GLSL: where `#include` looks, after the including file's own folder.
+    pub include_dirs: Vec<PathBuf>,
+    /// The entry point or kernel to compile, where the source has several.
+    pub entry: Option<String>,
+    /// WGSL and SPIR-V: the GL bindings of resources. Without one, group 0 keeps its numbers and
+    /// later groups follow.
+    pub bindings: Vec<Rebinding>,
+    /// WGSL: promises that no index is out of bounds, and leaves out the code that confines them.
+    pub no_bounds_checks: bool,
+    /// Fills in [`Report::remarks`](crate::Report::remarks).
+    pub explain: bool,
+    /// Fails where the default passes a GLSL shader through unchanged.
+    pub strict: bool,
+}
+
+/// Gives a resource of WGSL or SPIR-V its binding in GL, which has no groups.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Rebinding {
+    /// The group, or descriptor set.
+    pub group: u32,
+    /// The binding in that group.
+    pub binding: u32,
+    /// The binding in GL.
+    pub to: u32,
+}
+
+/// A device limit. It binds what Kerneline adds, and never what a shader asks for itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Limit {
+    /// Invocations in one workgroup.
+    Invocations,
+    /// The workgroup's size along x.
+    WorkgroupX,
+    /// The workgroup's size along y.
+    WorkgroupY,
+    /// The workgroup's size along z.
+    WorkgroupZ,
+    /// Bytes of shared memory.
+    SharedBytes,
+    /// Storage blocks in one shader.
+    StorageBlocks,
+}
+
+impl Options {
+    /// The limits that `target` guarantees, with the stated ones in their place.
+    pub(crate) fn limits_for(&self, target: Version) -> Limits {
+        let mut limits = if target.es { Limits::ES } else { Limits::DESKTOP };
+        for &(limit, value) in &self.limits {
+            *match limit {
+                Limit::Invocations => &mut limits.invocations,
+                Limit::WorkgroupX => &mut limits.workgroup[0],
+                Limit::WorkgroupY => &mut limits.workgroup[1],
+                Limit::WorkgroupZ => &mut limits.workgroup[2],
+                Limit::SharedBytes => &mut limits.shared_bytes,
+                Limit::StorageBlocks => &mut limits.storage_blocks,
+            } = value;
+        }
+        limits
+    }
+}

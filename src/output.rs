@@ -1,0 +1,38 @@
+//! What the compiler hands back.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kerneline_ir::{Kernel, Sources};
+use kerneline_passes::Report;
+
+use crate::{Message, Version};
+
+/// The outcome of [`compile`](crate::compile).
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// One shader for each dispatch, in launch order. Only a `.kir` kernel gives more than one.
+    pub shaders: Vec<Shader>,
+    /// What the user should know, such as why a shader was passed through.
+    pub warnings: Vec<Message>,
+    /// The files that the source includes.
+    pub includes: Vec<PathBuf>,
+    /// The text that spans refer to.
+    pub sources: Arc<Sources>,
+}
+
+/// One compute shader.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shader {
+    /// The text to hand to a driver.
+    pub glsl: String,
+    /// The version of that text.
+    pub version: Version,
+    /// The optimized IR, which tells the bindings and the launch. `None` if the shader was passed
+    /// through unchanged.
+    pub kernel: Option<Kernel>,
+    /// What the passes did.
+    pub report: Report,
+}
