@@ -11,6 +11,8 @@ mod known;
 mod message;
 mod options;
 mod output;
+#[cfg(feature = "runtime")]
+pub mod runtime;
 mod source;
 
 pub use compile::{Module, compile, read};

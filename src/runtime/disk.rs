@@ -1,0 +1,118 @@
+//! The cache on disk: a file for each entry, named by its key.
+//!
+//! An entry is a checksum of key and content, then the content. It is written under another name and
+//! renamed, so processes need no locks. No failure here is an error: it only costs a recompile.
+
+use std::fs;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+const EXTENSION: &str = "kerneline";
+
+/// A hash of all that an entry's content depends on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Key(blake3::Hash);
+
+impl Key {
+    pub(super) fn of(parts: &[&str]) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in parts {
+            hasher.update(&(part.len() as u64).to_le_bytes()).update(part.as_bytes());
+        }
+        Self(hasher.finalize())
+    }
+
+    /// The key of something derived from this one's content.
+    pub(super) fn and(self, part: &str) -> Self {
+        Self::of(&[&self.0.to_hex(), part])
+    }
+
+    fn checksum(self, content: &[u8]) -> [u8; blake3::OUT_LEN] {
+        blake3::keyed_hash(self.0.as_bytes(), content).into()
+    }
+}
+
+/// Our version, and the executable's size and age: a build from a checkout changes under one version.
+static BUILD: LazyLock<String> = LazyLock::new(|| {
+    let executable = std::env::current_exe().and_then(fs::metadata).ok();
+    let stamp = executable.map(|file| (file.len(), file.modified().ok()));
+    format!("{} {stamp:?}", env!("CARGO_PKG_VERSION"))
+});
+
+/// Where `KERNELINE_CACHE_DIR` says, or else in the user's cache folder. An empty value means nowhere.
+pub(super) fn default_folder() -> Option<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|p| p.is_absolute());
+    match std::env::var_os("KERNELINE_CACHE_DIR") {
+        Some(folder) => (!folder.is_empty()).then(|| folder.into()),
+        None => (absolute("XDG_CACHE_HOME").or_else(|| absolute("LOCALAPPDATA")))
+            .or_else(|| Some(absolute("HOME")?.join(".cache")))
+            .map(|folder| folder.join("kerneline")),
+    }
+}
+
+pub(super) struct DiskCache {
+    folder: PathBuf,
+    max_bytes: u64,
+    /// The driver and the build, which are part of every key.
+    scope: String,
+}
+
+impl DiskCache {
+    pub(super) fn new(folder: PathBuf, max_bytes: u64, driver: &str) -> Self {
+        Self { folder, max_bytes, scope: format!("{driver} {}", *BUILD) }
+    }
+
+    fn path(&self, key: Key) -> PathBuf {
+        self.folder.join(format!("{}.{EXTENSION}", key.and(&self.scope).0.to_hex()))
+    }
+
+    pub(super) fn get(&self, key: Key) -> Option<Vec<u8>> {
+        let path = self.path(key);
+        let entry = fs::read(&path).ok()?;
+        let (checksum, content) = entry.split_first_chunk()?;
+        (*checksum == key.checksum(content)).then(|| {
+            // Eviction goes by this time.
+            let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+            content.to_vec()
+        })
+    }
+
+    pub(super) fn put(&self, key: Key, content: &[u8]) {
+        let _ = self.write(key, content).and_then(|()| self.trim());
+    }
+
+    fn write(&self, key: Key, content: &[u8]) -> std::io::Result<()> {
+        fs::create_dir_all(&self.folder)?;
+        // With the entries' extension, what a crash leaves behind is evicted in its turn.
+        let suffix = format!(".{EXTENSION}");
+        let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.folder)?;
+        file.write_all(&key.checksum(content))?;
+        file.write_all(content)?;
+        file.persist(self.path(key))?;
+        Ok(())
+    }
+
+    /// Deletes the entries that were used least recently, until the rest fit. Other files stay.
+    fn trim(&self) -> std::io::Result<()> {
+        let mut entries: Vec<(SystemTime, u64, PathBuf)> = fs::read_dir(&self.folder)?
+            .filter_map(|entry| {
+                let path = entry.ok()?.path();
+                let file = (path.extension()? == EXTENSION).then(|| path.metadata().ok())??;
+                Some((file.modified().ok()?, file.len(), path))
+            })
+            .collect();
+        entries.sort();
+        let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
+        for (_, bytes, path) in entries {
+            if total <= self.max_bytes {
+                break;
+            }
+            // Another process may have been first.
+            let _ = fs::remove_file(path);
+            total -= bytes;
+        }
+        Ok(())
+    }
+}

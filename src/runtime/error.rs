@@ -1,0 +1,42 @@
+//! What can go wrong in the runtime.
+
+/// The result of a runtime call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a runtime call failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// No GL driver offers compute shaders.
+    #[error("no GL driver: {0}")]
+    NoDriver(String),
+    /// The GPU was reset. Open a new device.
+    #[error("the GL context was lost")]
+    ContextLost,
+    /// An array or a program was used after its device was dropped.
+    #[error("the device has been dropped")]
+    DeviceDropped,
+    /// The device or the host could not allocate a buffer.
+    #[error("out of memory")]
+    OutOfMemory,
+    /// The driver refused a shader, with this log.
+    #[error("the driver refused the shader: {0}")]
+    Link(String),
+    /// The driver refused another call.
+    #[error("the driver failed: {0}")]
+    Driver(String),
+    /// A request is beyond what the device allows.
+    #[error("{0}")]
+    Limit(String),
+    /// Arguments don't suit the kernel, the array or each other.
+    #[error("{0}")]
+    Argument(String),
+}
+
+/// Returns an [`Error::Argument`] with a formatted message.
+macro_rules! refuse {
+    ($($message:tt)*) => {
+        return Err($crate::runtime::Error::Argument(format!($($message)*)))
+    };
+}
+pub(super) use refuse;

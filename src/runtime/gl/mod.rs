@@ -1,0 +1,118 @@
+//! Every call into the driver, and so all of the crate's `unsafe`.
+//!
+//! GL calls are sound when their context is current and their pointers are good. A [`Current`]
+//! proves the first, and each of its methods sees to the second.
+#![allow(unsafe_code)]
+
+mod calls;
+mod egl;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use glow::HasContext;
+use rustc_hash::FxHashSet;
+
+use self::egl::Headless;
+use super::{Api, Device, DeviceOptions, Error, Result};
+pub(super) use calls::{Current, Slot};
+
+/// A GL object that the runtime made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Object {
+    Buffer(glow::Buffer),
+    Program(glow::Program),
+}
+
+/// A GL context and the objects that the runtime made in it.
+pub(super) struct Context {
+    gl: Arc<glow::Context>,
+    /// `None` for the application's context, and after `close`.
+    headless: RefCell<Option<Headless>>,
+    objects: RefCell<FxHashSet<Object>>,
+    closed: Cell<bool>,
+    lost: Cell<bool>,
+}
+
+impl Context {
+    fn new(gl: Arc<glow::Context>, headless: Option<Headless>) -> Rc<Self> {
+        Rc::new(Self {
+            gl,
+            headless: RefCell::new(headless),
+            objects: RefCell::default(),
+            closed: Cell::new(false),
+            lost: Cell::new(false),
+        })
+    }
+
+    /// A new context on each device that has compute shaders, made as the iterator advances.
+    pub(super) fn headless(api: Api) -> Result<impl Iterator<Item = Rc<Self>>> {
+        Ok(egl::displays()?.into_iter().filter_map(move |display| {
+            let headless = Headless::create(display, api)?;
+            headless.make_current().ok()?;
+            // SAFETY: the context is current, and the functions are its own.
+            let gl = unsafe { glow::Context::from_loader_function(|name| headless.function(name)) };
+            Some(Self::new(Arc::new(gl), Some(headless)))
+        }))
+    }
+
+    pub(super) fn glow(&self) -> &Arc<glow::Context> {
+        &self.gl
+    }
+
+    /// Makes the context current. The result must not be kept across a use of another context.
+    #[inline]
+    pub(super) fn enter(&self) -> Result<Current<'_>> {
+        if self.closed.get() {
+            return Err(Error::DeviceDropped);
+        }
+        if self.lost.get() {
+            return Err(Error::ContextLost);
+        }
+        if let Some(headless) = &*self.headless.borrow() {
+            headless.make_current()?;
+        }
+        Ok(Current { context: self })
+    }
+
+    /// Deletes an object, unless `close` has.
+    pub(super) fn release(&self, object: Object) {
+        if self.objects.borrow_mut().remove(&object) && self.enter().is_ok() {
+            // SAFETY: the context is current.
+            unsafe {
+                match object {
+                    Object::Buffer(buffer) => self.gl.delete_buffer(buffer),
+                    Object::Program(program) => self.gl.delete_program(program),
+                }
+            }
+        }
+    }
+
+    /// Deletes every object, and the context if it is ours. Handles that remain give errors.
+    pub(super) fn close(&self) {
+        if let Ok(gl) = self.enter() {
+            gl.leave_own_program();
+        }
+        let objects: Vec<Object> = self.objects.borrow().iter().copied().collect();
+        objects.into_iter().for_each(|object| self.release(object));
+        self.closed.set(true);
+        self.headless.take();
+    }
+}
+
+impl Device {
+    /// Works in the application's own context, which needs OpenGL ES 3.1 or OpenGL 4.3.
+    ///
+    /// The runtime changes the current program, the storage and uniform buffer bindings that its
+    /// kernels use, and the two copy buffer bindings. It also consumes pending GL errors.
+    ///
+    /// # Safety
+    /// The context must be current whenever the device, or anything made from it, is used or dropped.
+    ///
+    /// # Errors
+    /// If the context has no compute shaders.
+    pub unsafe fn from_glow(gl: Arc<glow::Context>, options: &DeviceOptions) -> Result<Self> {
+        Self::in_context(Context::new(gl, None), options)
+    }
+}

@@ -1,0 +1,21 @@
+//! Runs kernels on a GL driver, and compiles each only once.
+
+mod buffer;
+mod counters;
+mod device;
+mod disk;
+mod dispatch;
+mod error;
+mod gl;
+mod info;
+mod lru;
+mod program;
+
+pub use buffer::Buffer;
+pub use counters::Counters;
+pub use device::{Api, Device, DeviceOptions};
+pub use dispatch::Dispatch;
+pub use error::{Error, Result};
+pub use glow;
+pub use info::DeviceInfo;
+pub use program::Program;
