@@ -1,3 +1,70 @@
-//! The `glsl-dump` command.
+//! The `glsl-dump` command: its arguments, subcommands and exit codes.
 
-fn main() {}
+mod annotate;
+mod compile;
+mod console;
+mod destination;
+mod explain;
+mod flags;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use console::{Console, ConsoleFlags};
+
+const EXAMPLES: &str = "\
+Examples:
+  glsl-dump blur.comp                      print the optimized shader
+  glsl-dump --no-alias blur.comp           remove more, if no two bindings share a buffer
+  glsl-dump --emit annotated blur.comp     see which loads went, and why the others stay
+  glsl-dump --target gl450 matmul.kir      turn a kernel into desktop GLSL
+  glsl-dump --entry step --set size=64 sim.wgsl
+  glsl-dump shaders/*.comp -o out/ --depfile out/shaders.d
+
+The result goes to standard output, and all else to standard error.
+Exit codes: 0 for success, 1 for bad input or a failed check, 2 for bad usage.";
+
+/// Makes compute shaders faster by removing memory traffic that drivers leave in.
+///
+/// Reads GLSL, WGSL, SPIR-V or a .kir kernel, and writes GLSL with the same results and bindings.
+#[derive(Parser)]
+#[command(name = "glsl-dump", version, after_help = EXAMPLES)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+#[command(arg_required_else_help = true, args_override_self = true)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    compile: compile::Compile,
+    #[command(flatten)]
+    console: ConsoleFlags,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print a script that completes arguments in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let console = Console::new(&cli.console);
+    match cli.command {
+        None => cli.compile.run(&console),
+        Some(Command::Completions { shell }) => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "glsl-dump", &mut script);
+            console.finish(console::print(&script))
+        }
+    }
+}
+
+/// Ends the process as for any other mistake in the arguments.
+fn bad_usage(cause: impl std::fmt::Display) -> ! {
+    Cli::command().error(clap::error::ErrorKind::ArgumentConflict, cause).exit()
+}

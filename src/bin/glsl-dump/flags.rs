@@ -1,0 +1,120 @@
+//! The flags that steer the compiler, which every subcommand shares.
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use kerneline::{
+    Coarsening, Error, Gpu, Language, Level, Limit, Options, Prefetch, Rebinding, Source, Version,
+};
+
+use crate::values::{self, GPUS, LANGUAGES, LEVELS, TARGETS, one_of};
+
+#[derive(Args, Clone)]
+pub struct CompileFlags {
+    /// The input's language, where its extension doesn't tell
+    #[arg(long, value_name = "LANGUAGE", value_parser = one_of(LANGUAGES), help_heading = "Input")]
+    from: Option<Language>,
+    /// Define a GLSL macro, as 1 if no value is given
+    #[arg(short = 'D', value_name = "NAME[=VALUE]", value_parser = values::define, help_heading = "Input")]
+    defines: Vec<(String, String)>,
+    /// Look for #include files in a folder
+    #[arg(short = 'I', value_name = "DIR", help_heading = "Input")]
+    include_dirs: Vec<PathBuf>,
+    /// The entry point or kernel, where the file has several
+    #[arg(long, value_name = "NAME", help_heading = "Input")]
+    entry: Option<String>,
+    /// Specialize on a uniform, extent, constant, type parameter or override
+    #[arg(long, value_name = "NAME=VALUE", value_parser = values::assignment, help_heading = "Input")]
+    set: Vec<(String, String)>,
+    /// Give a WGSL or SPIR-V resource binding N; by default group 0 keeps its numbers and later groups follow
+    #[arg(long, value_name = "SET:BINDING=N", value_parser = values::rebinding, help_heading = "Input")]
+    bind: Vec<Rebinding>,
+    /// Fail on GLSL that can't be modelled, instead of passing it through unchanged
+    #[arg(long, help_heading = "Input")]
+    strict: bool,
+
+    /// How much to do
+    ///
+    /// 0: read and print. 1: load elimination, forwarding and algebra. 2: also loops, joins and
+    /// dead stores. 3: also reuse between invocations, which may change the workgroup size but
+    /// never the group count.
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "2", value_parser = one_of(LEVELS), help_heading = "Optimization")]
+    level: Level,
+    /// Promise that different bindings never overlap
+    #[arg(long, help_heading = "Optimization")]
+    no_alias: bool,
+    /// Allow float rewrites that change rounding
+    #[arg(long, help_heading = "Optimization")]
+    fast_math: bool,
+    /// Promise that no WGSL index is out of bounds, and leave out the clamps
+    #[arg(long, help_heading = "Optimization")]
+    no_bounds_checks: bool,
+    /// Stage an array in shared memory, TILE rounds at a time of the loop whose counter is LOOP
+    #[arg(long, value_name = "NAME[:LOOP[:TILE]]", value_parser = values::prefetch, help_heading = "Optimization")]
+    prefetch: Vec<Prefetch>,
+    /// Let one invocation do the work of several; `s` after a factor strides that axis, as in 4sx2
+    #[arg(long, value_name = "XxY[xZ]", value_parser = values::coarsening, help_heading = "Optimization")]
+    coarsen: Option<Coarsening>,
+    /// The workgroup size of a `forall` kernel, after coarsening
+    #[arg(long, value_name = "XxY[xZ]", value_parser = values::workgroup, help_heading = "Optimization")]
+    workgroup: Option<[u32; 3]>,
+
+    /// The GLSL to write [default: a GLSL input's own version, otherwise es310]
+    #[arg(long, value_parser = one_of(TARGETS), help_heading = "Device")]
+    target: Option<Version>,
+    /// The cost model and workarounds
+    #[arg(long, default_value = "generic", value_parser = one_of(GPUS), help_heading = "Device")]
+    gpu: Gpu,
+    /// A limit other than the target's guaranteed minimum
+    ///
+    /// The names are invocations, workgroup-x, workgroup-y, workgroup-z, shared-bytes and
+    /// storage-blocks. Limits bind only what the optimizer adds.
+    #[arg(long, value_name = "NAME=N", value_parser = values::limit, help_heading = "Device")]
+    limit: Vec<(Limit, u32)>,
+}
+
+impl CompileFlags {
+    /// What the flags ask of the compiler.
+    pub fn options(&self) -> Options {
+        let flags = self.clone();
+        let mut options = Options::default();
+        options.defines = flags.defines;
+        options.include_dirs = flags.include_dirs;
+        options.entry = flags.entry;
+        options.set = flags.set;
+        options.bindings = flags.bind;
+        options.strict = flags.strict;
+        options.level = flags.level;
+        options.no_alias = flags.no_alias;
+        options.fast_math = flags.fast_math;
+        options.no_bounds_checks = flags.no_bounds_checks;
+        options.schedule.prefetches = flags.prefetch;
+        options.schedule.coarsening = flags.coarsen;
+        options.schedule.workgroup = flags.workgroup;
+        options.target = flags.target;
+        options.gpu = flags.gpu;
+        options.limits = flags.limit;
+        options
+    }
+
+    /// Reads a file, or standard input for `-`.
+    pub fn source(&self, path: &Path) -> Result<Source, Error> {
+        match (self.from.or_else(|| Language::of_path(path)), is_standard_stream(path)) {
+            (Some(language), true) => Source::from_reader("<stdin>", language, std::io::stdin()),
+            (Some(language), false) => Source::open_as(path, language),
+            (None, true) => crate::bad_usage("standard input needs --from to tell its language"),
+            (None, false) if path.is_dir() => {
+                Err(Error::new(format!("`{}` is a folder: name the files in it", path.display())))
+            }
+            (None, false) => Err(Error::new(format!(
+                "can't tell the language of `{}`: give --from, or one of the extensions .kir, .comp, .glsl, .cs, .wgsl and .spv",
+                path.display()
+            ))),
+        }
+    }
+}
+
+/// Whether a path is the `-` that stands for standard input or output.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
