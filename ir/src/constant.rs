@@ -16,11 +16,7 @@ pub struct Constant {
 impl Constant {
     /// Takes a lane's worth of bits from each item, and fills up with zeros.
     pub fn from_bits(ty: Type, bits: impl IntoIterator<Item = u64>) -> Self {
-        let fit = |bits: u64| match ty.scalar {
-            Scalar::Bool => u64::from(bits != 0),
-            Scalar::F64 => bits,
-            _ => bits & 0xffff_ffff,
-        };
+        let fit = |bits: u64| ty.scalar.fit(bits);
         let lanes =
             bits.into_iter().chain(std::iter::repeat(0)).take(ty.lanes()).map(fit).collect();
         Self { ty, lanes }
@@ -36,17 +32,7 @@ impl Constant {
 
     /// Converts each number to the type's scalar. Floats round to nearest; integers truncate and saturate.
     pub fn from_floats(ty: Type, numbers: impl IntoIterator<Item = f64>) -> Self {
-        // Hosts disagree on the sign and payload of a computed NaN.
-        let bits = |x: f64| match ty.scalar {
-            Scalar::Bool => u64::from(x != 0.0),
-            Scalar::I32 => x as i32 as u64,
-            Scalar::U32 => u64::from(x as u32),
-            Scalar::F32 if x.is_nan() => 0x7fc0_0000,
-            Scalar::F32 => u64::from((x as f32).to_bits()),
-            Scalar::F64 if x.is_nan() => 0x7ff8 << 48,
-            Scalar::F64 => x.to_bits(),
-        };
-        Self::from_bits(ty, numbers.into_iter().map(bits))
+        Self::from_bits(ty, numbers.into_iter().map(|x| ty.scalar.encode(x)))
     }
 
     /// `number` in every lane.
@@ -71,17 +57,12 @@ impl Constant {
 
     /// A lane as an integer: signed for `i32`, 0 or 1 for `bool`, and the bits for other types.
     pub fn int(&self, lane: usize) -> i64 {
-        let bits = self.lanes[lane];
-        if self.ty.scalar == Scalar::I32 { i64::from(bits as i32) } else { bits as i64 }
+        self.ty.scalar.int(self.lanes[lane])
     }
 
     /// A lane's numeric value, which an `f64` holds exactly for every scalar type.
     pub fn float(&self, lane: usize) -> f64 {
-        match self.ty.scalar {
-            Scalar::F32 => f64::from(f32::from_bits(self.lanes[lane] as u32)),
-            Scalar::F64 => f64::from_bits(self.lanes[lane]),
-            _ => self.int(lane) as f64,
-        }
+        self.ty.scalar.float(self.lanes[lane])
     }
 
     /// Every lane's numeric value.
@@ -103,6 +84,42 @@ impl Constant {
     pub fn part(&self, index: usize) -> Option<Self> {
         let (ty, _) = self.ty.parts()?;
         Some(Self::from_bits(ty, self.lanes.chunks(ty.lanes()).nth(index)?.iter().copied()))
+    }
+}
+
+/// Conversions between numbers and the bits of one lane.
+impl Scalar {
+    pub(crate) fn fit(self, bits: u64) -> u64 {
+        match self {
+            Self::Bool => (bits != 0) as u64,
+            Self::F64 => bits,
+            _ => bits & 0xffff_ffff,
+        }
+    }
+
+    pub(crate) fn encode(self, x: f64) -> u64 {
+        // Hosts disagree on the sign and payload of a computed NaN.
+        match self {
+            Self::Bool => (x != 0.0) as u64,
+            Self::I32 => x as i32 as u32 as u64,
+            Self::U32 => x as u32 as u64,
+            Self::F32 if x.is_nan() => 0x7fc0_0000,
+            Self::F32 => (x as f32).to_bits() as u64,
+            Self::F64 if x.is_nan() => 0x7ff8 << 48,
+            Self::F64 => x.to_bits(),
+        }
+    }
+
+    pub(crate) fn int(self, bits: u64) -> i64 {
+        if matches!(self, Self::I32) { bits as i32 as i64 } else { bits as i64 }
+    }
+
+    pub(crate) fn float(self, bits: u64) -> f64 {
+        match self {
+            Self::F32 => f32::from_bits(bits as u32) as f64,
+            Self::F64 => f64::from_bits(bits),
+            _ => self.int(bits) as f64,
+        }
     }
 }
 

@@ -9,6 +9,7 @@ mod data_type;
 mod diagnostic;
 mod edit;
 mod inst;
+pub mod interpret;
 mod kernel;
 mod launch;
 mod layout;

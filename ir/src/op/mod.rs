@@ -2,12 +2,14 @@
 
 mod arithmetic;
 mod geometry;
+mod prepared;
 mod signature;
 mod table;
 
 use smallvec::SmallVec;
 
 use crate::{Constant, Scalar, Type};
+pub(crate) use prepared::{Prepared, Register};
 use signature::Signature;
 pub use table::Op;
 

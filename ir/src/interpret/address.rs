@@ -1,0 +1,203 @@
+//! From an address, which is a list of indices, to words of memory.
+
+use super::Data;
+use crate::op::Register;
+use crate::{
+    DataType, Diagnostic, Extent, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Space, Type,
+    Value,
+};
+
+/// One index that is known only when it runs.
+pub(super) struct Index {
+    pub(super) register: Register,
+    pub(super) stride: i64,
+    /// `None` if only the end of the buffer bounds it.
+    pub(super) length: Option<u32>,
+    /// Its position in the address.
+    pub(super) level: usize,
+}
+
+/// An address, ready to be followed. Distances are in words.
+pub(super) struct Path {
+    /// The indices that choose among the bindings of an array of blocks or textures.
+    pub(super) bindings: Vec<Index>,
+    pub(super) base: i64,
+    pub(super) indices: Vec<Index>,
+    /// What it leads to. It ends early at an image, and leaves the coordinates to the caller.
+    pub(super) target: DataType,
+    /// The distance of each word of a value from its first. A double has two, the lower first.
+    pub(super) words: Vec<usize>,
+    /// The rules at the target.
+    pub(super) layout: Layout,
+    /// Whether the memory, or a member on the way, is `coherent` or `volatile`.
+    pub(super) volatile: bool,
+}
+
+fn words(bytes: u64) -> i64 {
+    (bytes / 4) as i64
+}
+
+impl Path {
+    pub(super) fn new(
+        kernel: &Kernel,
+        data: &Data,
+        memory: Memory,
+        address: &[Value],
+        register: &mut impl FnMut(Value) -> Register,
+    ) -> Result<Self, Diagnostic> {
+        let memory = &kernel[memory];
+        let shape = Shape::of(kernel, memory, data)?;
+        let mut path = Self::start(memory, &shape);
+        // Inside a matrix that is stored by rows, a column's lanes are not adjacent.
+        let mut lane_stride = None;
+        for (level, &index) in address.iter().enumerate() {
+            let (mut stride, mut length) = (0, path.target.length());
+            let known = kernel.as_int(index);
+            match &path.target {
+                DataType::Image(_) | DataType::Sampler(_) => break,
+                DataType::Struct(fields) => {
+                    let at = known.unwrap_or(0) as usize;
+                    let member = &fields.members[at];
+                    path.base = path.base.saturating_add(words(path.layout.offsets(fields)[at]));
+                    path.volatile |= member.qualifiers.coherent || member.qualifiers.volatile;
+                    path.layout = path.layout.inside(member);
+                    path.target = member.ty.clone();
+                    continue;
+                }
+                DataType::Array(..) if level < shape.axes.len() => {
+                    (length, stride) = (Some(shape.axes[level].0), shape.axes[level].1);
+                }
+                DataType::Array(..) if level < memory.binding_levels() => {}
+                DataType::Array(element, _) => stride = words(path.layout.array_stride(element)),
+                &DataType::Value(ty) => {
+                    let (column, lane) = path.layout.lane_strides(ty);
+                    let lane = *lane_stride.get_or_insert(lane);
+                    stride = words(if ty.is_matrix() { column } else { lane });
+                }
+            }
+            let list = if level < memory.binding_levels() {
+                &mut path.bindings
+            } else {
+                &mut path.indices
+            };
+            list.push(Index { register: register(index), stride, length, level });
+            path.target = path.target.step(known).expect("the verifier has followed this address");
+        }
+        if let Some(ty) = path.target.as_value() {
+            path.words = value_words(ty, path.layout, lane_stride).collect();
+        }
+        Ok(path)
+    }
+
+    fn start(memory: &MemoryData, shape: &Shape) -> Self {
+        let (base, is_counter) = match memory.space {
+            Space::Counter { offset } => (words(offset.into()), true),
+            _ => (shape.base, false),
+        };
+        Self {
+            bindings: Vec::new(),
+            base,
+            indices: Vec::new(),
+            target: memory.ty.clone(),
+            words: Vec::new(),
+            layout: Layout::of(memory),
+            volatile: is_counter || memory.qualifiers.coherent || memory.qualifiers.volatile,
+        }
+    }
+}
+
+/// The distance of each word of a value from its first.
+pub(super) fn value_words(
+    ty: Type,
+    layout: Layout,
+    lane_stride: Option<u64>,
+) -> impl Iterator<Item = usize> {
+    let (column_stride, own_stride) = layout.lane_strides(ty);
+    let (lane_stride, rows) = (lane_stride.unwrap_or(own_stride), u64::from(ty.rows));
+    (0..ty.lanes() as u64).flat_map(move |lane| {
+        let first = words(lane / rows * column_stride + lane % rows * lane_stride) as usize;
+        first..first + ty.scalar.bytes() as usize / 4
+    })
+}
+
+/// Calls `visit` for each value in data that starts at word `first`, in declaration order, with its
+/// type and the positions of its words. An array of unknown length counts as empty.
+pub(super) fn for_each_value(
+    ty: &DataType,
+    layout: Layout,
+    first: usize,
+    visit: &mut impl FnMut(Type, &mut dyn Iterator<Item = usize>),
+) {
+    match ty {
+        &DataType::Value(ty) => visit(ty, &mut value_words(ty, layout, None).map(|at| first + at)),
+        DataType::Array(element, length) => {
+            let stride = words(layout.array_stride(element)) as usize;
+            for index in 0..length.unwrap_or(0) as usize {
+                for_each_value(element, layout, first + index * stride, visit);
+            }
+        }
+        DataType::Struct(fields) => {
+            for (member, offset) in fields.members.iter().zip(layout.offsets(fields)) {
+                let first = first + words(offset) as usize;
+                for_each_value(&member.ty, layout.inside(member), first, visit);
+            }
+        }
+        DataType::Image(_) | DataType::Sampler(_) => {}
+    }
+}
+
+/// Where the elements of an ndarray lie, in words. Empty for a flat one and for other memories.
+#[derive(Default)]
+pub(super) struct Shape {
+    pub(super) base: i64,
+    /// The length and the stride of each axis.
+    pub(super) axes: Vec<(u32, i64)>,
+}
+
+impl Shape {
+    pub(super) fn of(
+        kernel: &Kernel,
+        memory: &MemoryData,
+        data: &Data,
+    ) -> Result<Self, Diagnostic> {
+        match &memory.space {
+            Space::Ndarray(ndarray) if !ndarray.flat => {
+                let element = Layout::of(memory).array_stride(memory.ty.peel_arrays().0);
+                Self::new(kernel, ndarray, words(element), data)
+            }
+            _ => Ok(Self::default()),
+        }
+    }
+
+    /// The shape, with elements that are `element` apart.
+    pub(super) fn new(
+        kernel: &Kernel,
+        ndarray: &Ndarray,
+        element: i64,
+        data: &Data,
+    ) -> Result<Self, Diagnostic> {
+        let number = |uniform: Memory| data.number(&kernel[uniform]);
+        let scaled = |uniform: Memory| Ok(i64::from(number(uniform)?).saturating_mul(element));
+        let mut axes = Vec::new();
+        for &extent in &ndarray.extents {
+            axes.push(match extent {
+                Extent::Fixed(length) => (length, 0),
+                Extent::Named(uniform) => (number(uniform)?.max(0) as u32, 0),
+            });
+        }
+        let pack = |stride: i64, axis: &mut (u32, i64)| {
+            axis.1 = stride;
+            stride.saturating_mul(axis.0.into())
+        };
+        match &ndarray.order {
+            Order::C => _ = axes.iter_mut().rfold(element, pack),
+            Order::Fortran => _ = axes.iter_mut().fold(element, pack),
+            Order::Strided(strides) => {
+                for (axis, &stride) in axes.iter_mut().zip(strides) {
+                    axis.1 = scaled(stride)?;
+                }
+            }
+        }
+        Ok(Self { base: ndarray.offset.map_or(Ok(0), scaled)?, axes })
+    }
+}

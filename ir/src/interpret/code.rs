@@ -1,0 +1,222 @@
+//! Turns nested regions into a flat list of steps, so that an invocation can pause at a barrier.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use rustc_hash::FxHashMap;
+
+use super::access::Site;
+use super::objects::Objects;
+use super::{Data, Options, race};
+use crate::op::{Prepared, Register};
+use crate::{
+    Barrier, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op, Region, Scalar, Span,
+    Terminator, Type, Value,
+};
+
+/// An index into [`Code::labels`].
+type Label = usize;
+
+pub(super) enum Step {
+    Op(Prepared),
+    /// Copies lanes from the second register of each pair to the first, all at once.
+    Move(Vec<(usize, usize)>),
+    Input(Input, usize),
+    Access(Box<Site>),
+    Jump(Label),
+    JumpUnless(usize, Label),
+    /// Enters a loop, whose rounds this register counts.
+    Enter(usize),
+    /// Starts the next round.
+    Repeat {
+        rounds: usize,
+        head: Label,
+        span: Span,
+    },
+    /// Waits for the workgroup, which must be in the same round of each enclosing loop.
+    Barrier {
+        rounds: Vec<usize>,
+        span: Span,
+    },
+    Return,
+    Unreachable(Span),
+    /// Something that can't run, which matters only if an invocation gets there.
+    Refuse(Box<Diagnostic>),
+}
+
+pub(super) struct Code {
+    pub(super) steps: Vec<Step>,
+    /// The step that each label stands before.
+    pub(super) labels: Vec<usize>,
+    /// The registers at the start, which hold the constants.
+    pub(super) registers: Vec<u64>,
+}
+
+impl Code {
+    pub(super) fn new(
+        kernel: &Kernel,
+        data: &Data,
+        objects: &mut Objects,
+        options: &Options,
+    ) -> Self {
+        let mut lowering = Lowering {
+            kernel,
+            data,
+            objects,
+            options,
+            code: Self { steps: Vec::new(), labels: Vec::new(), registers: Vec::new() },
+            registers: SecondaryMap::new(),
+            exits: FxHashMap::default(),
+            rounds: Vec::new(),
+            seeds: race::seeds(kernel),
+        };
+        lowering.region(kernel.body, &[], Span::NONE);
+        lowering.code.steps.push(Step::Return);
+        lowering.code
+    }
+}
+
+pub(super) struct Lowering<'a> {
+    pub(super) kernel: &'a Kernel,
+    pub(super) data: &'a Data,
+    pub(super) objects: &'a mut Objects,
+    pub(super) seeds: EntitySet<Inst>,
+    options: &'a Options,
+    code: Code,
+    registers: SecondaryMap<Value, Option<Register>>,
+    /// The label after each block and loop.
+    exits: FxHashMap<Inst, Label>,
+    /// The round counters of the loops around the current instruction.
+    rounds: Vec<usize>,
+}
+
+impl Lowering<'_> {
+    pub(super) fn register(&mut self, value: Value) -> Register {
+        if let Some(register) = self.registers[value] {
+            return register;
+        }
+        let register = self.allocate(self.kernel[value].ty);
+        if let Some(constant) = self.kernel.as_constant(value) {
+            register.set(&mut self.code.registers, constant);
+        }
+        *self.registers[value].insert(register)
+    }
+
+    pub(super) fn all_registers(&mut self, values: &[Value]) -> Vec<Register> {
+        values.iter().map(|&value| self.register(value)).collect()
+    }
+
+    fn allocate(&mut self, ty: Type) -> Register {
+        let at = self.code.registers.len();
+        self.code.registers.resize(at + ty.lanes(), 0);
+        Register { at, ty }
+    }
+
+    fn push(&mut self, step: Step) {
+        self.code.steps.push(step);
+    }
+
+    /// A label that stands here, until it is placed elsewhere.
+    fn label(&mut self) -> Label {
+        self.code.labels.push(self.code.steps.len());
+        self.code.labels.len() - 1
+    }
+
+    fn place(&mut self, label: Label) {
+        self.code.labels[label] = self.code.steps.len();
+    }
+
+    fn assign(&mut self, to: &[Value], from: &[Value]) {
+        let pairs = self.all_registers(to).into_iter().zip(self.all_registers(from));
+        let lanes: Vec<_> = pairs.flat_map(|(to, from)| to.lanes().zip(from.lanes())).collect();
+        if !lanes.is_empty() {
+            self.push(Step::Move(lanes));
+        }
+    }
+
+    /// Emits a region that yields to `outputs` and then runs on into the next step.
+    fn region(&mut self, region: Region, outputs: &[Value], span: Span) {
+        let kernel = self.kernel;
+        for &inst in &kernel[region].insts {
+            self.inst(inst);
+        }
+        match &kernel[region].end {
+            Terminator::Yield(values) => self.assign(outputs, values),
+            Terminator::Exit(label, values) => {
+                self.assign(&kernel[*label].results, values);
+                self.push(Step::Jump(self.exits[label]));
+            }
+            Terminator::Return => self.push(Step::Return),
+            Terminator::Unreachable => {
+                let last = kernel[region].insts.last();
+                self.push(Step::Unreachable(last.map_or(span, |&inst| kernel[inst].span)));
+            }
+        }
+    }
+
+    fn inst(&mut self, inst: Inst) {
+        let kernel = self.kernel;
+        let InstData { kind, args, results, span } = &kernel[inst];
+        match *kind {
+            InstKind::If { then, otherwise } => {
+                let (condition, skip, end) =
+                    (self.register(args[0]).at, self.label(), self.label());
+                self.push(Step::JumpUnless(condition, skip));
+                self.region(then, results, *span);
+                self.push(Step::Jump(end));
+                self.place(skip);
+                self.region(otherwise, results, *span);
+                self.place(end);
+            }
+            InstKind::Block(body) => {
+                let end = self.label();
+                self.exits.insert(inst, end);
+                self.region(body, results, *span);
+                self.place(end);
+            }
+            InstKind::Loop(body) => {
+                let (end, rounds) = (self.label(), self.allocate(Type::U32).at);
+                self.exits.insert(inst, end);
+                self.assign(&kernel[body].params, args);
+                self.push(Step::Enter(rounds));
+                let head = self.label();
+                self.rounds.push(rounds);
+                self.region(body, &kernel[body].params, *span);
+                self.rounds.pop();
+                self.push(Step::Repeat { rounds, head, span: *span });
+                self.place(end);
+            }
+            _ => self.leaf(inst),
+        }
+    }
+
+    /// Emits an instruction that has no regions.
+    fn leaf(&mut self, inst: Inst) {
+        let kernel = self.kernel;
+        let InstData { kind, args, results, span } = &kernel[inst];
+        let step = match *kind {
+            InstKind::Op { op: Op::Convert(Scalar::I32 | Scalar::U32), .. }
+                if kernel[args[0]].ty.scalar.is_int() =>
+            {
+                return self.assign(results, args);
+            }
+            InstKind::Op { op, .. } => {
+                let (operands, result) = (self.all_registers(args), self.register(results[0]));
+                Step::Op(Prepared::new(op, operands, result, self.options.spoil_open_results))
+            }
+            InstKind::Input(input) => Step::Input(input, self.register(results[0]).at),
+            InstKind::Barrier(Barrier::Workgroup) => {
+                Step::Barrier { rounds: self.rounds.clone(), span: *span }
+            }
+            InstKind::Foreign(ref foreign) => {
+                let message = format!("the interpreter can't run `{}`", foreign.name);
+                Step::Refuse(Diagnostic::unsupported(*span, message).into())
+            }
+            _ => match kind.memory().map(|memory| Site::new(self, inst, memory)) {
+                Some(Ok(site)) => Step::Access(site.into()),
+                Some(Err(refusal)) => Step::Refuse(refusal.into()),
+                // One invocation's accesses already happen in order.
+                None => return,
+            },
+        };
+        self.push(step);
+    }
+}

@@ -1,0 +1,202 @@
+//! What a host gives a dispatch: buffers, textures, uniforms and the group count.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use crate::{Constant, DataType, Diagnostic, Kernel, Launch, Memory, MemoryData, Space};
+
+/// A point where a host binds a buffer or a texture.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Binding {
+    /// For storage blocks and ndarrays.
+    Storage(u32),
+    /// For uniform blocks.
+    UniformBlock(u32),
+    /// For atomic counters.
+    Counters(u32),
+    /// An image unit.
+    Image(u32),
+    /// A texture unit.
+    Texture(u32),
+    /// For a memory that states no binding: a block's type name, or another memory's own name.
+    /// The elements of an array of blocks or textures are `name`, `name[1]` and so on.
+    Named(String),
+}
+
+impl Binding {
+    /// The binding of a memory, if a host binds it. For an array, that of its first element.
+    pub fn of(memory: &MemoryData) -> Option<Self> {
+        Self::of_element(memory, 0)
+    }
+
+    /// The binding of one element of an array of blocks or textures.
+    pub fn of_element(memory: &MemoryData, element: u32) -> Option<Self> {
+        let numbered = match memory.space {
+            Space::Buffer(_) | Space::Ndarray(_) => Self::Storage,
+            Space::UniformBlock(_) => Self::UniformBlock,
+            Space::Counter { .. } => Self::Counters,
+            Space::Image => Self::Image,
+            Space::Texture { .. } => Self::Texture,
+            Space::Local | Space::Table | Space::Shared | Space::Uniform { .. } => return None,
+        };
+        let name = match (&memory.space, memory.ty.peel_arrays().0) {
+            (Space::Buffer(_) | Space::UniformBlock(_), DataType::Struct(block)) => &block.name,
+            _ => &memory.name,
+        };
+        Some(match memory.binding {
+            Some(first) => numbered(first.saturating_add(element)),
+            None if element == 0 => Self::Named(name.clone()),
+            None => Self::Named(format!("{name}[{element}]")),
+        })
+    }
+}
+
+impl fmt::Display for Binding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Storage(number) => write!(f, "storage binding {number}"),
+            Self::UniformBlock(number) => write!(f, "uniform binding {number}"),
+            Self::Counters(number) => write!(f, "counter binding {number}"),
+            Self::Image(number) => write!(f, "image unit {number}"),
+            Self::Texture(number) => write!(f, "texture unit {number}"),
+            Self::Named(name) => write!(f, "the binding of `{name}`"),
+        }
+    }
+}
+
+/// The part of a buffer that a binding sees: from a word to the end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct View {
+    pub(super) buffer: usize,
+    pub(super) start: usize,
+    /// A texture's texels along each coordinate, and the samples of one. Zero for other buffers.
+    pub(super) size: [u32; 4],
+}
+
+/// The inputs of a dispatch, and afterwards its outputs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Data {
+    /// The workgroups along x, y and z, for a kernel that leaves them to the host. At first, one.
+    pub groups: [u32; 3],
+    pub(super) buffers: Vec<Vec<u32>>,
+    pub(super) views: BTreeMap<Binding, View>,
+    uniforms: BTreeMap<String, Vec<Constant>>,
+}
+
+impl Default for Data {
+    fn default() -> Self {
+        let (buffers, views, uniforms) = Default::default();
+        Self { groups: [1; 3], buffers, views, uniforms }
+    }
+}
+
+impl Data {
+    /// Binds a new buffer of 32-bit words.
+    pub fn bind(&mut self, binding: Binding, words: impl IntoIterator<Item = u32>) -> &mut Self {
+        self.bind_texture(binding, [0; 4], words)
+    }
+
+    /// Binds a new buffer of little-endian bytes, filled up with zeros to a whole word.
+    pub fn bind_bytes(&mut self, binding: Binding, bytes: &[u8]) -> &mut Self {
+        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
+        self.bind(binding, bytes.chunks(4).map(word))
+    }
+
+    /// Binds a new image or texture of one level.
+    ///
+    /// `size` gives the texels along each of three coordinates, then the samples of a texel, with 1
+    /// for what doesn't apply. Layers and a cube's faces count along the last coordinate that the
+    /// type has. Each sample is four words, as a kernel loads them, whatever the format.
+    pub fn bind_texture(
+        &mut self,
+        binding: Binding,
+        size: [u32; 4],
+        words: impl IntoIterator<Item = u32>,
+    ) -> &mut Self {
+        self.views.insert(binding, View { buffer: self.buffers.len(), start: 0, size });
+        self.buffers.push(words.into_iter().collect());
+        self
+    }
+
+    /// Binds what `other` sees once more, without its first `offset` words.
+    ///
+    /// # Panics
+    /// If nothing is bound to `other`.
+    pub fn alias(&mut self, binding: Binding, other: &Binding, offset: usize) -> &mut Self {
+        let view = *self.views.get(other).unwrap_or_else(|| panic!("nothing is bound to {other}"));
+        self.views.insert(binding, View { start: view.start.saturating_add(offset), ..view });
+        self
+    }
+
+    /// Sets a uniform outside any block, such as an extent. Numbers convert to its scalar type.
+    pub fn set(&mut self, name: &str, value: impl Into<Constant>) -> &mut Self {
+        self.set_all(name, [value.into()])
+    }
+
+    /// Sets a uniform array or struct to values in declaration order. The rest are zero.
+    pub fn set_all(&mut self, name: &str, values: impl IntoIterator<Item = Constant>) -> &mut Self {
+        self.uniforms.insert(name.to_owned(), values.into_iter().collect());
+        self
+    }
+
+    /// The words that a binding sees.
+    pub fn words(&self, binding: &Binding) -> Option<&[u32]> {
+        let view = self.views.get(binding)?;
+        Some(self.buffers[view.buffer].get(view.start..).unwrap_or_default())
+    }
+
+    /// The words that a binding sees, for changing.
+    pub fn words_mut(&mut self, binding: &Binding) -> Option<&mut [u32]> {
+        let view = self.views.get(binding)?;
+        Some(self.buffers[view.buffer].get_mut(view.start..).unwrap_or_default())
+    }
+
+    /// Each binding in order, with the number of its buffer and the word where its view starts.
+    pub fn bindings(&self) -> impl Iterator<Item = (&Binding, usize, usize)> {
+        self.views.iter().map(|(binding, view)| (binding, view.buffer, view.start))
+    }
+
+    /// Each uniform that was set, in the order of their names.
+    pub fn uniforms(&self) -> impl Iterator<Item = (&str, &[Constant])> {
+        self.uniforms.iter().map(|(name, values)| (&name[..], &values[..]))
+    }
+
+    /// The workgroups to dispatch: as many as a `forall` needs, and otherwise [`groups`](Self::groups).
+    ///
+    /// # Errors
+    /// A uniform that the count depends on has no value.
+    pub fn group_count(&self, kernel: &Kernel) -> Result<[u32; 3], Diagnostic> {
+        let Launch::Forall { counts, tile } = &kernel.launch else { return Ok(self.groups) };
+        let missing = std::cell::OnceCell::new();
+        let uniform = |memory: Memory| {
+            self.number(&kernel[memory]).unwrap_or_else(|error| {
+                missing.get_or_init(|| error);
+                0
+            })
+        };
+        let groups = std::array::from_fn(|axis| {
+            counts[axis].evaluate(&uniform).max(0).unsigned_abs().div_ceil(tile[axis].max(1))
+        });
+        missing.into_inner().map_or(Ok(groups), Err)
+    }
+
+    /// The values of a uniform or a table.
+    pub(super) fn values<'a>(
+        &'a self,
+        memory: &'a MemoryData,
+    ) -> Result<&'a [Constant], Diagnostic> {
+        match self.uniforms.get(&memory.name) {
+            Some(values) if memory.space != Space::Table => Ok(values),
+            _ if !memory.initial.is_empty() => Ok(&memory.initial),
+            _ => {
+                Err(Diagnostic::error(memory.span, format!("`{}` was given no value", memory.name)))
+            }
+        }
+    }
+
+    /// The value of an `i32` uniform.
+    pub(super) fn number(&self, memory: &MemoryData) -> Result<i32, Diagnostic> {
+        Ok(self.values(memory)?.first().map_or(0, |value| value.float(0) as i32))
+    }
+}

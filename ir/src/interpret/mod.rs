@@ -1,0 +1,103 @@
+//! The reference interpreter: runs whole dispatches, and checks one kernel against another.
+//!
+//! [`run`] changes [`Data`] as a driver would, and stops at what a driver would let pass: an index
+//! out of bounds, a race, a divergent barrier, a read of uninitialized shared memory. [`compare`]
+//! runs a kernel before and after a rewrite, and checks the results and the addresses touched.
+//!
+//! Workgroups run one after another. Within one, each invocation in turn runs up to the next
+//! barrier. So atomics have one fixed order, and an invocation that waits for another never ends.
+//!
+//! ```
+//! use kerneline_ir::interpret::{self, Binding, Data, Options};
+//! use kerneline_ir::*;
+//!
+//! let mut kernel = Kernel::new("squares");
+//! kernel.workgroup = [4, 1, 1];
+//! let shape = Ndarray { extents: vec![Extent::Fixed(4)], order: Order::C, offset: None, flat: false };
+//! let out = MemoryData::new("out", DataType::from(Type::U32).array(None), Space::Ndarray(shape));
+//! let out = kernel.memories.push(MemoryData { binding: Some(0), ..out });
+//! let mut b = Builder::new(&mut kernel);
+//! let i = b.input(Input::GlobalId(0));
+//! let square = b.op(Op::Mul, &[i, i]);
+//! b.store(&Place::from(out).at(i), square);
+//! b.finish()?;
+//!
+//! let mut data = Data::sample(&kernel, 0);
+//! let run = interpret::run(&kernel, &mut data, &Options::default())?;
+//! assert_eq!(data.words(&Binding::Storage(0)), Some(&[0, 1, 4, 9][..]));
+//! assert_eq!(run.traffic.of("out").stores, 4);
+//!
+//! data.groups = [2, 1, 1];
+//! let fault = interpret::run(&kernel, &mut data, &Options::default()).unwrap_err();
+//! assert!(fault.message.starts_with("invocation (4, 0, 0) stores to `out[4]`, out of bounds"));
+//! # Ok::<(), Diagnostic>(())
+//! ```
+
+mod access;
+mod address;
+mod code;
+mod compare;
+mod data;
+mod machine;
+mod objects;
+mod race;
+mod sample;
+mod texture;
+mod trace;
+
+pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare};
+pub use data::{Binding, Data};
+pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
+
+use crate::{Diagnostic, Kernel};
+
+/// How to [`run`] a kernel.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// The instructions that the whole dispatch may run.
+    pub steps: u64,
+    /// Whether a race is an error.
+    pub find_races: bool,
+    /// Whether to fill in [`Run::trace`].
+    pub trace: bool,
+    /// Whether integer results that GLSL leaves open, such as `-1 % 3`, are wild numbers. That
+    /// exposes a rewrite that relies on the plausible one.
+    pub spoil_open_results: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { steps: 1 << 28, find_races: true, trace: false, spoil_open_results: false }
+    }
+}
+
+/// What a dispatch did, besides changing its data.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Run {
+    /// The workgroups along x, y and z.
+    pub groups: [u32; 3],
+    /// The instructions that ran.
+    pub steps: u64,
+    /// How often each memory was accessed.
+    pub traffic: Traffic,
+    /// The words that were accessed, if [`Options::trace`] asks for them.
+    pub trace: Trace,
+}
+
+/// Runs one dispatch of a [verified](crate::verify) kernel, of [`Data::group_count`] workgroups.
+///
+/// # Errors
+/// The first fault, at its place in the source, with `data` as it was then. Where the interpreter
+/// can't tell what a driver would do, or runs out of steps, the severity is
+/// [`Unsupported`](crate::Severity::Unsupported).
+pub fn run(kernel: &Kernel, data: &mut Data, options: &Options) -> Result<Run, Diagnostic> {
+    let groups = data.group_count(kernel)?;
+    let mut objects = objects::Objects::new(data);
+    let code = code::Code::new(kernel, data, &mut objects, options);
+    objects.exchange_buffers(data);
+    let run = machine::dispatch(kernel, &code, &mut objects, groups, options);
+    objects.exchange_buffers(data);
+    run
+}

@@ -1,0 +1,193 @@
+//! Makes up inputs for a kernel: the same for the same seed, on every machine.
+
+use super::address::{Shape, for_each_value};
+use super::objects::{self, MAX_WORDS};
+use super::{Binding, Data};
+use crate::{
+    Constant, DataType, Dim, Extent, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Scalar,
+    Space, TextureType, Type,
+};
+
+/// The least length of an array that only its buffer bounds.
+const OPEN_LENGTH: u32 = 256;
+
+/// The texels along each axis of a texture.
+const TEXTURE_SIZE: u32 = 16;
+
+/// SplitMix64, seeded with a name too, so that one memory's values don't depend on the others.
+struct Numbers(u64);
+
+impl Numbers {
+    fn new(seed: u64, name: &str) -> Self {
+        name.bytes().fold(Self(seed), |mut numbers, byte| Self(numbers.next() ^ u64::from(byte)))
+    }
+
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    fn below(&mut self, bound: u64) -> i32 {
+        (self.next() % bound) as i32
+    }
+
+    /// Integers from `least` on can serve as indices and counts. Sums of the floats stay exact.
+    fn value(&mut self, ty: Type, least: i32) -> Constant {
+        let lanes = std::iter::repeat_with(|| match ty.scalar {
+            Scalar::Bool => self.below(2).into(),
+            Scalar::I32 | Scalar::U32 => (least + self.below(8)).into(),
+            Scalar::F32 | Scalar::F64 => f64::from(self.below(65) - 32) / 8.0,
+        });
+        Constant::from_floats(ty, lanes)
+    }
+}
+
+impl Data {
+    /// Made-up inputs for one workgroup of a kernel, or for a whole `forall`. See [`fill`](Self::fill).
+    pub fn sample(kernel: &Kernel, seed: u64) -> Self {
+        let mut data = Self::default();
+        data.fill(kernel, seed);
+        data
+    }
+
+    /// Makes up every input of a kernel that is not yet given.
+    ///
+    /// Extents are from 5 to 12, integer uniforms from 1 to 8, integers in buffers from 0 to 7, and
+    /// floats are eighths from -4 to 4. An array of unknown length gets four elements for each
+    /// invocation of [`groups`](Self::groups), and 256 more. No two bindings overlap.
+    pub fn fill(&mut self, kernel: &Kernel, seed: u64) -> &mut Self {
+        for memory in kernel.memories.values() {
+            if let Space::Ndarray(ndarray) = &memory.space {
+                self.fill_shape(kernel, ndarray, seed);
+            }
+        }
+        for memory in kernel.memories.values() {
+            if matches!(memory.space, Space::Uniform { .. }) && self.values(memory).is_err() {
+                self.fill_uniform(memory, seed);
+            }
+        }
+        // Of several views of one binding, the first gives the values and the longest the length.
+        let given: Vec<Binding> = self.views.keys().cloned().collect();
+        for memory in kernel.memories.values() {
+            for binding in objects::bindings(memory).filter(|binding| !given.contains(binding)) {
+                let numbers = &mut Numbers::new(seed, &binding.to_string());
+                match memory.ty.peel_arrays().0 {
+                    DataType::Image(ty) | DataType::Sampler(ty) => {
+                        self.fill_texture(binding, ty, numbers);
+                    }
+                    _ => self.extend(binding, self.contents(kernel, memory, numbers)),
+                }
+            }
+        }
+        self
+    }
+
+    /// The value of an `i32` uniform, which becomes `default` if it has none.
+    fn number_or(&mut self, uniform: &MemoryData, default: i32) -> i32 {
+        self.number(uniform).unwrap_or_else(|_| {
+            self.set(&uniform.name, default);
+            default
+        })
+    }
+
+    fn fill_shape(&mut self, kernel: &Kernel, ndarray: &Ndarray, seed: u64) {
+        let any = |uniform: Memory| Numbers::new(seed, &kernel[uniform].name).below(8);
+        // Strides leave gaps, so that a kernel that ignores them goes wrong.
+        let mut stride = 2;
+        for (axis, &extent) in ndarray.extents.iter().enumerate().rev() {
+            let length = match extent {
+                Extent::Fixed(length) => length as i32,
+                Extent::Named(uniform) => self.number_or(&kernel[uniform], 5 + any(uniform)),
+            };
+            if let Order::Strided(strides) = &ndarray.order {
+                let own = self.number_or(&kernel[strides[axis]], stride);
+                stride = own.saturating_mul(length).saturating_add(1);
+            }
+        }
+        if let Some(offset) = ndarray.offset {
+            self.number_or(&kernel[offset], 1 + any(offset));
+        }
+    }
+
+    fn fill_uniform(&mut self, memory: &MemoryData, seed: u64) {
+        let (mut numbers, mut values) = (Numbers::new(seed, &memory.name), Vec::new());
+        if objects::size(memory).is_ok() {
+            for_each_value(&memory.ty, Layout::of(memory), 0, &mut |ty, _| {
+                values.push(numbers.value(ty, 1));
+            });
+        }
+        self.set_all(&memory.name, values);
+    }
+
+    fn fill_texture(&mut self, binding: Binding, ty: &TextureType, numbers: &mut Numbers) {
+        let mut size = [1, 1, 1, if ty.multisampled { 4 } else { 1 }];
+        size[..ty.coordinates().lanes()].fill(TEXTURE_SIZE);
+        if ty.dim == Dim::Cube {
+            size[2] = if ty.arrayed { 12 } else { 6 };
+        }
+        let texels = (0..size.iter().product()).map(|_: u32| numbers.value(ty.texel(), 0));
+        let words = texels.flat_map(|texel| objects::split(&texel).collect::<Vec<_>>());
+        self.bind_texture(binding, size, words);
+    }
+
+    /// The words of one binding of a memory. Empty if there would be too many.
+    fn contents(&self, kernel: &Kernel, memory: &MemoryData, numbers: &mut Numbers) -> Vec<u32> {
+        let (element, layout) = (memory.ty.peel_arrays().0, Layout::of(memory));
+        let sizes = self.groups.iter().chain(&kernel.workgroup);
+        let invocations = sizes.fold(4, |product: u32, &size| product.saturating_mul(size));
+        let open_length = invocations.saturating_add(OPEN_LENGTH);
+        let (ty, first) = match &memory.space {
+            Space::Ndarray(ndarray) => (element.clone().array(Some(self.span(kernel, ndarray))), 0),
+            Space::Counter { offset } => (memory.ty.clone(), *offset as usize / 4),
+            _ => (close(element, open_length), 0),
+        };
+        let length = (layout.size(&ty) / 4).saturating_add(first as u64);
+        if length > MAX_WORDS as u64 {
+            return Vec::new();
+        }
+        let mut words = vec![0; length as usize];
+        for_each_value(&ty, layout, first, &mut |ty, positions| {
+            objects::split(&numbers.value(ty, 0))
+                .zip(positions)
+                .for_each(|(word, at)| words[at] = word);
+        });
+        words
+    }
+
+    /// The elements that a buffer needs to hold an ndarray.
+    fn span(&self, kernel: &Kernel, ndarray: &Ndarray) -> u32 {
+        let Shape { base, axes } = Shape::new(kernel, ndarray, 1, self).unwrap_or_default();
+        let last = axes.iter().try_fold(base, |last, &(length, stride)| {
+            Some(last.saturating_add(stride.max(0).saturating_mul(length.checked_sub(1)?.into())))
+        });
+        last.map_or(0, |last| last.saturating_add(1).clamp(0, u32::MAX.into()) as u32)
+    }
+
+    /// Binds `words`, or adds those that lie beyond the end of what is bound.
+    fn extend(&mut self, binding: Binding, words: Vec<u32>) {
+        match self.views.get(&binding) {
+            Some(view) => {
+                let buffer = &mut self.buffers[view.buffer];
+                buffer.extend(words.get(buffer.len()..).unwrap_or_default());
+            }
+            None => _ = self.bind(binding, words),
+        }
+    }
+}
+
+/// A block, with `length` for the length that its last member leaves open.
+fn close(ty: &DataType, length: u32) -> DataType {
+    match ty {
+        DataType::Array(element, None) => DataType::Array(element.clone(), Some(length)),
+        DataType::Struct(fields) => {
+            let mut fields = (**fields).clone();
+            if let Some(last) = fields.members.last_mut() {
+                last.ty = close(&last.ty, length);
+            }
+            DataType::Struct(fields.into())
+        }
+        _ => ty.clone(),
+    }
+}
