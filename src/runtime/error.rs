@@ -31,6 +31,9 @@ pub enum Error {
     /// Arguments don't suit the kernel, the array or each other.
     #[error("{0}")]
     Argument(String),
+    /// A file could not be read or written.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
 }
 
 /// Returns an [`Error::Argument`] with a formatted message.

@@ -1,5 +1,6 @@
 //! Runs kernels on a GL driver, and compiles each only once.
 
+mod array;
 mod buffer;
 mod counters;
 mod device;
@@ -10,7 +11,9 @@ mod gl;
 mod info;
 mod lru;
 mod program;
+mod workload;
 
+pub use array::{Element, HostArray, NdArray, Npy, Order};
 pub use buffer::Buffer;
 pub use counters::Counters;
 pub use device::{Api, Device, DeviceOptions};
@@ -19,3 +22,4 @@ pub use error::{Error, Result};
 pub use glow;
 pub use info::DeviceInfo;
 pub use program::Program;
+pub use workload::Workload;

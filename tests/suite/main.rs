@@ -1,5 +1,9 @@
 //! The integration tests, in one binary so that they link once.
 
 #[cfg(feature = "runtime")]
+mod arrays;
+#[cfg(feature = "runtime")]
 mod device;
+#[cfg(feature = "runtime")]
+mod launch_lines;
 mod support;

@@ -1,0 +1,17 @@
+//! Typed arrays of any rank, on the host and on the device.
+
+mod element;
+mod host;
+mod nd;
+#[cfg(feature = "ndarray")]
+mod ndarray_crate;
+mod npy;
+mod view;
+
+pub use element::Element;
+pub(super) use element::{lane_words, words_of};
+pub use host::HostArray;
+pub use nd::NdArray;
+pub use npy::Npy;
+pub use view::Order;
+pub(super) use view::View;

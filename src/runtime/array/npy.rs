@@ -1,0 +1,251 @@
+//! NumPy's `.npy` files, and the conversion of their numbers to a kernel's types.
+
+use std::io::{Read, Write};
+
+use kerneline_ir::{Scalar, Type};
+use npyz::{DType, Endianness, NpyFile, TypeChar, WriterBuilder};
+
+use super::{HostArray, Order, View};
+use crate::runtime::buffer::zeroed;
+use crate::runtime::error::refuse;
+use crate::runtime::{Error, Result};
+
+/// NumPy's own limit.
+const MAX_HEADER_BYTES: usize = 10_000;
+
+/// The contents of a `.npy` file of real numbers, of any width, byte order and memory order.
+#[derive(Clone, Debug)]
+pub struct Npy {
+    kind: TypeChar,
+    width: usize,
+    big_endian: bool,
+    order: Order,
+    view: View,
+    bytes: Vec<u8>,
+}
+
+impl Npy {
+    /// Reads a file.
+    ///
+    /// # Errors
+    /// If it is damaged, or holds anything but booleans, integers or floats.
+    pub fn read(mut reader: impl Read) -> Result<Self> {
+        let header = read_header(&mut reader)?;
+        let file = NpyFile::new(&header[..]).map_err(damaged)?;
+        let DType::Plain(dtype) = file.dtype() else { return Err(damaged("it holds records")) };
+        let (kind, width) = (dtype.type_char(), dtype.size_field() as usize);
+        match (kind, width) {
+            (TypeChar::Bool, 1) | (TypeChar::Float, 2 | 4 | 8) => {}
+            (TypeChar::Int | TypeChar::Uint, 1 | 2 | 4 | 8) => {}
+            _ => refuse!(
+                "its type `{dtype}` is not a boolean, an integer or a float of up to 64 bits"
+            ),
+        }
+        let order = if file.order() == npyz::Order::C { Order::C } else { Order::Fortran };
+        let extent = |&extent: &u64| usize::try_from(extent).unwrap_or(usize::MAX);
+        let view = View::contiguous(&Vec::from_iter(file.shape().iter().map(extent)), order)?;
+        let (mut bytes, needed) = (Vec::new(), view.len() as u64 * width as u64);
+        reader.take(needed).read_to_end(&mut bytes)?;
+        if (bytes.len() as u64) < needed {
+            return Err(damaged(format!("it has {} of {needed} bytes of data", bytes.len())));
+        }
+        let big_endian = dtype.endianness() == Endianness::Big;
+        Ok(Self { kind, width, big_endian, order, view, bytes })
+    }
+
+    /// NumPy's name for the type, such as `float64`.
+    pub fn dtype(&self) -> String {
+        match self.kind {
+            TypeChar::Bool => "bool".into(),
+            TypeChar::Float => format!("float{}", 8 * self.width),
+            TypeChar::Int => format!("int{}", 8 * self.width),
+            _ => format!("uint{}", 8 * self.width),
+        }
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.view.shape
+    }
+
+    /// The 32-bit type of the same kind.
+    pub fn nearest_scalar(&self) -> Scalar {
+        match self.kind {
+            TypeChar::Float => Scalar::F32,
+            TypeChar::Int => Scalar::I32,
+            _ => Scalar::U32,
+        }
+    }
+
+    /// Whether the numbers are of this type already, byte order aside.
+    pub fn holds(&self, scalar: Scalar) -> bool {
+        match scalar {
+            Scalar::Bool => self.kind == TypeChar::Bool,
+            Scalar::F64 => (self.kind, self.width) == (TypeChar::Float, 8),
+            _ => (self.nearest_scalar(), self.width) == (scalar, 4),
+        }
+    }
+
+    /// Converts to an array of `element`. The last axis gives a vector's lanes, and the last two a
+    /// matrix's columns and rows. An array of scalars keeps the file's order.
+    ///
+    /// # Errors
+    /// If a number doesn't fit. Only floats may round.
+    pub fn to_array(&self, element: Type) -> Result<HostArray> {
+        let Some(shape) = self.shape().strip_suffix(&lane_axes(element)[..]) else {
+            let (shape, lanes) = (self.shape(), lane_axes(element));
+            refuse!("its shape {shape:?} must end in {lanes:?}, for the lanes of {element}");
+        };
+        let order = if element.is_scalar() { self.order } else { Order::C };
+        self.convert(element, shape, order)
+    }
+
+    /// Converts to an array of scalars in C order.
+    ///
+    /// # Errors
+    /// As for [`to_array`](Self::to_array).
+    pub fn to_c_order(&self, scalar: Scalar) -> Result<HostArray> {
+        self.convert(scalar.into(), self.shape(), Order::C)
+    }
+
+    fn convert(&self, element: Type, shape: &[usize], order: Order) -> Result<HostArray> {
+        let width = element.scalar.bytes() as usize;
+        let mut bytes = zeroed::<u8>(self.view.len().saturating_mul(width))?;
+        for (to, position) in bytes.chunks_exact_mut(width).zip(self.view.positions(order)) {
+            let bits = self.bits_at(position);
+            let converted = match self.holds(element.scalar) {
+                true => bits,
+                false => self.number(bits).to_bits(element.scalar)?,
+            };
+            match width {
+                4 => to.copy_from_slice(&(converted as u32).to_ne_bytes()),
+                _ => to.copy_from_slice(&converted.to_ne_bytes()),
+            }
+        }
+        HostArray::from_bytes(element, shape, order, &bytes)
+    }
+
+    fn bits_at(&self, position: usize) -> u64 {
+        let bytes = self.bytes[position * self.width..][..self.width].iter();
+        let append = |bits: u64, &byte: &u8| bits << 8 | u64::from(byte);
+        if self.big_endian { bytes.fold(0, append) } else { bytes.rev().fold(0, append) }
+    }
+
+    fn number(&self, bits: u64) -> Number {
+        let unused = 64 - 8 * self.width;
+        match (self.kind, self.width) {
+            (TypeChar::Float, 2) => Number::Float(from_half(bits as u16)),
+            (TypeChar::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
+            (TypeChar::Float, _) => Number::Float(f64::from_bits(bits)),
+            (TypeChar::Int, _) => Number::Int((((bits << unused) as i64) >> unused).into()),
+            _ => Number::Int(bits.into()),
+        }
+    }
+}
+
+impl HostArray {
+    /// Writes a `.npy` file in C order. Lanes become the last axes, and booleans `uint32`.
+    ///
+    /// # Errors
+    /// If the writer fails.
+    pub fn write_npy(&self, writer: impl Write) -> Result<()> {
+        let ty = self.element();
+        let letter = if ty.scalar.is_float() {
+            'f'
+        } else if ty.scalar == Scalar::I32 {
+            'i'
+        } else {
+            'u'
+        };
+        let dtype = format!("{}{letter}{}", Endianness::of_machine().to_str(), ty.scalar.bytes());
+        let shape: Vec<u64> =
+            self.shape().iter().chain(&lane_axes(ty)).map(|&n| n as u64).collect();
+        let mut words = zeroed(self.view.len() * ty.lanes() * ty.scalar.bytes() as usize / 4)?;
+        self.copy_unpadded(&mut words);
+        let mut writer = npyz::WriteOptions::new_header_only()
+            .dtype(DType::Plain(dtype.parse().map_err(damaged)?))
+            .shape(&shape)
+            .writer(writer)
+            .write_header_only()?;
+        writer.write_all(bytemuck::cast_slice(&words))?;
+        Ok(writer.flush()?)
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Number {
+    Int(i128),
+    Float(f64),
+}
+
+impl Number {
+    fn to_bits(self, scalar: Scalar) -> Result<u64> {
+        let (float, whole) = match self {
+            Self::Int(int) => (int as f64, Some(int)),
+            Self::Float(float) => (float, (float.fract() == 0.0).then_some(float as i128)),
+        };
+        let exact = |rounded: f64| matches!(self, Self::Float(_)) || whole == Some(rounded as i128);
+        let single = float as f32;
+        let bits = match scalar {
+            Scalar::F64 => exact(float).then(|| float.to_bits()),
+            Scalar::F32 => (exact(single.into()) && single.is_finite() == float.is_finite())
+                .then(|| single.to_bits().into()),
+            Scalar::I32 => whole.and_then(|int| i32::try_from(int).ok()).map(|int| int as u64),
+            Scalar::U32 => whole.and_then(|int| u32::try_from(int).ok()).map(u64::from),
+            Scalar::Bool => whole.filter(|int| matches!(int, 0 | 1)).map(|int| int as u64),
+        };
+        match (bits, self) {
+            (Some(bits), _) => Ok(bits),
+            (_, Self::Int(int)) => refuse!("it holds {int}, which doesn't fit in {scalar}"),
+            (_, Self::Float(float)) => refuse!("it holds {float:?}, which doesn't fit in {scalar}"),
+        }
+    }
+}
+
+fn from_half(bits: u16) -> f64 {
+    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
+    let magnitude = match exponent {
+        0 => fraction * 2_f64.powi(-24),
+        31 if fraction == 0.0 => f64::INFINITY,
+        31 => f64::NAN,
+        _ => (1024.0 + fraction) * 2_f64.powi(exponent - 25),
+    };
+    if bits >> 15 == 1 { -magnitude } else { magnitude }
+}
+
+fn lane_axes(ty: Type) -> Vec<usize> {
+    [ty.columns, ty.rows].into_iter().filter(|&n| n > 1).map(usize::from).collect()
+}
+
+/// All that precedes the data. npyz trusts its length, nesting and shape, so they are checked here.
+fn read_header(reader: &mut impl Read) -> Result<Vec<u8>> {
+    let mut header = Vec::new();
+    let mut more = |count: usize| {
+        let start = header.len();
+        reader.by_ref().take(count as u64).read_to_end(&mut header)?;
+        let read = header[start..].to_vec();
+        if read.len() == count { Ok(read) } else { Err(damaged("it ends inside its header")) }
+    };
+    let start = more(8)?;
+    if !start.starts_with(b"\x93NUMPY") {
+        return Err(damaged("it doesn't start as one"));
+    }
+    let length = more(if start[6] == 1 { 2 } else { 4 })?;
+    let length = length.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+    if length > MAX_HEADER_BYTES {
+        return Err(damaged(format!("its header has over {MAX_HEADER_BYTES} bytes")));
+    }
+    let text = String::from_utf8_lossy(&more(length)?).into_owned();
+    if text.matches(['{', '(', '[']).count() > 2 {
+        refuse!("it holds records, not plain numbers");
+    }
+    let shape = text.split(['(', ')']).nth(1).ok_or_else(|| damaged("it has no shape"))?;
+    let extents = shape.split(',').map(str::trim).filter(|extent| !extent.is_empty());
+    let extents: Vec<usize> = extents.map(str::parse).collect::<Result<_, _>>().map_err(damaged)?;
+    View::contiguous(&extents, Order::C)?;
+    Ok(header)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    Error::Argument(format!("not a valid .npy file: {cause}"))
+}
