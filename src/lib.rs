@@ -8,6 +8,7 @@ mod compile;
 mod dialect;
 pub mod front;
 mod known;
+mod launch_lines;
 mod message;
 mod options;
 mod output;
@@ -21,6 +22,7 @@ pub use kerneline_ir as ir;
 pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, PassStats, Prefetch, Remark, Report, Schedule, Verdict,
 };
+pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};
 pub use options::{Limit, Options, Rebinding};
 pub use output::{Output, Shader};

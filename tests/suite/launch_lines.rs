@@ -1,21 +1,25 @@
 //! The `//!` lines that say how a shader is launched, and what it must leave.
 
-use kerneline::ir::Constant;
-use kerneline::runtime::{Api, Workload};
+use kerneline::ir::interpret::{Binding, Data};
+use kerneline::ir::{Constant, Type};
+use kerneline::read_launch_lines;
+use kerneline::runtime::Api;
 
 use crate::support;
 
 /// Checks the lines `//! expect BINDING NUMBER...`, which give a buffer's first elements after a run.
 #[track_caller]
-pub fn assert_expected(text: &str, after: &Workload) {
+pub fn assert_expected(text: &str, after: &Data) {
     for line in text.lines().filter_map(|line| line.strip_prefix("//! expect ")) {
         let mut words = line.split_whitespace();
-        let array = &after.storage[&words.next().unwrap().parse().unwrap()];
-        let ty = array.element();
+        let binding = words.next().unwrap();
+        let buffer = after.words(&Binding::Storage(binding.parse().unwrap())).unwrap();
+        let declared = |ty: &Type| text.contains(&format!("//! buffer {binding} {ty} "));
+        let ty = [Type::F32, Type::U32].into_iter().find(declared).unwrap_or(Type::I32);
         let (wanted, got): (Vec<f64>, Vec<f64>) = (words.enumerate())
             .map(|(index, number)| {
                 let wanted = Constant::from_floats(ty, [number.parse().unwrap()]);
-                (wanted.float(0), Constant::from_bits(ty, [array.words()[index].into()]).float(0))
+                (wanted.float(0), Constant::from_bits(ty, [buffer[index].into()]).float(0))
             })
             .unzip();
         assert_eq!(got, wanted, "//! expect {line}");
@@ -46,15 +50,17 @@ void main() {
 
 #[test]
 fn every_kind_of_line_reaches_the_driver() {
-    let workload = Workload::from_launch_lines(SHADER, "small").unwrap();
+    let mut data = read_launch_lines(SHADER, "small").unwrap();
     let Some(device) = support::device(Api::Es) else { return };
-    assert_expected(SHADER, &workload.run_program(&device, &device.link(SHADER).unwrap()).unwrap());
+    device.run_program(&device.link(SHADER).unwrap(), &mut data).unwrap();
+    assert_expected(SHADER, &data);
 }
 
 #[test]
 fn mistakes_name_their_line() {
-    assert_eq!(Workload::from_launch_lines(SHADER, "large").unwrap().groups, [512, 1, 1]);
-    let mistake = |text, size| Workload::from_launch_lines(text, size).unwrap_err().to_string();
+    assert_eq!(read_launch_lines(SHADER, "large").unwrap().groups, [512, 1, 1]);
+    let mistake =
+        |text, size| read_launch_lines(text, size).unwrap_err().message().diagnostic().to_string();
     assert_eq!(mistake(SHADER, "huge"), "there is no size `huge`, only: small, large");
     assert_eq!(mistake("\n//! groups 1 -1 1", ""), "line 2: `-1` is -1, not a count");
     assert_eq!(

@@ -1,7 +1,6 @@
 //! The arithmetic of launch lines. It is Python's: `/` gives a float, and `//` and `%` round down.
 
-use crate::runtime::Result;
-use crate::runtime::error::refuse;
+use super::Result;
 
 /// Bounds the recursion, too.
 const MAX_LENGTH: usize = 400;
@@ -31,12 +30,12 @@ pub(super) enum Expression {
 impl Expression {
     pub(super) fn parse(text: &str, names: &[&str]) -> Result<Self> {
         if text.len() > MAX_LENGTH {
-            refuse!("an expression is longer than {MAX_LENGTH} characters");
+            return Err(format!("an expression is longer than {MAX_LENGTH} characters"));
         }
         let mut parser = Parser { rest: text, names };
         let expression = parser.binary(0)?;
         if !parser.rest.is_empty() {
-            refuse!("expected an operator at `{}`", parser.rest);
+            return Err(format!("expected an operator at `{}`", parser.rest));
         }
         Ok(expression)
     }
@@ -79,7 +78,7 @@ impl Parser<'_> {
     fn until(&mut self, end: &str) -> Result<Expression> {
         let inner = self.binary(0)?;
         if !self.eat(end) {
-            refuse!("expected `{end}` at `{}`", self.rest);
+            return Err(format!("expected `{end}` at `{}`", self.rest));
         }
         Ok(inner)
     }
@@ -117,7 +116,7 @@ impl Parser<'_> {
             (_, Ok(value)) if is_numeral => {
                 Ok(Expression::Number(Number { value, is_float: word.contains(['.', 'e']) }))
             }
-            _ => refuse!("expected a number or the name of a size at `{word}{}`", self.rest),
+            _ => Err(format!("expected a number or the name of a size at `{word}{}`", self.rest)),
         }
     }
 }
