@@ -16,6 +16,7 @@ mod layout;
 mod locals;
 mod memory;
 mod op;
+pub mod text;
 mod types;
 mod verify;
 

@@ -1,0 +1,94 @@
+//! A kernel as its author defined it, and the choices that turn it into IR.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::ast::{Items, KernelItem};
+use super::{Layout, ParamKind, Result, Signature, lower, parser, with_stack};
+use crate::{Constant, Diagnostic, Kernel, Span, Type};
+
+/// A kernel that can be specialized many times. Clones are cheap.
+#[derive(Clone, Debug)]
+pub struct Definition(Arc<Source>);
+
+#[derive(Debug)]
+pub(super) struct Source {
+    pub items: Arc<Items>,
+    pub kernel: KernelItem,
+    pub signature: Signature,
+}
+
+impl Definition {
+    pub(crate) fn new(items: Arc<Items>, kernel: KernelItem) -> Result<Self> {
+        let signature = lower::signature(&items, &kernel)?;
+        Ok(Self(Arc::new(Source { items, kernel, signature })))
+    }
+
+    /// The name and the parameters.
+    pub fn signature(&self) -> &Signature {
+        &self.0.signature
+    }
+
+    /// The `prefetch` directives, which are for the optimizer to carry out.
+    pub fn prefetches(&self) -> &[Prefetch] {
+        &self.0.kernel.prefetches
+    }
+
+    /// A kernel for each dispatch, in order. All start with the same memories for the parameters.
+    ///
+    /// # Errors
+    /// The first mistake in the body, or a choice that is missing or doesn't suit the signature.
+    pub fn instantiate(&self, specialization: &Specialization) -> Result<Vec<Kernel>> {
+        with_stack(|| lower::instantiate(&self.0, specialization))
+    }
+}
+
+/// A request to stage an array in shared memory: `prefetch a over p tile 16;`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Prefetch {
+    /// The array's name.
+    pub array: String,
+    /// The variable of the loop to sweep.
+    pub over: Option<String>,
+    /// The rounds of that loop that one tile serves.
+    pub tile: Option<u32>,
+    /// The dispatch whose `forall` holds the directive. One outside any is for every dispatch.
+    pub dispatch: Option<usize>,
+    /// The directive.
+    pub span: Span,
+}
+
+/// The choices that a [`Definition`] leaves open, by parameter name. What is missing is as declared.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Specialization {
+    /// The element types.
+    pub types: BTreeMap<String, Type>,
+    /// The values of `const` parameters. A value is converted if its parameter's type can hold it.
+    pub consts: BTreeMap<String, Constant>,
+    /// The layouts of arrays.
+    pub layouts: BTreeMap<String, Layout>,
+}
+
+impl Specialization {
+    /// Sets an element type or a `const` parameter from its text, such as `u32` or `0.5`.
+    /// Returns false if the signature has neither under that name.
+    ///
+    /// # Errors
+    /// If the text is not a type, or not a value of the parameter's type.
+    pub fn set(&mut self, signature: &Signature, name: &str, value: &str) -> Result<bool> {
+        let explain = |cause: Diagnostic| {
+            Diagnostic::error(Span::NONE, format!("can't set `{name}` to `{value}`: {cause}"))
+        };
+        if signature.types.iter().any(|param| param.name == name) {
+            let ty = parser::parse_type(value).and_then(|ty| lower::lone_type(&ty));
+            self.types.insert(name.to_owned(), ty.map_err(explain)?);
+        } else if let Some(ParamKind::Const { ty, .. }) = signature.param(name).map(|p| &p.kind) {
+            let value = parser::parse_expr(value).and_then(|value| lower::lone_value(&value, *ty));
+            self.consts.insert(name.to_owned(), value.map_err(explain)?);
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
+    }
+}
