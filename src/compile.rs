@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
 use kerneline_passes::{Prefetch, Settings};
 
-use crate::front::decode;
-use crate::{Dialect, Error, Message, Options, Output, Shader, Source, Version, known};
+use crate::front::{decode, kir};
+use crate::{Dialect, Error, Language, Message, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
 const STACK_BYTES: usize = 256 << 20;
@@ -26,12 +26,29 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
 ///
 /// # Errors
 /// The source is wrong, or uses what the IR can't model.
-pub fn read(source: &Source, _options: &Options) -> Result<Module, Error> {
-    decode::check_size(&source.bytes).map_err(|cause| Error::new(cause.to_string()))?;
+pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
+    decode::check_size(&source.bytes)
+        .map_err(|cause| Error::new(format!("can't read `{}`: {cause}", source.name)))?;
     let mut sources = Sources::default();
+    let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
+    let sources = Arc::new(sources);
+    match module {
+        Ok(module) => Ok(Module { sources, ..module }),
+        Err(cause) => Err(Error::at(cause, sources)),
+    }
+}
+
+/// Adds the text that the reader sees to `sources`, as file 0.
+fn read_into(
+    sources: &mut Sources,
+    source: &Source,
+    options: &Options,
+) -> Result<Module, Diagnostic> {
     sources.add(&source.name, decode::text(&source.bytes));
-    let cause = format!("this build reads no {:?}", source.language);
-    Err(Error::at(Diagnostic::error(Span::NONE, cause), Arc::new(sources)))
+    match source.language {
+        Language::Kir => kir::read(&sources.files()[0].text, options),
+        other => Err(Diagnostic::error(Span::NONE, format!("this build reads no {other:?}"))),
+    }
 }
 
 /// Kernels that are not yet optimized, with what is known of their source.
@@ -46,11 +63,11 @@ pub struct Module {
     pub warnings: Vec<Message>,
     /// The files that the source includes.
     pub includes: Vec<PathBuf>,
-    dialect: Dialect,
+    pub(crate) dialect: Dialect,
     /// What the source itself asks to stage, for each kernel.
-    prefetches: Vec<Vec<Prefetch>>,
+    pub(crate) prefetches: Vec<Vec<Prefetch>>,
     /// The names of [`Options::set`] that the reader has taken.
-    constants: Vec<String>,
+    pub(crate) constants: Vec<String>,
 }
 
 impl Module {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
-use kerneline::{Error, Options, Output, Shader};
+use kerneline::{Error, Options, Output, Shader, ir};
 use rayon::prelude::*;
 
 use crate::console::{self, Console};
@@ -153,7 +153,7 @@ impl Compile {
         let each = |text: fn(&Shader) -> String| output.shaders.iter().map(text).collect();
         match self.emit {
             Emit::Glsl => each(|shader| shader.glsl.clone()),
-            Emit::Kir => each(|shader| format!("{:?}", shader.kernel)),
+            Emit::Kir => each(|shader| shader.kernel.iter().map(ir::text::print).collect()),
             Emit::Json => each(|shader| format!("{:?}", shader.version)),
             Emit::Annotated => vec![annotate::view(output, color)],
         }

@@ -1,0 +1,43 @@
+//! Reads a `.kir` file: picks its kernel, and gives it its types and constants.
+
+use kerneline_ir::Diagnostic;
+use kerneline_ir::text::{self, Definition, Specialization};
+use kerneline_passes::Prefetch;
+
+use super::choose_entry;
+use crate::{Module, Options};
+
+/// Reads the text of file 0.
+pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
+    let definitions = text::parse(text, 0)?;
+    let names: Vec<_> = definitions.iter().map(|kernel| kernel.signature().name.as_str()).collect();
+    let definition = &definitions[choose_entry("kernel", &names, options)?];
+    let mut specialization = Specialization::default();
+    let mut constants = Vec::new();
+    for (name, value) in &options.set {
+        if specialization.set(definition.signature(), name, value)? {
+            constants.push(name.clone());
+        }
+    }
+    Ok(Module { constants, ..instantiate(definition, &specialization)? })
+}
+
+/// A kernel for each dispatch, with the `prefetch` directives that apply to it.
+pub(crate) fn instantiate(
+    definition: &Definition,
+    specialization: &Specialization,
+) -> Result<Module, Diagnostic> {
+    let kernels = definition.instantiate(specialization)?;
+    let prefetches_of = |dispatch: usize| {
+        let all = definition.prefetches().iter();
+        all.filter(|directive| directive.dispatch.is_none_or(|only| only == dispatch))
+            .map(|directive| Prefetch {
+                array: directive.array.clone(),
+                sweep: directive.over.clone(),
+                tile: directive.tile,
+            })
+            .collect()
+    };
+    let prefetches = (0..kernels.len()).map(prefetches_of).collect();
+    Ok(Module { prefetches, ..Module::new(kernels) })
+}
