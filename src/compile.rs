@@ -6,6 +6,7 @@ use std::sync::Arc;
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
 use kerneline_passes::{Prefetch, Settings};
 
+use crate::back::{self, glsl::Glsl};
 use crate::front::{decode, kir};
 use crate::{Dialect, Error, Language, Message, Options, Output, Shader, Source, Version, known};
 
@@ -100,8 +101,8 @@ impl Module {
             let warnings = report.warnings.iter().cloned();
             self.warnings
                 .extend(warnings.map(|warning| Message::new(warning, Arc::clone(&self.sources))));
-            let glsl = String::new();
-            shaders.push(Shader { glsl, version, kernel: Some(kernel), report });
+            let Glsl { text, names } = back::glsl::write(&kernel, &self.dialect, version)?;
+            shaders.push(Shader { glsl: text, version, kernel: Some(kernel), report, names });
         }
         Ok(Output {
             shaders,

@@ -3,7 +3,7 @@
 //! [`compile`] turns a [`Source`] into optimized GLSL. [`read`] stops at the IR, and
 //! [`Module::compile`] goes on from there, also for kernels made with [`ir::Builder`].
 
-pub mod back;
+mod back;
 mod compile;
 mod dialect;
 pub mod front;

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Kernel, Sources};
+use kerneline_ir::{Kernel, Memory, Sources};
 use kerneline_passes::Report;
 
+use crate::back::glsl::Names;
 use crate::{Message, Version};
 
 /// The outcome of [`compile`](crate::compile).
@@ -35,4 +36,14 @@ pub struct Shader {
     pub kernel: Option<Kernel>,
     /// What the passes did.
     pub report: Report,
+    pub(crate) names: Names,
+}
+
+impl Shader {
+    /// The name that the text gives a uniform, image, sampler, ndarray or block instance.
+    ///
+    /// It is the memory's own, unless GLSL forbids that. A block without an instance has none.
+    pub fn name_of(&self, memory: Memory) -> Option<&str> {
+        self.names.variable(memory)
+    }
 }

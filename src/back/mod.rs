@@ -1,1 +1,3 @@
 //! The writers of GLSL and of its description for hosts.
+
+pub(crate) mod glsl;

@@ -1,0 +1,336 @@
+//! What each version of GLSL has, and the extension that gives it to an older one.
+
+use kerneline_ir::{
+    AtomicOp, Constant, DataType, Diagnostic, Dim, MemoryData, Op, Scalar, Space, Span, TextureType,
+};
+
+use super::spelling::needs_bit_cast;
+use crate::{Dialect, Extension, Version};
+
+/// Stands for a version that doesn't exist.
+const NEVER: u16 = u16::MAX;
+
+/// The first version that has a feature, and the extensions that add it, the usual one first.
+type Support = (u16, &'static [&'static str]);
+
+const NOWHERE: Support = (NEVER, &[]);
+const ALWAYS: Support = (0, &[]);
+const ES_SHADER5: Support = (320, &["GL_EXT_gpu_shader5", "GL_OES_gpu_shader5"]);
+const SHADER5: Support = (400, &["GL_ARB_gpu_shader5"]);
+
+/// Something that not every target has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Feature {
+    /// What follows "has no" in an error.
+    name: &'static str,
+    desktop: Support,
+    es: Support,
+}
+
+macro_rules! features {
+    ($($feature:ident = $name:literal, $desktop:expr, $es:expr;)*) => {
+        impl Feature {
+            $(pub const $feature: Self = Self { name: $name, desktop: $desktop, es: $es };)*
+            const ALL: &[Self] = &[$(Self::$feature),*];
+        }
+    };
+}
+
+features! {
+    COMPUTE = "compute shaders", (430, &["GL_ARB_compute_shader"]), (310, &[]);
+    STORAGE = "storage blocks", (430, &["GL_ARB_shader_storage_buffer_object"]), ALWAYS;
+    BINDINGS = "stated bindings", (420, &["GL_ARB_shading_language_420pack"]), ALWAYS;
+    LOCATIONS = "uniform locations", (430, &["GL_ARB_explicit_uniform_location"]), ALWAYS;
+    NESTED_ARRAYS = "arrays of arrays", (430, &["GL_ARB_arrays_of_arrays"]), ALWAYS;
+    OFFSETS = "stated offsets or alignments of members", (440, &["GL_ARB_enhanced_layouts"]), NOWHERE;
+    INITIALIZERS = "initializers of uniforms", ALWAYS, NOWHERE;
+    DOUBLES = "doubles", (400, &["GL_ARB_gpu_shader_fp64"]), NOWHERE;
+    PRECISE = "`precise`", SHADER5, ES_SHADER5;
+    FMA = "`fma`", SHADER5, ES_SHADER5;
+    BIT_CASTS = "bit casts", (330, &["GL_ARB_shader_bit_encoding", "GL_ARB_gpu_shader5"]), ALWAYS;
+    BIT_FUNCTIONS = "functions on bit fields or exponents", SHADER5, ALWAYS;
+    PACKING = "packing functions", (420, &["GL_ARB_shading_language_packing"]), ALWAYS;
+    OLD_PACKING = "packing functions", (400, &["GL_ARB_shading_language_packing", "GL_ARB_gpu_shader5"]), ALWAYS;
+    INTEGER_MIX = "`mix` of integers", (450, &[]), ALWAYS;
+    COUNTERS = "atomic counters", (420, &["GL_ARB_shader_atomic_counters"]), ALWAYS;
+    COUNTER_OPERATIONS = "atomic counter operations beyond counting by one", (460, &["GL_ARB_shader_atomic_counter_ops"]), NOWHERE;
+    DYNAMIC_BINDINGS = "variable indices into arrays of samplers or uniform blocks", SHADER5, ES_SHADER5;
+    DYNAMIC_STORAGE = "variable indices into arrays of images or storage blocks", ALWAYS, NOWHERE;
+    IMAGES = "images", (420, &["GL_ARB_shader_image_load_store"]), ALWAYS;
+    IMAGE_SIZE = "`imageSize`", (430, &["GL_ARB_shader_image_size"]), ALWAYS;
+    IMAGE_ATOMICS = "atomics on images", ALWAYS, (320, &["GL_OES_shader_image_atomic"]);
+    IMAGE_FORMATS = "such image format", ALWAYS, (NEVER, &["GL_NV_image_formats"]);
+    PLAIN_IMAGES = "images without a format", ALWAYS, NOWHERE;
+    READ_WRITE_IMAGES = "images that are both read and written, but for r32f, r32i and r32ui", ALWAYS, NOWHERE;
+    MULTISAMPLED_IMAGES = "multisampled images", ALWAYS, NOWHERE;
+    MULTISAMPLED = "multisampled textures", (150, &["GL_ARB_texture_multisample"]), ALWAYS;
+    MULTISAMPLED_ARRAYS = "multisampled array textures", ALWAYS, (320, &["GL_OES_texture_storage_multisample_2d_array"]);
+    LINES = "1D textures or images", ALWAYS, NOWHERE;
+    RECTANGLES = "rectangle textures or images", ALWAYS, NOWHERE;
+    BUFFER_TEXTURES = "buffer textures or images", ALWAYS, (320, &["GL_EXT_texture_buffer", "GL_OES_texture_buffer"]);
+    CUBE_ARRAYS = "cube map arrays", (400, &["GL_ARB_texture_cube_map_array"]), (320, &["GL_EXT_texture_cube_map_array", "GL_OES_texture_cube_map_array"]);
+    EXTERNAL = "external textures", NOWHERE, (NEVER, &["GL_OES_EGL_image_external_essl3"]);
+    GATHER = "`textureGather`", (400, &["GL_ARB_texture_gather", "GL_ARB_gpu_shader5"]), ALWAYS;
+    GATHER_OFFSETS = "gathering with several or variable offsets", SHADER5, ES_SHADER5;
+    QUERY_LEVELS = "`textureQueryLevels`", (430, &["GL_ARB_texture_query_levels"]), NOWHERE;
+    QUERY_SAMPLES = "`textureSamples`", (450, &["GL_ARB_shader_texture_image_samples"]), NOWHERE;
+    VOTES = "votes among invocations", (460, &[]), NOWHERE;
+}
+
+/// The extensions that give floats atomics.
+const FLOAT_ATOMICS: [&str; 2] = ["GL_NV_shader_atomic_float", "GL_EXT_shader_atomic_float"];
+const FLOAT_BOUNDS: [&str; 2] =
+    ["GL_INTEL_shader_atomic_float_minmax", "GL_EXT_shader_atomic_float2"];
+
+/// Extensions whose work is done once the input is read.
+const PREPROCESSING: [&str; 4] = [
+    "GL_GOOGLE_include_directive",
+    "GL_GOOGLE_cpp_style_line_directive",
+    "GL_ARB_shading_language_include",
+    "GL_EXT_shader_implicit_conversions",
+];
+
+const ES_FORMATS: [&str; 13] = [
+    "rgba32f",
+    "rgba16f",
+    "r32f",
+    "rgba8",
+    "rgba8_snorm",
+    "rgba32i",
+    "rgba16i",
+    "rgba8i",
+    "r32i",
+    "rgba32ui",
+    "rgba16ui",
+    "rgba8ui",
+    "r32ui",
+];
+
+/// The version to write, and what has been asked of it so far.
+pub(super) struct Target<'a> {
+    pub version: Version,
+    dialect: &'a Dialect,
+    needed: Vec<&'static str>,
+    calls_foreign: bool,
+    /// The first thing that it lacks.
+    lack: Option<Diagnostic>,
+}
+
+impl<'a> Target<'a> {
+    pub fn new(version: Version, dialect: &'a Dialect) -> Self {
+        let mut target =
+            Self { version, dialect, needed: Vec::new(), calls_foreign: false, lack: None };
+        target.require(Feature::COMPUTE, Span::NONE);
+        target
+    }
+
+    /// Whether the input was written in this very version, and so proves what it has.
+    pub fn is_native(&self) -> bool {
+        self.dialect.version == Some(self.version)
+    }
+
+    /// Whether the input was GLSL of the same family, ES or desktop.
+    pub fn is_akin(&self) -> bool {
+        self.dialect.version.is_some_and(|own| own.es == self.version.es)
+    }
+
+    fn support(&self, feature: Feature) -> Support {
+        if self.version.es { feature.es } else { feature.desktop }
+    }
+
+    fn enabled(&self, names: &[&'static str]) -> Option<&'static str> {
+        let is_enabled = |name: &&str| self.dialect.extensions.iter().any(|own| own.name == *name);
+        names.iter().copied().find(is_enabled)
+    }
+
+    pub fn is_core(&self, feature: Feature) -> bool {
+        self.version.number >= self.support(feature).0
+    }
+
+    /// Whether using a feature asks nothing more of a device than the input did.
+    pub fn offers(&self, feature: Feature) -> bool {
+        self.is_core(feature) || self.enabled(self.support(feature).1).is_some()
+    }
+
+    pub fn require(&mut self, feature: Feature, span: Span) {
+        if self.is_core(feature) {
+            return;
+        }
+        let (core, extensions) = self.support(feature);
+        // One vendor's extension is used only if the input chose it.
+        let usual = extensions.first().copied().filter(|name| !name.starts_with("GL_NV_"));
+        match self.enabled(extensions).or(usual) {
+            Some(extension) => self.need(extension),
+            None if core == NEVER => self.lacks(feature.name, span),
+            None => self.lacks(&format!("{}, which came with version {core}", feature.name), span),
+        }
+    }
+
+    fn need(&mut self, extension: &'static str) {
+        if !self.needed.contains(&extension) {
+            self.needed.push(extension);
+        }
+    }
+
+    /// Records that the target has no `what`, unless something else was found first.
+    pub fn lacks(&mut self, what: &str, span: Span) {
+        let Version { number, es } = self.version;
+        let family = if es { "GLSL ES" } else { "GLSL" };
+        let message = || format!("{family} {}.{:02} has no {what}", number / 100, number % 100);
+        self.lack.get_or_insert_with(|| Diagnostic::error(span, message()));
+    }
+
+    pub fn require_literal(&mut self, constant: &Constant, span: Span) {
+        if constant.ty().scalar == Scalar::F64 {
+            self.require(Feature::DOUBLES, span);
+        } else if (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane)) {
+            self.require(Feature::BIT_CASTS, span);
+        }
+    }
+
+    pub fn require_operation(&mut self, op: Op, span: Span) {
+        let feature = match op {
+            Op::Fma => Feature::FMA,
+            Op::BitCount | Op::BitReverse | Op::FindLsb | Op::FindMsb | Op::MulHigh => {
+                Feature::BIT_FUNCTIONS
+            }
+            Op::ExtractBits | Op::InsertBits => Feature::BIT_FUNCTIONS,
+            Op::FrexpSignificand | Op::FrexpExponent | Op::Ldexp => Feature::BIT_FUNCTIONS,
+            Op::PackUnorm2x16 | Op::PackUnorm4x8 | Op::PackSnorm4x8 => Feature::OLD_PACKING,
+            Op::UnpackUnorm2x16 | Op::UnpackUnorm4x8 | Op::UnpackSnorm4x8 => Feature::OLD_PACKING,
+            Op::PackSnorm2x16 | Op::PackHalf2x16 | Op::UnpackSnorm2x16 | Op::UnpackHalf2x16 => {
+                Feature::PACKING
+            }
+            _ => return,
+        };
+        // `GL_ARB_gpu_shader_fp64` brings some of these for doubles, and the input shows that it did.
+        let with_doubles =
+            matches!(op, Op::Fma | Op::FrexpSignificand | Op::FrexpExponent | Op::Ldexp);
+        if !(with_doubles && self.is_native() && !self.version.es) {
+            self.require(feature, span);
+        }
+    }
+
+    pub fn require_texture_function(&mut self, function: &str, span: Span) {
+        let feature = match function {
+            "textureGather" | "textureGatherOffset" => Feature::GATHER,
+            "textureGatherOffsets" => Feature::GATHER_OFFSETS,
+            "textureQueryLevels" => Feature::QUERY_LEVELS,
+            "textureSamples" => Feature::QUERY_SAMPLES,
+            _ => return,
+        };
+        self.require(feature, span);
+    }
+
+    pub fn require_foreign(&mut self, name: &str, span: Span) {
+        self.calls_foreign = true;
+        if matches!(name, "anyInvocation" | "allInvocations" | "allInvocationsEqual") {
+            self.require(Feature::VOTES, span);
+        } else if self.version.es && name.ends_with("ARB") {
+            self.lacks(&format!("`{name}`"), span);
+        }
+    }
+
+    pub fn require_dynamic_binding(&mut self, memory: &MemoryData, span: Span) {
+        let is_storage = matches!(memory.space, Space::Buffer(_) | Space::Image);
+        self.require(
+            if is_storage { Feature::DYNAMIC_STORAGE } else { Feature::DYNAMIC_BINDINGS },
+            span,
+        );
+    }
+
+    /// The extension of the input's that has this atomic for floats.
+    pub fn float_atomic_extension(&self, op: AtomicOp) -> Option<&'static str> {
+        let extension = match op {
+            AtomicOp::Add => self.enabled(&FLOAT_ATOMICS),
+            AtomicOp::Exchange => self.enabled(&FLOAT_ATOMICS).or(self.enabled(&FLOAT_BOUNDS)),
+            _ => self.enabled(&FLOAT_BOUNDS),
+        };
+        extension.filter(|_| self.is_akin())
+    }
+
+    pub fn require_float_atomic(&mut self, memory: &MemoryData, op: AtomicOp, span: Span) {
+        let is_standard = memory.space == Space::Image
+            && op == AtomicOp::Exchange
+            && (self.version.es || self.version.number >= 450);
+        match self.float_atomic_extension(op) {
+            _ if is_standard => {}
+            Some(extension) => self.need(extension),
+            None => self.lacks(&format!("such atomic for the floats of `{}`", memory.name), span),
+        }
+    }
+
+    pub fn require_texture(&mut self, memory: &MemoryData, texture: &TextureType) {
+        let is_image = matches!(memory.ty.peel_arrays().0, DataType::Image(_));
+        let format = texture.format.as_deref();
+        let is_one_way = memory.qualifiers.readonly || memory.qualifiers.writeonly;
+        let needs = [
+            (is_image, Feature::IMAGES),
+            (texture.dim == Dim::D1, Feature::LINES),
+            (texture.dim == Dim::Rect, Feature::RECTANGLES),
+            (texture.dim == Dim::Buffer, Feature::BUFFER_TEXTURES),
+            (texture.dim == Dim::External, Feature::EXTERNAL),
+            (texture.dim == Dim::Cube && texture.arrayed, Feature::CUBE_ARRAYS),
+            (
+                texture.multisampled,
+                if is_image { Feature::MULTISAMPLED_IMAGES } else { Feature::MULTISAMPLED },
+            ),
+            (texture.multisampled && texture.arrayed, Feature::MULTISAMPLED_ARRAYS),
+            (is_image && format.is_none() && !self.is_native(), Feature::PLAIN_IMAGES),
+            (
+                is_image
+                    && !is_one_way
+                    && !format.is_some_and(|f| f.starts_with("r32"))
+                    && !self.is_native(),
+                Feature::READ_WRITE_IMAGES,
+            ),
+        ];
+        if let Some(format) = format.filter(|format| !ES_FORMATS.contains(format))
+            && !self.offers(Feature::IMAGE_FORMATS)
+        {
+            self.lacks(&format!("image format `{format}`"), memory.span);
+        }
+        let is_rare = format.is_some_and(|format| !ES_FORMATS.contains(&format));
+        for (_, feature) in
+            needs.into_iter().chain([(is_rare, Feature::IMAGE_FORMATS)]).filter(|need| need.0)
+        {
+            self.require(feature, memory.span);
+        }
+    }
+
+    /// The extensions to enable: the input's first, in its order.
+    ///
+    /// # Errors
+    /// The first thing that was required and that the target lacks.
+    pub fn extensions(&self) -> Result<Vec<Extension>, Diagnostic> {
+        self.lack.clone().map_or(Ok(()), Err)?;
+        let mut extensions: Vec<Extension> = Vec::new();
+        let kept = self.dialect.extensions.iter().filter(|own| self.keeps(&own.name)).cloned();
+        let added = self.needed.iter().map(|&name| Extension { name: name.into(), required: true });
+        for extension in kept.chain(added) {
+            if extensions.iter().all(|earlier| earlier.name != extension.name) {
+                extensions.push(extension);
+            }
+        }
+        Ok(extensions)
+    }
+
+    /// Whether an extension of the input's may still be needed.
+    fn keeps(&self, name: &str) -> bool {
+        let gives =
+            |feature: &Feature| feature.es.1.contains(&name) || feature.desktop.1.contains(&name);
+        let is_known = Feature::ALL.iter().any(gives)
+            || FLOAT_ATOMICS.contains(&name)
+            || FLOAT_BOUNDS.contains(&name);
+        let is_of_other_family =
+            if self.version.es { name.starts_with("GL_ARB_") } else { name.starts_with("GL_OES_") };
+        // Before 4.30, extensions unlock more overloads and syntax than the table tells apart.
+        let is_old = !self.is_core(Feature::COMPUTE);
+        if PREPROCESSING.contains(&name) || (is_of_other_family && !self.is_native()) {
+            return false;
+        }
+        self.needed.contains(&name)
+            || is_old
+            || (!is_known && (self.is_akin() || self.calls_foreign))
+    }
+}

@@ -1,0 +1,374 @@
+//! From IR to GLSL statements and expressions, still in SSA form. This file has the control flow.
+
+mod access;
+mod operations;
+mod precision;
+mod vectors;
+
+use std::borrow::Cow;
+
+use cranelift_entity::SecondaryMap;
+use kerneline_ir::{
+    Barrier, Constant, Foreign, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region,
+    Scalar, Span, Terminator, Type, Value,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::features::{Feature, Target};
+use super::operator::Operator;
+use super::placement::own_width;
+use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Stmt};
+
+/// The most characters in the arms of an `if` that prints as `?:`, `&&` or `||`.
+const MAX_CHOICE_WIDTH: usize = 72;
+
+/// Translates the kernel's body, and tells `target` what that needs.
+pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) {
+    let mut lowering = Lowering {
+        kernel,
+        lowest: precision::lowest(kernel, target),
+        target,
+        graph: Graph::default(),
+        list: Vec::new(),
+        span: Span::NONE,
+        nodes: SecondaryMap::new(),
+        builtins: FxHashMap::default(),
+        splats: FxHashMap::default(),
+    };
+    let body = lowering.region(kernel.body, &[]);
+    (lowering.graph, body)
+}
+
+struct Lowering<'a, 't> {
+    kernel: &'a Kernel,
+    target: &'a mut Target<'t>,
+    graph: Graph,
+    /// The statements of the current region so far.
+    list: Vec<Stmt>,
+    /// That of the current instruction.
+    span: Span,
+    /// The lowest precision in the kernel.
+    lowest: Precision,
+    nodes: SecondaryMap<Value, Option<Node>>,
+    /// One node for each built-in vector, so that its lanes can fuse into a swizzle.
+    builtins: FxHashMap<&'static str, Node>,
+    /// The scalar in every lane of an expression.
+    splats: FxHashMap<Node, Node>,
+}
+
+impl Lowering<'_, '_> {
+    fn require(&mut self, feature: Feature) {
+        self.target.require(feature, self.span);
+    }
+
+    /// Adds an expression, to be evaluated here unless a later stage finds a better place.
+    fn push(&mut self, mut data: NodeData) -> Node {
+        if data.ty.scalar == Scalar::F64 {
+            self.require(Feature::DOUBLES);
+        }
+        if data.ty.scalar == Scalar::Bool || !self.target.version.es {
+            data.precision = None;
+        }
+        let stands_alone = data.placement != Placement::InPlace
+            && !matches!(data.form, Form::Join | Form::Scratch);
+        let node = self.graph.nodes.push(data);
+        if stands_alone {
+            self.list.push(Stmt::Let(node));
+        }
+        node
+    }
+
+    fn literal(&mut self, constant: impl Into<Constant>) -> Node {
+        let constant = constant.into();
+        self.target.require_literal(&constant, self.span);
+        self.graph.literal(constant)
+    }
+
+    /// A call that stays where it is.
+    fn effect(&mut self, name: impl Into<Cow<'static, str>>, arguments: &[Node], ty: Type) -> Node {
+        let call = NodeData::new(Form::Call(name.into()), arguments, ty);
+        self.push(call.at(Precision::High).placed(Placement::Effect))
+    }
+
+    fn node(&mut self, value: Value) -> Node {
+        if let Some(node) = self.nodes[value] {
+            return node;
+        }
+        let constant = self.kernel.as_constant(value).expect("a value is defined before its uses");
+        let node = self.literal(constant.clone());
+        self.nodes[value] = Some(node);
+        node
+    }
+
+    fn all(&mut self, values: &[Value]) -> Nodes {
+        values.iter().map(|&value| self.node(value)).collect()
+    }
+
+    fn define(&mut self, value: Value, node: Node) {
+        self.nodes[value] = Some(node);
+        if self.graph[node].name.is_none() {
+            self.graph[node].name = self.kernel[value].name.clone();
+        }
+    }
+
+    fn joins(&mut self, values: &[Value]) -> Nodes {
+        let join = |&value: &Value| {
+            let data = &self.kernel[value];
+            let join = NodeData::new(Form::Join, &[], data.ty).at(data.precision);
+            let node = self.push(join.placed(Placement::Variable));
+            self.define(value, node);
+            node
+        };
+        values.iter().map(join).collect()
+    }
+
+    /// Gives values to joins. A loop's counter comes last, next to the `for` header.
+    fn copy(&mut self, joins: &[Node], values: &[Value]) {
+        let mut copies: Vec<_> = joins.iter().copied().zip(self.all(values)).collect();
+        copies.sort_by_key(|&(join, _)| self.graph[join].is_counter);
+        if !copies.is_empty() {
+            self.list.push(Stmt::Copy(copies));
+        }
+    }
+
+    /// The statements that `fill` emits.
+    fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
+        let outer = std::mem::take(&mut self.list);
+        fill(self);
+        std::mem::replace(&mut self.list, outer)
+    }
+
+    fn region(&mut self, region: Region, yields_to: &[Node]) -> Vec<Stmt> {
+        self.nested(|this| {
+            this.kernel[region].insts.iter().for_each(|&inst| this.inst(inst));
+            this.terminator(&this.kernel[region].end, yields_to);
+        })
+    }
+
+    fn terminator(&mut self, end: &Terminator, yields_to: &[Node]) {
+        match end {
+            Terminator::Yield(values) => self.copy(yields_to, values),
+            Terminator::Exit(label, values) => {
+                let joins = self.all(&self.kernel[*label].results);
+                self.copy(&joins, values);
+                self.list.push(Stmt::Exit(*label));
+            }
+            Terminator::Return => self.list.push(Stmt::Return),
+            Terminator::Unreachable => {}
+        }
+    }
+
+    fn inst(&mut self, inst: Inst) {
+        let InstData { kind, args, results, span } = &self.kernel[inst];
+        self.span = *span;
+        let node = match kind {
+            &InstKind::Op { op, precise } => self.operation(op, precise, args, results[0]),
+            &InstKind::Input(input) => self.input(input),
+            &InstKind::Load(memory) => self.load(memory, args),
+            &InstKind::Store(memory) => return self.store(memory, args),
+            &InstKind::Atomic(memory, op) => self.atomic(inst, memory, op),
+            &InstKind::Size(memory) => self.size(memory, args, self.kernel[results[0]].ty),
+            InstKind::Sample(memory, function) => self.sample(inst, *memory, function),
+            &InstKind::Barrier(barrier) => return self.barrier(barrier),
+            InstKind::Foreign(foreign) => self.foreign(foreign, args, results.first().copied()),
+            &InstKind::If { then, otherwise } => return self.branch(inst, then, otherwise),
+            &InstKind::Block(body) => {
+                let joins = self.joins(results);
+                let body = self.region(body, &joins);
+                return self.list.extend([Stmt::Block(inst, body), Stmt::Joins(joins)]);
+            }
+            &InstKind::Loop(body) => return self.repeat(inst, body),
+        };
+        if let Some(&result) = results.first() {
+            self.define(result, node);
+        }
+    }
+
+    fn input(&mut self, input: Input) -> Node {
+        let builtin = |name: &'static str, rows| {
+            NodeData::new(Form::Builtin(name.into()), &[], Type::vector(Scalar::U32, rows))
+                .at(Precision::High)
+        };
+        let (name, axis) = match input {
+            Input::GlobalId(axis) => ("gl_GlobalInvocationID", axis),
+            Input::LocalId(axis) => ("gl_LocalInvocationID", axis),
+            Input::GroupId(axis) => ("gl_WorkGroupID", axis),
+            Input::GroupCount(axis) => ("gl_NumWorkGroups", axis),
+            Input::LocalIndex => {
+                return self.push(builtin("gl_LocalInvocationIndex", 1).placed(Placement::Free));
+            }
+        };
+        let known = self.builtins.get(name).copied();
+        let vector =
+            known.unwrap_or_else(|| self.push(builtin(name, 3).placed(Placement::InPlace)));
+        self.builtins.insert(name, vector);
+        self.swizzle(vector, &[axis])
+    }
+
+    fn barrier(&mut self, barrier: Barrier) {
+        const SHARED: &str = "memoryBarrierShared";
+        let name = match barrier {
+            Barrier::Workgroup => "barrier",
+            Barrier::Memory => "memoryBarrier",
+            Barrier::GroupMemory => "groupMemoryBarrier",
+            Barrier::Shared => SHARED,
+            Barrier::Buffer => "memoryBarrierBuffer",
+            Barrier::Image => "memoryBarrierImage",
+            Barrier::Counter => "memoryBarrierAtomicCounter",
+        };
+        // On some drivers, `barrier` alone doesn't make writes to shared memory visible.
+        let ordered = matches!(self.list.last(), Some(&Stmt::Let(last))
+            if matches!(&self.graph[last].form, Form::Call(before)
+                if [SHARED, "memoryBarrier", "groupMemoryBarrier"].contains(&&**before)));
+        if barrier == Barrier::Workgroup && !ordered {
+            self.effect(SHARED, &[], Type::BOOL);
+        }
+        self.effect(name, &[], Type::BOOL);
+    }
+
+    fn foreign(&mut self, foreign: &Foreign, args: &[Value], result: Option<Value>) -> Node {
+        self.target.require_foreign(&foreign.name, self.span);
+        let name = Cow::from(foreign.name.clone());
+        let form = if foreign.is_call { Form::Call(name) } else { Form::Builtin(name) };
+        let (ty, precision) = result.map_or((Type::BOOL, Precision::High), |result| {
+            (self.kernel[result].ty, self.kernel[result].precision)
+        });
+        let data = NodeData::new(form, &self.all(args), ty).at(precision);
+        self.push(data.placed(if foreign.is_call {
+            Placement::Effect
+        } else {
+            Placement::Variable
+        }))
+    }
+
+    fn branch(&mut self, inst: Inst, then: Region, otherwise: Region) {
+        let InstData { args, results, .. } = &self.kernel[inst];
+        let (condition, joins) = (self.node(args[0]), self.joins(results));
+        let arms = [then, otherwise].map(|arm| self.region(arm, &joins));
+        if let [result] = results[..]
+            && let Some(choice) = self.as_choice(condition, &arms, joins[0])
+        {
+            return self.define(result, choice);
+        }
+        let [then, otherwise] = arms;
+        let branch = Stmt::If { condition: condition.into(), then, otherwise };
+        self.list.extend([branch, Stmt::Joins(joins)]);
+    }
+
+    /// An `if` as one expression, if each arm is a short one.
+    fn as_choice(&mut self, condition: Node, arms: &[Vec<Stmt>; 2], join: Node) -> Option<Node> {
+        let (mut inside, mut width) = (Vec::new(), 0);
+        let a = self.as_expression(&arms[0], &mut inside, &mut width)?;
+        let b = self.as_expression(&arms[1], &mut inside, &mut width)?;
+        let NodeData { ty, precision, ref name, .. } = self.graph[join];
+        // `if (c) x = y;` reads better than `x = c ? y : x;`.
+        let keeps =
+            |arm: Node| name.is_some() && self.graph[arm].name == *name && !inside.contains(&arm);
+        let updates =
+            [a, b].into_iter().any(|arm| self.graph[arm].literal().is_none() && keeps(arm));
+        if (updates && ty != Type::BOOL) || self.needs_pin(&[a, b], precision, true) {
+            return None;
+        }
+        inside.iter().for_each(|&node| self.graph[node].placement = Placement::InPlace);
+        let reads_memory = inside.iter().any(|&node| self.graph[node].reads_memory);
+        let data = self.choice(condition, a, b).at(self.inferred(&[a, b]));
+        let is_constant = self.are_constant(&data.operands);
+        Some(self.push(NodeData { reads_memory, is_constant, ..data }))
+    }
+
+    /// What an arm yields, if all that it computes can be written in place.
+    fn as_expression(
+        &self,
+        arm: &[Stmt],
+        inside: &mut Vec<Node>,
+        width: &mut usize,
+    ) -> Option<Node> {
+        let (Stmt::Copy(copies), before) = arm.split_last()? else { return None };
+        let movable = |stmt: &Stmt| match *stmt {
+            Stmt::Let(node) if !self.graph[node].precise => {
+                self.graph[node].placement.is_open().then_some(node)
+            }
+            _ => None,
+        };
+        let local: FxHashSet<Node> = before.iter().map(movable).collect::<Option<_>>()?;
+        let mut pending = vec![copies[0].1];
+        while let Some(node) = pending.pop() {
+            let data = &self.graph[node];
+            let is_local = local.contains(&node);
+            *width += if is_local || data.placement == Placement::InPlace {
+                pending.extend(&data.operands);
+                own_width(self.kernel, data)
+            } else {
+                4
+            };
+            let repeats_work =
+                is_local && data.placement == Placement::Open && inside.contains(&node);
+            if *width > MAX_CHOICE_WIDTH || repeats_work {
+                return None;
+            }
+            inside.extend(is_local.then_some(node));
+        }
+        Some(copies[0].1)
+    }
+
+    /// `condition ? a : b`, or the logical operator that says the same.
+    fn choice(&mut self, condition: Node, a: Node, b: Node) -> NodeData {
+        let logic = |operator, left, right| {
+            NodeData::new(Form::Binary(operator), &[left, right], Type::BOOL)
+        };
+        let mut opposite = || {
+            let not = NodeData::new(Form::Prefix('!'), &[condition], Type::BOOL);
+            let truths = [a, b].map(|arm| self.graph[arm].literal().and_then(Constant::as_bool));
+            (truths, self.graph.nodes.push(not.placed(Placement::InPlace)))
+        };
+        match opposite() {
+            ([_, Some(false)], _) => logic(Operator::AND, condition, a),
+            ([Some(true), _], _) => logic(Operator::OR, condition, b),
+            ([Some(false), _], opposite) => logic(Operator::AND, opposite, b),
+            ([_, Some(true)], opposite) => logic(Operator::OR, opposite, a),
+            _ if b == condition => logic(Operator::AND, condition, a),
+            _ if a == condition => logic(Operator::OR, condition, b),
+            _ => NodeData::new(Form::Choice, &[condition, a, b], self.graph[a].ty),
+        }
+    }
+
+    fn repeat(&mut self, inst: Inst, body: Region) {
+        let kernel = self.kernel;
+        let (results, params) =
+            (self.joins(&kernel[inst].results), self.joins(&kernel[body].params));
+        let counter = counter(kernel, body);
+        if let Some((position, _)) = counter {
+            self.graph[params[position]].is_counter = true;
+        }
+        self.copy(&params, &kernel[inst].args);
+        let body = self.nested(|this| {
+            this.list.push(Stmt::Joins(params.clone()));
+            kernel[body].insts.iter().for_each(|&inst| this.inst(inst));
+            // The header gets a step of its own, even if the body uses `i + 1` too.
+            counter.into_iter().for_each(|(_, step)| this.inst(step));
+            this.terminator(&kernel[body].end, &params);
+        });
+        self.list.extend([Stmt::Loop(inst, body), Stmt::Joins(results)]);
+    }
+}
+
+/// The position of the parameter that a loop tests first and steps each round, with that step.
+fn counter(kernel: &Kernel, body: Region) -> Option<(usize, Inst)> {
+    let Terminator::Yield(next) = &kernel[body].end else { return None };
+    let is_test = |inst: &&Inst| matches!(kernel[**inst].kind, InstKind::If { .. });
+    let test = kernel[body].insts.iter().find(is_test)?;
+    let mut tested = vec![kernel[*test].args[0]];
+    for _ in 0..3 {
+        let operands = tested.iter().filter_map(|&value| kernel.as_op(value)).flat_map(|op| op.1);
+        tested = operands.chain(&tested).copied().collect();
+    }
+    let steps = kernel[body].params.iter().zip(next).enumerate();
+    steps.filter(|(_, (param, _))| tested.contains(param)).find_map(|(position, (param, &next))| {
+        let steps_itself = match kernel.as_op(next)? {
+            (Op::Add | Op::Mul, operands) => operands.contains(param),
+            (Op::Sub | Op::Div | Op::Shl | Op::Shr, operands) => operands[0] == *param,
+            _ => false,
+        };
+        (steps_itself && kernel[next].ty.is_index()).then_some((position, kernel.definition(next)?))
+    })
+}

@@ -1,0 +1,235 @@
+//! Gives every declaration a valid name that hides nothing in use.
+//!
+//! What a host can look up goes first, and keeps its name unless GLSL forbids it.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use kerneline_ir::{DataType, Kernel, Memory, MemoryData, Space, Struct};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::features::Target;
+use super::reserved::{is_function, is_identifier, tidy};
+use super::tree::{Form, Graph};
+
+/// The names that are in scope.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Namespace {
+    taken: FxHashSet<String>,
+    /// The last number that was appended to each stem.
+    suffixes: FxHashMap<String, usize>,
+    /// Each name that was made, with its stem and that stem's earlier number, for leaving a scope.
+    made: Vec<(String, Option<(String, usize)>)>,
+    temporaries: usize,
+}
+
+impl Namespace {
+    /// A free name that is as close to `wish` as can be.
+    pub fn make(&mut self, wish: &str) -> String {
+        let is_free = |name: &str| is_identifier(name) && !self.taken.contains(name);
+        let stem =
+            if is_identifier(wish) && !wish.ends_with('_') { wish.to_owned() } else { tidy(wish) };
+        let plain = [wish, &stem].into_iter().find(|name| is_free(name) && !is_function(name));
+        let (name, numbered) = match plain {
+            Some(name) => (name.to_owned(), None),
+            None => {
+                let stem = tidy(&stem);
+                let last = self.suffixes.get(&stem).copied().unwrap_or(0);
+                let mut number = last + 1;
+                while !is_free(&format!("{stem}_{number}")) {
+                    number += 1;
+                }
+                self.suffixes.insert(stem.clone(), number);
+                (format!("{stem}_{number}"), Some((stem, last)))
+            }
+        };
+        self.taken.insert(name.clone());
+        self.made.push((name.clone(), numbered));
+        name
+    }
+
+    /// A name for a value that the source didn't name.
+    pub fn temporary(&mut self) -> String {
+        loop {
+            let name = format!("t{}", self.temporaries);
+            self.temporaries += 1;
+            if !self.taken.contains(&name) {
+                return self.make(&name);
+            }
+        }
+    }
+
+    /// A mark for [`Self::leave`].
+    pub fn enter(&self) -> usize {
+        self.made.len()
+    }
+
+    /// Frees the names that were made since a mark.
+    pub fn leave(&mut self, mark: usize) {
+        for (name, numbered) in self.made.drain(mark..).rev() {
+            self.taken.remove(&name);
+            self.suffixes.extend(numbered);
+        }
+    }
+}
+
+/// A global name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+enum Global {
+    Variable(Memory),
+    Block(Memory),
+    /// A member of a block without an instance name.
+    Member(Memory, usize),
+}
+
+/// The names of all that is declared outside `main`.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Names {
+    globals: FxHashMap<Global, String>,
+    /// Each struct type, after those that it contains.
+    structs: Vec<Arc<Struct>>,
+    struct_names: FxHashMap<Arc<Struct>, String>,
+    /// Whether the input was written for the target, and so proves its names valid.
+    trusted: bool,
+    pub(super) namespace: Namespace,
+}
+
+/// Whether a host can see a memory, so that it is declared even if nothing uses it.
+pub(in crate::back) fn is_interface(memory: &MemoryData) -> bool {
+    !matches!(memory.space, Space::Local | Space::Table | Space::Shared)
+}
+
+/// The members of a block, and whether they are global names.
+pub(in crate::back) fn as_block(memory: &MemoryData) -> Option<(&Struct, bool)> {
+    match (&memory.space, memory.ty.peel_arrays()) {
+        (
+            Space::Buffer(block) | Space::UniformBlock(block),
+            (DataType::Struct(members), levels),
+        ) => Some((members, block.anonymous && levels == 0)),
+        _ => None,
+    }
+}
+
+impl Names {
+    pub(super) fn new(
+        kernel: &Kernel,
+        declared: &[Memory],
+        graph: &Graph,
+        target: &Target,
+    ) -> Self {
+        let mut names = Self { trusted: target.is_native(), ..Self::default() };
+        let mut called: FxHashSet<&str> =
+            ["uintBitsToFloat", "packDouble2x32"].into_iter().collect();
+        called.extend(graph.nodes.values().filter_map(|node| match &node.form {
+            Form::Call(name) | Form::Builtin(name) => Some(&**name),
+            _ => None,
+        }));
+        names.namespace.taken.extend(called.into_iter().map(str::to_owned));
+        // ES forbids a global with the name of a built-in function, whether that is called or not.
+        let may_hide = !target.version.es || target.is_native();
+        let (visible, hidden): (Vec<_>, Vec<_>) =
+            declared.iter().flat_map(|&memory| wishes(kernel, memory)).partition(|wish| wish.2);
+        for &(global, wish, _) in &visible.iter().map(|w| (w.0, &*w.1, w.2)).collect::<Vec<_>>() {
+            let is_valid = names.is_valid(wish) && (may_hide || !is_function(wish));
+            if is_valid && names.namespace.taken.insert(wish.to_owned()) {
+                names.globals.insert(global, wish.to_owned());
+            }
+        }
+        for (global, wish, _) in visible.into_iter().chain(hidden) {
+            names.globals.entry(global).or_insert_with(|| names.namespace.make(&wish));
+        }
+        let mut seen = FxHashSet::default();
+        for data in declared.iter().map(|&memory| &kernel[memory]) {
+            match as_block(data) {
+                Some((block, _)) => {
+                    block.members.iter().for_each(|m| names.add_structs(&m.ty, &mut seen))
+                }
+                None => names.add_structs(&data.ty, &mut seen),
+            }
+        }
+        names
+    }
+
+    fn is_valid(&self, name: &str) -> bool {
+        let is_word =
+            || !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');
+        is_identifier(name) || (self.trusted && is_word())
+    }
+
+    fn add_structs(&mut self, ty: &DataType, seen: &mut FxHashSet<*const Struct>) {
+        if let DataType::Struct(fields) = ty.peel_arrays().0
+            && seen.insert(Arc::as_ptr(fields))
+            && !self.struct_names.contains_key(fields)
+        {
+            fields.members.iter().for_each(|member| self.add_structs(&member.ty, seen));
+            let wish = if fields.name.is_empty() { "Struct" } else { &fields.name };
+            self.struct_names.insert(fields.clone(), self.namespace.make(wish));
+            self.structs.push(fields.clone());
+        }
+    }
+
+    /// The name of a variable, a block's instance or an ndarray's elements.
+    pub fn variable(&self, memory: Memory) -> Option<&str> {
+        self.globals.get(&Global::Variable(memory)).map(String::as_str)
+    }
+
+    pub fn block(&self, memory: Memory) -> &str {
+        &self.globals[&Global::Block(memory)]
+    }
+
+    /// The name of a member. `block` is the memory, if the struct is its block.
+    pub fn member<'a>(
+        &'a self,
+        block: Option<Memory>,
+        fields: &'a Struct,
+        index: usize,
+    ) -> Cow<'a, str> {
+        let own = &fields.members[index].name;
+        match block.and_then(|memory| self.globals.get(&Global::Member(memory, index))) {
+            Some(global) => global.into(),
+            None if self.is_valid(own) => own.into(),
+            None => {
+                let mut name = format!("{}_{index}", tidy(own));
+                while fields.members.iter().any(|member| member.name == name) {
+                    name = format!("{name}_{index}");
+                }
+                name.into()
+            }
+        }
+    }
+
+    pub(super) fn structs(&self) -> &[Arc<Struct>] {
+        &self.structs
+    }
+
+    pub(super) fn struct_name(&self, fields: &Arc<Struct>) -> &str {
+        &self.struct_names[fields]
+    }
+}
+
+/// The global names that a memory would like, and whether a host may look each up.
+fn wishes(kernel: &Kernel, memory: Memory) -> Vec<(Global, Cow<'_, str>, bool)> {
+    let data = &kernel[memory];
+    let variable = |visible| (Global::Variable(memory), Cow::from(&data.name), visible);
+    match (as_block(data), &data.space) {
+        (Some((block, anonymous)), _) => {
+            let mut wishes = vec![(Global::Block(memory), Cow::from(&block.name), true)];
+            if anonymous {
+                let members = block.members.iter().enumerate();
+                wishes.extend(
+                    members.map(|(at, m)| (Global::Member(memory, at), Cow::from(&m.name), true)),
+                );
+            } else {
+                wishes.push(variable(false));
+            }
+            wishes
+        }
+        (_, Space::Ndarray(_)) => {
+            vec![
+                variable(true),
+                (Global::Block(memory), format!("{}_buffer", tidy(&data.name)).into(), false),
+            ]
+        }
+        _ => vec![variable(is_interface(data))],
+    }
+}

@@ -1,0 +1,200 @@
+//! Decides which expressions are written where they are used, and which get a variable.
+//!
+//! An expression that is used once goes to its use, unless that would move work into a loop, move
+//! a load past a write or into another region, or make a statement too long. Unused ones go away.
+
+use cranelift_entity::SecondaryMap;
+use kerneline_ir::{DataType, Kernel};
+
+use super::tree::{Form, Graph, Node, NodeData, Placement, Step, Stmt};
+
+/// The most characters in an expression, roughly. It bounds the depth too.
+const MAX_WIDTH: usize = 88;
+
+/// A guess at the length of a variable's name, where the source gave none.
+const NAME_WIDTH: usize = 3;
+
+/// How often each expression is used.
+pub(super) type Uses = SecondaryMap<Node, u32>;
+
+pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) -> Uses {
+    let mut uses = count_uses(graph, body);
+    share(graph, &mut uses);
+    limit_widths(kernel, graph, &uses);
+    Sinker { graph, uses: &uses, sites: SecondaryMap::new(), lists: 0, writes: 0 }.list(body, 0);
+    uses
+}
+
+/// Counts the uses that an effect or a branch depends on.
+fn count_uses(graph: &Graph, body: &[Stmt]) -> Uses {
+    let (mut pending, mut sources) = (Vec::new(), SecondaryMap::<Node, Vec<Node>>::new());
+    let mut lists = vec![body];
+    while let Some(list) = lists.pop() {
+        for stmt in list {
+            match stmt {
+                Stmt::Copy(copies) => {
+                    copies.iter().for_each(|&(join, from)| sources[join].push(from))
+                }
+                Stmt::Let(node) if graph[*node].placement != Placement::Effect => {}
+                _ => pending.extend(graph.inputs(stmt)),
+            }
+            lists.extend(stmt.lists().map(Vec::as_slice));
+        }
+    }
+    let mut uses = Uses::new();
+    while let Some(node) = pending.pop() {
+        uses[node] += 1;
+        if uses[node] == 1 && graph[node].placement != Placement::Effect {
+            pending.extend(graph[node].operands.iter().chain(&sources[node]));
+        }
+    }
+    uses
+}
+
+/// Settles the expressions with several uses.
+fn share(graph: &mut Graph, uses: &mut Uses) {
+    for (node, data) in graph.nodes.iter_mut().rev() {
+        let keeps_name = data.name.is_some() && !matches!(data.form, Form::Path(..));
+        data.placement = match (data.placement, uses[node] > 1) {
+            (Placement::Free, true) if !keeps_name => Placement::InPlace,
+            (Placement::Free | Placement::Open, true) => Placement::Variable,
+            (placement, _) => placement,
+        };
+        if data.placement == Placement::InPlace && uses[node] > 1 {
+            data.operands.iter().for_each(|&operand| uses[operand] += 1);
+        }
+    }
+}
+
+/// A guess at the characters that an expression adds to those of its operands.
+pub(super) fn own_width(kernel: &Kernel, data: &NodeData) -> usize {
+    match &data.form {
+        Form::Literal(constant) if constant.ty().scalar.is_float() => 4 * constant.ty().lanes(),
+        Form::Literal(constant) => 2 * constant.ty().lanes(),
+        Form::Builtin(name) | Form::Call(name) => name.len() + 2 * data.operands.len(),
+        Form::Path(memory, steps) => {
+            let member = match (&kernel[*memory].ty, steps.first()) {
+                (DataType::Struct(block), Some(&Step::Member(at))) => block.members[at].name.len(),
+                _ => 0,
+            };
+            kernel[*memory].name.len().max(member) + 2 * steps.len()
+        }
+        Form::Swizzle(lanes) => 1 + lanes.len(),
+        _ => 2 * data.operands.len(),
+    }
+}
+
+/// Gives variables to the longest operands of an expression that would be too long.
+fn limit_widths(kernel: &Kernel, graph: &mut Graph, uses: &Uses) {
+    let mut widths = SecondaryMap::<Node, usize>::new();
+    for node in graph
+        .nodes
+        .keys()
+        .filter(|&node| uses[node] > 0 || node_is_kept(graph, node))
+        .collect::<Vec<_>>()
+    {
+        loop {
+            let shown = |operand: &Node| match graph[*operand].placement {
+                Placement::Open | Placement::Free | Placement::InPlace => widths[*operand],
+                _ => graph[*operand].name.as_ref().map_or(NAME_WIDTH, |name| name.len()),
+            };
+            let data = &graph[node];
+            let width = own_width(kernel, data) + data.operands.iter().map(shown).sum::<usize>();
+            let can_leave = |operand: &&Node| {
+                graph[**operand].placement.is_open() && widths[**operand] > MAX_WIDTH / 8
+            };
+            match data.operands.iter().filter(can_leave).max_by_key(|operand| shown(operand)) {
+                Some(&longest) if width > MAX_WIDTH => {
+                    graph[longest].placement = Placement::Variable
+                }
+                _ => break widths[node] = width,
+            }
+        }
+    }
+}
+
+fn node_is_kept(graph: &Graph, node: Node) -> bool {
+    graph[node].placement == Placement::Effect
+}
+
+/// Where an expression would be evaluated, if it were written in place.
+#[derive(Clone, Copy, Default)]
+struct Site {
+    list: u32,
+    /// The body of the innermost loop.
+    repeated: u32,
+    /// The number of writes that follow in the text.
+    writes: u32,
+    /// Whether it is part of what a `precise` variable is given.
+    precise: bool,
+}
+
+/// Walks backward, so that each use is placed before what it uses.
+struct Sinker<'a> {
+    graph: &'a mut Graph,
+    uses: &'a Uses,
+    sites: SecondaryMap<Node, Site>,
+    lists: u32,
+    writes: u32,
+}
+
+impl Sinker<'_> {
+    fn list(&mut self, stmts: &mut Vec<Stmt>, repeated: u32) {
+        self.lists += 1;
+        let list = self.lists;
+        stmts.reverse();
+        stmts.retain_mut(|stmt| {
+            let inner = if let Stmt::Loop(..) = stmt { self.lists + 1 } else { repeated };
+            stmt.lists_mut().rev().for_each(|body| self.list(body, inner));
+            self.stmt(stmt, list, repeated)
+        });
+        stmts.reverse();
+    }
+
+    /// Returns whether the statement stays.
+    fn stmt(&mut self, stmt: &mut Stmt, list: u32, repeated: u32) -> bool {
+        match stmt {
+            Stmt::Copy(copies) => copies.retain(|&(join, _)| self.uses[join] > 0),
+            Stmt::Joins(joins) => joins.retain(|join| self.uses[*join] > 0),
+            Stmt::Assign { .. } => self.writes += 1,
+            Stmt::Let(node) if node_is_kept(self.graph, *node) => self.writes += 1,
+            Stmt::Let(node) if self.uses[*node] == 0 => return false,
+            _ => {}
+        }
+        let mut site = Site { list, repeated, writes: self.writes, precise: false };
+        let mut stays = true;
+        if let Stmt::Let(node) = *stmt {
+            let data = &mut self.graph[node];
+            if data.placement.is_open() {
+                let moves = can_move(data, site, self.sites[node]);
+                data.placement = if moves { Placement::InPlace } else { Placement::Variable };
+            }
+            if data.placement == Placement::InPlace {
+                (site, stays) = (self.sites[node], false);
+            }
+            site.precise = data.precise;
+        }
+        self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, site));
+        stays
+    }
+
+    fn use_at(&mut self, node: Node, site: Site) {
+        self.sites[node] = site;
+        if self.graph[node].placement == Placement::InPlace {
+            let site = Site { precise: false, ..site };
+            self.graph[node]
+                .operands
+                .clone()
+                .into_iter()
+                .for_each(|operand| self.use_at(operand, site));
+        }
+    }
+}
+
+fn can_move(data: &NodeData, from: Site, to: Site) -> bool {
+    let is_free = data.placement == Placement::Free;
+    let same_state = (from.list, from.writes) == (to.list, to.writes);
+    (is_free || from.repeated == to.repeated)
+        && (same_state || !data.reads_memory)
+        && (to.precise || !data.precise)
+}

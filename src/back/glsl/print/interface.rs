@@ -1,0 +1,262 @@
+//! Declares structs and memories.
+
+use kerneline_ir::{
+    Constant, DataType, Layout, Member, Memory, MemoryData, Packing, Precision, Scalar, Space,
+    Span, Struct, Type,
+};
+
+use super::Plan;
+use super::text::Text;
+use crate::back::glsl::features::{Feature, Target};
+use crate::back::glsl::names::as_block;
+use crate::back::glsl::spelling::{
+    array_suffix, literal, packing_name, precision_name, qualifier_names, texture_name, type_name,
+};
+
+/// A block with more members has a line for each.
+const MAX_MEMBERS_IN_LINE: usize = 1;
+
+/// Writes the global declarations, and returns those that belong in `main`.
+pub(super) fn declare(plan: &Plan, target: &mut Target, text: &mut Text) -> Vec<String> {
+    let mut declarer = Declarer { plan, target, text, span: Span::NONE };
+    let (locals, globals): (Vec<Memory>, Vec<Memory>) =
+        plan.declared.iter().partition(|&&memory| plan.kernel[memory].space == Space::Local);
+    for &memory in plan.declared {
+        declarer.span = plan.kernel[memory].span;
+        declarer.require_type(&plan.kernel[memory].ty);
+    }
+    for fields in plan.names.structs() {
+        let members = declarer.members(None, fields);
+        declarer.text.gap();
+        declarer.braced(&format!("struct {}", plan.names.struct_name(fields)), &members, "");
+    }
+    declarer.text.gap();
+    globals.into_iter().for_each(|memory| declarer.global(memory));
+    locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
+}
+
+/// A value's type, with its precision unless that goes without saying.
+pub(super) fn qualified_type(ty: Type, precision: Precision) -> String {
+    if precision == Precision::High || matches!(ty.scalar, Scalar::Bool | Scalar::F64) {
+        return type_name(ty);
+    }
+    format!("{} {}", precision_name(precision), type_name(ty))
+}
+
+struct Declarer<'a, 't> {
+    plan: &'a Plan<'a>,
+    target: &'a mut Target<'t>,
+    text: &'a mut Text,
+    /// That of the current memory.
+    span: Span,
+}
+
+impl Declarer<'_, '_> {
+    fn require(&mut self, feature: Feature) {
+        self.target.require(feature, self.span);
+    }
+
+    fn require_type(&mut self, ty: &DataType) {
+        let (element, levels) = ty.peel_arrays();
+        if levels > 1 {
+            self.require(Feature::NESTED_ARRAYS);
+        }
+        match element {
+            DataType::Value(ty) if ty.scalar == Scalar::F64 => self.require(Feature::DOUBLES),
+            DataType::Struct(fields) => {
+                fields.members.iter().for_each(|m| self.require_type(&m.ty))
+            }
+            _ => {}
+        }
+    }
+
+    /// The name of the type inside all array levels.
+    fn element_name(&self, ty: &DataType) -> String {
+        match ty.peel_arrays().0 {
+            DataType::Value(ty) => type_name(*ty),
+            DataType::Struct(fields) => self.plan.names.struct_name(fields).to_owned(),
+            DataType::Image(image) => texture_name("image", image),
+            DataType::Sampler(sampler) => texture_name("sampler", sampler),
+            DataType::Array(..) => unreachable!("the array levels are peeled"),
+        }
+    }
+
+    /// Such as `mediump vec2 name[4]`.
+    fn declarator(&self, ty: &DataType, precision: Precision, name: &str) -> String {
+        let element = match ty.peel_arrays().0 {
+            DataType::Value(ty) => qualified_type(*ty, precision),
+            DataType::Image(_) | DataType::Sampler(_) if self.target.version.es => {
+                format!("{} {}", precision_name(precision), self.element_name(ty))
+            }
+            _ => self.element_name(ty),
+        };
+        format!("{element} {name}{}", array_suffix(ty))
+    }
+
+    fn variable(&mut self, memory: Memory) -> String {
+        let MemoryData { ty, precision, initial, space, .. } = &self.plan.kernel[memory];
+        let name = self.plan.names.variable(memory).unwrap_or_default();
+        if let Space::Counter { .. } = space {
+            return format!("atomic_uint {name}{}", array_suffix(ty));
+        }
+        let declarator = self.declarator(ty, *precision, name);
+        if initial.is_empty() {
+            return declarator;
+        }
+        initial.iter().for_each(|constant| self.target.require_literal(constant, self.span));
+        format!("{declarator} = {}", self.initializer(ty, &mut initial.iter()))
+    }
+
+    fn initializer(&self, ty: &DataType, values: &mut std::slice::Iter<Constant>) -> String {
+        if let DataType::Value(ty) = ty {
+            return literal(values.next().unwrap_or(&Constant::zero(*ty)));
+        }
+        let parts = (0..ty.length().unwrap_or(0)).filter_map(|at| ty.step(Some(at.into())));
+        let parts: Vec<String> = parts.map(|part| self.initializer(&part, values)).collect();
+        format!("{}{}({})", self.element_name(ty), array_suffix(ty), parts.join(", "))
+    }
+
+    fn global(&mut self, memory: Memory) {
+        let data = &self.plan.kernel[memory];
+        self.span = data.span;
+        let (mut layout, storage) = self.layout(data);
+        if let Some(binding) = data.binding {
+            if !matches!(data.space, Space::Counter { .. }) {
+                self.require(Feature::BINDINGS);
+            }
+            layout.insert(
+                usize::from(!matches!(data.space, Space::Counter { .. })).min(layout.len()),
+                format!("binding = {binding}"),
+            );
+        }
+        let has_qualifiers = data.is_storage() || data.space == Space::Image;
+        let qualifiers = qualifier_names(data.qualifiers).filter(|_| has_qualifiers);
+        let start = prefix(&layout, qualifiers) + storage;
+        let names = self.plan.names;
+        let members = match (as_block(data), &data.space) {
+            (Some((block, _)), _) => self.members(Some(memory), block),
+            (_, Space::Ndarray(_)) => vec![format!("{};", self.variable(memory))],
+            _ => {
+                let variable = self.variable(memory);
+                return self.text.line(&format!("{start} {variable};"));
+            }
+        };
+        let instance = as_block(data).and(names.variable(memory));
+        let instance = instance.map(|name| format!(" {name}{}", array_suffix(&data.ty)));
+        self.braced(
+            &format!("{start} {}", names.block(memory)),
+            &members,
+            &instance.unwrap_or_default(),
+        );
+    }
+
+    /// A memory's layout qualifiers but for its binding, and its storage qualifier.
+    fn layout(&mut self, data: &MemoryData) -> (Vec<String>, &'static str) {
+        let mut layout = Vec::new();
+        if let DataType::Image(texture) | DataType::Sampler(texture) = data.ty.peel_arrays().0 {
+            self.target.require_texture(data, texture);
+            layout.extend(texture.format.clone());
+        }
+        let needs_binding = data.is_storage() || data.space == Space::Image;
+        // An ES host has no call to bind these with, and they would all share binding 0.
+        if needs_binding
+            && data.binding.is_none()
+            && self.target.version.es
+            && !self.target.is_akin()
+        {
+            self.target
+                .lacks(&format!("way to bind `{}`, which states no binding", data.name), data.span);
+        }
+        let storage = match data.space {
+            Space::Local | Space::Table => "const",
+            Space::Shared => "shared",
+            Space::Buffer(block) | Space::UniformBlock(block) => {
+                layout.push(packing_name(block.packing).into());
+                if data.is_storage() { "buffer" } else { "uniform" }
+            }
+            Space::Ndarray(_) => {
+                layout.push(packing_name(Packing::Std430).into());
+                "buffer"
+            }
+            Space::Uniform { location } | Space::Texture { location } => {
+                if let Some(location) = location {
+                    self.require(Feature::LOCATIONS);
+                    layout.push(format!("location = {location}"));
+                }
+                if !data.initial.is_empty() {
+                    self.require(Feature::INITIALIZERS);
+                }
+                "uniform"
+            }
+            Space::Image => "uniform",
+            Space::Counter { offset } => {
+                self.require(Feature::COUNTERS);
+                layout.push(format!("offset = {offset}"));
+                "uniform"
+            }
+        };
+        if data.is_storage() {
+            self.require(Feature::STORAGE);
+        }
+        (layout, storage)
+    }
+
+    /// The members of a struct, or of the block of a memory.
+    fn members(&mut self, block: Option<Memory>, fields: &Struct) -> Vec<String> {
+        let data = block.map(|memory| &self.plan.kernel[memory]);
+        let is_stated = data.is_some_and(|data| self.states_offsets(data, fields));
+        let member = |(index, member): (usize, &Member)| {
+            let mut layout = Vec::new();
+            layout.extend((data.is_some() && member.row_major).then(|| "row_major".to_owned()));
+            if is_stated {
+                layout.extend(member.offset.map(|offset| format!("offset = {offset}")));
+                layout.extend(member.align.map(|align| format!("align = {align}")));
+            }
+            let own = qualifier_names(member.qualifiers).filter(|own| {
+                data.is_some_and(|data| {
+                    data.is_storage() && qualifier_names(data.qualifiers).all(|all| all != *own)
+                })
+            });
+            let name = self.plan.names.member(block, fields, index);
+            format!(
+                "{}{};",
+                prefix(&layout, own),
+                self.declarator(&member.ty, member.precision, &name)
+            )
+        };
+        fields.members.iter().enumerate().map(member).collect()
+    }
+
+    /// Whether to print a block's offsets. Without a way to, those that change nothing are left out.
+    fn states_offsets(&mut self, data: &MemoryData, fields: &Struct) -> bool {
+        let unstated = |member: &Member| Member { offset: None, align: None, ..member.clone() };
+        let plain = Struct {
+            name: fields.name.clone(),
+            members: fields.members.iter().map(unstated).collect(),
+        };
+        let layout = Layout::of(data);
+        let matter = || !layout.offsets(fields).into_iter().eq(layout.offsets(&plain));
+        let states = plain != *fields && (self.target.offers(Feature::OFFSETS) || matter());
+        if states {
+            self.require(Feature::OFFSETS);
+        }
+        states
+    }
+
+    fn braced(&mut self, start: &str, members: &[String], end: &str) {
+        if members.len() <= MAX_MEMBERS_IN_LINE {
+            return self.text.line(&format!("{start} {{ {} }}{end};", members.concat()));
+        }
+        self.text.line(&format!("{start} {{"));
+        self.text.depth += 1;
+        members.iter().for_each(|member| self.text.line(member));
+        self.text.depth -= 1;
+        self.text.line(&format!("}}{end};"));
+    }
+}
+
+/// Qualifiers, each with a space after it.
+fn prefix(layout: &[String], qualifiers: impl Iterator<Item = &'static str>) -> String {
+    let layout = (!layout.is_empty()).then(|| format!("layout({})", layout.join(", ")));
+    layout.into_iter().chain(qualifiers.map(String::from)).map(|word| word + " ").collect()
+}

@@ -1,0 +1,38 @@
+//! Writes the text of a shader.
+
+mod expression;
+mod header;
+mod interface;
+mod statement;
+mod text;
+
+use kerneline_ir::{Diagnostic, Kernel, Memory};
+
+use super::features::Target;
+use super::names::Names;
+use super::tree::{Graph, Stmt};
+use crate::Dialect;
+use text::Text;
+
+/// All that has been decided about a shader.
+pub(super) struct Plan<'a> {
+    pub kernel: &'a Kernel,
+    /// The memories to declare.
+    pub declared: &'a [Memory],
+    pub names: &'a Names,
+    pub graph: &'a Graph,
+    pub body: &'a [Stmt],
+}
+
+pub(super) fn print(
+    plan: &Plan,
+    dialect: &Dialect,
+    target: &mut Target,
+) -> Result<String, Diagnostic> {
+    // The declarations come first, since they may need extensions too.
+    let mut code = Text::default();
+    let locals = interface::declare(plan, target, &mut code);
+    statement::main(plan, &locals, target.version.es, &mut code);
+    let header = header::header(plan, dialect, target.version, &target.extensions()?);
+    Ok(header + &code.finish())
+}

@@ -1,0 +1,192 @@
+//! Writes `main`.
+
+use cranelift_entity::SecondaryMap;
+use kerneline_ir::Precision;
+
+use super::Plan;
+use super::expression::Expressions;
+use super::interface::qualified_type;
+use super::text::Text;
+use crate::back::glsl::names::Namespace;
+use crate::back::glsl::operator::Operator;
+use crate::back::glsl::scopes::Declarations;
+use crate::back::glsl::tree::{For, Form, Node, NodeData, Stmt, Variable};
+
+pub(super) fn main(plan: &Plan, locals: &[String], has_precision: bool, text: &mut Text) {
+    text.gap();
+    text.line("void main() {");
+    text.depth += 1;
+    locals.iter().for_each(|local| text.line(local));
+    text.depth -= 1;
+    let mut writer = Writer {
+        plan,
+        text,
+        expressions: Expressions { plan, variables: SecondaryMap::new() },
+        declarations: &Declarations::of(plan.graph, plan.body),
+        namespace: plan.names.namespace.clone(),
+        has_precision,
+    };
+    writer.list(plan.body);
+    text.line("}");
+}
+
+struct Writer<'a> {
+    plan: &'a Plan<'a>,
+    text: &'a mut Text,
+    expressions: Expressions<'a>,
+    declarations: &'a Declarations,
+    namespace: Namespace,
+    has_precision: bool,
+}
+
+impl Writer<'_> {
+    fn list(&mut self, stmts: &[Stmt]) {
+        let scope = self.namespace.enter();
+        self.text.depth += 1;
+        stmts.iter().for_each(|stmt| self.stmt(stmt));
+        self.text.depth -= 1;
+        self.namespace.leave(scope);
+    }
+
+    /// Names a variable, and returns its type and name.
+    fn declare(&mut self, variable: Variable) -> String {
+        let data = &self.plan.graph.variables[variable];
+        let name = match &data.name {
+            Some(name) => self.namespace.make(name),
+            None => self.namespace.temporary(),
+        };
+        let precision = if self.has_precision { data.precision } else { Precision::High };
+        let precise = if data.precise { "precise " } else { "" };
+        let declaration = format!("{precise}{} {name}", qualified_type(data.ty, precision));
+        self.expressions.variables[variable] = name;
+        declaration
+    }
+
+    /// Declares what a statement needs. The declaration of what it writes is returned, to start it with.
+    fn declare_for(&mut self, stmt: &Stmt) -> Option<String> {
+        let (written, mut own) = (self.plan.graph.written(stmt), None);
+        for &variable in self.declarations.at(stmt) {
+            let declaration = self.declare(variable);
+            if Some(variable) == written {
+                own = Some(declaration);
+            } else {
+                self.text.line(&format!("{declaration};"));
+            }
+        }
+        own
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        let declaration = self.declare_for(stmt);
+        match stmt {
+            Stmt::If { .. } => self.branch(stmt),
+            Stmt::For(repeat) => self.repeat(repeat),
+            &Stmt::Let(node) if self.plan.graph[node].form == Form::Insert => {
+                self.insert(node, declaration)
+            }
+            _ => self.text.line(&format!("{};", self.simple(stmt, declaration))),
+        }
+    }
+
+    /// A statement that has no others inside, without its semicolon.
+    fn simple(&self, stmt: &Stmt, declaration: Option<String>) -> String {
+        let expressions = &self.expressions;
+        let (target, value, data) = match *stmt {
+            Stmt::Let(node) if self.plan.graph[node].variable.is_none() => {
+                return expressions.definition(node);
+            }
+            Stmt::Let(node) => (node, expressions.definition(node), Some(&self.plan.graph[node])),
+            Stmt::Assign { target, value } => {
+                (target, expressions.usage(value), expressions.in_place(value))
+            }
+            Stmt::Return => return "return".to_owned(),
+            Stmt::Break => return "break".to_owned(),
+            Stmt::Continue => return "continue".to_owned(),
+            _ => {
+                unreachable!("copies, blocks and exits are gone, and the rest have their own lines")
+            }
+        };
+        match declaration {
+            Some(declaration) => format!("{declaration} = {value}"),
+            None => self.assignment(&expressions.usage(target), &value, data),
+        }
+    }
+
+    /// `x = value`, or its short form if the value is `x op y`.
+    fn assignment(&self, target: &str, value: &str, data: Option<&NodeData>) -> String {
+        if let Some(NodeData { form: Form::Binary(operator), operands, ty, .. }) = data
+            && operator.has_assignment()
+            && self.expressions.usage(operands[0]) == target
+        {
+            let step = self.plan.graph[operands[1]].literal().and_then(|step| step.as_int());
+            let symbol = operator.symbol;
+            return match *operator {
+                Operator::ADD | Operator::SUB if step == Some(1) && ty.is_scalar() => {
+                    format!("{target}{symbol}{symbol}")
+                }
+                _ => format!("{target} {symbol}= {}", self.expressions.usage(operands[1])),
+            };
+        }
+        format!("{target} = {value}")
+    }
+
+    fn insert(&mut self, node: Node, declaration: Option<String>) {
+        let (expressions, operands) = (&self.expressions, &self.plan.graph[node].operands);
+        let (name, whole) = (expressions.usage(node), expressions.usage(operands[0]));
+        if name != whole {
+            self.text.line(&format!("{} = {whole};", declaration.as_ref().unwrap_or(&name)));
+        }
+        let target = name + &expressions.part(node, operands[2]);
+        let line = self.assignment(
+            &target,
+            &expressions.usage(operands[1]),
+            expressions.in_place(operands[1]),
+        );
+        self.text.line(&format!("{line};"));
+    }
+
+    fn branch(&mut self, mut stmt: &Stmt) {
+        let mut start = "if";
+        while let Stmt::If { condition, then, otherwise } = stmt {
+            let test = format!("{start} ({})", self.expressions.condition(*condition));
+            if let ("if", [jump @ (Stmt::Return | Stmt::Break | Stmt::Continue)], []) =
+                (start, &then[..], &otherwise[..])
+            {
+                return self.text.line(&format!("{test} {};", self.simple(jump, None)));
+            }
+            self.text.line(&format!("{test} {{"));
+            self.list(then);
+            match &otherwise[..] {
+                [] => break,
+                [next @ Stmt::If { .. }] if self.declarations.at(next).is_empty() => {
+                    (start, stmt) = ("} else if", next);
+                }
+                _ => {
+                    self.text.line("} else {");
+                    self.list(otherwise);
+                    break;
+                }
+            }
+        }
+        self.text.line("}");
+    }
+
+    fn repeat(&mut self, For { start, condition, steps, body }: &For) {
+        let scope = self.namespace.enter();
+        let start = start.as_ref().map(|start| {
+            let declaration = self.declare_for(start);
+            self.simple(start, declaration)
+        });
+        let condition = condition.map(|condition| self.expressions.condition(condition));
+        let steps: Vec<String> = steps.iter().map(|step| self.simple(step, None)).collect();
+        self.text.line(&if steps.is_empty() {
+            format!("while ({}) {{", condition.as_deref().unwrap_or("true"))
+        } else {
+            let condition = condition.map(|condition| format!(" {condition}")).unwrap_or_default();
+            format!("for ({};{condition}; {}) {{", start.unwrap_or_default(), steps.join(", "))
+        });
+        self.list(body);
+        self.text.line("}");
+        self.namespace.leave(scope);
+    }
+}

@@ -1,0 +1,213 @@
+//! GLSL's words for types, qualifiers, functions and constants.
+
+use kerneline_ir::{
+    Constant, DataType, Dim, Op, Packing, Precision, Qualifiers, Scalar, TextureType, Type,
+};
+
+pub(in crate::back) fn type_name(ty: Type) -> String {
+    let (scalar, prefix) = match ty.scalar {
+        Scalar::Bool => ("bool", "b"),
+        Scalar::I32 => ("int", "i"),
+        Scalar::U32 => ("uint", "u"),
+        Scalar::F32 => ("float", ""),
+        Scalar::F64 => ("double", "d"),
+    };
+    match (ty.columns, ty.rows) {
+        (1, 1) => scalar.to_owned(),
+        (1, rows) => format!("{prefix}vec{rows}"),
+        (columns, rows) if columns == rows => format!("{prefix}mat{rows}"),
+        (columns, rows) => format!("{prefix}mat{columns}x{rows}"),
+    }
+}
+
+/// The name of an `image` or a `sampler` type.
+pub(in crate::back) fn texture_name(kind: &'static str, texture: &TextureType) -> String {
+    let prefix = match texture.scalar {
+        Scalar::I32 => "i",
+        Scalar::U32 => "u",
+        _ => "",
+    };
+    let dim = match texture.dim {
+        Dim::D1 => "1D",
+        Dim::D2 => "2D",
+        Dim::D3 => "3D",
+        Dim::Cube => "Cube",
+        Dim::Rect => "2DRect",
+        Dim::Buffer => "Buffer",
+        Dim::External => "ExternalOES",
+    };
+    let suffixes =
+        [(texture.multisampled, "MS"), (texture.arrayed, "Array"), (texture.shadow, "Shadow")];
+    [prefix, kind, dim].into_iter().chain(chosen(suffixes)).collect()
+}
+
+/// The words whose conditions hold.
+fn chosen<const N: usize>(words: [(bool, &'static str); N]) -> impl Iterator<Item = &'static str> {
+    words.into_iter().filter_map(|(holds, word)| holds.then_some(word))
+}
+
+pub(in crate::back) fn qualifier_names(
+    qualifiers: Qualifiers,
+) -> impl Iterator<Item = &'static str> {
+    let Qualifiers { restrict, readonly, writeonly, coherent, volatile } = qualifiers;
+    chosen([
+        (coherent, "coherent"),
+        (volatile, "volatile"),
+        (restrict, "restrict"),
+        (readonly, "readonly"),
+        (writeonly, "writeonly"),
+    ])
+}
+
+pub(in crate::back) fn packing_name(packing: Packing) -> &'static str {
+    match packing {
+        Packing::Std140 => "std140",
+        Packing::Std430 => "std430",
+        Packing::Shared => "shared",
+        Packing::Packed => "packed",
+    }
+}
+
+pub(super) fn precision_name(precision: Precision) -> &'static str {
+    match precision {
+        Precision::Low => "lowp",
+        Precision::Medium => "mediump",
+        Precision::High => "highp",
+    }
+}
+
+/// The lengths of a type's array levels, from the outermost.
+pub(in crate::back) fn array_lengths(ty: &DataType) -> impl Iterator<Item = Option<u32>> + '_ {
+    let levels = std::iter::successors(Some(ty), |ty| match ty {
+        DataType::Array(element, _) => Some(element),
+        _ => None,
+    });
+    levels.filter(|ty| matches!(ty, DataType::Array(..))).map(DataType::length)
+}
+
+/// Such as `[4][]`.
+pub(super) fn array_suffix(ty: &DataType) -> String {
+    array_lengths(ty).map(|length| length.map_or("[]".into(), |n| format!("[{n}]"))).collect()
+}
+
+pub(super) fn lane_name(lane: u8) -> char {
+    ['x', 'y', 'z', 'w'][usize::from(lane)]
+}
+
+/// The built-in function for an operation. Most have the name that the IR gives them.
+pub(super) fn function_name(op: Op) -> &'static str {
+    match op {
+        Op::BitCount => "bitCount",
+        Op::BitReverse => "bitfieldReverse",
+        Op::FindLsb => "findLSB",
+        Op::FindMsb => "findMSB",
+        Op::ExtractBits => "bitfieldExtract",
+        Op::InsertBits => "bitfieldInsert",
+        Op::Eq => "equal",
+        Op::Ne => "notEqual",
+        Op::Lt => "lessThan",
+        Op::Le => "lessThanEqual",
+        Op::Gt => "greaterThan",
+        Op::Ge => "greaterThanEqual",
+        Op::IsNan => "isnan",
+        Op::IsInf => "isinf",
+        Op::RoundEven => "roundEven",
+        Op::InverseSqrt => "inversesqrt",
+        Op::Atan2 => "atan",
+        Op::FaceForward => "faceforward",
+        Op::OuterProduct => "outerProduct",
+        Op::PackUnorm2x16 => "packUnorm2x16",
+        Op::PackSnorm2x16 => "packSnorm2x16",
+        Op::PackUnorm4x8 => "packUnorm4x8",
+        Op::PackSnorm4x8 => "packSnorm4x8",
+        Op::PackHalf2x16 => "packHalf2x16",
+        Op::PackDouble2x32 => "packDouble2x32",
+        Op::UnpackUnorm2x16 => "unpackUnorm2x16",
+        Op::UnpackSnorm2x16 => "unpackSnorm2x16",
+        Op::UnpackUnorm4x8 => "unpackUnorm4x8",
+        Op::UnpackSnorm4x8 => "unpackSnorm4x8",
+        Op::UnpackHalf2x16 => "unpackHalf2x16",
+        Op::UnpackDouble2x32 => "unpackDouble2x32",
+        _ => op.name(),
+    }
+}
+
+/// Whether a lane has no literal that every compiler reads exactly.
+pub(super) fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
+    let x = constant.float(lane);
+    match constant.ty().scalar {
+        Scalar::F32 => x != 0.0 && !(x as f32).is_normal(),
+        Scalar::F64 => x != 0.0 && !x.is_normal(),
+        _ => false,
+    }
+}
+
+/// An expression with exactly the constant's bits.
+pub(super) fn literal(constant: &Constant) -> String {
+    let (ty, bits) = (constant.ty(), constant.bits());
+    if ty.is_scalar() {
+        return lane(constant, 0);
+    }
+    // One scalar fills a vector, or the diagonal of a matrix.
+    let rows = usize::from(ty.rows);
+    let filled = |at: usize| if ty.is_vector() || at / rows == at % rows { bits[0] } else { 0 };
+    let count =
+        if bits.iter().enumerate().all(|(at, &lane)| lane == filled(at)) { 1 } else { bits.len() };
+    let lanes: Vec<String> = (0..count).map(|at| lane(constant, at)).collect();
+    format!("{}({})", type_name(ty), lanes.join(", "))
+}
+
+fn lane(constant: &Constant, at: usize) -> String {
+    let (bits, x) = (constant.bits()[at], constant.float(at));
+    match constant.ty().scalar {
+        Scalar::Bool => (bits != 0).to_string(),
+        // 2147483648 is not an `int`, so it can't be negated.
+        Scalar::I32 if bits == 1 << 31 => "(-2147483647 - 1)".to_owned(),
+        Scalar::I32 => constant.int(at).to_string(),
+        Scalar::U32 if looks_like_mask(bits) => format!("0x{bits:X}u"),
+        Scalar::U32 => format!("{bits}u"),
+        Scalar::F32 if needs_bit_cast(constant, at) => format!("uintBitsToFloat(0x{bits:08X}u)"),
+        Scalar::F32 => {
+            // Compilers that read a double first would round a few of the shortest forms twice.
+            let shortest = format!("{:?}", x as f32);
+            let is_safe = shortest.parse::<f64>().is_ok_and(|read| read as f32 == x as f32);
+            if is_safe { shortest } else { format!("{x:?}") }
+        }
+        Scalar::F64 if needs_bit_cast(constant, at) => {
+            format!("packDouble2x32(uvec2(0x{:X}u, 0x{:X}u))", bits as u32, bits >> 32)
+        }
+        Scalar::F64 => format!("{x:?}lf"),
+    }
+}
+
+fn looks_like_mask(bits: u64) -> bool {
+    bits >= 0xffff
+        && (bits > 1 << 30 || bits.trailing_zeros() >= 16 || (bits + 1).is_power_of_two())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn literals_are_exact() {
+        let diagonal = Constant::from_ints(Type::matrix(Scalar::F32, 2, 2), [3, 0, 0, 3]);
+        let cases: [(Constant, &str); 12] = [
+            (i32::MIN.into(), "(-2147483647 - 1)"),
+            (u32::MAX.into(), "0xFFFFFFFFu"),
+            (1_000_000_u32.into(), "1000000u"),
+            (0.1_f32.into(), "0.1"),
+            ((-0.0_f32).into(), "-0.0"),
+            (f32::MAX.into(), "3.4028235e38"),
+            (f32::INFINITY.into(), "uintBitsToFloat(0x7F800000u)"),
+            (f32::from_bits(1).into(), "uintBitsToFloat(0x00000001u)"),
+            (f32::from_bits(0x15ae_43fd).into(), "7.038530691851209e-26"),
+            (0.1_f64.into(), "0.1lf"),
+            (diagonal, "mat2(3.0)"),
+            (Constant::splat(Type::matrix(Scalar::F32, 2, 2), 1), "mat2(1.0, 1.0, 1.0, 1.0)"),
+        ];
+        for (constant, expected) in cases {
+            assert_eq!(literal(&constant), expected);
+        }
+    }
+}
