@@ -1,0 +1,92 @@
+//! What must hold of every [`Case`].
+
+use kerneline_ir::interpret::{self, Check, Comparison, Scope};
+use kerneline_ir::{Diagnostic, Kernel, text, verify};
+use kerneline_passes::{Level, Report, Settings};
+
+use crate::{Case, Finding};
+
+/// Far more than any generated kernel takes, and little enough to catch a loop that never ends.
+const STEPS: u64 = 20_000_000;
+
+/// What the passes made of a case.
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    /// A kernel that keeps the promises.
+    Optimized {
+        /// The kernel.
+        kernel: Box<Kernel>,
+        /// What the passes told.
+        report: Report,
+        /// What the interpreter saw.
+        comparison: Box<Comparison>,
+    },
+    /// Nothing, because the kernel can't have the schedule that was forced on it.
+    Refused(Diagnostic),
+}
+
+/// The optimized kernel is valid, leaves the same bits, and stores to no new address.
+///
+/// # Errors
+/// It doesn't, or the passes refuse a kernel of which nothing special was asked.
+pub fn differential(case: &Case) -> Result<Outcome, Finding> {
+    let (mut kernel, settings) = (case.kernel.clone(), &case.settings);
+    let report = match kerneline_passes::optimize(&mut kernel, settings) {
+        Ok(report) => report,
+        Err(refusal) if is_scheduled(settings) => return Ok(Outcome::Refused(refusal)),
+        Err(refusal) => return Err(Finding::new("the passes refuse the kernel", refusal)),
+    };
+    verify(&kernel).map_err(|mistake| Finding::new("the rewrite is invalid", mistake))?;
+    let keeps_launch = settings.level < Level::O3 && !is_scheduled(settings);
+    let scope = keeps_launch.then_some(Scope::Invocation);
+    let comparison = stands_in(case, &kernel, scope, || text::print(&kernel))?.into();
+    Ok(Outcome::Optimized { kernel: kernel.into(), report, comparison })
+}
+
+/// The printed kernel reads back as one that behaves the same, before and after the passes.
+///
+/// # Errors
+/// It doesn't.
+pub fn print_and_read(case: &Case) -> Result<(), Finding> {
+    let mut optimized = case.kernel.clone();
+    let is_optimized = kerneline_passes::optimize(&mut optimized, &case.settings).is_ok();
+    for kernel in [&case.kernel].into_iter().chain(is_optimized.then_some(&optimized)) {
+        let read = read_back(kernel)?;
+        stands_in(case, &read, None, || text::print(kernel))?;
+    }
+    Ok(())
+}
+
+/// Prints any valid kernel, and reads it again.
+///
+/// # Errors
+/// The text doesn't read, or then prints differently.
+pub fn read_back(kernel: &Kernel) -> Result<Kernel, Finding> {
+    let printed = text::print(kernel);
+    let read = text::read(&printed).map_err(|mistake| {
+        Finding::new("the printed kernel doesn't read", format_args!("{mistake}\n{printed}"))
+    })?;
+    match text::print(&read) {
+        again if again == printed => Ok(read),
+        again => Err(Finding::new("it prints differently", format_args!("\n{printed}\n{again}"))),
+    }
+}
+
+fn is_scheduled(settings: &Settings) -> bool {
+    settings.schedule != Default::default()
+}
+
+/// Checks a rewrite of a case's kernel in the interpreter. `show` gives the rewrite as text.
+fn stands_in(
+    case: &Case,
+    rewrite: &Kernel,
+    scope: Option<Scope>,
+    show: impl Fn() -> String,
+) -> Result<Comparison, Finding> {
+    let mut check = Check::default();
+    (check.scope, check.options.steps, check.options.spoil_open_results) = (scope, STEPS, true);
+    interpret::compare(&case.kernel, rewrite, &case.data, &check).map_err(|failure| {
+        let details = format_args!("{}\n// The rewrite:\n{}", failure.diagnostic, show());
+        Finding::new(failure.kind, details)
+    })
+}
