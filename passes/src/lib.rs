@@ -1,8 +1,15 @@
 //! Kerneline's analyses and passes. [`optimize`] runs the pipeline on one kernel.
 
+mod analysis;
+mod context;
+mod dead_code;
+mod egraph;
 mod flatten;
+mod journal;
 mod pipeline;
+mod profile;
 mod report;
+mod scoped;
 mod settings;
 
 pub use pipeline::optimize;

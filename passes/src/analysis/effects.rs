@@ -1,0 +1,108 @@
+//! What an instruction does besides giving its results.
+
+use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Terminator, Value};
+
+/// Whether it may run anywhere that its operands are known: it neither faults nor costs traffic.
+pub(crate) fn is_pure(kernel: &Kernel, inst: Inst) -> bool {
+    match kernel[inst].kind {
+        InstKind::Op { .. } | InstKind::Input(_) => true,
+        InstKind::Size(_) => {
+            kernel[inst].args.iter().all(|&index| kernel.as_constant(index).is_some())
+        }
+        InstKind::Load(memory) => {
+            matches!(kernel[memory].space, Space::Uniform { .. } | Space::Table)
+                && is_within_type(kernel, inst)
+        }
+        _ => false,
+    }
+}
+
+/// The memory of a load or a texture read that may be merged, moved or removed.
+pub(crate) fn plain_read(kernel: &Kernel, inst: Inst) -> Option<Memory> {
+    match kernel[inst].kind {
+        InstKind::Load(memory) | InstKind::Sample(memory, _) | InstKind::Size(memory) => {
+            Some(memory).filter(|&memory| !kernel[memory].is_volatile())
+        }
+        _ => None,
+    }
+}
+
+/// The memory of a store or an atomic.
+pub(crate) fn written(kernel: &Kernel, inst: Inst) -> Option<Memory> {
+    match kernel[inst].kind {
+        InstKind::Store(memory) | InstKind::Atomic(memory, _) => Some(memory),
+        _ => None,
+    }
+}
+
+/// Whether other invocations' writes may become visible here, and this one's must have happened.
+pub(crate) fn is_barrier(kernel: &Kernel, inst: Inst) -> bool {
+    match &kernel[inst].kind {
+        InstKind::Barrier(_) => true,
+        InstKind::Foreign(foreign) => foreign.orders_memory,
+        _ => false,
+    }
+}
+
+/// Whether nothing is lost if it doesn't run and its results aren't used. False if it has regions.
+pub(crate) fn is_removable(kernel: &Kernel, inst: Inst) -> bool {
+    is_pure(kernel, inst) || plain_read(kernel, inst).is_some()
+}
+
+/// Whether an access's indices are constants that its memory's type alone proves to be in bounds.
+pub(crate) fn is_within_type(kernel: &Kernel, inst: Inst) -> bool {
+    kernel[inst]
+        .kind
+        .memory()
+        .is_some_and(|memory| is_within(kernel, memory, kernel.address(inst), 0))
+}
+
+/// The same, given the least length of the memory's runtime array.
+pub(crate) fn is_within(
+    kernel: &Kernel,
+    memory: Memory,
+    address: &[Value],
+    runtime_length: u32,
+) -> bool {
+    let step = |ty: kerneline_ir::DataType, &index: &Value| {
+        let index = kernel.as_int(index)?;
+        (0..i64::from(ty.length().unwrap_or(runtime_length)))
+            .contains(&index)
+            .then(|| ty.step(Some(index)))?
+    };
+    address.iter().try_fold(kernel[memory].ty.clone(), step).is_some()
+}
+
+/// The regions inside an instruction that leave it by a return or by an exit to an outer label.
+pub(crate) fn escapes(kernel: &Kernel, inst: Inst) -> Vec<Region> {
+    fn collect(kernel: &Kernel, inst: Inst, labels: &mut Vec<Inst>, found: &mut Vec<Region>) {
+        for region in kernel[inst].kind.regions() {
+            labels.push(inst);
+            kernel[region].insts.iter().for_each(|&inner| collect(kernel, inner, labels, found));
+            match &kernel[region].end {
+                Terminator::Return => found.push(region),
+                Terminator::Exit(label, _) if !labels.contains(label) => found.push(region),
+                _ => {}
+            }
+            labels.pop();
+        }
+    }
+    let mut found = Vec::new();
+    collect(kernel, inst, &mut Vec::new(), &mut found);
+    found
+}
+
+/// Whether control may leave an instruction without reaching the next one.
+pub(crate) fn may_escape(kernel: &Kernel, inst: Inst) -> bool {
+    !escapes(kernel, inst).is_empty()
+}
+
+/// Whether a region hands control back to its own instruction.
+pub(crate) fn yields(kernel: &Kernel, region: Region) -> bool {
+    matches!(kernel[region].end, Terminator::Yield(_))
+}
+
+/// Whether an instruction, or one inside it, passes a test.
+pub(crate) fn contains(kernel: &Kernel, inst: Inst, test: impl Fn(&InstKind) -> bool) -> bool {
+    kernel.walk_insts(&[inst]).any(|inner| test(&kernel[inner].kind))
+}

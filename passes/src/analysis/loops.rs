@@ -1,0 +1,128 @@
+//! Recognizes the test at the top of a loop, and its counter.
+
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Terminator, Value};
+
+use super::effects::is_removable;
+
+/// A loop that starts each round by deciding, without side effects, whether to make it.
+#[derive(Clone, Copy)]
+pub(crate) struct TestedLoop {
+    pub(crate) inst: Inst,
+    pub(crate) body: Region,
+    /// The position in the body of the `if` that leaves.
+    pub(crate) test_at: usize,
+    pub(crate) condition: Value,
+    /// The value of the condition that makes another round.
+    pub(crate) stays_if: bool,
+    /// The arm that leaves. It has no instructions.
+    pub(crate) leaving: Region,
+}
+
+/// A loop parameter that the test compares, and that each round updates by one operation.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter {
+    pub(crate) param: Value,
+    pub(crate) start: Value,
+    /// A round is made if `param <comparison> bound`. The bound may change between rounds.
+    pub(crate) comparison: Op,
+    pub(crate) bound: Value,
+    /// The next round has `param <update> step`.
+    pub(crate) update: Op,
+    pub(crate) step: Value,
+}
+
+impl TestedLoop {
+    pub(crate) fn of(kernel: &Kernel, inst: Inst) -> Option<Self> {
+        let InstKind::Loop(body) = kernel[inst].kind else { return None };
+        let test_at = kernel[body].insts.iter().position(|&inst| !is_removable(kernel, inst))?;
+        let test = &kernel[kernel[body].insts[test_at]];
+        let InstKind::If { then, otherwise } = test.kind else { return None };
+        let leaves =
+            |arm: Region| matches!(kernel[arm].end, Terminator::Exit(label, _) if label == inst);
+        let stays_if = leaves(otherwise);
+        let (staying, leaving) = if stays_if { (then, otherwise) } else { (otherwise, then) };
+        let only_tests = kernel[then].insts.is_empty() && kernel[otherwise].insts.is_empty();
+        (only_tests && leaves(leaving) && kernel[staying].end == Terminator::default())
+            .then_some(Self { inst, body, test_at, condition: test.args[0], stays_if, leaving })
+    }
+
+    pub(crate) fn counter(&self, kernel: &Kernel) -> Option<Counter> {
+        let (op, &[left, right]) = kernel.as_op(self.condition)? else { return None };
+        let op = if self.stays_if { op } else { negated(op)? };
+        let params = &kernel[self.body].params;
+        let Terminator::Yield(next) = &kernel[self.body].end else { return None };
+        [(left, op, right), (right, mirrored(op)?, left)].into_iter().find_map(
+            |(param, comparison, bound)| {
+                let at = params
+                    .iter()
+                    .position(|&other| other == param)
+                    .filter(|_| kernel[param].ty.is_index())?;
+                let (update, step) = match kernel.as_op(next[at])? {
+                    (update, &[counter, step]) if counter == param => (update, step),
+                    (update @ (Op::Add | Op::Mul), &[step, counter]) if counter == param => {
+                        (update, step)
+                    }
+                    _ => return None,
+                };
+                Some(Counter {
+                    param,
+                    start: kernel[self.inst].args[at],
+                    comparison,
+                    bound,
+                    update,
+                    step,
+                })
+            },
+        )
+    }
+}
+
+impl Counter {
+    /// What each round adds, if that is a constant.
+    pub(crate) fn stride(&self, kernel: &Kernel) -> Option<i64> {
+        let step = i64::from(kernel.as_int(self.step)? as i32);
+        match self.update {
+            Op::Add => Some(step),
+            Op::Sub => Some(-step),
+            _ => None,
+        }
+    }
+
+    /// The number of rounds, if all is constant and they are at most `limit`.
+    pub(crate) fn rounds(&self, kernel: &Kernel, limit: usize) -> Option<usize> {
+        let (bound, step) = (kernel.as_constant(self.bound)?, kernel.as_constant(self.step)?);
+        let mut counter = kernel.as_constant(self.start)?.clone();
+        for round in 0..=limit {
+            if !self.comparison.fold(&[&counter, bound])?.as_bool()? {
+                return Some(round);
+            }
+            counter = self.update.fold(&[&counter, step])?;
+        }
+        None
+    }
+}
+
+/// The comparison that holds of two integers exactly when `op` doesn't.
+pub(crate) fn negated(op: Op) -> Option<Op> {
+    Some(match op {
+        Op::Eq => Op::Ne,
+        Op::Ne => Op::Eq,
+        Op::Lt => Op::Ge,
+        Op::Le => Op::Gt,
+        Op::Gt => Op::Le,
+        Op::Ge => Op::Lt,
+        _ => return None,
+    })
+}
+
+/// The comparison that gives the same for swapped operands.
+pub(crate) fn mirrored(op: Op) -> Option<Op> {
+    Some(match op {
+        Op::Eq | Op::Ne => op,
+        Op::Lt => Op::Gt,
+        Op::Le => Op::Ge,
+        Op::Gt => Op::Lt,
+        Op::Ge => Op::Le,
+        _ => return None,
+    })
+}

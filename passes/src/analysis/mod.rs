@@ -1,0 +1,8 @@
+//! Questions about a kernel that several passes ask. Nothing here changes one.
+
+pub(crate) mod alias;
+pub(crate) mod effects;
+pub(crate) mod loops;
+pub(crate) mod pressure;
+pub(crate) mod range;
+pub(crate) mod uses;

@@ -1,0 +1,199 @@
+//! An estimate of the registers in use at each instruction, for passes that lengthen live ranges.
+//!
+//! Instructions are numbered in text order. A value takes its lanes from its definition to its last
+//! use, or to the end of a loop that uses it. Both arms of an `if` count, which errs on the safe side.
+
+use std::ops::Range;
+
+use cranelift_entity::SecondaryMap;
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Type, Value};
+
+use super::effects::is_pure;
+
+/// The positions of a kernel's instructions, and the registers in use at each.
+pub(crate) struct Pressure {
+    /// The positions of an instruction and of all inside it. Empty for one made later.
+    places: SecondaryMap<Inst, Range<u32>>,
+    /// The innermost loop around each instruction.
+    loops: SecondaryMap<Inst, Option<Inst>>,
+    lives: SecondaryMap<Value, Range<u32>>,
+    in_use: MaxTree,
+}
+
+/// The 32-bit registers that a value takes.
+pub(crate) fn registers(ty: Type) -> u32 {
+    ty.lanes() as u32 * ty.scalar.bytes() / 4
+}
+
+impl Pressure {
+    pub(crate) fn of(kernel: &Kernel) -> Self {
+        let (places, loops, lives) =
+            (SecondaryMap::new(), SecondaryMap::new(), SecondaryMap::new());
+        let mut pressure = Self { places, loops, lives, in_use: MaxTree::default() };
+        let mut end = 1;
+        pressure.number(kernel, kernel.body, None, &mut end);
+        pressure.find_lives(kernel, kernel.body, None, end);
+        let mut changes = vec![0; end as usize + 1];
+        for (value, life) in pressure.lives.iter().filter(|(_, life)| !life.is_empty()) {
+            let weight = weight(kernel, value) as i32;
+            changes[life.start as usize] += weight;
+            changes[life.end as usize] -= weight;
+        }
+        let running = changes.iter().scan(0, |sum, change| {
+            *sum += change;
+            Some(*sum as u32)
+        });
+        pressure.in_use = MaxTree::new(running.collect());
+        pressure
+    }
+
+    fn number(&mut self, kernel: &Kernel, region: Region, around: Option<Inst>, next: &mut u32) {
+        for &inst in &kernel[region].insts {
+            let start = *next;
+            *next += 1;
+            let inside =
+                if matches!(kernel[inst].kind, InstKind::Loop(_)) { Some(inst) } else { around };
+            kernel[inst].kind.regions().for_each(|inner| self.number(kernel, inner, inside, next));
+            (self.places[inst], self.loops[inst]) = (start..*next, around);
+        }
+        *next += 1;
+    }
+
+    /// `entry` is the position before the region's first instruction.
+    fn find_lives(&mut self, kernel: &Kernel, region: Region, around: Option<Inst>, entry: u32) {
+        let mut end = entry;
+        for &inst in &kernel[region].insts {
+            let place = self.places[inst].clone();
+            kernel[inst].args.iter().for_each(|&arg| self.record_use(arg, place.start, around));
+            let inside =
+                if matches!(kernel[inst].kind, InstKind::Loop(_)) { Some(inst) } else { around };
+            for inner in kernel[inst].kind.regions() {
+                kernel[inner]
+                    .params
+                    .iter()
+                    .for_each(|&param| self.lives[param] = place.start..place.start);
+                self.find_lives(kernel, inner, inside, place.start);
+            }
+            end = place.end - 1;
+            kernel[inst].results.iter().for_each(|&result| self.lives[result] = end..end);
+        }
+        kernel[region]
+            .end
+            .values()
+            .iter()
+            .for_each(|&value| self.record_use(value, end + 1, around));
+    }
+
+    fn record_use(&mut self, value: Value, position: u32, around: Option<Inst>) {
+        let life = self.lives[value].clone();
+        if life.start > 0 {
+            self.lives[value].end = life.end.max(self.needed_until(life.start, position, around));
+        }
+    }
+
+    /// A value from outside a loop is needed for all its rounds.
+    fn needed_until(&self, defined: u32, mut position: u32, mut around: Option<Inst>) -> u32 {
+        while let Some(outer) = around.filter(|&outer| self.places[outer].start > defined) {
+            (position, around) = (self.places[outer].end, self.loops[outer]);
+        }
+        position
+    }
+
+    /// The positions of an instruction and of all inside it.
+    pub(crate) fn place(&self, inst: Inst) -> Range<u32> {
+        self.places[inst].clone()
+    }
+
+    /// Whether a value is defined before a position. False for one made after the numbering.
+    pub(crate) fn is_defined_before(&self, value: Value, position: u32) -> bool {
+        (1..position).contains(&self.lives[value].start)
+    }
+
+    /// The most registers in use at any of some positions.
+    pub(crate) fn peak(&self, positions: Range<u32>) -> u32 {
+        self.in_use.max(1, 0..self.in_use.width, &positions)
+    }
+
+    /// Takes registers throughout some positions, unless that would exceed the budget.
+    pub(crate) fn reserve(&mut self, positions: Range<u32>, registers: u32, budget: u32) -> bool {
+        let fits = positions.is_empty()
+            || registers == 0
+            || self.peak(positions.clone()) + registers <= budget;
+        if fits {
+            self.in_use.add(1, 0..self.in_use.width, &positions, registers);
+        }
+        fits
+    }
+
+    /// Keeps `value` alive so that it can stand for the result of `inst`, if the budget allows.
+    pub(crate) fn reuse(&mut self, kernel: &Kernel, value: Value, inst: Inst, budget: u32) -> bool {
+        let life = self.lives[value].clone();
+        let until = self.needed_until(life.start, self.places[inst].start, self.loops[inst]);
+        let fits = self.reserve(life.end..until, weight(kernel, value), budget);
+        if fits {
+            self.lives[value].end =
+                life.end.max(until).max(self.lives[kernel[inst].results[0]].end);
+        }
+        fits
+    }
+}
+
+/// Constants, ids and plain uniforms can be read again for free.
+pub(crate) fn weight(kernel: &Kernel, value: Value) -> u32 {
+    let is_free =
+        |inst: Inst| !matches!(kernel[inst].kind, InstKind::Op { .. }) && is_pure(kernel, inst);
+    if kernel.as_constant(value).is_some() || kernel.definition(value).is_some_and(is_free) {
+        0
+    } else {
+        registers(kernel[value].ty)
+    }
+}
+
+/// Numbers that can be raised, and asked for their maximum, over a range in logarithmic time.
+#[derive(Default)]
+struct MaxTree {
+    width: u32,
+    /// The maximum under each node, without what was added above it. Node 1 is the root.
+    max: Vec<u32>,
+    /// What was added to everything under each node.
+    added: Vec<u32>,
+}
+
+impl MaxTree {
+    fn new(numbers: Vec<u32>) -> Self {
+        let width = numbers.len().next_power_of_two();
+        let mut max = vec![0; 2 * width];
+        max[width..][..numbers.len()].copy_from_slice(&numbers);
+        (1..width).rev().for_each(|node| max[node] = max[2 * node].max(max[2 * node + 1]));
+        Self { width: width as u32, max, added: vec![0; 2 * width] }
+    }
+
+    fn children(node: usize, under: &Range<u32>) -> [(usize, Range<u32>); 2] {
+        let middle = under.start.midpoint(under.end);
+        [(2 * node, under.start..middle), (2 * node + 1, middle..under.end)]
+    }
+
+    fn max(&self, node: usize, under: Range<u32>, asked: &Range<u32>) -> u32 {
+        if asked.end <= under.start || under.end <= asked.start {
+            0
+        } else if asked.start <= under.start && under.end <= asked.end {
+            self.max[node]
+        } else {
+            let [left, right] =
+                Self::children(node, &under).map(|(child, under)| self.max(child, under, asked));
+            self.added[node] + left.max(right)
+        }
+    }
+
+    fn add(&mut self, node: usize, under: Range<u32>, asked: &Range<u32>, amount: u32) {
+        if asked.start <= under.start && under.end <= asked.end {
+            self.max[node] += amount;
+            self.added[node] += amount;
+        } else if asked.start.max(under.start) < asked.end.min(under.end) {
+            Self::children(node, &under)
+                .into_iter()
+                .for_each(|(child, under)| self.add(child, under, asked, amount));
+            self.max[node] = self.added[node] + self.max[2 * node].max(self.max[2 * node + 1]);
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! Removes what no effect depends on: instructions, whole `if`s and loops, results and parameters.
+//!
+//! Everything starts out dead, so a value that only feeds itself around a loop goes too.
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Terminator, Value, ValueDef, Values};
+
+use crate::analysis::effects::{is_pure, is_removable, yields};
+
+pub(crate) fn remove_dead_code(kernel: &mut Kernel) {
+    remove_unless(kernel, |kernel, inst| !is_removable(kernel, inst));
+}
+
+/// Leaves unused loads in, as the source has them.
+pub(crate) fn remove_dead_arithmetic(kernel: &mut Kernel) {
+    remove_unless(kernel, |kernel, inst| !is_pure(kernel, inst));
+}
+
+fn remove_unless(kernel: &mut Kernel, has_effect: fn(&Kernel, Inst) -> bool) {
+    let mut liveness = Liveness::default();
+    liveness.survey(kernel, kernel.body, None, has_effect);
+    while let Some(item) = liveness.pending.pop() {
+        match item {
+            Item::Inst(inst) => liveness.mark_inst(kernel, inst),
+            Item::Value(value) => liveness.mark_value(kernel, value),
+        }
+    }
+    liveness.sweep(kernel, kernel.body);
+}
+
+enum Item {
+    Inst(Inst),
+    Value(Value),
+}
+
+#[derive(Default)]
+struct Liveness {
+    parents: SecondaryMap<Inst, Option<Inst>>,
+    owners: SecondaryMap<Region, Option<Inst>>,
+    /// The regions that give each `if`, block or loop its results.
+    sources: rustc_hash::FxHashMap<Inst, Vec<Region>>,
+    pending: Vec<Item>,
+    insts: EntitySet<Inst>,
+    values: EntitySet<Value>,
+}
+
+impl Liveness {
+    fn survey(
+        &mut self,
+        kernel: &Kernel,
+        region: Region,
+        owner: Option<Inst>,
+        has_effect: fn(&Kernel, Inst) -> bool,
+    ) {
+        self.owners[region] = owner;
+        for &inst in &kernel[region].insts {
+            self.parents[inst] = owner;
+            let mut regions = kernel[inst].kind.regions().peekable();
+            if regions.peek().is_none() && has_effect(kernel, inst) {
+                self.pending.push(Item::Inst(inst));
+            }
+            regions.for_each(|inner| self.survey(kernel, inner, Some(inst), has_effect));
+        }
+        let target = match kernel[region].end {
+            Terminator::Exit(label, _) => Some(label),
+            Terminator::Yield(_) => {
+                owner.filter(|&owner| !matches!(kernel[owner].kind, InstKind::Loop(_)))
+            }
+            Terminator::Return | Terminator::Unreachable => {
+                return self.pending.extend(owner.map(Item::Inst));
+            }
+        };
+        if let Some(target) = target {
+            self.sources.entry(target).or_default().push(region);
+        }
+    }
+
+    fn mark_inst(&mut self, kernel: &Kernel, inst: Inst) {
+        if !self.insts.insert(inst) {
+            return;
+        }
+        self.pending.extend(self.parents[inst].map(Item::Inst));
+        if !matches!(kernel[inst].kind, InstKind::Loop(_)) {
+            self.pending.extend(kernel[inst].args.iter().copied().map(Item::Value));
+        }
+        // Whatever decides on an exit decides how much of its block or loop runs.
+        let exits = self.sources.get(&inst).into_iter().flatten();
+        self.pending.extend(exits.filter_map(|&region| self.owners[region]).map(Item::Inst));
+    }
+
+    fn mark_value(&mut self, kernel: &Kernel, value: Value) {
+        if !self.values.insert(value) {
+            return;
+        }
+        let position = |values: &[Value]| {
+            values.iter().position(|&other| other == value).expect("the kernel is verified")
+        };
+        match kernel[value].def {
+            ValueDef::Constant(_) => {}
+            ValueDef::Result(inst) => {
+                self.pending.push(Item::Inst(inst));
+                let (at, sources) = (
+                    position(&kernel[inst].results),
+                    self.sources.get(&inst).into_iter().flatten(),
+                );
+                self.pending
+                    .extend(sources.map(|&region| Item::Value(kernel[region].end.values()[at])));
+            }
+            ValueDef::Param(body) => {
+                let at = position(&kernel[body].params);
+                self.pending
+                    .extend(self.owners[body].map(|inst| Item::Value(kernel[inst].args[at])));
+                self.pending.extend(
+                    yields(kernel, body).then(|| Item::Value(kernel[body].end.values()[at])),
+                );
+            }
+        }
+    }
+
+    /// Those of `values` whose counterpart in `models` is live.
+    fn live_part(&self, values: &[Value], models: &[Value]) -> Values {
+        values
+            .iter()
+            .zip(models)
+            .filter(|&(_, &model)| self.values.contains(model))
+            .map(|(&value, _)| value)
+            .collect()
+    }
+
+    fn sweep(&self, kernel: &mut Kernel, region: Region) {
+        let mut insts = std::mem::take(&mut kernel[region].insts);
+        insts.retain(|&inst| self.insts.contains(inst));
+        for &inst in &insts {
+            let kind = kernel[inst].kind.clone();
+            if kind.regions().next().is_none() {
+                continue;
+            }
+            kind.regions().for_each(|inner| self.sweep(kernel, inner));
+            let results = kernel[inst].results.clone();
+            for &source in self.sources.get(&inst).into_iter().flatten() {
+                kernel[source]
+                    .end
+                    .values_mut()
+                    .into_iter()
+                    .for_each(|values| *values = self.live_part(values, &results));
+            }
+            kernel[inst].results = self.live_part(&results, &results);
+            if let InstKind::Loop(body) = kind {
+                let params = kernel[body].params.clone();
+                kernel[inst].args = self.live_part(&kernel[inst].args, &params);
+                kernel[body].params = self.live_part(&params, &params);
+                if let Terminator::Yield(next) = &mut kernel[body].end {
+                    *next = self.live_part(next, &params);
+                }
+            }
+        }
+        kernel[region].insts = insts;
+    }
+}

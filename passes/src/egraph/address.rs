@@ -1,0 +1,165 @@
+//! Addresses in normal form, and whether two of them overlap.
+//!
+//! Every index of a valid program is in bounds at its own level, so two addresses in one memory are
+//! apart as soon as they differ at one level. Indices are compared modulo 2^32.
+
+use egg::Id;
+use kerneline_ir::{Kernel, Memory, Op};
+use smallvec::SmallVec;
+
+use super::graph::Graph;
+use super::node::Ids;
+use super::polynomial::{Form, Term};
+use crate::analysis::range::Range;
+
+/// A place in a memory. Equal addresses are the same place.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    pub(crate) memory: Memory,
+    /// An image has one for each coordinate.
+    indices: SmallVec<[Index; 3]>,
+    /// How many leading indices choose among bindings that may overlap.
+    loose_levels: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Index {
+    form: Form,
+    /// The index is the form shifted right by so many bits, which are all zero.
+    ///
+    /// Code generators go through byte offsets, and `(i << 2) >> 2` is no polynomial.
+    shift: u32,
+    /// Whether that shift extends the sign.
+    signed: bool,
+}
+
+/// How two addresses of one family relate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Overlap {
+    /// They are the same place, or one is a part of the other.
+    Nested,
+    None,
+    Unknown,
+}
+
+impl Address {
+    /// The number of indices.
+    pub(crate) fn depth(&self) -> usize {
+        self.indices.len()
+    }
+
+    /// The address of what holds this one, `depth` indices deep.
+    pub(crate) fn truncated(&self, depth: usize) -> Self {
+        Self { indices: self.indices.iter().take(depth).copied().collect(), ..self.clone() }
+    }
+
+    /// Whether the two differ at most in constant offsets, so that they are equal or else apart.
+    pub(crate) fn is_parallel_to(&self, other: &Self) -> bool {
+        let parallel = |(a, b): (&Index, &Index)| {
+            *a == Index { form: Form { offset: a.form.offset, ..b.form }, ..*b }
+        };
+        self.memory == other.memory
+            && self.depth() == other.depth()
+            && self.loose_levels == 0
+            && self.indices.iter().zip(&other.indices).all(parallel)
+    }
+}
+
+impl Graph {
+    /// Replaces each integer vector by its lanes, which have polynomials.
+    pub(super) fn scalarized(&mut self, operands: &[Id]) -> Ids {
+        let mut lanes = Ids::new();
+        for &operand in operands {
+            match self.ty(operand) {
+                ty if ty.is_vector() && ty.scalar.is_int() => {
+                    lanes.extend((0..ty.rows).map(|at| self.part(operand, at.into())))
+                }
+                _ => lanes.push(operand),
+            }
+        }
+        lanes
+    }
+
+    pub(super) fn address(&mut self, kernel: &Kernel, memory: Memory, indices: &[Id]) -> Address {
+        let loose_levels = if kernel[memory].qualifiers.restrict {
+            0
+        } else {
+            kernel[memory].binding_levels() as u8
+        };
+        Address {
+            memory,
+            indices: self.scalarized(indices).iter().map(|&index| self.index(index)).collect(),
+            loose_levels,
+        }
+    }
+
+    fn index(&self, class: Id) -> Index {
+        let form_of = |class: Id| self.facts(class).form.expect("an index is a scalar integer");
+        let form = form_of(class);
+        let unshifted = self.ops(class).find_map(|(op, operands)| {
+            let shift = (op == Op::Shr).then(|| form_of(operands[1]).as_constant())??;
+            let inner = form_of(operands[0]);
+            let is_lossless =
+                (1..32).contains(&shift) && shift <= self.polynomials().trailing_zeros(inner);
+            is_lossless.then(|| Index {
+                form: inner,
+                shift,
+                signed: self.ty(class) == kerneline_ir::Type::I32,
+            })
+        });
+        unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(Index {
+            form,
+            shift: 0,
+            signed: false,
+        })
+    }
+
+    pub(super) fn overlap(&self, a: &Address, b: &Address) -> Overlap {
+        let loose = usize::from(a.loose_levels);
+        if a.memory != b.memory || a.indices.iter().take(loose).ne(b.indices.iter().take(loose)) {
+            return Overlap::Unknown;
+        }
+        let mut differing = a.indices.iter().zip(&b.indices).filter(|(a, b)| a != b).peekable();
+        if differing.peek().is_none() {
+            Overlap::Nested
+        } else if differing.any(|(a, b)| {
+            (a.shift, a.signed) == (b.shift, b.signed) && self.never_equal(a.form, b.form)
+        }) {
+            Overlap::None
+        } else {
+            Overlap::Unknown
+        }
+    }
+
+    /// Whether `a - b` is never a multiple of 2^32.
+    fn never_equal(&self, a: Form, b: Form) -> bool {
+        let terms = self.polynomials().combine(a, u32::MAX, b);
+        let offset = i64::from(a.offset.wrapping_sub(b.offset) as i32);
+        let coefficients = terms.iter().map(|term| i64::from(term.coefficient as i32).abs());
+        // An odd factor reaches every residue, so only powers of two count unless nothing wraps.
+        if offset % coefficients.clone().fold(1 << 32, gcd) != 0 {
+            return true;
+        }
+        let difference = terms.iter().fold(Range::exactly(offset), |sum, term| {
+            sum.corners(self.term_range(term), i64::saturating_add)
+        });
+        let never_wraps = Range::new(1 - (1 << 32), (1 << 32) - 1).contains(difference);
+        never_wraps
+            && !terms.is_empty()
+            && (!difference.contains(Range::exactly(0)) || offset % coefficients.fold(0, gcd) != 0)
+    }
+
+    fn term_range(&self, term: &Term) -> Range {
+        // Beyond 2^40 a term counts as wrapping, and sums of such terms can't overflow.
+        const UNBOUNDED: Range = Range::new(-(1 << 50), 1 << 50);
+        let times = |product: Range, &atom: &Id| {
+            product.corners(self.facts(atom).range, i64::saturating_mul)
+        };
+        let range = term.atoms.iter().fold(Range::exactly((term.coefficient as i32).into()), times);
+        if Range::new(-(1 << 40), 1 << 40).contains(range) { range } else { UNBOUNDED }
+    }
+}
+
+fn gcd(a: i64, b: i64) -> i64 {
+    if b == 0 { a } else { gcd(b, a % b) }
+}

@@ -1,0 +1,317 @@
+//! Turns classes back into instructions.
+//!
+//! The walk follows the skeleton and knows which classes have a value in scope. An instruction
+//! whose class has one disappears. Otherwise it becomes the node of its class that adds least to
+//! what is in scope, and if no node can be computed here it stays as written, which is always right.
+//!
+//! Values are computed where the source computed them, so that none lives longer without a reason.
+//! Only the inner steps of an expression wait, so that a cheaper spelling can do without them.
+
+use std::sync::Arc;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use egg::Id;
+use kerneline_ir::{
+    Inst, InstKind, Kernel, Op, Precision, Region, Scalar, Span, Substitution, Type, Value, Values,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::build::Classes;
+use super::node::{Kind, Node};
+use crate::analysis::effects::plain_read;
+use crate::analysis::pressure::Pressure;
+use crate::context::Context;
+use crate::scoped::ScopedMap;
+
+/// The deepest expression that waits for its user, and that is searched for a cheaper spelling.
+const MAX_DEPTH: u8 = 8;
+
+type Cost = u32;
+
+pub(super) fn elaborate(kernel: &mut Kernel, context: &mut Context, classes: &Classes) {
+    let mut elaborator = Elaborator {
+        pressure: Pressure::of(kernel),
+        waiting: inner_steps(kernel, context.settings.fast_math),
+        names: FxHashMap::default(),
+        divisions: FxHashSet::default(),
+        in_scope: ScopedMap::default(),
+        renamed: Substitution::default(),
+        choices: FxHashMap::default(),
+        out: Vec::new(),
+        kernel,
+        context,
+        classes,
+    };
+    elaborator.survey();
+    elaborator.region(elaborator.kernel.body);
+}
+
+/// The operations whose only use is in a later operation of the same region.
+fn inner_steps(kernel: &Kernel, with_floats: bool) -> EntitySet<Inst> {
+    let uses = crate::analysis::uses::count(kernel);
+    let is_op = |inst: Inst| matches!(kernel[inst].kind, InstKind::Op { .. });
+    let (mut steps, mut places) =
+        (EntitySet::new(), SecondaryMap::<Inst, Option<(Region, u8)>>::new());
+    for region in kernel.walk_regions(kernel.body) {
+        for &inst in kernel[region].insts.iter().filter(|&&inst| is_op(inst)) {
+            let mut height = 1;
+            for &arg in kernel[inst].args.iter().filter(|&&arg| {
+                uses[arg] == 1 && (with_floats || !kernel[arg].ty.scalar.is_float())
+            }) {
+                if let Some(step) = kernel.definition(arg)
+                    && let Some((_, below)) =
+                        places[step].filter(|&(home, below)| home == region && below < MAX_DEPTH)
+                {
+                    steps.insert(step);
+                    height = height.max(below + 1);
+                }
+            }
+            places[inst] = Some((region, height));
+        }
+    }
+    steps
+}
+
+struct Elaborator<'a, 's> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Context<'s>,
+    classes: &'a Classes,
+    pressure: Pressure,
+    /// The inner steps that no user has asked for yet.
+    waiting: EntitySet<Inst>,
+    /// A source name for each class that had one.
+    names: FxHashMap<Id, Arc<str>>,
+    /// The quotients that the source computes anyway, so that a remainder can have them for free.
+    divisions: FxHashSet<Id>,
+    in_scope: ScopedMap<Id, Value>,
+    /// The value that stands for each one that disappeared.
+    renamed: Substitution,
+    /// The best node of each class, for the instruction at hand. `None` if there is none.
+    choices: FxHashMap<Id, Option<(Cost, &'a Node)>>,
+    /// The current region's new instructions.
+    out: Vec<Inst>,
+}
+
+impl<'a> Elaborator<'a, '_> {
+    fn class(&self, value: Value) -> Id {
+        self.classes.graph.find(self.classes.of[value].expect("the walk gave every value a class"))
+    }
+
+    fn survey(&mut self) {
+        for inst in self.kernel.walk(self.kernel.body) {
+            let InstKind::Op { op, .. } = self.kernel[inst].kind else { continue };
+            let result = self.kernel[inst].results[0];
+            let class = self.class(result);
+            if let Some(name) = &self.kernel[result].name {
+                self.names.entry(class).or_insert_with(|| name.clone());
+            }
+            if op == Op::Div {
+                let converted =
+                    self.classes.graph.ops(class).filter(|(op, _)| matches!(op, Op::Convert(_)));
+                self.divisions.extend(
+                    converted
+                        .map(|(_, operands)| self.classes.graph.find(operands[0]))
+                        .chain([class]),
+                );
+            }
+        }
+    }
+
+    fn region(&mut self, region: Region) {
+        let outer = std::mem::take(&mut self.out);
+        self.in_scope.enter();
+        self.kernel[region].params.clone().into_iter().for_each(|param| self.define(param));
+        for inst in std::mem::take(&mut self.kernel[region].insts) {
+            match self.kernel[inst].kind {
+                InstKind::Op { .. } if self.waiting.contains(inst) => {}
+                InstKind::Op { .. } | InstKind::Input(_) => self.pure(inst),
+                _ if plain_read(self.kernel, inst).is_some() => self.read(inst),
+                _ => self.keep(inst),
+            }
+        }
+        self.in_scope.leave();
+        self.kernel[region].end = self.renamed.terminator(&self.kernel[region].end);
+        self.kernel[region].insts = std::mem::replace(&mut self.out, outer);
+    }
+
+    /// Emits an instruction as written.
+    fn keep(&mut self, inst: Inst) {
+        for at in 0..self.kernel[inst].args.len() {
+            let arg = self.kernel[inst].args[at];
+            if let Some(step) =
+                self.kernel.definition(arg).filter(|&step| self.waiting.remove(step))
+            {
+                self.pure(step);
+            }
+            self.kernel[inst].args[at] = self.renamed.get(arg);
+        }
+        self.kernel[inst].kind.regions().for_each(|region| self.region(region));
+        self.out.push(inst);
+        let joins = self.kernel[inst].kind.regions().next().is_some();
+        for result in self.kernel[inst].results.clone() {
+            match self.value_of(self.class(result)) {
+                Some(equal) if joins => self.renamed.insert(result, equal),
+                _ => self.define(result),
+            }
+        }
+    }
+
+    fn define(&mut self, value: Value) {
+        self.in_scope.insert(self.class(value), value);
+    }
+
+    fn value_of(&mut self, class: Id) -> Option<Value> {
+        match &self.classes.graph.facts(class).constant {
+            Some(constant) => Some(self.kernel.constant((**constant).clone())),
+            None => self.in_scope.get(class),
+        }
+    }
+
+    fn pure(&mut self, inst: Inst) {
+        let result = self.kernel[inst].results[0];
+        let class = self.class(result);
+        self.choices.clear();
+        match self.cost(class, MAX_DEPTH) {
+            Some(cost) if self.value_of(class).is_some() || cost < self.cost_as_written(inst) => {
+                self.replace(inst)
+            }
+            _ => {
+                let is_float = |value: &Value| self.kernel[*value].ty.scalar.is_float();
+                // The graph took integers to be at full precision.
+                if !is_float(&result) && !self.kernel[inst].args.iter().any(is_float) {
+                    self.kernel[result].precision = Precision::High;
+                }
+                self.keep(inst);
+            }
+        }
+    }
+
+    fn read(&mut self, inst: Inst) {
+        let (class, span) = (self.class(self.kernel[inst].results[0]), self.kernel[inst].span);
+        self.choices.clear();
+        if self.cost(class, MAX_DEPTH).is_none() {
+            return self.keep(inst);
+        }
+        let holder = self.value_of(class);
+        if holder.is_some_and(|holder| {
+            !self.pressure.reuse(self.kernel, holder, inst, self.context.profile.registers)
+        }) {
+            self.context.journal.kept(
+                self.kernel,
+                inst,
+                "holding its value would exceed the register budget",
+                Span::NONE,
+                None,
+            );
+            return self.keep(inst);
+        }
+        let earlier = holder
+            .and_then(|holder| self.kernel.definition(holder))
+            .map(|earlier| self.kernel[earlier].span);
+        let (reason, cause) = match (self.classes.forwarded.get(&inst), earlier) {
+            (Some(&store), _) => ("it takes the value stored at", store),
+            (None, Some(load)) if load == span => {
+                ("it shares its value with another of its own copies", Span::NONE)
+            }
+            (None, Some(load)) => ("it reuses the value loaded at", load),
+            (None, None) => ("its value is known already", Span::NONE),
+        };
+        self.context.journal.removed(self.kernel, inst, reason, cause);
+        self.replace(inst);
+    }
+
+    /// Computes an instruction's result from the chosen nodes, and drops the instruction.
+    fn replace(&mut self, inst: Inst) {
+        let result = self.kernel[inst].results[0];
+        let value = self.emit(self.class(result), self.kernel[inst].span);
+        self.renamed.insert(result, value);
+    }
+
+    fn emit(&mut self, class: Id, span: Span) -> Value {
+        let class = self.classes.graph.find(class);
+        if let Some(value) = self.value_of(class) {
+            return value;
+        }
+        let (_, node) = self.choices[&class].expect("only classes with a cost are chosen");
+        let operands: Values = node.children.iter().map(|&child| self.emit(child, span)).collect();
+        let (kind, precision) = match node.kind {
+            Kind::Op(op, mode) => (InstKind::Op { op, precise: mode.precise }, mode.precision),
+            Kind::Input(input) => (InstKind::Input(input), Precision::High),
+            _ => unreachable!("other nodes have no cost"),
+        };
+        let inst = self.kernel.make_inst(kind, &operands, span);
+        let value = self.kernel.add_result(inst, self.classes.graph.ty(class), precision);
+        self.kernel[value].name = self.names.get(&class).cloned();
+        self.out.push(inst);
+        self.in_scope.insert(class, value);
+        value
+    }
+
+    /// The least work that gives a class a value here, if any does.
+    fn cost(&mut self, class: Id, depth: u8) -> Option<Cost> {
+        let graph = &self.classes.graph;
+        let class = graph.find(class);
+        if graph.facts(class).constant.is_some() || self.in_scope.get(class).is_some() {
+            return Some(0);
+        }
+        if let Some(choice) = self.choices.get(&class) {
+            return choice.map(|(cost, _)| cost);
+        }
+        let depth = depth.checked_sub(1)?;
+        // A class has no cost while it is being searched, so no choice leads back to it.
+        self.choices.insert(class, None);
+        let priced = graph.nodes(class).filter_map(|node| {
+            let own = match node.kind {
+                Kind::Op(op, _) => self.op_cost(op, class),
+                Kind::Input(_) => 0,
+                _ => return None,
+            };
+            Some((
+                node.children
+                    .iter()
+                    .try_fold(own, |sum, &child| Some(sum + self.cost(child, depth)?))?,
+                node,
+            ))
+        });
+        let best = priced.min_by_key(|&(cost, _)| cost);
+        self.choices.insert(class, best);
+        best.map(|(cost, _)| cost)
+    }
+
+    fn cost_as_written(&self, inst: Inst) -> Cost {
+        let InstKind::Op { op, .. } = self.kernel[inst].kind else { return 0 };
+        let steps = self.kernel[inst]
+            .args
+            .iter()
+            .filter(|&&arg| self.in_scope.get(self.class(arg)).is_none());
+        let steps = steps
+            .filter_map(|&arg| self.kernel.definition(arg))
+            .filter(|&step| self.waiting.contains(step));
+        op_cost(op, self.kernel[self.kernel[inst].results[0]].ty)
+            + steps.map(|step| self.cost_as_written(step)).sum::<Cost>()
+    }
+
+    fn op_cost(&self, op: Op, class: Id) -> Cost {
+        let ty = self.classes.graph.ty(class);
+        if op == Op::Div && ty.is_index() && self.divisions.contains(&class) {
+            op_cost(op, ty) / 2
+        } else {
+            op_cost(op, ty)
+        }
+    }
+}
+
+/// Roughly the instructions that an operation takes, in halves.
+fn op_cost(op: Op, ty: Type) -> Cost {
+    match op {
+        Op::Convert(Scalar::I32 | Scalar::U32) | Op::Bitcast(_) => 1,
+        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::I32 => 60,
+        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::U32 => 40,
+        Op::Div | Op::Pow => 8,
+        Op::Clamp | Op::Select => 4,
+        // Scalar index arithmetic shows which ids it depends on, and a vector's doesn't.
+        Op::Extract if ty.scalar.is_int() => 16,
+        Op::Insert => 3,
+        _ => 2,
+    }
+}

@@ -1,0 +1,131 @@
+//! The e-class analysis: what is known of a class wherever it is computed.
+
+use std::sync::Arc;
+
+use egg::{Analysis, DidMerge, EGraph, Id};
+use kerneline_ir::{Constant, Input, Op, Scalar, Type};
+use smallvec::SmallVec;
+
+use super::node::{Kind, Node};
+use super::polynomial::{Form, Polynomials};
+use crate::analysis::range::Range;
+
+#[derive(Clone, Debug)]
+pub(super) struct Facts {
+    pub(super) ty: Type,
+    pub(super) constant: Option<Arc<Constant>>,
+    /// Every scalar integer has one.
+    pub(super) form: Option<Form>,
+    /// Meaningful for scalar integers and `bool`s.
+    pub(super) range: Range,
+    /// Whether it is an id that lies below 2^31 if the kernel reads it as signed.
+    is_id: bool,
+}
+
+/// The state that the analysis shares between classes.
+pub(super) struct Algebra {
+    pub(super) polynomials: Polynomials,
+    pub(super) workgroup: [u32; 3],
+}
+
+/// Whether a type's values have a [`Range`].
+pub(super) fn has_range(ty: Type) -> bool {
+    ty.is_scalar() && !ty.scalar.is_float()
+}
+
+impl Facts {
+    fn unknown(ty: Type) -> Self {
+        Self { ty, constant: None, form: None, range: Range::all(ty), is_id: false }
+    }
+
+    fn of_constant(constant: &Arc<Constant>) -> Self {
+        let ty = constant.ty();
+        let range = if has_range(ty) { Range::exactly(constant.int(0)) } else { Range::all(ty) };
+        let form = constant.as_int().map(|number| Form::constant(number as u32));
+        Self { constant: Some(constant.clone()), form, range, ..Self::unknown(ty) }
+    }
+
+    fn of_input(input: Input, workgroup: [u32; 3]) -> Self {
+        let below = |count: u32| Range::new(0, i64::from(count) - 1);
+        let range = match input {
+            Input::LocalId(axis) => below(workgroup[usize::from(axis)]),
+            Input::LocalIndex => {
+                below(workgroup.iter().fold(1, |count, &size| size.saturating_mul(count)))
+            }
+            Input::GroupCount(_) => Range::new(1, u32::MAX.into()),
+            Input::GlobalId(_) | Input::GroupId(_) => Range::all(Type::U32),
+        };
+        Self { range, is_id: true, ..Self::unknown(Type::U32) }
+    }
+
+    fn of_op(egraph: &mut EGraph<Node, Algebra>, op: Op, children: &[Id]) -> Self {
+        let operands: SmallVec<[&Facts; 4]> =
+            children.iter().map(|&child| &egraph[child].data).collect();
+        let types: SmallVec<[Type; 4]> = operands.iter().map(|operand| operand.ty).collect();
+        let mut facts =
+            Self::unknown(op.result_type(&types).expect("only well-typed nodes are added"));
+        if !has_range(facts.ty) || !types.iter().copied().all(has_range) {
+            return facts;
+        }
+        let ranges: SmallVec<[Range; 4]> = operands.iter().map(|operand| operand.range).collect();
+        facts.range = Range::of(op, &ranges, facts.ty);
+        if op == Op::Convert(Scalar::I32) && operands[0].is_id {
+            facts.range = Range::NATURAL.meet(ranges[0]);
+        }
+        let forms: Option<SmallVec<[Form; 4]>> =
+            operands.iter().map(|operand| operand.form).collect();
+        drop(operands);
+        facts.form = forms.and_then(|forms| form_of(&mut egraph.analysis.polynomials, op, &forms));
+        facts
+    }
+}
+
+fn form_of(polynomials: &mut Polynomials, op: Op, operands: &[Form]) -> Option<Form> {
+    const MINUS_ONE: u32 = u32::MAX;
+    match (op, operands) {
+        (Op::Add, &[a, b]) => polynomials.add_multiple(a, 1, b),
+        (Op::Sub, &[a, b]) => polynomials.add_multiple(a, MINUS_ONE, b),
+        (Op::Mul, &[a, b]) => polynomials.multiply(a, b),
+        (Op::Neg, &[a]) => polynomials.add_multiple(Form::constant(0), MINUS_ONE, a),
+        (Op::Not, &[a]) => polynomials.add_multiple(Form::constant(MINUS_ONE), MINUS_ONE, a),
+        (Op::Shl, &[a, count]) => {
+            polynomials.add_multiple(Form::constant(0), 1_u32.checked_shl(count.as_constant()?)?, a)
+        }
+        (Op::Convert(to) | Op::Bitcast(to), &[a]) if to.is_int() => Some(a),
+        (Op::Or | Op::Xor, &[a, b])
+            if b.as_constant()?.checked_shr(polynomials.trailing_zeros(a)) == Some(0) =>
+        {
+            polynomials.add_multiple(a, 1, b)
+        }
+        _ => None,
+    }
+}
+
+impl Analysis<Node> for Algebra {
+    type Data = Facts;
+
+    fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Facts {
+        let mut facts = match &node.kind {
+            Kind::Constant(constant) => Facts::of_constant(constant),
+            Kind::Input(input) => Facts::of_input(*input, egraph.analysis.workgroup),
+            Kind::Op(op, _) => Facts::of_op(egraph, *op, &node.children),
+            Kind::Read(.., ty) | Kind::Opaque(_, ty) | Kind::OtherRound(.., ty) => {
+                Facts::unknown(*ty)
+            }
+        };
+        if facts.ty.is_index() && facts.form.is_none() {
+            facts.form = Some(egraph.analysis.polynomials.atom(id));
+        }
+        facts
+    }
+
+    /// Both forms are true of the class, so the older one stays, and with it the addresses made from it.
+    fn merge(&mut self, kept: &mut Facts, other: Facts) -> DidMerge {
+        kept.range = kept.range.meet(other.range);
+        if kept.constant.is_none() && other.constant.is_some() {
+            *kept = other;
+        }
+        // Parents are not analysed again: the next run of the e-graph starts from the better facts.
+        DidMerge(false, false)
+    }
+}

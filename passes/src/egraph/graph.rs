@@ -1,0 +1,243 @@
+//! Adding to the e-graph. Each new node is folded, normalized and rewritten at once.
+
+use std::sync::Arc;
+
+use egg::{EGraph, Id};
+use kerneline_ir::{Constant, Input, Kernel, Op, Type};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::facts::{Algebra, Facts, has_range};
+use super::node::{Ids, Kind, Mode, Node};
+use super::polynomial::{Form, Polynomials, Sum, Term};
+use super::rules::{self, Stage};
+use crate::analysis::loops::mirrored;
+use crate::analysis::range::Range;
+
+/// Rewrites add nodes that are rewritten in turn, down to this depth.
+const MAX_REWRITE_DEPTH: u32 = 6;
+
+/// Of a class with many spellings, only the first few are looked at.
+const MAX_SPELLINGS: usize = 6;
+
+pub(super) struct Graph {
+    pub(super) egraph: EGraph<Node, Algebra>,
+    by_form: FxHashMap<(Form, Type), Id>,
+    /// The first class with each variable part, from which the others are one addition away.
+    by_variable: FxHashMap<(Sum, Type), Id>,
+    fast_math: bool,
+    depth: u32,
+}
+
+impl Graph {
+    pub(super) fn new(kernel: &Kernel, fast_math: bool) -> Self {
+        let egraph = EGraph::new(Algebra {
+            polynomials: Polynomials::default(),
+            workgroup: kernel.workgroup,
+        });
+        Self {
+            egraph,
+            by_form: FxHashMap::default(),
+            by_variable: FxHashMap::default(),
+            fast_math,
+            depth: 0,
+        }
+    }
+
+    pub(super) fn find(&self, class: Id) -> Id {
+        self.egraph.find(class)
+    }
+
+    pub(super) fn facts(&self, class: Id) -> &Facts {
+        &self.egraph[class].data
+    }
+
+    pub(super) fn ty(&self, class: Id) -> Type {
+        self.facts(class).ty
+    }
+
+    pub(super) fn polynomials(&self) -> &Polynomials {
+        &self.egraph.analysis.polynomials
+    }
+
+    /// The nodes of a class, oldest first.
+    pub(super) fn nodes(&self, class: Id) -> impl Iterator<Item = &Node> {
+        self.egraph[class].nodes.iter().take(MAX_SPELLINGS)
+    }
+
+    /// The operations in a class, with their operands.
+    pub(super) fn ops(&self, class: Id) -> impl Iterator<Item = (Op, &[Id])> {
+        self.nodes(class).filter_map(Node::as_op)
+    }
+
+    /// The class that is `class` without its constant offset, if the graph has one.
+    pub(super) fn without_offset(&self, class: Id) -> Option<(Id, i64)> {
+        let form = self.facts(class).form?;
+        let base = self.by_form.get(&(Form { offset: 0, ..form }, self.ty(class)))?;
+        Some((self.find(*base), (form.offset as i32).into()))
+    }
+
+    pub(super) fn constant(&mut self, constant: Constant) -> Id {
+        self.egraph.add(Node::leaf(Kind::Constant(Arc::new(constant))))
+    }
+
+    pub(super) fn number(&mut self, ty: Type, number: i64) -> Id {
+        self.constant(Constant::splat(ty, number))
+    }
+
+    pub(super) fn input(&mut self, input: Input) -> Id {
+        self.add(Node::leaf(Kind::Input(input)))
+    }
+
+    /// Adds a node that is no operation, and whose value lies in `range`.
+    pub(super) fn add_within(&mut self, node: Node, range: Range) -> Id {
+        let class = self.add(node);
+        self.egraph[class].data.range = self.facts(class).range.meet(range);
+        class
+    }
+
+    /// An operation at full precision, which the caller knows to be well typed.
+    pub(super) fn exact(&mut self, op: Op, operands: &[Id]) -> Id {
+        self.op(op, Mode::default(), operands).expect("the operands fit the operation")
+    }
+
+    /// The class of an operation, unless it can't take such operands.
+    pub(super) fn op(&mut self, op: Op, mode: Mode, operands: &[Id]) -> Option<Id> {
+        let types: SmallVec<[Type; 4]> = operands.iter().map(|&operand| self.ty(operand)).collect();
+        let ty = op.result_type(&types)?;
+        if matches!(op, Op::Convert(_) | Op::Bitcast(_)) && types[0] == ty {
+            return Some(self.find(operands[0]));
+        }
+        let constants: Option<SmallVec<[&Constant; 4]>> =
+            operands.iter().map(|&x| self.facts(x).constant.as_deref()).collect();
+        if let Some(folded) = constants.and_then(|constants| op.fold(&constants)) {
+            return Some(self.constant(folded));
+        }
+        // Integers always run at full precision, so that their algebra needs no side conditions.
+        let has_floats = ty.scalar.is_float() || types.iter().any(|ty| ty.scalar.is_float());
+        let mode = if has_floats { mode } else { Mode::default() };
+        let swapped = match (commuted(op, ty), operands) {
+            (Some(op), &[a, b]) => {
+                self.egraph.lookup(Node { kind: Kind::Op(op, mode), children: [b, a][..].into() })
+            }
+            _ => None,
+        };
+        Some(swapped.unwrap_or_else(|| {
+            self.add(Node { kind: Kind::Op(op, mode), children: operands.into() })
+        }))
+    }
+
+    pub(super) fn add(&mut self, node: Node) -> Id {
+        let nodes_before = self.egraph.nodes().len();
+        let class = self.egraph.add(node.clone());
+        if self.egraph.nodes().len() > nodes_before {
+            self.depth += 1;
+            self.rewrite(class, &node);
+            self.depth -= 1;
+        }
+        self.find(class)
+    }
+
+    /// Records that a new class equals another, whose facts then take precedence.
+    pub(super) fn equate(&mut self, new: Id, older: Id) {
+        self.egraph.union(older, new);
+    }
+
+    fn rewrite(&mut self, class: Id, node: &Node) {
+        let Facts { ty, range, form, .. } = *self.facts(class);
+        let known = range
+            .only()
+            .filter(|_| has_range(ty))
+            .or(form.and_then(Form::as_constant).map(i64::from));
+        if let Some(number) = known {
+            let constant = self.number(ty, number);
+            return self.equate(class, constant);
+        }
+        if let Some(form) = form {
+            let first = *self.by_form.entry((form, ty)).or_insert(class);
+            if first != class {
+                return self.equate(class, first);
+            }
+        }
+        let Kind::Op(op, mode) = node.kind else { return };
+        if self.depth > MAX_REWRITE_DEPTH {
+            return;
+        }
+        if let Some(form) = form {
+            self.respell(class, form, &node.children);
+        }
+        let fast_math = self.fast_math && !mode.precise;
+        let applies = |stage| stage == Stage::Identity || (stage == Stage::FastMath && fast_math);
+        let by_rule = |graph: &mut Self| {
+            rules::apply(graph, op, mode, &node.children, applies, rules::holds_of_constants)
+        };
+        if let Some(equal) = self.rewrite_lanes(op, mode, &node.children).or_else(|| by_rule(self))
+        {
+            self.equate(class, equal);
+        }
+    }
+
+    /// Adds the spellings of a new polynomial that may be cheaper. They join its class by their form.
+    fn respell(&mut self, class: Id, form: Form, operands: &[Id]) {
+        let ty = self.ty(class);
+        let relative = *self.by_variable.entry((form.variable, ty)).or_insert(class);
+        let relative = self
+            .without_offset(class)
+            .map(|(base, _)| base)
+            .filter(|&base| base != class)
+            .unwrap_or(relative);
+        if let Some(other) = self
+            .facts(relative)
+            .form
+            .filter(|other| other.variable == form.variable && *other != form)
+        {
+            self.add_offset(relative, form.offset.wrapping_sub(other.offset));
+        }
+        let terms_of =
+            |form: Option<Form>| form.map_or(0, |form| self.polynomials().terms(form).len());
+        let terms_before: usize =
+            operands.iter().map(|&operand| terms_of(self.facts(operand).form)).sum();
+        let terms = self.polynomials().terms(form).to_vec();
+        let cancelled =
+            terms.len() < terms_before && terms.iter().all(|term| !term.atoms.contains(&class));
+        if self.depth == 1 && (cancelled || (terms.len() == 1 && terms[0].atoms[..] != [class])) {
+            let sum = terms.iter().fold(None, |sum, term| Some(self.add_term(sum, term, ty)));
+            sum.map(|sum| self.add_offset(sum, form.offset));
+        }
+    }
+
+    fn add_term(&mut self, sum: Option<Id>, term: &Term, ty: Type) -> Id {
+        let subtracts = sum.is_some() && (term.coefficient as i32) < 0;
+        let coefficient =
+            if subtracts { term.coefficient.wrapping_neg() } else { term.coefficient };
+        let mut factors: Ids =
+            term.atoms.iter().map(|&atom| self.exact(Op::Convert(ty.scalar), &[atom])).collect();
+        if coefficient != 1 {
+            factors.push(self.number(ty, coefficient.into()));
+        }
+        let product = factors[1..]
+            .iter()
+            .fold(factors[0], |product, &factor| self.exact(Op::Mul, &[product, factor]));
+        sum.map_or(product, |sum| {
+            self.exact(if subtracts { Op::Sub } else { Op::Add }, &[sum, product])
+        })
+    }
+
+    pub(super) fn add_offset(&mut self, base: Id, offset: u32) -> Id {
+        if offset == 0 {
+            return base;
+        }
+        let amount = self.number(self.ty(base), (offset as i32).unsigned_abs().into());
+        self.exact(if (offset as i32) < 0 { Op::Sub } else { Op::Add }, &[base, amount])
+    }
+}
+
+/// The operation that gives the same bits for swapped operands.
+pub(super) fn commuted(op: Op, ty: Type) -> Option<Op> {
+    match op {
+        Op::Add | Op::Mul | Op::And | Op::Or | Op::Xor => Some(op),
+        // Of two zeros with different signs, floats keep the first.
+        Op::Min | Op::Max if ty.scalar.is_int() => Some(op),
+        _ => mirrored(op),
+    }
+}

@@ -1,0 +1,131 @@
+//! Puts values into the e-graph on demand, for those who only need to compare addresses.
+
+use egg::Id;
+use kerneline_ir::{Inst, InstKind, Kernel, Value, ValueDef};
+use rustc_hash::FxHashMap;
+
+use super::address::{Address, Overlap};
+use super::graph::Graph;
+use super::node::{Ids, Kind, Mode, Node, Version};
+use crate::analysis::effects::is_pure;
+
+/// Deeper expressions count as unknown values.
+const MAX_DEPTH: u32 = 48;
+
+/// The classes of some values, and a way to find those of others.
+#[derive(Default)]
+pub(super) struct Import {
+    pub(super) classes: FxHashMap<Value, Id>,
+}
+
+/// Gives the class of a value that is known by other means.
+pub(super) type Known<'a> = &'a dyn Fn(Value) -> Option<Id>;
+
+/// Gives the leaf for a value that is not pure.
+pub(super) type Leaf<'a> = &'a dyn Fn(Value) -> Kind;
+
+impl Import {
+    pub(super) fn address(
+        &mut self,
+        graph: &mut Graph,
+        kernel: &Kernel,
+        inst: Inst,
+        known: Known,
+        leaf: Leaf,
+    ) -> Option<Address> {
+        let memory = kernel[inst].kind.memory()?;
+        let indices: Ids = kernel
+            .address(inst)
+            .iter()
+            .map(|&index| self.class(graph, kernel, index, known, leaf, MAX_DEPTH))
+            .collect();
+        Some(graph.address(kernel, memory, &indices))
+    }
+
+    fn class(
+        &mut self,
+        graph: &mut Graph,
+        kernel: &Kernel,
+        value: Value,
+        known: Known,
+        leaf: Leaf,
+        depth: u32,
+    ) -> Id {
+        if let Some(class) = self.classes.get(&value).copied().or_else(|| known(value)) {
+            return class;
+        }
+        let class = match &kernel[value].def {
+            ValueDef::Constant(constant) => graph.constant(constant.clone()),
+            &ValueDef::Result(inst) if depth > 0 && is_pure(kernel, inst) => {
+                let operands: Ids = kernel[inst]
+                    .args
+                    .iter()
+                    .map(|&arg| self.class(graph, kernel, arg, known, leaf, depth - 1))
+                    .collect();
+                graph.pure(kernel, inst, &operands)
+            }
+            _ => graph.add(Node::leaf(leaf(value))),
+        };
+        self.classes.insert(value, class);
+        class
+    }
+}
+
+impl Graph {
+    /// The class of an instruction that depends on its operands alone.
+    pub(super) fn pure(&mut self, kernel: &Kernel, inst: Inst, operands: &[Id]) -> Id {
+        let result = &kernel[kernel[inst].results[0]];
+        match kernel[inst].kind {
+            InstKind::Op { op, precise } => self
+                .op(op, Mode { precision: result.precision, precise }, operands)
+                .expect("the kernel is verified"),
+            InstKind::Input(input) => self.input(input),
+            _ => self.add(Node {
+                kind: Kind::Read(kernel[inst].kind.clone(), Version::default(), result.ty),
+                children: operands.into(),
+            }),
+        }
+    }
+}
+
+/// Compares the addresses of a kernel's accesses.
+///
+/// It takes each value to be the same wherever it is used, which holds within one round of a loop.
+/// An address that is the same in every round can also be compared with those of other rounds.
+pub(crate) struct Numbering {
+    graph: Graph,
+    import: Import,
+}
+
+impl Numbering {
+    pub(crate) fn new(kernel: &Kernel) -> Self {
+        Self { graph: Graph::new(kernel, false), import: Import::default() }
+    }
+
+    /// The address of an access.
+    pub(crate) fn address(&mut self, kernel: &Kernel, inst: Inst) -> Option<Address> {
+        self.import.address(&mut self.graph, kernel, inst, &|_| None, &|value| {
+            Kind::Opaque(value, kernel[value].ty)
+        })
+    }
+
+    /// The address that an access would have if `counter` were greater by `stride`.
+    pub(crate) fn address_ahead(
+        &mut self,
+        kernel: &Kernel,
+        inst: Inst,
+        counter: Value,
+        stride: i64,
+    ) -> Option<Address> {
+        let leaf = |value| Kind::Opaque(value, kernel[value].ty);
+        let now = self.graph.add(Node::leaf(leaf(counter)));
+        let mut ahead = Import::default();
+        ahead.classes.insert(counter, self.graph.add_offset(now, stride as u32));
+        ahead.address(&mut self.graph, kernel, inst, &|_| None, &leaf)
+    }
+
+    /// How two addresses of one family relate.
+    pub(crate) fn overlap(&self, a: &Address, b: &Address) -> Overlap {
+        self.graph.overlap(a, b)
+    }
+}

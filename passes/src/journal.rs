@@ -1,0 +1,127 @@
+//! Collects the passes' decisions, and sums them up as one verdict for each load of the source.
+//!
+//! A load is known by its span, since inlining and unrolling make many instructions of one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kerneline_ir::{Inst, InstKind, Kernel, Span};
+
+use crate::report::is_traffic;
+use crate::{Remark, Verdict};
+
+/// The default journal is switched off.
+#[derive(Default)]
+pub(crate) struct Journal {
+    is_on: bool,
+    source_loads: BTreeSet<Span>,
+    /// The latest decision of each kind about each access.
+    decisions: BTreeMap<(Span, Verdict), Remark>,
+    notes: Vec<Remark>,
+}
+
+fn remark(span: Span, verdict: Verdict, reason: &str, cause: Span) -> Remark {
+    Remark { span, verdict, reason: reason.to_owned(), cause, advice: None }
+}
+
+fn load_spans(kernel: &Kernel) -> BTreeSet<Span> {
+    let is_load = |kind: &InstKind| matches!(*kind, InstKind::Load(memory) | InstKind::Sample(memory, _) if is_traffic(&kernel[memory].space));
+    kernel
+        .walk(kernel.body)
+        .map(|inst| &kernel[inst])
+        .filter(|inst| is_load(&inst.kind))
+        .map(|inst| inst.span)
+        .collect()
+}
+
+impl Journal {
+    pub(crate) fn for_source(kernel: &Kernel) -> Self {
+        Self { is_on: true, source_loads: load_spans(kernel), ..Self::default() }
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        self.is_on
+    }
+
+    fn decide(
+        &mut self,
+        kernel: &Kernel,
+        inst: Inst,
+        verdict: Verdict,
+        reason: &str,
+        cause: Span,
+    ) -> Option<&mut Remark> {
+        let span = kernel[inst].span;
+        let matters = self.is_on
+            && kernel[inst].kind.memory().is_some_and(|memory| is_traffic(&kernel[memory].space));
+        matters.then(|| {
+            self.decisions
+                .entry((span, verdict))
+                .insert_entry(remark(span, verdict, reason, cause))
+                .into_mut()
+        })
+    }
+
+    /// Why a load stays, if it does in the end.
+    pub(crate) fn kept(
+        &mut self,
+        kernel: &Kernel,
+        load: Inst,
+        reason: &str,
+        cause: Span,
+        advice: Option<String>,
+    ) {
+        if let Some(remark) = self.decide(kernel, load, Verdict::LoadKept, reason, cause) {
+            remark.advice = advice;
+        }
+    }
+
+    pub(crate) fn removed(&mut self, kernel: &Kernel, load: Inst, reason: &str, cause: Span) {
+        self.decide(kernel, load, Verdict::LoadRemoved, reason, cause);
+    }
+
+    pub(crate) fn moved(&mut self, kernel: &Kernel, load: Inst, reason: &str, cause: Span) {
+        self.decide(kernel, load, Verdict::LoadMoved, reason, cause);
+    }
+
+    pub(crate) fn store_removed(
+        &mut self,
+        kernel: &Kernel,
+        store: Inst,
+        reason: &str,
+        cause: Span,
+    ) {
+        self.decide(kernel, store, Verdict::StoreRemoved, reason, cause);
+    }
+
+    /// A decision about a loop, a declaration or the whole kernel.
+    pub(crate) fn note(&mut self, span: Span, reason: impl FnOnce() -> String) {
+        if self.is_on {
+            self.notes.push(remark(span, Verdict::Note, &reason(), Span::NONE));
+        }
+    }
+
+    pub(crate) fn into_remarks(mut self, kernel: &Kernel) -> Vec<Remark> {
+        let remaining = if self.is_on { load_spans(kernel) } else { BTreeSet::new() };
+        let mut remarks = self.notes;
+        for span in self.source_loads {
+            let mut take = |verdict| self.decisions.remove(&(span, verdict));
+            let (removed, moved, kept) =
+                (take(Verdict::LoadRemoved), take(Verdict::LoadMoved), take(Verdict::LoadKept));
+            remarks.push(if remaining.contains(&span) {
+                moved.or(kept).unwrap_or_else(|| {
+                    remark(span, Verdict::LoadKept, "this level removes no loads", Span::NONE)
+                })
+            } else {
+                removed.unwrap_or_else(|| {
+                    remark(span, Verdict::LoadRemoved, "its value is never needed", Span::NONE)
+                })
+            });
+        }
+        remarks.extend(
+            self.decisions.into_values().filter(|remark| remark.verdict == Verdict::StoreRemoved),
+        );
+        remarks.sort_by_key(|remark| remark.span);
+        remarks.dedup();
+        remarks
+    }
+}
