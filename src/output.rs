@@ -23,6 +23,13 @@ pub struct Output {
     pub sources: Arc<Sources>,
 }
 
+impl Output {
+    /// All that a host needs to bind and launch the shaders, with their text, as one JSON document.
+    pub fn to_json(&self) -> String {
+        crate::back::json::describe(self)
+    }
+}
+
 /// One compute shader.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -83,7 +83,7 @@ struct Survey<'a> {
     /// The lists around the current statement, each with the construct that it belongs to.
     open: Vec<(usize, Option<usize>)>,
     labels: FxHashMap<Inst, usize>,
-    /// For each open loop, the values from just outside it that the next round needs again.
+    /// For each open loop, the values from outside it that the next round needs again.
     loops: Vec<Vec<Node>>,
     /// The number of loops around each definition.
     loop_depths: SecondaryMap<Node, usize>,
@@ -104,7 +104,9 @@ impl Survey<'_> {
         stmts.iter().for_each(|stmt| self.stmt(stmt, list));
         let end = self.advance(list).position;
         for node in self.loops.pop_if(|_| repeats).unwrap_or_default() {
-            self.found.uses[node].push(end);
+            if self.found.uses[node].last() != Some(&end) {
+                self.note_use(node, end);
+            }
         }
         self.found.lists[list].end = end;
         self.open.pop();
@@ -113,12 +115,7 @@ impl Survey<'_> {
     fn stmt(&mut self, stmt: &Stmt, list: usize) {
         let (point, graph) = (self.advance(list), self.graph);
         for input in graph.inputs(stmt) {
-            graph.for_each_read(input, &mut |node| {
-                self.found.uses[node].push(point.position);
-                if let Some(needed_again) = self.loops.get_mut(self.loop_depths[node]) {
-                    needed_again.push(node);
-                }
-            });
+            graph.for_each_read(input, &mut |node| self.note_use(node, point.position));
         }
         match stmt {
             Stmt::Let(node) => self.define(*node, point),
@@ -136,6 +133,13 @@ impl Survey<'_> {
                 self.found.constructs[construct] = self.advance(list);
             }
             _ => {}
+        }
+    }
+
+    fn note_use(&mut self, node: Node, position: u32) {
+        self.found.uses[node].push(position);
+        if self.loop_depths[node] < self.loops.len() {
+            self.loops.last_mut().into_iter().for_each(|needed_again| needed_again.push(node));
         }
     }
 

@@ -29,6 +29,7 @@ use kerneline_ir::{Diagnostic, Kernel, Memory};
 use crate::{Dialect, Version};
 use features::Target;
 pub(crate) use names::Names;
+pub(super) use names::as_block;
 use tree::{Form, Graph, Placement};
 
 /// A shader's text, and what a host must know of it beyond the IR.

@@ -88,7 +88,9 @@ pub(crate) struct Names {
     globals: FxHashMap<Global, String>,
     /// Each struct type, after those that it contains.
     structs: Vec<Arc<Struct>>,
-    struct_names: FxHashMap<Arc<Struct>, String>,
+    /// The structs of each source name, with the names that they got. Hashing a struct would visit
+    /// those inside it once for each path to them.
+    struct_names: FxHashMap<String, Vec<(Arc<Struct>, String)>>,
     /// Whether the input was written for the target, and so proves its names valid.
     trusted: bool,
     pub(super) namespace: Namespace,
@@ -129,22 +131,20 @@ impl Names {
         let may_hide = !target.version.es || target.is_native();
         let (visible, hidden): (Vec<_>, Vec<_>) =
             declared.iter().flat_map(|&memory| wishes(kernel, memory)).partition(|wish| wish.2);
-        for &(global, wish, _) in &visible.iter().map(|w| (w.0, &*w.1, w.2)).collect::<Vec<_>>() {
+        for (global, wish, _) in &visible {
             let is_valid = names.is_valid(wish) && (may_hide || !is_function(wish));
-            if is_valid && names.namespace.taken.insert(wish.to_owned()) {
-                names.globals.insert(global, wish.to_owned());
+            if is_valid && names.namespace.taken.insert(wish.to_string()) {
+                names.globals.insert(*global, wish.to_string());
             }
         }
         for (global, wish, _) in visible.into_iter().chain(hidden) {
             names.globals.entry(global).or_insert_with(|| names.namespace.make(&wish));
         }
-        let mut seen = FxHashSet::default();
+
         for data in declared.iter().map(|&memory| &kernel[memory]) {
             match as_block(data) {
-                Some((block, _)) => {
-                    block.members.iter().for_each(|m| names.add_structs(&m.ty, &mut seen))
-                }
-                None => names.add_structs(&data.ty, &mut seen),
+                Some((block, _)) => block.members.iter().for_each(|m| names.add_structs(&m.ty)),
+                None => names.add_structs(&data.ty),
             }
         }
         names
@@ -156,14 +156,14 @@ impl Names {
         is_identifier(name) || (self.trusted && is_word())
     }
 
-    fn add_structs(&mut self, ty: &DataType, seen: &mut FxHashSet<*const Struct>) {
+    fn add_structs(&mut self, ty: &DataType) {
         if let DataType::Struct(fields) = ty.peel_arrays().0
-            && seen.insert(Arc::as_ptr(fields))
-            && !self.struct_names.contains_key(fields)
+            && self.struct_name(fields).is_none()
         {
-            fields.members.iter().for_each(|member| self.add_structs(&member.ty, seen));
+            fields.members.iter().for_each(|member| self.add_structs(&member.ty));
             let wish = if fields.name.is_empty() { "Struct" } else { &fields.name };
-            self.struct_names.insert(fields.clone(), self.namespace.make(wish));
+            let named = (fields.clone(), self.namespace.make(wish));
+            self.struct_names.entry(fields.name.clone()).or_default().push(named);
             self.structs.push(fields.clone());
         }
     }
@@ -202,8 +202,9 @@ impl Names {
         &self.structs
     }
 
-    pub(super) fn struct_name(&self, fields: &Arc<Struct>) -> &str {
-        &self.struct_names[fields]
+    pub(super) fn struct_name(&self, fields: &Arc<Struct>) -> Option<&str> {
+        let namesakes = self.struct_names.get(&fields.name)?;
+        namesakes.iter().find(|(other, _)| other == fields).map(|(_, name)| &**name)
     }
 }
 

@@ -21,6 +21,7 @@ pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) ->
     let mut uses = count_uses(graph, body);
     share(graph, &mut uses);
     limit_widths(kernel, graph, &uses);
+    keep_with_loads(graph);
     Sinker { graph, uses: &uses, sites: SecondaryMap::new(), lists: 0, writes: 0 }.list(body, 0);
     uses
 }
@@ -110,6 +111,18 @@ fn limit_widths(kernel: &Kernel, graph: &mut Graph, uses: &Uses) {
                 _ => break widths[node] = width,
             }
         }
+    }
+}
+
+/// Makes an expression stay with the loads that it could hold, each of which would otherwise need a
+/// variable of its own.
+fn keep_with_loads(graph: &mut Graph) {
+    for node in graph.nodes.keys() {
+        let holds_load = |&operand: &Node| {
+            let data = &graph[operand];
+            data.reads_memory && !matches!(data.placement, Placement::Variable | Placement::Effect)
+        };
+        graph[node].reads_memory |= graph[node].operands.iter().any(holds_load);
     }
 }
 

@@ -76,18 +76,20 @@ pub(super) fn precision_name(precision: Precision) -> &'static str {
     }
 }
 
-/// The lengths of a type's array levels, from the outermost.
-pub(in crate::back) fn array_lengths(ty: &DataType) -> impl Iterator<Item = Option<u32>> + '_ {
-    let levels = std::iter::successors(Some(ty), |ty| match ty {
-        DataType::Array(element, _) => Some(element),
-        _ => None,
-    });
-    levels.filter(|ty| matches!(ty, DataType::Array(..))).map(DataType::length)
+/// The element type and the length of each of a type's array levels, from the outermost.
+pub(in crate::back) fn array_levels(
+    mut ty: &DataType,
+) -> impl Iterator<Item = (&DataType, Option<u32>)> {
+    std::iter::from_fn(move || {
+        let DataType::Array(element, length) = ty else { return None };
+        ty = element;
+        Some((ty, *length))
+    })
 }
 
 /// Such as `[4][]`.
 pub(super) fn array_suffix(ty: &DataType) -> String {
-    array_lengths(ty).map(|length| length.map_or("[]".into(), |n| format!("[{n}]"))).collect()
+    array_levels(ty).map(|(_, length)| length.map_or("[]".into(), |n| format!("[{n}]"))).collect()
 }
 
 pub(super) fn lane_name(lane: u8) -> char {

@@ -154,7 +154,7 @@ impl Compile {
         match self.emit {
             Emit::Glsl => each(|shader| shader.glsl.clone()),
             Emit::Kir => each(|shader| shader.kernel.iter().map(ir::text::print).collect()),
-            Emit::Json => each(|shader| format!("{:?}", shader.version)),
+            Emit::Json => vec![output.to_json()],
             Emit::Annotated => vec![annotate::view(output, color)],
         }
     }

@@ -21,7 +21,9 @@ pub(super) fn header(
     for Extension { name, required } in extensions {
         lines.push(format!("#extension {name} : {}", if *required { "require" } else { "enable" }));
     }
-    lines.extend(arrays(plan).chain(launch(plan)).map(|line| format!("// {line}")));
+    lines.extend(
+        arrays(plan).chain(renamed(plan)).chain(launch(plan)).map(|line| format!("// {line}")),
+    );
     if version.es {
         lines.extend(["precision highp float;", "precision highp int;"].map(String::from));
     }
@@ -33,7 +35,7 @@ pub(super) fn header(
     lines.join("\n")
 }
 
-/// Comments hold only names that were made valid, so that nothing can end them early.
+/// Comments hold only names that were made valid or escaped, so that nothing can end them early.
 fn name(names: &Names, memory: Memory) -> &str {
     names.variable(memory).unwrap_or_default()
 }
@@ -81,6 +83,16 @@ fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
         }
     };
     shapes.chain(promise)
+}
+
+/// The uniforms that a host won't find under their own names.
+fn renamed<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
+    plan.declared.iter().filter_map(|&memory| {
+        let (data, name) = (&plan.kernel[memory], name(plan.names, memory));
+        let is_looked_up = matches!(data.space, Space::Uniform { .. } | Space::Texture { .. });
+        (is_looked_up && name != data.name)
+            .then(|| format!("The uniform `{}` is called {name} here.", data.name.escape_default()))
+    })
 }
 
 fn launch(plan: &Plan) -> Option<String> {

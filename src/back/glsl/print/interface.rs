@@ -1,9 +1,12 @@
 //! Declares structs and memories.
 
+use std::sync::Arc;
+
 use kerneline_ir::{
     Constant, DataType, Layout, Member, Memory, MemoryData, Packing, Precision, Scalar, Space,
     Span, Struct, Type,
 };
+use rustc_hash::FxHashSet;
 
 use super::Plan;
 use super::text::Text;
@@ -19,18 +22,25 @@ const MAX_MEMBERS_IN_LINE: usize = 1;
 /// Writes the global declarations, and returns those that belong in `main`.
 pub(super) fn declare(plan: &Plan, target: &mut Target, text: &mut Text) -> Vec<String> {
     let mut declarer = Declarer { plan, target, text, span: Span::NONE };
-    let (locals, globals): (Vec<Memory>, Vec<Memory>) =
+    let (locals, mut globals): (Vec<Memory>, Vec<Memory>) =
         plan.declared.iter().partition(|&&memory| plan.kernel[memory].space == Space::Local);
+    let mut seen = FxHashSet::default();
     for &memory in plan.declared {
         declarer.span = plan.kernel[memory].span;
-        declarer.require_type(&plan.kernel[memory].ty);
+        declarer.require_type(&plan.kernel[memory].ty, &mut seen);
     }
     for fields in plan.names.structs() {
         let members = declarer.members(None, fields);
         declarer.text.gap();
-        declarer.braced(&format!("struct {}", plan.names.struct_name(fields)), &members, "");
+        declarer.braced(
+            &format!("struct {}", plan.names.struct_name(fields).unwrap_or_default()),
+            &members,
+            "",
+        );
     }
     declarer.text.gap();
+    // Ndarrays come first, or their extents would stand scattered among them.
+    globals.sort_by_key(|&memory| !matches!(plan.kernel[memory].space, Space::Ndarray(_)));
     globals.into_iter().for_each(|memory| declarer.global(memory));
     locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
 }
@@ -56,15 +66,15 @@ impl Declarer<'_, '_> {
         self.target.require(feature, self.span);
     }
 
-    fn require_type(&mut self, ty: &DataType) {
+    fn require_type(&mut self, ty: &DataType, seen: &mut FxHashSet<*const Struct>) {
         let (element, levels) = ty.peel_arrays();
         if levels > 1 {
             self.require(Feature::NESTED_ARRAYS);
         }
         match element {
             DataType::Value(ty) if ty.scalar == Scalar::F64 => self.require(Feature::DOUBLES),
-            DataType::Struct(fields) => {
-                fields.members.iter().for_each(|m| self.require_type(&m.ty))
+            DataType::Struct(fields) if seen.insert(Arc::as_ptr(fields)) => {
+                fields.members.iter().for_each(|member| self.require_type(&member.ty, seen));
             }
             _ => {}
         }
@@ -74,7 +84,9 @@ impl Declarer<'_, '_> {
     fn element_name(&self, ty: &DataType) -> String {
         match ty.peel_arrays().0 {
             DataType::Value(ty) => type_name(*ty),
-            DataType::Struct(fields) => self.plan.names.struct_name(fields).to_owned(),
+            DataType::Struct(fields) => {
+                self.plan.names.struct_name(fields).unwrap_or_default().to_owned()
+            }
             DataType::Image(image) => texture_name("image", image),
             DataType::Sampler(sampler) => texture_name("sampler", sampler),
             DataType::Array(..) => unreachable!("the array levels are peeled"),

@@ -1,0 +1,140 @@
+//! Describes shaders as JSON, for hosts that bind and launch them. `docs/output.md` has the format.
+
+mod resources;
+mod types;
+
+use kerneline_ir::{Count, Kernel, Launch, Layout, Memory, Space};
+use kerneline_passes::Counts;
+use serde::Serialize;
+
+use super::glsl::Names;
+use crate::{Output, Shader};
+use resources::Resources;
+
+/// Grows when a field goes or changes its meaning, but not when one is added.
+const FORMAT: u32 = 1;
+
+pub(crate) fn describe(output: &Output) -> String {
+    let document = Document {
+        format: FORMAT,
+        source: output.sources.files().first().map(|file| &*file.name),
+        shaders: output.shaders.iter().map(Description::of).collect(),
+    };
+    serde_json::to_string_pretty(&document).expect("all keys are strings") + "\n"
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    format: u32,
+    source: Option<&'a str>,
+    shaders: Vec<Description<'a>>,
+}
+
+#[derive(Serialize)]
+struct Description<'a> {
+    version: u16,
+    es: bool,
+    passed_through: bool,
+    #[serde(flatten)]
+    interface: Option<Interface<'a>>,
+    glsl: &'a str,
+}
+
+impl<'a> Description<'a> {
+    fn of(shader: &'a Shader) -> Self {
+        Self {
+            version: shader.version.number,
+            es: shader.version.es,
+            passed_through: shader.kernel.is_none(),
+            interface: shader.kernel.as_ref().map(|kernel| Interface::of(shader, kernel)),
+            glsl: &shader.glsl,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Interface<'a> {
+    name: &'a str,
+    workgroup: [u32; 3],
+    launch: Groups<'a>,
+    shared_bytes: u64,
+    #[serde(flatten)]
+    resources: Resources<'a>,
+    statistics: Statistics,
+}
+
+impl<'a> Interface<'a> {
+    fn of(shader: &'a Shader, kernel: &'a Kernel) -> Self {
+        let (names, report) = (&shader.names, &shader.report);
+        let launch = match &kernel.launch {
+            Launch::Groups => Groups::Host,
+            Launch::Forall { counts, tile } => Groups::Forall {
+                iterations: counts.each_ref().map(|count| Formula::of(count, names)),
+                per_group: *tile,
+            },
+        };
+        let shared = kernel.memories.iter().filter(|&(memory, data)| {
+            data.space == Space::Shared && names.variable(memory).is_some()
+        });
+        let sizes = shared.map(|(_, data)| Layout::of(data).size(&data.ty));
+        Self {
+            name: &kernel.name,
+            workgroup: kernel.workgroup,
+            launch,
+            shared_bytes: sizes.fold(0, u64::saturating_add),
+            resources: Resources::of(kernel, names),
+            statistics: Statistics { before: report.before.into(), after: report.after().into() },
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+enum Groups<'a> {
+    Host,
+    Forall { iterations: [Formula<'a>; 3], per_group: [u32; 3] },
+}
+
+/// An integer that a host can compute from the uniforms that it sets.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Formula<'a> {
+    Number(i64),
+    Uniform(&'a str),
+    Operation { op: &'static str, operands: Box<[Formula<'a>; 2]> },
+}
+
+impl<'a> Formula<'a> {
+    fn of(count: &Count, names: &'a Names) -> Self {
+        match count {
+            &Count::Fixed(number) => Self::Number(number.into()),
+            &Count::Uniform(memory) => Self::uniform(memory, names),
+            Count::Binary(op, operands) => Self::Operation {
+                op: op.name(),
+                operands: Box::new(operands.each_ref().map(|operand| Self::of(operand, names))),
+            },
+        }
+    }
+
+    fn uniform(memory: Memory, names: &'a Names) -> Self {
+        Self::Uniform(names.variable(memory).unwrap_or_default())
+    }
+}
+
+#[derive(Serialize)]
+struct Statistics {
+    before: Accesses,
+    after: Accesses,
+}
+
+#[derive(Serialize)]
+struct Accesses {
+    loads: usize,
+    stores: usize,
+}
+
+impl From<Counts> for Accesses {
+    fn from(counts: Counts) -> Self {
+        Self { loads: counts.loads, stores: counts.stores }
+    }
+}
