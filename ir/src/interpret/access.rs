@@ -10,7 +10,7 @@ use super::objects::Home;
 use super::race::{Moment, Role};
 use super::texture::TextureSite;
 use super::{Access, AccessKind};
-use crate::op::Register;
+use crate::op::{Register, Registers};
 use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Space};
 
 /// What an instruction does at the end of its path.
@@ -27,10 +27,10 @@ pub(super) struct Site {
     pub(super) inst: Inst,
     pub(super) action: Action,
     /// The operands after the address.
-    pub(super) operands: Vec<Register>,
+    pub(super) operands: Registers,
     /// The result, or the value to store.
     pub(super) value: Register,
-    pub(super) address: Vec<Register>,
+    pub(super) address: Registers,
     memory: Memory,
     home: Home,
     path: Path,
@@ -56,6 +56,12 @@ impl Site {
         if let (Home::Stores(views), Role::Store | Role::Atomic) = (&home, role) {
             views.iter().for_each(|view| code.objects.stores[view.buffer].is_written = true);
         }
+        let extent = match action {
+            Action::Size => {
+                Shape::of(kernel, &kernel[memory], data)?.axes.get(address.len()).map(|axis| axis.0)
+            }
+            _ => None,
+        };
         let value = kernel[inst].results.first().or(args.last());
         Ok(Self {
             inst,
@@ -67,10 +73,7 @@ impl Site {
             home,
             role: (!path.volatile).then_some(role),
             texture: TextureSite::new(code, inst, &path.target)?,
-            extent: Shape::of(kernel, &kernel[memory], data)?
-                .axes
-                .get(address.len())
-                .map(|axis| axis.0),
+            extent,
             path,
         })
     }

@@ -1,5 +1,7 @@
 //! From an address, which is a list of indices, to words of memory.
 
+use smallvec::SmallVec;
+
 use super::Data;
 use crate::op::Register;
 use crate::{
@@ -22,11 +24,11 @@ pub(super) struct Path {
     /// The indices that choose among the bindings of an array of blocks or textures.
     pub(super) bindings: Vec<Index>,
     pub(super) base: i64,
-    pub(super) indices: Vec<Index>,
+    pub(super) indices: SmallVec<[Index; 2]>,
     /// What it leads to. It ends early at an image, and leaves the coordinates to the caller.
     pub(super) target: DataType,
     /// The distance of each word of a value from its first. A double has two, the lower first.
-    pub(super) words: Vec<usize>,
+    pub(super) words: SmallVec<[usize; 4]>,
     /// The rules at the target.
     pub(super) layout: Layout,
     /// Whether the memory, or a member on the way, is `coherent` or `volatile`.
@@ -75,12 +77,12 @@ impl Path {
                     stride = words(if ty.is_matrix() { column } else { lane });
                 }
             }
-            let list = if level < memory.binding_levels() {
-                &mut path.bindings
+            let index = Index { register: register(index), stride, length, level };
+            if level < memory.binding_levels() {
+                path.bindings.push(index);
             } else {
-                &mut path.indices
-            };
-            list.push(Index { register: register(index), stride, length, level });
+                path.indices.push(index);
+            }
             path.target = path.target.step(known).expect("the verifier has followed this address");
         }
         if let Some(ty) = path.target.as_value() {
@@ -97,9 +99,9 @@ impl Path {
         Self {
             bindings: Vec::new(),
             base,
-            indices: Vec::new(),
+            indices: SmallVec::new(),
             target: memory.ty.clone(),
-            words: Vec::new(),
+            words: SmallVec::new(),
             layout: Layout::of(memory),
             volatile: is_counter || memory.qualifiers.coherent || memory.qualifiers.volatile,
         }

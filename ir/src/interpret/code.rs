@@ -2,13 +2,14 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use super::access::Site;
 use super::objects::Objects;
 use super::{Data, Options, race};
-use crate::op::{Prepared, Register};
+use crate::op::{Prepared, Register, Registers};
 use crate::{
-    Barrier, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op, Region, Scalar, Span,
+    Barrier, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region, Span,
     Terminator, Type, Value,
 };
 
@@ -18,7 +19,12 @@ type Label = usize;
 pub(super) enum Step {
     Op(Prepared),
     /// Copies lanes from the second register of each pair to the first, all at once.
-    Move(Vec<(usize, usize)>),
+    Move(SmallVec<[(usize, usize); 2]>),
+    /// Copies a value to a register, and loses what 16 bits can't hold.
+    Narrow {
+        to: Register,
+        from: usize,
+    },
     Input(Input, usize),
     Access(Box<Site>),
     Jump(Label),
@@ -62,8 +68,12 @@ impl Code {
             data,
             objects,
             options,
-            code: Self { steps: Vec::new(), labels: Vec::new(), registers: Vec::new() },
-            registers: SecondaryMap::new(),
+            code: Self {
+                steps: Vec::with_capacity(kernel.insts.len()),
+                labels: Vec::new(),
+                registers: Vec::with_capacity(kernel.values.len()),
+            },
+            registers: SecondaryMap::with_capacity(kernel.values.len()),
             exits: FxHashMap::default(),
             rounds: Vec::new(),
             seeds: race::seeds(kernel),
@@ -100,7 +110,7 @@ impl Lowering<'_> {
         *self.registers[value].insert(register)
     }
 
-    pub(super) fn all_registers(&mut self, values: &[Value]) -> Vec<Register> {
+    pub(super) fn all_registers(&mut self, values: &[Value]) -> Registers {
         values.iter().map(|&value| self.register(value)).collect()
     }
 
@@ -126,10 +136,47 @@ impl Lowering<'_> {
 
     fn assign(&mut self, to: &[Value], from: &[Value]) {
         let pairs = self.all_registers(to).into_iter().zip(self.all_registers(from));
-        let lanes: Vec<_> = pairs.flat_map(|(to, from)| to.lanes().zip(from.lanes())).collect();
+        let lanes: SmallVec<_> =
+            pairs.flat_map(|(to, from)| to.lanes().zip(from.lanes())).collect();
         if !lanes.is_empty() {
             self.push(Step::Move(lanes));
         }
+        self.narrow_in_place(to);
+    }
+
+    fn is_narrow(&self, value: Value) -> bool {
+        self.options.narrow_precision && self.kernel[value].precision != Precision::High
+    }
+
+    fn narrow_in_place(&mut self, values: &[Value]) {
+        for &value in values {
+            if self.is_narrow(value) {
+                let to = self.register(value);
+                self.push(Step::Narrow { to, from: to.at });
+            }
+        }
+    }
+
+    /// Emits a pure operation.
+    fn op(&mut self, op: Op, args: &[Value], result: Value) {
+        let mut operands = self.all_registers(args);
+        let keeps_bits = match op {
+            Op::Convert(to) => to.is_int() && operands[0].ty.scalar.is_int(),
+            _ => matches!(op, Op::Bitcast(_)),
+        };
+        if self.is_narrow(result) {
+            // A conversion's precision is that of its result alone.
+            let computes = !matches!(op, Op::Convert(_) | Op::Bitcast(_));
+            for operand in operands.iter_mut().filter(|_| computes) {
+                let to = self.allocate(operand.ty);
+                self.push(Step::Narrow { to, from: std::mem::replace(operand, to).at });
+            }
+        } else if keeps_bits {
+            self.registers[result] = Some(Register { ty: self.kernel[result].ty, ..operands[0] });
+            return;
+        }
+        let result = self.register(result);
+        self.push(Step::Op(Prepared::new(op, operands, result, self.options.spoil_open_results)));
     }
 
     /// Emits a region that yields to `outputs` and then runs on into the next step.
@@ -184,24 +231,22 @@ impl Lowering<'_> {
                 self.push(Step::Repeat { rounds, head, span: *span });
                 self.place(end);
             }
-            _ => self.leaf(inst),
+            InstKind::Op { op, .. } => {
+                self.op(op, args, results[0]);
+                self.narrow_in_place(results);
+            }
+            _ => {
+                self.leaf(inst);
+                self.narrow_in_place(results);
+            }
         }
     }
 
-    /// Emits an instruction that has no regions.
+    /// Emits an instruction that is no operation and has no regions.
     fn leaf(&mut self, inst: Inst) {
         let kernel = self.kernel;
-        let InstData { kind, args, results, span } = &kernel[inst];
+        let InstData { kind, results, span, .. } = &kernel[inst];
         let step = match *kind {
-            InstKind::Op { op: Op::Convert(Scalar::I32 | Scalar::U32), .. }
-                if kernel[args[0]].ty.scalar.is_int() =>
-            {
-                return self.assign(results, args);
-            }
-            InstKind::Op { op, .. } => {
-                let (operands, result) = (self.all_registers(args), self.register(results[0]));
-                Step::Op(Prepared::new(op, operands, result, self.options.spoil_open_results))
-            }
             InstKind::Input(input) => Step::Input(input, self.register(results[0]).at),
             InstKind::Barrier(Barrier::Workgroup) => {
                 Step::Barrier { rounds: self.rounds.clone(), span: *span }

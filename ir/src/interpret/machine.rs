@@ -1,12 +1,13 @@
 //! Runs the workgroups of a dispatch, and the invocations of each from barrier to barrier.
 
 use cranelift_entity::SecondaryMap;
+use half::f16;
 
 use super::code::{Code, Step};
 use super::objects::{MAX_WORDS, Objects};
 use super::race::Moment;
 use super::{Options, Run, Stretch, Tally, Trace, Traffic};
-use crate::{Diagnostic, Input, Kernel, Memory, Span};
+use crate::{Diagnostic, Input, Kernel, Memory, Scalar, Span};
 
 /// The state of one invocation.
 #[derive(Clone)]
@@ -33,6 +34,16 @@ fn position(index: u32, size: [u32; 3], axis: u8) -> u32 {
 /// The cells of a box, if they can be counted.
 fn volume(size: [u32; 3]) -> Option<u32> {
     u32::try_from(size.iter().map(|&length| u128::from(length)).product::<u128>()).ok()
+}
+
+/// What is left of a lane on a device whose `mediump` has 16 bits.
+fn narrow(scalar: Scalar, bits: u64) -> u64 {
+    match scalar {
+        Scalar::I32 => (bits as i16 as u32).into(),
+        Scalar::U32 => (bits as u16).into(),
+        Scalar::F32 => scalar.encode(f16::from_f64_const(scalar.float(bits)).to_f64_const()),
+        Scalar::Bool | Scalar::F64 => bits,
+    }
 }
 
 impl Grid {
@@ -189,6 +200,11 @@ impl Machine<'_> {
             match &steps[next - 1] {
                 Step::Op(op) => op.run(registers),
                 Step::Move(lanes) => self.copy(lanes, registers),
+                &Step::Narrow { to, from } => {
+                    for (lane, at) in to.lanes().enumerate() {
+                        registers[at] = narrow(to.ty.scalar, registers[from + lane]);
+                    }
+                }
                 &Step::Input(input, at) => registers[at] = self.grid.input(input, self.now).into(),
                 Step::Access(site) => self.access(site, registers, locals)?,
                 &Step::JumpUnless(condition, _) if registers[condition] != 0 => {}

@@ -42,6 +42,8 @@ mod machine;
 mod objects;
 mod race;
 mod sample;
+#[cfg(test)]
+mod tests;
 mod texture;
 mod trace;
 
@@ -64,11 +66,20 @@ pub struct Options {
     /// Whether integer results that GLSL leaves open, such as `-1 % 3`, are wild numbers. That
     /// exposes a rewrite that relies on the plausible one.
     pub spoil_open_results: bool,
+    /// Whether `mediump` and `lowp` values have only 16 bits. In a kernel whose own such values
+    /// fit, that exposes a rewrite that lowers a precision.
+    pub narrow_precision: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { steps: 1 << 28, find_races: true, trace: false, spoil_open_results: false }
+        Self {
+            steps: 1 << 28,
+            find_races: true,
+            trace: false,
+            spoil_open_results: false,
+            narrow_precision: false,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The words behind each memory while a kernel runs.
 
 use cranelift_entity::SecondaryMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::address::for_each_value;
 use super::data::View;
@@ -36,7 +37,7 @@ pub(super) enum Home {
     /// In each invocation's own words, from this one on.
     Local(usize),
     /// In a store for each of its bindings. A view's `buffer` is the number of the store.
-    Stores(Vec<View>),
+    Stores(SmallVec<[View; 1]>),
 }
 
 /// Every store. Those for the host's buffers come first, in the same order.
@@ -116,7 +117,7 @@ impl Objects {
 
     fn add(&mut self, store: Store) -> Home {
         self.stores.push(store);
-        Home::Stores(vec![View { buffer: self.stores.len() - 1, start: 0, size: [0; 4] }])
+        Home::Stores(smallvec![View { buffer: self.stores.len() - 1, start: 0, size: [0; 4] }])
     }
 }
 
@@ -131,7 +132,7 @@ pub(super) fn bindings(memory: &MemoryData) -> impl Iterator<Item = Binding> {
     (0..count.min(MAX_BINDINGS)).filter_map(|element| Binding::of_element(memory, element))
 }
 
-fn views(memory: &MemoryData, data: &Data) -> Result<Vec<View>, Diagnostic> {
+fn views(memory: &MemoryData, data: &Data) -> Result<SmallVec<[View; 1]>, Diagnostic> {
     let view = |binding: Binding| {
         data.views.get(&binding).copied().ok_or_else(|| {
             let message = format!("nothing is bound to {binding}, which `{}` uses", memory.name);

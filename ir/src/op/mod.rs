@@ -9,7 +9,7 @@ mod table;
 use smallvec::SmallVec;
 
 use crate::{Constant, Scalar, Type};
-pub(crate) use prepared::{Prepared, Register};
+pub(crate) use prepared::{Prepared, Register, Registers};
 use signature::Signature;
 pub use table::Op;
 

@@ -12,6 +12,9 @@ pub(crate) struct Register {
     pub(crate) ty: Type,
 }
 
+/// The registers of an instruction's operands.
+pub(crate) type Registers = SmallVec<[Register; 3]>;
+
 impl Register {
     pub(crate) fn lanes(self) -> std::ops::Range<usize> {
         self.at..self.at + self.ty.lanes()
@@ -38,13 +41,13 @@ pub(crate) struct Prepared {
     evaluation: Evaluation,
     /// For an operation whose open results are spoiled: where its result is not open.
     defined: Option<fn(&[f64]) -> bool>,
-    operands: Vec<Register>,
+    operands: Registers,
     result: Register,
 }
 
 impl Prepared {
     /// With `spoil_open`, an integer result that GLSL leaves open differs from [`Op::evaluate`]'s.
-    pub(crate) fn new(op: Op, operands: Vec<Register>, result: Register, spoil_open: bool) -> Self {
+    pub(crate) fn new(op: Op, operands: Registers, result: Register, spoil_open: bool) -> Self {
         let description = op.description();
         let evaluation = match description.evaluation {
             Evaluation::Number(_, float) if operands[0].ty.scalar.is_float() => {
@@ -64,6 +67,11 @@ impl Prepared {
         let (count, Register { at, ty }) = (self.operands.len(), self.result);
         let lanes = 0..ty.rows as usize * ty.columns as usize;
         match self.evaluation {
+            // Index arithmetic is most of what runs.
+            Evaluation::Int(int) | Evaluation::Number(int, _) if count == 2 && lanes.end == 1 => {
+                let operands = [self.operands[0].int(file), self.operands[1].int(file)];
+                file[at] = ty.scalar.fit(int(&operands) as u64);
+            }
             Evaluation::Int(int) | Evaluation::Number(int, _) => {
                 for lane in lanes.clone() {
                     let operands = self.lane(file, lane, Scalar::int, 0);

@@ -13,7 +13,8 @@ mod statement;
 
 use kerneline_ir::interpret::Data;
 use kerneline_ir::{
-    Builder, Count, Input, Kernel, Label, Launch, Op, Place, Precision, Scalar, Terminator, Value,
+    Builder, Count, Input, Kernel, Label, Launch, Op, Place, Precision, Scalar, Span, Terminator,
+    Value,
 };
 
 use crate::Flavor;
@@ -105,6 +106,10 @@ pub(crate) fn generate(choices: &mut Choices, flavor: Flavor) -> (Kernel, Data) 
     generator.domain();
     let Generator { b, data, .. } = generator;
     b.finish().expect("the generator builds valid kernels");
+    // The passes tell loads apart by their places in the source.
+    for (inst, start) in kernel.insts.values_mut().zip(0..) {
+        inst.span = Span { file: 0, start, end: start + 1 };
+    }
     (kernel, data)
 }
 
@@ -274,7 +279,8 @@ impl Generator<'_, '_> {
         }
         self.declare_arrays();
         self.repeat(3, 70, Self::declare_variable);
-        self.repeat(12, 92, Self::statement);
+        self.unit(Self::statement);
+        self.repeat(9, 85, Self::statement);
         // What no store depends on would just be removed.
         for variable in self.variables.clone() {
             let value = self.b.load(&variable);

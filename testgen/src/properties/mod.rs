@@ -1,5 +1,7 @@
 //! What must hold of every [`Case`].
 
+mod qualifiers;
+
 use kerneline_ir::interpret::{self, Check, Comparison, Scope};
 use kerneline_ir::{Diagnostic, Kernel, text, verify};
 use kerneline_passes::{Level, Report, Settings};
@@ -25,7 +27,8 @@ pub enum Outcome {
     Refused(Diagnostic),
 }
 
-/// The optimized kernel is valid, leaves the same bits, and stores to no new address.
+/// The optimized kernel is valid, leaves the same bits, stores to no new address, lowers no
+/// precision and gains no false qualifier.
 ///
 /// # Errors
 /// It doesn't, or the passes refuse a kernel of which nothing special was asked.
@@ -84,7 +87,11 @@ fn stands_in(
     show: impl Fn() -> String,
 ) -> Result<Comparison, Finding> {
     let mut check = Check::default();
-    (check.scope, check.options.steps, check.options.spoil_open_results) = (scope, STEPS, true);
+    (check.scope, check.options.steps) = (scope, STEPS);
+    (check.options.spoil_open_results, check.options.narrow_precision) = (true, true);
+    qualifiers::check(case, rewrite).map_err(|cause| {
+        Finding::new("a qualifier is false", format_args!("{cause}\n// The rewrite:\n{}", show()))
+    })?;
     interpret::compare(&case.kernel, rewrite, &case.data, &check).map_err(|failure| {
         let details = format_args!("{}\n// The rewrite:\n{}", failure.diagnostic, show());
         Finding::new(failure.kind, details)
