@@ -11,6 +11,7 @@ mod profile;
 mod report;
 mod scoped;
 mod settings;
+mod views;
 
 pub use pipeline::optimize;
 pub use report::{Counts, PassStats, Remark, Report, Verdict};

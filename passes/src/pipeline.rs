@@ -9,6 +9,7 @@ use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
 use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
 use crate::journal::Journal;
+use crate::views::merge_views;
 use crate::{Counts, Level, PassStats, Report, Settings};
 
 /// Optimizes a kernel, and leaves its ndarrays flat, as a back end needs them.
@@ -32,6 +33,7 @@ struct Pipeline<'k, 's> {
 
 impl Pipeline<'_, '_> {
     fn run(&mut self) {
+        self.pass("views", |kernel, _| merge_views(kernel));
         if self.context.settings.level == Level::O0 {
             self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
             return self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));

@@ -6,4 +6,5 @@ mod arrays;
 mod device;
 #[cfg(feature = "runtime")]
 mod launch_lines;
+mod glsl_generated;
 mod support;

@@ -8,6 +8,8 @@ use std::process::{Command, Stdio};
 
 #[cfg(feature = "runtime")]
 use kerneline::runtime::{Api, Device, DeviceOptions, Error};
+#[cfg(feature = "runtime")]
+use kerneline::{Shader, ir::interpret::Data};
 
 /// Says that the running test lacks something, or fails it if tools are required.
 pub fn skip(why: &str) {
@@ -60,4 +62,37 @@ pub fn assert_valid_glsl(glsl: &str) {
     validator.stdin.take().unwrap().write_all(glsl.as_bytes()).unwrap();
     let output = validator.wait_with_output().unwrap();
     assert!(output.status.success(), "{}\n{glsl}", String::from_utf8_lossy(&output.stdout));
+}
+
+/// Runs a shader on a copy of the data, with the group count and the uniforms' names that it needs.
+#[cfg(feature = "runtime")]
+pub fn run_shader(device: &Device, shader: &Shader, data: &Data) -> Result<Data, Error> {
+    let (kernel, mut data) = (shader.kernel.as_ref().unwrap(), data.clone());
+    data.groups = data.group_count(kernel).unwrap();
+    for (memory, declared) in kernel.memories.iter() {
+        let given = data.uniforms().find(|(name, _)| *name == declared.name);
+        if let Some((name, values)) = shader.name_of(memory).zip(given.map(|it| it.1.to_vec())) {
+            data.set_all(name, values);
+        }
+    }
+    device.run_program(&device.link(&shader.glsl)?, &mut data)?;
+    Ok(data)
+}
+
+/// Compares all buffers. Words that read as normal floats may differ by a relative `tolerance`.
+#[cfg(feature = "runtime")]
+pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), String> {
+    let differ = |&(_, (&a, &b)): &(usize, (&u32, &u32))| {
+        let (x, y) = (f32::from_bits(a), f32::from_bits(b));
+        // Drivers needn't keep the sign of a zero.
+        let is_close = x.is_normal() && (x - y).abs() <= tolerance * x.abs();
+        a != b && (a | b) != 1 << 31 && !is_close
+    };
+    expected.bindings().try_for_each(|(binding, ..)| {
+        let [a, b] = [expected, found].map(|data| data.words(binding).unwrap());
+        match a.iter().zip(b).enumerate().find(differ) {
+            Some((at, (a, b))) => Err(format!("word {at} of {binding} is {b:#x}, not {a:#x}")),
+            None => Ok(()),
+        }
+    })
 }

@@ -25,6 +25,7 @@ mod variables;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Kernel, Memory};
+use rustc_hash::FxHashSet;
 
 use crate::{Dialect, Version};
 use features::Target;
@@ -63,7 +64,7 @@ pub(crate) fn write(
     Ok(Glsl { text: print::print(&plan, dialect, &mut target)?, names })
 }
 
-/// The memories that a host can see or that the code uses.
+/// The memories that the code uses, and those that a host can see but for idle views of a buffer.
 fn declared_memories(kernel: &Kernel, graph: &Graph, uses: &placement::Uses) -> Vec<Memory> {
     let mut used = EntitySet::new();
     for (node, data) in graph.nodes.iter() {
@@ -73,7 +74,12 @@ fn declared_memories(kernel: &Kernel, graph: &Graph, uses: &placement::Uses) -> 
             used.insert(memory);
         }
     }
-    let is_declared =
-        |&memory: &Memory| used.contains(memory) || names::is_interface(&kernel[memory]);
+    let view = |memory: Memory| kernel[memory].bindings().filter(|_| kernel[memory].is_storage());
+    let mut viewed: FxHashSet<_> = used.iter().filter_map(view).collect();
+    let is_declared = |&memory: &Memory| {
+        used.contains(memory)
+            || (names::is_interface(&kernel[memory])
+                && view(memory).is_none_or(|bindings| viewed.insert(bindings)))
+    };
     kernel.memories.keys().filter(is_declared).collect()
 }

@@ -173,6 +173,10 @@ impl Names {
         self.globals.get(&Global::Variable(memory)).map(String::as_str)
     }
 
+    pub fn declares(&self, memory: Memory) -> bool {
+        [Global::Variable(memory), Global::Block(memory)].iter().any(|name| self.globals.contains_key(name))
+    }
+
     pub fn block(&self, memory: Memory) -> &str {
         &self.globals[&Global::Block(memory)]
     }

@@ -74,7 +74,7 @@ impl<'a> Interface<'a> {
             },
         };
         let shared = kernel.memories.iter().filter(|&(memory, data)| {
-            data.space == Space::Shared && names.variable(memory).is_some()
+            data.space == Space::Shared && names.declares(memory)
         });
         let sizes = shared.map(|(_, data)| Layout::of(data).size(&data.ty));
         Self {

@@ -78,7 +78,7 @@ impl<'a> Resources<'a> {
     pub fn of(kernel: &'a Kernel, names: &'a Names) -> Self {
         let mut describer = Describer::new(kernel, names);
         let mut all = Self::default();
-        for (memory, data) in kernel.memories.iter() {
+        for (memory, data) in kernel.memories.iter().filter(|&(memory, _)| names.declares(memory)) {
             match data.space {
                 Space::Buffer(_) => all.storage_buffers.extend(describer.block(memory)),
                 Space::Ndarray(ref shape) => {
