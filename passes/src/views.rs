@@ -25,7 +25,8 @@ pub(crate) fn merge_views(kernel: &mut Kernel) -> bool {
     }
     let mut moves = FxHashMap::default();
     for accesses in buffers.values() {
-        let mut views: Vec<Memory> = accesses.iter().filter_map(|&at| view_of(kernel, at)).collect();
+        let mut views: Vec<Memory> =
+            accesses.iter().filter_map(|&at| view_of(kernel, at)).collect();
         views.sort_unstable();
         views.dedup();
         if let Some((home, routes)) = choose_home(kernel, &views, accesses) {
@@ -128,7 +129,8 @@ impl Position {
     }
 
     fn follow(view: &MemoryData, indices: impl Iterator<Item = Option<i64>>) -> Option<Self> {
-        let is_fixed = |layout: &Layout| matches!(layout.packing, Packing::Std140 | Packing::Std430);
+        let is_fixed =
+            |layout: &Layout| matches!(layout.packing, Packing::Std140 | Packing::Std430);
         let layout = Some(Layout::of(view)).filter(is_fixed)?;
         let words = |bytes: u64| u32::try_from(bytes / 4).ok();
         let (mut ty, mut precision) = (view.ty.clone(), view.precision);
@@ -216,7 +218,8 @@ fn access_through(b: &mut Builder, inst: Inst, home: Memory, route: &Route) -> O
             for (lane, place) in (0_i32..).zip(&places) {
                 let lane = b.constant(lane);
                 let is_whole = places.len() == 1;
-                let part = if is_whole { operands[0] } else { b.op(Op::Extract, &[operands[0], lane]) };
+                let part =
+                    if is_whole { operands[0] } else { b.op(Op::Extract, &[operands[0], lane]) };
                 b.store(place, part);
             }
             return None;
@@ -236,7 +239,10 @@ fn word_index(b: &mut Builder, first: u32, address: &[Value], strides: &[u32]) -
         terms.push(if stride == 1 { index } else { b.op(Op::Mul, &[index, factor]) });
     }
     terms.extend((known != 0).then(|| b.constant(known as i32)));
-    terms.into_iter().reduce(|sum, term| b.op(Op::Add, &[sum, term])).unwrap_or_else(|| b.constant(0))
+    terms
+        .into_iter()
+        .reduce(|sum, term| b.op(Op::Add, &[sum, term]))
+        .unwrap_or_else(|| b.constant(0))
 }
 
 fn cast(b: &mut Builder, value: Value, to: Scalar) -> Value {

@@ -84,8 +84,8 @@ pub fn run_shader(device: &Device, shader: &Shader, data: &Data) -> Result<Data,
 pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), String> {
     let differ = |&(_, (&a, &b)): &(usize, (&u32, &u32))| {
         let (x, y) = (f32::from_bits(a), f32::from_bits(b));
-        // Drivers needn't keep the sign of a zero.
         let is_close = x.is_normal() && (x - y).abs() <= tolerance * x.abs();
+        // A driver needn't keep the sign of a zero.
         a != b && (a | b) != 1 << 31 && !is_close
     };
     expected.bindings().try_for_each(|(binding, ..)| {

@@ -174,7 +174,9 @@ impl Names {
     }
 
     pub fn declares(&self, memory: Memory) -> bool {
-        [Global::Variable(memory), Global::Block(memory)].iter().any(|name| self.globals.contains_key(name))
+        [Global::Variable(memory), Global::Block(memory)]
+            .iter()
+            .any(|name| self.globals.contains_key(name))
     }
 
     pub fn block(&self, memory: Memory) -> &str {

@@ -73,9 +73,10 @@ impl<'a> Interface<'a> {
                 per_group: *tile,
             },
         };
-        let shared = kernel.memories.iter().filter(|&(memory, data)| {
-            data.space == Space::Shared && names.declares(memory)
-        });
+        let shared = kernel
+            .memories
+            .iter()
+            .filter(|&(memory, data)| data.space == Space::Shared && names.declares(memory));
         let sizes = shared.map(|(_, data)| Layout::of(data).size(&data.ty));
         Self {
             name: &kernel.name,
