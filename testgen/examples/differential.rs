@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use clap::Parser;
-use kerneline_passes::{Level, Settings};
+use kerneline_passes::Level;
 use kerneline_testgen::properties::{self, Outcome};
 use kerneline_testgen::{Case, Finding, Flavor, bytes_of_seed, check_seed, every_setting};
 
@@ -37,9 +37,9 @@ struct Arguments {
 }
 
 impl Arguments {
-    fn settings(&self, case: &Case) -> Vec<Settings> {
-        let mut all = if self.all { every_setting(case) } else { vec![case.settings.clone()] };
-        for settings in &mut all {
+    fn variants(&self, case: &Case) -> Vec<Case> {
+        let mut all = if self.all { every_setting(case) } else { vec![case.clone()] };
+        for Case { settings, .. } in &mut all {
             settings.explain |= self.reasons;
             if let Some(level) = self.level {
                 settings.level = [Level::O0, Level::O1, Level::O2, Level::O3][usize::from(level)];
@@ -52,18 +52,16 @@ impl Arguments {
     }
 
     fn check(&self, case: &Case) -> Result<Vec<Outcome>, Finding> {
-        let check = |settings: Settings| {
-            let mut variant = case.clone();
-            variant.settings = settings;
+        let check = |variant: Case| {
             Finding::catch(|| properties::differential(&variant)).map_err(|mut finding| {
                 if variant.settings != case.settings {
                     finding.details +=
-                        &format!("\n// In place of the settings below: {:?}", variant.settings);
+                        &format!("\n// In place of the settings below: {}", variant.flags());
                 }
                 finding
             })
         };
-        self.settings(case).into_iter().map(check).collect()
+        self.variants(case).into_iter().map(check).collect()
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Case {
     pub data: Data,
     /// Settings whose promises those inputs keep.
     pub settings: Settings,
+    /// Whether to write the later of the two GLSL versions that have the settings' limits.
+    pub later_version: bool,
     /// The bytes behind each statement, expression and declaration, and last all that were used.
     pub(crate) spans: Vec<Range<usize>>,
 }
@@ -47,17 +49,23 @@ impl Case {
         let mut choices = Choices::new(bytes);
         // The settings depend on the kernel, but their bytes come first so that they stay in place.
         let header: [u8; settings::BYTES] = std::array::from_fn(|_| choices.byte());
+        let later_version = choices.percent(50);
         let (kernel, data) = generate::generate(&mut choices, flavor);
         let settings = settings::choose(&mut Choices::new(&header), &kernel, &data);
         choices.spans.push(0..choices.position());
-        Self { kernel, data, settings, spans: choices.spans }
+        Self { kernel, data, settings, later_version, spans: choices.spans }
+    }
+
+    /// The settings on one line.
+    pub fn flags(&self) -> String {
+        settings::describe(&self.settings)
     }
 }
 
 /// The kernel as `.kir`, after comments that give its settings and its data.
 impl fmt::Display for Case {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "// {}", settings::describe(&self.settings))?;
+        writeln!(f, "// {}", self.flags())?;
         write!(f, "// groups {:?}", self.data.group_count(&self.kernel).unwrap_or_default())?;
         for (name, values) in self.data.uniforms() {
             write!(f, ", {name} = {}", values[0].int(0))?;

@@ -39,16 +39,16 @@ pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Set
     settings
 }
 
-/// A case's own settings, and then every level with every profile, each kind of coarsening, and
-/// a prefetch of each input.
-pub fn every_setting(case: &Case) -> Vec<Settings> {
+/// A case with its own settings, and then at every level with every profile, with each kind of
+/// coarsening, and with a prefetch of each input.
+pub fn every_setting(case: &Case) -> Vec<Case> {
     let mut plain = case.settings.clone();
     plain.schedule = Default::default();
-    let mut all = vec![case.settings.clone()];
+    let mut all = vec![case.clone()];
     let mut add = |change: &dyn Fn(&mut Settings)| {
         let mut settings = plain.clone();
         change(&mut settings);
-        all.push(settings);
+        all.push(Case { settings, ..case.clone() });
     };
     add(&|settings| settings.level = Level::O0);
     for level in [Level::O1, Level::O2, Level::O3] {

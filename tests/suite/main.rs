@@ -4,7 +4,7 @@
 mod arrays;
 #[cfg(feature = "runtime")]
 mod device;
-mod glsl_generated;
+mod generated;
 #[cfg(feature = "runtime")]
 mod launch_lines;
 mod support;

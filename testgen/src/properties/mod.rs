@@ -1,5 +1,7 @@
 //! What must hold of every [`Case`].
 
+#[cfg(feature = "glsl")]
+mod glsl;
 mod qualifiers;
 
 use kerneline_ir::interpret::{self, Check, Comparison, Scope};
@@ -7,6 +9,8 @@ use kerneline_ir::{Diagnostic, Kernel, text, verify};
 use kerneline_passes::{Level, Report, Settings};
 
 use crate::{Case, Finding};
+#[cfg(feature = "glsl")]
+pub use glsl::{emit, glsl_read_again};
 
 /// Far more than any generated kernel takes, and little enough to catch a loop that never ends.
 const STEPS: u64 = 20_000_000;
@@ -40,8 +44,7 @@ pub fn differential(case: &Case) -> Result<Outcome, Finding> {
         Err(refusal) => return Err(Finding::new("the passes refuse the kernel", refusal)),
     };
     verify(&kernel).map_err(|mistake| Finding::new("the rewrite is invalid", mistake))?;
-    let keeps_launch = settings.level < Level::O3 && !is_scheduled(settings);
-    let scope = keeps_launch.then_some(Scope::Invocation);
+    let scope = keeps_launch(settings).then_some(Scope::Invocation);
     let comparison = stands_in(case, &kernel, scope, || text::print(&kernel))?.into();
     Ok(Outcome::Optimized { kernel: kernel.into(), report, comparison })
 }
@@ -77,6 +80,10 @@ pub fn read_back(kernel: &Kernel) -> Result<Kernel, Finding> {
 
 fn is_scheduled(settings: &Settings) -> bool {
     settings.schedule != Default::default()
+}
+
+fn keeps_launch(settings: &Settings) -> bool {
+    settings.level < Level::O3 && !is_scheduled(settings)
 }
 
 /// Checks a rewrite of a case's kernel in the interpreter. `show` gives the rewrite as text.

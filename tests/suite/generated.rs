@@ -1,0 +1,90 @@
+//! The properties of generated kernels, each on a few seeds.
+//!
+//! `KERNELINE_SEEDS=START..END` replaces the seeds, for a longer search.
+
+use kerneline::{Level, Shader};
+use kerneline_testgen::properties::{self, Outcome};
+use kerneline_testgen::{Case, Finding, Flavor, check_seed, every_setting};
+
+use crate::support;
+
+fn check<T>(
+    usual: std::ops::Range<u64>,
+    flavor: Flavor,
+    property: impl Fn(&Case) -> Result<T, Finding>,
+) -> Vec<T> {
+    let seeds = std::env::var("KERNELINE_SEEDS").map_or(usual, |range| {
+        let (start, end) = range.split_once("..").expect("KERNELINE_SEEDS is START..END");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    seeds.map(|seed| check_seed(seed, flavor, &property).unwrap()).collect()
+}
+
+#[test]
+fn the_passes_keep_their_promises_and_remove_loads() {
+    let (mut before, mut after) = (0, 0);
+    for outcome in check(0..200, Flavor::Any, properties::differential) {
+        if let Outcome::Optimized { comparison, .. } = outcome {
+            before += comparison.before.total().loads;
+            after += comparison.after.total().loads;
+        }
+    }
+    assert!(after * 4 < before * 3, "{after} of {before} loads are left");
+}
+
+#[test]
+fn the_passes_keep_their_promises_under_every_setting() {
+    check(200..206, Flavor::Any, |case| {
+        every_setting(case)
+            .iter()
+            .try_for_each(|variant| properties::differential(variant).map(drop))
+    });
+}
+
+#[test]
+fn printed_kernels_read_back() {
+    check(300..360, Flavor::Any, properties::print_and_read);
+}
+
+/// Checks a case's shader, and the one at `-O0`, which has all that the passes would remove.
+fn check_shaders(
+    case: &Case,
+    holds: impl Fn(&Shader) -> Result<(), Finding>,
+) -> Result<(), Finding> {
+    let mut plain = case.clone();
+    plain.settings.level = Level::O0;
+    for shader in [properties::emit(&plain)?, properties::emit(case)?].into_iter().flatten() {
+        holds(&shader).map_err(|it| Finding::new(it.kind, it.details + "\n" + &shader.glsl))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn glslang_accepts_the_emitted_glsl() {
+    check(500..506, Flavor::Any, |case| {
+        check_shaders(case, |shader| {
+            support::assert_valid_glsl(&shader.glsl);
+            Ok(())
+        })
+    });
+}
+
+#[cfg(feature = "runtime")]
+#[test]
+fn a_driver_agrees_with_the_interpreter() {
+    use kerneline::ir::interpret;
+    use kerneline::runtime::Api;
+
+    let [Some(es), Some(desktop)] = [Api::Es, Api::Desktop].map(support::device) else { return };
+    check(600..616, Flavor::Portable, |case| {
+        let mut expected = case.data.clone();
+        interpret::run(&case.kernel, &mut expected, &Default::default()).unwrap();
+        check_shaders(case, |shader| {
+            let device = if shader.version.es { &es } else { &desktop };
+            let found = support::run_shader(device, shader, &case.data)
+                .map_err(|error| Finding::new("the driver refuses it", error))?;
+            support::same_words(&expected, &found, 0.0)
+                .map_err(|cause| Finding::new("the driver's results differ", cause))
+        })
+    });
+}
