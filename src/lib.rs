@@ -14,6 +14,7 @@ mod options;
 mod output;
 #[cfg(feature = "runtime")]
 pub mod runtime;
+mod schedule;
 mod source;
 
 pub use compile::{Module, compile, read};
@@ -26,4 +27,5 @@ pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};
 pub use options::{Limit, Options, Rebinding};
 pub use output::{Output, Shader};
+pub use schedule::SavedSchedule;
 pub use source::{Language, Source};

@@ -73,6 +73,18 @@ pub enum Limit {
     StorageBlocks,
 }
 
+impl Limit {
+    /// Each limit, with its name.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("invocations", Self::Invocations),
+        ("workgroup-x", Self::WorkgroupX),
+        ("workgroup-y", Self::WorkgroupY),
+        ("workgroup-z", Self::WorkgroupZ),
+        ("shared-bytes", Self::SharedBytes),
+        ("storage-blocks", Self::StorageBlocks),
+    ];
+}
+
 impl Options {
     /// The limits that `target` guarantees, with the stated ones in their place.
     pub(crate) fn limits_for(&self, target: Version) -> Limits {

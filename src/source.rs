@@ -92,6 +92,6 @@ impl Source {
     }
 }
 
-fn unreadable(name: &str, cause: &std::io::Error) -> Error {
+pub(crate) fn unreadable(name: &str, cause: &std::io::Error) -> Error {
     Error::new(format!("can't read `{name}`: {cause}"))
 }

@@ -6,6 +6,7 @@ mod dead_code;
 mod egraph;
 mod flatten;
 mod journal;
+mod notation;
 mod pipeline;
 mod profile;
 mod report;

@@ -9,6 +9,15 @@ use crate::{Module, Options};
 
 /// Reads the text of file 0.
 pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
+    let (definition, specialization, constants) = choose(text, options)?;
+    Ok(Module { constants, ..instantiate(&definition, &specialization)? })
+}
+
+/// The kernel that `options` names, what they choose for it, and the names that those choices have.
+pub(crate) fn choose(
+    text: &str,
+    options: &Options,
+) -> Result<(Definition, Specialization, Vec<String>), Diagnostic> {
     let definitions = text::parse(text, 0)?;
     let names: Vec<_> = definitions.iter().map(|kernel| kernel.signature().name.as_str()).collect();
     let definition = &definitions[choose_entry("kernel", &names, options)?];
@@ -19,7 +28,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> 
             constants.push(name.clone());
         }
     }
-    Ok(Module { constants, ..instantiate(definition, &specialization)? })
+    Ok((definition.clone(), specialization, constants))
 }
 
 /// A kernel for each dispatch, with the `prefetch` directives that apply to it.

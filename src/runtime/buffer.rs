@@ -82,6 +82,11 @@ impl Buffer {
     }
 
     #[inline]
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.0, &other.0)
+    }
+
+    #[inline]
     pub(super) fn is_in(&self, context: &Rc<Context>) -> bool {
         Rc::ptr_eq(&self.0.context, context)
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::disk::{self, DiskCache, Key};
 use super::gl::Context;
 use super::lru::Lru;
+use super::plan::Plan;
 use super::{Counters, DeviceInfo, Error, Program, Result};
 
 /// A flavour of OpenGL.
@@ -65,6 +66,7 @@ pub(super) struct Shared {
     pub info: DeviceInfo,
     pub disk: Option<DiskCache>,
     pub programs: RefCell<Lru<Key, Program>>,
+    pub plans: RefCell<Lru<Key, Rc<Plan>>>,
     counters: Cell<Counters>,
 }
 
@@ -125,7 +127,8 @@ impl Device {
         let disk = (options.cache_dir.clone())
             .map(|folder| DiskCache::new(folder, options.cache_bytes, &driver));
         let programs = RefCell::new(Lru::new(options.max_programs));
-        let shared = Shared { context, info, disk, programs, counters: Cell::default() };
+        let plans = RefCell::new(Lru::new(options.max_programs));
+        let shared = Shared { context, info, disk, programs, plans, counters: Cell::default() };
         Ok(Self { shared: Rc::new(shared) })
     }
 

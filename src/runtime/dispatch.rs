@@ -61,14 +61,11 @@ impl Dispatch {
     /// As for [`run`](Self::run).
     pub fn time(&self, repeats: u32) -> Result<Duration> {
         let gl = self.bind()?;
-        gl.finish()?;
-        let start = Instant::now();
-        for _ in 0..repeats {
+        mean_time(gl, repeats, || {
             gl.dispatch(self.groups);
             gl.barrier();
-        }
-        gl.finish()?;
-        Ok(start.elapsed() / repeats.max(1))
+            Ok(())
+        })
     }
 
     fn bind(&self) -> Result<Current<'_>> {
@@ -98,4 +95,17 @@ impl Dispatch {
         }
         Ok(gl)
     }
+}
+
+/// Times by `finish` and the clock, since some drivers' timer queries report nonsense.
+pub(super) fn mean_time(
+    gl: Current,
+    repeats: u32,
+    run: impl Fn() -> Result<()>,
+) -> Result<Duration> {
+    gl.finish()?;
+    let start = Instant::now();
+    (0..repeats).try_for_each(|_| run())?;
+    gl.finish()?;
+    Ok(start.elapsed() / repeats.max(1))
 }

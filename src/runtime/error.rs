@@ -31,6 +31,12 @@ pub enum Error {
     /// Arguments don't suit the kernel, the array or each other.
     #[error("{0}")]
     Argument(String),
+    /// The optimized kernel does not leave the results of the original, perhaps because of a race.
+    #[error("the optimized kernel differs from the original: {0}")]
+    Results(String),
+    /// The compiler refused the kernel.
+    #[error(transparent)]
+    Compile(#[from] crate::Error),
     /// A file could not be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),

@@ -2,11 +2,21 @@
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use kerneline_ir::interpret::{Binding, Data};
 
+use super::device::Shared;
+use super::dispatch::mean_time;
 use super::error::refuse;
-use super::{Buffer, Device, Dispatch, Program, Result};
+use super::pipeline::Inputs;
+use super::plan::Plan;
+use super::{Buffer, Device, Dispatch, Pipeline, Program, Result};
+
+/// One sample of [`Workload::race`] repeats a run for this long, so that the clock's cost vanishes.
+const SAMPLE: Duration = Duration::from_millis(10);
+const MAX_REPEATS: u32 = 200;
 
 /// Buffers, uniforms and a group count, uploaded.
 #[derive(Debug)]
@@ -48,6 +58,10 @@ impl<'a> Workload<'a> {
     /// # Errors
     /// If the device has no room, or `data` binds anything but whole storage and uniform buffers.
     pub fn new(device: &Device, data: &'a Data) -> Result<Self> {
+        Self::upload(&device.shared, data)
+    }
+
+    pub(super) fn upload(device: &Shared, data: &'a Data) -> Result<Self> {
         let (mut uploaded, mut buffers) = (BTreeMap::new(), BTreeMap::new());
         for (binding, number, start) in data.bindings() {
             if start != 0 || !matches!(binding, Binding::Storage(_) | Binding::UniformBlock(_)) {
@@ -57,13 +71,92 @@ impl<'a> Workload<'a> {
             }
             let buffer = match uploaded.entry(number) {
                 Entry::Occupied(shared) => shared.into_mut(),
-                Entry::Vacant(new) => {
-                    new.insert(device.buffer(data.words(binding).unwrap_or(&[]))?)
-                }
+                Entry::Vacant(new) => new.insert(Buffer::new(
+                    device,
+                    bytemuck::cast_slice(data.words(binding).unwrap_or(&[])),
+                )?),
             };
             buffers.insert(binding.clone(), buffer.clone());
         }
         Ok(Self { data, buffers })
+    }
+
+    /// Starts one run.
+    ///
+    /// # Errors
+    /// If the data lacks a buffer that the pipeline binds.
+    pub fn run(&self, pipeline: &Pipeline) -> Result<()> {
+        self.check_bindings(pipeline)?;
+        pipeline.launch(self, self.data.groups)
+    }
+
+    /// Runs `repeats` times in a row, and returns the mean time.
+    ///
+    /// # Errors
+    /// As for [`run`](Self::run), and what the driver reports.
+    pub fn time(&self, pipeline: &Pipeline, repeats: u32) -> Result<Duration> {
+        self.check_bindings(pipeline)?;
+        let gl = pipeline.device.context.enter()?;
+        mean_time(gl, repeats, || pipeline.launch(self, self.data.groups))
+    }
+
+    /// The best time of each pipeline. They take turns, so that drift falls on all alike, for at
+    /// least `rounds` rounds and at least `duration`. `progress` hears the fraction that is done.
+    ///
+    /// # Errors
+    /// As for [`time`](Self::time).
+    pub fn race(
+        &self,
+        pipelines: &[&Pipeline],
+        rounds: u32,
+        duration: Duration,
+        mut progress: impl FnMut(f64),
+    ) -> Result<Vec<Duration>> {
+        let (start, mut best) = (Instant::now(), vec![Duration::MAX; pipelines.len()]);
+        for round in 1_u32.. {
+            for (pipeline, best) in pipelines.iter().zip(&mut best) {
+                let once = self.time(pipeline, 1)?;
+                let repeats = (SAMPLE.div_duration_f64(once) as u32).min(MAX_REPEATS);
+                *best = if repeats > 1 { self.time(pipeline, repeats)? } else { once }.min(*best);
+            }
+            let done = (f64::from(round) / f64::from(rounds))
+                .min(start.elapsed().div_duration_f64(duration));
+            progress(done.min(1.0));
+            if done >= 1.0 {
+                break;
+            }
+        }
+        Ok(best)
+    }
+
+    fn check_bindings(&self, pipeline: &Pipeline) -> Result<()> {
+        for attachment in &pipeline.plan.attachments {
+            for &number in attachment.parts.iter().flat_map(|part| &part.sources) {
+                let binding = binding(attachment.is_uniform_block, number);
+                match self.buffers.get(&binding) {
+                    Some(buffer) if buffer.is_in(&pipeline.device.context) => {}
+                    Some(_) => refuse!("the workload and the pipeline belong to different devices"),
+                    None => refuse!("nothing is bound to {binding}"),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs once, returns the given storage buffers, and puts them back as they first were.
+    pub(super) fn results(
+        &self,
+        pipeline: &Pipeline,
+        bindings: impl Iterator<Item = u32>,
+    ) -> Result<BTreeMap<u32, Vec<u32>>> {
+        self.run(pipeline)?;
+        let buffer = |number: u32| &self.buffers[&Binding::Storage(number)];
+        let results = bindings.map(|number| Ok((number, buffer(number).read()?)));
+        let results: BTreeMap<u32, Vec<u32>> = results.collect::<Result<_>>()?;
+        for &number in results.keys() {
+            buffer(number).write(0, self.data.words(&Binding::Storage(number)).unwrap_or(&[]))?;
+        }
+        Ok(results)
     }
 
     /// Waits for earlier runs, and returns the data as they left it.
@@ -76,5 +169,26 @@ impl<'a> Workload<'a> {
             data.words_mut(binding).unwrap_or_default().copy_from_slice(&buffer.read()?);
         }
         Ok(data)
+    }
+}
+
+fn binding(is_uniform_block: bool, number: u32) -> Binding {
+    if is_uniform_block { Binding::UniformBlock(number) } else { Binding::Storage(number) }
+}
+
+impl Inputs for Workload<'_> {
+    fn set_words(&self, plan: &Plan, words: &mut [u32]) -> Result<()> {
+        for (name, values) in self.data.uniforms() {
+            let inputs = plan.inputs.iter().filter(|input| input.name == name);
+            for (field, value) in inputs.flat_map(|input| input.fields.iter().zip(values)) {
+                field.set(words, value);
+            }
+        }
+        Ok(())
+    }
+
+    fn buffer(&self, is_uniform_block: bool, number: u32) -> (&Buffer, Range<usize>) {
+        let buffer = &self.buffers[&binding(is_uniform_block, number)];
+        (buffer, 0..buffer.bytes() / 4)
     }
 }

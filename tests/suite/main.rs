@@ -3,8 +3,12 @@
 #[cfg(feature = "runtime")]
 mod arrays;
 #[cfg(feature = "runtime")]
+mod caches;
+#[cfg(feature = "runtime")]
 mod device;
 mod generated;
+#[cfg(feature = "runtime")]
+mod dispatcher;
 #[cfg(feature = "runtime")]
 mod launch_lines;
 mod support;

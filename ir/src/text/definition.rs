@@ -68,6 +68,8 @@ pub struct Specialization {
     pub consts: BTreeMap<String, Constant>,
     /// The layouts of arrays.
     pub layouts: BTreeMap<String, Layout>,
+    /// The workgroup size of a kernel that states none and has no `forall`.
+    pub workgroup: Option<[u32; 3]>,
 }
 
 impl Specialization {

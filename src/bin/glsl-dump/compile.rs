@@ -64,16 +64,23 @@ impl Compile {
         let destinations =
             destination::plan(&self.files, self.output.as_deref(), self.emit.extension())
                 .unwrap_or_else(|cause| bad_usage(cause));
+        let options = match self.options() {
+            Ok(options) => options,
+            Err(error) => return console.finish(Err(error)),
+        };
         let mut depfile = Depfile::default();
         let mut code = ExitCode::SUCCESS;
         for ((file, destination), output) in
-            self.files.iter().zip(destinations).zip(self.compile_all())
+            self.files.iter().zip(destinations).zip(self.compile_all(&options))
         {
             let outcome = output.and_then(|output| {
                 self.tell(&output, console);
                 let written = self.deliver(file, &output, &destination, console)?;
                 let input = Some(file).filter(|file| !is_standard_stream(file));
-                depfile.add(written, input.into_iter().chain(&output.includes));
+                depfile.add(
+                    written,
+                    input.into_iter().chain(&output.includes).chain(self.flags.files()),
+                );
                 Ok(())
             });
             if console.finish(outcome) != ExitCode::SUCCESS {
@@ -86,9 +93,8 @@ impl Compile {
         }
     }
 
-    fn compile_all(&self) -> Vec<Result<Output, Error>> {
-        let options = self.options();
-        let compile = |file: &PathBuf| kerneline::compile(&self.flags.source(file)?, &options);
+    fn compile_all(&self, options: &Options) -> Vec<Result<Output, Error>> {
+        let compile = |file: &PathBuf| kerneline::compile(&self.flags.source(file)?, options);
         match &self.files[..] {
             // Starting the threads would take longer than most shaders do.
             [file] => vec![compile(file)],
@@ -96,12 +102,12 @@ impl Compile {
         }
     }
 
-    fn options(&self) -> Options {
-        let mut options = self.flags.options();
+    fn options(&self) -> Result<Options, Error> {
+        let mut options = self.flags.options()?;
         options.explain = self.explain || self.emit == Emit::Annotated;
         // A shader that is passed through has nothing but its text to show.
         options.strict |= self.emit != Emit::Glsl;
-        options
+        Ok(options)
     }
 
     /// Shows all that goes to standard error.

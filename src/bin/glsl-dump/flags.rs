@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use kerneline::{
-    Coarsening, Error, Gpu, Language, Level, Limit, Options, Prefetch, Rebinding, Source, Version,
+    Coarsening, Error, Gpu, Language, Level, Limit, Options, Prefetch, Rebinding, SavedSchedule,
+    Schedule, Source, Version,
 };
 
-use crate::values::{self, GPUS, LANGUAGES, LEVELS, TARGETS, one_of};
+use crate::values::{self, LANGUAGES, TARGETS, one_of};
 
 #[derive(Args, Clone)]
 pub struct CompileFlags {
@@ -38,7 +39,7 @@ pub struct CompileFlags {
     /// 0: read and print. 1: load elimination, forwarding and algebra. 2: also loops, joins and
     /// dead stores. 3: also reuse between invocations, which may change the workgroup size but
     /// never the group count.
-    #[arg(short = 'O', value_name = "LEVEL", default_value = "2", value_parser = one_of(LEVELS), help_heading = "Optimization")]
+    #[arg(short = 'O', value_name = "LEVEL", default_value = "2", value_parser = one_of(Level::NAMED), help_heading = "Optimization")]
     level: Level,
     /// Promise that different bindings never overlap
     #[arg(long, help_heading = "Optimization")]
@@ -50,20 +51,23 @@ pub struct CompileFlags {
     #[arg(long, help_heading = "Optimization")]
     no_bounds_checks: bool,
     /// Stage an array in shared memory, TILE rounds at a time of the loop whose counter is LOOP
-    #[arg(long, value_name = "NAME[:LOOP[:TILE]]", value_parser = values::prefetch, help_heading = "Optimization")]
+    #[arg(long, value_name = "NAME[:LOOP[:TILE]]", help_heading = "Optimization")]
     prefetch: Vec<Prefetch>,
     /// Let one invocation do the work of several; `s` after a factor strides that axis, as in 4sx2
-    #[arg(long, value_name = "XxY[xZ]", value_parser = values::coarsening, help_heading = "Optimization")]
+    #[arg(long, value_name = "XxY[xZ]", help_heading = "Optimization")]
     coarsen: Option<Coarsening>,
     /// The workgroup size of a `forall` kernel, after coarsening
-    #[arg(long, value_name = "XxY[xZ]", value_parser = values::workgroup, help_heading = "Optimization")]
+    #[arg(long, value_name = "XxY[xZ]", value_parser = Schedule::parse_workgroup, help_heading = "Optimization")]
     workgroup: Option<[u32; 3]>,
+    /// Take the level, the cost model and the choices that `glsl-dump tune` has saved
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["level", "gpu"], help_heading = "Optimization")]
+    schedule: Option<PathBuf>,
 
     /// The GLSL to write [default: a GLSL input's own version, otherwise es310]
     #[arg(long, value_parser = one_of(TARGETS), help_heading = "Device")]
     target: Option<Version>,
     /// The cost model and workarounds
-    #[arg(long, default_value = "generic", value_parser = one_of(GPUS), help_heading = "Device")]
+    #[arg(long, default_value = "generic", value_parser = one_of(Gpu::NAMED), help_heading = "Device")]
     gpu: Gpu,
     /// A limit other than the target's guaranteed minimum
     ///
@@ -75,7 +79,7 @@ pub struct CompileFlags {
 
 impl CompileFlags {
     /// What the flags ask of the compiler.
-    pub fn options(&self) -> Options {
+    pub fn options(&self) -> Result<Options, Error> {
         let flags = self.clone();
         let mut options = Options::default();
         options.defines = flags.defines;
@@ -94,7 +98,15 @@ impl CompileFlags {
         options.target = flags.target;
         options.gpu = flags.gpu;
         options.limits = flags.limit;
-        options
+        if let Some(path) = &self.schedule {
+            SavedSchedule::open(path)?.apply(&mut options);
+        }
+        Ok(options)
+    }
+
+    /// The files besides the source and its includes that the output depends on.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.schedule.iter()
     }
 
     /// Reads a file, or standard input for `-`.

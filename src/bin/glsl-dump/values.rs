@@ -1,7 +1,7 @@
 //! Parsers for the values of flags.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kerneline::{Coarsening, Gpu, Language, Level, Limit, Prefetch, Rebinding, Version};
+use kerneline::{Language, Limit, Rebinding, Version};
 
 /// The words that a flag takes, each with its meaning.
 type Choices<T> = &'static [(&'static str, T)];
@@ -13,31 +13,11 @@ pub const LANGUAGES: Choices<Language> = &[
     ("spv", Language::SpirV),
 ];
 
-pub const LEVELS: Choices<Level> =
-    &[("0", Level::O0), ("1", Level::O1), ("2", Level::O2), ("3", Level::O3)];
-
 pub const TARGETS: Choices<Version> = &[
     ("es310", Version { number: 310, es: true }),
     ("es320", Version { number: 320, es: true }),
     ("gl430", Version { number: 430, es: false }),
     ("gl450", Version { number: 450, es: false }),
-];
-
-pub const GPUS: Choices<Gpu> = &[
-    ("generic", Gpu::Generic),
-    ("adreno", Gpu::Adreno),
-    ("mali", Gpu::Mali),
-    ("nvidia", Gpu::Nvidia),
-    ("llvmpipe", Gpu::Llvmpipe),
-];
-
-const LIMITS: Choices<Limit> = &[
-    ("invocations", Limit::Invocations),
-    ("workgroup-x", Limit::WorkgroupX),
-    ("workgroup-y", Limit::WorkgroupY),
-    ("workgroup-z", Limit::WorkgroupZ),
-    ("shared-bytes", Limit::SharedBytes),
-    ("storage-blocks", Limit::StorageBlocks),
 ];
 
 /// A parser whose choices appear in the help and in completions.
@@ -75,7 +55,7 @@ pub fn define(text: &str) -> Result<(String, String), String> {
 /// `NAME=N`.
 pub fn limit(text: &str) -> Result<(Limit, u32), String> {
     let (name, value) = assignment(text)?;
-    Ok((choose(LIMITS, &name.replace('_', "-"))?, number(&value)?))
+    Ok((choose(Limit::NAMED, &name.replace('_', "-"))?, number(&value)?))
 }
 
 /// `SET:BINDING=N`.
@@ -85,66 +65,6 @@ pub fn rebinding(text: &str) -> Result<Rebinding, String> {
     Ok(Rebinding { group: number(group)?, binding: number(binding)?, to: number(to)? })
 }
 
-/// `NAME[:LOOP[:TILE]]`, where `LOOP` may be empty.
-pub fn prefetch(text: &str) -> Result<Prefetch, String> {
-    let mut parts = text.splitn(3, ':').map(|part| Some(part).filter(|part| !part.is_empty()));
-    Ok(Prefetch {
-        array: parts.next().flatten().ok_or("expected the name of an array")?.into(),
-        sweep: parts.next().flatten().map(String::from),
-        tile: parts.next().flatten().map(positive).transpose()?,
-    })
-}
-
-/// `X[xY[xZ]]`.
-pub fn workgroup(text: &str) -> Result<[u32; 3], String> {
-    let [x, y, z] = axes(text)?;
-    Ok([positive(x)?, positive(y)?, positive(z)?])
-}
-
-/// `X[xY[xZ]]`, with an `s` after each factor that is strided.
-pub fn coarsening(text: &str) -> Result<Coarsening, String> {
-    let axes = axes(text)?;
-    let [x, y, z] = axes.map(|axis| positive(axis.strip_suffix('s').unwrap_or(axis)));
-    Ok(Coarsening { factors: [x?, y?, z?], strided: axes.map(|axis| axis.ends_with('s')) })
-}
-
-fn axes(text: &str) -> Result<[&str; 3], String> {
-    let mut parts = text.split(['x', 'X', ',']);
-    let axes = [(); 3].map(|()| parts.next().unwrap_or("1"));
-    parts.next().map_or(Ok(axes), |_| Err("a dispatch has three axes".into()))
-}
-
 fn number(text: &str) -> Result<u32, String> {
     text.trim().parse().map_err(|_| format!("`{text}` is no whole number from 0 to {}", u32::MAX))
-}
-
-fn positive(text: &str) -> Result<u32, String> {
-    match number(text)? {
-        0 => Err("a size must be at least 1".into()),
-        size => Ok(size),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn coarsening_takes_strides_axis_by_axis() {
-        let expected = Coarsening { factors: [4, 2, 1], strided: [true, false, false] };
-        assert_eq!(coarsening("4sx2"), Ok(expected));
-        for wrong in ["", "0x1", "2x", "1x1x1x1", "s", "-1"] {
-            assert!(coarsening(wrong).is_err(), "{wrong}");
-        }
-    }
-
-    #[test]
-    fn a_prefetch_may_state_its_tile_alone() {
-        assert_eq!(
-            prefetch("a::8"),
-            Ok(Prefetch { array: "a".into(), sweep: None, tile: Some(8) })
-        );
-        assert_eq!(prefetch("a:p").unwrap().sweep.as_deref(), Some("p"));
-        assert!(prefetch(":p").is_err());
-    }
 }

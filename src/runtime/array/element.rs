@@ -44,8 +44,8 @@ pub(in crate::runtime) fn words_of(ty: Type) -> usize {
 }
 
 /// The word at which each lane starts, column by column.
-pub(in crate::runtime) fn lane_words(ty: Type, layout: Layout) -> impl Iterator<Item = usize> {
-    let (column_stride, lane_stride) = layout.lane_strides(ty);
+fn lane_words(ty: Type) -> impl Iterator<Item = usize> {
+    let (column_stride, lane_stride) = Layout::new(Packing::Std430).lane_strides(ty);
     (0..u64::from(ty.columns)).flat_map(move |column| {
         (0..u64::from(ty.rows))
             .map(move |row| ((column * column_stride + row * lane_stride) / 4) as usize)
@@ -55,5 +55,5 @@ pub(in crate::runtime) fn lane_words(ty: Type, layout: Layout) -> impl Iterator<
 /// The words of an element in a buffer that are not padding.
 pub(super) fn used_words(ty: Type) -> Vec<usize> {
     let width = ty.scalar.bytes() as usize / 4;
-    lane_words(ty, Layout::new(Packing::Std430)).flat_map(|word| word..word + width).collect()
+    lane_words(ty).flat_map(|word| word..word + width).collect()
 }

@@ -96,6 +96,13 @@ impl NdArray {
         self.words.clone()
     }
 
+    /// Whether the stretches of one buffer that the two cover meet.
+    #[inline]
+    pub(in crate::runtime) fn may_overlap(&self, other: &Self) -> bool {
+        let (own, theirs) = (&self.words, &other.words);
+        self.buffer.is(&other.buffer) && own.start < theirs.end && theirs.start < own.end
+    }
+
     /// A view of `range` along one axis.
     ///
     /// # Errors

@@ -91,13 +91,14 @@ impl Current<'_> {
         self.check()
     }
 
-    /// Copies bytes from one buffer and offset to another.
-    pub fn copy_buffer(self, from: (glow::Buffer, u32), to: (glow::Buffer, u32), bytes: u32) {
+    /// Copies 32-bit words from one buffer and word to another.
+    pub fn copy_words(self, from: (glow::Buffer, u32), to: (glow::Buffer, u32), count: u32) {
         let (gl, read, write) = (self.gl(), glow::COPY_READ_BUFFER, glow::COPY_WRITE_BUFFER);
+        let [source, target, length] = [from.1, to.1, count].map(|words| 4 * words as i32);
         unsafe {
             gl.bind_buffer(read, Some(from.0));
             gl.bind_buffer(write, Some(to.0));
-            gl.copy_buffer_sub_data(read, write, from.1 as i32, to.1 as i32, bytes as i32);
+            gl.copy_buffer_sub_data(read, write, source, target, length);
         }
     }
 

@@ -38,6 +38,7 @@ pub(in crate::text) fn instantiate(
     let (mut kernels, mut repeated) = (Vec::new(), 0);
     for (index, stmts) in parts.into_iter().enumerate() {
         let mut kernel = Kernel::new(item.name.shown());
+        kernel.workgroup = specialization.workgroup.unwrap_or(kernel.workgroup);
         let mut lowerer = Lowerer::new(&mut kernel, &source.items)?;
         (lowerer.in_forall, lowerer.repeated) = (has_forall, repeated);
         lowerer.declare_params(&choices)?;

@@ -1,0 +1,125 @@
+//! How settings are spelled, on the command line and in schedule files.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Coarsening, Gpu, Level, Prefetch, Schedule};
+
+impl Level {
+    /// Each level, with what follows `-O`.
+    pub const NAMED: &[(&str, Self)] =
+        &[("0", Self::O0), ("1", Self::O1), ("2", Self::O2), ("3", Self::O3)];
+}
+
+impl Gpu {
+    /// Each family, with its name.
+    pub const NAMED: &[(&str, Self)] = &[
+        ("generic", Self::Generic),
+        ("adreno", Self::Adreno),
+        ("mali", Self::Mali),
+        ("nvidia", Self::Nvidia),
+        ("llvmpipe", Self::Llvmpipe),
+    ];
+}
+
+impl Schedule {
+    /// Reads a workgroup size: `X[xY[xZ]]`.
+    ///
+    /// # Errors
+    /// What is wrong with the text.
+    pub fn parse_workgroup(text: &str) -> Result<[u32; 3], String> {
+        let [x, y, z] = axes(text)?;
+        Ok([positive(x)?, positive(y)?, positive(z)?])
+    }
+
+    /// Each choice, as the name of its flag and its value.
+    pub fn choices(&self) -> Vec<(&'static str, String)> {
+        let coarsening = self.coarsening.map(|coarsening| ("coarsen", coarsening.to_string()));
+        let workgroup = self
+            .workgroup
+            .map(|factors| ("workgroup", Coarsening { factors, strided: [false; 3] }.to_string()));
+        let prefetches = self.prefetches.iter().map(|prefetch| ("prefetch", prefetch.to_string()));
+        coarsening.into_iter().chain(workgroup).chain(prefetches).collect()
+    }
+}
+
+/// `X[xY[xZ]]`, with an `s` after each factor that is strided.
+impl FromStr for Coarsening {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let axes = axes(text)?;
+        let [x, y, z] = axes.map(|axis| positive(axis.strip_suffix('s').unwrap_or(axis)));
+        Ok(Self { factors: [x?, y?, z?], strided: axes.map(|axis| axis.ends_with('s')) })
+    }
+}
+
+impl fmt::Display for Coarsening {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [x, y, z] = [0, 1, 2].map(|axis| {
+            format!("{}{}", self.factors[axis], if self.strided[axis] { "s" } else { "" })
+        });
+        if z == "1" { write!(f, "{x}x{y}") } else { write!(f, "{x}x{y}x{z}") }
+    }
+}
+
+/// `NAME[:LOOP[:TILE]]`, where `LOOP` may be empty.
+impl FromStr for Prefetch {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut parts = text.splitn(3, ':').map(|part| Some(part).filter(|part| !part.is_empty()));
+        Ok(Self {
+            array: parts.next().flatten().ok_or("expected the name of an array")?.into(),
+            sweep: parts.next().flatten().map(String::from),
+            tile: parts.next().flatten().map(positive).transpose()?,
+        })
+    }
+}
+
+impl fmt::Display for Prefetch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.array, &self.sweep, self.tile) {
+            (array, None, None) => write!(f, "{array}"),
+            (array, Some(sweep), None) => write!(f, "{array}:{sweep}"),
+            (array, sweep, Some(tile)) => {
+                write!(f, "{array}:{}:{tile}", sweep.as_deref().unwrap_or(""))
+            }
+        }
+    }
+}
+
+fn axes(text: &str) -> Result<[&str; 3], String> {
+    let mut parts = text.split(['x', 'X', ',']);
+    let axes = [(); 3].map(|()| parts.next().unwrap_or("1"));
+    parts.next().map_or(Ok(axes), |_| Err("a dispatch has three axes".into()))
+}
+
+fn positive(text: &str) -> Result<u32, String> {
+    let size = text.trim().parse().ok().filter(|&size| size > 0);
+    size.ok_or_else(|| format!("`{text}` is no whole number from 1 to {}", u32::MAX))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn coarsening_takes_strides_axis_by_axis() {
+        let expected = Coarsening { factors: [4, 2, 1], strided: [true, false, false] };
+        assert_eq!("4sx2".parse(), Ok(expected));
+        assert_eq!(expected.to_string(), "4sx2");
+        for wrong in ["", "0x1", "2x", "1x1x1x1", "s", "-1"] {
+            assert!(wrong.parse::<Coarsening>().is_err(), "{wrong}");
+        }
+    }
+
+    #[test]
+    fn a_prefetch_may_state_its_tile_alone() {
+        assert_eq!("a::8".parse(), Ok(Prefetch { array: "a".into(), sweep: None, tile: Some(8) }));
+        for text in ["a", "a:p", "a::8", "a:p:8"] {
+            assert_eq!(text.parse::<Prefetch>().unwrap().to_string(), text);
+        }
+        assert!(":p".parse::<Prefetch>().is_err());
+    }
+}

@@ -1,0 +1,110 @@
+//! Compiling for a device, behind the caches of plans in memory and on disk.
+
+use std::rc::Rc;
+
+use super::device::Shared;
+use super::disk::Key;
+use super::plan::{Overlaps, Plan};
+use super::{Device, DeviceInfo, Pipeline, Result};
+use crate::{Gpu, Limit, Module, Options, Version};
+
+impl Device {
+    /// `options`, with this device's limits, cost model and GLSL wherever they leave those open.
+    pub fn adapt(&self, module: &Module, options: &Options) -> Options {
+        adapt(self.info(), module, options)
+    }
+
+    /// Optimizes a module with [adapted](Self::adapt) options and links it, unless the caches have it.
+    /// Ndarrays beyond the device's storage blocks are packed.
+    ///
+    /// # Errors
+    /// The compiler's and the driver's, and if a shader uses images, textures or atomic counters.
+    pub fn compile(&self, module: &Module, options: &Options) -> Result<Pipeline> {
+        Request::new(&self.shared, module, options, &Overlaps::new()).pipeline(&self.shared)
+    }
+}
+
+fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {
+    let mut options = options.clone();
+    let limits = [
+        (Limit::Invocations, info.limits.invocations),
+        (Limit::WorkgroupX, info.limits.workgroup[0]),
+        (Limit::WorkgroupY, info.limits.workgroup[1]),
+        (Limit::WorkgroupZ, info.limits.workgroup[2]),
+        (Limit::SharedBytes, info.limits.shared_bytes),
+        (Limit::StorageBlocks, info.limits.storage_blocks),
+    ];
+    let open = limits
+        .into_iter()
+        .filter(|(limit, _)| options.limits.iter().all(|(stated, _)| stated != limit));
+    options.limits.extend(Vec::from_iter(open));
+    let runs = |version: &Version| version.es == info.glsl.es && version.number <= info.glsl.number;
+    options.target = options.target.or(module.dialect.version.filter(runs)).or(Some(info.glsl));
+    options.gpu = if options.gpu == Gpu::Generic { info.gpu } else { options.gpu };
+    options
+}
+
+/// All that a plan depends on.
+#[derive(Clone, Debug)]
+pub(super) struct Request<'a> {
+    pub module: &'a Module,
+    pub options: Options,
+    overlaps: &'a Overlaps,
+}
+
+impl<'a> Request<'a> {
+    pub(super) fn new(
+        device: &Shared,
+        module: &'a Module,
+        options: &Options,
+        overlaps: &'a Overlaps,
+    ) -> Self {
+        Self { module, options: adapt(&device.info, module, options), overlaps }
+    }
+
+    /// Hashes the derived `Debug` form, from which no field can be left out by mistake.
+    pub(super) fn key(&self) -> Key {
+        Key::of(&["plan", &format!("{self:?}")])
+    }
+
+    pub(super) fn pipeline(&self, device: &Rc<Shared>) -> Result<Pipeline> {
+        cached(device, self.key(), || self.compile(device).map(Rc::new))
+    }
+
+    /// Passes the caches by.
+    pub(super) fn compile(&self, device: &Shared) -> Result<Plan> {
+        device.count(|counters| &mut counters.compilations);
+        let output = self.module.clone().compile(&self.options)?;
+        let blocks = self.options.limits_for(device.info.glsl).storage_blocks;
+        Plan::new(&output, &self.module.dialect, self.overlaps, blocks)
+    }
+}
+
+/// Links the plan that the device has under a key, or else the disk, or else the one that `make` gives.
+pub(super) fn cached(
+    device: &Rc<Shared>,
+    key: Key,
+    make: impl FnOnce() -> Result<Rc<Plan>>,
+) -> Result<Pipeline> {
+    let known = device.plans.borrow_mut().get(&key).cloned();
+    let plan = match known.or_else(|| restore(device, key)) {
+        Some(plan) => plan,
+        None => {
+            let plan = make()?;
+            if let Some(disk) = &device.disk
+                && let Ok(entry) = serde_json::to_vec(&*plan)
+            {
+                disk.put(key, &entry);
+            }
+            plan
+        }
+    };
+    device.plans.borrow_mut().insert(key, plan.clone());
+    Pipeline::link(device, plan)
+}
+
+fn restore(device: &Shared, key: Key) -> Option<Rc<Plan>> {
+    let plan = serde_json::from_slice(&device.disk.as_ref()?.get(key)?).ok()?;
+    device.count(|counters| &mut counters.glsl_from_disk);
+    Some(Rc::new(plan))
+}

@@ -1,0 +1,105 @@
+//! The arguments of a launch: arrays and values, by reference.
+
+use kerneline_ir::{Constant, Scalar, Type};
+
+use crate::runtime::plan::{Field, join_words};
+use crate::runtime::{Element, NdArray};
+
+/// One argument of a launch. [`args!`](crate::args) makes a list of them.
+#[derive(Clone, Copy, Debug)]
+pub struct Arg<'a>(pub(super) Given<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Given<'a> {
+    Array(&'a NdArray),
+    Value(Value<'a>),
+}
+
+/// A scalar, vector or matrix, without padding.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Value<'a> {
+    pub ty: Type,
+    pub words: &'a [u32],
+}
+
+/// What a launch takes: an [`NdArray`], an [`Element`] or a `bool`.
+pub trait AsArg {
+    /// Borrows it for a launch.
+    fn as_arg(&self) -> Arg<'_>;
+}
+
+/// The arguments of a launch, in the order of the kernel's parameters. It allocates nothing.
+#[macro_export]
+macro_rules! args {
+    ($($arg:expr),* $(,)?) => {
+        &[$($crate::runtime::AsArg::as_arg(&$arg)),*]
+    };
+}
+
+impl AsArg for NdArray {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg(Given::Array(self))
+    }
+}
+
+impl AsArg for &NdArray {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg(Given::Array(self))
+    }
+}
+
+impl<T: Element> AsArg for T {
+    fn as_arg(&self) -> Arg<'_> {
+        let words = bytemuck::cast_slice(std::slice::from_ref(self));
+        Arg(Given::Value(Value { ty: T::TYPE, words }))
+    }
+}
+
+impl AsArg for bool {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg(Given::Value(Value { ty: Type::BOOL, words: if *self { &[1] } else { &[0] } }))
+    }
+}
+
+impl Arg<'_> {
+    /// The type, for messages.
+    pub(super) fn describe(&self) -> String {
+        match self.0 {
+            Given::Array(array) => format!("the array {}{:?}", array.element(), array.shape()),
+            Given::Value(value) => format!("a value of type {}", value.ty),
+        }
+    }
+}
+
+impl Value<'_> {
+    fn lanes(self) -> impl Iterator<Item = u64> {
+        let lanes = self.words.chunks(self.ty.scalar.bytes() as usize / 4);
+        lanes.map(join_words)
+    }
+
+    pub(super) fn to_constant(self) -> Constant {
+        Constant::from_bits(self.ty, self.lanes())
+    }
+
+    /// Stores it as the field's type, and says whether that holds it. Only floats may round.
+    #[inline]
+    pub(super) fn store(self, field: Field, words: &mut [u32]) -> bool {
+        if self.ty == field.ty {
+            words[field.words()].copy_from_slice(self.words);
+            return true;
+        }
+        let (from, to) = (self.ty.scalar, field.ty.scalar);
+        let width = to.bytes() as usize / 4;
+        let is_alike = self.ty.with_scalar(to) == field.ty && ![from, to].contains(&Scalar::Bool);
+        is_alike
+            && self.lanes().enumerate().all(|(lane, bits)| {
+                let old = Constant::from_bits(from.into(), [bits]).float(0);
+                let new = Constant::from_floats(to.into(), [old]);
+                Field { ty: to.into(), word: field.word + lane * width }.set(words, &new);
+                match to.is_float() {
+                    true => new.float(0).is_finite() == old.is_finite(),
+                    false => new.float(0) == old,
+                }
+            })
+    }
+}

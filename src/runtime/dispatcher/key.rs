@@ -1,0 +1,227 @@
+//! What a launch's arguments decide about the code: the key of a specialization.
+//!
+//! It is a few words for each argument, so its cost doesn't depend on the kernel's length.
+
+use kerneline_ir::Type;
+use kerneline_ir::text::{
+    ArrayOrder, ArrayParam, Element, Layout, Param, ParamKind, Signature, Specialization,
+};
+
+use super::arg::{Arg, Given};
+use crate::runtime::error::refuse;
+use crate::runtime::{NdArray, Order, Result};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) struct Key {
+    /// One for each argument.
+    pub forms: Vec<Form>,
+    /// The words of the `const` arguments.
+    pub constants: Vec<u32>,
+    /// The workgroup size that the launch asks for.
+    pub local: Option<[u32; 3]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Form {
+    Array(ArrayForm),
+    Scalar(Type),
+    Const(Type),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct ArrayForm {
+    pub element: Type,
+    pub rank: usize,
+    pub order: ArrayOrder,
+    pub offset: bool,
+    /// The first argument of those that overlap this one, directly or through others.
+    pub overlap: Option<usize>,
+}
+
+impl Key {
+    /// Becomes the key of a launch, in the memory that it has already.
+    #[inline]
+    pub(super) fn describe(
+        &mut self,
+        signature: &Signature,
+        args: &[Arg],
+        local: Option<[u32; 3]>,
+    ) -> Result<()> {
+        if args.len() > signature.params.len() {
+            let (name, most) = (&signature.name, signature.params.len());
+            refuse!("`{name}` takes {most} arguments, not {}", args.len());
+        }
+        self.forms.clear();
+        self.constants.clear();
+        self.local = local;
+        for (param, arg) in signature.params.iter().zip(args) {
+            self.forms.push(match (&param.kind, arg.0) {
+                (ParamKind::Array(param), Given::Array(array)) => {
+                    Form::Array(ArrayForm::new(param, array))
+                }
+                (ParamKind::Scalar(_), Given::Value(value)) => Form::Scalar(value.ty),
+                (ParamKind::Const { .. }, Given::Value(value)) => {
+                    self.constants.extend(value.words);
+                    Form::Const(value.ty)
+                }
+                (ParamKind::Array(_), _) => {
+                    refuse!("`{}` is an array, but was given {}", param.name, arg.describe())
+                }
+                _ => refuse!("`{}` is a value, but was given {}", param.name, arg.describe()),
+            });
+        }
+        for (one, written) in arrays(args).filter(|&(at, _)| is_mutable(&signature.params[at])) {
+            for (other, array) in arrays(args) {
+                if one != other && written.may_overlap(array) {
+                    self.join(one, other);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn join(&mut self, one: usize, other: usize) {
+        let firsts = [one, other].map(|at| self.overlap(at).unwrap_or(at));
+        for (at, form) in self.forms.iter_mut().enumerate() {
+            if let Form::Array(form) = form
+                && firsts.contains(&form.overlap.unwrap_or(at))
+            {
+                form.overlap = Some(firsts[0].min(firsts[1]));
+            }
+        }
+    }
+
+    pub(super) fn overlap(&self, arg: usize) -> Option<usize> {
+        match self.forms[arg] {
+            Form::Array(form) => form.overlap,
+            _ => None,
+        }
+    }
+
+    /// Adds what the arguments choose to what the options have.
+    pub(super) fn specialize(
+        &self,
+        signature: &Signature,
+        args: &[Arg],
+        mut chosen: Specialization,
+    ) -> Result<Specialization> {
+        chosen.workgroup = self.local;
+        let mut deciders = vec!["the options"; signature.types.len()];
+        let mut loose = Vec::new();
+        for ((param, form), arg) in signature.params.iter().zip(&self.forms).zip(args) {
+            let name = &param.name;
+            match (&param.kind, *form, arg.0) {
+                (ParamKind::Array(declared), Form::Array(form), _) => {
+                    if form.rank != declared.axes.len() {
+                        refuse!(
+                            "`{name}` has {} axes, but was given {}",
+                            declared.axes.len(),
+                            arg.describe()
+                        );
+                    }
+                    let ArrayForm { order, offset, overlap, .. } = form;
+                    chosen.layouts.insert(
+                        name.clone(),
+                        Layout { order, offset, overlaps: overlap.is_some() },
+                    );
+                    if infer(signature, declared.element, form.element, &mut chosen)
+                        && let Element::Generic { param, .. } = declared.element
+                    {
+                        deciders[param] = name;
+                    }
+                    let wanted = resolve(signature, declared.element, &chosen);
+                    if wanted != form.element {
+                        let why = match declared.element {
+                            Element::Fixed(_) => String::new(),
+                            Element::Generic { param, .. } => format!(
+                                " (`{}` comes from {})",
+                                signature.types[param].name, deciders[param]
+                            ),
+                        };
+                        refuse!("`{name}` holds {wanted}{why}, but was given {}", arg.describe());
+                    }
+                }
+                (&ParamKind::Const { ty, .. }, _, Given::Value(value)) => {
+                    chosen.consts.insert(name.clone(), value.to_constant());
+                    loose.push((ty, value.ty));
+                }
+                (&ParamKind::Scalar(ty), Form::Scalar(given), _) => loose.push((ty, given)),
+                _ => {}
+            }
+        }
+        // Values convert, so they decide a type only where no array does.
+        for (declared, given) in loose {
+            infer(signature, declared, given, &mut chosen);
+        }
+        Ok(chosen)
+    }
+}
+
+impl ArrayForm {
+    /// The declared layout if the array has it, and otherwise the most special one that it has.
+    #[inline]
+    fn new(param: &ArrayParam, array: &NdArray) -> Self {
+        let orders = [param.layout.order, ArrayOrder::C, ArrayOrder::Fortran];
+        Self {
+            element: array.element(),
+            rank: array.shape().len(),
+            order: orders
+                .into_iter()
+                .find(|&order| lies_in(array, order))
+                .unwrap_or(ArrayOrder::Strided),
+            offset: param.layout.offset || array.offset() != 0,
+            overlap: None,
+        }
+    }
+}
+
+#[inline]
+pub(super) fn lies_in(array: &NdArray, order: ArrayOrder) -> bool {
+    match order {
+        ArrayOrder::C => array.is_contiguous(Order::C),
+        ArrayOrder::Fortran => array.is_contiguous(Order::Fortran),
+        ArrayOrder::Strided => true,
+    }
+}
+
+/// The arrays among the arguments, each with its position.
+#[inline]
+pub(super) fn arrays<'a>(args: &[Arg<'a>]) -> impl Iterator<Item = (usize, &'a NdArray)> {
+    args.iter().enumerate().filter_map(|(at, arg)| match arg.0 {
+        Given::Array(array) => Some((at, array)),
+        Given::Value(_) => None,
+    })
+}
+
+fn is_mutable(param: &Param) -> bool {
+    matches!(&param.kind, ParamKind::Array(array) if array.mutable)
+}
+
+/// Gives a type parameter the type that an argument implies, and says whether it was still open.
+fn infer(
+    signature: &Signature,
+    declared: Element,
+    given: Type,
+    chosen: &mut Specialization,
+) -> bool {
+    let Element::Generic { param, lanes } = declared else { return false };
+    let name = &signature.types[param].name;
+    let is_open = !chosen.types.contains_key(name);
+    chosen.types.entry(name.clone()).or_insert(if lanes == 1 {
+        given
+    } else {
+        given.scalar.into()
+    });
+    is_open
+}
+
+fn resolve(signature: &Signature, declared: Element, chosen: &Specialization) -> Type {
+    match declared {
+        Element::Fixed(ty) => ty,
+        Element::Generic { param, lanes } => {
+            let ty = chosen.types[&signature.types[param].name];
+            if lanes == 1 { ty } else { Type::vector(ty.scalar, lanes) }
+        }
+    }
+}

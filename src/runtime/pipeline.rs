@@ -1,0 +1,231 @@
+//! A compiled kernel, linked for one device, and the GL calls that launch it.
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use glow::UniformLocation;
+
+use super::buffer::zeroed;
+use super::device::Shared;
+use super::gl::{Current, Slot};
+use super::plan::{Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Plan, Step};
+use super::{Buffer, Device, Error, Program, Result};
+
+/// The programs of all of a kernel's dispatches. A [`Workload`](super::Workload) runs it.
+pub struct Pipeline {
+    pub(super) device: Rc<Shared>,
+    pub(super) plan: Rc<Plan>,
+    /// For each step, the whole form and the form for pieces, which is linked when first needed.
+    programs: Vec<(Linked, OnceCell<Linked>)>,
+    /// The words of the launch at hand, kept here so that a launch allocates nothing.
+    words: RefCell<Vec<u32>>,
+    /// For each attachment, the buffer that its parts were last copied into.
+    scratch: RefCell<Vec<Option<Buffer>>>,
+}
+
+struct Linked {
+    program: Program,
+    /// Those that the driver has kept.
+    uniforms: Vec<(UniformLocation, Field)>,
+}
+
+/// What a launch supplies.
+pub(super) trait Inputs {
+    /// Gives the plan's inputs their values.
+    fn set_words(&self, plan: &Plan, words: &mut [u32]) -> Result<()>;
+
+    /// The buffer for one of the source's bindings, and the words of it that are in use.
+    fn buffer(&self, is_uniform_block: bool, binding: u32) -> (&Buffer, Range<usize>);
+}
+
+impl Pipeline {
+    /// Links GLSL as it is, such as a shader's own source. It must have the bindings, the
+    /// uniforms and the launch of `interface`.
+    ///
+    /// # Errors
+    /// If the driver refuses it, or it uses images, textures or atomic counters.
+    pub fn from_glsl(
+        device: &Device,
+        glsl: &str,
+        interface: &kerneline_ir::Kernel,
+    ) -> Result<Self> {
+        Self::link(&device.shared, Rc::new(Plan::of_glsl(glsl, interface)?))
+    }
+
+    pub(super) fn link(device: &Rc<Shared>, plan: Rc<Plan>) -> Result<Self> {
+        let link = |step: &Step| Ok((Linked::new(device, &step.whole)?, OnceCell::new()));
+        Ok(Self {
+            programs: plan.steps.iter().map(link).collect::<Result<_>>()?,
+            words: RefCell::new(plan.defaults.clone()),
+            scratch: RefCell::new(vec![None; plan.attachments.len()]),
+            device: device.clone(),
+            plan,
+        })
+    }
+
+    /// The GLSL of each dispatch, as the driver got it.
+    pub fn glsl(&self) -> impl Iterator<Item = &str> {
+        self.plan.steps.iter().map(|step| step.whole.glsl.as_str())
+    }
+
+    /// The program of each dispatch, for a [`Dispatch`](super::Dispatch) or the application's own calls.
+    pub fn programs(&self) -> impl Iterator<Item = &Program> {
+        self.programs.iter().map(|(whole, _)| &whole.program)
+    }
+
+    /// Dispatches each step. Those that are no `forall` get `groups`.
+    #[inline]
+    pub(super) fn launch(&self, inputs: &impl Inputs, groups: [u32; 3]) -> Result<()> {
+        let gl = self.device.context.enter()?;
+        let words = &mut **self.words.borrow_mut();
+        words.copy_from_slice(&self.plan.defaults);
+        inputs.set_words(&self.plan, words)?;
+        let mut copied = false;
+        for (index, attachment) in self.plan.attachments.iter().enumerate() {
+            let buffer = match &attachment.parts[..] {
+                [part] => inputs.buffer(attachment.is_uniform_block, part.sources[0]).0.raw(),
+                _ => {
+                    copied = true;
+                    self.copy_in(gl, index, inputs, words)?
+                }
+            };
+            let slot = if attachment.is_uniform_block { Slot::Uniform } else { Slot::Storage };
+            gl.bind(slot, attachment.binding, buffer);
+        }
+        for (step, (whole, piece)) in self.plan.steps.iter().zip(&self.programs) {
+            let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
+                [0, 1, 2]
+                    .map(|axis| (counts[axis].evaluate(words).max(0) as u32).div_ceil(tile[axis]))
+            });
+            if groups.contains(&0) {
+                continue;
+            }
+            if groups.iter().zip(&self.device.info.max_groups).all(|(count, most)| count <= most) {
+                whole.dispatch(gl, words, groups);
+            } else {
+                self.dispatch_in_pieces(gl, step, piece, words, groups)?;
+            }
+            gl.barrier();
+        }
+        if copied {
+            self.copy_out(gl, inputs, words);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn dispatch_in_pieces(
+        &self,
+        gl: Current,
+        step: &Step,
+        piece: &OnceCell<Linked>,
+        words: &mut [u32],
+        groups: [u32; 3],
+    ) -> Result<()> {
+        let most = self.device.info.max_groups;
+        let piece = match (piece.get(), &step.piece) {
+            (Some(linked), _) => linked,
+            (None, Some(code)) => {
+                let linked = Linked::new(&self.device, code)?;
+                piece.get_or_init(|| linked)
+            }
+            (None, None) => {
+                return Err(Error::Limit(format!(
+                    "{groups:?} groups are over the device's {most:?}"
+                )));
+            }
+        };
+        words[GROUP_COUNT..][..3].copy_from_slice(&groups);
+        let starts = |axis: usize| (0..groups[axis]).step_by(most[axis] as usize);
+        for first in
+            starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])))
+        {
+            words[FIRST_GROUP..][..3].copy_from_slice(&first);
+            piece.dispatch(
+                gl,
+                words,
+                [0, 1, 2].map(|axis| most[axis].min(groups[axis] - first[axis])),
+            );
+        }
+        Ok(())
+    }
+
+    /// Copies an attachment's parts into one buffer, and notes how far each has moved.
+    fn copy_in(
+        &self,
+        gl: Current,
+        index: usize,
+        inputs: &impl Inputs,
+        words: &mut [u32],
+    ) -> Result<glow::Buffer> {
+        let parts = &self.plan.attachments[index].parts;
+        let needed: usize = parts.iter().map(|part| span(part, inputs).1.len()).sum();
+        let scratch = &mut self.scratch.borrow_mut()[index];
+        let packed = match scratch.as_ref().filter(|buffer| buffer.bytes() >= 4 * needed) {
+            Some(buffer) => buffer.raw(),
+            None => scratch.insert(Buffer::new(&self.device, &zeroed(4 * needed)?)?).raw(),
+        };
+        let mut next = 0_u32;
+        for part in parts {
+            let (buffer, span) = span(part, inputs);
+            gl.copy_words((buffer.raw(), span.start as u32), (packed, next), span.len() as u32);
+            part.shift
+                .into_iter()
+                .for_each(|word| words[word] = next.wrapping_sub(span.start as u32));
+            next += span.len() as u32;
+        }
+        Ok(packed)
+    }
+
+    fn copy_out(&self, gl: Current, inputs: &impl Inputs, words: &[u32]) {
+        for (Attachment { parts, .. }, packed) in
+            self.plan.attachments.iter().zip(&*self.scratch.borrow())
+        {
+            for part in parts.iter().filter(|part| part.written) {
+                let (Some(packed), Some(shift)) = (packed, part.shift) else { continue };
+                let (buffer, span) = span(part, inputs);
+                let start = span.start as u32;
+                gl.copy_words(
+                    (packed.raw(), start.wrapping_add(words[shift])),
+                    (buffer.raw(), start),
+                    span.len() as u32,
+                );
+            }
+        }
+    }
+}
+
+/// A part's buffer, and the words from the first that one of its arrays uses to the last.
+fn span<'a>(part: &Part, inputs: &'a impl Inputs) -> (&'a Buffer, Range<usize>) {
+    let (buffer, first) = inputs.buffer(false, part.sources[0]);
+    let others = part.sources[1..].iter().map(|&binding| inputs.buffer(false, binding).1);
+    (buffer, others.fold(first, |all, one| all.start.min(one.start)..all.end.max(one.end)))
+}
+
+impl Linked {
+    fn new(device: &Shared, code: &Code) -> Result<Self> {
+        let program = Program::cached(device, &code.glsl)?;
+        let gl = device.context.enter()?;
+        let located = code
+            .uniforms
+            .iter()
+            .filter_map(|(name, field)| Some((gl.uniform_location(program.raw(), name)?, *field)));
+        Ok(Self { uniforms: located.collect(), program })
+    }
+
+    #[inline]
+    fn dispatch(&self, gl: Current, words: &[u32], groups: [u32; 3]) {
+        gl.use_program(self.program.raw());
+        for (location, field) in &self.uniforms {
+            gl.set_uniform(location, field.ty, &words[field.words()]);
+        }
+        gl.dispatch(groups);
+    }
+}
+
+impl std::fmt::Debug for Pipeline {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Pipeline({} dispatches)", self.programs.len())
+    }
+}

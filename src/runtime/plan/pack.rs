@@ -1,0 +1,306 @@
+//! Reaches several ndarrays through one storage block.
+//!
+//! Arrays that overlap need that, because drivers reorder accesses through two blocks. They lie in
+//! one buffer already. Arrays beyond the device's blocks need it too, and a launch copies those into
+//! one buffer and back. Only arrays of one scalar type share a block, so atomics stay as they are.
+
+use std::collections::BTreeMap;
+
+use kerneline_ir::{
+    Block, Builder, DataType, Inst, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op,
+    Packing, Place, Qualifiers, Scalar, Space, Struct, Type, Value,
+};
+use serde::{Deserialize, Serialize};
+
+use super::rewrite::{add_uniform, for_each_inst, redefine, unused_name};
+use super::{Field, Fields, Plan, written_memories};
+use crate::runtime::array::words_of;
+use crate::runtime::error::refuse;
+use crate::runtime::{Error, Result};
+
+/// Sets of two or more bindings whose arrays may share elements of one buffer.
+pub(in crate::runtime) type Overlaps = Vec<Vec<u32>>;
+
+/// One binding in GL, and the source's bindings that it serves.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::runtime) struct Attachment {
+    pub is_uniform_block: bool,
+    pub binding: u32,
+    /// Several are copied into one buffer.
+    pub parts: Vec<Part>,
+}
+
+/// What comes from one buffer.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::runtime) struct Part {
+    /// The source's bindings.
+    pub sources: Vec<u32>,
+    pub written: bool,
+    /// For a part that is copied: the word that holds by how many 32-bit words it moves.
+    pub shift: Option<usize>,
+}
+
+impl Plan {
+    /// Decides which of the kernels' bindings share a block.
+    pub(super) fn attach(
+        &mut self,
+        kernels: &[&Kernel],
+        overlaps: &Overlaps,
+        blocks: u32,
+    ) -> Result<()> {
+        let mut storage = Vec::new();
+        for ((is_uniform_block, binding), (scalar, written)) in bindings(kernels)? {
+            let parts = vec![Part { sources: vec![binding], written, shift: None }];
+            let attachment = Attachment { is_uniform_block, binding, parts };
+            if is_uniform_block {
+                self.attachments.push(attachment)
+            } else {
+                storage.push((scalar, attachment))
+            }
+        }
+        let unpacked = storage.len();
+        if storage.iter().all(|(scalar, _)| scalar.is_some()) {
+            overlaps.iter().for_each(|overlap| join_overlap(&mut storage, overlap));
+            while storage.len() > blocks as usize {
+                join_cheapest(&mut storage).ok_or_else(|| {
+                    Error::Limit(format!(
+                        "the arrays have more element types than the {blocks} storage blocks"
+                    ))
+                })?;
+            }
+        }
+        let renumber = storage.len() < unpacked;
+        for (number, (_, mut attachment)) in storage.into_iter().enumerate() {
+            attachment.binding = if renumber { number as u32 } else { attachment.binding };
+            if attachment.parts.len() > 1 {
+                attachment
+                    .parts
+                    .iter_mut()
+                    .for_each(|part| part.shift = Some(self.allocate(Type::I32).word));
+            }
+            self.attachments.push(attachment);
+        }
+        Ok(())
+    }
+}
+
+/// Storage attachments, each with its scalar type if it serves ndarrays.
+type Storage = Vec<(Option<Scalar>, Attachment)>;
+
+/// For a kind of buffer and a binding: an ndarray's scalar type, and whether anything writes there.
+type Bindings = BTreeMap<(bool, u32), (Option<Scalar>, bool)>;
+
+fn bindings(kernels: &[&Kernel]) -> Result<Bindings> {
+    let mut found = Bindings::new();
+    for kernel in kernels {
+        let written: rustc_hash::FxHashSet<Memory> = written_memories(kernel).collect();
+        for (memory, data) in kernel.memories.iter() {
+            let (is_uniform_block, scalar) = match data.space {
+                Space::Buffer(_) => (false, None),
+                Space::Ndarray(_) => (false, Some(element(data).scalar)),
+                Space::UniformBlock(_) => (true, None),
+                Space::Image | Space::Texture { .. } | Space::Counter { .. } => {
+                    refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
+                }
+                _ => continue,
+            };
+            let Some(bindings) = data.bindings().filter(|bindings| bindings.len() <= 1 << 10)
+            else {
+                refuse!("`{}` must state its binding", data.name);
+            };
+            for binding in bindings {
+                let entry = found.entry((is_uniform_block, binding)).or_insert((scalar, false));
+                entry.1 |= written.contains(&memory);
+            }
+        }
+    }
+    Ok(found)
+}
+
+fn element(ndarray: &MemoryData) -> Type {
+    ndarray.ty.peel_arrays().0.as_value().unwrap_or(Type::U32)
+}
+
+fn join_overlap(storage: &mut Storage, overlap: &[u32]) {
+    let members: Storage =
+        storage.extract_if(.., |(_, one)| overlap.contains(&one.binding)).collect();
+    let written = members.iter().any(|(_, one)| one.parts[0].written);
+    if let Some((scalar, first)) = members.into_iter().next() {
+        let parts = vec![Part { sources: overlap.to_vec(), written, shift: None }];
+        storage.push((scalar, Attachment { parts, ..first }));
+    }
+}
+
+/// Joins the two attachments of one scalar type that add the fewest copies to a launch.
+fn join_cheapest(storage: &mut Storage) -> Option<()> {
+    let copies = |at: usize| match &storage[at].1.parts[..] {
+        [alone] => 1 + usize::from(alone.written),
+        _ => 0,
+    };
+    let pairs =
+        (0..storage.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
+    let alike = pairs.filter(|&(earlier, later)| storage[earlier].0 == storage[later].0);
+    let (earlier, later) = alike.min_by_key(|&(earlier, later)| copies(earlier) + copies(later))?;
+    let (_, joined) = storage.remove(later);
+    storage[earlier].1.parts.extend(joined.parts);
+    Some(())
+}
+
+/// Where the accesses to an ndarray go.
+#[derive(Clone, Copy)]
+struct Target {
+    block: Memory,
+    shift: Option<Memory>,
+}
+
+/// Rewrites a kernel, whose ndarrays are flat, to use the attachments' blocks.
+pub(super) fn apply(kernel: &mut Kernel, attachments: &[Attachment], fields: &mut Fields) {
+    let ndarrays =
+        kernel.memories.iter().filter(|(_, data)| matches!(data.space, Space::Ndarray(_)));
+    let ndarrays: Vec<(Memory, Option<u32>)> =
+        ndarrays.map(|(memory, data)| (memory, data.binding)).collect();
+    let served = |part: &Part| -> Vec<Memory> {
+        let own = ndarrays
+            .iter()
+            .filter(|(_, binding)| binding.is_some_and(|b| part.sources.contains(&b)));
+        own.map(|&(memory, _)| memory).collect()
+    };
+    let mut targets = BTreeMap::new();
+    for attachment in attachments.iter().filter(|attachment| !attachment.is_uniform_block) {
+        let members: Vec<Memory> = attachment.parts.iter().flat_map(served).collect();
+        if members.is_empty() || matches!(&attachment.parts[..], [part] if part.sources.len() == 1)
+        {
+            members.iter().for_each(|&memory| kernel[memory].binding = Some(attachment.binding));
+            continue;
+        }
+        let block = declare_block(kernel, attachment, &members);
+        for part in &attachment.parts {
+            let shift = part.shift.map(|word| {
+                add_uniform(kernel, fields, &format!("shift{word}"), Field { ty: Type::I32, word })
+            });
+            targets
+                .extend(served(part).into_iter().map(|memory| (memory, Target { block, shift })));
+        }
+    }
+    for_each_inst(kernel, |b, inst| {
+        match b.kernel[inst].kind.memory().and_then(|memory| Some((memory, *targets.get(&memory)?)))
+        {
+            Some((memory, target)) => redirect(b, inst, memory, target),
+            None => b.append(inst),
+        }
+    });
+    // A memory can't be deleted, but a local one that nothing uses is ignored.
+    for &memory in targets.keys() {
+        kernel[memory] = MemoryData::new(&kernel[memory].name, Type::I32, Space::Local);
+    }
+}
+
+fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory]) -> Memory {
+    let any =
+        |has: fn(Qualifiers) -> bool| members.iter().any(|&member| has(kernel[member].qualifiers));
+    let qualifiers = Qualifiers {
+        restrict: true,
+        readonly: !attachment.parts.iter().any(|part| part.written),
+        writeonly: false,
+        coherent: any(|qualifiers| qualifiers.coherent),
+        volatile: any(|qualifiers| qualifiers.volatile),
+    };
+    let scalars = DataType::from(Type::from(element(&kernel[members[0]]).scalar)).array(None);
+    let block = Struct {
+        name: format!("Packed{}", attachment.binding),
+        members: vec![Member::new("at", scalars)],
+    };
+    let name = unused_name(kernel, &format!("packed{}", attachment.binding));
+    let space = Space::Buffer(Block { packing: Packing::Std430, anonymous: false });
+    let data = MemoryData::new(name, DataType::Struct(block.into()), space);
+    kernel.memories.push(MemoryData { binding: Some(attachment.binding), qualifiers, ..data })
+}
+
+fn redirect(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
+    let address = b.kernel.address(inst).to_vec();
+    let (first, ty) = position(b, memory, &address, target);
+    let scalars = b.part(&target.block.into(), 0);
+    if ty.is_scalar() {
+        let data = &mut b.kernel[inst];
+        data.args = [&scalars.at(first).address[..], &data.args[address.len()..]].concat().into();
+        data.kind.memory_mut().into_iter().for_each(|memory| *memory = target.block);
+        return b.append(inst);
+    }
+    if let InstKind::Store(_) = b.kernel[inst].kind {
+        return store_lanes(b, &scalars, first, b.kernel[inst].args[address.len()]);
+    }
+    let parts = load_parts(b, &scalars, first, ty);
+    redefine(b, inst, Op::Construct(ty), &parts);
+    b.append(inst);
+}
+
+/// The position of an access's first scalar in the block, and the type that it moves.
+fn position(b: &mut Builder, memory: Memory, address: &[Value], target: Target) -> (Value, Type) {
+    let mut ty = element(&b.kernel[memory]);
+    let scalar_words = ty.scalar.bytes() as i32 / 4;
+    let mut position = scaled(b, address[0], words_of(ty) as i32 / scalar_words);
+    for &index in &address[1..] {
+        let step = scaled(b, index, part_stride(ty));
+        position = b.op(Op::Add, &[position, step]);
+        ty = ty.parts().map_or(ty, |(part, _)| part);
+    }
+    if let Some(shift) = target.shift {
+        let mut shift = b.load(&shift.into());
+        if scalar_words == 2 {
+            let one = b.constant(1);
+            shift = b.op(Op::Shr, &[shift, one]);
+        }
+        position = b.op(Op::Add, &[position, shift]);
+    }
+    (position, ty)
+}
+
+/// The scalars from one of a vector's lanes, or a matrix's columns, to the next.
+fn part_stride(ty: Type) -> i32 {
+    let (column, lane) = Layout::new(Packing::Std430).lane_strides(ty);
+    if ty.is_matrix() { (column / lane) as i32 } else { 1 }
+}
+
+fn scaled(b: &mut Builder, mut index: Value, factor: i32) -> Value {
+    if b.ty(index) != Type::I32 {
+        index = b.op(Op::Convert(Scalar::I32), &[index]);
+    }
+    if factor == 1 {
+        return index;
+    }
+    let factor = b.constant(factor);
+    b.op(Op::Mul, &[index, factor])
+}
+
+/// The position of each lane or column of a value that starts at `first`.
+fn part_positions(b: &mut Builder, first: Value, ty: Type) -> Vec<Value> {
+    let later = (1..ty.parts().map_or(0, |(_, count)| count.into())).map(|index: i32| {
+        let distance = b.constant(index * part_stride(ty));
+        b.op(Op::Add, &[first, distance])
+    });
+    std::iter::once(first).chain(later).collect()
+}
+
+fn load_parts(b: &mut Builder, scalars: &Place, first: Value, ty: Type) -> Vec<Value> {
+    let positions = part_positions(b, first, ty);
+    let load = |position| match ty.parts() {
+        Some((column, _)) if ty.is_matrix() => {
+            let lanes = load_parts(b, scalars, position, column);
+            b.op(Op::Construct(column), &lanes)
+        }
+        _ => b.load(&scalars.at(position)),
+    };
+    positions.into_iter().map(load).collect()
+}
+
+fn store_lanes(b: &mut Builder, scalars: &Place, first: Value, value: Value) {
+    let ty = b.ty(value);
+    if ty.is_scalar() {
+        return b.store(&scalars.at(first), value);
+    }
+    for (index, position) in part_positions(b, first, ty).into_iter().enumerate() {
+        let index = b.constant(index as i32);
+        let part = b.op(Op::Extract, &[value, index]);
+        store_lanes(b, scalars, position, part);
+    }
+}

@@ -1,0 +1,108 @@
+//! Small changes to an optimized kernel that a launch needs.
+
+use kerneline_ir::{
+    Builder, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Place, Scalar, Space, Type,
+    Value,
+};
+
+use super::{FIRST_GROUP, Field, Fields, GROUP_COUNT};
+use crate::runtime::Result;
+use crate::runtime::error::refuse;
+
+/// Lets `change` emit what stands in place of each instruction.
+pub(super) fn for_each_inst(kernel: &mut Kernel, mut change: impl FnMut(&mut Builder, Inst)) {
+    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
+        let insts = std::mem::take(&mut kernel[region].insts);
+        let mut b = Builder::new(kernel);
+        for inst in insts {
+            b.span = b.kernel[inst].span;
+            change(&mut b, inst);
+        }
+        kernel[region].insts = b.detach();
+    }
+}
+
+/// Makes an instruction give its result by an operation.
+pub(super) fn redefine(b: &mut Builder, inst: Inst, op: Op, args: &[Value]) {
+    b.kernel[inst].kind = InstKind::op(op);
+    b.kernel[inst].args = args.into();
+}
+
+/// A name that no memory has.
+pub(super) fn unused_name(kernel: &Kernel, stem: &str) -> String {
+    let mut name = stem.to_owned();
+    while kernel.memories.values().any(|memory| memory.name == name) {
+        name.push('0');
+    }
+    name
+}
+
+/// Declares a uniform that the launch itself sets.
+pub(super) fn add_uniform(
+    kernel: &mut Kernel,
+    fields: &mut Fields,
+    stem: &str,
+    field: Field,
+) -> Memory {
+    let memory = kernel.memories.push(MemoryData::uniform(unused_name(kernel, stem), field.ty));
+    fields.push((memory, vec![field]));
+    memory
+}
+
+/// Makes a kernel see the ids and the group count of a whole dispatch, of which it runs a piece.
+pub(super) fn offset_groups(kernel: &mut Kernel, fields: &mut Fields) {
+    let [first, count] =
+        [("first_group", FIRST_GROUP), ("group_count", GROUP_COUNT)].map(|(stem, word)| {
+            let field = Field { ty: Type::vector(Scalar::U32, 3), word };
+            Place::from(add_uniform(kernel, fields, stem, field))
+        });
+    for_each_inst(kernel, |b, inst| {
+        match b.kernel[inst].kind {
+            InstKind::Input(input @ (Input::GroupId(axis) | Input::GlobalId(axis))) => {
+                let lane = b.part(&first, axis.into());
+                let mut skipped = b.load(&lane);
+                if let Input::GlobalId(_) = input {
+                    let size = b.constant(b.kernel.workgroup[usize::from(axis)]);
+                    skipped = b.op(Op::Mul, &[skipped, size]);
+                }
+                let own = b.input(input);
+                redefine(b, inst, Op::Add, &[own, skipped]);
+            }
+            InstKind::Input(Input::GroupCount(axis)) => {
+                b.kernel[inst].kind = InstKind::Load(count.memory);
+                b.kernel[inst].args = b.part(&count, axis.into()).address;
+            }
+            _ => {}
+        }
+        b.append(inst);
+    });
+}
+
+/// Declares each `f64` uniform as its two halves, since glow can't set a double.
+pub(super) fn pass_doubles_as_pairs(kernel: &mut Kernel, fields: &mut Fields) -> Result<()> {
+    let pair = Type::vector(Scalar::U32, 2);
+    let mut doubles = Vec::new();
+    for (memory, fields) in fields {
+        let Some(field) = fields.iter_mut().find(|field| field.ty.scalar == Scalar::F64) else {
+            continue;
+        };
+        let data = &mut kernel[*memory];
+        if data.ty != Type::F64.into() {
+            refuse!("uniform `{}` holds several doubles, which only a buffer can pass", data.name);
+        }
+        (data.ty, data.initial, data.space) =
+            (pair.into(), Vec::new(), Space::Uniform { location: None });
+        field.ty = pair;
+        doubles.push(*memory);
+    }
+    for_each_inst(kernel, |b, inst| {
+        if let InstKind::Load(memory) = b.kernel[inst].kind
+            && doubles.contains(&memory)
+        {
+            let halves = b.load(&memory.into());
+            redefine(b, inst, Op::PackDouble2x32, &[halves]);
+        }
+        b.append(inst);
+    });
+    Ok(())
+}
