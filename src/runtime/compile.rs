@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use kerneline_ir::Space;
+
 use super::device::Shared;
 use super::disk::Key;
 use super::plan::{Overlaps, Plan};
@@ -74,9 +76,15 @@ impl<'a> Request<'a> {
     /// Passes the caches by.
     pub(super) fn compile(&self, device: &Shared) -> Result<Plan> {
         device.count(|counters| &mut counters.compilations);
-        let output = self.module.clone().compile(&self.options)?;
+        // ES has no initializers of uniforms, so each launch sets the defaults.
+        let mut module = self.module.clone();
+        let memories = module.kernels.iter_mut().flat_map(|kernel| kernel.memories.values_mut());
+        memories
+            .filter(|data| matches!(data.space, Space::Uniform { .. }))
+            .for_each(|data| data.initial.clear());
+        let output = module.compile(&self.options)?;
         let blocks = self.options.limits_for(device.info.glsl).storage_blocks;
-        Plan::new(&output, &self.module.dialect, self.overlaps, blocks)
+        Plan::new(self.module, &output, self.overlaps, blocks)
     }
 }
 

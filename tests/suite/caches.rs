@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kerneline::args;
-use kerneline::runtime::glow::HasContext;
+use kerneline::runtime::glow::{HasContext, NativeBuffer, NativeProgram, NativeShader};
 use kerneline::runtime::{Api, Counters, Device, DeviceOptions, Error};
 
 use crate::support;
@@ -159,13 +159,14 @@ fn dropping_the_device_frees_every_object_and_leaves_the_context_usable() {
     // SAFETY: the context stays current, since this thread uses no other.
     let count = || unsafe {
         let names = (1..100).filter_map(std::num::NonZero::new);
-        let exists = |&name: &_| {
-            use kerneline::runtime::glow::{NativeBuffer, NativeProgram, NativeShader};
-            gl.is_buffer(NativeBuffer(name))
-                || gl.is_program(NativeProgram(name))
-                || gl.is_shader(NativeShader(name))
+        let kinds = |name| {
+            [
+                gl.is_buffer(NativeBuffer(name)),
+                gl.is_program(NativeProgram(name)),
+                gl.is_shader(NativeShader(name)),
+            ]
         };
-        names.filter(exists).count()
+        names.flat_map(kinds).filter(|&exists| exists).count()
     };
     // SAFETY: as above.
     let device =

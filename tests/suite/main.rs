@@ -6,9 +6,9 @@ mod arrays;
 mod caches;
 #[cfg(feature = "runtime")]
 mod device;
-mod generated;
 #[cfg(feature = "runtime")]
 mod dispatcher;
+mod generated;
 #[cfg(feature = "runtime")]
 mod launch_lines;
 mod support;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Result};
 use crate::back::glsl::{self, Glsl};
-use crate::{Dialect, Output};
+use crate::{Module, Output};
 pub(super) use pack::{Attachment, Overlaps, Part};
 
 /// Far more than the uniforms of any device hold.
@@ -140,10 +140,10 @@ impl Formula {
 }
 
 impl Plan {
-    /// The plan for the compiler's output, on a device with so many storage blocks.
+    /// The plan for a module's output, on a device with so many storage blocks.
     pub(super) fn new(
+        module: &Module,
         output: &Output,
-        dialect: &Dialect,
         overlaps: &Overlaps,
         storage_blocks: u32,
     ) -> Result<Self> {
@@ -153,10 +153,11 @@ impl Plan {
             Error::Argument("a shader that was passed through has no known interface".into())
         })?;
         let mut plan = Self::empty();
+        module.kernels.iter().try_for_each(|kernel| plan.declare_inputs(kernel).map(drop))?;
         plan.attach(&kernels, overlaps, storage_blocks)?;
         for (shader, kernel) in output.shaders.iter().zip(kernels) {
             plan.add_step(kernel.clone(), |kernel| {
-                glsl::write(kernel, dialect, shader.version)
+                glsl::write(kernel, &module.dialect, shader.version)
                     .map_err(|cause| crate::Error::at(cause, output.sources.clone()))
             })?;
         }
