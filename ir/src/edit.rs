@@ -86,6 +86,18 @@ impl Kernel {
         self.values.push(ValueData { def, ..self[model].clone() })
     }
 
+    /// Gives an instruction new results, and returns the old ones as results of `heir`, which
+    /// must list them. This wraps an instruction in another without touching any use.
+    pub fn renew_results(&mut self, inst: Inst, heir: Inst) -> Values {
+        let old = std::mem::take(&mut self[inst].results);
+        for &value in &old {
+            let new = self.make_value_like(value, ValueDef::Result(inst));
+            self[inst].results.push(new);
+            self[value].def = ValueDef::Result(heir);
+        }
+        old
+    }
+
     /// Copies an instruction and all inside it, and records the copies' values in `map`.
     pub fn copy_inst(&mut self, inst: Inst, map: &mut Substitution) -> Inst {
         let InstData { kind, args, results, span } = self[inst].clone();

@@ -1,17 +1,26 @@
 //! Kerneline's analyses and passes. [`optimize`] runs the pipeline on one kernel.
 
 mod analysis;
+mod carry;
 mod context;
+mod control;
 mod dead_code;
+mod dead_stores;
 mod egraph;
 mod flatten;
+mod hoist;
 mod journal;
 mod notation;
+mod overlaps;
 mod pipeline;
 mod profile;
+mod promote;
+mod qualifiers;
 mod report;
 mod scoped;
 mod settings;
+mod specialize;
+mod unroll;
 mod views;
 
 pub use pipeline::optimize;

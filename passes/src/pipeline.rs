@@ -2,15 +2,26 @@
 
 use std::time::Instant;
 
-use kerneline_ir::{Diagnostic, Kernel, verify};
+use kerneline_ir::{Diagnostic, Kernel, promote_locals, verify};
 
+use crate::carry::carry_loads;
 use crate::context::Context;
+use crate::control::simplify_control;
 use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
+use crate::dead_stores::remove_dead_stores;
 use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
+use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
+use crate::promote::{Lazily, promote_elements};
+use crate::qualifiers::add_qualifiers;
+use crate::specialize::specialize;
+use crate::unroll::unroll_loops;
 use crate::views::merge_views;
 use crate::{Counts, Level, PassStats, Report, Settings};
+
+/// How often passes that make work for each other may run.
+const MAX_REPEATS: usize = 3;
 
 /// Optimizes a kernel, and leaves its ndarrays flat, as a back end needs them.
 ///
@@ -33,19 +44,79 @@ struct Pipeline<'k, 's> {
 
 impl Pipeline<'_, '_> {
     fn run(&mut self) {
+        let settings = self.context.settings;
         self.pass("views", |kernel, _| merge_views(kernel));
-        if self.context.settings.level == Level::O0 {
+        if !settings.known.is_empty() {
+            self.pass("specialize", |kernel, _| specialize(kernel, &settings.known));
+        }
+        if settings.level == Level::O0 {
             self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
             return self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
         }
         self.simplify(Clamps::Keep);
-        self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
+        if settings.level >= Level::O2 {
+            self.unroll();
+            self.move_accesses();
+        }
+        if self.pass("flatten", |kernel, _| flatten_ndarrays(kernel)) && settings.level >= Level::O2
+        {
+            self.simplify(Clamps::Keep);
+            self.pass("hoist", hoist_invariants);
+        }
         self.simplify(Clamps::Narrow);
+        if settings.level >= Level::O2 {
+            self.pass("dead stores", remove_dead_stores);
+            self.pass("qualifiers", add_qualifiers);
+        }
+        self.clean_up();
+    }
+
+    /// Unrolling an outer loop can make an inner one's bounds constant, so this repeats.
+    fn unroll(&mut self) {
+        for _ in 0..MAX_REPEATS {
+            if !self.pass("unroll", unroll_loops) {
+                break;
+            }
+            self.simplify(Clamps::Keep);
+            self.pass("local arrays", |kernel, _| promote_locals(kernel));
+            self.simplify(Clamps::Keep);
+        }
+    }
+
+    /// A load that leaves a loop can make another's address invariant, so this repeats.
+    fn move_accesses(&mut self) {
+        for _ in 0..MAX_REPEATS {
+            let hoisted = self.pass("hoist", hoist_invariants);
+            if hoisted {
+                self.simplify(Clamps::Keep);
+            }
+            if self
+                .pass("promote", |kernel, context| promote_elements(kernel, context, Lazily::Never))
+            {
+                self.simplify(Clamps::Keep);
+            } else if !hoisted {
+                break;
+            }
+        }
+        let promoted = self.pass("promote lazily", |kernel, context| {
+            promote_elements(kernel, context, Lazily::IfNeeded)
+        });
+        if self.pass("carry", carry_loads) || promoted {
+            self.simplify(Clamps::Keep);
+        }
     }
 
     fn simplify(&mut self, clamps: Clamps) {
+        self.clean_up();
         self.pass("e-graph", |kernel, context| {
             egraph::rewrite(kernel, context, clamps);
+            remove_dead_code(kernel);
+        });
+    }
+
+    fn clean_up(&mut self) {
+        self.pass("control flow", |kernel, _| {
+            simplify_control(kernel);
             remove_dead_code(kernel);
         });
     }

@@ -1,5 +1,6 @@
 //! What an instruction does besides giving its results.
 
+use cranelift_entity::EntitySet;
 use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Terminator, Value};
 
 /// Whether it may run anywhere that its operands are known: it neither faults nor costs traffic.
@@ -95,6 +96,26 @@ pub(crate) fn escapes(kernel: &Kernel, inst: Inst) -> Vec<Region> {
 /// Whether control may leave an instruction without reaching the next one.
 pub(crate) fn may_escape(kernel: &Kernel, inst: Inst) -> bool {
     !escapes(kernel, inst).is_empty()
+}
+
+/// Every instruction that [may escape](may_escape), found in one walk.
+pub(crate) fn escaping(kernel: &Kernel) -> EntitySet<Inst> {
+    fn visit(kernel: &Kernel, region: Region, around: &mut Vec<Inst>, found: &mut EntitySet<Inst>) {
+        for &inst in &kernel[region].insts {
+            around.push(inst);
+            kernel[inst].kind.regions().for_each(|inner| visit(kernel, inner, around, found));
+            around.pop();
+        }
+        let left = around.iter().rev().copied();
+        match kernel[region].end {
+            Terminator::Return => found.extend(left),
+            Terminator::Exit(label, _) => found.extend(left.take_while(|&inst| inst != label)),
+            Terminator::Yield(_) | Terminator::Unreachable => {}
+        }
+    }
+    let mut found = EntitySet::new();
+    visit(kernel, kernel.body, &mut Vec::new(), &mut found);
+    found
 }
 
 /// Whether a region hands control back to its own instruction.

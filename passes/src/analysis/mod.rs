@@ -5,4 +5,5 @@ pub(crate) mod effects;
 pub(crate) mod loops;
 pub(crate) mod pressure;
 pub(crate) mod range;
+pub(crate) mod ready;
 pub(crate) mod uses;

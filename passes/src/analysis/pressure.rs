@@ -104,9 +104,9 @@ impl Pressure {
         self.places[inst].clone()
     }
 
-    /// Whether a value is defined before a position. False for one made after the numbering.
-    pub(crate) fn is_defined_before(&self, value: Value, position: u32) -> bool {
-        (1..position).contains(&self.lives[value].start)
+    /// The position of a value's definition. It is 0 for a constant.
+    pub(crate) fn defined_at(&self, value: Value) -> u32 {
+        self.lives[value].start
     }
 
     /// The most registers in use at any of some positions.

@@ -133,6 +133,9 @@ impl Graph {
 
     /// Whether `a - b` is never a multiple of 2^32.
     fn never_equal(&self, a: Form, b: Form) -> bool {
+        if a.variable == b.variable {
+            return a.offset != b.offset;
+        }
         let terms = self.polynomials().combine(a, u32::MAX, b);
         let offset = i64::from(a.offset.wrapping_sub(b.offset) as i32);
         let coefficients = terms.iter().map(|term| i64::from(term.coefficient as i32).abs());

@@ -1,0 +1,191 @@
+//! Hands an element from one round of a loop to the next, which would load it again.
+//!
+//! ```text
+//! for (j = 1; j < n; j++)              if (1 < n) x = a[0];
+//!     a[j] = a[j - 1] + b[j];    =>    for (j = 1; j < n; j++) a[j] = x = x + b[j];
+//! ```
+
+use kerneline_ir::{
+    Builder, Inst, InstKind, Kernel, Op, Place, Region, Space, Value, promote_locals,
+};
+use rustc_hash::FxHashMap;
+
+use crate::analysis::effects::may_escape;
+use crate::analysis::loops::TestedLoop;
+use crate::analysis::pressure::{Pressure, registers};
+use crate::analysis::ready::{Ahead, Readiness};
+use crate::context::Context;
+use crate::egraph::Address;
+use crate::overlaps::Overlaps;
+
+/// The most loads of one loop that are tried.
+const MAX_CANDIDATES: usize = 64;
+
+/// Returns whether a load is carried.
+pub(crate) fn carry_loads(kernel: &mut Kernel, context: &mut Context) -> bool {
+    let pressure = Pressure::of(kernel);
+    let (overlaps, ready) = (Overlaps::new(kernel, context), Readiness::of(kernel, &pressure));
+    let mut planner = Planner { kernel, context, overlaps, pressure, ready };
+    let mut plans = Vec::new();
+    for region in kernel.walk_regions(kernel.body) {
+        let loops = kernel[region].insts.iter().filter_map(|&inst| TestedLoop::of(kernel, inst));
+        plans.push((
+            region,
+            loops.filter_map(|tested| Some((tested.inst, planner.plan(tested)?))).collect(),
+        ));
+    }
+    plans.retain(|(_, plans): &(Region, FxHashMap<Inst, Plan>)| !plans.is_empty());
+    let ready = planner.ready;
+    for (region, plans) in &plans {
+        let insts = std::mem::take(&mut kernel[*region].insts);
+        let mut b = Builder::new(kernel);
+        for inst in insts {
+            plans.get(&inst).into_iter().for_each(|plan| plan.apply(&mut b, &ready));
+            b.append(inst);
+        }
+        kernel[*region].insts = b.detach();
+    }
+    if !plans.is_empty() {
+        promote_locals(kernel);
+    }
+    !plans.is_empty()
+}
+
+struct Planner<'a, 's> {
+    kernel: &'a Kernel,
+    context: &'a mut Context<'s>,
+    overlaps: Overlaps,
+    pressure: Pressure,
+    ready: Readiness,
+}
+
+struct Plan {
+    tested: TestedLoop,
+    position: u32,
+    /// Each load, with the value that it will have in the next round.
+    carried: Vec<(Inst, Value)>,
+}
+
+impl Planner<'_, '_> {
+    fn plan(&mut self, tested: TestedLoop) -> Option<Plan> {
+        let kernel = self.kernel;
+        let counter = tested.counter(kernel)?;
+        let (stride, place) = (counter.stride(kernel)?, self.pressure.place(tested.inst));
+        let round = &kernel[tested.body].insts[tested.test_at + 1..];
+        let mut last_access = FxHashMap::<Address, usize>::default();
+        for (at, &inst) in
+            round.iter().enumerate().filter(|&(_, &inst)| held_value(kernel, inst).is_some())
+        {
+            last_access.insert(self.overlaps.address(kernel, inst), at);
+        }
+        // The first round must be certain to make the load, which comes before the loop from now on.
+        let certain = round.iter().take_while(|&&inst| !may_escape(kernel, inst)).enumerate();
+        let loads = certain.filter(|&(_, &inst)| {
+            matches!(kernel[inst].kind, InstKind::Load(_)) && held_value(kernel, inst).is_some()
+        });
+        let mut carried = Vec::new();
+        for (at, &load) in loads.take(MAX_CANDIDATES) {
+            let mut needed = kernel.address(load).iter().chain([&tested.condition]);
+            if !needed
+                .all(|&value| self.ready.is_ready_on_entry(kernel, value, tested.inst, place.start))
+                || !depends_only_on(
+                    kernel,
+                    kernel.address(load),
+                    counter.param,
+                    &self.ready,
+                    place.start,
+                )
+            {
+                continue;
+            }
+            let next =
+                self.overlaps.numbering.address_ahead(kernel, load, counter.param, stride)?;
+            let Some(&source_at) =
+                last_access.get(&next).filter(|_| next != self.overlaps.address(kernel, load))
+            else {
+                continue;
+            };
+            let (before, after) = (
+                self.overlaps.writes(kernel, &round[..at]),
+                self.overlaps.writes(kernel, &round[source_at + 1..]),
+            );
+            let value = held_value(kernel, round[source_at])?;
+            if !self.overlaps.may_overwrite(kernel, &before, load)
+                && !self.overlaps.may_overwrite(kernel, &after, round[source_at])
+                && self.pressure.reserve(
+                    place.clone(),
+                    registers(kernel[value].ty),
+                    self.context.profile.registers,
+                )
+            {
+                let reason =
+                    "only the first round needs it: the others take what the round before had at";
+                self.context.journal.moved(kernel, load, reason, kernel[round[source_at]].span);
+                carried.push((load, value));
+            }
+        }
+        (!carried.is_empty()).then_some(Plan { tested, position: place.start, carried })
+    }
+}
+
+/// What memory holds after a plain load or store.
+fn held_value(kernel: &Kernel, inst: Inst) -> Option<Value> {
+    let data = &kernel[kernel[inst].kind.memory()?];
+    match kernel[inst].kind {
+        _ if data.is_volatile() || matches!(data.space, Space::Uniform { .. }) => None,
+        InstKind::Load(_) => Some(kernel[inst].results[0]),
+        InstKind::Store(_) if data.space != Space::Image => kernel[inst].args.last().copied(),
+        _ => None,
+    }
+}
+
+/// Whether the counter is all that changes some values between rounds. They are ready on entry.
+fn depends_only_on(
+    kernel: &Kernel,
+    values: &[Value],
+    counter: Value,
+    ready: &Readiness,
+    position: u32,
+) -> bool {
+    values.iter().all(|&value| {
+        let by_operands =
+            |inst: Inst| depends_only_on(kernel, &kernel[inst].args, counter, ready, position);
+        value == counter
+            || ready.is_ready(value, position)
+            || kernel.definition(value).is_some_and(by_operands)
+    })
+}
+
+impl Plan {
+    /// Emits the first round's loads, and rewrites the loop.
+    fn apply(&self, b: &mut Builder, ready: &Readiness) {
+        let TestedLoop { inst, body, condition, stays_if, .. } = self.tested;
+        let mut ahead = Ahead::of(self.position);
+        b.span = b.kernel[inst].span;
+        let first_test = ready.compute_on_entry(b, &mut ahead, condition, inst);
+        let enters = if stays_if { first_test } else { b.op(Op::Not, &[first_test]) };
+        b.begin_if(enters);
+        for &(load, next) in &self.carried {
+            let data = b.kernel[load].clone();
+            let (memory, loaded) = (
+                data.kind.memory().expect("a load has a memory"),
+                b.kernel[data.results[0]].clone(),
+            );
+            b.span = data.span;
+            let address = data
+                .args
+                .iter()
+                .map(|&index| ready.compute_on_entry(b, &mut ahead, index, inst))
+                .collect();
+            let first = b.load(&Place { memory, address });
+            let variable =
+                b.local(loaded.name.as_deref().unwrap_or("carried"), loaded.ty, loaded.precision);
+            b.store(&variable, first);
+            b.kernel[load].kind = InstKind::Load(variable.memory);
+            b.kernel[load].args.clear();
+            let hand_on = b.kernel.make_inst(InstKind::Store(variable.memory), &[next], data.span);
+            b.kernel[body].insts.push(hand_on);
+        }
+        b.end();
+    }
+}

@@ -1,0 +1,173 @@
+//! Turns small `if`s into selects, and joins `if`s that test the same thing.
+
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef};
+
+use super::Simplifier;
+use crate::analysis::effects::{is_pure, yields};
+
+/// The most instructions, and results, of an `if` that become selects.
+const MAX_SPECULATED: usize = 8;
+const MAX_SELECTS: usize = 4;
+
+/// The most operands of one `&&` or `||` that become nested `if`s.
+const MAX_THREADED: usize = 16;
+
+impl Simplifier<'_> {
+    /// Appends an `if` whose arms are already simple.
+    pub(super) fn branch(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+        if let Some((Op::Not, &[inner])) = self.kernel.as_op(self.kernel[inst].args[0]) {
+            let negation = std::mem::replace(&mut self.kernel[inst].args[0], inner);
+            let [otherwise, then] = arms(self.kernel, inst);
+            self.kernel[inst].kind = InstKind::If { then: otherwise, otherwise: then };
+            let is_spent = |last: &mut Inst| {
+                self.kernel[*last].results[..] == [negation] && self.uses[negation] == 1
+            };
+            if out.pop_if(is_spent).is_none() {
+                self.uses[inner] += 1;
+            }
+        }
+        if is_small_and_pure(self.kernel, inst) {
+            return self.select(inst, out);
+        }
+        self.append_branch(inst, out, MAX_THREADED);
+    }
+
+    fn append_branch(&mut self, inst: Inst, out: &mut Vec<Inst>, depth: usize) {
+        let earlier = out
+            .last()
+            .copied()
+            .filter(|&last| matches!(self.kernel[last].kind, InstKind::If { .. }));
+        match earlier.filter(|&earlier| {
+            arms(self.kernel, earlier).iter().all(|&arm| yields(self.kernel, arm))
+        }) {
+            Some(earlier) if self.kernel[earlier].args == self.kernel[inst].args => {
+                self.merge(earlier, inst)
+            }
+            Some(earlier) if depth > 0 && self.thread(earlier, inst, depth - 1) => {
+                out.pop();
+                self.append_branch(earlier, out, depth - 1);
+            }
+            _ => out.push(inst),
+        }
+    }
+
+    fn select(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+        let kernel = &mut *self.kernel;
+        let [otherwise, then] = arms(kernel, inst);
+        let (condition, span) = (kernel[inst].args[0], kernel[inst].span);
+        out.append(&mut kernel[then].insts);
+        out.append(&mut kernel[otherwise].insts);
+        for (at, result) in kernel[inst].results.clone().into_iter().enumerate() {
+            let operands =
+                [condition, kernel[then].end.values()[at], kernel[otherwise].end.values()[at]];
+            let select = kernel.make_inst(InstKind::op(Op::Select), &operands, span);
+            kernel[select].results.push(result);
+            kernel[result].def = ValueDef::Result(select);
+            self.uses[condition] += 1;
+            out.push(select);
+        }
+    }
+
+    /// Moves the arms of `later` to the ends of those of `earlier`, which has the same condition.
+    fn merge(&mut self, earlier: Inst, later: Inst) {
+        let kernel = &mut *self.kernel;
+        for (first, second) in arms(kernel, earlier).into_iter().zip(arms(kernel, later)) {
+            let mut renamed = Substitution::default();
+            renamed.insert_all(&kernel[earlier].results, kernel[first].end.values());
+            kernel.substitute(second, &renamed);
+            for (&result, &value) in kernel[earlier].results.iter().zip(kernel[first].end.values())
+            {
+                self.uses[value] += self.uses[result];
+            }
+            let moved = std::mem::take(&mut kernel[second].insts);
+            kernel[first].insts.extend(moved);
+            kernel[first].end = match kernel[second].end.clone() {
+                Terminator::Yield(values) => Terminator::Yield(
+                    kernel[first].end.values().iter().copied().chain(values).collect(),
+                ),
+                end => end,
+            };
+        }
+        for result in kernel[later].results.clone() {
+            kernel[result].def = ValueDef::Result(earlier);
+            kernel[earlier].results.push(result);
+        }
+    }
+
+    /// Turns `if (a || b) exit` into `if (a) exit; else if (b) exit`, so that what `b` loads serves
+    /// the code after it. `earlier` is the `if` that computes the condition of `later`.
+    fn thread(&mut self, earlier: Inst, later: Inst, depth: usize) -> bool {
+        let kernel = &mut *self.kernel;
+        let condition = kernel[later].args[0];
+        if kernel[earlier].results[..] != [condition] || self.uses[condition] != 1 {
+            return false;
+        }
+        let [a, b] = arms(kernel, earlier);
+        let shortcut = [(a, b), (b, a)].into_iter().find_map(|(decided, open)| {
+            let truth = kernel.as_constant(kernel[decided].end.values()[0])?.as_bool()?;
+            let taken = arms(kernel, later)[usize::from(truth)];
+            kernel[taken].insts.is_empty().then_some((decided, open, taken))
+        });
+        let Some((decided, open, taken)) = shortcut else { return false };
+        kernel[decided].end = kernel[taken].end.clone();
+        kernel[decided].end.values().iter().for_each(|&value| self.uses[value] += 1);
+        if let Terminator::Exit(label, _) = kernel[decided].end {
+            *self.exits.entry(label).or_default() += 1;
+        }
+        kernel[later].args[0] = kernel[open].end.values()[0];
+        kernel[earlier].results = kernel.renew_results(later, earlier);
+        kernel[open].end = Terminator::Yield(kernel[later].results.clone());
+        let mut insts = std::mem::take(&mut kernel[open].insts);
+        self.append_branch(later, &mut insts, depth);
+        self.kernel[open].insts = insts;
+        true
+    }
+}
+
+/// The arms of an `if`, for false and for true.
+fn arms(kernel: &Kernel, inst: Inst) -> [Region; 2] {
+    match kernel[inst].kind {
+        InstKind::If { then, otherwise } => [otherwise, then],
+        _ => unreachable!("only an `if` has arms"),
+    }
+}
+
+fn is_small_and_pure(kernel: &Kernel, inst: Inst) -> bool {
+    let arms = arms(kernel, inst);
+    let is_cheap = |&inner: &Inst| match kernel[inner].kind {
+        InstKind::Op { op: Op::Extract, .. } => kernel.as_constant(kernel[inner].args[1]).is_some(),
+        InstKind::Op { op, .. } => is_cheap(op) && !kernel[kernel[inner].results[0]].ty.is_matrix(),
+        _ => is_pure(kernel, inner),
+    };
+    kernel[inst].results.len() <= MAX_SELECTS
+        && kernel[inst].results.iter().all(|&result| !kernel[result].ty.is_matrix())
+        && arms.iter().map(|&arm| kernel[arm].insts.len()).sum::<usize>() <= MAX_SPECULATED
+        && arms.iter().all(|&arm| yields(kernel, arm) && kernel[arm].insts.iter().all(is_cheap))
+}
+
+/// Whether an operation takes about one instruction for each lane.
+fn is_cheap(op: Op) -> bool {
+    use Op::*;
+    matches!(
+        op,
+        Add | Sub
+            | Mul
+            | Neg
+            | Abs
+            | Min
+            | Max
+            | Clamp
+            | And
+            | Or
+            | Xor
+            | Not
+            | Shl
+            | Shr
+            | Select
+            | Any
+            | All
+    ) || matches!(
+        op,
+        Eq | Ne | Lt | Le | Gt | Ge | Convert(_) | Bitcast(_) | Splat(_) | Construct(_)
+    )
+}

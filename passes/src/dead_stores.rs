@@ -1,0 +1,105 @@
+//! Removes stores that nothing can read: those that are overwritten first on every path, and those
+//! to local and shared arrays that are never loaded.
+
+use std::collections::VecDeque;
+
+use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::effects::is_barrier;
+use crate::context::Context;
+use crate::egraph::{Address, Overlap};
+use crate::overlaps::Overlaps;
+
+/// The most later stores that the backward walk keeps in mind.
+const MAX_PENDING: usize = 32;
+
+/// Stores that are certain to come before any read of their addresses.
+type Pending = VecDeque<(Address, Span)>;
+
+pub(crate) fn remove_dead_stores(kernel: &mut Kernel, context: &mut Context) {
+    let reads =
+        kernel.walk(kernel.body).filter(|&inst| !matches!(kernel[inst].kind, InstKind::Store(_)));
+    let read = reads.filter_map(|inst| kernel[inst].kind.memory()).collect();
+    let (overlaps, body) = (Overlaps::new(kernel, context), kernel.body);
+    Sweeper { kernel, context, overlaps, read }.region(body, Pending::new());
+}
+
+struct Sweeper<'a, 's> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Context<'s>,
+    overlaps: Overlaps,
+    read: FxHashSet<Memory>,
+}
+
+impl Sweeper<'_, '_> {
+    /// Given what is pending once a region yields, returns what is pending before it.
+    fn region(&mut self, region: Region, mut pending: Pending) -> Pending {
+        if !matches!(self.kernel[region].end, Terminator::Yield(_)) {
+            pending.clear();
+        }
+        let mut insts = std::mem::take(&mut self.kernel[region].insts);
+        insts.reverse();
+        insts.retain(|&inst| self.stays(inst, &mut pending));
+        insts.reverse();
+        self.kernel[region].insts = insts;
+        pending
+    }
+
+    fn stays(&mut self, inst: Inst, pending: &mut Pending) -> bool {
+        match self.kernel[inst].kind {
+            InstKind::If { then, otherwise } => {
+                let other = self.region(otherwise, pending.clone());
+                *pending = self.region(then, std::mem::take(pending));
+                pending.retain(|(address, _)| other.iter().any(|(same, _)| same == address));
+            }
+            InstKind::Block(body) => *pending = self.region(body, std::mem::take(pending)),
+            InstKind::Loop(body) => {
+                pending.clear();
+                self.region(body, Pending::new());
+            }
+            InstKind::Store(memory) if !self.kernel[memory].is_volatile() => {
+                return self.store_stays(inst, memory, pending);
+            }
+            ref kind if kind.memory().is_some() || is_barrier(self.kernel, inst) => {
+                pending.retain(|(address, _)| {
+                    self.overlaps.relate(self.kernel, inst, address) == Overlap::None
+                });
+            }
+            _ => {}
+        }
+        true
+    }
+
+    fn store_stays(&mut self, inst: Inst, memory: Memory, pending: &mut Pending) -> bool {
+        if matches!(self.kernel[memory].space, Space::Local | Space::Shared)
+            && !self.read.contains(&memory)
+        {
+            self.context.journal.store_removed(
+                self.kernel,
+                inst,
+                "nothing reads this array",
+                Span::NONE,
+            );
+            return false;
+        }
+        let address = self.overlaps.address(self.kernel, inst);
+        let covers = |(later, _): &&(Address, Span)| {
+            later.depth() <= address.depth() && *later == address.truncated(later.depth())
+        };
+        if let Some(&(_, later)) = pending.iter().find(covers) {
+            self.context.journal.store_removed(
+                self.kernel,
+                inst,
+                "nothing reads it before it is overwritten at",
+                later,
+            );
+            return false;
+        }
+        if pending.len() == MAX_PENDING {
+            pending.pop_front();
+        }
+        pending.push_back((address, self.kernel[inst].span));
+        true
+    }
+}

@@ -1,0 +1,262 @@
+//! Moves loads and arithmetic that are the same in every round out of their loop.
+//!
+//! A load moves only if the loop would have made it, or it is proven in bounds and nothing writes
+//! it. So where a loop may make no round, the loads go under a copy of its first test:
+//!
+//! ```text
+//! for (j = 0; j < n; j++)          if (0 < n) {
+//!     sum += a[i] * b[j];     =>       x = a[i];
+//!                                      for (j = 0; j < n; j++) sum += x * b[j];
+//!                                  }
+//! ```
+
+use kerneline_ir::{
+    DataType, Inst, InstKind, Kernel, Memory, Region, Space, Substitution, Terminator, Value,
+};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::effects::{is_pure, is_within, may_escape, plain_read};
+use crate::analysis::loops::TestedLoop;
+use crate::analysis::pressure::{Pressure, weight};
+use crate::context::Context;
+use crate::overlaps::{Overlaps, Writes};
+use crate::scoped::ScopedMap;
+
+/// Returns whether a load moved.
+pub(crate) fn hoist_invariants(kernel: &mut Kernel, context: &mut Context) -> bool {
+    let (overlaps, pressure) = (Overlaps::new(kernel, context), Pressure::of(kernel));
+    let body = kernel.body;
+    let mut hoister = Hoister {
+        kernel,
+        context,
+        overlaps,
+        pressure,
+        lengths: ScopedMap::default(),
+        moved_load: false,
+    };
+    hoister.region(body);
+    hoister.moved_load
+}
+
+struct Hoister<'a, 's> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Context<'s>,
+    overlaps: Overlaps,
+    pressure: Pressure,
+    /// The least length of each block's runtime array, by the accesses on the way here.
+    lengths: ScopedMap<Memory, u32>,
+    moved_load: bool,
+}
+
+/// When an instruction of a loop is certain to run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Certainty {
+    OnEntry,
+    AfterFirstTest,
+    Never,
+}
+
+/// What is known of one loop.
+struct Survey {
+    inst: Inst,
+    /// The test that can be copied to guard the loop.
+    test: Option<TestedLoop>,
+    writes: Writes,
+    /// The values that may differ between rounds.
+    varying: FxHashSet<Value>,
+    /// The instructions that could move, in order.
+    invariant: Vec<(Inst, Certainty)>,
+}
+
+impl Hoister<'_, '_> {
+    fn region(&mut self, region: Region) {
+        self.lengths.enter();
+        let mut out = Vec::new();
+        for inst in std::mem::take(&mut self.kernel[region].insts) {
+            self.kernel[inst].kind.regions().for_each(|inner| self.region(inner));
+            self.learn_length(inst);
+            match self.kernel[inst].kind {
+                InstKind::Loop(body) => self.hoist(inst, body, &mut out),
+                _ => out.push(inst),
+            }
+        }
+        self.kernel[region].insts = out;
+        self.lengths.leave();
+    }
+
+    /// Notes the length that an access proves of its block's runtime array.
+    fn learn_length(&mut self, inst: Inst) {
+        let (InstKind::Load(memory) | InstKind::Store(memory)) = self.kernel[inst].kind else {
+            return;
+        };
+        if let (Space::Buffer(_), DataType::Struct(block), &[member, index, ..]) =
+            (&self.kernel[memory].space, &self.kernel[memory].ty, self.kernel.address(inst))
+            && let Some(member) = self.kernel.as_int(member)
+            && matches!(block.members[member as usize].ty, DataType::Array(_, None))
+            && let Some(length) =
+                self.kernel.as_int(index).and_then(|index| u32::try_from(index + 1).ok())
+        {
+            self.lengths.insert(memory, length.max(self.lengths.get(memory).unwrap_or(0)));
+        }
+    }
+
+    fn hoist(&mut self, inst: Inst, body: Region, out: &mut Vec<Inst>) {
+        let mut survey = Survey {
+            inst,
+            test: TestedLoop::of(self.kernel, inst),
+            writes: self.overlaps.writes(self.kernel, &[inst]),
+            varying: FxHashSet::default(),
+            invariant: Vec::new(),
+        };
+        self.lengths.enter();
+        self.survey(body, Certainty::OnEntry, &mut survey);
+        self.lengths.leave();
+        let moving = self.choose(&survey, body);
+        for region in self.kernel.walk_regions(body).collect::<Vec<_>>() {
+            self.kernel[region].insts.retain(|inner| !moving.contains(inner));
+        }
+        let (mut guarded, mut needs_guard) = (Vec::new(), false);
+        for &(moved, certainty) in
+            survey.invariant.iter().filter(|(moved, _)| moving.contains(moved))
+        {
+            if !is_pure(self.kernel, moved) {
+                let reason = "it is the same in every round, and now comes before the loop at";
+                self.context.journal.moved(self.kernel, moved, reason, self.kernel[inst].span);
+                needs_guard |= certainty == Certainty::AfterFirstTest;
+                self.moved_load = true;
+            }
+            if needs_guard { guarded.push(moved) } else { out.push(moved) }
+        }
+        match TestedLoop::of(self.kernel, inst).filter(|_| needs_guard) {
+            Some(test) => guard(self.kernel, &test, guarded, out),
+            None => out.push(inst),
+        }
+    }
+
+    /// Sorts a region's instructions into varying and invariant ones.
+    fn survey(&mut self, region: Region, mut certainty: Certainty, survey: &mut Survey) {
+        survey.varying.extend(&self.kernel[region].params);
+        for at in 0..self.kernel[region].insts.len() {
+            let inst = self.kernel[region].insts[at];
+            if self.kernel[inst].args.iter().all(|arg| !survey.varying.contains(arg))
+                && self.can_move(inst, certainty, survey)
+            {
+                survey.invariant.push((inst, certainty));
+                continue;
+            }
+            survey.varying.extend(&self.kernel[inst].results);
+            let inside = if matches!(self.kernel[inst].kind, InstKind::Block(_)) {
+                certainty
+            } else {
+                Certainty::Never
+            };
+            self.kernel[inst].kind.regions().for_each(|inner| self.survey(inner, inside, survey));
+            if survey.test.is_some_and(|test| test.body == region && test.test_at == at) {
+                certainty = Certainty::AfterFirstTest;
+            } else if certainty != Certainty::Never && may_escape(self.kernel, inst) {
+                certainty = Certainty::Never;
+            } else if certainty == Certainty::OnEntry && !is_pure(self.kernel, inst) {
+                // A guard would have to repeat it.
+                survey.test = None;
+            }
+        }
+    }
+
+    fn can_move(&mut self, inst: Inst, certainty: Certainty, survey: &Survey) -> bool {
+        if is_pure(self.kernel, inst) {
+            return true;
+        }
+        let Some(memory) = plain_read(self.kernel, inst) else { return false };
+        let is_harmless = || {
+            matches!(self.kernel[inst].kind, InstKind::Load(_))
+                && !self.overlaps.aliases.may_change(memory)
+                && is_within(
+                    self.kernel,
+                    memory,
+                    self.kernel.address(inst),
+                    self.lengths.get(memory).unwrap_or(0),
+                )
+        };
+        if (certainty == Certainty::Never && !is_harmless())
+            || self.overlaps.may_overwrite(self.kernel, &survey.writes, inst)
+        {
+            return false;
+        }
+        if !self.reserve(survey.inst, inst, self.context.profile.registers) {
+            let reason = "holding its value would exceed the register budget in the loop at";
+            self.context.journal.kept(
+                self.kernel,
+                inst,
+                reason,
+                self.kernel[survey.inst].span,
+                None,
+            );
+            return false;
+        }
+        self.learn_length(inst);
+        true
+    }
+
+    fn reserve(&mut self, around: Inst, inst: Inst, budget: u32) -> bool {
+        let registers = weight(self.kernel, self.kernel[inst].results[0]);
+        self.pressure.reserve(self.pressure.place(around), registers, budget)
+    }
+
+    /// All the invariant loads, the arithmetic that there are registers for, and what those need.
+    fn choose(&mut self, survey: &Survey, body: Region) -> FxHashSet<Inst> {
+        let invariant: FxHashSet<Inst> = survey.invariant.iter().map(|&(inst, _)| inst).collect();
+        let mut used_inside = FxHashSet::<Value>::default();
+        for region in self.kernel.walk_regions(body) {
+            let staying = self.kernel[region].insts.iter().filter(|inst| !invariant.contains(inst));
+            used_inside.extend(
+                staying
+                    .flat_map(|&inst| &self.kernel[inst].args)
+                    .chain(self.kernel[region].end.values()),
+            );
+        }
+        let mut moving = FxHashSet::default();
+        for &(inst, _) in &survey.invariant {
+            let is_wanted = used_inside.contains(&self.kernel[inst].results[0]);
+            if !is_pure(self.kernel, inst)
+                || (is_wanted
+                    && self.reserve(survey.inst, inst, self.context.profile.arithmetic_registers))
+            {
+                moving.insert(inst);
+            }
+        }
+        for &(inst, _) in survey.invariant.iter().rev() {
+            if moving.contains(&inst) {
+                moving.extend(
+                    self.kernel[inst]
+                        .args
+                        .iter()
+                        .filter_map(|&arg| self.kernel.definition(arg))
+                        .filter(|def| invariant.contains(def)),
+                );
+            }
+        }
+        moving
+    }
+}
+
+/// Appends `if (first test) { hoisted; loop }`.
+fn guard(kernel: &mut Kernel, test: &TestedLoop, mut hoisted: Vec<Inst>, out: &mut Vec<Inst>) {
+    let mut first_round = Substitution::default();
+    first_round.insert_all(&kernel[test.body].params, &kernel[test.inst].args);
+    for at in 0..test.test_at {
+        out.push(kernel.copy_inst(kernel[test.body].insts[at], &mut first_round));
+    }
+    let (entered, skipped) = (kernel.make_region(), kernel.make_region());
+    let (then, otherwise) = if test.stays_if { (entered, skipped) } else { (skipped, entered) };
+    let guard = kernel.make_inst(
+        InstKind::If { then, otherwise },
+        &[first_round.get(test.condition)],
+        kernel[test.inst].span,
+    );
+    kernel[guard].results = kernel.renew_results(test.inst, guard);
+    hoisted.push(test.inst);
+    kernel[entered].insts = hoisted;
+    kernel[entered].end = Terminator::Yield(kernel[test.inst].results.clone());
+    kernel[skipped].end = Terminator::Yield(first_round.get_all(kernel[test.leaving].end.values()));
+    out.push(guard);
+}

@@ -1,0 +1,199 @@
+//! Rewrites the accesses of promoted cells as those of local variables.
+
+use kerneline_ir::{
+    Builder, Constant, DataType, Inst, InstKind, Kernel, Op, Place, Precision, Region, Type, Value,
+};
+use rustc_hash::FxHashMap;
+
+use super::plan::{Part, Plans, Promotion};
+use super::predicate::{NEVER, Predicate};
+use crate::analysis::ready::Ahead;
+
+/// The new instructions, by where they go.
+#[derive(Default)]
+struct Insertions {
+    before: FxHashMap<Inst, Vec<Inst>>,
+    after: FxHashMap<Inst, Vec<Inst>>,
+    at_end: FxHashMap<Region, Vec<Inst>>,
+}
+
+pub(super) fn apply(kernel: &mut Kernel, plans: &Plans) {
+    let mut insertions = Insertions::default();
+    let rewrites: Vec<_> = plans
+        .promotions
+        .iter()
+        .map(|promotion| Rewrite::begin(kernel, plans, promotion, &mut insertions))
+        .collect();
+    // What belongs to an access comes closer to it than what belongs to a stretch that ends there.
+    rewrites.iter().for_each(|rewrite| rewrite.redirect_accesses(kernel, &mut insertions));
+    rewrites.iter().for_each(|rewrite| rewrite.flush(kernel, &mut insertions));
+    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
+        let mut insts = Vec::new();
+        for inst in std::mem::take(&mut kernel[region].insts) {
+            insts.extend(insertions.before.remove(&inst).into_iter().flatten());
+            insts.push(inst);
+            insts.extend(insertions.after.remove(&inst).into_iter().flatten());
+        }
+        insts.extend(insertions.at_end.remove(&region).into_iter().flatten());
+        kernel[region].insts = insts;
+    }
+}
+
+/// Appends what `build` emits to a list of insertions.
+fn insert<T>(
+    kernel: &mut Kernel,
+    list: &mut Vec<Inst>,
+    model: Inst,
+    build: impl FnOnce(&mut Builder) -> T,
+) -> T {
+    let mut b = Builder::new(kernel);
+    b.span = b.kernel[model].span;
+    let built = build(&mut b);
+    list.extend(b.detach());
+    built
+}
+
+struct Rewrite<'p> {
+    plans: &'p Plans,
+    promotion: &'p Promotion,
+    /// The cell's place in memory, and the variable that stands for it.
+    element: Place,
+    variable: Place,
+    /// Whether the variable holds the element yet, if it is loaded lazily.
+    is_loaded: Place,
+    /// For each part, whether it has been stored.
+    is_dirty: Vec<Place>,
+}
+
+impl<'p> Rewrite<'p> {
+    /// Declares the variables, and loads the element.
+    fn begin(
+        kernel: &mut Kernel,
+        plans: &'p Plans,
+        promotion: &'p Promotion,
+        insertions: &mut Insertions,
+    ) -> Self {
+        let cell = &promotion.cell;
+        let first_load = cell
+            .accesses
+            .iter()
+            .copied()
+            .find(|&inst| matches!(kernel[inst].kind, InstKind::Load(_)));
+        insert(
+            kernel,
+            insertions.before.entry(promotion.first).or_default(),
+            first_load.unwrap_or(cell.model),
+            |b| {
+                let mut ahead = Ahead::of(promotion.position);
+                let indices = b.kernel.address(cell.model).to_vec();
+                let address = indices
+                    .into_iter()
+                    .map(|index| plans.ready.compute(b, &mut ahead, index))
+                    .collect();
+                let element = Place { memory: cell.address.memory, address };
+                let (name, (ty, precision)) =
+                    (variable_name(b.kernel, &element), b.data_at(&element));
+                let zero = b.constant(Constant::zero(ty.as_value().expect("a cell holds a value")));
+                let variable = b.local(&name, ty, precision);
+                b.store(&variable, zero);
+                let is_loaded = flag(b, &format!("{name}_loaded"));
+                let is_dirty =
+                    promotion.parts.iter().map(|_| flag(b, &format!("{name}_changed"))).collect();
+                let rewrite = Self { plans, promotion, element, variable, is_loaded, is_dirty };
+                if let Some(predicate) = promotion.load_if.filter(|&predicate| predicate != NEVER) {
+                    let condition = plans.predicates.emit(b, &plans.ready, &mut ahead, predicate);
+                    b.when(condition, |b| b.copy(&rewrite.variable, &rewrite.element));
+                }
+                rewrite
+            },
+        )
+    }
+
+    fn redirect_accesses(&self, kernel: &mut Kernel, insertions: &mut Insertions) {
+        let Promotion { cell, load_if, parts, .. } = self.promotion;
+        for (part, is_dirty) in parts.iter().zip(&self.is_dirty) {
+            for &store in &part.stores {
+                insert(kernel, insertions.after.entry(store).or_default(), store, |b| {
+                    raise(b, is_dirty)
+                });
+            }
+        }
+        for &access in &cell.accesses {
+            let is_load = matches!(kernel[access].kind, InstKind::Load(_));
+            insert(kernel, insertions.before.entry(access).or_default(), access, |b| {
+                if load_if.is_none() && is_load {
+                    let is_loaded = b.load(&self.is_loaded);
+                    let is_missing = b.op(Op::Not, &[is_loaded]);
+                    b.when(is_missing, |b| b.copy(&self.variable, &self.element));
+                }
+                if load_if.is_none() {
+                    raise(b, &self.is_loaded);
+                }
+                if cell.is_observed && !is_load {
+                    let store = b.kernel[access].clone();
+                    b.effect(store.kind, &store.args);
+                }
+            });
+            kernel[access].args.drain(..self.element.address.len());
+            kernel[access]
+                .kind
+                .memory_mut()
+                .into_iter()
+                .for_each(|memory| *memory = self.variable.memory);
+        }
+    }
+
+    /// Stores the element on every way out.
+    fn flush(&self, kernel: &mut Kernel, insertions: &mut Insertions) {
+        for (part, is_dirty) in self.promotion.parts.iter().zip(&self.is_dirty) {
+            let model = part.stores[part.stores.len() - 1];
+            for &region in &self.promotion.ways_out {
+                insert(kernel, insertions.at_end.entry(region).or_default(), model, |b| {
+                    self.store(b, part, is_dirty, None)
+                });
+            }
+            insert(kernel, insertions.after.entry(self.promotion.last).or_default(), model, |b| {
+                self.store(b, part, is_dirty, part.store_if)
+            });
+        }
+    }
+
+    fn store(&self, b: &mut Builder, part: &Part, is_dirty: &Place, predicate: Option<Predicate>) {
+        let condition = match predicate {
+            Some(predicate) => self.plans.predicates.emit(
+                b,
+                &self.plans.ready,
+                &mut Ahead::of(self.promotion.position),
+                predicate,
+            ),
+            None => b.load(is_dirty),
+        };
+        let lane_of = |whole: &Place| {
+            part.lanes.iter().fold(whole.clone(), |place, &lane: &Value| place.at(lane))
+        };
+        b.when(condition, |b| b.copy(&lane_of(&self.element), &lane_of(&self.variable)));
+    }
+}
+
+fn flag(b: &mut Builder, name: &str) -> Place {
+    let (flag, no) = (b.local(name, Type::BOOL, Precision::High), b.constant(false));
+    b.store(&flag, no);
+    flag
+}
+
+fn raise(b: &mut Builder, flag: &Place) {
+    let yes = b.constant(true);
+    b.store(flag, yes);
+}
+
+/// The innermost member's name, or else the memory's.
+fn variable_name(kernel: &Kernel, element: &Place) -> String {
+    let member = (0..element.address.len()).rev().find_map(|depth| {
+        let DataType::Struct(fields) = kernel.data_at(element.memory, &element.address[..depth])?.0
+        else {
+            return None;
+        };
+        Some(fields.members[kernel.as_int(element.address[depth])? as usize].name.clone())
+    });
+    format!("{}_value", member.as_ref().unwrap_or(&kernel[element.memory].name).trim_matches('_'))
+}

@@ -1,0 +1,37 @@
+//! Declares `restrict` and `readonly` where they are proven, since drivers act on both.
+
+use std::collections::BTreeSet;
+
+use kerneline_ir::{Kernel, Memory, Space};
+
+use crate::context::Context;
+
+pub(crate) fn add_qualifiers(kernel: &mut Kernel, context: &mut Context) {
+    let aliases = context.aliases(kernel);
+    let used: BTreeSet<Memory> =
+        kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()).collect();
+    for memory in used {
+        let data = &kernel[memory];
+        if data.is_volatile() || !(data.is_storage() || data.space == Space::Image) {
+            continue;
+        }
+        let elements_are_distinct = data.binding_levels() == 0 || context.settings.no_alias;
+        let restrict = aliases.is_alone(memory) && elements_are_distinct;
+        let readonly = !aliases.may_change(memory) && !data.qualifiers.writeonly;
+        if restrict && !data.qualifiers.restrict {
+            context.journal.note(data.span, || {
+                format!("`{}` becomes `restrict`: nothing else in use overlaps it", data.name)
+            });
+        }
+        if readonly && !data.qualifiers.readonly {
+            context.journal.note(data.span, || {
+                format!(
+                    "`{}` becomes `readonly`: nothing that may overlap it is written",
+                    data.name
+                )
+            });
+        }
+        kernel[memory].qualifiers.restrict |= restrict;
+        kernel[memory].qualifiers.readonly |= readonly;
+    }
+}

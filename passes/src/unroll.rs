@@ -1,0 +1,99 @@
+//! Unrolls short loops with a constant number of rounds.
+//!
+//! Their indices become constants, so that loads merge, tests go and local arrays become values.
+
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Substitution, Terminator};
+
+use crate::analysis::loops::TestedLoop;
+use crate::context::Context;
+
+const MAX_ROUNDS: usize = 32;
+
+/// The most instructions that one loop may become.
+const MAX_SIZE: usize = 1500;
+
+/// Returns whether a loop was unrolled.
+pub(crate) fn unroll_loops(kernel: &mut Kernel, context: &mut Context) -> bool {
+    let body = kernel.body;
+    let mut unroller = Unroller { kernel, context, unrolled_any: false };
+    unroller.region(body);
+    unroller.unrolled_any
+}
+
+struct Unroller<'a, 's> {
+    kernel: &'a mut Kernel,
+    context: &'a mut Context<'s>,
+    unrolled_any: bool,
+}
+
+/// What a region holds, at any depth.
+#[derive(Clone, Copy, Default)]
+struct Contents {
+    size: usize,
+    has_loop: bool,
+    has_local_array: bool,
+}
+
+impl Contents {
+    fn and(self, other: Self) -> Self {
+        Self {
+            size: self.size + other.size,
+            has_loop: self.has_loop || other.has_loop,
+            has_local_array: self.has_local_array || other.has_local_array,
+        }
+    }
+}
+
+impl Unroller<'_, '_> {
+    fn region(&mut self, region: Region) -> Contents {
+        let insts = self.kernel[region].insts.clone();
+        insts.into_iter().fold(Contents::default(), |all, inst| all.and(self.inst(inst)))
+    }
+
+    fn inst(&mut self, inst: Inst) -> Contents {
+        let kind = self.kernel[inst].kind.clone();
+        let has_local_array =
+            kind.memory().is_some_and(|memory| self.kernel[memory].space == Space::Local);
+        let own = Contents { size: 1, has_loop: false, has_local_array };
+        let contents = kind.regions().fold(own, |all, region| all.and(self.region(region)));
+        if !matches!(kind, InstKind::Loop(_)) {
+            return contents;
+        }
+        let counted = TestedLoop::of(self.kernel, inst).and_then(|tested| {
+            Some((tested, tested.counter(self.kernel)?.rounds(self.kernel, MAX_ROUNDS)?))
+        });
+        // Copies of an inner loop share nothing, unless they index an array that could be values.
+        let pays = |rounds: usize| {
+            rounds <= 1
+                || (rounds * contents.size <= MAX_SIZE
+                    && (!contents.has_loop || contents.has_local_array))
+        };
+        let Some((tested, rounds)) = counted.filter(|&(_, rounds)| pays(rounds)) else {
+            return Contents { has_loop: true, ..contents };
+        };
+        self.context.journal.note(self.kernel[inst].span, || {
+            format!("this loop is unrolled: it makes {rounds} rounds")
+        });
+        unroll(self.kernel, &tested, rounds);
+        self.unrolled_any = true;
+        Contents { size: rounds * contents.size, ..contents }
+    }
+}
+
+/// The loop becomes a block, so that its exits still lead out of it.
+fn unroll(kernel: &mut Kernel, tested: &TestedLoop, rounds: usize) {
+    let body = kernel[tested.body].clone();
+    let (head, rest) = (&body.insts[..tested.test_at], &body.insts[tested.test_at + 1..]);
+    let mut state = std::mem::take(&mut kernel[tested.inst].args);
+    let (mut map, block) = (Substitution::default(), kernel.make_region());
+    for round in 0..=rounds {
+        map.insert_all(&body.params, &state);
+        for &inst in head.iter().chain(if round < rounds { rest } else { &[] }) {
+            let copy = kernel.copy_inst(inst, &mut map);
+            kernel[block].insts.push(copy);
+        }
+        state = map.get_all(body.end.values());
+    }
+    kernel[block].end = Terminator::Yield(map.get_all(kernel[tested.leaving].end.values()));
+    kernel[tested.inst].kind = InstKind::Block(block);
+}
