@@ -1,12 +1,14 @@
 //! Kerneline's kernel IR: typed SSA in nested regions.
 //!
 //! A [`Kernel`] is one dispatch. It declares [memories](MemoryData) and has a body of
-//! [instructions](InstKind). [`Builder`] makes one, and [`verify`] checks it.
+//! [instructions](InstKind). [`text`] reads one, [`dsl`] builds one from Rust, [`Builder`] makes one
+//! instruction by instruction, and [`verify`] checks it.
 
 mod builder;
 mod constant;
 mod data_type;
 mod diagnostic;
+pub mod dsl;
 mod edit;
 mod inst;
 pub mod interpret;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::ast::{Items, KernelItem};
-use super::{Layout, ParamKind, Result, Signature, lower, parser, with_stack};
+use super::{Layout, ParamKind, Result, Signature, lower, parser};
 use crate::{Constant, Diagnostic, Kernel, Span, Type};
 
 /// A kernel that can be specialized many times. Clones are cheap.
@@ -39,7 +39,8 @@ impl Definition {
     /// # Errors
     /// The first mistake in the body, or a choice that is missing or doesn't suit the signature.
     pub fn instantiate(&self, specialization: &Specialization) -> Result<Vec<Kernel>> {
-        with_stack(|| lower::instantiate(&self.0, specialization))
+        // The verifier and SSA construction recurse through the deepest nesting that is allowed.
+        stacker::maybe_grow(6 << 20, 8 << 20, || lower::instantiate(&self.0, specialization))
     }
 }
 

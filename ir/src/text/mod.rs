@@ -23,6 +23,8 @@ mod lower;
 mod parser;
 mod printer;
 mod signature;
+#[cfg(test)]
+pub(crate) mod tests;
 pub(crate) mod words;
 
 pub use definition::{Definition, Prefetch, Specialization};

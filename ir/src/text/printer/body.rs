@@ -82,11 +82,18 @@ impl Printer<'_> {
     }
 
     fn stmt(&mut self, inst: Inst) {
-        let data = &self.kernel[inst];
+        let kernel = self.kernel;
+        let data = &kernel[inst];
         let is_nested = data.kind.regions().next().is_some();
         let implied = implied_precision(self.kernel, inst);
         let is_unused_atomic =
             matches!(data.kind, InstKind::Atomic(..)) && self.plan.uses[data.results[0]] == 0;
+        // A loop's parameters come first, so that they get the plain names.
+        let params = data.kind.regions().flat_map(|body| &kernel[body].params).zip(&data.args);
+        let params = commas(params.map(|(&param, &first)| {
+            let first = self.value(first, Mode::default()).0;
+            format!("{} = {first}", self.define(param, false, Precision::High))
+        }));
         let mut head = String::new();
         if !data.results.is_empty() && !is_unused_atomic {
             head = format!(
@@ -101,12 +108,6 @@ impl Printer<'_> {
             InstKind::If { then, otherwise } => self.branches(&head, data.args[0], then, otherwise),
             InstKind::Block(body) => self.open(&format!("{head}{{"), body),
             InstKind::Loop(body) => {
-                let params =
-                    self.kernel[body].params.iter().zip(&data.args).map(|(&param, &first)| {
-                        let first = self.value(first, Mode::default()).0;
-                        format!("{} = {first}", self.define(param, false, Precision::High))
-                    });
-                let params = commas(params);
                 let params = if params.is_empty() { params } else { format!("({params}) ") };
                 self.open(&format!("{head}loop {params}{{"), body);
             }
