@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use kerneline_ir::{Diagnostic, Kernel, promote_locals, verify};
 
+use crate::analysis::uniformity::divergent_barriers;
 use crate::carry::carry_loads;
 use crate::context::Context;
 use crate::control::simplify_control;
@@ -29,7 +30,8 @@ const MAX_REPEATS: usize = 3;
 /// A request in `settings` that this kernel can't meet.
 pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diagnostic> {
     let journal = if settings.explain { Journal::for_source(kernel) } else { Journal::default() };
-    let report = Report { before: Counts::of(kernel), ..Report::default() };
+    let warnings = divergent_barriers(kernel);
+    let report = Report { before: Counts::of(kernel), warnings, ..Report::default() };
     let mut pipeline = Pipeline { kernel, context: Context::new(settings, journal), report };
     pipeline.run();
     let remarks = pipeline.context.journal.into_remarks(pipeline.kernel);

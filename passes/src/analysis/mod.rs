@@ -6,4 +6,5 @@ pub(crate) mod loops;
 pub(crate) mod pressure;
 pub(crate) mod range;
 pub(crate) mod ready;
+pub(crate) mod uniformity;
 pub(crate) mod uses;
