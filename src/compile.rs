@@ -7,7 +7,7 @@ use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
 use kerneline_passes::{Prefetch, Settings};
 
 use crate::back::{self, glsl::Glsl};
-use crate::front::{decode, kir};
+use crate::front::{decode, glsl, kir};
 use crate::{Dialect, Error, Language, Message, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
@@ -34,20 +34,24 @@ pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
     let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
     let sources = Arc::new(sources);
     match module {
-        Ok(module) => Ok(Module { sources, ..module }),
+        Ok((module, warnings)) => {
+            let message = |warning| Message::new(warning, Arc::clone(&sources));
+            Ok(Module { warnings: warnings.into_iter().map(message).collect(), sources, ..module })
+        }
         Err(cause) => Err(Error::at(cause, sources)),
     }
 }
 
-/// Adds the text that the reader sees to `sources`, as file 0.
+/// Adds the text that the reader sees to `sources`, as file 0. The module comes with its warnings.
 fn read_into(
     sources: &mut Sources,
     source: &Source,
     options: &Options,
-) -> Result<Module, Diagnostic> {
+) -> Result<(Module, Vec<Diagnostic>), Diagnostic> {
     sources.add(&source.name, decode::text(&source.bytes));
     match source.language {
-        Language::Kir => kir::read(&sources.files()[0].text, options),
+        Language::Kir => Ok((kir::read(&sources.files()[0].text, options)?, Vec::new())),
+        Language::Glsl => glsl::read(sources, options),
         other => Err(Diagnostic::error(Span::NONE, format!("this build reads no {other:?}"))),
     }
 }

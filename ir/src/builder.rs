@@ -10,7 +10,7 @@ use crate::{
 pub const MAX_NESTING: usize = 1000;
 
 /// Copies of longer arrays become loops.
-const MAX_UNROLLED_COPY: u32 = 64;
+pub const MAX_UNROLLED_COPY: u32 = 64;
 
 /// An open block or loop, for [`Builder::exit`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

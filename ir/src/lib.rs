@@ -22,7 +22,7 @@ pub mod text;
 mod types;
 mod verify;
 
-pub use builder::{Builder, Label, MAX_NESTING, Place};
+pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};
 pub use constant::Constant;
 pub use data_type::{DataType, Dim, Member, Struct, TextureType};
 pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};

@@ -1,6 +1,7 @@
 //! The readers of the input languages.
 
 pub(crate) mod decode;
+pub(crate) mod glsl;
 pub(crate) mod kir;
 
 use kerneline_ir::{Diagnostic, Span};

@@ -1,0 +1,38 @@
+//! The qualifiers of a declaration, as they are written.
+
+use kerneline_ir::{Packing, Precision};
+
+#[derive(Clone, Default)]
+pub(in crate::front::glsl) struct Qualifiers {
+    /// Whether there is any at all.
+    pub any: bool,
+    pub constant: bool,
+    pub precise: bool,
+    pub storage: Option<Storage>,
+    pub precision: Option<Precision>,
+    pub memory: kerneline_ir::Qualifiers,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(in crate::front::glsl) enum Storage {
+    In,
+    Out,
+    InOut,
+    Uniform,
+    Buffer,
+    Shared,
+}
+
+/// What `layout(...)` says.
+#[derive(Clone, Default, PartialEq)]
+pub(in crate::front::glsl) struct Layout {
+    pub binding: Option<u32>,
+    pub location: Option<u32>,
+    pub offset: Option<u32>,
+    pub align: Option<u32>,
+    pub local_size: [Option<u32>; 3],
+    pub packing: Option<Packing>,
+    pub row_major: Option<bool>,
+    pub format: Option<String>,
+}

@@ -1,0 +1,107 @@
+//! The GLSL front end: reads a compute shader into a kernel.
+//!
+//! The preprocessor makes one list of tokens. The parser walks it once and hands each construct to
+//! the checker, which builds a typed tree. Lowering turns that into IR, and inlines every call.
+
+mod check;
+mod extensions;
+mod lexer;
+mod licence;
+mod limits;
+mod literal;
+mod lower;
+mod operator;
+mod parse;
+mod preprocess;
+mod token;
+mod tree;
+mod ty;
+
+use kerneline_ir::{Diagnostic, Severity, Sources, Span};
+
+use crate::{Dialect, Module, Options};
+use preprocess::Preprocessor;
+use token::Token;
+
+type Result<T, E = Diagnostic> = std::result::Result<T, E>;
+
+const ONLY_COMPUTE: &str = "only compute shaders are handled";
+
+/// Reads the compute shader that is the first of `sources`. Included files join those.
+/// The module comes with its warnings.
+///
+/// The error is the first mistake, or [`Severity::Unsupported`] for what may be valid but can't be modelled.
+pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
+    let file = 0;
+    let licence = licence::find(&sources.files()[file as usize].text);
+    let mut preprocessor = Preprocessor::new(sources, file, options)?;
+    let tokens = preprocessor.run().map_err(|error| excuse_by_guess(error, &preprocessor))?;
+    require_compute(&tokens, &preprocessor, Span { file, start: 0, end: 0 })?;
+    let kernel = parse::translation_unit(&tokens, &preprocessor.names, &preprocessor.language)
+        .map_err(|error| excuse_by_extension(error, &preprocessor))
+        .and_then(lower::kernel)
+        .map_err(|error| excuse_by_guess(error, &preprocessor))?;
+    let warnings =
+        preprocessor.guesses.iter().map(|&guess| warn_of_guess(guess, &preprocessor)).collect();
+    let includes = preprocessor.included_paths();
+    let extensions::Language { version, extensions } = preprocessor.language;
+    let dialect = Dialect { version: Some(version), extensions, licence };
+    Ok((Module { includes, dialect, ..Module::new(vec![kernel]) }, warnings))
+}
+
+/// Tells other stages apart before parsing, which would stumble over their variables first.
+fn require_compute(tokens: &[Token], preprocessor: &Preprocessor, start: Span) -> Result<()> {
+    let sizes = preprocessor.names.all().filter(|(_, name)| {
+        matches!(
+            name.trim_end_matches("_id").strip_prefix("local_size_"),
+            Some("x" | "y" | "z" | "variable")
+        )
+    });
+    let sizes: Vec<_> = sizes.map(|(symbol, _)| symbol).take(8).collect();
+    if !tokens.iter().any(|token| sizes.contains(&token.symbol)) {
+        let message = format!("{ONLY_COMPUTE}, and this one declares no workgroup size");
+        return Err(Diagnostic::error(start, message)
+            .help("a compute shader has a line such as `layout(local_size_x = 64) in;`"));
+    }
+    if !preprocessor.language.has_compute() {
+        return Err(Diagnostic::error(start, "this version of GLSL has no compute shaders")
+            .help("they need `#version 310 es`, `#version 430` or `GL_ARB_compute_shader`"));
+    }
+    Ok(())
+}
+
+/// What looks like a mistake may be what an unfamiliar extension adds to the language.
+fn excuse_by_extension(error: Diagnostic, preprocessor: &Preprocessor) -> Diagnostic {
+    match preprocessor.language.unfamiliar_extension() {
+        Some(name) => {
+            excuse(error, Span::NONE, format!("`{name}` may allow this, and is not modelled"))
+        }
+        None => error,
+    }
+}
+
+/// What looks like a mistake may lie in a group that no driver would have chosen.
+fn excuse_by_guess(error: Diagnostic, preprocessor: &Preprocessor) -> Diagnostic {
+    match preprocessor.guesses.last() {
+        Some(&guess) => excuse(error, guess.span, warn_of_guess(guess, preprocessor).message),
+        None => error,
+    }
+}
+
+fn excuse(error: Diagnostic, span: Span, reason: String) -> Diagnostic {
+    match error.severity {
+        Severity::Error => {
+            Diagnostic { severity: Severity::Unsupported, ..error }.note(span, reason)
+        }
+        _ => error,
+    }
+}
+
+fn warn_of_guess(guess: Token, preprocessor: &Preprocessor) -> Diagnostic {
+    let name = &preprocessor.names[guess.symbol];
+    Diagnostic::warning(
+        guess.span,
+        format!("`{name}` depends on the driver, and is taken as undefined"),
+    )
+    .help(format!("`-D {name}` chooses the code for drivers that have it"))
+}

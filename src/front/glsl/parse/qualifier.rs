@@ -1,0 +1,139 @@
+//! The qualifiers in front of a declaration, in any order.
+
+use kerneline_ir::{Diagnostic, Packing, Precision};
+
+use super::Parser;
+use crate::front::glsl::check::{Layout, Name, Qualifiers, Storage};
+use crate::front::glsl::token::Class;
+use crate::front::glsl::{ONLY_COMPUTE, Result};
+
+impl Parser<'_> {
+    pub(super) fn qualifiers(&mut self) -> Result<Qualifiers> {
+        let mut all = Qualifiers::default();
+        while self.qualifier(&mut all)? {
+            all.any = true;
+        }
+        Ok(all)
+    }
+
+    fn qualifier(&mut self, all: &mut Qualifiers) -> Result<bool> {
+        let (text, span) = (self.text(), self.peek().span);
+        // Most of these words are plain names in some version.
+        if self.checker.scopes.find(self.peek().symbol).is_some() {
+            return Ok(false);
+        }
+        let twice =
+            |kind| Err(Diagnostic::error(span, format!("`{text}` is a second {kind} qualifier")));
+        match text {
+            "layout" => return self.layout(&mut all.layout).map(|()| true),
+            "const" => all.constant = true,
+            "precise" => all.precise = true,
+            "restrict" => all.memory.restrict = true,
+            "readonly" => all.memory.readonly = true,
+            "writeonly" => all.memory.writeonly = true,
+            "coherent" => all.memory.coherent = true,
+            "volatile" => all.memory.volatile = true,
+            // It concerns only the outputs of other stages.
+            "invariant" => {}
+            "attribute" | "varying" | "flat" | "smooth" | "noperspective" | "centroid"
+                if self.ahead(1).class == Class::Word =>
+            {
+                return Err(Diagnostic::error(
+                    span,
+                    format!("`{text}` belongs to another stage: {ONLY_COMPUTE}"),
+                ));
+            }
+            "subroutine" => {
+                return Err(Diagnostic::unsupported(span, "subroutines are not modelled"));
+            }
+            _ => match (precision(text), storage(text)) {
+                (Some(_), _) if all.precision.is_some() => return twice("precision"),
+                (_, Some(_)) if all.storage.is_some() => return twice("storage"),
+                (None, None) => return Ok(false),
+                (precision, storage) => {
+                    all.precision = all.precision.or(precision);
+                    all.storage = all.storage.or(storage);
+                }
+            },
+        }
+        self.advance();
+        Ok(true)
+    }
+
+    fn layout(&mut self, layout: &mut Layout) -> Result<()> {
+        self.advance();
+        self.expect("(")?;
+        self.list(")", |this| {
+            if this.peek().class != Class::Word {
+                return Err(this.expected("a layout qualifier"));
+            }
+            let name = this.advance();
+            let lower = name.text.to_ascii_lowercase();
+            let number = match &*lower {
+                "binding" => &mut layout.binding,
+                "location" => &mut layout.location,
+                "offset" => &mut layout.offset,
+                "align" => &mut layout.align,
+                "local_size_x" => &mut layout.local_size[0],
+                "local_size_y" => &mut layout.local_size[1],
+                "local_size_z" => &mut layout.local_size[2],
+                _ => return layout_word(layout, Name { text: &lower, ..name }),
+            };
+            this.expect("=")?;
+            let value = this.assignment()?;
+            let least = u32::from(lower.starts_with("local_size") || lower == "align");
+            *number = Some(this.checker.count(value, least, &format!("`{lower}`"))?);
+            Ok(())
+        })
+    }
+}
+
+pub(super) fn precision(word: &str) -> Option<Precision> {
+    match word {
+        "lowp" => Some(Precision::Low),
+        "mediump" => Some(Precision::Medium),
+        "highp" => Some(Precision::High),
+        _ => None,
+    }
+}
+
+fn storage(word: &str) -> Option<Storage> {
+    match word {
+        "in" => Some(Storage::In),
+        "out" => Some(Storage::Out),
+        "inout" => Some(Storage::InOut),
+        "uniform" => Some(Storage::Uniform),
+        "buffer" => Some(Storage::Buffer),
+        "shared" => Some(Storage::Shared),
+        _ => None,
+    }
+}
+
+fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()> {
+    match text {
+        "std140" => layout.packing = Some(Packing::Std140),
+        "std430" => layout.packing = Some(Packing::Std430),
+        "shared" => layout.packing = Some(Packing::Shared),
+        "packed" => layout.packing = Some(Packing::Packed),
+        "row_major" => layout.row_major = Some(true),
+        "column_major" => layout.row_major = Some(false),
+        _ if is_image_format(text) => layout.format = Some(text.to_owned()),
+        "set" | "push_constant" | "constant_id" | "local_size_x_id" | "local_size_y_id"
+        | "local_size_z_id" => {
+            let message =
+                format!("the layout qualifier `{text}` is meant for SPIR-V, and is not modelled");
+            return Err(Diagnostic::unsupported(span, message)
+                .help("compile the shader to SPIR-V, and give that as the input"));
+        }
+        _ => return Err(Diagnostic::error(span, format!("unknown layout qualifier `{text}`"))),
+    }
+    Ok(())
+}
+
+fn is_image_format(word: &str) -> bool {
+    const CHANNELS: [&str; 12] =
+        ["8", "8_snorm", "8i", "8ui", "16", "16_snorm", "16f", "16i", "16ui", "32f", "32i", "32ui"];
+    let channel = ["rgba", "rg", "r"].iter().find_map(|lanes| word.strip_prefix(lanes));
+    channel.is_some_and(|channel| CHANNELS.contains(&channel))
+        || matches!(word, "r11f_g11f_b10f" | "rgb10_a2" | "rgb10_a2ui")
+}

@@ -1,0 +1,93 @@
+//! `#include`: finding, reading and entering files.
+
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use kerneline_ir::{Diagnostic, Span};
+
+use super::{OpenFile, Preprocessor};
+use crate::front::decode;
+use crate::front::glsl::token::{Class, Token};
+use crate::front::glsl::{Result, lexer, limits};
+
+/// A file that has been included.
+pub(super) struct Included {
+    /// As it was found.
+    pub path: PathBuf,
+    /// What tells that two paths name one file.
+    canonical: PathBuf,
+    file: u32,
+    tokens: Rc<Vec<Token>>,
+    /// Whether it said `#pragma once`.
+    once: bool,
+}
+
+impl Preprocessor<'_> {
+    pub(super) fn include(&mut self, span: Span, operands: &[Token]) -> Result<()> {
+        self.include_count += 1;
+        limits::INCLUDES.check(self.include_count, span)?;
+        limits::INCLUDE_DEPTH.check(self.suspended.len() + 1, span)?;
+        let operand = match operands {
+            [first, ..] if first.class == Class::Word => self.expand_list(operands, span)?,
+            _ => operands.to_vec(),
+        };
+        let path = self.locate(&self.spell(&operand), span)?;
+        let index = self.load(path, span)?;
+        let Included { file, ref tokens, once, .. } = self.included[index];
+        if !once {
+            let inner = OpenFile::new(file, tokens.clone());
+            self.spend(inner.tokens.len(), span)?;
+            self.suspended.push(std::mem::replace(&mut self.current, inner));
+        }
+        Ok(())
+    }
+
+    /// Obeys `#pragma once`.
+    pub(super) fn include_no_more(&mut self) {
+        let file = self.current.file;
+        if let Some(included) = self.included.iter_mut().find(|included| included.file == file) {
+            included.once = true;
+        }
+    }
+
+    /// A name in quotes is looked for beside the including file first.
+    fn locate(&self, operand: &str, span: Span) -> Result<PathBuf> {
+        let between = |open, close| operand.strip_prefix(open)?.strip_suffix(close);
+        let quoted = between('"', '"');
+        let name = quoted.or_else(|| between('<', '>')).ok_or_else(|| {
+            Diagnostic::error(span, "expected `#include \"FILE\"` or `#include <FILE>`")
+        })?;
+        let including = Path::new(&self.sources.files()[self.current.file as usize].name);
+        let beside = including.parent().filter(|_| quoted.is_some());
+        let directories =
+            beside.into_iter().chain(self.options.include_dirs.iter().map(PathBuf::as_path));
+        let portable = name.replace('\\', "/");
+        directories
+            .map(|directory| directory.join(&portable))
+            .find(|path| path.is_file())
+            .ok_or_else(|| {
+                Diagnostic::error(span, format!("can't find the included file `{name}`"))
+                    .help("`-I DIR` adds a directory to search")
+            })
+    }
+
+    /// The position of a file among those included. Each is read once.
+    fn load(&mut self, path: PathBuf, span: Span) -> Result<usize> {
+        let name = path.display().to_string();
+        let unreadable = |cause| Diagnostic::error(span, format!("can't read `{name}`: {cause}"));
+        let canonical = path.canonicalize().map_err(unreadable)?;
+        if let Some(index) = self.included.iter().position(|known| known.canonical == canonical) {
+            return Ok(index);
+        }
+        let size =
+            usize::try_from(path.metadata().map_err(unreadable)?.len()).unwrap_or(usize::MAX);
+        let earlier: usize = self.sources.files().iter().map(|file| file.text.len()).sum();
+        limits::SOURCE_BYTES.check(size.saturating_add(earlier), span)?;
+        let bytes = std::fs::read(&path).map_err(unreadable)?;
+        let file = self.sources.add(name, decode::text(&bytes));
+        let text = &self.sources.files()[file as usize].text;
+        let tokens = Rc::new(lexer::tokenize(text, file, &mut self.names)?);
+        self.included.push(Included { path, canonical, file, tokens, once: false });
+        Ok(self.included.len() - 1)
+    }
+}

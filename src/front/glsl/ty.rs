@@ -1,0 +1,315 @@
+//! The types of GLSL, and their names.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+use std::rc::Rc;
+
+use kerneline_ir::{DataType, Dim, MAX_UNROLLED_COPY, Member, Scalar, Struct, TextureType, Type};
+use rustc_hash::FxHashMap;
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Ty {
+    Void,
+    Value(Type),
+    /// The length is missing until an initializer gives it, or if only the launch does.
+    Array(Rc<Ty>, Option<u32>),
+    Struct(Rc<Record>),
+    Image(Rc<TextureType>),
+    Sampler(Rc<TextureType>),
+    Counter,
+}
+
+/// A struct or a block. Each declaration makes a type of its own.
+pub(super) struct Record {
+    /// The names and qualifiers of the members, as the IR holds them.
+    pub data: std::sync::Arc<Struct>,
+    /// The type of each member.
+    pub types: Vec<Ty>,
+    pub shape: Shape,
+    positions: FxHashMap<String, usize>,
+}
+
+/// Sums over the parts of a type, which a record keeps so that nobody need walk it.
+#[derive(Clone, Copy)]
+pub(super) struct Shape {
+    /// The scalars, vectors and matrices in it.
+    pub values: usize,
+    /// The same, with each array counted as one element.
+    pub members: usize,
+    /// About how many operations copy it.
+    pub copy_steps: usize,
+    pub depth: usize,
+    /// Whether it ends in an array of unknown length.
+    pub open: bool,
+    /// Whether any member is `precise`.
+    pub precise: bool,
+}
+
+impl PartialEq for Record {
+    fn eq(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+    }
+}
+
+impl Eq for Record {}
+
+impl Hash for Record {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        std::ptr::hash(self, state);
+    }
+}
+
+impl Record {
+    pub(super) fn position(&self, member: &str) -> Option<usize> {
+        self.positions.get(member).copied()
+    }
+
+    pub(super) fn new(name: &str, members: Vec<Member>, types: Vec<Ty>, precise: bool) -> Self {
+        let empty = Shape { values: 0, members: 0, copy_steps: 0, depth: 1, open: false, precise };
+        let shape = types.iter().map(Ty::shape).fold(empty, |sum, part| Shape {
+            values: sum.values.saturating_add(part.values),
+            members: sum.members.saturating_add(part.members),
+            copy_steps: sum.copy_steps.saturating_add(part.copy_steps),
+            depth: sum.depth.max(part.depth + 1),
+            open: sum.open || part.open,
+            precise: sum.precise || part.precise,
+        });
+        let positions = members.iter().map(|member| member.name.clone()).zip(0..).collect();
+        Self { data: Struct { name: name.to_owned(), members }.into(), types, shape, positions }
+    }
+}
+
+impl Ty {
+    pub(super) const BOOL: Self = Self::Value(Type::BOOL);
+
+    pub(super) fn array(self, length: Option<u32>) -> Self {
+        Self::Array(Rc::new(self), length)
+    }
+
+    pub(super) fn as_value(&self) -> Option<Type> {
+        match *self {
+            Self::Value(ty) => Some(ty),
+            _ => None,
+        }
+    }
+
+    pub(super) fn array_element(&self) -> Option<&Self> {
+        match self {
+            Self::Array(element, _) => Some(element),
+            _ => None,
+        }
+    }
+
+    /// This type, with the lengths that it lacks taken from another.
+    pub(super) fn completed_by(&self, model: &Self) -> Self {
+        match (self, model) {
+            (Self::Array(element, length), Self::Array(inner, other)) => {
+                element.completed_by(inner).array(length.or(*other))
+            }
+            _ => self.clone(),
+        }
+    }
+
+    /// The type inside all array levels.
+    pub(super) fn element(&self) -> &Self {
+        self.array_element().map_or(self, Self::element)
+    }
+
+    /// Whether it is a handle, or an array of them, which can be passed but not copied.
+    pub(super) fn is_opaque(&self) -> bool {
+        matches!(self.element(), Self::Image(_) | Self::Sampler(_) | Self::Counter)
+    }
+
+    /// Whether it can be assigned and compared.
+    pub(super) fn is_data(&self) -> bool {
+        *self != Self::Void && !self.is_opaque() && !self.shape().open
+    }
+
+    /// The number of elements, members, columns or lanes.
+    pub(super) fn length(&self) -> Option<u32> {
+        match self {
+            Self::Value(ty) => ty.parts().map(|(_, count)| count.into()),
+            Self::Array(_, length) => *length,
+            Self::Struct(record) => Some(record.types.len() as u32),
+            _ => None,
+        }
+    }
+
+    /// The type of an element, member, column or lane.
+    pub(super) fn part(&self, index: usize) -> Option<Self> {
+        match self {
+            Self::Value(ty) => ty.parts().map(|(part, _)| part.into()),
+            Self::Array(element, _) => Some((**element).clone()),
+            Self::Struct(record) => record.types.get(index).cloned(),
+            _ => None,
+        }
+    }
+
+    pub(super) fn shape(&self) -> Shape {
+        match self {
+            Self::Struct(record) => record.shape,
+            Self::Array(element, length) => {
+                let inner = element.shape();
+                Shape {
+                    values: inner.values.saturating_mul(length.unwrap_or(1) as usize),
+                    copy_steps: inner.copy_steps.saturating_mul(
+                        length.filter(|&length| length <= MAX_UNROLLED_COPY).unwrap_or(8) as usize,
+                    ),
+                    depth: inner.depth + 1,
+                    open: inner.open || length.is_none(),
+                    ..inner
+                }
+            }
+            _ => Shape {
+                values: 1,
+                members: 1,
+                copy_steps: 1,
+                depth: 0,
+                open: false,
+                precise: false,
+            },
+        }
+    }
+
+    /// What a memory of this type holds. An image gets `format`.
+    pub(super) fn data(&self, format: Option<&str>) -> DataType {
+        match self {
+            Self::Value(ty) => (*ty).into(),
+            Self::Array(element, length) => element.data(format).array(*length),
+            Self::Struct(record) => DataType::Struct(record.data.clone()),
+            Self::Image(image) => DataType::Image(TextureType {
+                format: format.map(str::to_owned),
+                ..(**image).clone()
+            }),
+            Self::Sampler(sampler) => DataType::Sampler((**sampler).clone()),
+            Self::Counter | Self::Void => Type::U32.into(),
+        }
+    }
+
+    /// Whether a name is one that extensions give to numbers of other widths, such as `f16vec2`.
+    pub(super) fn is_of_other_width(name: &str) -> bool {
+        let (kind, rest) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+        let shape = ["8", "16", "64"].iter().find_map(|width| rest.strip_prefix(width));
+        shape.is_some_and(|shape| match kind {
+            "float" | "int" | "uint" => shape == "_t",
+            "f" | "i" | "u" => Self::named(shape).is_some(),
+            _ => false,
+        })
+    }
+
+    /// The built-in type of a name.
+    pub(super) fn named(name: &str) -> Option<Self> {
+        match name {
+            "void" => Some(Self::Void),
+            "atomic_uint" => Some(Self::Counter),
+            _ => value_type(name).map(Self::Value).or_else(|| texture_type(name)),
+        }
+    }
+}
+
+impl From<Type> for Ty {
+    fn from(ty: Type) -> Self {
+        Self::Value(ty)
+    }
+}
+
+/// Each scalar with its name, and the letter that its vectors' names start with.
+const SCALARS: [(Scalar, &str, &str); 5] = [
+    (Scalar::F32, "float", ""),
+    (Scalar::I32, "int", "i"),
+    (Scalar::U32, "uint", "u"),
+    (Scalar::Bool, "bool", "b"),
+    (Scalar::F64, "double", "d"),
+];
+
+const DIMS: [(Dim, &str); 7] = [
+    (Dim::Rect, "2DRect"),
+    (Dim::D1, "1D"),
+    (Dim::D2, "2D"),
+    (Dim::D3, "3D"),
+    (Dim::Cube, "Cube"),
+    (Dim::Buffer, "Buffer"),
+    (Dim::External, "ExternalOES"),
+];
+
+fn value_type(name: &str) -> Option<Type> {
+    SCALARS.iter().find_map(|&(scalar, scalar_name, prefix)| {
+        if name == scalar_name {
+            return Some(scalar.into());
+        }
+        match *name.strip_prefix(prefix)?.as_bytes() {
+            [b'v', b'e', b'c', rows @ b'2'..=b'4'] => Some(Type::vector(scalar, rows - b'0')),
+            [b'm', b'a', b't', columns @ rows @ b'2'..=b'4']
+            | [b'm', b'a', b't', columns @ b'2'..=b'4', b'x', rows @ b'2'..=b'4']
+                if scalar.is_float() =>
+            {
+                Some(Type::matrix(scalar, columns - b'0', rows - b'0'))
+            }
+            _ => None,
+        }
+    })
+}
+
+fn texture_type(name: &str) -> Option<Ty> {
+    let (scalar, is_image, rest) = SCALARS[..3].iter().find_map(|&(scalar, _, prefix)| {
+        let rest = name.strip_prefix(prefix)?;
+        let image = rest.strip_prefix("image");
+        Some((scalar, image.is_some(), image.or_else(|| rest.strip_prefix("sampler"))?))
+    })?;
+    let (dim, mut rest) =
+        DIMS.iter().find_map(|&(dim, name)| Some((dim, rest.strip_prefix(name)?)))?;
+    let [multisampled, arrayed, shadow] = ["MS", "Array", "Shadow"]
+        .map(|word| rest.strip_prefix(word).map(|after| rest = after).is_some());
+    let layers = matches!(dim, Dim::D1 | Dim::D2 | Dim::Cube);
+    let plain_sampler = !is_image && scalar == Scalar::F32 && !multisampled;
+    let exists = rest.is_empty()
+        && (!multisampled || dim == Dim::D2)
+        && (!arrayed || layers)
+        && (!shadow || (plain_sampler && (layers || dim == Dim::Rect)))
+        && (dim != Dim::External || plain_sampler);
+    let texture = TextureType { dim, scalar, arrayed, multisampled, shadow, format: None };
+    exists.then(|| if is_image { Ty::Image(texture.into()) } else { Ty::Sampler(texture.into()) })
+}
+
+fn scalar_names(scalar: Scalar) -> (&'static str, &'static str) {
+    let entry = SCALARS.iter().find(|entry| entry.0 == scalar);
+    entry.map_or(("", ""), |&(_, name, prefix)| (name, prefix))
+}
+
+fn write_texture(f: &mut fmt::Formatter<'_>, noun: &str, texture: &TextureType) -> fmt::Result {
+    let dim = DIMS.iter().find(|entry| entry.0 == texture.dim).map_or("", |entry| entry.1);
+    write!(f, "{}{noun}{dim}", scalar_names(texture.scalar).1)?;
+    [(texture.multisampled, "MS"), (texture.arrayed, "Array"), (texture.shadow, "Shadow")]
+        .iter()
+        .filter(|(present, _)| *present)
+        .try_for_each(|(_, word)| f.write_str(word))
+}
+
+impl fmt::Display for Ty {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Void => f.write_str("void"),
+            Self::Counter => f.write_str("atomic_uint"),
+            Self::Struct(record) => f.write_str(&record.data.name),
+            Self::Image(image) => write_texture(f, "image", image),
+            Self::Sampler(sampler) => write_texture(f, "sampler", sampler),
+            Self::Value(Type { scalar, rows, columns }) => {
+                match (scalar_names(*scalar), columns, rows) {
+                    ((name, _), 1, 1) => f.write_str(name),
+                    ((_, prefix), 1, _) => write!(f, "{prefix}vec{rows}"),
+                    ((_, prefix), ..) if columns == rows => write!(f, "{prefix}mat{rows}"),
+                    ((_, prefix), ..) => write!(f, "{prefix}mat{columns}x{rows}"),
+                }
+            }
+            Self::Array(..) => {
+                write!(f, "{}", self.element())?;
+                let mut level = self;
+                while let Self::Array(element, length) = level {
+                    write!(f, "[{}]", length.map(|length| length.to_string()).unwrap_or_default())?;
+                    level = element;
+                }
+                Ok(())
+            }
+        }
+    }
+}
