@@ -13,6 +13,7 @@ mod lower;
 mod operator;
 mod parse;
 mod preprocess;
+mod stage;
 mod token;
 mod tree;
 mod ty;
@@ -21,53 +22,34 @@ use kerneline_ir::{Diagnostic, Severity, Sources, Span};
 
 use crate::{Dialect, Module, Options};
 use preprocess::Preprocessor;
+use stage::ONLY_COMPUTE;
 use token::Token;
 
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
-
-const ONLY_COMPUTE: &str = "only compute shaders are handled";
 
 /// Reads the compute shader that is the first of `sources`. Included files join those.
 /// The module comes with its warnings.
 ///
 /// The error is the first mistake, or [`Severity::Unsupported`] for what may be valid but can't be modelled.
 pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
-    let file = 0;
-    let licence = licence::find(&sources.files()[file as usize].text);
-    let mut preprocessor = Preprocessor::new(sources, file, options)?;
+    let licence = licence::find(&sources.files()[0].text);
+    let path = sources.files()[0].name.clone();
+    let mut preprocessor = Preprocessor::new(sources, 0, options)?;
     let tokens = preprocessor.run().map_err(|error| excuse_by_guess(error, &preprocessor))?;
-    require_compute(&tokens, &preprocessor, Span { file, start: 0, end: 0 })?;
-    let kernel = parse::translation_unit(&tokens, &preprocessor.names, &preprocessor.language)
+    let Preprocessor { names, language, guesses, .. } = &preprocessor;
+    let mut warnings = Vec::from_iter(stage::require_compute(&tokens, names, language, &path)?);
+    warnings.extend(guesses.iter().map(|&guess| warn_of_guess(guess, &preprocessor)));
+    let kernel = parse::translation_unit(&tokens, names, language)
         .map_err(|error| excuse_by_extension(error, &preprocessor))
-        .and_then(lower::kernel)
+        .and_then(|mut checked| {
+            warnings.append(&mut checked.warnings);
+            lower::kernel(checked)
+        })
         .map_err(|error| excuse_by_guess(error, &preprocessor))?;
-    let warnings =
-        preprocessor.guesses.iter().map(|&guess| warn_of_guess(guess, &preprocessor)).collect();
     let includes = preprocessor.included_paths();
     let extensions::Language { version, extensions } = preprocessor.language;
     let dialect = Dialect { version: Some(version), extensions, licence };
     Ok((Module { includes, dialect, ..Module::new(vec![kernel]) }, warnings))
-}
-
-/// Tells other stages apart before parsing, which would stumble over their variables first.
-fn require_compute(tokens: &[Token], preprocessor: &Preprocessor, start: Span) -> Result<()> {
-    let sizes = preprocessor.names.all().filter(|(_, name)| {
-        matches!(
-            name.trim_end_matches("_id").strip_prefix("local_size_"),
-            Some("x" | "y" | "z" | "variable")
-        )
-    });
-    let sizes: Vec<_> = sizes.map(|(symbol, _)| symbol).take(8).collect();
-    if !tokens.iter().any(|token| sizes.contains(&token.symbol)) {
-        let message = format!("{ONLY_COMPUTE}, and this one declares no workgroup size");
-        return Err(Diagnostic::error(start, message)
-            .help("a compute shader has a line such as `layout(local_size_x = 64) in;`"));
-    }
-    if !preprocessor.language.has_compute() {
-        return Err(Diagnostic::error(start, "this version of GLSL has no compute shaders")
-            .help("they need `#version 310 es`, `#version 430` or `GL_ARB_compute_shader`"));
-    }
-    Ok(())
 }
 
 /// What looks like a mistake may be what an unfamiliar extension adds to the language.

@@ -36,6 +36,19 @@ pub(super) struct Program {
     pub prologue: Vec<Stmt>,
 }
 
+impl Program {
+    /// The variable that an expression is a part of.
+    pub(super) fn root(&self, mut expr: Expr) -> Option<Variable> {
+        loop {
+            expr = match self.exprs[expr].kind {
+                ExprKind::Variable(variable) => return Some(variable),
+                ExprKind::Part([whole, _]) | ExprKind::Swizzle(whole, _) => whole,
+                _ => return None,
+            };
+        }
+    }
+}
+
 pub(super) struct VariableData {
     pub name: Rc<str>,
     pub ty: Ty,

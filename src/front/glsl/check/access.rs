@@ -5,9 +5,9 @@ use smallvec::{SmallVec, smallvec};
 
 use super::scopes::Meaning;
 use super::{Checker, Name};
-use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Effect, Expr, ExprKind, Intrinsic, Variable};
 use crate::front::glsl::ty::Ty;
+use crate::front::glsl::{Result, stage};
 
 type Lanes = SmallVec<[u8; 4]>;
 
@@ -33,6 +33,9 @@ impl Checker<'_> {
         let Name { text, span, .. } = name;
         if self.is_keyword(text) {
             return Diagnostic::error(span, format!("the keyword `{text}` can't stand here"));
+        }
+        if stage::is_foreign_word(text) {
+            return stage::of_another(text, span);
         }
         if Ty::is_of_other_width(text) {
             let message = format!("8-, 16- and 64-bit types such as `{text}` are not modelled");
@@ -179,7 +182,8 @@ impl Checker<'_> {
                     return self.fault(target, "a built-in input can't be assigned");
                 }
                 _ => {
-                    return self.fault(target, "only a variable, or a part of one, can be assigned");
+                    return self
+                        .fault(target, "only a variable, or a part of one, can be assigned");
                 }
             };
         };

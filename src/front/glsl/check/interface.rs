@@ -7,7 +7,7 @@ use super::scopes::Meaning;
 use super::{Checker, Declarator, Layout, Name, Qualifiers, Storage};
 use crate::front::glsl::tree::Expr;
 use crate::front::glsl::ty::Ty;
-use crate::front::glsl::{ONLY_COMPUTE, Result};
+use crate::front::glsl::{Result, stage};
 
 /// What earlier declarations have settled for later ones.
 #[derive(Default)]
@@ -33,10 +33,7 @@ impl Checker<'_> {
             Some(Storage::Uniform) => &mut self.defaults.uniform,
             Some(Storage::Buffer) => &mut self.defaults.buffer,
             Some(Storage::Out) => {
-                return Err(Diagnostic::error(
-                    span,
-                    format!("`out` belongs to other stages: {ONLY_COMPUTE}"),
-                ));
+                return Err(stage::of_another("out", span));
             }
             _ => {
                 return Err(Diagnostic::error(span, "expected a declaration after the qualifiers"));

@@ -45,6 +45,7 @@ pub(super) struct Checked {
     /// The interface, with an empty body.
     pub kernel: Kernel,
     pub main: Function,
+    pub warnings: Vec<Diagnostic>,
 }
 
 pub(super) struct Checker<'a> {
@@ -61,6 +62,7 @@ pub(super) struct Checker<'a> {
     defaults: interface::Defaults,
     /// The latest use of a constant that only the driver knows, such as `gl_MaxImageUnits`.
     driver_constant: Option<Span>,
+    warnings: Vec<Diagnostic>,
 }
 
 impl<'a> Checker<'a> {
@@ -77,6 +79,7 @@ impl<'a> Checker<'a> {
             workgroup: [None; 3],
             defaults: interface::Defaults::default(),
             driver_constant: None,
+            warnings: Vec::new(),
         }
     }
 
@@ -88,16 +91,8 @@ impl<'a> Checker<'a> {
         let main = self.main.filter(|&main| self.program.functions[main].body.is_some());
         let main =
             main.ok_or_else(|| Diagnostic::error(end, "the shader doesn't define `main`"))?;
-        self.kernel.workgroup = self.workgroup_size(end)?;
-        Ok(Checked { program: self.program, kernel: self.kernel, main })
-    }
-
-    fn workgroup_size(&self, span: Span) -> Result<[u32; 3]> {
-        if self.workgroup == [None; 3] {
-            return Err(Diagnostic::error(span, "no workgroup size has been declared so far")
-                .help("declare it with a line such as `layout(local_size_x = 64) in;`"));
-        }
-        Ok(self.workgroup.map(|size| size.unwrap_or(1)))
+        self.kernel.workgroup = self.workgroup.map(|size| size.unwrap_or(1));
+        Ok(Checked { program: self.program, kernel: self.kernel, main, warnings: self.warnings })
     }
 
     pub(super) fn ty(&self, expr: Expr) -> &Ty {

@@ -5,7 +5,7 @@ use kerneline_ir::{Diagnostic, Place, Span};
 use super::place::Site;
 use super::{Frame, Lowering, Progress};
 use crate::front::glsl::Result;
-use crate::front::glsl::tree::{Direction, Effect, Expr, ExprKind, Function, Stmt, Variable};
+use crate::front::glsl::tree::{Direction, Effect, Expr, Function, Stmt, Variable};
 use crate::front::glsl::ty::Ty;
 
 /// Longer lists of arguments are copied, since comparing them would take quadratic time.
@@ -81,7 +81,9 @@ impl Lowering<'_> {
         {
             return false;
         }
-        let Some(root) = self.root(argument) else { return exprs[argument].known().is_some() };
+        let Some(root) = self.program.root(argument) else {
+            return exprs[argument].known().is_some();
+        };
         let same_precision = exprs[argument].precision == Some(data.precision);
         match variables[root].memory {
             Some(memory) => self.b.kernel[memory].is_constant(),
@@ -89,24 +91,14 @@ impl Lowering<'_> {
             None => {
                 let is_apart = |&other: &Expr| {
                     other == argument
-                        || (exprs[other].effect < Effect::Writes && self.root(other) != Some(root))
+                        || (exprs[other].effect < Effect::Writes
+                            && self.program.root(other) != Some(root))
                 };
                 same_precision
                     && !variables[root].is_global
                     && all.len() <= MAX_COMPARED
                     && all.iter().all(is_apart)
             }
-        }
-    }
-
-    /// The variable that an expression is a part of.
-    fn root(&self, mut expr: Expr) -> Option<Variable> {
-        loop {
-            expr = match self.program.exprs[expr].kind {
-                ExprKind::Variable(variable) => return Some(variable),
-                ExprKind::Part([whole, _]) | ExprKind::Swizzle(whole, _) => whole,
-                _ => return None,
-            };
         }
     }
 

@@ -16,7 +16,7 @@ use super::tree::{Function, Program, Variable};
 use super::{Result, limits};
 use place::Site;
 
-pub(super) fn kernel(Checked { program, mut kernel, main }: Checked) -> Result<Kernel> {
+pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Result<Kernel> {
     let mut lowering = Lowering {
         program: &program,
         b: Builder::new(&mut kernel),

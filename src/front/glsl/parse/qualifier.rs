@@ -5,7 +5,7 @@ use kerneline_ir::{Diagnostic, Packing, Precision};
 use super::Parser;
 use crate::front::glsl::check::{Layout, Name, Qualifiers, Storage};
 use crate::front::glsl::token::Class;
-use crate::front::glsl::{ONLY_COMPUTE, Result};
+use crate::front::glsl::{Result, stage};
 
 impl Parser<'_> {
     pub(super) fn qualifiers(&mut self) -> Result<Qualifiers> {
@@ -38,10 +38,7 @@ impl Parser<'_> {
             "attribute" | "varying" | "flat" | "smooth" | "noperspective" | "centroid"
                 if self.ahead(1).class == Class::Word =>
             {
-                return Err(Diagnostic::error(
-                    span,
-                    format!("`{text}` belongs to another stage: {ONLY_COMPUTE}"),
-                ));
+                return Err(stage::of_another(text, span));
             }
             "subroutine" => {
                 return Err(Diagnostic::unsupported(span, "subroutines are not modelled"));
@@ -70,6 +67,10 @@ impl Parser<'_> {
             let name = this.advance();
             let lower = name.text.to_ascii_lowercase();
             let number = match &*lower {
+                // OpenGL has only the first descriptor set, which is the default.
+                "set" if this.text_ahead(1) == "0" && matches!(this.text_ahead(2), "," | ")") => {
+                    &mut None
+                }
                 "binding" => &mut layout.binding,
                 "location" => &mut layout.location,
                 "offset" => &mut layout.offset,

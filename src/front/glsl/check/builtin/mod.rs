@@ -14,9 +14,9 @@ use smallvec::smallvec;
 
 use super::call::{Callee, Overload};
 use super::{Checker, Name};
+use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Direction, Expr, ExprKind, Exprs, Intrinsic};
 use crate::front::glsl::ty::Ty;
-use crate::front::glsl::{ONLY_COMPUTE, Result};
 
 /// What a call of a built-in function becomes.
 #[derive(Clone)]
@@ -58,13 +58,8 @@ impl Checker<'_> {
     }
 
     pub(super) fn unknown_function(&self, name: Name) -> Diagnostic {
-        const PREFIXES: [&str; 5] =
-            ["dFd", "fwidth", "interpolateAt", "textureQueryLod", "EmitVertex"];
         match foreign::function(name.text) {
             Some((extension, _)) => needs_extension(name, extension),
-            None if PREFIXES.iter().any(|prefix| name.text.starts_with(prefix)) => {
-                other_stage(name)
-            }
             None => self.undeclared(name, "the function "),
         }
     }
@@ -78,6 +73,9 @@ impl Checker<'_> {
         result: Ty,
         span: Span,
     ) -> Result<Expr> {
+        if let Builtin::Op(_) = builtin {
+            arguments.iter().for_each(|&argument| self.tolerate_read(argument));
+        }
         let intrinsic = match builtin {
             Builtin::Op(op) => {
                 if let (true, &Ty::Value(shape)) = (op.is_lanewise(), &result) {
@@ -128,6 +126,20 @@ impl Checker<'_> {
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, span))
     }
 
+    /// The reference compiler lets a `writeonly` block be an argument here, so shaders rely on it.
+    fn tolerate_read(&mut self, argument: Expr) {
+        let Some(memory) =
+            self.program.root(argument).and_then(|root| self.program.variables[root].memory)
+        else {
+            return;
+        };
+        if std::mem::take(&mut self.kernel[memory].qualifiers.writeonly) {
+            let message =
+                format!("`{}` is read here, so it loses its `writeonly`", self.kernel[memory].name);
+            self.warnings.push(Diagnostic::warning(self[argument].span, message));
+        }
+    }
+
     fn count_by(&mut self, counter: Expr, step: u32, span: Span) -> Expr {
         let operands = smallvec![counter, self.literal(step, span)];
         self.add(ExprKind::Intrinsic(Intrinsic::Atomic(AtomicOp::Add), operands), Type::U32, span)
@@ -137,11 +149,4 @@ impl Checker<'_> {
 fn needs_extension(name: Name, extension: &str) -> Diagnostic {
     Diagnostic::error(name.span, format!("`{}` needs the extension `{extension}`", name.text))
         .help(format!("add `#extension {extension} : require`"))
-}
-
-fn other_stage(name: Name) -> Diagnostic {
-    Diagnostic::error(
-        name.span,
-        format!("`{}` belongs to another stage: {ONLY_COMPUTE}", name.text),
-    )
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kerneline_ir::{Constant, Diagnostic, Foreign, Input, Precision, Scalar, Type};
 
-use super::{needs_extension, other_stage};
+use super::needs_extension;
 use crate::front::glsl::Result;
 use crate::front::glsl::check::{Checker, Name};
 use crate::front::glsl::tree::{Expr, ExprKind, Exprs, Intrinsic};
@@ -29,18 +29,21 @@ impl Checker<'_> {
             "NumWorkGroups" => (ExprKind::Axes(Input::GroupCount), UVEC3),
             "LocalInvocationIndex" => (ExprKind::Input(Input::LocalIndex), Type::U32),
             "WorkGroupSize" => {
+                if self.workgroup == [None; 3] {
+                    return Err(Diagnostic::error(
+                        name.span,
+                        "`gl_WorkGroupSize` is used before the size is declared",
+                    )
+                    .help("put a line such as `layout(local_size_x = 64) in;` above it"));
+                }
                 let size =
-                    Constant::from_ints(UVEC3, self.workgroup_size(name.span)?.map(i64::from));
+                    Constant::from_ints(UVEC3, self.workgroup.map(|size| size.unwrap_or(1).into()));
                 let size = self.literal(size, name.span);
                 self.program.exprs[size].precision = Some(Precision::High);
                 return Ok(Some(size));
             }
             "DepthRange" => {
                 return Err(Diagnostic::unsupported(name.span, "`gl_DepthRange` is not modelled"));
-            }
-            "Position" | "PointSize" | "VertexID" | "InstanceID" | "FragCoord" | "FragColor"
-            | "FragData" | "FragDepth" | "FrontFacing" | "PointCoord" => {
-                return Err(other_stage(name));
             }
             _ if word.starts_with("Max") || word == "MinProgramTexelOffset" => {
                 self.driver_constant = Some(name.span);
