@@ -11,4 +11,7 @@ mod dispatcher;
 mod generated;
 #[cfg(feature = "runtime")]
 mod launch_lines;
+mod cases;
+mod shader_file;
+mod snapshots;
 mod support;

@@ -8,7 +8,6 @@ use std::process::{Command, Stdio};
 
 #[cfg(feature = "runtime")]
 use kerneline::runtime::{Api, Device, DeviceOptions, Error};
-#[cfg(feature = "runtime")]
 use kerneline::{Shader, ir::interpret::Data};
 
 /// Says that the running test lacks something, or fails it if tools are required.
@@ -64,17 +63,46 @@ pub fn assert_valid_glsl(glsl: &str) {
     assert!(output.status.success(), "{}\n{glsl}", String::from_utf8_lossy(&output.stdout));
 }
 
-/// Runs a shader on a copy of the data, with the group count and the uniforms' names that it needs.
-#[cfg(feature = "runtime")]
-pub fn run_shader(device: &Device, shader: &Shader, data: &Data) -> Result<Data, Error> {
-    let (kernel, mut data) = (shader.kernel.as_ref().unwrap(), data.clone());
-    data.groups = data.group_count(kernel).unwrap();
+/// Fails unless glslangValidator accepts each shader. One run spares it most of its work.
+pub fn assert_all_valid_glsl<'a>(shaders: impl IntoIterator<Item = &'a str>) {
+    let (folder, shaders) = (tempfile::tempdir().unwrap(), Vec::from_iter(shaders));
+    let save = |(index, glsl)| {
+        let path = folder.path().join(format!("{index}.comp"));
+        std::fs::write(&path, glsl).unwrap();
+        path
+    };
+    let files = shaders.iter().enumerate().map(save);
+    if !Command::new("glslangValidator").args(files).output().is_ok_and(|it| it.status.success()) {
+        shaders.into_iter().for_each(assert_valid_glsl);
+    }
+}
+
+/// Compares a text with the one kept as `snapshots/FOLDER/NAME.snap`.
+pub fn assert_snapshot(folder: &str, name: &str, text: &str) {
+    let mut settings = insta::Settings::clone_current();
+    settings.set_snapshot_path(format!("../../snapshots/{folder}"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    settings.bind(|| insta::assert_snapshot!(name, text));
+}
+
+/// A kernel's data as its text needs them: with a group count, and uniforms under their GL names.
+pub fn data_for(shader: &Shader, data: &Data) -> Data {
+    let (kernel, mut adapted) = (shader.kernel.as_ref().unwrap(), data.clone());
+    adapted.groups = data.group_count(kernel).unwrap();
     for (memory, declared) in kernel.memories.iter() {
         let given = data.uniforms().find(|(name, _)| *name == declared.name);
-        if let Some((name, values)) = shader.name_of(memory).zip(given.map(|it| it.1.to_vec())) {
-            data.set_all(name, values);
+        if let Some((name, (_, values))) = shader.name_of(memory).zip(given) {
+            adapted.set_all(name, values.to_vec());
         }
     }
+    adapted
+}
+
+/// Runs a shader on a copy of its kernel's data.
+#[cfg(feature = "runtime")]
+pub fn run_shader(device: &Device, shader: &Shader, data: &Data) -> Result<Data, Error> {
+    let mut data = data_for(shader, data);
     device.run_program(&device.link(&shader.glsl)?, &mut data)?;
     Ok(data)
 }

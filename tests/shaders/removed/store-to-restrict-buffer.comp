@@ -1,0 +1,12 @@
+#version 310 es
+// `restrict` says that the first store can't change `a`.
+//! loads 0 == 1
+layout(local_size_x = 4) in;
+layout(std430, binding = 0) restrict buffer A { int a[]; };
+layout(std430, binding = 1) buffer O { int o[]; };
+
+void main() {
+    int i = int(gl_GlobalInvocationID.x);
+    o[2 * i] = a[i];
+    o[2 * i + 1] = a[i] + 1;
+}
