@@ -4,6 +4,7 @@
 mod arrays;
 #[cfg(feature = "runtime")]
 mod caches;
+mod cases;
 #[cfg(feature = "runtime")]
 mod device;
 #[cfg(feature = "runtime")]
@@ -11,7 +12,6 @@ mod dispatcher;
 mod generated;
 #[cfg(feature = "runtime")]
 mod launch_lines;
-mod cases;
 mod shader_file;
 mod snapshots;
 mod support;

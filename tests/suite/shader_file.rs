@@ -110,7 +110,13 @@ impl ShaderFile {
             let found = count(&kernel, kernel.body, kind, binding.parse().unwrap(), false);
             let bound: usize = bound.parse().unwrap();
             let holds = found == bound || (relation == "<=" && found < bound);
-            assert!(holds, "{}: `{}`, but it is {found}\n{}", self.name, words.join(" "), shader.glsl);
+            assert!(
+                holds,
+                "{}: `{}`, but it is {found}\n{}",
+                self.name,
+                words.join(" "),
+                shader.glsl
+            );
             Some(())
         };
         self.lines().filter_map(check).count()
@@ -120,7 +126,8 @@ impl ShaderFile {
     #[cfg(feature = "runtime")]
     pub fn check_on(&self, device: &kerneline::runtime::Device, shader: &Shader) {
         let found = support::run_shader(device, shader, &self.data).map_err(|it| it.to_string());
-        if let Err(cause) = found.and_then(|found| support::same_words(&self.results, &found, 1e-5)) {
+        if let Err(cause) = found.and_then(|found| support::same_words(&self.results, &found, 1e-5))
+        {
             panic!("{} on the driver: {cause}\n{}", self.name, shader.glsl);
         }
     }
@@ -134,7 +141,8 @@ fn check() -> Check {
 
 fn count(kernel: &Kernel, region: Region, kind: &str, binding: u32, in_loop: bool) -> usize {
     let each = kernel[region].insts.iter().map(|&inst| match (&kernel[inst].kind, kind) {
-        (&InstKind::Load(memory), "loads" | "loop") | (&InstKind::Store(memory), "stores" | "loop") => {
+        (&InstKind::Load(memory), "loads" | "loop")
+        | (&InstKind::Store(memory), "stores" | "loop") => {
             let is_counted = kernel[memory].is_storage() && kernel[memory].binding == Some(binding);
             usize::from(is_counted && (in_loop || kind != "loop"))
         }
@@ -150,7 +158,9 @@ fn count(kernel: &Kernel, region: Region, kind: &str, binding: u32, in_loop: boo
 pub fn check_with_tools(shaders: &[(&ShaderFile, &Shader)]) {
     support::assert_all_valid_glsl(shaders.iter().map(|(_, shader)| &*shader.glsl));
     #[cfg(feature = "runtime")]
-    for (api, es) in [(kerneline::runtime::Api::Es, true), (kerneline::runtime::Api::Desktop, false)] {
+    for (api, es) in
+        [(kerneline::runtime::Api::Es, true), (kerneline::runtime::Api::Desktop, false)]
+    {
         let mut own = shaders.iter().filter(|(_, shader)| shader.version.es == es).peekable();
         if let Some(device) = own.peek().and_then(|_| support::device(api)) {
             own.for_each(|(file, shader)| file.check_on(&device, shader));

@@ -15,7 +15,8 @@ fn check_folder(folder: &str, show: impl Fn(&ShaderFile, &[Shader; 2]) -> String
     let files: Vec<_> = paths.iter().map(|path| ShaderFile::open(path)).collect();
     let compile = |file: &ShaderFile| [Level::O0, Level::O2].map(|level| file.compile(level));
     let shaders: Vec<_> = files.iter().map(compile).collect();
-    let all = files.iter().zip(&shaders).flat_map(|(file, both)| both.iter().map(move |it| (file, it)));
+    let all =
+        files.iter().zip(&shaders).flat_map(|(file, both)| both.iter().map(move |it| (file, it)));
     check_with_tools(&Vec::from_iter(all));
     for ((path, file), both) in paths.iter().zip(&files).zip(&shaders) {
         file.check_expectations();

@@ -56,6 +56,11 @@ impl Operator {
         !matches!(self.binding, Binding::Logic | Binding::Comparison)
     }
 
+    /// Whether scalars and vectors can change places around it.
+    pub fn commutes(self) -> bool {
+        self == Self::ADD || self == Self::MUL || self.binding == Binding::Bits
+    }
+
     /// The loosest operand that reads clearly without parentheses. This asks for more than the
     /// grammar does, since few readers know how `&`, `<<` and `+` rank.
     pub fn clear_operand(self) -> Binding {

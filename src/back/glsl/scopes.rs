@@ -22,6 +22,7 @@ impl Declarations {
         Self(declarations)
     }
 
+    /// In ascending order.
     pub fn at(&self, stmt: &Stmt) -> &[Variable] {
         self.0.get(&std::ptr::from_ref(stmt)).map_or(&[], |variables| variables)
     }

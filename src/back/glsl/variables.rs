@@ -76,6 +76,16 @@ impl Webs {
                 &Stmt::Let(node) if graph[node].form == Form::Insert => {
                     self.unite(graph, node, graph[node].operands[0]);
                 }
+                // As in `x += y`.
+                &Stmt::Let(node) if graph[node].name.is_some() => {
+                    let mut unite_namesake = |read: Node| {
+                        if graph[read].name == graph[node].name {
+                            self.unite(graph, node, read);
+                        }
+                    };
+                    let operands = graph[node].operands.iter();
+                    operands.for_each(|&operand| graph.for_each_read(operand, &mut unite_namesake));
+                }
                 _ => stmt.lists().for_each(|inner| self.gather(graph, inner)),
             }
         }

@@ -245,7 +245,13 @@ impl Lowering<'_, '_> {
                 if op == Op::PackUnorm2x16 || op == Op::PackSnorm2x16 {
                     self.pin(&mut operands, wanted.least, true);
                 }
-                self.finish(NodeData::new(form, &operands, wanted.ty).at(precision), wanted)
+                let call = NodeData::new(form, &operands, wanted.ty).at(precision);
+                // Held in a variable of the declared precision, a float would be rounded to that.
+                if self.target.version.es && precision < wanted.least && wanted.ty.scalar.is_float()
+                {
+                    return self.finish(call.at(wanted.least).placed(Placement::Variable), wanted);
+                }
+                self.finish(call, wanted)
             }
             (_, Op::ExtractBits | Op::InsertBits) => {
                 self.compute_by(x.len() - 2, form, &operands, wanted)

@@ -23,8 +23,12 @@ impl Lowering<'_, '_> {
                 self.swizzle(data.operands[0], &lanes)
             }
             _ => {
-                let swizzle = NodeData::new(Form::Swizzle(lanes.into()), &[vector], ty);
-                self.push_move(swizzle.at(data.precision).placed(Placement::Free))
+                let swizzle =
+                    NodeData::new(Form::Swizzle(lanes.into()), &[vector], ty).at(data.precision);
+                if matches!(data.form, Form::Swizzle(_)) {
+                    self.graph[vector].placement = Placement::Variable;
+                }
+                self.push_move(swizzle.placed(Placement::Free))
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::Precision;
+use rustc_hash::FxHashMap;
 
 use super::Plan;
 use super::expression::Expressions;
@@ -10,7 +11,7 @@ use super::text::Text;
 use crate::back::glsl::names::Namespace;
 use crate::back::glsl::operator::Operator;
 use crate::back::glsl::scopes::Declarations;
-use crate::back::glsl::tree::{For, Form, Node, NodeData, Stmt, Variable};
+use crate::back::glsl::tree::{Condition, For, Form, Node, NodeData, Stmt, Variable};
 
 pub(super) fn main(plan: &Plan, locals: &[String], has_precision: bool, text: &mut Text) {
     text.gap();
@@ -77,6 +78,9 @@ impl Writer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        if let Some((condition, body, defaults)) = self.split_defaults(stmt) {
+            return self.branch_from_defaults(stmt, condition, body, defaults);
+        }
         let declaration = self.declare_for(stmt);
         match stmt {
             Stmt::If { .. } => self.branch(stmt),
@@ -115,19 +119,26 @@ impl Writer<'_> {
     /// `x = value`, or its short form if the value is `x op y`.
     fn assignment(&self, target: &str, value: &str, data: Option<&NodeData>) -> String {
         if let Some(NodeData { form: Form::Binary(operator), operands, ty, .. }) = data
-            && operator.has_assignment()
-            && self.expressions.usage(operands[0]) == target
+            && let Some(other) = self.other_operand(target, *operator, operands)
         {
-            let step = self.plan.graph[operands[1]].literal().and_then(|step| step.as_int());
+            let step = self.plan.graph[other].literal().and_then(|step| step.as_int());
             let symbol = operator.symbol;
             return match *operator {
                 Operator::ADD | Operator::SUB if step == Some(1) && ty.is_scalar() => {
                     format!("{target}{symbol}{symbol}")
                 }
-                _ => format!("{target} {symbol}= {}", self.expressions.usage(operands[1])),
+                _ => format!("{target} {symbol}= {}", self.expressions.usage(other)),
             };
         }
         format!("{target} = {value}")
+    }
+
+    /// The `y` of `x op= y`.
+    fn other_operand(&self, x: &str, operator: Operator, operands: &[Node]) -> Option<Node> {
+        let has_matrix = operands.iter().any(|&operand| self.plan.graph[operand].ty.is_matrix());
+        let orders = if operator.commutes() && !has_matrix { 2 } else { 1 };
+        let own = (0..orders).find(|&at| self.expressions.usage(operands[at]) == x)?;
+        operator.has_assignment().then_some(operands[1 - own])
     }
 
     fn insert(&mut self, node: Node, declaration: Option<String>) {
@@ -143,6 +154,47 @@ impl Writer<'_> {
             expressions.in_place(operands[1]),
         );
         self.text.line(&format!("{line};"));
+    }
+
+    /// An `if` as a condition, its body, and an `else` that can stand in the declarations before it.
+    fn split_defaults<'s>(&self, stmt: &'s Stmt) -> Option<(Condition, &'s [Stmt], &'s [Stmt])> {
+        let Stmt::If { condition, then, otherwise } = stmt else { return None };
+        let (graph, declared) = (self.plan.graph, self.declarations.at(stmt));
+        let is_new = |variable: Option<Variable>| {
+            variable.is_some_and(|it| declared.binary_search(&it).is_ok())
+        };
+        let is_default = |stmt: &Stmt| match *stmt {
+            Stmt::Assign { target, value } => {
+                let is_plain = graph[value].literal().is_some() || graph[value].variable.is_some();
+                is_new(graph[target].variable) && is_plain && !is_new(graph[value].variable)
+            }
+            _ => false,
+        };
+        let ways = [(*condition, &then[..], &otherwise[..]), (!*condition, otherwise, then)];
+        ways.into_iter().find(|(_, body, defaults)| {
+            !body.is_empty() && !defaults.is_empty() && defaults.iter().all(is_default)
+        })
+    }
+
+    fn branch_from_defaults(
+        &mut self,
+        stmt: &Stmt,
+        condition: Condition,
+        body: &[Stmt],
+        defaults: &[Stmt],
+    ) {
+        let defaults: FxHashMap<_, _> =
+            defaults.iter().map(|it| (self.plan.graph.written(it), it)).collect();
+        for &variable in self.declarations.at(stmt) {
+            let mut line = self.declare(variable);
+            if let Some(default) = defaults.get(&Some(variable)) {
+                line = self.simple(default, Some(line));
+            }
+            self.text.line(&format!("{line};"));
+        }
+        self.text.line(&format!("if ({}) {{", self.expressions.condition(condition)));
+        self.list(body);
+        self.text.line("}");
     }
 
     fn branch(&mut self, mut stmt: &Stmt) {

@@ -1,0 +1,50 @@
+//! The JSON for hosts. A change to the kept samples that breaks a reader needs a new `format`.
+
+use kerneline::{Language, Level, Options, Source};
+
+use crate::support::assert_snapshot;
+
+fn describe(name: &str, language: Language, text: &str) -> String {
+    let mut options = Options::default();
+    options.level = Level::O0;
+    kerneline::compile(&Source::new(name, language, text), &options).unwrap().to_json()
+}
+
+#[test]
+fn a_kernel_of_two_dispatches() {
+    let text = "
+        kernel rows(a: f32[m, 3] @fortran, out: mut vec3<f32>[m], half: f32) {
+            forall i in 0..m { out[i] = vec3(a[i, 0], a[i, 1], half); }
+            forall i in 1..m - 1 { out[i].x = 0.0; }
+        }";
+    assert_snapshot("json", "kernel", &describe("rows.kir", Language::Kir, text));
+}
+
+#[test]
+fn a_shader_with_every_kind_of_resource() {
+    let text = "#version 450
+        layout(local_size_x = 8, local_size_y = 2) in;
+        struct Light { vec3 colour; float power[2]; };
+        layout(std140, binding = 1) uniform Scene { layout(row_major) mat2x3 view; Light sun; } scene;
+        layout(std430, binding = 2) restrict buffer Lights { uint count; Light lights[]; };
+        layout(std430, binding = 2) buffer IdleView { uint words[]; };
+        uniform Loose { float x; } loose[2];
+        layout(location = 3) uniform ivec2 origin = ivec2(1);
+        layout(rgba8, binding = 4) writeonly uniform image2D target;
+        layout(binding = 5) uniform sampler2D layers[3];
+        layout(binding = 6, offset = 8) uniform atomic_uint hits;
+        shared vec3 tile[16];
+        void main() {
+            tile[gl_LocalInvocationIndex] = lights[atomicCounterIncrement(hits)].colour;
+            imageStore(target, origin, texelFetch(layers[1], origin, 0) * scene.sun.power[1]);
+        }";
+    assert_snapshot("json", "shader", &describe("lights.comp", Language::Glsl, text));
+}
+
+#[test]
+fn a_path_stays_text() {
+    let path = "a \"b\"\\\n\u{1}ü.kir";
+    let json = describe(path, Language::Kir, "kernel k(x: mut f32[1]) workgroup(1) { x[0] = 1.0; }");
+    let document: serde_json::Value = serde_json::from_str(&json).unwrap();
+    assert_eq!(document["source"], path);
+}
