@@ -25,7 +25,8 @@ fn translate(version: &str, globals: &str, body: &str, target: Version) -> Resul
          layout(std430, binding = 1) buffer U {{ uint u[]; }};
          void main() {{ {body} }}"
     );
-    let output = kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(target));
+    let output =
+        kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(target));
     output.map(|mut output| output.shaders.remove(0).glsl).map_err(|error| error.to_string())
 }
 
@@ -43,9 +44,17 @@ fn what_es_lacks_is_named() {
         ("uniform sampler2D s;", "u[0] = uint(textureQueryLevels(s));", "`textureQueryLevels`"),
         ("layout(rg16f, binding = 0) readonly uniform image2D p;", "", "image format `rg16f`"),
         ("layout(binding = 0) writeonly uniform image2D p;", "", "images without a format"),
-        ("layout(rgba8, binding = 0) uniform image2D p;", "imageStore(p, ivec2(0), imageLoad(p, ivec2(1)));", "images that are both read and written"),
+        (
+            "layout(rgba8, binding = 0) uniform image2D p;",
+            "imageStore(p, ivec2(0), imageLoad(p, ivec2(1)));",
+            "images that are neither",
+        ),
         ("buffer Loose { float g; };", "g = 1.0;", "way to bind `Loose`"),
-        ("layout(std140) uniform P { layout(offset = 32) float g; };", "f[0] = g;", "stated offsets"),
+        (
+            "layout(std140) uniform P { layout(offset = 32) float g; };",
+            "f[0] = g;",
+            "stated offsets",
+        ),
         ("layout(binding = 2) buffer G { float x; } g[2];", "g[u[0]].x = 1.0;", "variable indices"),
     ];
     for (globals, body, lack) in cases {
@@ -85,7 +94,13 @@ fn what_a_target_can_say_otherwise_is_translated() {
         ("450", "", "f[0] = fma(f[1], f[2], f[3]);", ES_310, "f[0] = f[1] * f[2] + f[3];"),
         ("450", "", "f[0] = u[0] + 1;", ES_310, "f[0] = float(u[0] + 1u);"),
         ("450", offset, "f[0] = g;", ES_310, "uniform P { float g; };"),
-        ("450", image, "imageStore(p, ivec2(0), vec4(1));", ES_310, "writeonly uniform highp image2D p;"),
+        (
+            "450",
+            image,
+            "imageStore(p, ivec2(0), vec4(1));",
+            ES_310,
+            "writeonly uniform highp image2D p;",
+        ),
         ("450", "uniform float step;", "f[0] = step;", ES_310, "`step` is called step_1 here"),
         ("310 es", "", mix, GL_430, " ? "),
         ("310 es", "", mix, GL_450, "mix("),
@@ -104,7 +119,19 @@ fn any_name_gives_valid_text() {
         "kernel k(x: mut f32[n], gain: f32) { forall i in 0..n { let y = x[i] + gain; x[i] = y * y; } }",
     );
     let long = "x".repeat(2000);
-    let names = ["", "_", "9", "größe", "长度", "a\n#error b", "*/ \\", "GL_ES", "__LINE__", "sample", &long];
+    let names = [
+        "",
+        "_",
+        "9",
+        "größe",
+        "长度",
+        "a\n#error b",
+        "*/ \\",
+        "GL_ES",
+        "__LINE__",
+        "sample",
+        &long,
+    ];
     let shaders = names.map(|name| {
         let mut kernel = kernel.clone().unwrap();
         kernel.name = name.into();
@@ -114,7 +141,10 @@ fn any_name_gives_valid_text() {
     });
     for glsl in &shaders {
         assert!(glsl.is_ascii() && !glsl.contains("\n#error") && !glsl.contains("\\\n"), "{glsl}");
-        assert_eq!(read_again(glsl).unwrap().memories.values().filter(|it| it.is_constant()).count(), 2);
+        assert_eq!(
+            read_again(glsl).unwrap().memories.values().filter(|it| it.is_constant()).count(),
+            2
+        );
     }
     assert_all_valid_glsl(shaders.iter().map(String::as_str));
 }
@@ -123,7 +153,8 @@ fn any_name_gives_valid_text() {
 fn a_licence_stays_and_swallows_nothing() {
     let text = "// Copyright 2024 The Authors\n/* SPDX-License-Identifier: MIT */\n#version 310 es
                 layout(local_size_x = 2) in; void main() {}";
-    let output = kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(ES_310));
+    let output =
+        kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(ES_310));
     let glsl = &output.unwrap().shaders[0].glsl;
     assert!(glsl.starts_with("#version 310 es\n// Copyright 2024 The Authors\n/* SPDX"), "{glsl}");
     assert_valid_glsl(glsl);

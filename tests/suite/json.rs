@@ -13,7 +13,7 @@ fn describe(name: &str, language: Language, text: &str) -> String {
 #[test]
 fn a_kernel_of_two_dispatches() {
     let text = "
-        kernel rows(a: f32[m, 3] @fortran, out: mut vec3<f32>[m], half: f32) {
+        kernel rows(a: f32[m, 3] @fortran, out: mut vec3<f32>[m], half: f32 = 0.5) {
             forall i in 0..m { out[i] = vec3(a[i, 0], a[i, 1], half); }
             forall i in 1..m - 1 { out[i].x = 0.0; }
         }";
@@ -44,7 +44,8 @@ fn a_shader_with_every_kind_of_resource() {
 #[test]
 fn a_path_stays_text() {
     let path = "a \"b\"\\\n\u{1}ü.kir";
-    let json = describe(path, Language::Kir, "kernel k(x: mut f32[1]) workgroup(1) { x[0] = 1.0; }");
+    let json =
+        describe(path, Language::Kir, "kernel k(x: mut f32[1]) workgroup(1) { x[0] = 1.0; }");
     let document: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(document["source"], path);
 }

@@ -10,6 +10,8 @@ mod device;
 #[cfg(feature = "runtime")]
 mod dispatcher;
 mod generated;
+mod glsl_output;
+mod json;
 #[cfg(feature = "runtime")]
 mod launch_lines;
 mod shader_file;

@@ -4,6 +4,7 @@ use kerneline_ir::{
     AtomicOp, Constant, DataType, Diagnostic, Dim, MemoryData, Op, Scalar, Space, Span, TextureType,
 };
 
+use super::images::lacks_direction;
 use super::spelling::needs_bit_cast;
 use crate::{Dialect, Extension, Version};
 
@@ -61,7 +62,7 @@ features! {
     IMAGE_ATOMICS = "atomics on images", ALWAYS, (320, &["GL_OES_shader_image_atomic"]);
     IMAGE_FORMATS = "such image format", ALWAYS, (NEVER, &["GL_NV_image_formats"]);
     PLAIN_IMAGES = "images without a format", ALWAYS, NOWHERE;
-    READ_WRITE_IMAGES = "images that are both read and written, but for r32f, r32i and r32ui", ALWAYS, NOWHERE;
+    READ_WRITE_IMAGES = "images that are neither `readonly` nor `writeonly`, but for r32f, r32i and r32ui", ALWAYS, NOWHERE;
     MULTISAMPLED_IMAGES = "multisampled images", ALWAYS, NOWHERE;
     MULTISAMPLED = "multisampled textures", (150, &["GL_ARB_texture_multisample"]), ALWAYS;
     MULTISAMPLED_ARRAYS = "multisampled array textures", ALWAYS, (320, &["GL_OES_texture_storage_multisample_2d_array"]);
@@ -127,6 +128,11 @@ impl<'a> Target<'a> {
     /// Whether the input was written in this very version, and so proves what it has.
     pub fn is_native(&self) -> bool {
         self.dialect.version == Some(self.version)
+    }
+
+    /// Whether the default of a uniform is left to the host to set. GLSL input relies on the driver.
+    pub fn leaves_defaults(&self) -> bool {
+        self.dialect.version.is_none() && !self.offers(Feature::INITIALIZERS)
     }
 
     /// Whether the input was GLSL of the same family, ES or desktop.
@@ -263,7 +269,7 @@ impl<'a> Target<'a> {
     pub fn require_texture(&mut self, memory: &MemoryData, texture: &TextureType) {
         let is_image = matches!(memory.ty.peel_arrays().0, DataType::Image(_));
         let format = texture.format.as_deref();
-        let is_one_way = memory.qualifiers.readonly || memory.qualifiers.writeonly;
+
         let needs = [
             (is_image, Feature::IMAGES),
             (texture.dim == Dim::D1, Feature::LINES),
@@ -277,13 +283,7 @@ impl<'a> Target<'a> {
             ),
             (texture.multisampled && texture.arrayed, Feature::MULTISAMPLED_ARRAYS),
             (is_image && format.is_none() && !self.is_native(), Feature::PLAIN_IMAGES),
-            (
-                is_image
-                    && !is_one_way
-                    && !format.is_some_and(|f| f.starts_with("r32"))
-                    && !self.is_native(),
-                Feature::READ_WRITE_IMAGES,
-            ),
+            (lacks_direction(memory) && !self.is_native(), Feature::READ_WRITE_IMAGES),
         ];
         if let Some(format) = format.filter(|format| !ES_FORMATS.contains(format))
             && !self.offers(Feature::IMAGE_FORMATS)

@@ -10,6 +10,7 @@
 
 mod features;
 mod float_atomics;
+mod images;
 mod liveness;
 mod lower;
 mod names;
@@ -21,6 +22,7 @@ mod scopes;
 pub(super) mod spelling;
 mod structure;
 mod tree;
+mod updates;
 mod variables;
 
 use cranelift_entity::EntitySet;
@@ -51,7 +53,9 @@ pub(crate) fn write(
     version: Version,
 ) -> Result<Glsl, Diagnostic> {
     let mut target = Target::new(version, dialect);
-    let kernel = &*float_atomics::lower(kernel, &target);
+    let mut kernel = float_atomics::lower(kernel, &target);
+    images::mark_directions(&mut kernel, &target);
+    let kernel = &*kernel;
     let (mut graph, mut body) = lower::lower(kernel, &mut target);
     let uses = placement::place(kernel, &mut graph, &mut body);
     variables::assign(&mut graph, &mut body, &uses);

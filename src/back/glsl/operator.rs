@@ -51,6 +51,13 @@ impl Operator {
         pairs.iter().flat_map(|&(a, b)| [(a, b), (b, a)]).find(|pair| pair.0 == self).map(|p| p.1)
     }
 
+    /// The comparison that says the same of the operands in the other order.
+    pub fn mirror(self) -> Option<Self> {
+        let comparisons = [Self::LT, Self::LE, Self::GE, Self::GT];
+        let at = comparisons.iter().position(|&known| known == self)?;
+        Some(comparisons[comparisons.len() - 1 - at])
+    }
+
     /// Whether `x = x op y` can be written `x op= y`.
     pub fn has_assignment(self) -> bool {
         !matches!(self.binding, Binding::Logic | Binding::Comparison)

@@ -7,18 +7,17 @@ use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Kernel};
 
 use super::tree::{Form, Graph, Node, NodeData, Placement, Step, Stmt};
+use super::updates;
 
 /// The most characters in an expression, roughly. It bounds the depth too.
 const MAX_WIDTH: usize = 88;
-
-/// A guess at the length of a variable's name, where the source gave none.
-const NAME_WIDTH: usize = 3;
 
 /// How often each expression is used.
 pub(super) type Uses = SecondaryMap<Node, u32>;
 
 pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) -> Uses {
     let mut uses = count_uses(graph, body);
+    updates::fuse(graph, &mut uses, body);
     share(graph, &mut uses);
     limit_widths(kernel, graph, &uses);
     keep_with_loads(graph);
@@ -85,6 +84,12 @@ pub(super) fn own_width(kernel: &Kernel, data: &NodeData) -> usize {
     }
 }
 
+/// The length of a variable's name, or a guess where the source gave none.
+fn name_width(data: &NodeData) -> usize {
+    let guess = if let Form::Path(..) = data.form { "array_value" } else { "t10" };
+    data.name.as_deref().unwrap_or(guess).len()
+}
+
 /// Gives variables to the longest operands of an expression that would be too long.
 fn limit_widths(kernel: &Kernel, graph: &mut Graph, uses: &Uses) {
     let mut widths = SecondaryMap::<Node, usize>::new();
@@ -97,7 +102,7 @@ fn limit_widths(kernel: &Kernel, graph: &mut Graph, uses: &Uses) {
         loop {
             let shown = |operand: &Node| match graph[*operand].placement {
                 Placement::Open | Placement::Free | Placement::InPlace => widths[*operand],
-                _ => graph[*operand].name.as_ref().map_or(NAME_WIDTH, |name| name.len()),
+                _ => name_width(&graph[*operand]),
             };
             let data = &graph[node];
             let width = own_width(kernel, data) + data.operands.iter().map(shown).sum::<usize>();

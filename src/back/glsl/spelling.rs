@@ -96,6 +96,11 @@ pub(super) fn lane_name(lane: u8) -> char {
     ['x', 'y', 'z', 'w'][usize::from(lane)]
 }
 
+/// Such as `.zyx`.
+pub(super) fn swizzle(lanes: &[u8]) -> String {
+    std::iter::once('.').chain(lanes.iter().map(|&lane| lane_name(lane))).collect()
+}
+
 /// The built-in function for an operation. Most have the name that the IR gives them.
 pub(super) fn function_name(op: Op) -> &'static str {
     match op {

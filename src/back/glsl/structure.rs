@@ -269,7 +269,7 @@ impl Structurer<'_> {
     }
 
     fn repeat(&mut self, mut body: Vec<Stmt>, context: Context, before: &mut Vec<Stmt>) -> Piece {
-        let steps = body.split_off(body.len() - self.count_steps(&body));
+        let mut steps = body.split_off(body.len() - self.count_steps(&body));
         let goals = LoopGoals { after: context.end, next_round: self.new_goal() };
         let inner =
             Context { end: goals.next_round, innermost: Some(goals), depth: context.depth + 1 };
@@ -283,10 +283,12 @@ impl Structurer<'_> {
             _ => None,
         };
         body.splice(..usize::from(condition.is_some()), self.reset(goals.next_round));
+        if body.is_empty() {
+            body.append(&mut steps);
+        }
         let counter = steps.last().and_then(|step| self.graph.written(step));
         let start = before.pop_if(|stmt| {
-            let is_plain =
-                !matches!(*stmt, Stmt::Let(node) if self.graph[node].form == Form::Insert);
+            let is_plain = !matches!(*stmt, Stmt::Let(node) if self.graph[node].is_insert());
             counter.is_some() && self.graph.written(stmt) == counter && is_plain
         });
         let mut piece = Piece::default();

@@ -23,6 +23,7 @@ pub(super) struct Variable(u32);
 entity_impl!(Variable, "variable");
 
 pub(super) type Nodes = SmallVec<[Node; 4]>;
+pub(super) type Lanes = SmallVec<[u8; 4]>;
 
 /// How an expression is written.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,13 +39,14 @@ pub(super) enum Form {
     Choice,
     /// A function or a constructor.
     Call(Cow<'static, str>),
-    Swizzle(SmallVec<[u8; 4]>),
+    Swizzle(Lanes),
     /// `a[b]`.
     Index,
     /// The operand as it is.
     Same,
-    /// The first operand, with the second at the index that is the third. It takes two statements.
-    Insert,
+    /// The first operand with the second in these lanes, or without any, at the index that is the
+    /// third. It takes two statements.
+    Insert(Lanes),
     /// A value that [`Stmt::Copy`] gives: a loop's parameter, or a construct's result.
     Join,
     /// A variable that no other value shares: a flag, or a function's `out` argument.
@@ -132,6 +134,10 @@ impl NodeData {
             Form::Literal(constant) => Some(constant),
             _ => None,
         }
+    }
+
+    pub fn is_insert(&self) -> bool {
+        matches!(self.form, Form::Insert(_))
     }
 
     /// A variable that could hold it.
@@ -273,6 +279,20 @@ impl Graph {
         } else {
             visit(node);
         }
+    }
+
+    /// The operator, the `x` and the `y` of a value that can be written `x op= y`.
+    pub fn updated(
+        &self,
+        value: &NodeData,
+        is_x: impl Fn(Node) -> bool,
+    ) -> Option<(Operator, Node, Node)> {
+        let (&Form::Binary(operator), &[a, b]) = (&value.form, &value.operands[..]) else {
+            return None;
+        };
+        let commutes = operator.commutes() && !self[a].ty.is_matrix() && !self[b].ty.is_matrix();
+        let mut orders = [(operator, a, b)].into_iter().chain(commutes.then_some((operator, b, a)));
+        orders.find(|&(_, x, _)| operator.has_assignment() && is_x(x))
     }
 
     /// The variable that a statement writes whole.

@@ -48,7 +48,7 @@ fn can_replace(graph: &Graph, liveness: &Liveness, old: (Node, Point), new: (Nod
     let data = &graph[new.0];
     // An insertion overwrites its variable before it reads the part and the index.
     let is_read_late =
-        data.form == Form::Insert && data.operands[0] != old.0 && liveness.is_used_at(old.0, new.1);
+        data.is_insert() && data.operands[0] != old.0 && liveness.is_used_at(old.0, new.1);
     old.1.position != new.1.position && !is_read_late && !liveness.is_live_after(old.0, new.1)
 }
 
@@ -73,7 +73,7 @@ impl Webs {
         for stmt in stmts {
             match stmt {
                 Stmt::Copy(copies) => copies.iter().for_each(|&(a, b)| self.unite(graph, a, b)),
-                &Stmt::Let(node) if graph[node].form == Form::Insert => {
+                &Stmt::Let(node) if graph[node].is_insert() => {
                     self.unite(graph, node, graph[node].operands[0]);
                 }
                 // As in `x += y`.
@@ -111,12 +111,22 @@ fn resolve_copies(graph: &mut Graph, stmts: &mut Vec<Stmt>) {
         match stmt {
             Stmt::Copy(mut copies) => {
                 copies.retain(|&(join, source)| graph[join].variable != graph[source].variable);
+                // A loop's step stays last, for the header of a `for`.
+                let step = copies.pop_if(|&mut (join, source)| is_own_step(graph, join, source));
                 sequence(graph, copies, stmts);
+                stmts.extend(step.map(|(target, value)| Stmt::Assign { target, value }));
             }
             Stmt::Joins(_) => {}
             _ => stmts.push(stmt),
         }
     }
+}
+
+/// Whether a copy gives a counter a value that reads no other variable.
+fn is_own_step(graph: &Graph, counter: Node, source: Node) -> bool {
+    let mut is_own = graph[counter].is_counter;
+    graph.for_each_read(source, &mut |read| is_own &= read == counter);
+    is_own
 }
 
 /// Orders copies that happen at once, so that none overwrites what a later one reads.
@@ -136,7 +146,9 @@ fn sequence(graph: &mut Graph, mut copies: Vec<(Node, Node)>, out: &mut Vec<Stmt
     }
     let mut ready: BinaryHeap<_> =
         (0..copies.len()).filter(|&at| waits[at] == 0).map(Reverse).collect();
-    let mut unsaved = 0..copies.len();
+    let mut unsaved: Vec<usize> = (0..copies.len()).collect();
+    unsaved.sort_by_key(|&at| Reverse(held_up[at].len()));
+    let mut unsaved = unsaved.into_iter();
     loop {
         let at = if let Some(Reverse(at)) = ready.pop() {
             out.push(Stmt::Assign { target: copies[at].0, value: copies[at].1 });

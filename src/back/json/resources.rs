@@ -2,7 +2,8 @@
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    DataType, Extent, InstKind, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Packing, Space,
+    Constant, DataType, Extent, InstKind, Kernel, Layout, Memory, MemoryData, Ndarray, Order,
+    Packing, Scalar, Space,
 };
 use serde::Serialize;
 
@@ -70,8 +71,9 @@ struct Uniform<'a> {
     offset: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     format: Option<&'a str>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    has_default: bool,
+    /// All lanes, in declaration order.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    default: Vec<serde_json::Value>,
 }
 
 impl<'a> Resources<'a> {
@@ -188,8 +190,16 @@ impl<'a> Describer<'a> {
             DataType::Image(image) => image.format.as_deref(),
             _ => None,
         };
-        let (ty, has_default) = (self.types.entry(ty, None), !initial.is_empty());
-        let uniform = Uniform { ty, location, offset, format, has_default };
+        let (ty, default) = (self.types.entry(ty, None), initial.iter().flat_map(lanes).collect());
+        let uniform = Uniform { ty, location, offset, format, default };
         self.resource(memory, self.names.variable(memory).unwrap_or_default(), uniform)
     }
+}
+
+fn lanes(constant: &Constant) -> impl Iterator<Item = serde_json::Value> {
+    (0..constant.ty().lanes()).map(|lane| match constant.ty().scalar {
+        Scalar::Bool => (constant.bits()[lane] != 0).into(),
+        Scalar::I32 | Scalar::U32 => constant.int(lane).into(),
+        Scalar::F32 | Scalar::F64 => constant.float(lane).into(),
+    })
 }

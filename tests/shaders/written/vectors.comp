@@ -10,6 +10,7 @@ void main() {
     vec4 p = v[i];
     p.xy = m[i] * p.yx;
     p[k & 3] += 1.0;
+    p.wzx *= 0.5;
     vec3 q = clamp(p.zyx * 2.0, -1.0, 1.0);
     if (all(lessThan(q, vec3(0.5)))) q = -q;
     v[i] = vec4(q, q.zyx[k % 3]);

@@ -1,26 +1,22 @@
 //! From IR to GLSL statements and expressions, still in SSA form. This file has the control flow.
 
 mod access;
+mod choice;
 mod operations;
 mod precision;
 mod vectors;
 
 use std::borrow::Cow;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
     Barrier, Constant, Foreign, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region,
     Scalar, Span, Terminator, Type, Value,
 };
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::features::{Feature, Target};
-use super::operator::Operator;
-use super::placement::own_width;
 use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Stmt};
-
-/// The most characters in the arms of an `if` that prints as `?:`, `&&` or `||`.
-const MAX_CHOICE_WIDTH: usize = 72;
 
 /// Translates the kernel's body, and tells `target` what that needs.
 pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) {
@@ -34,6 +30,8 @@ pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) 
         nodes: SecondaryMap::new(),
         builtins: FxHashMap::default(),
         splats: FxHashMap::default(),
+        is_reached: true,
+        exited: EntitySet::new(),
     };
     let body = lowering.region(kernel.body, &[]);
     (lowering.graph, body)
@@ -54,6 +52,10 @@ struct Lowering<'a, 't> {
     builtins: FxHashMap<&'static str, Node>,
     /// The scalar in every lane of an expression.
     splats: FxHashMap<Node, Node>,
+    /// Whether control can get here. Other code may use values that nothing gives, and is left out.
+    is_reached: bool,
+    /// The blocks and loops that a reached exit leaves.
+    exited: EntitySet<Inst>,
 }
 
 impl Lowering<'_, '_> {
@@ -139,6 +141,7 @@ impl Lowering<'_, '_> {
     }
 
     fn region(&mut self, region: Region, yields_to: &[Node]) -> Vec<Stmt> {
+        self.is_reached = true;
         self.nested(|this| {
             this.kernel[region].insts.iter().for_each(|&inst| this.inst(inst));
             this.terminator(&this.kernel[region].end, yields_to);
@@ -146,12 +149,17 @@ impl Lowering<'_, '_> {
     }
 
     fn terminator(&mut self, end: &Terminator, yields_to: &[Node]) {
+        if !self.is_reached {
+            return;
+        }
+        self.is_reached = matches!(end, Terminator::Yield(_));
         match end {
             Terminator::Yield(values) => self.copy(yields_to, values),
             Terminator::Exit(label, values) => {
                 let joins = self.all(&self.kernel[*label].results);
                 self.copy(&joins, values);
                 self.list.push(Stmt::Exit(*label));
+                self.exited.insert(*label);
             }
             Terminator::Return => self.list.push(Stmt::Return),
             Terminator::Unreachable => {}
@@ -159,6 +167,9 @@ impl Lowering<'_, '_> {
     }
 
     fn inst(&mut self, inst: Inst) {
+        if !self.is_reached {
+            return;
+        }
         let InstData { kind, args, results, span } = &self.kernel[inst];
         self.span = *span;
         let node = match kind {
@@ -175,6 +186,7 @@ impl Lowering<'_, '_> {
             &InstKind::Block(body) => {
                 let joins = self.joins(results);
                 let body = self.region(body, &joins);
+                self.is_reached |= self.exited.contains(inst);
                 return self.list.extend([Stmt::Block(inst, body), Stmt::Joins(joins)]);
             }
             &InstKind::Loop(body) => return self.repeat(inst, body),
@@ -244,7 +256,9 @@ impl Lowering<'_, '_> {
     fn branch(&mut self, inst: Inst, then: Region, otherwise: Region) {
         let InstData { args, results, .. } = &self.kernel[inst];
         let (condition, joins) = (self.node(args[0]), self.joins(results));
-        let arms = [then, otherwise].map(|arm| self.region(arm, &joins));
+        let (then, then_completes) = (self.region(then, &joins), self.is_reached);
+        let arms = [then, self.region(otherwise, &joins)];
+        self.is_reached |= then_completes;
         if let [result] = results[..]
             && let Some(choice) = self.as_choice(condition, &arms, joins[0])
         {
@@ -253,83 +267,6 @@ impl Lowering<'_, '_> {
         let [then, otherwise] = arms;
         let branch = Stmt::If { condition: condition.into(), then, otherwise };
         self.list.extend([branch, Stmt::Joins(joins)]);
-    }
-
-    /// An `if` as one expression, if each arm is a short one.
-    fn as_choice(&mut self, condition: Node, arms: &[Vec<Stmt>; 2], join: Node) -> Option<Node> {
-        let (mut inside, mut width) = (Vec::new(), 0);
-        let a = self.as_expression(&arms[0], &mut inside, &mut width)?;
-        let b = self.as_expression(&arms[1], &mut inside, &mut width)?;
-        let NodeData { ty, precision, ref name, .. } = self.graph[join];
-        // `if (c) x = y;` reads better than `x = c ? y : x;`.
-        let keeps =
-            |arm: Node| name.is_some() && self.graph[arm].name == *name && !inside.contains(&arm);
-        let updates =
-            [a, b].into_iter().any(|arm| self.graph[arm].literal().is_none() && keeps(arm));
-        if (updates && ty != Type::BOOL) || self.needs_pin(&[a, b], precision, true) {
-            return None;
-        }
-        inside.iter().for_each(|&node| self.graph[node].placement = Placement::InPlace);
-        let reads_memory = inside.iter().any(|&node| self.graph[node].reads_memory);
-        let data = self.choice(condition, a, b).at(self.inferred(&[a, b]));
-        let is_constant = self.are_constant(&data.operands);
-        Some(self.push(NodeData { reads_memory, is_constant, ..data }))
-    }
-
-    /// What an arm yields, if all that it computes can be written in place.
-    fn as_expression(
-        &self,
-        arm: &[Stmt],
-        inside: &mut Vec<Node>,
-        width: &mut usize,
-    ) -> Option<Node> {
-        let (Stmt::Copy(copies), before) = arm.split_last()? else { return None };
-        let movable = |stmt: &Stmt| match *stmt {
-            Stmt::Let(node) if !self.graph[node].precise => {
-                self.graph[node].placement.is_open().then_some(node)
-            }
-            _ => None,
-        };
-        let local: FxHashSet<Node> = before.iter().map(movable).collect::<Option<_>>()?;
-        let mut pending = vec![copies[0].1];
-        while let Some(node) = pending.pop() {
-            let data = &self.graph[node];
-            let is_local = local.contains(&node);
-            *width += if is_local || data.placement == Placement::InPlace {
-                pending.extend(&data.operands);
-                own_width(self.kernel, data)
-            } else {
-                4
-            };
-            let repeats_work =
-                is_local && data.placement == Placement::Open && inside.contains(&node);
-            if *width > MAX_CHOICE_WIDTH || repeats_work {
-                return None;
-            }
-            inside.extend(is_local.then_some(node));
-        }
-        Some(copies[0].1)
-    }
-
-    /// `condition ? a : b`, or the logical operator that says the same.
-    fn choice(&mut self, condition: Node, a: Node, b: Node) -> NodeData {
-        let logic = |operator, left, right| {
-            NodeData::new(Form::Binary(operator), &[left, right], Type::BOOL)
-        };
-        let mut opposite = || {
-            let not = NodeData::new(Form::Prefix('!'), &[condition], Type::BOOL);
-            let truths = [a, b].map(|arm| self.graph[arm].literal().and_then(Constant::as_bool));
-            (truths, self.graph.nodes.push(not.placed(Placement::InPlace)))
-        };
-        match opposite() {
-            ([_, Some(false)], _) => logic(Operator::AND, condition, a),
-            ([Some(true), _], _) => logic(Operator::OR, condition, b),
-            ([Some(false), _], opposite) => logic(Operator::AND, opposite, b),
-            ([_, Some(true)], opposite) => logic(Operator::OR, opposite, a),
-            _ if b == condition => logic(Operator::AND, condition, a),
-            _ if a == condition => logic(Operator::OR, condition, b),
-            _ => NodeData::new(Form::Choice, &[condition, a, b], self.graph[a].ty),
-        }
     }
 
     fn repeat(&mut self, inst: Inst, body: Region) {
@@ -348,6 +285,7 @@ impl Lowering<'_, '_> {
             counter.into_iter().for_each(|(_, step)| this.inst(step));
             this.terminator(&kernel[body].end, &params);
         });
+        self.is_reached = self.exited.contains(inst);
         self.list.extend([Stmt::Loop(inst, body), Stmt::Joins(results)]);
     }
 }
@@ -369,6 +307,7 @@ fn counter(kernel: &Kernel, body: Region) -> Option<(usize, Inst)> {
             (Op::Sub | Op::Div | Op::Shl | Op::Shr, operands) => operands[0] == *param,
             _ => false,
         };
-        (steps_itself && kernel[next].ty.is_index()).then_some((position, kernel.definition(next)?))
+        (steps_itself && kernel[next].ty.is_index() && !tested.contains(&next))
+            .then_some((position, kernel.definition(next)?))
     })
 }

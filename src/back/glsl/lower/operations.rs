@@ -125,6 +125,12 @@ impl Lowering<'_, '_> {
     }
 
     fn binary(&mut self, operator: Operator, x: &[Node], wanted: Wanted) -> Node {
+        // `n > 0` reads better than `0 < n`.
+        if let Some(mirror) = operator.mirror()
+            && self.graph[x[0]].literal().is_some()
+        {
+            return self.compute(Form::Binary(mirror), &[x[1], x[0]], wanted);
+        }
         let operands = match self.unsplat(x[1]) {
             Some(scalar) => [x[0], scalar],
             None => [self.unsplat(x[0]).unwrap_or(x[0]), x[1]],

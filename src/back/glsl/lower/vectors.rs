@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::back::glsl::spelling::type_name;
-use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement};
+use crate::back::glsl::tree::{Form, Lanes, Node, NodeData, Nodes, Placement};
 
 impl Lowering<'_, '_> {
     pub(super) fn swizzle(&mut self, vector: Node, lanes: &[u8]) -> Node {
@@ -18,8 +18,7 @@ impl Lowering<'_, '_> {
                 self.literal(Constant::from_bits(ty, bits))
             }
             Form::Swizzle(inner) if data.name.is_none() => {
-                let lanes: SmallVec<[u8; 4]> =
-                    lanes.iter().map(|&lane| inner[usize::from(lane)]).collect();
+                let lanes: Lanes = lanes.iter().map(|&lane| inner[usize::from(lane)]).collect();
                 self.swizzle(data.operands[0], &lanes)
             }
             _ => {
@@ -62,9 +61,33 @@ impl Lowering<'_, '_> {
 
     pub(super) fn insert(&mut self, [whole, index, part]: [Node; 3], least: Precision) -> Node {
         let ty = self.graph[whole].ty;
-        let index = self.index(index, ty.parts().map(|(_, count)| count.into()));
-        let data = NodeData::new(Form::Insert, &[whole, part, index], ty);
+        let data = match self.known_part(ty, index).filter(|_| ty.is_vector()) {
+            Some(lane) => self.fused_insert(whole, lane, part).unwrap_or_else(|| {
+                NodeData::new(Form::Insert([lane][..].into()), &[whole, part], ty)
+            }),
+            None => {
+                let index = self.index(index, ty.parts().map(|(_, count)| count.into()));
+                NodeData::new(Form::Insert(Lanes::new()), &[whole, part, index], ty)
+            }
+        };
         self.push(data.at(least).placed(Placement::Variable))
+    }
+
+    /// `v.xy = w.zw`, if `whole` is the outcome of `v.x = w.z` and this is `v.y = w.w`.
+    fn fused_insert(&mut self, whole: Node, lane: u8, part: Node) -> Option<NodeData> {
+        let (source, taken) = self.as_lane(part)?;
+        let NodeData { form: Form::Insert(lanes), operands, ty, .. } = self.graph[whole].clone()
+        else {
+            return None;
+        };
+        let earlier = &self.graph[operands[1]];
+        let Form::Swizzle(earlier_lanes) = &earlier.form else { return None };
+        if earlier.operands[0] != source || lanes.is_empty() || lanes.contains(&lane) {
+            return None;
+        }
+        let taken = [earlier_lanes, &[taken][..]].concat();
+        let lanes = lanes.into_iter().chain([lane]).collect();
+        Some(NodeData::new(Form::Insert(lanes), &[operands[0], self.swizzle(source, &taken)], ty))
     }
 
     fn constructor(&self, parts: &[Node], ty: Type) -> NodeData {
@@ -109,8 +132,7 @@ impl Lowering<'_, '_> {
         };
         let fuse = |run: &[(Node, Option<(Node, u8)>)]| match run {
             [(_, Some((vector, _))), _, ..] => {
-                let lanes: SmallVec<[u8; 4]> =
-                    run.iter().filter_map(|part| Some(part.1?.1)).collect();
+                let lanes: Lanes = run.iter().filter_map(|part| Some(part.1?.1)).collect();
                 self.swizzle(*vector, &lanes)
             }
             _ => run[0].0,

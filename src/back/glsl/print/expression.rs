@@ -1,14 +1,21 @@
 //! Writes expressions, with the parentheses that a reader needs.
 
-use std::fmt::Write;
-
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Memory};
 
 use super::Plan;
 use crate::back::glsl::operator::{Binding, Operator};
-use crate::back::glsl::spelling::{lane_name, literal};
+use crate::back::glsl::reserved::tidy;
+use crate::back::glsl::spelling::{lane_name, literal, swizzle};
 use crate::back::glsl::tree::{Condition, Form, Node, NodeData, Step, Variable};
+
+/// Built-in vectors, and the names for their lanes.
+const IDS: [(&str, &str); 4] = [
+    ("gl_GlobalInvocationID", "global"),
+    ("gl_LocalInvocationID", "local"),
+    ("gl_WorkGroupID", "group"),
+    ("gl_NumWorkGroups", "groups"),
+];
 
 pub(super) struct Expressions<'a> {
     pub plan: &'a Plan<'a>,
@@ -39,12 +46,40 @@ impl Expressions<'_> {
         out
     }
 
-    /// The part of `whole` at an index, as it follows the whole's name.
-    pub fn part(&self, whole: Node, index: Node) -> String {
-        let lane = self.plan.graph[index].literal().and_then(|index| index.as_int());
-        match lane.filter(|_| self.plan.graph[whole].ty.is_vector()) {
-            Some(lane) => format!(".{}", lane_name(lane as u8)),
-            None => format!("[{}]", self.usage(index)),
+    /// A name for a value that the source gave none, if it is a load or an id.
+    pub fn describe(&self, node: Node) -> Option<String> {
+        let data = &self.plan.graph[node];
+        let inner = data.operands.first().and_then(|&operand| self.in_place(operand));
+        match (&data.form, inner.map(|inner| &inner.form)) {
+            (Form::Path(..), _) => Some(self.describe_load(data)),
+            (Form::Call(name), Some(Form::Swizzle(_))) if name == "int" => {
+                self.describe(data.operands[0])
+            }
+            (Form::Swizzle(lanes), Some(Form::Builtin(name))) if lanes.len() == 1 => {
+                let id = IDS.iter().find(|id| id.0 == name)?.1;
+                Some(format!("{id}_{}", lane_name(lanes[0])))
+            }
+            _ => None,
+        }
+    }
+
+    /// Such as `shape1` for `shape[1]`, or `mass_value` for `bodies[i].mass`.
+    fn describe_load(&self, load: &NodeData) -> String {
+        let mut path = String::new();
+        self.expand(&mut path, load);
+        let mut depth = 0;
+        path.retain(|c| {
+            depth += i32::from(c == '[') - i32::from(c == ']');
+            depth == 0 && c != ']'
+        });
+        let stem = tidy(path.rsplit('.').find(|word| word.len() > 1).unwrap_or(&path));
+        let index =
+            load.operands.last().and_then(|&index| self.plan.graph[index].literal()?.as_int());
+        match index.filter(|_| load.operands.len() == 1) {
+            Some(index) if !stem.ends_with(|last: char| last.is_ascii_digit()) => {
+                format!("{stem}{index}")
+            }
+            _ => format!("{stem}_value"),
         }
     }
 
@@ -134,13 +169,13 @@ impl Expressions<'_> {
             }
             Form::Swizzle(lanes) => {
                 self.operand(out, operands[0], Binding::Atom);
-                out.extend(std::iter::once('.').chain(lanes.iter().map(|&lane| lane_name(lane))));
+                out.push_str(&swizzle(lanes));
             }
             Form::Index => {
                 self.operand(out, operands[0], Binding::Atom);
-                out.push_str(&self.part(operands[0], operands[1]));
+                out.extend(["[", &self.usage(operands[1]), "]"]);
             }
-            Form::Same | Form::Insert => self.operand(out, operands[0], Binding::Choice),
+            Form::Same | Form::Insert(_) => self.operand(out, operands[0], Binding::Choice),
             Form::Join | Form::Scratch => unreachable!("these always have a variable"),
         }
     }
@@ -174,7 +209,7 @@ impl Expressions<'_> {
                 (Step::Length, _) => out.push_str(".length()"),
                 _ => {
                     let index = indices.next().expect("each index has an operand");
-                    let _ = write!(out, "[{}]", self.usage(*index));
+                    out.extend(["[", &self.usage(*index), "]"]);
                     if let DataType::Array(element, _) = ty {
                         ty = element;
                     }

@@ -1,29 +1,31 @@
 //! What precedes the declarations: licence, version, extensions, and how to launch.
 
-use kerneline_ir::{Count, Extent, Launch, Memory, Op, Order, Space};
+use kerneline_ir::{Count, Diagnostic, Extent, Launch, Memory, Op, Order, Space};
 
 use super::Plan;
+use crate::back::glsl::features::Target;
 use crate::back::glsl::names::Names;
-use crate::{Dialect, Extension, Version};
+use crate::back::glsl::spelling::literal;
+use crate::{Dialect, Extension};
 
 pub(super) fn header(
     plan: &Plan,
     dialect: &Dialect,
-    version: Version,
-    extensions: &[Extension],
-) -> String {
+    target: &Target,
+) -> Result<String, Diagnostic> {
+    let version = target.version;
     // ES wants `#version` on the very first line.
     let mut lines =
         vec![format!("#version {}{}", version.number, if version.es { " es" } else { "" })];
     lines.extend(dialect.licence.as_deref().map(|licence| licence.trim_end().to_owned()));
     // A comment's last line may end in a backslash, which would swallow the next.
     lines.extend(dialect.licence.as_ref().map(|_| String::new()));
-    for Extension { name, required } in extensions {
-        lines.push(format!("#extension {name} : {}", if *required { "require" } else { "enable" }));
+    for Extension { name, required } in target.extensions()? {
+        lines.push(format!("#extension {name} : {}", if required { "require" } else { "enable" }));
     }
-    lines.extend(
-        arrays(plan).chain(renamed(plan)).chain(launch(plan)).map(|line| format!("// {line}")),
-    );
+    let defaults = defaults(plan).filter(|_| target.leaves_defaults());
+    let notes = arrays(plan).chain(renamed(plan)).chain(defaults).chain(launch(plan));
+    lines.extend(notes.map(|line| format!("// {line}")));
     if version.es {
         lines.extend(["precision highp float;", "precision highp int;"].map(String::from));
     }
@@ -32,7 +34,7 @@ pub(super) fn header(
     let sizes: Vec<String> =
         sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
     lines.push(format!("layout({}) in;\n", sizes.join(", ")));
-    lines.join("\n")
+    Ok(lines.join("\n"))
 }
 
 /// Comments hold only names that were made valid or escaped, so that nothing can end them early.
@@ -92,6 +94,16 @@ fn renamed<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
         let is_looked_up = matches!(data.space, Space::Uniform { .. } | Space::Texture { .. });
         (is_looked_up && name != data.name)
             .then(|| format!("The uniform `{}` is called {name} here.", data.name.escape_default()))
+    })
+}
+
+fn defaults<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
+    plan.declared.iter().filter_map(|&memory| {
+        let data = &plan.kernel[memory];
+        (data.space != Space::Table && !data.initial.is_empty()).then(|| {
+            let values = Vec::from_iter(data.initial.iter().map(literal)).join(", ");
+            format!("The host must set {}, whose default is {values}.", name(plan.names, memory))
+        })
     })
 }
 

@@ -112,7 +112,7 @@ impl Declarer<'_, '_> {
             return format!("atomic_uint {name}{}", array_suffix(ty));
         }
         let declarator = self.declarator(ty, *precision, name);
-        if initial.is_empty() {
+        if initial.is_empty() || (*space != Space::Table && self.target.leaves_defaults()) {
             return declarator;
         }
         initial.iter().for_each(|constant| self.target.require_literal(constant, self.span));
@@ -195,7 +195,7 @@ impl Declarer<'_, '_> {
                     self.require(Feature::LOCATIONS);
                     layout.push(format!("location = {location}"));
                 }
-                if !data.initial.is_empty() {
+                if !data.initial.is_empty() && !self.target.leaves_defaults() {
                     self.require(Feature::INITIALIZERS);
                 }
                 "uniform"

@@ -33,6 +33,6 @@ pub(super) fn print(
     let mut code = Text::default();
     let locals = interface::declare(plan, target, &mut code);
     statement::main(plan, &locals, target.version.es, &mut code);
-    let header = header::header(plan, dialect, target.version, &target.extensions()?);
+    let header = header::header(plan, dialect, target)?;
     Ok(header + &code.finish())
 }

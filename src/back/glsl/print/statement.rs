@@ -11,6 +11,7 @@ use super::text::Text;
 use crate::back::glsl::names::Namespace;
 use crate::back::glsl::operator::Operator;
 use crate::back::glsl::scopes::Declarations;
+use crate::back::glsl::spelling::swizzle;
 use crate::back::glsl::tree::{Condition, For, Form, Node, NodeData, Stmt, Variable};
 
 pub(super) fn main(plan: &Plan, locals: &[String], has_precision: bool, text: &mut Text) {
@@ -50,9 +51,9 @@ impl Writer<'_> {
     }
 
     /// Names a variable, and returns its type and name.
-    fn declare(&mut self, variable: Variable) -> String {
+    fn declare(&mut self, variable: Variable, hint: Option<String>) -> String {
         let data = &self.plan.graph.variables[variable];
-        let name = match &data.name {
+        let name = match data.name.as_deref().or(hint.as_deref()) {
             Some(name) => self.namespace.make(name),
             None => self.namespace.temporary(),
         };
@@ -67,7 +68,11 @@ impl Writer<'_> {
     fn declare_for(&mut self, stmt: &Stmt) -> Option<String> {
         let (written, mut own) = (self.plan.graph.written(stmt), None);
         for &variable in self.declarations.at(stmt) {
-            let declaration = self.declare(variable);
+            let hint = match *stmt {
+                Stmt::Let(node) if Some(variable) == written => self.expressions.describe(node),
+                _ => None,
+            };
+            let declaration = self.declare(variable, hint);
             if Some(variable) == written {
                 own = Some(declaration);
             } else {
@@ -85,9 +90,7 @@ impl Writer<'_> {
         match stmt {
             Stmt::If { .. } => self.branch(stmt),
             Stmt::For(repeat) => self.repeat(repeat),
-            &Stmt::Let(node) if self.plan.graph[node].form == Form::Insert => {
-                self.insert(node, declaration)
-            }
+            &Stmt::Let(node) if self.plan.graph[node].is_insert() => self.insert(node, declaration),
             _ => self.text.line(&format!("{};", self.simple(stmt, declaration))),
         }
     }
@@ -118,13 +121,14 @@ impl Writer<'_> {
 
     /// `x = value`, or its short form if the value is `x op y`.
     fn assignment(&self, target: &str, value: &str, data: Option<&NodeData>) -> String {
-        if let Some(NodeData { form: Form::Binary(operator), operands, ty, .. }) = data
-            && let Some(other) = self.other_operand(target, *operator, operands)
+        let is_target = |operand| self.expressions.usage(operand) == target;
+        if let Some(data) = data
+            && let Some((operator, _, other)) = self.plan.graph.updated(data, is_target)
         {
             let step = self.plan.graph[other].literal().and_then(|step| step.as_int());
             let symbol = operator.symbol;
-            return match *operator {
-                Operator::ADD | Operator::SUB if step == Some(1) && ty.is_scalar() => {
+            return match operator {
+                Operator::ADD | Operator::SUB if step == Some(1) && data.ty.is_scalar() => {
                     format!("{target}{symbol}{symbol}")
                 }
                 _ => format!("{target} {symbol}= {}", self.expressions.usage(other)),
@@ -133,21 +137,17 @@ impl Writer<'_> {
         format!("{target} = {value}")
     }
 
-    /// The `y` of `x op= y`.
-    fn other_operand(&self, x: &str, operator: Operator, operands: &[Node]) -> Option<Node> {
-        let has_matrix = operands.iter().any(|&operand| self.plan.graph[operand].ty.is_matrix());
-        let orders = if operator.commutes() && !has_matrix { 2 } else { 1 };
-        let own = (0..orders).find(|&at| self.expressions.usage(operands[at]) == x)?;
-        operator.has_assignment().then_some(operands[1 - own])
-    }
-
     fn insert(&mut self, node: Node, declaration: Option<String>) {
         let (expressions, operands) = (&self.expressions, &self.plan.graph[node].operands);
         let (name, whole) = (expressions.usage(node), expressions.usage(operands[0]));
         if name != whole {
             self.text.line(&format!("{} = {whole};", declaration.as_ref().unwrap_or(&name)));
         }
-        let target = name + &expressions.part(node, operands[2]);
+        let target = name
+            + &match &self.plan.graph[node].form {
+                Form::Insert(lanes) if !lanes.is_empty() => swizzle(lanes),
+                _ => format!("[{}]", expressions.usage(operands[2])),
+            };
         let line = self.assignment(
             &target,
             &expressions.usage(operands[1]),
@@ -186,7 +186,7 @@ impl Writer<'_> {
         let defaults: FxHashMap<_, _> =
             defaults.iter().map(|it| (self.plan.graph.written(it), it)).collect();
         for &variable in self.declarations.at(stmt) {
-            let mut line = self.declare(variable);
+            let mut line = self.declare(variable, None);
             if let Some(default) = defaults.get(&Some(variable)) {
                 line = self.simple(default, Some(line));
             }

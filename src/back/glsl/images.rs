@@ -1,0 +1,39 @@
+//! Marks images as `readonly` or `writeonly`, which GLSL ES demands of all but three formats.
+
+use std::borrow::Cow;
+
+use cranelift_entity::EntitySet;
+use kerneline_ir::{DataType, InstKind, Kernel, Memory, MemoryData};
+
+use super::features::Target;
+
+/// Whether it is an image that GLSL ES refuses for want of such a mark.
+pub(super) fn lacks_direction(memory: &MemoryData) -> bool {
+    let DataType::Image(image) = memory.ty.peel_arrays().0 else { return false };
+    let is_one_word = image.format.as_deref().is_some_and(|format| format.starts_with("r32"));
+    !(is_one_word || memory.qualifiers.readonly || memory.qualifiers.writeonly)
+}
+
+pub(super) fn mark_directions(kernel: &mut Cow<Kernel>, target: &Target) {
+    let mut images: Vec<Memory> = kernel.memories.keys().collect();
+    images.retain(|&memory| target.version.es && lacks_direction(&kernel[memory]));
+    if images.is_empty() || target.is_native() {
+        return;
+    }
+    let (mut read, mut written) = (EntitySet::new(), EntitySet::new());
+    for inst in kernel.walk(kernel.body) {
+        match kernel[inst].kind {
+            InstKind::Load(memory) => read.extend([memory]),
+            InstKind::Store(memory) | InstKind::Atomic(memory, _) => written.extend([memory]),
+            _ => {}
+        }
+    }
+    for image in images {
+        // A driver may move a `readonly` image's loads past the stores to another.
+        let may_change =
+            written.iter().any(|other| other == image || kernel[other].may_overlap(&kernel[image]));
+        let qualifiers = &mut kernel.to_mut()[image].qualifiers;
+        qualifiers.writeonly = !read.contains(image);
+        qualifiers.readonly = read.contains(image) && !may_change;
+    }
+}
