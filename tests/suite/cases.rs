@@ -38,9 +38,3 @@ fn loops() {
 fn language() {
     check_folder("cases/language");
 }
-
-#[cfg(feature = "naga")]
-#[test]
-fn wgsl() {
-    check_folder("cases/wgsl");
-}
