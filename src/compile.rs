@@ -81,6 +81,11 @@ impl Module {
         Self { kernels, ..Self::default() }
     }
 
+    /// The source's own version, if it is GLSL.
+    pub fn version(&self) -> Option<Version> {
+        self.dialect.version
+    }
+
     /// Optimizes each kernel and writes it as GLSL. The options that steer reading have no effect.
     ///
     /// # Errors

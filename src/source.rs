@@ -52,6 +52,11 @@ impl Source {
         Self { name: name.into(), language, bytes: bytes.into() }
     }
 
+    /// The contents as the readers see them, whatever their encoding.
+    pub fn text(&self) -> String {
+        decode::text(&self.bytes)
+    }
+
     /// Reads a file whose extension tells its language.
     ///
     /// # Errors

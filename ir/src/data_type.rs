@@ -28,6 +28,21 @@ impl DataType {
         Self::Array(Arc::new(self), length)
     }
 
+    /// With `length` for the length that it, or its last member, leaves open.
+    pub fn closed(&self, length: u32) -> Self {
+        match self {
+            Self::Array(element, None) => Self::Array(element.clone(), Some(length)),
+            Self::Struct(fields) => {
+                let mut fields = (**fields).clone();
+                if let Some(last) = fields.members.last_mut() {
+                    last.ty = last.ty.closed(length);
+                }
+                Self::Struct(fields.into())
+            }
+            _ => self.clone(),
+        }
+    }
+
     /// The value type, if one load can read this.
     pub fn as_value(&self) -> Option<Type> {
         match self {

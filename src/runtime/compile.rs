@@ -41,7 +41,7 @@ fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {
         .filter(|(limit, _)| options.limits.iter().all(|(stated, _)| stated != limit));
     options.limits.extend(Vec::from_iter(open));
     let runs = |version: &Version| version.es == info.glsl.es && version.number <= info.glsl.number;
-    options.target = options.target.or(module.dialect.version.filter(runs)).or(Some(info.glsl));
+    options.target = options.target.or(module.version().filter(runs)).or(Some(info.glsl));
     options.gpu = if options.gpu == Gpu::Generic { info.gpu } else { options.gpu };
     options
 }

@@ -42,6 +42,15 @@ pub enum Error {
     Io(#[from] std::io::Error),
 }
 
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Compile(error) => error,
+            other => Self::new(other.to_string()),
+        }
+    }
+}
+
 /// Returns an [`Error::Argument`] with a formatted message.
 macro_rules! refuse {
     ($($message:tt)*) => {

@@ -124,7 +124,7 @@ pub(super) fn value_words(
 
 /// Calls `visit` for each value in data that starts at word `first`, in declaration order, with its
 /// type and the positions of its words. An array of unknown length counts as empty.
-pub(super) fn for_each_value(
+pub fn for_each_value(
     ty: &DataType,
     layout: Layout,
     first: usize,

@@ -47,6 +47,7 @@ mod tests;
 mod texture;
 mod trace;
 
+pub use address::for_each_value;
 pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare};
 pub use data::{Binding, Data};
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};

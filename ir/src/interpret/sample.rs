@@ -141,7 +141,7 @@ impl Data {
         let (ty, first) = match &memory.space {
             Space::Ndarray(ndarray) => (element.clone().array(Some(self.span(kernel, ndarray))), 0),
             Space::Counter { offset } => (memory.ty.clone(), *offset as usize / 4),
-            _ => (close(element, open_length), 0),
+            _ => (element.closed(open_length), 0),
         };
         let length = (layout.size(&ty) / 4).saturating_add(first as u64);
         if length > MAX_WORDS as u64 {
@@ -174,20 +174,5 @@ impl Data {
             }
             None => _ = self.bind(binding, words),
         }
-    }
-}
-
-/// A block, with `length` for the length that its last member leaves open.
-fn close(ty: &DataType, length: u32) -> DataType {
-    match ty {
-        DataType::Array(element, None) => DataType::Array(element.clone(), Some(length)),
-        DataType::Struct(fields) => {
-            let mut fields = (**fields).clone();
-            if let Some(last) = fields.members.last_mut() {
-                last.ty = close(&last.ty, length);
-            }
-            DataType::Struct(fields.into())
-        }
-        _ => ty.clone(),
     }
 }

@@ -57,6 +57,17 @@ impl Console {
         }
     }
 
+    /// Tells of a decision that was made for the user.
+    #[cfg(feature = "runtime")]
+    pub fn note(&self, text: &str) {
+        use kerneline::ir::{Diagnostic, Span};
+        match self.format {
+            Format::Human => self.text(&format!("note: {text}\n")),
+            Format::Json => self
+                .message(&Message::new(Diagnostic::warning(Span::NONE, text), Default::default())),
+        }
+    }
+
     /// Shows lines that the user has asked for.
     pub fn text(&self, text: &str) {
         io::stderr().write_all(text.as_bytes()).ok();

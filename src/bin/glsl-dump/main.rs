@@ -4,6 +4,8 @@ mod annotate;
 mod compile;
 mod console;
 mod destination;
+#[cfg(feature = "runtime")]
+mod execute;
 mod explain;
 mod flags;
 mod values;
@@ -44,6 +46,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[cfg(feature = "runtime")]
+    #[command(flatten)]
+    Execute(Box<execute::Execute>),
     /// Print a script that completes arguments in a shell
     Completions {
         /// The shell
@@ -56,6 +61,8 @@ fn main() -> ExitCode {
     let console = Console::new(&cli.console);
     match cli.command {
         None => cli.compile.run(&console),
+        #[cfg(feature = "runtime")]
+        Some(Command::Execute(command)) => console.finish(command.run(&console)),
         Some(Command::Completions { shell }) => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "glsl-dump", &mut script);

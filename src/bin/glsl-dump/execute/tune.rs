@@ -1,0 +1,93 @@
+//! `glsl-dump tune`: searches for the fastest schedule, and saves it.
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+use kerneline::runtime::{Trial, Workload};
+
+use super::{Job, JobFlags, Result, milliseconds, progress_bar, seconds};
+use crate::console::{self, Console};
+use crate::destination;
+
+pub const EXAMPLES: &str = "\
+Examples:
+  glsl-dump tune --no-alias blur.comp --size gpu -o blur.schedule
+  glsl-dump tune matmul.kir --arg m=2048 --arg k=2048 --arg n=2048 --budget 30 -o matmul.schedule
+  glsl-dump matmul.kir --schedule matmul.schedule         later, with no GPU
+
+What no --arg gives is made up. What --coarsen, --workgroup and --prefetch state stays fixed.";
+
+#[derive(Args)]
+pub struct Tune {
+    /// Save the winner, for --schedule
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The time after which no candidate starts
+    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = seconds)]
+    budget: Duration,
+    #[command(flatten)]
+    job: JobFlags,
+}
+
+impl Tune {
+    pub fn run(&self, console: &Console) -> Result {
+        let job = Job::new(&self.job, console)?;
+        let device = job.device()?;
+        let data = job.timing_data(&device)?;
+        let (bar, start) = (progress_bar("tuning"), Instant::now());
+        bar.tick();
+        let tuning = device.tune(&job.module, &job.options, &data, self.budget, |trial| {
+            bar.set_position((1e3 * start.elapsed().div_duration_f64(self.budget)) as u64);
+            bar.set_message(flags(trial));
+        })?;
+        let times = Workload::new(&device, &data)?.race(
+            &[&job.original(&device)?, &tuning.pipeline],
+            3,
+            Duration::ZERO,
+            |_| (),
+        )?;
+        bar.finish_and_clear();
+        let original = tuning.time.mul_f64(times[0].div_duration_f64(times[1]));
+
+        let renderer = &device.info().renderer;
+        let row = |time: Duration, name: &str| {
+            format!("{:>14}{:>9.2}x  {name}\n", milliseconds(time), original.div_duration_f64(time))
+        };
+        let mut table = format!(
+            "{renderer}\n{:>14}{:>10}  schedule\n{}",
+            "time",
+            "speed-up",
+            row(original, "the original")
+        );
+        for trial in &tuning.trials {
+            table += &match &trial.outcome {
+                Ok(time) => row(*time, &flags(trial)),
+                Err(why) => format!(
+                    "{:>24}  {}: {}\n",
+                    "rejected",
+                    flags(trial),
+                    why.lines().next().unwrap_or("")
+                ),
+            };
+        }
+        let gain = tuning.untuned.div_duration_f64(tuning.time);
+        table +=
+            &format!("winner: {} ({gain:.2}x over the untuned form)\n", flags(&tuning.trials[0]));
+        console::print(table.as_bytes())?;
+        match &self.output {
+            Some(path) => destination::write_atomically(
+                path,
+                format!("# Tuned on {}\n{}", renderer.escape_debug(), tuning.best).as_bytes(),
+            ),
+            None => Ok(()),
+        }
+    }
+}
+
+/// The flags that would give a trial's code.
+fn flags(trial: &Trial) -> String {
+    let choices =
+        trial.schedule.choices().into_iter().map(|(flag, value)| format!(" --{flag} {value}"));
+    format!("-{:?}{}", trial.level, String::from_iter(choices))
+}
