@@ -3,6 +3,7 @@
 mod candidates;
 mod search;
 
+use std::fmt;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -25,6 +26,14 @@ pub struct Trial {
     pub schedule: Schedule,
     /// The time of one run, or why the schedule is of no use: wrong results, or the driver's refusal.
     pub outcome: Result<Duration, String>,
+}
+
+/// The flags of `glsl-dump` that state it.
+impl fmt::Display for Trial {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "-{:?}", self.level)?;
+        self.schedule.choices().iter().try_for_each(|(flag, value)| write!(f, " --{flag} {value}"))
+    }
 }
 
 /// The outcome of [`Device::tune`].

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use kerneline::runtime::{Trial, Workload};
+use kerneline::runtime::Workload;
 
 use super::{Job, JobFlags, Result, milliseconds, progress_bar, seconds};
 use crate::console::{self, Console};
@@ -39,7 +39,7 @@ impl Tune {
         bar.tick();
         let tuning = device.tune(&job.module, &job.options, &data, self.budget, |trial| {
             bar.set_position((1e3 * start.elapsed().div_duration_f64(self.budget)) as u64);
-            bar.set_message(flags(trial));
+            bar.set_message(trial.to_string());
         })?;
         let times = Workload::new(&device, &data)?.race(
             &[&job.original(&device)?, &tuning.pipeline],
@@ -62,18 +62,18 @@ impl Tune {
         );
         for trial in &tuning.trials {
             table += &match &trial.outcome {
-                Ok(time) => row(*time, &flags(trial)),
+                Ok(time) => row(*time, &trial.to_string()),
                 Err(why) => format!(
                     "{:>24}  {}: {}\n",
                     "rejected",
-                    flags(trial),
+                    trial.to_string(),
                     why.lines().next().unwrap_or("")
                 ),
             };
         }
         let gain = tuning.untuned.div_duration_f64(tuning.time);
         table +=
-            &format!("winner: {} ({gain:.2}x over the untuned form)\n", flags(&tuning.trials[0]));
+            &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
         console::print(table.as_bytes())?;
         match &self.output {
             Some(path) => destination::write_atomically(
@@ -83,11 +83,4 @@ impl Tune {
             None => Ok(()),
         }
     }
-}
-
-/// The flags that would give a trial's code.
-fn flags(trial: &Trial) -> String {
-    let choices =
-        trial.schedule.choices().into_iter().map(|(flag, value)| format!(" --{flag} {value}"));
-    format!("-{:?}{}", trial.level, String::from_iter(choices))
 }
