@@ -15,13 +15,20 @@ const GROUP: f64 = BAR * (COLUMNS.len() as f64 + 1.2);
 pub fn draw(device: &str, rows: &[Row]) -> String {
     let width = (LEFT + GROUP * rows.len() as f64 + 30.0).max(640.0);
     let powers = rows.iter().flat_map(|row| row.speed_ups).flatten().map(f64::log2);
-    let (low, high) = powers.fold((-0.25_f64, 1.0_f64), |(low, high), power| (low.min(power), high.max(power)));
+    let (low, high) =
+        powers.fold((-0.25_f64, 1.0_f64), |(low, high), power| (low.min(power), high.max(power)));
     let y = |power: f64| BOTTOM - (BOTTOM - TOP) * (power - low) / (high - low);
 
     let mut parts = vec![
-        format!(r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0} {HEIGHT}" font-family="sans-serif" font-size="12">"#),
+        format!(
+            r#"<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width:.0} {HEIGHT}" font-family="sans-serif" font-size="12">"#
+        ),
         rectangle([0.0, 0.0, width, HEIGHT], "white"),
-        text([LEFT, 22.0], r#"font-size="15" font-weight="bold""#, &format!("Speed-up over the shader as written, on {device}")),
+        text(
+            [LEFT, 22.0],
+            r#"font-size="15" font-weight="bold""#,
+            &format!("Speed-up over the shader as written, on {device}"),
+        ),
     ];
     for (column, (name, colour)) in COLUMNS.iter().zip(COLOURS).enumerate() {
         let x = LEFT + 100.0 * column as f64;
@@ -30,26 +37,43 @@ pub fn draw(device: &str, rows: &[Row]) -> String {
     for power in low.ceil() as i32..=high as i32 {
         let (level, colour) = (y(power.into()), if power == 0 { "#444" } else { "#e3e3e3" });
         parts.push(rectangle([LEFT, level - 0.5, width - LEFT - 16.0, 1.0], colour));
-        parts.push(text([LEFT - 6.0, level + 4.0], r#"text-anchor="end""#, &format!("{}x", 2_f64.powi(power))));
+        parts.push(text(
+            [LEFT - 6.0, level + 4.0],
+            r#"text-anchor="end""#,
+            &format!("{}x", 2_f64.powi(power)),
+        ));
     }
     for (index, row) in rows.iter().enumerate() {
-        let (start, weight) = (LEFT + 8.0 + GROUP * index as f64, if row.original.is_none() { "bold" } else { "normal" });
-        for (column, speed_up) in row.speed_ups.iter().enumerate().filter_map(|(column, cell)| Some((column, (*cell)?))) {
+        let (start, weight) = (
+            LEFT + 8.0 + GROUP * index as f64,
+            if row.original.is_none() { "bold" } else { "normal" },
+        );
+        for (column, speed_up) in
+            row.speed_ups.iter().enumerate().filter_map(|(column, cell)| Some((column, (*cell)?)))
+        {
             let (x, end) = (start + BAR * column as f64, y(speed_up.log2()));
             let top = end.min(y(0.0));
             parts.push(rectangle([x, top, BAR - 1.0, (end - y(0.0)).abs()], COLOURS[column]));
             let [x, y] = [x + 11.0, top - 3.0];
-            let upright = format!(r#"font-size="10" font-weight="{weight}" transform="rotate(-90 {x:.1} {y:.1})""#);
+            let upright = format!(
+                r#"font-size="10" font-weight="{weight}" transform="rotate(-90 {x:.1} {y:.1})""#
+            );
             parts.push(text([x, y], &upright, &format!("{speed_up:.2}")));
         }
         let centre = start + BAR * COLUMNS.len() as f64 / 2.0;
-        parts.push(text([centre, BOTTOM + 20.0], &format!(r#"text-anchor="middle" font-weight="{weight}""#), &row.name));
+        parts.push(text(
+            [centre, BOTTOM + 20.0],
+            &format!(r#"text-anchor="middle" font-weight="{weight}""#),
+            &row.name,
+        ));
     }
     parts.join("\n") + "\n</svg>\n"
 }
 
 fn rectangle([x, y, width, height]: [f64; 4], colour: &str) -> String {
-    format!(r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{colour}"/>"#)
+    format!(
+        r#"<rect x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}" fill="{colour}"/>"#
+    )
 }
 
 fn text([x, y]: [f64; 2], attributes: &str, content: &str) -> String {

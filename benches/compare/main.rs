@@ -83,17 +83,23 @@ impl Case {
     fn open(path: &Path) -> Result<Self> {
         let source = Source::open(path)?;
         let name = path.file_stem().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { name, text: source.text(), module: kerneline::read(&source, &Options::default())? })
+        Ok(Self {
+            name,
+            text: source.text(),
+            module: kerneline::read(&source, &Options::default())?,
+        })
     }
 }
 
 impl Flags {
     fn cases(&self) -> Result<Vec<Case>> {
-        let entries = fs::read_dir(&self.kernels).map_err(|cause| format!("{}: {cause}", self.kernels.display()))?;
+        let entries = fs::read_dir(&self.kernels)
+            .map_err(|cause| format!("{}: {cause}", self.kernels.display()))?;
         let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
         paths.retain(|path| {
             let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-            let is_named = self.names.is_empty() || self.names.iter().any(|name| stem.contains(name));
+            let is_named =
+                self.names.is_empty() || self.names.iter().any(|name| stem.contains(name));
             is_named && path.extension().is_some_and(|extension| extension == "comp")
         });
         paths.sort();
@@ -111,7 +117,9 @@ impl Flags {
 
     /// `None` where the tools are missing.
     fn round_trip(&self, case: &Case) -> Result<Option<String>> {
-        let Some(folder) = &self.round_trips else { return peer::round_trip(case, !self.may_alias) };
+        let Some(folder) = &self.round_trips else {
+            return peer::round_trip(case, !self.may_alias);
+        };
         let path = folder.join(self.round_trip_name(case));
         Ok(Some(fs::read_to_string(&path).map_err(|cause| format!("{}: {cause}", path.display()))?))
     }
@@ -124,14 +132,26 @@ impl Flags {
         let data = kerneline::read_launch_lines(&case.text, size)?;
         // Every form is plain text under the original's bindings and group count, as an application has it.
         let link = |glsl: &str| Pipeline::from_glsl(device, glsl, &case.module.kernels[0]);
-        let optimized = |options: &Options| -> Result<Pipeline> { Ok(link(&case.module.clone().compile(options)?.shaders[0].glsl)?) };
+        let optimized = |options: &Options| -> Result<Pipeline> {
+            Ok(link(&case.module.clone().compile(options)?.shaders[0].glsl)?)
+        };
         let original = link(&case.text)?;
         let mut options = self.options(Level::O2, gpu);
         let mut forms = vec![self.round_trip(case)?.map(|glsl| link(&glsl)).transpose()?];
-        forms.extend([Some(optimized(&options)?), Some(optimized(&self.options(Level::O3, gpu))?), None]);
+        forms.extend([
+            Some(optimized(&options)?),
+            Some(optimized(&self.options(Level::O3, gpu))?),
+            None,
+        ]);
         let mut schedule = String::new();
         if self.tune > 0 {
-            let tuning = device.tune(&case.module, &options, &data, Duration::from_secs(self.tune.into()), |_| ())?;
+            let tuning = device.tune(
+                &case.module,
+                &options,
+                &data,
+                Duration::from_secs(self.tune.into()),
+                |_| (),
+            )?;
             tuning.best.apply(&mut options);
             schedule = tuning.trials[0].to_string();
             forms[3] = Some(optimized(&options)?);
@@ -139,14 +159,22 @@ impl Flags {
 
         let reference = Reference::new(&case.module, &original, &data)?;
         for (column, form) in COLUMNS.iter().zip(&forms) {
-            if let Some(form) = form && let Some(difference) = reference.difference(form)? {
+            if let Some(form) = form
+                && let Some(difference) = reference.difference(form)?
+            {
                 return Err(format!("{column} gives wrong results: {difference}").into());
             }
         }
         let runners = Vec::from_iter(std::iter::once(&original).chain(forms.iter().flatten()));
-        let times = Workload::new(device, &data)?.race(&runners, ROUNDS, Duration::from_secs(self.measure.into()), |_| ())?;
+        let times = Workload::new(device, &data)?.race(
+            &runners,
+            ROUNDS,
+            Duration::from_secs(self.measure.into()),
+            |_| (),
+        )?;
         let mut speed_ups = times[1..].iter().map(|&time| times[0].div_duration_f64(time));
-        let speed_ups = std::array::from_fn(|column| forms[column].as_ref().and_then(|_| speed_ups.next()));
+        let speed_ups =
+            std::array::from_fn(|column| forms[column].as_ref().and_then(|_| speed_ups.next()));
         Ok(Row { name: case.name.clone(), original: Some(times[0]), speed_ups, schedule })
     }
 
@@ -163,7 +191,10 @@ impl Flags {
         println!("{}, {}; size `{size}`; `--gpu {profile}{promise}`\n", info.renderer, info.driver);
         let mut table = Table::start();
         for case in cases {
-            table.push(self.measure(&device, case, size, gpu).map_err(|cause| format!("{}: {cause}", case.name))?);
+            table.push(
+                self.measure(&device, case, size, gpu)
+                    .map_err(|cause| format!("{}: {cause}", case.name))?,
+            );
         }
         let rows = table.finish();
         match &self.chart {

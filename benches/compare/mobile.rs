@@ -47,9 +47,12 @@ struct Stats {
 pub fn count(flags: &Flags, cases: &[Case], compilers: &Path) -> Result {
     let folder = tempfile::tempdir()?;
     for (family, gpus) in FAMILIES {
-        let forms = cases.iter().map(|case| forms(flags, case, family)).collect::<Result<Vec<_>>>()?;
+        let forms =
+            cases.iter().map(|case| forms(flags, case, family)).collect::<Result<Vec<_>>>()?;
         let forms = Vec::from_iter(forms.into_iter().flatten());
-        let paths = Vec::from_iter((0..forms.len()).map(|index| folder.path().join(format!("{index}.comp"))));
+        let paths = Vec::from_iter(
+            (0..forms.len()).map(|index| folder.path().join(format!("{index}.comp"))),
+        );
         paths.iter().zip(&forms).try_for_each(|(path, form)| std::fs::write(path, &form.glsl))?;
         for (gpu, title) in gpus {
             let mut script = Command::new("python3");
@@ -57,16 +60,22 @@ pub fn count(flags: &Flags, cases: &[Case], compilers: &Path) -> Result {
             let output = script.stderr(Stdio::inherit()).output()?;
             let printed = String::from_utf8(output.stdout)?;
             if !output.status.success() {
-                let errors = Vec::from_iter(printed.lines().filter(|line| line.contains("\"error\"")));
+                let errors =
+                    Vec::from_iter(printed.lines().filter(|line| line.contains("\"error\"")));
                 return Err(format!("{SCRIPT} failed for {title}: {}", errors.join("\n")).into());
             }
             println!("{title}\n");
-            println!("| Kernel | Form | Outputs | Loads run for each | Loads, stores in the code | In its loops | Registers | Occupancy | Spills |");
+            println!(
+                "| Kernel | Form | Outputs | Loads run for each | Loads, stores in the code | In its loops | Registers | Occupancy | Spills |"
+            );
             println!("|---|---|{}", "---:|".repeat(7));
             for (Form { cells, .. }, line) in forms.iter().zip(printed.lines()) {
-                let Stats { ld, st, loop_ld, loop_st, regs, occ, spill } = serde_json::from_str::<Line>(line)?.stats;
+                let Stats { ld, st, loop_ld, loop_st, regs, occ, spill } =
+                    serde_json::from_str::<Line>(line)?.stats;
                 let regs = regs.as_str().map_or_else(|| regs.to_string(), String::from);
-                println!("| {cells} | {ld}, {st} | {loop_ld}, {loop_st} | {regs} | {occ} | {spill} |");
+                println!(
+                    "| {cells} | {ld}, {st} | {loop_ld}, {loop_st} | {regs} | {occ} | {spill} |"
+                );
             }
             println!();
         }
@@ -89,7 +98,16 @@ fn forms(flags: &Flags, case: &Case, family: Gpu) -> Result<[Form; 3]> {
     };
     let optimized = |level: Level| {
         let shader = case.module.clone().compile(&flags.options(level, family))?.shaders.remove(0);
-        form("", &format!("-{level:?}"), &shader.glsl, shader.kernel.as_ref().ok_or("it was passed through")?)
+        form(
+            "",
+            &format!("-{level:?}"),
+            &shader.glsl,
+            shader.kernel.as_ref().ok_or("it was passed through")?,
+        )
     };
-    Ok([form(&case.name, "as written", &case.text, original)?, optimized(Level::O2)?, optimized(Level::O3)?])
+    Ok([
+        form(&case.name, "as written", &case.text, original)?,
+        optimized(Level::O2)?,
+        optimized(Level::O3)?,
+    ])
 }

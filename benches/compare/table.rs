@@ -25,9 +25,14 @@ impl Table {
 
     pub fn push(&mut self, row: Row) {
         let bold = if row.original.is_none() { "**" } else { "" };
-        let time = row.original.map_or(String::new(), |time| format!("{:.3} ms", 1e3 * time.as_secs_f64()));
-        let cells = row.speed_ups.map(|cell| cell.map_or(String::new(), |x| format!("{bold}{x:.2}x{bold}")));
-        let schedule = if row.schedule.is_empty() { String::new() } else { format!("`{}`", row.schedule) };
+        let time = row
+            .original
+            .map_or(String::new(), |time| format!("{:.3} ms", 1e3 * time.as_secs_f64()));
+        let cells = row
+            .speed_ups
+            .map(|cell| cell.map_or(String::new(), |x| format!("{bold}{x:.2}x{bold}")));
+        let schedule =
+            if row.schedule.is_empty() { String::new() } else { format!("`{}`", row.schedule) };
         println!("| {bold}{}{bold} | {time} | {} | {schedule} |", row.name, cells.join(" | "));
         self.0.push(row);
     }
@@ -35,10 +40,16 @@ impl Table {
     /// Adds the geometric mean of each column that has no gap, and returns all rows.
     pub fn finish(mut self) -> Vec<Row> {
         let speed_ups = std::array::from_fn(|column| {
-            let logarithms: Option<f64> = self.0.iter().map(|row| row.speed_ups[column].map(f64::ln)).sum();
+            let logarithms: Option<f64> =
+                self.0.iter().map(|row| row.speed_ups[column].map(f64::ln)).sum();
             logarithms.map(|sum| (sum / self.0.len() as f64).exp())
         });
-        self.push(Row { name: "Geometric mean".into(), original: None, speed_ups, schedule: String::new() });
+        self.push(Row {
+            name: "Geometric mean".into(),
+            original: None,
+            speed_ups,
+            schedule: String::new(),
+        });
         self.0
     }
 }

@@ -9,18 +9,23 @@ use crate::{Module, Options};
 
 /// Reads the text of file 0.
 pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
-    let (definition, specialization, constants) = choose(text, options)?;
+    let definition = choose(text, options)?;
+    let (specialization, constants) = specialize(&definition, options)?;
     Ok(Module { constants, ..instantiate(&definition, &specialization)? })
 }
 
-/// The kernel that `options` names, what they choose for it, and the names that those choices have.
-pub(crate) fn choose(
-    text: &str,
-    options: &Options,
-) -> Result<(Definition, Specialization, Vec<String>), Diagnostic> {
+/// The kernel that `options` names.
+pub(crate) fn choose(text: &str, options: &Options) -> Result<Definition, Diagnostic> {
     let definitions = text::parse(text, 0)?;
     let names: Vec<_> = definitions.iter().map(|kernel| kernel.signature().name.as_str()).collect();
-    let definition = &definitions[choose_entry("kernel", &names, options)?];
+    Ok(definitions[choose_entry("kernel", &names, options)?].clone())
+}
+
+/// The types and constants that `options` sets, and their names.
+pub(crate) fn specialize(
+    definition: &Definition,
+    options: &Options,
+) -> Result<(Specialization, Vec<String>), Diagnostic> {
     let mut specialization = Specialization::default();
     let mut constants = Vec::new();
     for (name, value) in &options.set {
@@ -28,7 +33,7 @@ pub(crate) fn choose(
             constants.push(name.clone());
         }
     }
-    Ok((definition.clone(), specialization, constants))
+    Ok((specialization, constants))
 }
 
 /// A kernel for each dispatch, with the `prefetch` directives that apply to it.

@@ -9,6 +9,8 @@ mod cases;
 mod device;
 #[cfg(feature = "runtime")]
 mod dispatcher;
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod execute;
 mod generated;
 mod glsl_output;
 mod json;
@@ -17,3 +19,5 @@ mod launch_lines;
 mod shader_file;
 mod snapshots;
 mod support;
+#[cfg(feature = "runtime")]
+mod tuning;

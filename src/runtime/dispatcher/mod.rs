@@ -74,17 +74,31 @@ impl Kernel {
         }
         decode::check_size(&source.bytes)?;
         let mut sources = Sources::default();
-        sources.add(&source.name, decode::text(&source.bytes));
+        sources.add(&source.name, source.text());
         let sources = Arc::new(sources);
-        let (definition, given, taken) = kir::choose(&sources.files()[0].text, options)
+        let definition = kir::choose(&sources.files()[0].text, options)
             .map_err(|cause| crate::Error::at(cause, sources.clone()))?;
+        Ok(Self { sources, ..Self::from_definition(device, definition, options)? })
+    }
+
+    /// Takes a kernel that [`ir::dsl`](crate::ir::dsl) has built.
+    ///
+    /// # Errors
+    /// If the options set anything but type and `const` parameters.
+    pub fn from_definition(
+        device: &Device,
+        definition: Definition,
+        options: &Options,
+    ) -> Result<Self> {
+        let (given, taken) = kir::specialize(&definition, options)
+            .map_err(|cause| crate::Error::at(cause, Arc::default()))?;
         if let Some((name, _)) = options.set.iter().find(|(name, _)| !taken.contains(name)) {
             refuse!("`{name}` is neither a type parameter nor a `const` parameter");
         }
         Ok(Self {
             device: device.shared.clone(),
             definition,
-            sources,
+            sources: Arc::default(),
             // A launch sees which arrays overlap, so it needs no promise.
             options: Options { set: Vec::new(), no_alias: false, ..options.clone() },
             given,

@@ -72,8 +72,7 @@ impl Tune {
             };
         }
         let gain = tuning.untuned.div_duration_f64(tuning.time);
-        table +=
-            &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
+        table += &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
         console::print(table.as_bytes())?;
         match &self.output {
             Some(path) => destination::write_atomically(

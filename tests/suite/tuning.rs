@@ -1,0 +1,109 @@
+//! The tuner and its schedule files. Which schedule wins is up to the clock, so no test asks.
+
+use std::time::Duration;
+
+use kerneline::ir::interpret::Data;
+use kerneline::runtime::{Api, Order, Reference};
+use kerneline::{Gpu, Language, Level, Limit, Module, Options, SavedSchedule, Source, args};
+
+use crate::caches::cached_in;
+use crate::dispatcher::{MATMUL, counting, product};
+use crate::support;
+
+const SAMPLE: &str = include_str!("../formats/v1.schedule");
+
+fn module(text: &str) -> Module {
+    kerneline::read(&Source::new("test.kir", Language::Kir, text), &Options::default()).unwrap()
+}
+
+#[test]
+fn the_first_version_of_the_file_still_reads() {
+    let saved = SavedSchedule::read("v1", SAMPLE.replace('\n', "\r\n").as_bytes()).unwrap();
+    assert_eq!(saved.to_string(), SAMPLE.split_once('\n').unwrap().1);
+    let mut options = Options::default();
+    options.limits.push((Limit::SharedBytes, 20_000));
+    options.schedule.prefetches.push("b::8".parse().unwrap());
+    saved.apply(&mut options);
+    assert_eq!((options.level, options.gpu), (Level::O3, Gpu::Nvidia));
+    assert_eq!(options.limits.last(), Some(&(Limit::SharedBytes, 20_000)));
+    let choices = Vec::from_iter(options.schedule.choices().into_iter().map(|(_, value)| value));
+    assert_eq!(choices, ["4sx4", "16x16", "b::8", "a:p:16"]);
+}
+
+#[test]
+fn a_wrong_schedule_is_refused_at_its_line() {
+    let wrong = [
+        ("schedule 1", "schedule 2", "s:2:1", "version 1, not 2"),
+        ("kerneline-schedule 1\n", "", "s:2:1", "starts with"),
+        ("4sx4", "4sx0", "s:10:1", "`0` is no whole number"),
+        ("nvidia", "abacus", "s:4:1", "none of generic"),
+        ("level 3", "level", "s:3:1", "expected `level`"),
+    ];
+    for (old, new, place, cause) in wrong {
+        let error =
+            SavedSchedule::read("s", SAMPLE.replace(old, new).as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(place) && error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn the_winner_is_no_slower_than_the_default_and_its_file_repeats_it() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let matmul = module(MATMUL);
+    let mut data = Data::default();
+    data.set("m", 37).set("k", 19).set("n", 41).fill(&matmul.kernels[0], 0);
+    let mut heard = 0;
+    let tuning = device
+        .tune(&matmul, &Options::default(), &data, Duration::from_secs(1), |_| heard += 1)
+        .unwrap();
+    assert!(tuning.time <= tuning.untuned);
+    assert_eq!(heard, tuning.trials.len());
+    assert!(tuning.trials.iter().all(|trial| trial.outcome.is_ok()), "{:?}", tuning.trials);
+
+    let mut later = Options::default();
+    later.target = Some(device.info().glsl);
+    SavedSchedule::read("saved", tuning.best.to_string().as_bytes()).unwrap().apply(&mut later);
+    assert_eq!(
+        tuning.pipeline.glsl().next(),
+        Some(&*matmul.compile(&later).unwrap().shaders[0].glsl)
+    );
+}
+
+#[test]
+fn the_check_of_candidates_tells_rounding_from_a_fault() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let text = |factor: &str, step: &str| {
+        format!(
+            "kernel k(x: mut f32[n], y: mut i32[n]) {{ forall i in 0..n {{ x[i] *= {factor}; y[i] += {step}; }} }}"
+        )
+    };
+    let pipeline =
+        |factor, step| device.compile(&module(&text(factor, step)), &Options::default()).unwrap();
+    let original = module(&text("3.0", "2000000000"));
+    let data = Data::sample(&original.kernels[0], 1);
+    let reference = Reference::new(&original, &pipeline("3.0", "2000000000"), &data).unwrap();
+    let difference = |factor, step| reference.difference(&pipeline(factor, step)).unwrap();
+    assert!(difference("3.01", "2000000000").unwrap().contains("of `x`"));
+    assert!(difference("3.0", "2000000001").unwrap().contains("of `y`"));
+    assert_eq!(difference("3.000001", "2000000000"), None);
+}
+
+#[test]
+fn tuning_on_first_use_runs_once_and_leaves_the_arguments_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let accumulate = MATMUL.replace("c[i, j] = 0.0;", "");
+    for tunings in [1, 0] {
+        let Some(device) = support::open(&cached_in(folder.path())) else { return };
+        let (a, b) =
+            (counting(&device, &[9, 5], Order::C), counting(&device, &[5, 7], Order::Fortran));
+        for _ in 0..2 {
+            let kernel =
+                device.kernel(&accumulate).unwrap().tune_on_first_use(Duration::from_millis(200));
+            let c = device.zeros::<f32>(&[9, 7]).unwrap();
+            kernel.launch(args![a, b, c]).unwrap();
+            assert_eq!(c.to_vec::<f32>().unwrap(), product(&a, &b));
+        }
+        assert_eq!(device.counters().tunings, tunings);
+        assert_eq!(device.counters().compilations > 0, tunings > 0);
+    }
+}
