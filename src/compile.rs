@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
+use kerneline_ir::{Diagnostic, Kernel, Sources};
 use kerneline_passes::{Prefetch, Settings};
 
 use crate::back::{self, glsl::Glsl};
@@ -48,12 +48,23 @@ fn read_into(
     source: &Source,
     options: &Options,
 ) -> Result<(Module, Vec<Diagnostic>), Diagnostic> {
-    sources.add(&source.name, decode::text(&source.bytes));
-    match source.language {
-        Language::Kir => Ok((kir::read(&sources.files()[0].text, options)?, Vec::new())),
-        Language::Glsl => glsl::read(sources, options),
-        other => Err(Diagnostic::error(Span::NONE, format!("this build reads no {other:?}"))),
-    }
+    let is_binary = source.language == Language::SpirV;
+    sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
+    let text = &sources.files()[0].text;
+    let module = match source.language {
+        Language::Glsl => return glsl::read(sources, options),
+        Language::Kir => kir::read(text, options),
+        #[cfg(feature = "naga")]
+        Language::Wgsl => crate::front::naga::wgsl::read(text, options),
+        #[cfg(feature = "naga")]
+        Language::SpirV => crate::front::naga::spirv::read(&source.bytes, options),
+        #[cfg(not(feature = "naga"))]
+        Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
+            kerneline_ir::Span::NONE,
+            "WGSL and SPIR-V need the feature `naga`, which this build lacks",
+        )),
+    };
+    Ok((module?, Vec::new()))
 }
 
 /// Kernels that are not yet optimized, with what is known of their source.

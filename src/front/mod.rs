@@ -3,6 +3,8 @@
 pub(crate) mod decode;
 pub(crate) mod glsl;
 pub(crate) mod kir;
+#[cfg(feature = "naga")]
+pub(crate) mod naga;
 
 use kerneline_ir::{Diagnostic, Span};
 

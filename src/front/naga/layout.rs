@@ -1,0 +1,134 @@
+//! Declares a block so that std140 or std430 puts every value where the source says that it is.
+//!
+//! GLSL ES can't state an offset, so gaps are filled with padding members. A layout that is tighter
+//! than the rule, or has other strides, has no such declaration: that block is an array of words.
+
+use std::rc::Rc;
+
+use kerneline_ir::{DataType, Layout, Member, Packing, Scalar, Struct, Type};
+
+use super::shape::{Field, Kind, Matrices, Shape};
+
+/// Where the members of the structs in a type went, among the padding.
+#[derive(Default)]
+pub(super) struct Slots {
+    /// For each member, its index in the IR's struct and its own slots. Empty for a value.
+    /// An array has those of its element.
+    pub members: Vec<(u32, Rc<Slots>)>,
+}
+
+/// The members of a block with the layout of `fields`, if `packing` can give that.
+pub(super) fn block(name: &str, fields: &[Field], packing: Packing) -> Option<(Struct, Slots)> {
+    let (mut block, slots) = structure(name, fields, Layout::new(packing), None)?;
+    for (field, &(slot, _)) in fields.iter().zip(&slots.members) {
+        block.members[slot as usize].row_major = has_rows(field);
+    }
+    Some((block, slots))
+}
+
+/// Whether a member holds a matrix that is stored by rows. GLSL says so only of a block's members.
+fn has_rows(field: &Field) -> bool {
+    match &field.shape.innermost().kind {
+        Kind::Value(ty) => ty.is_matrix() && field.matrices.row_major,
+        Kind::Struct { fields, .. } => fields.iter().any(has_rows),
+        _ => false,
+    }
+}
+
+/// `nested` is absent for the block itself, and otherwise the size to pad to.
+fn structure(
+    name: &str,
+    fields: &[Field],
+    layout: Layout,
+    nested: Option<u64>,
+) -> Option<(Struct, Slots)> {
+    let (mut members, mut slots, mut end) = (Vec::new(), Slots::default(), 0);
+    for field in fields {
+        let row_major = if nested.is_some() { layout.row_major } else { has_rows(field) };
+        let layout = Layout { row_major, ..layout };
+        let (ty, inner) = place(&field.shape, field.matrices, layout, 0)?;
+        let (offset, alignment) = (u64::from(field.offset), layout.alignment(&ty));
+        if offset < end || offset % alignment != 0 {
+            return None;
+        }
+        if end.next_multiple_of(alignment) != offset {
+            pad(&mut members, end, offset, layout.packing);
+        }
+        end = offset.checked_add(layout.size(&ty))?;
+        slots.members.push((members.len() as u32, Rc::new(inner)));
+        members.push(Member::new(&field.name, ty));
+    }
+    let mut whole = Struct { name: name.into(), members };
+    if let Some(size) = nested
+        && layout.size(&DataType::Struct(whole.clone().into())) < size
+    {
+        pad(&mut whole.members, end, size, layout.packing);
+    }
+    Some((whole, slots))
+}
+
+/// `size` is the room that a struct must fill, as the element of an array.
+fn place(
+    shape: &Shape,
+    matrices: Matrices,
+    layout: Layout,
+    size: u64,
+) -> Option<(DataType, Slots)> {
+    match &shape.kind {
+        &Kind::Value(ty) if ty.is_matrix() => {
+            let fits = matrices.row_major == layout.row_major
+                && u64::from(matrices.stride_of(ty)) == layout.matrix_stride(ty);
+            fits.then(|| (ty.into(), Slots::default()))
+        }
+        &Kind::Value(ty) | &Kind::Atomic(ty) => Some((ty.into(), Slots::default())),
+        &Kind::Array { ref element, length, stride } => {
+            let (element, slots) = place(element, matrices, layout, stride.into())?;
+            (layout.array_stride(&element) == u64::from(stride))
+                .then(|| (element.array(length), slots))
+        }
+        Kind::Struct { name, fields } => {
+            let (whole, slots) = structure(name, fields, layout, Some(size))?;
+            Some((DataType::Struct(whole.into()), slots))
+        }
+        Kind::Texture | Kind::Sampler => None,
+    }
+}
+
+/// Fills the bytes from `start` up to `end`.
+fn pad(members: &mut Vec<Member>, mut start: u64, end: u64, packing: Packing) {
+    // An array of scalars has gaps of its own in std140.
+    let unit = Type::vector(Scalar::U32, if packing == Packing::Std140 { 4 } else { 1 });
+    let unit_bytes = 4 * u64::from(unit.rows);
+    while start + 4 <= end {
+        let count = if start.is_multiple_of(unit_bytes) { (end - start) / unit_bytes } else { 0 };
+        let (ty, bytes) = match count {
+            0 => (Type::U32.into(), 4),
+            1 => (unit.into(), unit_bytes),
+            _ => (DataType::from(unit).array(Some(count as u32)), count * unit_bytes),
+        };
+        members.push(Member::new(format!("padding{start}"), ty));
+        start += bytes;
+    }
+}
+
+/// One past the last byte of a value, or `None` if it has an array of unknown length.
+pub(super) fn extent(shape: &Shape, matrices: Matrices) -> Option<u64> {
+    match &shape.kind {
+        &Kind::Value(ty) if ty.is_matrix() => {
+            let (count, length) =
+                if matrices.row_major { (ty.rows, ty.columns) } else { (ty.columns, ty.rows) };
+            let last = u64::from(count - 1) * u64::from(matrices.stride_of(ty));
+            Some(last + u64::from(length) * u64::from(ty.scalar.bytes()))
+        }
+        Kind::Value(ty) | Kind::Atomic(ty) => Some((u32::from(ty.rows) * ty.scalar.bytes()).into()),
+        Kind::Array { element, length, stride } => {
+            let last = u64::from((*length)?.saturating_sub(1)) * u64::from(*stride);
+            Some(last.saturating_add(extent(element, matrices)?))
+        }
+        Kind::Struct { fields, .. } => fields.iter().try_fold(0, |end: u64, field| {
+            let own = extent(&field.shape, field.matrices)?;
+            Some(end.max(own.saturating_add(field.offset.into())))
+        }),
+        Kind::Texture | Kind::Sampler => Some(0),
+    }
+}

@@ -1,0 +1,270 @@
+//! Pointers: indexing, the clamps that confine it, and accesses to blocks that are arrays of words.
+
+use std::rc::Rc;
+
+use kerneline_ir::{AtomicOp, Constant, Op, Place, Precision, Scalar, Space, Type, Value, Values};
+
+use super::Lowerer;
+use crate::front::naga::layout::Slots;
+use crate::front::naga::shape::{Kind, Matrices, Shape};
+use crate::front::naga::{Result, invalid, unsupported};
+
+#[derive(Clone)]
+pub(in crate::front::naga) struct Pointer {
+    pub place: Place,
+    pub shape: Rc<Shape>,
+    pub(super) route: Route,
+}
+
+/// How the source's indices become the IR's.
+#[derive(Clone)]
+pub(super) enum Route {
+    /// They are the same.
+    Direct,
+    /// Padding lies between the members.
+    Padded(Rc<Slots>),
+    /// The place is an array of words, and they add up to an offset in it.
+    Words(Words),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Words {
+    /// A `u32` that counts words.
+    pub offset: Value,
+    pub matrices: Matrices,
+    /// The bytes between lanes, in the column of a matrix that is stored by rows.
+    pub lane_stride: Option<u32>,
+}
+
+impl Pointer {
+    pub fn new(place: impl Into<Place>, shape: Rc<Shape>) -> Self {
+        Self { place: place.into(), shape, route: Route::Direct }
+    }
+}
+
+impl Lowerer<'_, '_> {
+    /// A new variable.
+    pub(super) fn local(&mut self, name: &str, shape: Rc<Shape>) -> Result<Pointer> {
+        if shape.is_opaque() {
+            return unsupported("a variable that holds a texture or a sampler");
+        }
+        self.spend(1)?;
+        Ok(Pointer::new(self.emit.local(name, shape.data.clone(), Precision::High), shape))
+    }
+
+    /// The part at a constant index.
+    pub(super) fn member(&mut self, pointer: &Pointer, index: u32) -> Result<Pointer> {
+        let index = self.emit.constant(index as i32);
+        self.step(pointer, index)
+    }
+
+    /// The part at an index that the source gives.
+    pub(super) fn index(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
+        let index = match pointer.shape.data.length() {
+            Some(length) => self.confine(index, length),
+            // A binding has room for one element at least.
+            None if self.program.rules.confines_indices
+                && self.emit.kernel.as_int(index) != Some(0) =>
+            {
+                let length = self.array_length(pointer)?;
+                let last = self.emit.with(Op::Sub, length, 1);
+                let index = self.emit.convert(index, Scalar::U32);
+                self.emit.op(Op::Min, &[index, last])
+            }
+            None => index,
+        };
+        self.step(pointer, index)
+    }
+
+    /// An index below `length`. A constant is always confined, since GLSL refuses one that isn't.
+    pub(super) fn confine(&mut self, index: Value, length: u32) -> Value {
+        let last = length.saturating_sub(1);
+        match self.emit.kernel.as_int(index) {
+            Some(known) if (0..length.into()).contains(&known) => index,
+            None if !self.program.rules.confines_indices => index,
+            _ => {
+                let index = self.emit.convert(index, Scalar::U32);
+                self.emit.with(Op::Min, index, last.into())
+            }
+        }
+    }
+
+    /// The part at an index that is known to be in bounds.
+    pub(super) fn step(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
+        self.spend(1)?;
+        let known = self.emit.kernel.as_int(index).and_then(|index| u32::try_from(index).ok());
+        let shape = pointer.shape.part(known)?;
+        let (place, route) = match (&pointer.route, &pointer.shape.kind, known) {
+            (Route::Padded(slots), Kind::Struct { .. }, Some(member)) => {
+                let (slot, inner) = &slots.members[member as usize];
+                (self.emit.part(&pointer.place, *slot), Route::Padded(Rc::clone(inner)))
+            }
+            (&Route::Words(words), kind, _) => {
+                (pointer.place.clone(), Route::Words(self.advance(words, kind, index, known)?))
+            }
+            (route, ..) => (pointer.place.at(index), route.clone()),
+        };
+        Ok(Pointer { place, shape, route })
+    }
+
+    fn advance(
+        &mut self,
+        from: Words,
+        kind: &Kind,
+        index: Value,
+        known: Option<u32>,
+    ) -> Result<Words> {
+        let mut words = from;
+        let (count, bytes) = match (kind, known) {
+            (Kind::Struct { fields, .. }, Some(member)) => {
+                words.matrices = fields[member as usize].matrices;
+                (self.emit.constant(1_u32), fields[member as usize].offset)
+            }
+            (Kind::Array { stride, .. }, _) => (index, *stride),
+            (&Kind::Value(ty), _) if ty.is_matrix() && from.matrices.row_major => {
+                words.lane_stride = Some(from.matrices.stride_of(ty));
+                (index, ty.scalar.bytes())
+            }
+            (&Kind::Value(ty), _) if ty.is_matrix() => (index, from.matrices.stride_of(ty)),
+            (Kind::Value(ty), _) => (index, from.lane_stride.unwrap_or(ty.scalar.bytes())),
+            _ => return invalid("an index leads nowhere"),
+        };
+        if bytes % 4 != 0 {
+            return unsupported("an offset or a stride that is no multiple of 4");
+        }
+        let count = self.emit.convert(count, Scalar::U32);
+        let distance = self.emit.with(Op::Mul, count, (bytes / 4).into());
+        Ok(Words { offset: self.emit.op(Op::Add, &[from.offset, distance]), ..words })
+    }
+
+    /// The `u32` length of an array that only the launch tells.
+    pub(super) fn array_length(&mut self, array: &Pointer) -> Result<Value> {
+        let Kind::Array { stride: stride @ 4.., length: None, .. } = array.shape.kind else {
+            return invalid("an operand is no array of unknown length");
+        };
+        let length = self.emit.size(&array.place);
+        let length = self.emit.convert(length, Scalar::U32);
+        let Route::Words(words) = array.route else { return Ok(length) };
+        let room = self.emit.op(Op::Sub, &[length, words.offset]);
+        Ok(self.emit.with(Op::Div, room, (stride / 4).into()))
+    }
+
+    /// The place of the word that lies `extra` words behind an offset.
+    fn word(&mut self, array: &Place, words: Words, extra: i64) -> Place {
+        let offset = self.emit.with(Op::Add, words.offset, extra);
+        if self.emit.kernel[array.memory].is_storage() {
+            return array.at(offset);
+        }
+        // std140 packs words only inside vectors.
+        let (vector, lane) =
+            (self.emit.with(Op::Shr, offset, 2), self.emit.with(Op::And, offset, 3));
+        array.at(vector).at(lane)
+    }
+
+    /// Reads a scalar, a vector or a matrix.
+    pub(super) fn load_value(&mut self, pointer: &Pointer, ty: Type) -> Result<Value> {
+        let Route::Words(words) = pointer.route else { return Ok(self.emit.load(&pointer.place)) };
+        if let Some((part, count)) = ty.parts() {
+            let parts = (0..count).map(|index| {
+                let pointer = self.member(pointer, index.into())?;
+                self.load_value(&pointer, part)
+            });
+            let parts: Values = parts.collect::<Result<_>>()?;
+            return Ok(self.emit.op(Op::Construct(ty), &parts));
+        }
+        let bits = (0..ty.scalar.bytes() / 4).map(|extra| {
+            let word = self.word(&pointer.place, words, extra.into());
+            self.emit.load(&word)
+        });
+        let bits: Values = bits.collect();
+        let bits = self.emit.vector(&bits);
+        Ok(match ty.scalar {
+            Scalar::Bool => self.emit.convert(bits, Scalar::Bool),
+            _ => self.emit.reinterpret(bits, ty),
+        })
+    }
+
+    /// Writes a scalar, a vector or a matrix.
+    pub(super) fn store_value(&mut self, pointer: &Pointer, value: Value) -> Result {
+        let Route::Words(words) = pointer.route else {
+            self.emit.store(&pointer.place, value);
+            return Ok(());
+        };
+        let ty = self.emit.ty(value);
+        if !ty.is_scalar() {
+            return (0..).zip(self.emit.lanes(value)).try_for_each(|(index, part)| {
+                let pointer = self.member(pointer, index)?;
+                self.store_value(&pointer, part)
+            });
+        }
+        let bits = match ty.scalar {
+            Scalar::Bool => self.emit.convert(value, Scalar::U32),
+            wide => self.emit.reinterpret(value, Type::vector(Scalar::U32, wide.bytes() as u8 / 4)),
+        };
+        for (extra, bits) in (0..).zip(self.emit.lanes(bits)) {
+            let word = self.word(&pointer.place, words, extra);
+            self.emit.store(&word, bits);
+        }
+        Ok(())
+    }
+
+    /// Updates a scalar, and returns its old value as the type of the operands.
+    /// That type decides between signed and unsigned, whichever the memory has.
+    pub fn atomic(&mut self, op: AtomicOp, pointer: &Pointer, operands: &[Value]) -> Result<Value> {
+        let (Some(declared), Some(&first)) = (pointer.shape.as_value(), operands.first()) else {
+            return invalid("an atomic needs a scalar");
+        };
+        let (place, held) = match pointer.route {
+            Route::Words(words) => (self.word(&pointer.place, words, 0), Type::U32),
+            _ => (pointer.place.clone(), declared),
+        };
+        let ty = self.emit.ty(first);
+        let old = match op {
+            AtomicOp::Min if ty != held => self.update_by_swapping(Op::Min, &place, held, first),
+            AtomicOp::Max if ty != held => self.update_by_swapping(Op::Max, &place, held, first),
+            AtomicOp::Add if ty != held && ty.scalar.is_float() => {
+                self.update_by_swapping(Op::Add, &place, held, first)
+            }
+            _ => {
+                let operands: Values =
+                    operands.iter().map(|&operand| self.emit.reinterpret(operand, held)).collect();
+                self.emit.atomic(op, &place, &operands)
+            }
+        };
+        Ok(self.emit.reinterpret(old, ty))
+    }
+
+    fn update_by_swapping(&mut self, op: Op, place: &Place, held: Type, operand: Value) -> Value {
+        let emit = &mut self.emit;
+        let (guess, ty) = (emit.local("old", held, Precision::High), emit.ty(operand));
+        let zero = emit.constant(Constant::zero(held));
+        emit.store(&guess, zero);
+        let retry = emit.begin_loop();
+        let expected = emit.load(&guess);
+        let old = emit.reinterpret(expected, ty);
+        let new = emit.op(op, &[old, operand]);
+        let new = emit.reinterpret(new, held);
+        let found = emit.atomic(AtomicOp::CompareExchange, place, &[expected, new]);
+        emit.store(&guess, found);
+        let missed = emit.op(Op::Ne, &[found, expected]);
+        emit.exit_unless(missed, retry);
+        emit.end();
+        emit.load(&guess)
+    }
+
+    /// GLSL has no atomic load, so this is an update that changes nothing.
+    pub fn atomic_load(&mut self, pointer: &Pointer, ty: Type) -> Result<Value> {
+        let memory = &mut self.emit.kernel[pointer.place.memory];
+        if memory.qualifiers.readonly || matches!(memory.space, Space::Counter { .. }) {
+            memory.qualifiers.volatile |= memory.qualifiers.readonly;
+            let value = self.load_value(pointer, ty)?;
+            return Ok(self.emit.truncate(value, 1));
+        }
+        let (op, nothing) = match ty.scalar {
+            Scalar::F32 => (AtomicOp::Add, Constant::from(-0.0_f32)),
+            _ => (AtomicOp::Or, Constant::zero(ty)),
+        };
+        let nothing = self.emit.constant(nothing);
+        self.atomic(op, pointer, &[nothing])
+    }
+}

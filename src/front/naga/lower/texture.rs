@@ -1,0 +1,218 @@
+//! Textures and storage images, as GLSL's functions take them.
+//!
+//! GL binds a texture and its sampler to one unit, so each texture may have one sampler.
+
+use kerneline_ir::{
+    Constant, DataType, Dim, InstKind, Memory, Op, Precision, Scalar, TextureType, Type, Value,
+};
+
+use super::{Lowerer, Pointer};
+use crate::front::naga::shape::Shape;
+use crate::front::naga::{Result, invalid, unsupported};
+
+/// How a texture has been read.
+#[derive(Default)]
+pub(super) struct Use {
+    sampler: Option<Memory>,
+    compares: Option<bool>,
+}
+
+/// The choice of a mipmap level.
+#[derive(Clone, Copy)]
+pub(in crate::front::naga) enum Level {
+    Base,
+    Exact(Value),
+    Gradients(Value, Value),
+}
+
+/// One filtered read.
+pub(in crate::front::naga) struct Sampling<'a> {
+    pub texture: &'a Pointer,
+    /// `None` if the texture has its own.
+    pub sampler: Option<&'a Pointer>,
+    /// With the layer last.
+    pub coordinates: Value,
+    pub level: Level,
+    pub offset: Option<Value>,
+    /// The depth to compare with.
+    pub reference: Option<Value>,
+    /// The lane to gather from four texels.
+    pub gather: Option<Value>,
+}
+
+impl Pointer {
+    pub fn texture_type(&self) -> Result<&TextureType> {
+        match &self.shape.data {
+            DataType::Image(ty) | DataType::Sampler(ty) => Ok(ty),
+            _ => invalid("an operand is no texture"),
+        }
+    }
+
+    fn is_image(&self) -> bool {
+        matches!(self.shape.data, DataType::Image(_))
+    }
+}
+
+impl Lowerer<'_, '_> {
+    fn texture_call(&mut self, texture: &Pointer, name: &str, args: &[Value], ty: Type) -> Value {
+        let kind = InstKind::Sample(texture.place.memory, name.into());
+        self.emit.value(kind, &[&texture.place.address[..], args].concat(), ty, Precision::High)
+    }
+
+    fn record_use(
+        &mut self,
+        texture: &Pointer,
+        sampler: Option<&Pointer>,
+        compares: bool,
+    ) -> Result {
+        let memory = &mut self.emit.kernel[texture.place.memory];
+        let earlier = self.texture_uses.entry(texture.place.memory).or_default();
+        let name = &memory.name;
+        if *earlier.compares.get_or_insert(compares) != compares {
+            return unsupported(format!(
+                "reading `{name}` both with and without a depth comparison"
+            ));
+        }
+        if let Some(Pointer { place, .. }) = sampler
+            && (*earlier.sampler.get_or_insert(place.memory) != place.memory
+                || !place.address.is_empty())
+        {
+            return unsupported(format!("reading `{name}` through more than one sampler"));
+        }
+        memory.ty = with_shadow(&memory.ty, compares);
+        Ok(())
+    }
+
+    pub fn sample(&mut self, sampling: &Sampling) -> Result<Value> {
+        let &Sampling { texture, mut coordinates, mut level, offset, reference, gather, .. } =
+            sampling;
+        let ty = texture.texture_type()?;
+        self.record_use(texture, sampling.sampler, reference.is_some())?;
+        let suffix = if offset.is_some() { "Offset" } else { "" };
+        let axes = ty.coordinates().rows + u8::from(ty.dim == Dim::Cube && ty.arrayed);
+        coordinates = self.emit.truncate(coordinates, axes);
+        if let Some(lane) = gather {
+            let lane = reference.is_none().then(|| self.emit.convert(lane, Scalar::I32));
+            let args: Vec<_> =
+                [Some(coordinates), reference, offset, lane].into_iter().flatten().collect();
+            return Ok(self.texture_call(
+                texture,
+                &format!("textureGather{suffix}"),
+                &args,
+                ty.texel(),
+            ));
+        }
+        let mut args = match reference {
+            None => vec![coordinates],
+            Some(reference) if axes == 4 => vec![coordinates, reference],
+            Some(reference) if axes == 1 => {
+                vec![self.emit.vector(&[coordinates, coordinates, reference])]
+            }
+            Some(reference) => vec![self.emit.join(&[coordinates, reference])],
+        };
+        // GLSL lacks `textureLod` for the other shadow samplers, and in ES also `textureOffset`.
+        let has_lod = ty.dim != Dim::Rect && (reference.is_none() || axes <= 2);
+        let zero = self.emit.constant(0.0_f32);
+        level = match level {
+            Level::Base if has_lod => Level::Exact(zero),
+            Level::Exact(lod) if !has_lod && lod != zero => {
+                return unsupported("a depth comparison at a level other than 0 of this texture");
+            }
+            Level::Base | Level::Exact(_) if !has_lod && offset.is_some() => {
+                let flat = self.emit.constant(Constant::zero(Type::vector(Scalar::F32, 2)));
+                Level::Gradients(flat, flat)
+            }
+            Level::Exact(_) if !has_lod => Level::Base,
+            level => level,
+        };
+        let (name, choice) = match level {
+            Level::Base => ("texture", vec![]),
+            Level::Exact(lod) => ("textureLod", vec![self.emit.convert(lod, Scalar::F32)]),
+            Level::Gradients(x, y) => ("textureGrad", vec![x, y]),
+        };
+        args.extend(choice.into_iter().chain(offset));
+        let result = if reference.is_some() { Type::F32 } else { ty.texel() };
+        Ok(self.texture_call(texture, &format!("{name}{suffix}"), &args, result))
+    }
+
+    /// The `i32` size, with the number of layers last.
+    pub fn texture_size(&mut self, texture: &Pointer, level: Option<Value>) -> Result<Value> {
+        let ty = texture.texture_type()?;
+        if texture.is_image() {
+            return Ok(self.emit.size(&texture.place));
+        }
+        let level = level.unwrap_or_else(|| self.emit.constant(0));
+        let level = has_levels(ty).then(|| self.emit.convert(level, Scalar::I32));
+        Ok(self.texture_call(texture, "textureSize", level.as_slice(), ty.size()))
+    }
+
+    /// The `i32` number of levels, or of samples in a texture that has several.
+    pub fn texture_count(&mut self, texture: &Pointer) -> Result<Value> {
+        if texture.is_image() {
+            return unsupported("the number of an image's samples");
+        }
+        let name = if texture.texture_type()?.multisampled {
+            "textureSamples"
+        } else {
+            "textureQueryLevels"
+        };
+        Ok(self.texture_call(texture, name, &[], Type::I32))
+    }
+
+    /// Integer coordinates as GLSL takes them.
+    pub fn texel_coordinates(&mut self, texture: &Pointer, given: Value) -> Result<Value> {
+        let coordinates = self.emit.truncate(given, texture.texture_type()?.coordinates().rows);
+        Ok(self.emit.convert(coordinates, Scalar::I32))
+    }
+
+    /// A texel of an image, which to an atomic is one scalar.
+    pub fn texel(
+        &mut self,
+        image: &Pointer,
+        coordinates: Value,
+        sample: Option<Value>,
+    ) -> Result<Pointer> {
+        let (ty, mut place) = (image.texture_type()?, image.place.at(coordinates));
+        if let Some(sample) = sample.filter(|_| ty.multisampled) {
+            place = place.at(self.emit.convert(sample, Scalar::I32));
+        }
+        Ok(Pointer::new(place, Shape::value(ty.scalar.into())))
+    }
+
+    /// Reads one texel without filtering. `choice` is the level, or the sample.
+    pub fn fetch(
+        &mut self,
+        texture: &Pointer,
+        mut at: Value,
+        choice: Option<Value>,
+    ) -> Result<Value> {
+        let ty = texture.texture_type()?;
+        if self.program.rules.confines_indices {
+            let size = self.texture_size(texture, choice)?;
+            let (last, zero) = (self.emit.with(Op::Sub, size, 1), self.emit.like(size, 0));
+            at = self.emit.clamp(at, zero, last);
+        }
+        if texture.is_image() {
+            let texel = self.texel(texture, at, choice)?;
+            return Ok(self.emit.load(&texel.place));
+        }
+        self.record_use(texture, None, false)?;
+        let choice = choice.unwrap_or_else(|| self.emit.constant(0));
+        let choice =
+            (has_levels(ty) || ty.multisampled).then(|| self.emit.convert(choice, Scalar::I32));
+        let args: Vec<_> = [at].into_iter().chain(choice).collect();
+        Ok(self.texture_call(texture, "texelFetch", &args, ty.texel()))
+    }
+}
+
+fn has_levels(ty: &TextureType) -> bool {
+    !ty.multisampled && !matches!(ty.dim, Dim::Rect | Dim::Buffer)
+}
+
+fn with_shadow(ty: &DataType, shadow: bool) -> DataType {
+    match ty {
+        DataType::Array(element, length) => with_shadow(element, shadow).array(*length),
+        DataType::Sampler(texture) => DataType::Sampler(TextureType { shadow, ..texture.clone() }),
+        other => other.clone(),
+    }
+}

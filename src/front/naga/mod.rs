@@ -1,0 +1,114 @@
+//! The WGSL and SPIR-V front ends. naga parses both, and one lowering turns its module into IR.
+//!
+//! Each language's reader makes a [`Program`]: naga's code, with our own account of its types and
+//! variables, since naga's leaves out much of what SPIR-V says about them.
+
+mod bindings;
+mod emitter;
+mod layout;
+mod lower;
+mod nesting;
+mod shape;
+pub(crate) mod spirv;
+pub(crate) mod wgsl;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
+
+use kerneline_ir::{Diagnostic, Qualifiers, Span};
+use naga::{Expression, GlobalVariable, Handle, ResourceBinding};
+
+use shape::Shape;
+
+type Result<T = ()> = std::result::Result<T, Diagnostic>;
+
+/// One entry point, ready to be lowered.
+struct Program<'p> {
+    /// It has one entry point, and no overrides.
+    module: &'p naga::Module,
+    workgroup: [u32; 3],
+    /// What each of the module's types holds, by its index.
+    shapes: Vec<Result<Rc<Shape>>>,
+    /// The variables that the entry point uses, in declaration order.
+    variables: Vec<Variable>,
+    /// The bindings of every resource in the file, whichever entry point uses it.
+    resources: Vec<Resource>,
+    rules: Rules,
+    /// What the calls of SPIR-V's stand-in function mean.
+    intrinsics: Option<&'p spirv::Intrinsics>,
+}
+
+/// Where the two languages differ.
+#[derive(Clone, Copy)]
+struct Rules {
+    /// WGSL: variables start as zero, every operation has a result, and spans refer to text.
+    is_wgsl: bool,
+    /// Whether indices are confined to their array.
+    confines_indices: bool,
+    /// Whether a driver may fuse no float operation.
+    precise: bool,
+    /// Whether a barrier makes writes visible without a `coherent` on the variable.
+    barriers_publish: bool,
+}
+
+/// A variable at module scope.
+struct Variable {
+    handle: Handle<GlobalVariable>,
+    /// Empty for a block without an instance name.
+    name: String,
+    shape: Rc<Shape>,
+    class: Class,
+    binding: Option<ResourceBinding>,
+    location: Option<u32>,
+    qualifiers: Qualifiers,
+    /// In the module's global expressions.
+    initializer: Option<Handle<Expression>>,
+    span: Span,
+}
+
+/// What kind of variable one at module scope is.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Private,
+    Workgroup,
+    Storage,
+    UniformBlock,
+    /// A uniform outside any block, a push constant, a texture or a sampler.
+    Uniform,
+    Counter {
+        offset: u32,
+    },
+    BuiltIn(naga::BuiltIn),
+}
+
+/// The bindings that one variable would take in GL, where an array has one for each element.
+struct Resource {
+    group: u32,
+    bindings: Range<u32>,
+}
+
+impl Resource {
+    fn new(first: ResourceBinding, count: u32) -> Self {
+        Self { group: first.group, bindings: first.binding..first.binding.saturating_add(count) }
+    }
+}
+
+/// Refuses what may be valid. [`Span::NONE`] becomes the place of the construct around it.
+fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
+    Err(Diagnostic::unsupported(Span::NONE, format!("{what} can't be translated to GLSL")))
+}
+
+fn invalid<T>(cause: impl Into<String>) -> Result<T> {
+    Err(Diagnostic::error(Span::NONE, cause))
+}
+
+/// Gives an error a place, unless it has one.
+fn located(span: Span) -> impl Fn(Diagnostic) -> Diagnostic {
+    move |error| if error.span == Span::NONE { Diagnostic { span, ..error } } else { error }
+}
+
+/// The last net under naga: the readers turn away each input that is known to make it panic.
+fn guarded<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| invalid("naga failed on this module"))
+}

@@ -1,0 +1,109 @@
+//! Bounds the depth of WGSL's syntax tree before naga recurses over it.
+//!
+//! naga limits brackets itself. Chains of operators, of `else if` and of declarations that refer to
+//! each other are flat in the text, and as deep as they are long in its tree.
+
+use kerneline_ir::{Diagnostic, Span};
+
+use super::Result;
+
+/// The most operators above one operand, and the longest chain of `else if`.
+const MAX_CHAIN: u32 = 2000;
+/// The most declarations at module scope.
+const MAX_DECLARATIONS: u32 = 50_000;
+
+/// What has been seen inside one pair of brackets.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    /// The length of the current chain, without what its brackets hold.
+    chain: u32,
+    /// The deepest that one of its brackets has been.
+    inner: u32,
+    /// The deepest that an earlier chain has been.
+    earlier: u32,
+}
+
+impl Level {
+    fn depth(self) -> u32 {
+        self.earlier.max(self.chain + self.inner)
+    }
+}
+
+pub(super) fn check(text: &str) -> Result {
+    let (mut outer, mut level) = (Vec::new(), Level::default());
+    let (mut declarations, mut previous) = (0, "");
+    for (at, token) in tokens(text) {
+        let ends_chain = matches!(previous, ";" | ",") || (previous == "}" && token != "else");
+        if ends_chain {
+            level = Level { earlier: level.depth(), ..Level::default() };
+            declarations += u32::from(outer.is_empty());
+        }
+        match token {
+            "(" | "[" | "{" => {
+                level.chain += u32::from(token == "[");
+                outer.push(std::mem::take(&mut level));
+            }
+            ")" | "]" | "}" => {
+                let inner = level.depth();
+                level = outer.pop().unwrap_or_default();
+                level.inner = level.inner.max(inner);
+            }
+            "else" | "+" | "-" | "*" | "/" | "%" | "&" | "|" | "^" | "!" | "~" | "<" | ">"
+            | "=" => level.chain += 1,
+            "." if !previous.starts_with(|c: char| c.is_ascii_digit()) => level.chain += 1,
+            _ => {}
+        }
+        let span = Span { file: 0, start: at as u32, end: (at + token.len()) as u32 };
+        if level.depth() > MAX_CHAIN || outer.len() > MAX_CHAIN as usize {
+            let cause = format!("more than {MAX_CHAIN} operators or branches are nested here");
+            return Err(Diagnostic::error(span, cause).help("split the expression with `let`"));
+        }
+        if declarations > MAX_DECLARATIONS {
+            let cause = format!("there are more than {MAX_DECLARATIONS} declarations");
+            return Err(Diagnostic::error(span, cause));
+        }
+        previous = token;
+    }
+    Ok(())
+}
+
+/// Words, numbers and single other characters with their offsets, without spaces and comments.
+fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        loop {
+            rest = rest
+                .trim_start_matches(|c: char| c.is_whitespace() || "\u{200e}\u{200f}".contains(c));
+            let first = rest.chars().next()?;
+            let is_word = |c: char| c.is_alphanumeric() || c == '_';
+            let length = if rest.starts_with("//") {
+                rest.find(LINE_BREAKS).unwrap_or(rest.len())
+            } else if rest.starts_with("/*") {
+                block_comment_length(rest.as_bytes())
+            } else if is_word(first) {
+                rest.find(|c| !is_word(c)).unwrap_or(rest.len())
+            } else {
+                first.len_utf8()
+            };
+            let (at, token) = (text.len() - rest.len(), &rest[..length]);
+            rest = &rest[length..];
+            if !token.starts_with("//") && !token.starts_with("/*") {
+                return Some((at, token));
+            }
+        }
+    })
+}
+
+/// WGSL's block comments nest.
+fn block_comment_length(text: &[u8]) -> usize {
+    let (mut at, mut depth) = (2, 1);
+    while depth > 0 && at < text.len() {
+        match text[at..] {
+            [b'/', b'*', ..] => (at, depth) = (at + 2, depth + 1),
+            [b'*', b'/', ..] => (at, depth) = (at + 2, depth - 1),
+            _ => at += 1,
+        }
+    }
+    at
+}
