@@ -1,6 +1,7 @@
 //! From IR to GLSL statements and expressions, still in SSA form. This file has the control flow.
 
 mod access;
+mod bytes;
 mod choice;
 mod operations;
 mod precision;

@@ -38,6 +38,13 @@ impl Lowering<'_, '_> {
         self.spell(op, &operands, Wanted { ty: result.ty, least: result.precision, precise })
     }
 
+    /// An operation at full precision.
+    pub(super) fn exactly(&mut self, op: Op, operands: &[Node]) -> Node {
+        let types: SmallVec<[Type; 4]> = operands.iter().map(|&node| self.graph[node].ty).collect();
+        let ty = op.result_type(&types).expect("the caller gives operands that fit");
+        self.spell(op, operands, Wanted { ty, least: Precision::High, precise: false })
+    }
+
     fn spell(&mut self, op: Op, x: &[Node], wanted: Wanted) -> Node {
         let (first, Wanted { ty, least, .. }) = (self.graph[x[0]].ty, wanted);
         let is_logic = first.scalar == Scalar::Bool;
@@ -93,7 +100,7 @@ impl Lowering<'_, '_> {
             Op::MulHigh | Op::ModfFraction | Op::FrexpSignificand | Op::FrexpExponent => {
                 self.with_outputs(op, x, wanted)
             }
-            _ => self.function(op, x, wanted),
+            _ => self.exact_bytes(op, x[0], least).unwrap_or_else(|| self.function(op, x, wanted)),
         }
     }
 
