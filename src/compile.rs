@@ -8,6 +8,7 @@ use kerneline_passes::{Prefetch, Settings};
 
 use crate::back::{self, glsl::Glsl};
 use crate::front::{decode, glsl, kir};
+use crate::pass_through::pass_through;
 use crate::{Dialect, Error, Language, Message, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
@@ -17,10 +18,27 @@ const DEFAULT_TARGET: Version = Version { number: 310, es: true };
 
 /// Reads, optimizes and writes a source.
 ///
+/// GLSL that the IR can't model comes back as it is, with a warning, unless [`Options::strict`] is set.
+///
+/// ```
+/// use kerneline::{Language, Options, Source};
+///
+/// let text = "kernel twice(x: mut f32[n]) { forall i in 0..n { x[i] = x[i] + x[i]; } }";
+/// let output = kerneline::compile(&Source::new("twice.kir", Language::Kir, text), &Options::default())?;
+/// let shader = &output.shaders[0];
+/// assert!(shader.glsl.contains("#version 310 es"));
+/// assert!(shader.report.after().loads < shader.report.before.loads);
+/// # Ok::<(), kerneline::Error>(())
+/// ```
+///
 /// # Errors
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
-    read(source, options)?.compile(options)
+    match read(source, options) {
+        Ok(module) => module.compile(options),
+        Err(error) if source.language == Language::Glsl => pass_through(error, options),
+        Err(error) => Err(error),
+    }
 }
 
 /// Reads a source into IR, and leaves that as it was written.
@@ -51,9 +69,9 @@ fn read_into(
     let is_binary = source.language == Language::SpirV;
     sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
     let text = &sources.files()[0].text;
-    let module = match source.language {
-        Language::Glsl => return glsl::read(sources, options),
-        Language::Kir => kir::read(text, options),
+    match source.language {
+        Language::Glsl => glsl::read(sources, options),
+        Language::Kir => Ok((kir::read(text, options)?, Vec::new())),
         #[cfg(feature = "naga")]
         Language::Wgsl => crate::front::naga::wgsl::read(text, options),
         #[cfg(feature = "naga")]
@@ -63,8 +81,7 @@ fn read_into(
             kerneline_ir::Span::NONE,
             "WGSL and SPIR-V need the feature `naga`, which this build lacks",
         )),
-    };
-    Ok((module?, Vec::new()))
+    }
 }
 
 /// Kernels that are not yet optimized, with what is known of their source.

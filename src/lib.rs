@@ -4,14 +4,16 @@
 //! [`Module::compile`] goes on from there, also for kernels made with [`ir::Builder`].
 
 mod back;
+pub mod build;
 mod compile;
 mod dialect;
-pub mod front;
+mod front;
 mod known;
 mod launch_lines;
 mod message;
 mod options;
 mod output;
+mod pass_through;
 #[cfg(feature = "runtime")]
 pub mod runtime;
 mod schedule;

@@ -40,6 +40,15 @@ impl Message {
         &self.sources
     }
 
+    pub(crate) fn shared_sources(&self) -> Arc<Sources> {
+        Arc::clone(&self.sources)
+    }
+
+    /// The name of the input, even where the message has no place in it.
+    fn input(&self) -> Option<&str> {
+        self.sources.files().first().map(|file| file.name.as_str())
+    }
+
     /// The lines that people read, with or without a terminal's colours.
     pub fn render(&self, color: bool) -> String {
         let config = Config { chars: Chars::ascii(), ..Config::default() };
@@ -66,7 +75,8 @@ impl Message {
             notes.iter().map(|(span, note)| json!({"message": note, "place": place(*span)}));
         let object = json!({
             "version": 1, "severity": self.severity_name(), "message": message,
-            "place": place(*span), "notes": notes.collect::<Vec<_>>(), "rendered": self.render(false),
+            "input": self.input(), "place": place(*span),
+            "notes": notes.collect::<Vec<_>>(), "rendered": self.render(false),
         });
         object.to_string()
     }
@@ -87,7 +97,7 @@ impl Message {
             (None, Some(place)) => {
                 layout.notes.push(format!("at {place}: {}", self.excerpt(*span)))
             }
-            (None, None) => {}
+            (None, None) => layout.notes.extend(self.input().map(|name| format!("in {name}"))),
         }
         for (span, note) in notes {
             match (self.quotable_range(*span), self.sources.locate(*span)) {

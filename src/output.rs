@@ -1,6 +1,6 @@
 //! What the compiler hands back.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kerneline_ir::{Kernel, Memory, Sources};
@@ -24,6 +24,19 @@ pub struct Output {
 }
 
 impl Output {
+    /// A file name for each shader: `path` itself for one, and `out.1.comp`, `out.2.comp` and so on
+    /// for several.
+    pub fn paths(&self, path: &Path) -> Vec<PathBuf> {
+        let numbered = |number: usize| {
+            let extension = path.extension().unwrap_or_default();
+            path.with_extension(number.to_string()).with_added_extension(extension)
+        };
+        match self.shaders.len() {
+            1 => vec![path.to_owned()],
+            count => (1..=count).map(numbered).collect(),
+        }
+    }
+
     /// All that a host needs to bind and launch the shaders, with their text, as one JSON document.
     pub fn to_json(&self) -> String {
         crate::back::json::describe(self)

@@ -105,8 +105,8 @@ impl Compile {
     fn options(&self) -> Result<Options, Error> {
         let mut options = self.flags.options()?;
         options.explain = self.explain || self.emit == Emit::Annotated;
-        // A shader that is passed through has nothing but its text to show.
-        options.strict |= self.emit != Emit::Glsl;
+        // A shader that is passed through has no IR and no remarks to show.
+        options.strict |= matches!(self.emit, Emit::Kir | Emit::Annotated);
         Ok(options)
     }
 
@@ -140,7 +140,7 @@ impl Compile {
         let color = *destination == Destination::Stdout && console.colors(&std::io::stdout());
         let texts = self.render(output, color);
         if let Destination::File(path) = destination {
-            return destination::write_numbered(path, &texts);
+            return destination::write_all(path, output, &texts);
         }
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
             && matches!(self.emit, Emit::Glsl | Emit::Kir);

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf, is_separator};
 
-use kerneline::Error;
+use kerneline::{Error, Output};
 use tempfile::NamedTempFile;
 
 use crate::flags::is_standard_stream;
@@ -53,16 +53,12 @@ pub fn plan(
     inputs.iter().map(place).collect()
 }
 
-/// Writes one text to `out.comp`, or several to `out.1.comp`, `out.2.comp` and so on.
+/// Writes one text to `path`, or one for each shader to numbered files.
 /// No file changes until all are ready. Returns their paths.
-pub fn write_numbered(path: &Path, texts: &[String]) -> Result<Vec<PathBuf>, Error> {
-    let numbered = |number: usize| {
-        path.with_extension(number.to_string())
-            .with_added_extension(path.extension().unwrap_or_default())
-    };
+pub fn write_all(path: &Path, output: &Output, texts: &[String]) -> Result<Vec<PathBuf>, Error> {
     let paths = match texts.len() {
         count if count == 1 || is_device(path) => vec![path.to_owned(); count],
-        count => (1..=count).map(numbered).collect(),
+        _ => output.paths(path),
     };
     let staged = paths.iter().zip(texts).map(|(path, text)| Staged::new(path, text.as_bytes()));
     staged.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Staged::commit)?;

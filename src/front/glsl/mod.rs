@@ -17,6 +17,7 @@ mod stage;
 mod token;
 mod tree;
 mod ty;
+mod verbatim;
 
 use kerneline_ir::{Diagnostic, Severity, Sources, Span};
 
@@ -24,6 +25,7 @@ use crate::{Dialect, Module, Options};
 use preprocess::Preprocessor;
 use stage::ONLY_COMPUTE;
 use token::Token;
+pub(crate) use verbatim::{Verbatim, verbatim};
 
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
 

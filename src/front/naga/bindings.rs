@@ -72,3 +72,13 @@ impl<'o> Bindings<'o> {
         Ok(first)
     }
 }
+
+/// A warning for each stated binding that no resource has.
+pub(super) fn unmatched(resources: &[Resource], stated: &[Rebinding]) -> Vec<Diagnostic> {
+    let warn = |&Rebinding { group, binding, .. }: &Rebinding| {
+        let exists = resources.iter().any(|it| (it.group, it.bindings.start) == (group, binding));
+        let cause = format!("--bind has no effect: there is no resource at {group}:{binding}");
+        (!exists).then(|| Diagnostic::warning(Span::NONE, cause))
+    };
+    stated.iter().filter_map(warn).collect()
+}

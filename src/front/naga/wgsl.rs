@@ -20,8 +20,8 @@ use super::{
 use crate::front::choose_entry;
 use crate::{Module, Options, known};
 
-/// Reads the text of file 0.
-pub(crate) fn read(text: &str, options: &Options) -> Result<Module> {
+/// Reads the text of file 0. The module comes with its warnings.
+pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
     nesting::check(text)?;
     let mut constants = Vec::new();
     let (module, resources) = guarded(|| {
@@ -46,7 +46,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<Module> {
         },
         intrinsics: None,
     };
-    Ok(Module { constants, ..lower::module(&program, options)? })
+    lower::module(&program, options, constants)
 }
 
 pub(super) fn span(span: naga::Span) -> Span {

@@ -22,10 +22,19 @@ pub(super) struct Included {
     once: bool,
 }
 
+/// An `#include` that was obeyed.
+pub(in crate::front::glsl) struct Inclusion {
+    /// From the word `include` to the last operand.
+    pub directive: Span,
+    /// 0 in the main file.
+    pub depth: usize,
+    /// The file that it entered, unless `#pragma once` kept it out.
+    pub file: Option<u32>,
+}
+
 impl Preprocessor<'_> {
     pub(super) fn include(&mut self, span: Span, operands: &[Token]) -> Result<()> {
-        self.include_count += 1;
-        limits::INCLUDES.check(self.include_count, span)?;
+        limits::INCLUDES.check(self.inclusions.len() + 1, span)?;
         limits::INCLUDE_DEPTH.check(self.suspended.len() + 1, span)?;
         let operand = match operands {
             [first, ..] if first.class == Class::Word => self.expand_list(operands, span)?,
@@ -34,6 +43,8 @@ impl Preprocessor<'_> {
         let path = self.locate(&self.spell(&operand), span)?;
         let index = self.load(path, span)?;
         let Included { file, ref tokens, once, .. } = self.included[index];
+        let depth = self.suspended.len();
+        self.inclusions.push(Inclusion { directive: span, depth, file: (!once).then_some(file) });
         if !once {
             let inner = OpenFile::new(file, tokens.clone());
             self.spend(inner.tokens.len(), span)?;

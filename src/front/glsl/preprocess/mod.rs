@@ -18,6 +18,7 @@ use crate::{Options, Version};
 use condition::Conditional;
 use expand::Macro;
 use include::Included;
+pub(super) use include::Inclusion;
 
 /// A file that is being read.
 struct OpenFile {
@@ -47,13 +48,14 @@ pub(super) struct Preprocessor<'a> {
     pub language: Language,
     /// The extension macros that were tested and taken as undefined, though a driver may define them.
     pub guesses: Vec<Token>,
+    /// Each `#include` that was obeyed, in order.
+    pub inclusions: Vec<Inclusion>,
     sources: &'a mut Sources,
     options: &'a Options,
     current: OpenFile,
     /// The files that wait for an `#include` to end, outermost first.
     suspended: Vec<OpenFile>,
     included: Vec<Included>,
-    include_count: usize,
     macros: SecondaryMap<Symbol, Option<Rc<Macro>>>,
     /// The macros whose expansion is being read.
     expanding: SecondaryMap<Symbol, bool>,
@@ -82,13 +84,13 @@ impl<'a> Preprocessor<'a> {
             names,
             language: Language { version: Version { number: 110, es: false }, extensions: vec![] },
             guesses: Vec::new(),
+            inclusions: Vec::new(),
             sources,
             options,
             spent: tokens.len(),
             current: OpenFile::new(file, Rc::new(tokens)),
             suspended: Vec::new(),
             included: Vec::new(),
-            include_count: 0,
             macros: SecondaryMap::new(),
             expanding: SecondaryMap::new(),
             pending: Vec::new(),
@@ -106,6 +108,11 @@ impl<'a> Preprocessor<'a> {
         self.expand_into(&mut tokens)?;
         tokens.push(self.end);
         Ok(tokens)
+    }
+
+    /// Where the main file goes on. Before [`Self::run`], that is behind its `#version` line.
+    pub(super) fn offset_of_next_token(&self) -> usize {
+        self.current.tokens.get(self.current.next).unwrap_or(&self.end).span.start as usize
     }
 
     /// The files that were included, each once.

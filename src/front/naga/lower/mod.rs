@@ -15,13 +15,13 @@ mod texture_builtins;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use kerneline_ir::{Kernel, Label, Memory, Span, Value};
+use kerneline_ir::{Diagnostic, Kernel, Label, Memory, Span, Value};
 use naga::{Expression, GlobalVariable, Handle};
 use rustc_hash::FxHashMap;
 
 use super::emitter::Emitter;
 use super::shape::Shape;
-use super::{Program, Result, invalid, wgsl};
+use super::{Program, Result, bindings, invalid, wgsl};
 use crate::{Extension, Module, Options};
 pub(super) use pointer::Pointer;
 pub(super) use statement::Ordered;
@@ -108,7 +108,12 @@ pub(super) struct Lowerer<'p, 'k> {
     depth: usize,
 }
 
-pub(super) fn module(program: &Program, options: &Options) -> Result<Module> {
+/// The module with its warnings. `constants` are the names of [`Options::set`] that have been taken.
+pub(super) fn module(
+    program: &Program,
+    options: &Options,
+    constants: Vec<String>,
+) -> Result<(Module, Vec<Diagnostic>)> {
     let entry = &program.module.entry_points[0];
     let mut kernel = Kernel::new(&entry.name);
     kernel.workgroup = program.workgroup;
@@ -135,10 +140,10 @@ pub(super) fn module(program: &Program, options: &Options) -> Result<Module> {
     lowerer.publish_ordered_writes();
     let Lowerer { emit, extensions, .. } = lowerer;
     emit.builder.finish()?;
-    let mut module = Module::new(vec![kernel]);
+    let mut module = Module { constants, ..Module::new(vec![kernel]) };
     let require = |name: &str| Extension { name: name.into(), required: true };
     module.dialect.extensions = extensions.into_iter().map(require).collect();
-    Ok(module)
+    Ok((module, bindings::unmatched(&program.resources, &options.bindings)))
 }
 
 impl Lowerer<'_, '_> {

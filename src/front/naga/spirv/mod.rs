@@ -34,8 +34,8 @@ use notes::Notes;
 /// naga copies every constant and variable into every function.
 const MAX_FUNCTIONS_TIMES_GLOBALS: usize = 1 << 23;
 
-/// Reads a binary module, of either byte order.
-pub(crate) fn read(bytes: &[u8], options: &Options) -> Result<Module> {
+/// Reads a binary module, of either byte order. It comes with its warnings.
+pub(crate) fn read(bytes: &[u8], options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
     let words = binary::words(bytes)?;
     let all = binary::instructions(&words)?;
     let (head, bodies) =
@@ -71,7 +71,7 @@ pub(crate) fn read(bytes: &[u8], options: &Options) -> Result<Module> {
         },
         intrinsics: Some(&repair.intrinsics),
     };
-    Ok(Module { constants: declarations.taken.clone(), ..lower::module(&program, options)? })
+    lower::module(&program, options, declarations.taken.clone())
 }
 
 fn parse(words: Vec<Word>) -> Result<naga::Module> {

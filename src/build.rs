@@ -1,0 +1,61 @@
+//! Optimizes shaders from a Cargo build script.
+//!
+//! ```no_run
+//! // build.rs
+//! fn main() -> Result<(), kerneline::Error> {
+//!     kerneline::build::shader("shaders/blur.wgsl", &kerneline::Options::default())?;
+//!     Ok(())
+//! }
+//! ```
+//!
+//! The crate then has the text as `include_str!(concat!(env!("OUT_DIR"), "/blur.comp"))`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::{Error, Options, Output, Source, compile};
+
+/// Compiles a file to `NAME.comp` in `OUT_DIR`, where `NAME` is the file's stem.
+///
+/// # Errors
+/// As for [`shader_named`].
+pub fn shader(path: impl AsRef<Path>, options: &Options) -> Result<Output, Error> {
+    let path = path.as_ref();
+    let stem = Path::new(path.file_stem().unwrap_or_default());
+    shader_named(path, stem.with_added_extension("comp"), options)
+}
+
+/// Compiles a file to `name` in `OUT_DIR`, or to [numbered files](Output::paths) if it has several
+/// dispatches. Cargo shows the warnings, and runs the script again once the file or one that it
+/// includes has changed.
+///
+/// # Errors
+/// The file can't be compiled, the result can't be written, or this is no build script.
+pub fn shader_named(
+    path: impl AsRef<Path>,
+    name: impl AsRef<Path>,
+    options: &Options,
+) -> Result<Output, Error> {
+    let folder = std::env::var_os("OUT_DIR").map(PathBuf::from);
+    let folder = folder.ok_or_else(|| Error::new("OUT_DIR is not set: call this from build.rs"))?;
+    watch(path.as_ref())?;
+    let output = compile(&Source::open(path)?, options)?;
+    output.includes.iter().try_for_each(|include| watch(include))?;
+    for warning in &output.warnings {
+        warning.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
+    }
+    for (path, shader) in output.paths(&folder.join(name)).iter().zip(&output.shaders) {
+        fs::create_dir_all(path.parent().unwrap_or(&folder))
+            .and_then(|()| fs::write(path, &shader.glsl))
+            .map_err(|cause| Error::new(format!("can't write `{}`: {cause}", path.display())))?;
+    }
+    Ok(output)
+}
+
+fn watch(path: &Path) -> Result<(), Error> {
+    // Cargo would take what follows a line break for another directive.
+    let text = path.to_str().filter(|text| !text.contains(['\n', '\r']));
+    let text = text.ok_or_else(|| Error::new(format!("Cargo can't watch the path {path:?}")))?;
+    println!("cargo::rerun-if-changed={text}");
+    Ok(())
+}

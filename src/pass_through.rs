@@ -1,0 +1,37 @@
+//! The safety net: GLSL that may be valid, but that the IR can't model, goes out as it came in.
+
+use std::sync::Arc;
+
+use kerneline_ir::{Diagnostic, Severity};
+use kerneline_passes::Report;
+
+use crate::back::glsl::Names;
+use crate::front::glsl::{self, Verbatim};
+use crate::{Error, Message, Options, Output, Shader};
+
+/// The output for a GLSL shader whose reading has ended in `error`, or that error after all.
+pub(crate) fn pass_through(error: Error, options: &Options) -> Result<Output, Error> {
+    let (cause, sources) = (error.message().diagnostic(), error.message().shared_sources());
+    if cause.severity != Severity::Unsupported || options.strict {
+        return Err(error);
+    }
+    let Some(Verbatim { text, version, includes }) = glsl::verbatim(&sources, options) else {
+        return Err(error);
+    };
+    if options.target.is_some_and(|target| target != version) {
+        let advice = "without --target, the shader would be passed through unchanged";
+        return Err(Error::at(cause.clone().help(advice), sources));
+    }
+    let warning = Diagnostic {
+        severity: Severity::Warning,
+        message: format!("passed through unchanged: {}", cause.message),
+        ..cause.clone()
+    };
+    let (report, names) = (Report::default(), Names::default());
+    Ok(Output {
+        shaders: vec![Shader { glsl: text, version, kernel: None, report, names }],
+        warnings: vec![Message::new(warning, Arc::clone(&sources))],
+        includes,
+        sources,
+    })
+}
