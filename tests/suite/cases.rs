@@ -38,3 +38,9 @@ fn loops() {
 fn language() {
     check_folder("cases/language");
 }
+
+#[cfg(feature = "naga")]
+#[test]
+fn wgsl() {
+    check_folder("cases/wgsl");
+}

@@ -63,7 +63,7 @@ impl Expressions<'_> {
         }
     }
 
-    /// Such as `shape1` for `shape[1]`, or `mass_value` for `bodies[i].mass`.
+    /// Such as `shape1` for `shape[1]`, `rate` for `params.rate`, or `mass_value` for `bodies[i].mass`.
     fn describe_load(&self, load: &NodeData) -> String {
         let mut path = String::new();
         self.expand(&mut path, load);
@@ -78,6 +78,9 @@ impl Expressions<'_> {
         match index.filter(|_| load.operands.len() == 1) {
             Some(index) if !stem.ends_with(|last: char| last.is_ascii_digit()) => {
                 format!("{stem}{index}")
+            }
+            None if load.operands.is_empty() && path.contains('.') && !path.starts_with(&stem) => {
+                stem
             }
             _ => format!("{stem}_value"),
         }
