@@ -2,6 +2,7 @@
 
 mod analysis;
 mod carry;
+mod coarsen;
 mod context;
 mod control;
 mod dead_code;

@@ -6,6 +6,7 @@ use kerneline_ir::{Diagnostic, Kernel, promote_locals, verify};
 
 use crate::analysis::uniformity::divergent_barriers;
 use crate::carry::carry_loads;
+use crate::coarsen;
 use crate::context::Context;
 use crate::control::simplify_control;
 use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
@@ -33,7 +34,7 @@ pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diag
     let warnings = divergent_barriers(kernel);
     let report = Report { before: Counts::of(kernel), warnings, ..Report::default() };
     let mut pipeline = Pipeline { kernel, context: Context::new(settings, journal), report };
-    pipeline.run();
+    pipeline.run()?;
     let remarks = pipeline.context.journal.into_remarks(pipeline.kernel);
     Ok(Report { remarks, ..pipeline.report })
 }
@@ -45,7 +46,7 @@ struct Pipeline<'k, 's> {
 }
 
 impl Pipeline<'_, '_> {
-    fn run(&mut self) {
+    fn run(&mut self) -> Result<(), Diagnostic> {
         let settings = self.context.settings;
         self.pass("views", |kernel, _| merge_views(kernel));
         if !settings.known.is_empty() {
@@ -53,20 +54,42 @@ impl Pipeline<'_, '_> {
         }
         if settings.level == Level::O0 {
             self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
-            return self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
+            self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
+            return Ok(());
         }
         self.simplify(Clamps::Keep);
         if settings.level >= Level::O2 {
             self.unroll();
             self.move_accesses();
         }
-        if self.pass("flatten", |kernel, _| flatten_ndarrays(kernel)) && settings.level >= Level::O2
-        {
+        let coarsening = self.pass("workgroup", coarsen::prepare)?;
+        let is_coarsened = self.pass("coarsen", |kernel, context| {
+            coarsen::coarsen(kernel, context, coarsening, |trial| {
+                Pipeline::try_out(trial, settings)
+            })
+        })?;
+        self.finish(is_coarsened);
+        Ok(())
+    }
+
+    /// Takes a coarsened kernel to its end, so that the cost model can see what comes of it.
+    fn try_out(kernel: &mut Kernel, settings: &Settings) {
+        let context = Context::new(settings, Journal::default());
+        Pipeline { kernel, context, report: Report::default() }.finish(true);
+    }
+
+    fn finish(&mut self, is_coarsened: bool) {
+        let moves_code = self.context.settings.level >= Level::O2;
+        if is_coarsened {
+            self.simplify(Clamps::Keep);
+        }
+        let is_flattened = self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
+        if moves_code && (is_coarsened || is_flattened) {
             self.simplify(Clamps::Keep);
             self.pass("hoist", hoist_invariants);
         }
         self.simplify(Clamps::Narrow);
-        if settings.level >= Level::O2 {
+        if moves_code {
             self.pass("dead stores", remove_dead_stores);
             self.pass("qualifiers", add_qualifiers);
         }

@@ -1,6 +1,6 @@
-//! What the cost models know of each family of GPUs.
+//! What the cost models know of each family of GPUs. Costs count arithmetic instructions.
 
-use crate::Gpu;
+use crate::{Coarsening, Gpu};
 
 /// The numbers that steer the passes for one family of GPUs.
 pub(crate) struct Profile {
@@ -8,15 +8,109 @@ pub(crate) struct Profile {
     pub(crate) registers: u32,
     /// The registers that hoisted arithmetic may fill. It saves less than a load, so it gets fewer.
     pub(crate) arithmetic_registers: u32,
+    /// The registers that a coarsened kernel may fill before too few invocations run at a time.
+    pub(crate) coarse_registers: u32,
+    /// A smaller workgroup leaves lanes idle.
+    pub(crate) least_invocations: u32,
+    /// The ways to coarsen that suit its memory system, from the smallest to the largest.
+    pub(crate) coarsenings: &'static [Coarsening],
+    /// Coarsening must leave at most so many hundredths of the work.
+    pub(crate) worthwhile: u64,
+    pub(crate) access_cost: u64,
+    /// That of a load from one address by the whole workgroup.
+    pub(crate) uniform_load_cost: u64,
+    /// That of starting an invocation.
+    pub(crate) start_cost: u64,
 }
+
+/// Neighbouring invocations keep neighbouring addresses, which a GPU loads together.
+const fn coalesced(x: u32, y: u32, z: u32) -> Coarsening {
+    Coarsening { factors: [x, y, z], strided: [x > 1, false, false] }
+}
+
+const fn adjacent(x: u32, y: u32, z: u32) -> Coarsening {
+    Coarsening { factors: [x, y, z], strided: [false; 3] }
+}
+
+const MALI: Profile = Profile {
+    registers: 56,
+    arithmetic_registers: 24,
+    coarse_registers: 28,
+    least_invocations: 32,
+    coarsenings: &[
+        coalesced(1, 2, 1),
+        coalesced(2, 1, 1),
+        coalesced(1, 1, 2),
+        coalesced(1, 4, 1),
+        coalesced(2, 2, 1),
+    ],
+    worthwhile: 85,
+    access_cost: 8,
+    uniform_load_cost: 6,
+    start_cost: 0,
+};
+
+const GENERIC: Profile = Profile { least_invocations: 64, worthwhile: 75, ..MALI };
+
+const ADRENO: Profile = Profile {
+    registers: 96,
+    arithmetic_registers: 32,
+    coarse_registers: 48,
+    least_invocations: 64,
+    ..MALI
+};
+
+const NVIDIA: Profile = Profile {
+    registers: 160,
+    arithmetic_registers: 48,
+    coarse_registers: 96,
+    least_invocations: 32,
+    coarsenings: &[
+        coalesced(1, 2, 1),
+        coalesced(2, 1, 1),
+        coalesced(1, 1, 2),
+        coalesced(1, 4, 1),
+        coalesced(2, 2, 1),
+        coalesced(4, 1, 1),
+        coalesced(2, 4, 1),
+    ],
+    worthwhile: 90,
+    access_cost: 8,
+    uniform_load_cost: 4,
+    start_cost: 0,
+};
+
+const LLVMPIPE: Profile = Profile {
+    registers: 256,
+    arithmetic_registers: 64,
+    coarse_registers: 256,
+    least_invocations: 8,
+    coarsenings: &[
+        adjacent(1, 2, 1),
+        adjacent(2, 1, 1),
+        adjacent(1, 1, 2),
+        adjacent(1, 4, 1),
+        adjacent(2, 2, 1),
+        adjacent(4, 1, 1),
+        adjacent(2, 4, 1),
+        adjacent(8, 1, 1),
+        adjacent(4, 4, 1),
+        adjacent(2, 8, 1),
+    ],
+    worthwhile: 90,
+    access_cost: 30,
+    uniform_load_cost: 8,
+    start_cost: 20,
+};
 
 impl Profile {
     pub(crate) fn of(gpu: Gpu) -> &'static Self {
         match gpu {
-            Gpu::Generic | Gpu::Mali => &Self { registers: 56, arithmetic_registers: 24 },
-            Gpu::Adreno => &Self { registers: 96, arithmetic_registers: 32 },
-            Gpu::Nvidia => &Self { registers: 160, arithmetic_registers: 48 },
-            Gpu::Llvmpipe => &Self { registers: 256, arithmetic_registers: 64 },
+            Gpu::Generic => &GENERIC,
+            Gpu::Mali => &MALI,
+            Gpu::Adreno => &ADRENO,
+            Gpu::Nvidia => &NVIDIA,
+            Gpu::Llvmpipe => &LLVMPIPE,
         }
     }
 }

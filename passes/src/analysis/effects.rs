@@ -122,8 +122,3 @@ pub(crate) fn escaping(kernel: &Kernel) -> EntitySet<Inst> {
 pub(crate) fn yields(kernel: &Kernel, region: Region) -> bool {
     matches!(kernel[region].end, Terminator::Yield(_))
 }
-
-/// Whether an instruction, or one inside it, passes a test.
-pub(crate) fn contains(kernel: &Kernel, inst: Inst, test: impl Fn(&InstKind) -> bool) -> bool {
-    kernel.walk_insts(&[inst]).any(|inner| test(&kernel[inner].kind))
-}

@@ -33,6 +33,14 @@ impl Axes {
     pub(crate) fn contains(self, axis: usize) -> bool {
         self.0 >> axis & 1 == 1
     }
+
+    pub(crate) fn meets(self, other: Self) -> bool {
+        self.0 & other.0 != 0
+    }
+
+    pub(crate) fn lies_within(self, other: Self) -> bool {
+        self.0 & !other.0 == 0
+    }
 }
 
 impl BitOr for Axes {

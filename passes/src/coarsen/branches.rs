@@ -1,0 +1,149 @@
+//! The `if`s whose condition may differ between copies.
+
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Value};
+
+use super::group::{Group, Position, combine};
+use super::jam::Jam;
+use crate::analysis::effects::{is_pure, plain_read};
+
+/// How far a condition is looked into.
+const MAX_DEPTH: u32 = 10;
+
+impl Jam<'_, '_> {
+    /// Emits an `if` in the way that lets the copies share most.
+    pub(super) fn branch(&mut self, inst: Inst, group: &Group) {
+        let data = self.b.kernel[inst].clone();
+        let InstKind::If { then, otherwise } = data.kind else {
+            unreachable!("only an `if` branches")
+        };
+        let (condition, arms) = (data.args[0], [otherwise, then]);
+        let axes = group.spread(self.uniformity.value(condition));
+        if !axes.is_empty() {
+            if let Some((label, truth)) = self
+                .retry
+                .filter(|_| group.is_whole(self.ids.copies()))
+                .zip(self.likely_truth(condition, arms))
+            {
+                let each: Vec<Value> =
+                    group.distinct(axes).map(|copy| self.test(condition, truth, copy)).collect();
+                let all = combine(self.b, Op::And, each).expect("a group has a copy");
+                self.b.exit_unless(all, label);
+                self.may_retry = true;
+                return self.region(arms[usize::from(truth)], group, &data.results);
+            }
+            let is_shared = |inner: Inst| match self.b.kernel[inner].kind {
+                InstKind::Loop(_) => !axes.lies_within(self.uniformity.branching(inner)),
+                _ => is_costly_read(self.b.kernel, inner) && !axes.lies_within(self.axes(inner)),
+            };
+            if self.b.kernel.walk_insts(&[inst]).any(is_shared) {
+                return [true, false].into_iter().for_each(|truth| {
+                    self.masked(condition, truth, arms[usize::from(truth)], group, &data.results)
+                });
+            }
+        }
+        self.in_slices(group, axes, |jam, slice| {
+            jam.b.begin_if(jam.get(condition, slice.first));
+            jam.region(then, slice, &data.results);
+            jam.b.begin_else();
+            jam.region(otherwise, slice, &data.results);
+            jam.b.end();
+        });
+    }
+
+    /// Whether a condition has a given value for a copy.
+    fn test(&mut self, condition: Value, truth: bool, copy: Position) -> Value {
+        let value = self.get(condition, copy);
+        if truth { value } else { self.b.op(Op::Not, &[value]) }
+    }
+
+    fn masked(
+        &mut self,
+        condition: Value,
+        truth: bool,
+        arm: Region,
+        group: &Group,
+        results: &[Value],
+    ) {
+        let mut parts = Vec::new();
+        conjuncts(self.b.kernel, condition, truth, MAX_DEPTH, &mut parts);
+        let for_each_copy = |(part, truth)| {
+            let axes = self.uniformity.value(part);
+            (axes, group.distinct(axes).map(|copy| (copy, self.test(part, truth, copy))).collect())
+        };
+        let conditions: Vec<_> = parts.into_iter().map(for_each_copy).collect();
+        let (narrowed, guard) = group.narrowed(self.b, &conditions);
+        let is_empty = self.b.kernel[arm].insts.is_empty();
+        self.guarded(guard.filter(|_| !is_empty), |jam| {
+            jam.masked_arm(arm, &narrowed, results, |jam, copy| jam.test(condition, truth, copy))
+        });
+    }
+
+    /// The value of a condition that leads to more loads, if it looks like a test of bounds.
+    fn likely_truth(&self, condition: Value, arms: [Region; 2]) -> Option<bool> {
+        let kernel = &*self.b.kernel;
+        let [if_false, if_true] =
+            arms.map(|arm| kernel.walk(arm).filter(|&inst| is_costly_read(kernel, inst)).count());
+        Some(if_true > if_false)
+            .filter(|&truth| if_true != if_false && self.holds_inside(condition, truth, MAX_DEPTH))
+    }
+
+    /// Whether a condition can be expected to have a value for all neighbours, away from edges.
+    fn holds_inside(&self, condition: Value, truth: bool, depth: u32) -> bool {
+        if self.uniformity.value(condition).is_empty() {
+            return true;
+        }
+        let Some((op, operands)) = self.b.kernel.as_op(condition).filter(|_| depth > 0) else {
+            return false;
+        };
+        let follow_ids = || operands.iter().all(|&operand| self.follows_ids(operand, MAX_DEPTH));
+        match op {
+            Op::Not => self.holds_inside(operands[0], !truth, depth - 1),
+            Op::And | Op::Or | Op::All | Op::Any => {
+                operands.iter().all(|&part| self.holds_inside(part, truth, depth - 1))
+            }
+            Op::Lt | Op::Le | Op::Gt | Op::Ge => follow_ids(),
+            Op::Eq | Op::Ne => truth == (op == Op::Ne) && follow_ids(),
+            _ => false,
+        }
+    }
+
+    /// Whether a number changes steadily with the ids, unlike data or an id's low bits.
+    fn follows_ids(&self, value: Value, depth: u32) -> bool {
+        let kernel = &*self.b.kernel;
+        let by_definition = |inst: Inst| match kernel[inst].kind {
+            InstKind::Op { op: Op::And | Op::Or | Op::Xor, .. } => false,
+            InstKind::Op { op: Op::Mod | Op::Rem, .. }
+                if kernel.as_constant(kernel[inst].args[1]).is_some() =>
+            {
+                false
+            }
+            _ => {
+                is_pure(kernel, inst)
+                    && kernel[inst].args.iter().all(|&arg| self.follows_ids(arg, depth - 1))
+            }
+        };
+        self.uniformity.value(value).is_empty()
+            || (depth > 0 && kernel.definition(value).is_some_and(by_definition))
+    }
+}
+
+fn is_costly_read(kernel: &Kernel, inst: Inst) -> bool {
+    plain_read(kernel, inst).is_some() && !is_pure(kernel, inst)
+}
+
+/// Splits "`condition` is `truth`" into parts that must all hold.
+fn conjuncts(
+    kernel: &Kernel,
+    condition: Value,
+    truth: bool,
+    depth: u32,
+    parts: &mut Vec<(Value, bool)>,
+) {
+    match kernel.as_op(condition).filter(|_| depth > 0) {
+        Some((Op::Not, &[inner])) => conjuncts(kernel, inner, !truth, depth - 1, parts),
+        Some((op @ (Op::And | Op::Or), operands)) if truth == (op == Op::And) => {
+            operands.iter().for_each(|&part| conjuncts(kernel, part, truth, depth - 1, parts));
+        }
+        _ => parts.push((condition, truth)),
+    }
+}

@@ -1,0 +1,154 @@
+//! Chooses how to coarsen, by trying each of a profile's candidates and estimating the result.
+
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Op, Region, Terminator};
+
+use super::launch::{free_axes, size_forall};
+use super::{Edges, rewrite};
+use crate::Coarsening;
+use crate::analysis::effects::is_pure;
+use crate::analysis::loops::TestedLoop;
+use crate::analysis::pressure::Pressure;
+use crate::analysis::uniformity::Uniformity;
+use crate::profile::Profile;
+
+/// The most instructions that all copies together may have.
+const MAX_SIZE: usize = 12_000;
+
+/// The rounds that a loop is taken to make, unless it makes fewer for certain.
+const ROUNDS: usize = 32;
+
+/// A candidate must cost at most so many hundredths of the best smaller one.
+const IMPROVEMENT: u64 = 93;
+
+/// A kernel in one of its forms, after the passes that follow coarsening.
+pub(super) struct Estimate {
+    /// The work for each original invocation, in sixty-fourths of an instruction.
+    work: u64,
+    registers: u32,
+}
+
+/// The best of a profile's candidates, unless too little is gained or registers run out.
+pub(super) fn choose(
+    kernel: &Kernel,
+    profile: &Profile,
+    finish: &impl Fn(&mut Kernel),
+) -> Option<(Coarsening, Edges)> {
+    let mut candidates = candidates(kernel, profile).peekable();
+    candidates.peek()?;
+    let mut plain = kernel.clone();
+    finish(&mut plain);
+    let (mut to_beat, mut best) =
+        (Estimate::of(&plain, profile, [1; 3]).work * profile.worthwhile / 100, None);
+    for coarsening in candidates {
+        let mut resized = kernel.clone();
+        size_forall(&mut resized, kernel.workgroup, coarsening.factors);
+        let (estimate, edges) = best_edges(&resized, profile, coarsening, finish).ok()?;
+        if estimate.work <= to_beat && estimate.registers <= profile.coarse_registers {
+            (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((coarsening, edges)));
+        }
+    }
+    best
+}
+
+/// The better way to treat edges under a coarsening.
+pub(super) fn best_edges(
+    kernel: &Kernel,
+    profile: &Profile,
+    coarsening: Coarsening,
+    finish: &impl Fn(&mut Kernel),
+) -> Result<(Estimate, Edges), Diagnostic> {
+    let [masked, retried] = [Edges::Masked, Edges::Retried].map(|edges| {
+        let mut trial = kernel.clone();
+        rewrite(&mut trial, coarsening, edges)?;
+        finish(&mut trial);
+        Ok((Estimate::of(&trial, profile, coarsening.factors), edges))
+    });
+    let (masked, retried) = (masked?, retried?);
+    Ok(if masked.0.work <= retried.0.work { masked } else { retried })
+}
+
+/// The profile's candidates that leave a whole workgroup of a useful size.
+fn candidates<'a>(
+    kernel: &'a Kernel,
+    profile: &'a Profile,
+) -> impl Iterator<Item = Coarsening> + 'a {
+    let (free, size) = (free_axes(kernel), kernel.walk(kernel.body).count());
+    let fits = move |candidate: &Coarsening| {
+        let factors = candidate.factors;
+        let left = (0..3).map(|axis| {
+            if free[axis] { kernel.workgroup[axis] } else { kernel.workgroup[axis] / factors[axis] }
+        });
+        (0..3).all(|axis| free[axis] || kernel.workgroup[axis].is_multiple_of(factors[axis]))
+            && left.fold(1, u32::saturating_mul) >= profile.least_invocations
+            && size * factors.iter().product::<u32>() as usize <= MAX_SIZE
+    };
+    profile.coarsenings.iter().copied().filter(fits)
+}
+
+impl Estimate {
+    fn of(kernel: &Kernel, profile: &Profile, factors: [u32; 3]) -> Self {
+        let (uniformity, pressure) = (Uniformity::of(kernel), Pressure::of(kernel));
+        // What follows the fast path runs only at edges.
+        let insts = &kernel[kernel.body].insts;
+        let returns = |&inst: &Inst| {
+            kernel[inst].kind.regions().any(|region| {
+                kernel[region].end == Terminator::Return && !kernel[region].insts.is_empty()
+            })
+        };
+        let usual = &insts[..insts.iter().position(returns).map_or(insts.len(), |at| at + 1)];
+        let meter = Meter { kernel, profile, uniformity };
+        let work = usual
+            .iter()
+            .fold(profile.start_cost, |sum: u64, &inst| sum.saturating_add(meter.inst(inst)));
+        let copies: u32 = factors.iter().product();
+        Self {
+            work: work.min(1 << 48) * 64 / u64::from(copies),
+            registers: pressure.peak(0..u32::MAX),
+        }
+    }
+}
+
+struct Meter<'a> {
+    kernel: &'a Kernel,
+    profile: &'a Profile,
+    uniformity: Uniformity,
+}
+
+impl Meter<'_> {
+    fn region(&self, region: Region) -> u64 {
+        self.kernel[region].insts.iter().fold(0, |sum, &inst| sum.saturating_add(self.inst(inst)))
+    }
+
+    fn inst(&self, inst: Inst) -> u64 {
+        let (kernel, data) = (self.kernel, &self.kernel[inst]);
+        let lanes = data
+            .results
+            .first()
+            .or(data.args.last())
+            .map_or(1, |&value| kernel[value].ty.lanes() as u64);
+        match data.kind {
+            InstKind::If { then, otherwise } => {
+                self.region(then).saturating_add(self.region(otherwise)).saturating_add(2)
+            }
+            InstKind::Block(body) => self.region(body),
+            InstKind::Loop(body) => {
+                let rounds = TestedLoop::of(kernel, inst)
+                    .and_then(|tested| tested.counter(kernel)?.rounds(kernel, ROUNDS));
+                self.region(body).saturating_mul(rounds.unwrap_or(ROUNDS) as u64)
+            }
+            InstKind::Op {
+                op: Op::Convert(_) | Op::Bitcast(_) | Op::Extract | Op::Construct(_) | Op::Splat(_),
+                ..
+            } => 0,
+            InstKind::Op { op: Op::Div | Op::Mod | Op::Rem, .. } => 8 * lanes,
+            InstKind::Op { .. } => lanes,
+            _ if is_pure(kernel, inst) => 0,
+            InstKind::Load(_)
+                if data.args.iter().all(|&index| self.uniformity.value(index).is_empty()) =>
+            {
+                self.profile.uniform_load_cost
+            }
+            _ => self.profile.access_cost,
+        }
+    }
+}
