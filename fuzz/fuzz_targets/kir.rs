@@ -1,0 +1,7 @@
+//! Any bytes as `.kir`.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    kerneline_fuzz::check_source(kerneline::Language::Kir, bytes);
+});

@@ -1,0 +1,7 @@
+//! Any bytes as SPIR-V.
+
+#![no_main]
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    kerneline_fuzz::check_source(kerneline::Language::Spirv, bytes);
+});

@@ -1,0 +1,17 @@
+// A licence.
+#version 310 es
+#extension GL_EXT_gpu_shader5 : enable
+#define JOIN(a, b) a ## b
+#define AT(i) JOIN(da, ta)[(i) * \
+    WIDTH]
+#if defined(GL_ES) && __VERSION__ >= 310 || 1 / 0
+#define WIDTH (1 << 1)
+#elif 0
+#error no
+#else
+#undef WIDTH
+#endif
+#line 40
+layout(local_size_x = WIDTH) in;
+layout(std430, binding = 0) buffer Data { uint data[]; };
+void main() { AT(gl_GlobalInvocationID.x / 2u > 0u ? 1 : __LINE__) += 0xFFFFFFFFu; /* wraps */ }

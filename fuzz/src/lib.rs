@@ -1,0 +1,50 @@
+//! What the fuzz targets share.
+
+use kerneline::{Language, Level, Options, Source, Version};
+use kerneline_testgen::{Case, Finding, Flavor, properties, shrink};
+
+/// Checks a property on the generated case that some bytes stand for.
+///
+/// # Panics
+/// With a small case on which it fails.
+pub fn check_generated<T>(bytes: &[u8], property: impl Fn(&Case) -> Result<T, Finding>) {
+    if let Some(finding) = shrink(bytes, Flavor::Any, property) {
+        panic!("{finding}");
+    }
+}
+
+/// Compiles any bytes. An error is fine; a shader must print as `.kir` and as GLSL that read again.
+///
+/// # Panics
+/// If the compiler does, or writes what it can't read.
+pub fn check_source(language: Language, bytes: &[u8]) {
+    // The length chooses the options, so that a finding's file is also an input for `glsl-dump`.
+    let mut options = Options::default();
+    options.level = [Level::O2, Level::O0, Level::O3][bytes.len() % 3];
+    options.target = [None, Some(Version { number: 450, es: false })][bytes.len() % 2];
+    options.explain = bytes.len().is_multiple_of(5);
+    let output = match kerneline::compile(&Source::new("input", language, bytes), &options) {
+        Ok(output) => output,
+        Err(error) => return assert!(!error.to_string().is_empty()),
+    };
+    assert!(output.warnings.iter().all(|warning| !warning.to_string().is_empty()));
+    assert!(!output.to_json().is_empty());
+    for shader in output.shaders {
+        let Some(kernel) = shader.kernel else { continue };
+        properties::read_back(&kernel).unwrap();
+        // Only in `.kir` can a foreign name or a texture function be one that GLSL doesn't have.
+        if language == Language::Kir && mentions(bytes, &["foreign", "sample_with"]) {
+            continue;
+        }
+        let again = Source::new("emitted.comp", Language::Glsl, shader.glsl.clone());
+        if let Err(mistake) = kerneline::read(&again, &Options::default()) {
+            panic!("the emitted GLSL doesn't read: {mistake}\n{}", shader.glsl);
+        }
+    }
+}
+
+/// Whether a text has one of some words, also in UTF-16 or across continued lines.
+pub fn mentions(bytes: &[u8], words: &[&str]) -> bool {
+    let kept: Vec<u8> = bytes.iter().copied().filter(|byte| !b"\0\\\r\n".contains(byte)).collect();
+    words.iter().any(|word| kept.windows(word.len()).any(|window| window == word.as_bytes()))
+}
