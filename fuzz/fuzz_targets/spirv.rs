@@ -3,5 +3,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    kerneline_fuzz::check_source(kerneline::Language::Spirv, bytes);
+    kerneline_fuzz::check_source(kerneline::Language::SpirV, bytes);
 });

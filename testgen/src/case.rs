@@ -11,7 +11,7 @@ use crate::choices::Choices;
 use crate::{generate, settings};
 
 /// More than most kernels use. One that runs out ends plainly.
-const SEED_BYTES: usize = 1536;
+const SEED_BYTES: usize = 1024;
 
 /// Who has to agree on a kernel's results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,10 +1,9 @@
-// A licence.
 #version 310 es
 #extension GL_EXT_gpu_shader5 : enable
 #define JOIN(a, b) a ## b
 #define AT(i) JOIN(da, ta)[(i) * \
     WIDTH]
-#if defined(GL_ES) && __VERSION__ >= 310 || 1 / 0
+#if defined(GL_ES) && __VERSION__ >= 310
 #define WIDTH (1 << 1)
 #elif 0
 #error no

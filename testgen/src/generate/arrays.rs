@@ -150,7 +150,7 @@ impl Generator<'_, '_> {
         if self.mapping == Mapping::Synchronized {
             self.unit(Self::declare_exchanged);
         }
-        self.repeat(4, 80, |this| {
+        self.repeat(4, 70, |this| {
             let is_synchronized = this.mapping == Mapping::Synchronized;
             this.choices.weighted::<fn(&mut Self)>(&[
                 (6, Self::declare_input),

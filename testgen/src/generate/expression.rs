@@ -23,6 +23,7 @@ impl Generator<'_, '_> {
     }
 
     pub(super) fn expression(&mut self, scalar: Scalar, depth: usize) -> Value {
+        let depth = depth.min(self.style.depth);
         let inner = usize::from(depth > 0);
         let value = self.unit(|this| {
             this.choices.weighted::<fn(&mut Self, Scalar, usize) -> Value>(&[
@@ -166,6 +167,7 @@ impl Generator<'_, '_> {
 
     pub(super) fn condition(&mut self, depth: usize) -> Value {
         use Op::{And, Eq, Ge, Gt, Le, Lt, Ne, Not, Or, Xor};
+        let depth = depth.min(self.style.depth);
         self.unit(|this| match this.choices.below(10) {
             7 | 8 if depth > 0 => {
                 let op = this.choices.pick(&[And, Or, Xor]);

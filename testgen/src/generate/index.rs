@@ -168,7 +168,7 @@ impl Generator<'_, '_> {
             &[(Mul, -1), (Rem, 1 << 16), (Mul, -1)],
             &[(Max, 0)],
         ];
-        if !self.choices.percent(12) {
+        if !self.choices.percent(self.style.detours) {
             return index;
         }
         if self.choices.percent(75) {

@@ -53,11 +53,24 @@ struct Scope {
     loops: usize,
 }
 
+/// What one kernel is made of. Plain kernels let passes fire that any oddity would stop, and a
+/// kernel with only a few kinds of statement has them meet more often.
+#[derive(Clone, Copy)]
+struct Style {
+    /// The most levels of an expression.
+    depth: usize,
+    /// The chance in percent that an index is written in a roundabout way.
+    detours: usize,
+    /// A bit for each kind of statement that is left out.
+    omitted: u16,
+}
+
 struct Generator<'a, 'c> {
     b: Builder<'a>,
     choices: &'a mut Choices<'c>,
     flavor: Flavor,
     mapping: Mapping,
+    style: Style,
     data: Data,
     numbers: fastrand::Rng,
     /// The domain's, from x on, then [`Self::sweep`].
@@ -88,7 +101,12 @@ pub(crate) fn generate(choices: &mut Choices, flavor: Flavor) -> (Kernel, Data) 
     let mut generator = Generator {
         b: Builder::new(&mut kernel),
         numbers: fastrand::Rng::with_seed(choices.byte().into()),
-        fuel: choices.pick(&[32, 16, 8, 4]),
+        fuel: choices.weighted(&[(1, 32), (2, 12), (6, 6), (12, 3), (11, 2)]),
+        style: Style {
+            depth: choices.weighted(&[(1, 3), (3, 2), (4, 1)]),
+            detours: choices.pick(&[12, 4, 0, 0]),
+            omitted: u16::from_le_bytes([choices.byte(), choices.byte()]),
+        },
         choices,
         flavor,
         mapping,
@@ -278,9 +296,9 @@ impl Generator<'_, '_> {
             self.scope.values.push(value);
         }
         self.declare_arrays();
-        self.repeat(3, 70, Self::declare_variable);
+        self.repeat(3, 45, Self::declare_variable);
         self.unit(Self::statement);
-        self.repeat(9, 85, Self::statement);
+        self.repeat(12, 92, Self::statement);
         // What no store depends on would just be removed.
         for variable in self.variables.clone() {
             let value = self.b.load(&variable);

@@ -19,8 +19,8 @@ impl Generator<'_, '_> {
         let in_step = usize::from(self.mapping == Mapping::Synchronized && !self.scope.divergent);
         let can_leave = self.mapping != Mapping::Synchronized || !self.scope.labels.is_empty();
         let exits = usize::from(can_leave) * (1 + 2 * self.scope.labels.len().min(2));
-        self.choices.weighted::<fn(&mut Self)>(&[
-            (8, Self::plain_store),
+        let mut kinds: [(usize, fn(&mut Self)); _] = [
+            (5, Self::plain_store),
             (8, Self::update),
             (5, Self::assignment),
             (2, Self::definition),
@@ -35,12 +35,20 @@ impl Generator<'_, '_> {
             (2 * loops, Self::chain),
             (10 * in_step, Self::barrier),
             (4 * in_step * loops, Self::loop_in_step),
-        ])(self);
+        ];
+        for (bit, kind) in kinds.iter_mut().skip(1).enumerate() {
+            kind.0 *= usize::from(self.style.omitted >> bit & 1 == 0);
+        }
+        self.choices.weighted(&kinds)(self);
     }
 
     /// The statements of a region that some of the workgroup may skip.
     pub(super) fn body(&mut self) {
         self.scope.divergent = true;
+        // An empty region would only be removed.
+        if self.fuel == 0 {
+            return self.unit(Self::update);
+        }
         self.unit(Self::statement);
         self.repeat(3, 50, Self::statement);
     }
