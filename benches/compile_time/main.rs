@@ -30,14 +30,21 @@ fn measure(folder: &Path, commands: &[&[&OsStr]]) -> Result<Cost> {
     let (start, mut bytes) = (Instant::now(), 0);
     for words in commands {
         let fail = |cause: String| Error::other(format!("{}: {cause}", words[0].display()));
-        let child = Command::new(words[0]).args(&words[1..]).current_dir(folder).stdout(Stdio::null()).spawn();
+        let child = Command::new(words[0])
+            .args(&words[1..])
+            .current_dir(folder)
+            .stdout(Stdio::null())
+            .spawn();
         let ended = child.map_err(|cause| fail(cause.to_string()))?.wait4()?;
         if !ended.status.success() {
             return Err(fail(ended.status.to_string()));
         }
         bytes = bytes.max(ended.rusage.maxrss);
     }
-    Ok(Cost { seconds: start.elapsed().as_secs_f64(), mebibytes: bytes as f64 / f64::from(1 << 20) })
+    Ok(Cost {
+        seconds: start.elapsed().as_secs_f64(),
+        mebibytes: bytes as f64 / f64::from(1 << 20),
+    })
 }
 
 fn kerneline(folder: &Path, name: &str) -> Result<Cost> {

@@ -8,7 +8,9 @@ pub const SHAPES: [(&str, Shape); 4] =
 
 fn shader(buffers: impl Iterator<Item = String>, body: impl Iterator<Item = String>) -> String {
     let block = |(binding, name): (usize, String)| {
-        format!("layout(std430, binding = {binding}) restrict buffer Of_{name} {{ float {name}[]; }};\n")
+        format!(
+            "layout(std430, binding = {binding}) restrict buffer Of_{name} {{ float {name}[]; }};\n"
+        )
     };
     format!(
         "#version 310 es\nlayout(local_size_x = 64) in;\nuniform int rounds;\n{}void main() {{
@@ -18,9 +20,15 @@ int i = int(gl_GlobalInvocationID.x) * 1000000;\nfloat t = 0.5;\n{}}}\n",
     )
 }
 
-fn over_three_buffers(count: usize, statement: impl Fn(usize, &mut fastrand::Rng) -> String) -> String {
+fn over_three_buffers(
+    count: usize,
+    statement: impl Fn(usize, &mut fastrand::Rng) -> String,
+) -> String {
     let mut numbers = fastrand::Rng::with_seed(1);
-    shader(["a", "b", "c"].map(String::from).into_iter(), (0..count).map(|at| statement(at, &mut numbers)))
+    shader(
+        ["a", "b", "c"].map(String::from).into_iter(),
+        (0..count).map(|at| statement(at, &mut numbers)),
+    )
 }
 
 /// An element of one of some buffers, in a window that slides along.
@@ -45,7 +53,8 @@ pub fn statements(count: usize) -> String {
 
 fn branches(count: usize) -> String {
     over_three_buffers(count, |at, numbers| {
-        let (tested, then, otherwise) = (element("ab", at, numbers), step(at, numbers), step(at, numbers));
+        let (tested, then, otherwise) =
+            (element("ab", at, numbers), step(at, numbers), step(at, numbers));
         format!("if ({tested} > t) {{ {then} }} else {{ {otherwise} }}")
     })
 }
@@ -53,7 +62,9 @@ fn branches(count: usize) -> String {
 fn loops(count: usize) -> String {
     over_three_buffers(count, |at, numbers| {
         let [total, factor] = ["c", "b"].map(|names| element(names, at, numbers));
-        format!("{total} = t; for (int k = 0; k < rounds; k++) {{ {total} += a[i + k] * {factor}; }} t = {total};")
+        format!(
+            "{total} = t; for (int k = 0; k < rounds; k++) {{ {total} += a[i + k] * {factor}; }} t = {total};"
+        )
     })
 }
 

@@ -22,6 +22,7 @@ pub fn check_source(language: Language, bytes: &[u8]) {
     let mut options = Options::default();
     options.level = [Level::O2, Level::O0, Level::O3][bytes.len() % 3];
     options.target = [None, Some(Version { number: 450, es: false })][bytes.len() % 2];
+    options.fast_math = bytes.len().is_multiple_of(7);
     options.explain = bytes.len().is_multiple_of(5);
     let output = match kerneline::compile(&Source::new("input", language, bytes), &options) {
         Ok(output) => output,

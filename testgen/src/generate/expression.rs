@@ -1,9 +1,9 @@
 //! Scalar expressions, none of which has a result that GLSL leaves open.
 
-use kerneline_ir::{Constant, InstKind, Op, Precision, Scalar, Value};
+use kerneline_ir::{Constant, InstKind, Op, Precision, Scalar, Space, Value};
 
 use super::Generator;
-use super::arrays::Role;
+use super::arrays::Array;
 use crate::Flavor;
 
 const INTS: [i32; 16] =
@@ -33,8 +33,12 @@ impl Generator<'_, '_> {
                 (11 * inner, if scalar.is_float() { Self::float_op } else { Self::int_op }),
                 (inner, Self::selection),
                 (inner, Self::narrow),
+                (inner, Self::rarity),
             ])(this, scalar, depth.saturating_sub(1))
         });
+        if depth > 0 && self.choices.percent(15) {
+            self.scope.values.push(value);
+        }
         self.cast(value, scalar)
     }
 
@@ -42,6 +46,8 @@ impl Generator<'_, '_> {
         let value = match (self.b.ty(value).scalar.is_float(), to.is_float()) {
             (true, false) => {
                 let [low, high] = [0_f32, 1000.0].map(|bound| self.b.constant(bound));
+                let is_nan = self.b.op(Op::IsNan, &[value]);
+                let value = self.b.op(Op::Select, &[is_nan, low, value]);
                 self.b.op(Op::Clamp, &[value, low, high])
             }
             (false, true) if self.flavor == Flavor::Portable => self.with(Op::And, value, 15),
@@ -68,13 +74,50 @@ impl Generator<'_, '_> {
     }
 
     pub(super) fn loaded(&mut self, scalar: Scalar, depth: usize) -> Value {
-        let is_readable = |role: Role| !matches!(role, Role::Accumulated(_));
         let alike = match self.choices.percent(80) {
-            true => self.element(depth, |array| is_readable(array.role) && array.scalar == scalar),
+            true => self.element(depth, |array| array.is_readable() && array.scalar == scalar),
             false => None,
         };
-        let element = alike.or_else(|| self.element(depth, |array| is_readable(array.role)));
+        let element = alike.or_else(|| self.element(depth, Array::is_readable));
         self.load(&element.expect("the first array is an output"))
+    }
+
+    /// A truth value as a number, the length of a buffer, or an operation on bits.
+    fn rarity(&mut self, _: Scalar, depth: usize) -> Value {
+        use Op::{
+            BitCount, BitReverse, Convert, ExtractBits, FindLsb, FindMsb, MulHigh, Neg, Sign,
+        };
+        let place = self.arrays[self.choices.below(self.arrays.len())].place.clone();
+        let op = match self.choices.below(12) {
+            0..4 => {
+                let (condition, to) =
+                    (self.condition(depth), self.choices.pick(&[Scalar::I32, Scalar::U32]));
+                let number = self.b.op(Convert(to), &[condition]);
+                return if self.choices.percent(30) { self.b.op(Neg, &[number]) } else { number };
+            }
+            4 | 5 if matches!(self.b.kernel[place.memory].space, Space::Buffer(_)) => {
+                return self.b.size(&place);
+            }
+            _ => self.choices.pick(&[
+                BitCount,
+                BitReverse,
+                FindLsb,
+                FindMsb,
+                Sign,
+                MulHigh,
+                ExtractBits,
+            ]),
+        };
+        let scalar = if self.choices.percent(40) && op != Sign { Scalar::U32 } else { Scalar::I32 };
+        let mut operands = vec![self.expression(scalar, depth)];
+        match op {
+            MulHigh => operands.push(self.expression(scalar, depth)),
+            ExtractBits => operands.extend(
+                self.choices.pick(&[[0, 3], [4, 8], [28, 4], [1, 31]]).map(|n| self.number(n)),
+            ),
+            _ => {}
+        }
+        self.b.op(op, &operands)
     }
 
     fn selection(&mut self, scalar: Scalar, depth: usize) -> Value {
@@ -178,16 +221,26 @@ impl Generator<'_, '_> {
                 let inner = this.condition(depth - 1);
                 this.b.op(Not, &[inner])
             }
+            6 if depth > 0 && this.choices.percent(40) => {
+                let mut operands = [(); 3].map(|()| this.condition(depth - 1));
+                operands[1 + this.choices.below(2)] = this.b.constant(this.choices.percent(50));
+                this.b.op(Op::Select, &operands)
+            }
             // Most comparisons of arbitrary numbers always go one way, and this one doesn't.
             0..3 => {
                 let number = this.int(depth);
                 let bit = this.with(And, number, 1);
-                this.with(Eq, bit, 0)
+                let op = this.choices.pick(&[Eq, Ne]);
+                this.with(op, bit, 0)
             }
             _ => {
                 let (op, a) =
                     (this.choices.pick(&[Lt, Le, Gt, Ge, Eq, Ne]), this.any_expression(depth));
                 let b = this.expression(this.b.ty(a).scalar, depth.min(1));
+                // What a comparison proves matters only if its operands are used again.
+                this.scope.values.extend(
+                    [b, a].into_iter().filter(|&side| this.b.kernel.as_constant(side).is_none()),
+                );
                 this.binary(op, a, b)
             }
         })

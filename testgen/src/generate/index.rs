@@ -21,7 +21,7 @@ impl Length {
     }
 
     /// What it is at least, whatever the extent.
-    fn least(self) -> i32 {
+    pub(super) fn least(self) -> i32 {
         self.plus + i32::from(self.extent.is_some())
     }
 }

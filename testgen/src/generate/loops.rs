@@ -1,9 +1,8 @@
-//! Loops: with any bounds and exits, and the reductions and recurrences that optimizers look for.
+//! Loops, with any bounds, counters and exits.
 
-use kerneline_ir::{Op, Precision, Scalar, Type, Value};
+use kerneline_ir::{Constant, Input, Op, Precision, Scalar, Type, Value};
 
 use super::Generator;
-use super::arrays::Role;
 use super::index::{Length, Ranged};
 
 /// The longest constant range of a loop.
@@ -21,17 +20,17 @@ enum Bound {
 }
 
 #[derive(Clone, Copy)]
-struct Range {
+pub(super) struct Range {
     start: i32,
     bound: Bound,
     /// Negative to go down from the bound.
-    step: i32,
+    pub(super) step: i32,
     /// What is known if there is a round at all.
     inside: Option<Ranged>,
 }
 
 impl Range {
-    fn upward(start: i32, length: Length) -> Self {
+    pub(super) fn upward(start: i32, length: Length) -> Self {
         Self { start, bound: Bound::Length(length), step: 1, inside: None }
     }
 
@@ -41,6 +40,29 @@ impl Range {
             Bound::Value(_) | Bound::Changing => Length::fixed(3),
         }
     }
+}
+
+/// How a loop's test and step are written.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Plain,
+    /// `i <= n - 1`
+    Inclusive,
+    /// `n > i`
+    Mirrored,
+    /// `i != n`
+    Unequal,
+    /// `i *= 2` or `i >>= 1`, which skips most of the range.
+    Geometric,
+}
+
+#[derive(Clone, Copy)]
+struct Counter {
+    range: Range,
+    form: Form,
+    scalar: Scalar,
+    /// What it holds beyond the number of the range.
+    base: Option<Value>,
 }
 
 impl Generator<'_, '_> {
@@ -63,7 +85,7 @@ impl Generator<'_, '_> {
         Range { start, bound, step, inside }
     }
 
-    fn range(&mut self) -> Range {
+    pub(super) fn range(&mut self) -> Range {
         let range = self.uniform_range();
         match self.choices.below(8) {
             6 => Range { bound: Bound::Value(self.bound(Bound::Changing)), inside: None, ..range },
@@ -83,35 +105,85 @@ impl Generator<'_, '_> {
         }
     }
 
-    /// Builds a loop whose body, if `can_leave`, may `break` and `continue`.
-    fn counted(&mut self, range: Range, can_leave: bool, body: impl FnOnce(&mut Self, Value)) {
-        let is_unsigned = self.choices.percent(15) && range.start >= 0 && range.step > 0;
-        let is_unsigned = is_unsigned && !matches!(range.bound, Bound::Value(_));
-        let scalar = if is_unsigned { Scalar::U32 } else { Scalar::I32 };
-        let counter =
-            self.b.local(["i", "j", "l"][self.scope.loops], Type::from(scalar), Precision::High);
-        let first = if range.step > 0 {
-            self.b.constant(kerneline_ir::Constant::splat(scalar.into(), range.start.into()))
-        } else {
-            let end = self.bound(range.bound);
-            self.plus(end, -1)
+    /// Chooses how to write a range.
+    fn counter(&mut self, range: Range) -> Counter {
+        let is_upward = range.step > 0 && range.start >= 0;
+        let is_unsigned =
+            self.choices.percent(15) && is_upward && !matches!(range.bound, Bound::Value(_));
+        let meets_end = range.step == 1
+            && matches!(range.bound, Bound::Length(end) if end.least() >= range.start);
+        let form = match self.choices.below(12) {
+            7 if !is_unsigned => Form::Inclusive,
+            8 => Form::Mirrored,
+            9 if meets_end => Form::Unequal,
+            10 | 11 if range.start == 1 => Form::Geometric,
+            _ => Form::Plain,
         };
-        self.b.store(&counter, first);
+        let base = match self.choices.below(12) {
+            _ if form == Form::Geometric => None,
+            9 | 10 => Some(self.cell[0]),
+            11 if form == Form::Unequal => Some(self.number(i32::MAX - 1)),
+            11 => Some(self.number(i32::MAX - 64)),
+            _ => None,
+        };
+        Counter { range, form, base, scalar: if is_unsigned { Scalar::U32 } else { Scalar::I32 } }
+    }
+
+    /// What the counter holds for a number of the range.
+    fn counter_at(&mut self, counter: Counter, number: Value) -> Value {
+        let shifted = counter.base.map_or(number, |base| self.binary(Op::Add, base, number));
+        match self.b.kernel.as_int(shifted) {
+            Some(known) => self.b.constant(Constant::splat(counter.scalar.into(), known)),
+            None => self.convert(shifted, counter.scalar),
+        }
+    }
+
+    /// The first number of a range, or the last one, which is less if the range is empty.
+    fn edge(&mut self, range: Range, last: bool) -> Value {
+        if !last {
+            return self.number(range.start);
+        }
+        let end = self.bound(range.bound);
+        self.plus(end, -1)
+    }
+
+    fn has_more(&mut self, counter: Counter, count: Value) -> Value {
+        let Counter { range, form, .. } = counter;
+        let (op, limit) = match form {
+            _ if range.step < 0 => (Op::Ge, self.edge(range, false)),
+            Form::Inclusive => (Op::Le, self.edge(range, true)),
+            Form::Unequal => (Op::Ne, self.bound(range.bound)),
+            _ => (Op::Lt, self.bound(range.bound)),
+        };
+        let limit = self.counter_at(counter, limit);
+        match (form, op) {
+            (Form::Mirrored, Op::Lt) => self.binary(Op::Gt, limit, count),
+            _ => self.binary(op, count, limit),
+        }
+    }
+
+    /// Builds a loop whose body, if `can_leave`, may `break` and `continue`.
+    pub(super) fn counted(
+        &mut self,
+        range: Range,
+        can_leave: bool,
+        body: impl FnOnce(&mut Self, Value),
+    ) {
+        let (counter, name) = (self.counter(range), ["i", "j", "l"][self.scope.loops]);
+        let variable = self.b.local(name, Type::from(counter.scalar), Precision::High);
+        let first = self.edge(range, range.step < 0);
+        let first = self.counter_at(counter, first);
+        self.b.store(&variable, first);
         let label = self.b.begin_loop();
         self.nested(|this| {
-            let count = this.b.load(&counter);
-            let more = if range.step > 0 {
-                let end = this.bound(range.bound);
-                let end = this.convert(end, scalar);
-                this.binary(Op::Lt, count, end)
-            } else {
-                this.with(Op::Ge, count, range.start)
-            };
+            let count = this.b.load(&variable);
+            let more = this.has_more(counter, count);
             this.b.exit_unless(more, label);
             let value = this.convert(count, Scalar::I32);
+            let value = counter.base.map_or(value, |base| this.binary(Op::Sub, value, base));
             this.scope.ranged.extend(range.inside);
             this.scope.ranged.push(Ranged { value, low: range.start, end: range.end() });
-            this.scope.values.push(value);
+            this.scope.values.extend([count, value]);
             this.scope.loops += 1;
             let round = can_leave.then(|| this.b.begin_block());
             this.scope.labels.extend(round.into_iter().flat_map(|round| [label, round]));
@@ -119,10 +191,17 @@ impl Generator<'_, '_> {
             if can_leave {
                 this.b.end();
             }
-            let next = this.plus(count, range.step);
-            this.b.store(&counter, next);
+            let next = match counter.form {
+                Form::Geometric if range.step > 0 => this.with(Op::Mul, count, 2),
+                Form::Geometric => this.with(Op::Shr, count, 1),
+                _ => this.plus(count, range.step),
+            };
+            this.b.store(&variable, next);
         });
         self.b.end();
+        if self.choices.percent(20) {
+            self.scope.values.push(self.b.load(&variable));
+        }
     }
 
     pub(super) fn any_loop(&mut self) {
@@ -152,81 +231,28 @@ impl Generator<'_, '_> {
         self.b.end();
     }
 
-    /// A loop that the whole workgroup runs together, with barriers in it.
-    pub(super) fn loop_in_step(&mut self) {
-        let (range, published) = (self.uniform_range(), self.published);
-        self.counted(range, false, |this, _| {
+    /// A loop or a branch that the whole workgroup runs together, with barriers in it.
+    pub(super) fn in_step(&mut self) {
+        let body = |this: &mut Self| {
+            let published = this.published;
             this.repeat(2, 70, Self::statement);
             this.barrier();
             this.repeat(2, 70, Self::statement);
             if this.published != published {
                 this.barrier();
             }
-        });
-    }
-
-    /// `c[i] += a[..] * b[..]` in a loop, perhaps under a condition and beside other statements.
-    pub(super) fn reduction(&mut self) {
-        let total = self.own_element();
-        let scalar = self.arrays[total.array].scalar;
-        if self.choices.percent(50) {
-            let first = self.expression(scalar, 0);
-            self.store(&total, None, first);
+        };
+        if !self.choices.percent(25) {
+            let range = self.uniform_range();
+            return self.counted(range, false, |this, _| body(this));
         }
-        let range =
-            if self.choices.percent(50) { self.range() } else { Range::upward(0, self.sweep()) };
-        let can_leave = self.choices.percent(25);
-        self.counted(range, can_leave, |this, _| {
-            this.scope.divergent = true;
-            this.repeat(2, 20, Self::statement);
-            let condition = this.choices.percent(30).then(|| this.condition(1));
-            condition.inspect(|&condition| this.b.begin_if(condition));
-            this.nested(|this| {
-                let term = this.product(scalar);
-                this.store(&total, Some(Op::Add), term);
-            });
-            condition.inspect(|_| this.b.end());
-            this.repeat(2, 20, Self::statement);
-        });
-    }
-
-    /// Combines two elements, of inputs if there are any.
-    fn product(&mut self, scalar: Scalar) -> Value {
-        let [a, b] = [(); 2].map(|()| {
-            let factor = match self.element(0, |array| array.role == Role::Read) {
-                Some(element) => self.load(&element),
-                None => self.loaded(scalar, 0),
-            };
-            self.cast(factor, scalar)
-        });
-        let rounds = scalar.is_float() && self.flavor == crate::Flavor::Portable;
-        self.binary(if rounds { Op::Max } else { Op::Mul }, a, b)
-    }
-
-    /// `a[j] = a[j - 1] + ..` or the reverse, in either direction.
-    pub(super) fn chain(&mut self) {
-        let element = self.own_element();
-        let axes = &self.arrays[element.array].axes;
-        let Some(axis) = axes.iter().position(|axis| axis.is_free()) else {
-            return self.reduction();
+        let uniform = match self.choices.percent(50) {
+            true => self.id(Input::GroupId(0)),
+            false => self.load_hazard().0,
         };
-        let range = Range {
-            step: self.choices.pick(&[1, 1, -1, 2]),
-            ..Range::upward(1, axes[axis].length)
-        };
-        let can_leave = self.choices.percent(25);
-        self.counted(range, can_leave, |this, index| {
-            this.scope.divergent = true;
-            let mut pair = [element.clone(), element];
-            (pair[0].indices[axis], pair[1].indices[axis]) = (this.plus(index, -1), index);
-            if this.choices.percent(30) {
-                pair.reverse();
-            }
-            this.scope.elements.extend(pair.clone());
-            this.repeat(1, 20, Self::statement);
-            let (value, op) = (this.load(&pair[0]), this.choices.pick(&[Some(Op::Add), None]));
-            this.store(&pair[1], op, value);
-            this.repeat(1, 20, Self::statement);
-        });
+        let condition = self.with(Op::Gt, uniform, 0);
+        self.b.begin_if(condition);
+        self.nested(body);
+        self.b.end();
     }
 }

@@ -5,7 +5,9 @@
 //! range. The optimizer sees none of this, only loads and stores that may overlap.
 
 mod arrays;
+mod buffers;
 mod expression;
+mod idioms;
 mod index;
 mod loops;
 mod place;

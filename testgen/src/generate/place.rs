@@ -1,6 +1,6 @@
 //! Chooses elements of arrays, often those chosen before, and loads and stores their parts.
 
-use kerneline_ir::{Constant, DataType, Op, Place, Scalar, Type, Value};
+use kerneline_ir::{Constant, DataType, Op, Place, Scalar, Space, Type, Value};
 
 use super::Generator;
 use super::arrays::{Array, Owner, Role};
@@ -12,7 +12,7 @@ pub(super) struct Element {
     pub(super) array: usize,
     pub(super) indices: Vec<Value>,
     /// Whether it may belong to another invocation, so that it can be read only while published.
-    is_foreign: bool,
+    pub(super) is_foreign: bool,
 }
 
 impl Generator<'_, '_> {
@@ -57,6 +57,10 @@ impl Generator<'_, '_> {
     pub(super) fn place(&mut self, element: &Element) -> Place {
         let Array { place, axes, flat, .. } = self.arrays[element.array].clone();
         let indices: Vec<_> = element.indices.iter().map(|&index| self.respell(index)).collect();
+        if self.b.kernel[place.memory].space == Space::Image {
+            let coordinates = Op::Construct(Type::vector(Scalar::I32, 2));
+            return place.at(self.b.op(coordinates, &[indices[1], indices[0]]));
+        }
         let Some(shift) = flat else {
             return indices.into_iter().fold(place, |place, index| place.at(index));
         };
@@ -77,6 +81,9 @@ impl Generator<'_, '_> {
         loop {
             let (ty, _) = self.b.data_at(&place);
             match ty.as_value() {
+                Some(texel) if self.b.kernel[place.memory].space == Space::Image => {
+                    return (place, texel);
+                }
                 Some(ty) if ty.is_scalar() || (!to_scalar && self.choices.percent(50)) => {
                     return (place, ty);
                 }
@@ -99,6 +106,12 @@ impl Generator<'_, '_> {
         let place = self.place(element);
         let (place, _) = self.descend(place, false);
         let mut value = self.b.load(&place);
+        if self.b.ty(value).is_vector()
+            && !self.arrays[element.array].is_raw
+            && self.choices.percent(30)
+        {
+            value = self.vector_op(value);
+        }
         while !self.b.ty(value).is_scalar() {
             let index = self.part_index(&self.b.ty(value).into());
             value = self.binary(Op::Extract, value, index);
@@ -125,6 +138,25 @@ impl Generator<'_, '_> {
         }
         let value = if is_raw { self.b.op(Op::Bitcast(scalar), &[value]) } else { value };
         self.b.store(&place, value);
+    }
+
+    /// Combines a vector with its own lanes in another order.
+    fn vector_op(&mut self, vector: Value) -> Value {
+        let ty = self.b.ty(vector);
+        let lane = |_| {
+            let index = self.choices.between(0, i32::from(ty.rows) - 1);
+            let index = self.number(index);
+            self.binary(Op::Extract, vector, index)
+        };
+        let lanes: Vec<_> = (0..ty.rows).map(lane).collect();
+        let shuffled = self.b.op(Op::Construct(ty), &lanes);
+        match self.choices.pick(&[Op::Add, Op::Sub, Op::Max, Op::Lt]) {
+            Op::Lt => {
+                let is_less = self.binary(Op::Lt, vector, shuffled);
+                self.b.op(Op::Select, &[is_less, vector, shuffled])
+            }
+            op => self.binary(op, vector, shuffled),
+        }
     }
 
     /// A vector or matrix for `place` that has `value` in it.

@@ -3,7 +3,6 @@
 use kerneline_ir::{AtomicOp, Barrier, Op, Place, Precision, Scalar, Space, Terminator, Value};
 
 use super::arrays::Role;
-use super::index::Length;
 use super::place::Element;
 use super::{Generator, Mapping};
 
@@ -32,12 +31,14 @@ impl Generator<'_, '_> {
             (nests, Self::labelled_block),
             (6 * loops, Self::any_loop),
             (3 * loops, Self::reduction),
-            (2 * loops, Self::chain),
+            (3 * loops, Self::chain),
+            (2 * loops, Self::window),
+            (nests, Self::election),
             (10 * in_step, Self::barrier),
-            (4 * in_step * loops, Self::loop_in_step),
+            (4 * in_step * loops, Self::in_step),
         ];
         for (bit, kind) in kinds.iter_mut().skip(1).enumerate() {
-            kind.0 *= usize::from(self.style.omitted >> bit & 1 == 0);
+            kind.0 *= usize::from(self.style.omitted >> (bit % 16) & 1 == 0);
         }
         self.choices.weighted(&kinds)(self);
     }
@@ -63,7 +64,7 @@ impl Generator<'_, '_> {
         self.store_to(&element, None);
     }
 
-    fn update(&mut self) {
+    pub(super) fn update(&mut self) {
         let (element, op) = (self.own_element(), self.choices.pick(&[Op::Add, Op::Add, Op::Sub]));
         self.store_to(&element, Some(op));
     }
@@ -159,28 +160,27 @@ impl Generator<'_, '_> {
         self.scope.ranged.extend(known);
     }
 
-    /// Sums an input's elements around one of them, as far as its edges allow.
-    fn stencil(&mut self) {
-        let is_input = |array: &super::Array| {
-            array.role == Role::Read && array.axes.iter().all(super::arrays::Axis::is_free)
-        };
-        let Some(centre) = self.element(0, is_input) else { return self.update() };
-        let lengths: Vec<Length> =
-            self.arrays[centre.array].axes.iter().map(|axis| axis.length).collect();
-        let mut sum = self.load(&centre);
-        for _ in 0..self.choices.between(1, 5) {
-            let mut neighbour = centre.clone();
-            for (index, &length) in neighbour.indices.iter_mut().zip(&lengths) {
-                let offset = self.choices.between(-1, 1);
-                if offset != 0 {
-                    let moved = self.plus(*index, offset);
-                    *index = self.clamp(moved, length);
-                }
-            }
-            let value = self.load(&neighbour);
-            sum = self.binary(Op::Add, sum, value);
-        }
-        self.accumulate(sum);
+    /// One invocation has an array to itself, which the others would race on if they so much as read it.
+    fn election(&mut self) {
+        let cells = self.cell[1..]
+            .to_vec()
+            .into_iter()
+            .fold(self.cell[0], |all, at| self.binary(Op::Or, all, at));
+        let is_first = self.with(Op::Eq, cells, 0);
+        self.b.begin_if(is_first);
+        self.nested(|this| {
+            this.declare_private();
+            let own = this.arrays.len() - 1;
+            let index = this.index(this.arrays[own].axes[0].length, 0);
+            this.scope.elements.push(Element {
+                array: own,
+                indices: vec![index],
+                is_foreign: false,
+            });
+            this.body();
+            this.arrays.truncate(own);
+        });
+        self.b.end();
     }
 
     fn atomic(&mut self) {
@@ -216,7 +216,9 @@ impl Generator<'_, '_> {
         let element = self.own_element();
         let array = &self.arrays[element.array];
         let scalar = array.scalar;
-        if scalar == Scalar::F32 || self.b.kernel[array.place.memory].space == Space::Local {
+        if scalar == Scalar::F32
+            || matches!(self.b.kernel[array.place.memory].space, Space::Local | Space::Image)
+        {
             return self.store_to(&element, Some(Op::Add));
         }
         let op = self.choices.pick(&[Add, Exchange, CompareExchange, Max, Xor]);

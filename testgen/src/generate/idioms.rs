@@ -1,0 +1,130 @@
+//! The reductions, recurrences, windows and stencils that optimizers look for, with noise in them.
+
+use kerneline_ir::{Op, Scalar, Value};
+
+use super::Generator;
+use super::arrays::{Array, Axis, Role};
+use super::index::Length;
+use super::loops::Range;
+use super::place::Element;
+
+impl Generator<'_, '_> {
+    /// `c[i] += a[..] * b[..]` in a loop, perhaps under a condition and beside other statements.
+    pub(super) fn reduction(&mut self) {
+        let total = self.own_element();
+        let scalar = self.arrays[total.array].scalar;
+        if self.choices.percent(35) {
+            let first = self.expression(scalar, 0);
+            self.store(&total, None, first);
+        }
+        let range =
+            if self.choices.percent(50) { self.range() } else { Range::upward(0, self.sweep()) };
+        let can_leave = self.choices.percent(25);
+        self.counted(range, can_leave, |this, index| {
+            this.scope.divergent = true;
+            this.repeat(2, 20, Self::statement);
+            let condition = this.choices.percent(45).then(|| this.round_condition(index));
+            condition.inspect(|&condition| this.b.begin_if(condition));
+            this.nested(|this| {
+                let term = this.product(scalar);
+                this.store(&total, Some(Op::Add), term);
+            });
+            condition.inspect(|_| this.b.end());
+            this.repeat(2, 20, Self::statement);
+        });
+    }
+
+    /// Combines two elements, of inputs if there are any.
+    fn product(&mut self, scalar: Scalar) -> Value {
+        let [a, b] = [(); 2].map(|()| {
+            let factor = match self.element(0, |array| array.role == Role::Read) {
+                Some(element) => self.load(&element),
+                None => self.loaded(scalar, 0),
+            };
+            self.cast(factor, scalar)
+        });
+        let rounds = scalar.is_float() && self.flavor == crate::Flavor::Portable;
+        self.binary(if rounds { Op::Max } else { Op::Mul }, a, b)
+    }
+
+    /// A condition that is likely to differ between the rounds of a loop.
+    fn round_condition(&mut self, index: Value) -> Value {
+        if self.choices.percent(40) {
+            return self.condition(1);
+        }
+        let other = self.int(1);
+        let sum = self.binary(Op::Add, index, other);
+        let bits = self.with(Op::And, sum, 3);
+        self.with(Op::Eq, bits, 0)
+    }
+
+    /// Builds a loop along an axis of an element. `body` gets the elements at `j - 1` and `j`.
+    fn along(&mut self, element: Element, body: impl FnOnce(&mut Self, [Element; 2])) {
+        let axes = &self.arrays[element.array].axes;
+        let Some(axis) = axes.iter().rposition(Axis::is_free) else { return self.reduction() };
+        let mut range = Range::upward(1, axes[axis].length);
+        range.step = self.choices.pick(&[1, 1, 1, -1, 2]);
+        let can_leave = self.choices.percent(25);
+        self.counted(range, can_leave, |this, index| {
+            this.scope.divergent = true;
+            let mut pair = [element.clone(), element];
+            (pair[0].indices[axis], pair[1].indices[axis]) = (this.plus(index, -1), index);
+            if this.choices.percent(if range.step < 0 { 80 } else { 15 }) {
+                pair.reverse();
+            }
+            this.scope.elements.extend(pair.clone());
+            this.repeat(1, 25, Self::statement);
+            body(this, pair);
+            this.repeat(1, 35, Self::statement);
+        });
+    }
+
+    /// `a[j] = a[j - 1] + ..` or the reverse, in either direction.
+    pub(super) fn chain(&mut self) {
+        let element = self.element(0, |array| {
+            array.role == Role::Written && array.axes.iter().any(Axis::is_free)
+        });
+        let Some(element) = element else { return self.window() };
+        self.along(element, |this, [from, to]| {
+            let value = this.load(&from);
+            let (value, op) =
+                (this.with(Op::Add, value, 1), this.choices.pick(&[Some(Op::Add), None]));
+            this.store(&to, op, value);
+        });
+    }
+
+    /// Reads two neighbours in each round, one of which the round before has read.
+    pub(super) fn window(&mut self) {
+        let element =
+            self.element(0, |array| array.is_readable() && array.axes.iter().any(Axis::is_free));
+        let Some(element) = element else { return self.reduction() };
+        self.along(element, |this, pair| {
+            let [behind, ahead] = pair.map(|element| this.load(&element));
+            let difference = this.binary(Op::Sub, ahead, behind);
+            this.accumulate(difference);
+        });
+    }
+
+    /// Sums an input's elements around one of them, as far as its edges allow.
+    pub(super) fn stencil(&mut self) {
+        let is_input =
+            |array: &Array| array.role == Role::Read && array.axes.iter().all(Axis::is_free);
+        let Some(centre) = self.element(0, is_input) else { return self.update() };
+        let lengths: Vec<Length> =
+            self.arrays[centre.array].axes.iter().map(|axis| axis.length).collect();
+        let mut sum = self.load(&centre);
+        for _ in 0..self.choices.between(1, 5) {
+            let mut neighbour = centre.clone();
+            for (index, &length) in neighbour.indices.iter_mut().zip(&lengths) {
+                let offset = self.choices.between(-1, 1);
+                if offset != 0 {
+                    let moved = self.plus(*index, offset);
+                    *index = self.clamp(moved, length);
+                }
+            }
+            let value = self.load(&neighbour);
+            sum = self.binary(Op::Add, sum, value);
+        }
+        self.accumulate(sum);
+    }
+}
