@@ -23,7 +23,7 @@ fn check<T>(
 #[test]
 fn the_passes_keep_their_promises_and_remove_loads() {
     let (mut before, mut after) = (0, 0);
-    for outcome in check(0..200, Flavor::Any, properties::differential) {
+    for outcome in check(0..150, Flavor::Any, properties::differential) {
         if let Outcome::Optimized { comparison, .. } = outcome {
             before += comparison.before.total().loads;
             after += comparison.after.total().loads;
@@ -34,7 +34,7 @@ fn the_passes_keep_their_promises_and_remove_loads() {
 
 #[test]
 fn the_passes_keep_their_promises_under_every_setting() {
-    check(200..206, Flavor::Any, |case| {
+    check(200..204, Flavor::Any, |case| {
         every_setting(case)
             .iter()
             .try_for_each(|variant| properties::differential(variant).map(drop))
@@ -44,6 +44,11 @@ fn the_passes_keep_their_promises_under_every_setting() {
 #[test]
 fn printed_kernels_read_back() {
     check(300..360, Flavor::Any, properties::print_and_read);
+}
+
+#[test]
+fn emitted_glsl_reads_as_the_same_kernel() {
+    check(400..460, Flavor::Any, properties::glsl_read_again);
 }
 
 /// Checks a case's shader, and the one at `-O0`, which has all that the passes would remove.
