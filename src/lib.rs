@@ -23,7 +23,8 @@ pub use compile::{Module, compile, read};
 pub use dialect::{Dialect, Extension, Version};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
-    Coarsening, Counts, Gpu, Level, PassStats, Prefetch, Remark, Report, Schedule, Verdict,
+    Coarsening, Counts, Gpu, Level, Limits, PassStats, Prefetch, Prefetcher, Remark, Report,
+    Schedule, Settings, Verdict,
 };
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};

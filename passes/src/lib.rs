@@ -14,6 +14,7 @@ mod journal;
 mod notation;
 mod overlaps;
 mod pipeline;
+mod prefetch;
 mod profile;
 mod promote;
 mod qualifiers;
@@ -25,5 +26,6 @@ mod unroll;
 mod views;
 
 pub use pipeline::optimize;
+pub use prefetch::Prefetcher;
 pub use report::{Counts, PassStats, Remark, Report, Verdict};
 pub use settings::{Coarsening, Gpu, Level, Limits, Prefetch, Schedule, Settings};

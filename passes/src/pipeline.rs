@@ -15,6 +15,7 @@ use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
 use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
+use crate::prefetch::{Loops, prefetch};
 use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
 use crate::specialize::specialize;
@@ -57,12 +58,15 @@ impl Pipeline<'_, '_> {
             self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
             return Ok(());
         }
+        let source_loops =
+            (!settings.schedule.prefetches.is_empty()).then(|| Loops::of(self.kernel));
         self.simplify(Clamps::Keep);
         if settings.level >= Level::O2 {
             self.unroll();
             self.move_accesses();
         }
         let coarsening = self.pass("workgroup", coarsen::prepare)?;
+        source_loops.map_or(Ok(()), |loops| self.prefetch(&loops, coarsening))?;
         let is_coarsened = self.pass("coarsen", |kernel, context| {
             coarsen::coarsen(kernel, context, coarsening, |trial| {
                 Pipeline::try_out(trial, settings)
@@ -94,6 +98,19 @@ impl Pipeline<'_, '_> {
             self.pass("qualifiers", add_qualifiers);
         }
         self.clean_up();
+    }
+
+    fn prefetch(&mut self, source: &Loops, coarsening: coarsen::Request) -> Result<(), Diagnostic> {
+        let given =
+            if let coarsen::Request::Given(given) = coarsening { Some(given) } else { None };
+        let warnings =
+            self.pass("prefetch", |kernel, context| prefetch(kernel, context, source, given))?;
+        self.report.warnings.extend(warnings);
+        self.simplify(Clamps::Keep);
+        if self.context.settings.level >= Level::O2 {
+            self.pass("hoist", hoist_invariants);
+        }
+        Ok(())
     }
 
     /// Unrolling an outer loop can make an inner one's bounds constant, so this repeats.

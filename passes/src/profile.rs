@@ -21,6 +21,8 @@ pub(crate) struct Profile {
     pub(crate) uniform_load_cost: u64,
     /// That of starting an invocation.
     pub(crate) start_cost: u64,
+    /// Whether shared memory has banks, so that the layout of a tile matters.
+    pub(crate) has_banks: bool,
 }
 
 /// Neighbouring invocations keep neighbouring addresses, which a GPU loads together.
@@ -48,6 +50,7 @@ const MALI: Profile = Profile {
     access_cost: 8,
     uniform_load_cost: 6,
     start_cost: 0,
+    has_banks: false,
 };
 
 const GENERIC: Profile = Profile { least_invocations: 64, worthwhile: 75, ..MALI };
@@ -57,6 +60,7 @@ const ADRENO: Profile = Profile {
     arithmetic_registers: 32,
     coarse_registers: 48,
     least_invocations: 64,
+    has_banks: true,
     ..MALI
 };
 
@@ -78,6 +82,7 @@ const NVIDIA: Profile = Profile {
     access_cost: 8,
     uniform_load_cost: 4,
     start_cost: 0,
+    has_banks: true,
 };
 
 const LLVMPIPE: Profile = Profile {
@@ -101,6 +106,7 @@ const LLVMPIPE: Profile = Profile {
     access_cost: 30,
     uniform_load_cost: 8,
     start_cost: 20,
+    has_banks: false,
 };
 
 impl Profile {

@@ -1,0 +1,296 @@
+//! Stages arrays in shared memory.
+//!
+//! ```text
+//! if i < m && j < n {                   for p0 in 0..k step 16 {
+//!     for p in 0..k {                       barrier;  each invocation fills its cells;  barrier;
+//!         sum += a[i, p] * b[p, j];   =>    for t in 0..16 { sum += tile[y, t] * b[p0 + t, j]; }
+//!     }                                 }
+//!     c[i, j] = sum;                    if i < m && j < n { c[i, j] = sum; }
+//! }
+//! ```
+//!
+//! The kernel is [surveyed](survey) once. Each [request] then reads the [indices](index) of its own
+//! loads, and finds their [footprints](footprint). In the end all tiles get their [storage], and one
+//! walk [rewrites](rewrite) the kernel.
+
+mod footprint;
+mod index;
+mod names;
+mod pattern;
+mod polynomial;
+mod request;
+mod rewrite;
+mod storage;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use cranelift_entity::EntitySet;
+use kerneline_ir::{Diagnostic, Inst, Kernel, Layout, Severity, Space, Span};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::context::Context;
+use crate::journal::Journal;
+use crate::profile::Profile;
+use crate::{Coarsening, Prefetch, Settings};
+use index::Indices;
+use names::Arrays;
+pub(crate) use names::Loops;
+use request::{MAX_COVERED_ROUNDS, Planner, Tile, refusal};
+use rewrite::{Loaders, Rewrite};
+use storage::{Packer, Stage};
+use survey::Survey;
+
+/// Carries out the requests in the settings, and returns warnings. `source` has the loops as written.
+pub(crate) fn prefetch(
+    kernel: &mut Kernel,
+    context: &mut Context,
+    source: &Loops,
+    coarsening: Option<Coarsening>,
+) -> Result<Vec<Diagnostic>, Diagnostic> {
+    let mut prefetcher = Prefetcher { coarsening, ..Prefetcher::new(kernel, context.settings) };
+    for request in &context.settings.schedule.prefetches {
+        // A tile covers all rounds of a loop that was unrolled.
+        let is_gone = |name: &&String| {
+            prefetcher.loops.named(name).is_empty() && !source.named(name).is_empty()
+        };
+        let sweep = request.sweep.as_ref().filter(|name| !is_gone(name)).cloned();
+        prefetcher.add_prefetch(&Prefetch { sweep, ..request.clone() })?;
+    }
+    prefetcher.finish(&mut context.journal)
+}
+
+/// Stages any number of a kernel's arrays in shared memory, each at a cost that depends on its own
+/// reads alone.
+///
+/// [`optimize`](crate::optimize) does this for [`Schedule::prefetches`](crate::Schedule::prefetches),
+/// at the best point among the other passes.
+///
+/// ```
+/// use kerneline_ir::{Space, text};
+/// use kerneline_passes::{Prefetch, Prefetcher, Settings};
+///
+/// let mut kernel = text::read("
+///     kernel smooth(u: f32[n], out: mut f32[n]) {
+///         forall i in 1..n - 1 { out[i] = u[i - 1] + u[i] + u[i + 1]; }
+///     }")?;
+/// let settings = Settings::default();
+/// let mut prefetcher = Prefetcher::new(&mut kernel, &settings);
+/// prefetcher.add_prefetch(&Prefetch { array: "u".into(), sweep: None, tile: None })?;
+/// prefetcher.apply()?;
+///
+/// // One cell for each of 128 invocations, and the halo.
+/// let tile = kernel.memories.values().find(|memory| memory.space == Space::Shared).unwrap();
+/// assert_eq!(tile.ty.length(), Some(130));
+/// # Ok::<(), kerneline_ir::Diagnostic>(())
+/// ```
+#[must_use = "the kernel changes only in `apply`"]
+pub struct Prefetcher<'k> {
+    kernel: &'k mut Kernel,
+    settings: &'k Settings,
+    /// What will be done to the kernel next.
+    coarsening: Option<Coarsening>,
+    survey: Survey,
+    arrays: Arrays,
+    loops: Loops,
+    indices: Indices,
+    /// The shared memory that the kernel uses itself.
+    own_bytes: u64,
+    /// The tiles so far, by the instruction at which they are filled.
+    tiles: FxHashMap<Inst, Vec<Tile>>,
+    stated_rounds: FxHashMap<Inst, u32>,
+    staged: EntitySet<Inst>,
+    warnings: Vec<Diagnostic>,
+}
+
+impl<'k> Prefetcher<'k> {
+    /// Analyses a kernel, in time linear in its size. Of the settings, `no_alias`, `gpu`, `limits`
+    /// and the coarsening matter.
+    pub fn new(kernel: &'k mut Kernel, settings: &'k Settings) -> Self {
+        let survey = Survey::of(kernel, settings.no_alias);
+        let (arrays, loops) = (Arrays::of(kernel), Loops::of(kernel));
+        let used: FxHashSet<_> =
+            kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()).collect();
+        let shared = used
+            .into_iter()
+            .map(|memory| &kernel[memory])
+            .filter(|data| data.space == Space::Shared);
+        let own_bytes =
+            shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
+        let (indices, tiles, stated_rounds, staged, warnings) = Default::default();
+        Self {
+            kernel,
+            settings,
+            coarsening: settings.schedule.coarsening,
+            survey,
+            arrays,
+            loops,
+            indices,
+            own_bytes,
+            tiles,
+            stated_rounds,
+            staged,
+            warnings,
+        }
+    }
+
+    /// Plans the tiles for the reads of one array, or for those in the loop that the request names.
+    ///
+    /// # Errors
+    /// The array is unknown or written, none of its reads can be staged, or a tile exceeds the
+    /// limit. The request is then without effect.
+    pub fn add_prefetch(&mut self, request: &Prefetch) -> Result<(), Diagnostic> {
+        let (kernel, survey) = (&*self.kernel, &self.survey);
+        let arrays = self.arrays.named(kernel, survey, request)?;
+        let declaration = kernel[arrays[0].0].span;
+        let mut indices = std::mem::take(&mut self.indices);
+        let mut planner = Planner { kernel, survey, indices: &mut indices, request };
+        arrays.iter().try_for_each(|&array| planner.check_steady(array))?;
+        let mut reads = self.loops.reads(survey, &arrays, request)?;
+        let is_repeated = reads.iter().any(|read| self.staged.contains(read.0));
+        reads.retain(|read| !self.staged.contains(read.0));
+        let mut outcome = planner.plan(&reads, MAX_COVERED_ROUNDS);
+        if self.check_size(request, &outcome.tiles).is_err() {
+            outcome = planner.plan(&reads, 0);
+        }
+        self.indices = indices;
+        self.check_size(request, &outcome.tiles)?;
+        let mut refusals = outcome.refusals.into_iter();
+        if outcome.tiles.is_empty() && !is_repeated {
+            refusals.next().map_or(Ok(()), Err)?;
+            if let Some(name) = &request.sweep {
+                return Err(refusal(
+                    request,
+                    declaration,
+                    &format!("no read of it moves with the loop `{name}`"),
+                ));
+            }
+            let message = format!("`{}` is never read, so nothing is prefetched", request.array);
+            self.warnings.push(Diagnostic::warning(declaration, message));
+        }
+        let left = refusals.map(|cause| Diagnostic { severity: Severity::Warning, ..cause });
+        self.warnings.extend(
+            left.map(|warning| {
+                warning.help("this read stays as it is, and the others use the tile")
+            }),
+        );
+        for tile in outcome.tiles {
+            self.staged.extend(tile.footprint.reads.iter().map(|read| read.0));
+            self.stated_rounds.extend(tile.footprint.kind.sweep.zip(request.tile));
+            self.tiles.entry(tile.first).or_default().push(tile);
+        }
+        Ok(())
+    }
+
+    /// Rewrites the kernel, in time linear in its size. Returns a warning for each read that a
+    /// request had to leave.
+    ///
+    /// # Errors
+    /// Tiles that are alive together exceed the limit. The kernel is then unchanged.
+    pub fn apply(self) -> Result<Vec<Diagnostic>, Diagnostic> {
+        self.finish(&mut Journal::default())
+    }
+
+    fn free_bytes(&self) -> u64 {
+        u64::from(self.settings.limits.shared_bytes).saturating_sub(self.own_bytes)
+    }
+
+    fn too_large(&self, what: &str, bytes: u64) -> String {
+        let limit = self.settings.limits.shared_bytes;
+        let own = if self.own_bytes > 0 {
+            format!(", of which the kernel itself uses {}", self.own_bytes)
+        } else {
+            String::new()
+        };
+        format!("{what} {bytes} bytes of shared memory, and the limit is {limit}{own}")
+    }
+
+    /// Checks new tiles at their smallest, with the earlier ones that are filled at the same place.
+    fn check_size(&self, request: &Prefetch, tiles: &[Tile]) -> Result<(), Diagnostic> {
+        let mut totals = FxHashMap::<Inst, u64>::default();
+        for tile in tiles {
+            let (span, sweep) = (self.kernel[tile.first].span, tile.footprint.kind.sweep);
+            let stated = sweep.and_then(|inst| self.stated_rounds.get(&inst).copied());
+            if let Some(other) =
+                stated.filter(|&other| request.tile.is_some_and(|own| own != other))
+            {
+                return Err(refusal(
+                    request,
+                    span,
+                    &format!("another prefetch splits this loop into tiles of {other}"),
+                ));
+            }
+            let all = sweep.and_then(|inst| self.survey.counted[&inst].rounds).unwrap_or(u32::MAX);
+            let rounds = request.tile.or(stated).unwrap_or(1).min(all).max(1);
+            let bytes = |tile: &Tile| {
+                storage::bytes(storage::element_of(self.kernel, tile), tile.footprint.cells(rounds))
+            };
+            let earlier = self.tiles.get(&tile.first).into_iter().flatten();
+            let total = totals
+                .entry(tile.first)
+                .or_insert_with(|| earlier.map(bytes).fold(0, u64::saturating_add));
+            *total = total.saturating_add(bytes(tile));
+            if *total > self.free_bytes() {
+                let what = if *total == bytes(tile) {
+                    "its tile needs"
+                } else {
+                    "its tile and the others here need"
+                };
+                return Err(refusal(request, span, &self.too_large(what, *total)).help(SIZE_ADVICE));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self, journal: &mut Journal) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let tiles = self.tiles.drain().flat_map(|(_, tiles)| tiles).collect();
+        let mut stages = storage::stages(self.kernel, &self.survey, tiles);
+        if stages.is_empty() {
+            return Ok(self.warnings);
+        }
+        let loaders = Loaders::of(self.kernel, self.coarsening);
+        let rewrite = Rewrite::around(self.kernel, &self.survey, &stages);
+        let packer = Packer {
+            survey: &self.survey,
+            stated_rounds: &self.stated_rounds,
+            free_bytes: self.free_bytes().saturating_sub(rewrite.extra_bytes()),
+            loaders: loaders.count(),
+            has_banks: Profile::of(self.settings.gpu).has_banks,
+        };
+        let lengths = packer.pack(&mut stages).map_err(|bytes| {
+            let what = "can't prefetch: the tiles that are alive together need";
+            Diagnostic::error(Span::NONE, self.too_large(what, bytes + rewrite.extra_bytes()))
+                .help(SIZE_ADVICE)
+        })?;
+        stages.iter().for_each(|stage| explain(self.kernel, stage, journal));
+        rewrite.run(self.kernel, &stages, &lengths, loaders)?;
+        Ok(self.warnings)
+    }
+}
+
+const SIZE_ADVICE: &str =
+    "ask for a smaller tile or workgroup, or raise the limit if the device has more";
+
+fn explain(kernel: &Kernel, stage: &Stage, journal: &mut Journal) {
+    for Tile { array, footprint, .. } in stage.tiles.iter().map(|stored| &stored.tile) {
+        for &(load, _) in &footprint.reads {
+            journal.moved(kernel, load, "it reads a tile in shared memory", Span::NONE);
+        }
+        journal.note(kernel[stage.at].span, || {
+            let lengths = footprint
+                .memory_order()
+                .into_iter()
+                .rev()
+                .map(|axis| footprint.axes[axis].length(stage.rounds));
+            let shape: Vec<String> =
+                lengths.filter(|&length| length > 1).map(|length| length.to_string()).collect();
+            let shape = if shape.is_empty() { "1".to_owned() } else { shape.join(" x ") };
+            let how_often = if stage.is_swept {
+                format!(" for each {} rounds of this loop", stage.rounds)
+            } else {
+                String::new()
+            };
+            format!("a tile of {shape} elements of `{array}` is prefetched{how_often}")
+        });
+    }
+}
