@@ -21,6 +21,10 @@ impl Lowering<'_> {
             (ExprKind::Intrinsic(intrinsic, operands), _) => {
                 self.intrinsic(intrinsic, operands, data).map(drop)
             }
+            (&ExprKind::Conditional([condition, a, b]), Ty::Void) => {
+                let (condition, unused) = (self.value(condition)?, self.temporary(data));
+                self.choose(condition, [a, b], &unused)
+            }
             _ => self.site(expr).map(drop),
         }
     }
