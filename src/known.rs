@@ -27,7 +27,7 @@ fn settable(kernel: &Kernel) -> Vec<(&str, Type, Span)> {
     let mut found = Vec::new();
     for memory in kernel.memories.values() {
         match (&memory.space, &memory.ty) {
-            (Space::Uniform { .. }, &DataType::Value(ty)) => {
+            (Space::Uniform, &DataType::Value(ty)) => {
                 found.push((memory.name.as_str(), ty, memory.span));
             }
             (Space::UniformBlock(_), DataType::Struct(block)) => {

@@ -13,6 +13,8 @@ pub struct MemoryData {
     pub space: Space,
     /// The binding, if the source states one.
     pub binding: Option<u32>,
+    /// The location of a uniform, a sampler or an image, if the source states one.
+    pub location: Option<u32>,
     /// What the source promises about accesses.
     pub qualifiers: Qualifiers,
     /// The declared precision. Members of structs have their own.
@@ -39,17 +41,11 @@ pub enum Space {
     /// A uniform block.
     UniformBlock(Block),
     /// A uniform outside any block.
-    Uniform {
-        /// The location, if the source states one.
-        location: Option<u32>,
-    },
+    Uniform,
     /// An image, or an array of images.
     Image,
     /// A sampler, or an array of samplers.
-    Texture {
-        /// The location, if the source states one.
-        location: Option<u32>,
-    },
+    Texture,
     /// An atomic counter of type `u32`, or an array of them.
     Counter {
         /// The offset in its buffer, in bytes.
@@ -135,6 +131,7 @@ impl MemoryData {
             ty: ty.into(),
             space,
             binding: None,
+            location: None,
             qualifiers: Qualifiers::default(),
             precision: Precision::High,
             initial: Vec::new(),
@@ -144,7 +141,7 @@ impl MemoryData {
 
     /// A uniform outside any block, with no stated location.
     pub fn uniform(name: impl Into<String>, ty: Type) -> Self {
-        Self::new(name, ty, Space::Uniform { location: None })
+        Self::new(name, ty, Space::Uniform)
     }
 
     /// Whether it is bound as a storage buffer.
@@ -154,7 +151,7 @@ impl MemoryData {
 
     /// Whether it holds the same values throughout a dispatch, whatever the kernel writes.
     pub fn is_constant(&self) -> bool {
-        matches!(self.space, Space::Table | Space::Uniform { .. } | Space::UniformBlock(_))
+        matches!(self.space, Space::Table | Space::Uniform | Space::UniformBlock(_))
     }
 
     /// Whether every access must happen as written: never merged, moved or removed.
@@ -172,7 +169,7 @@ impl MemoryData {
     /// How many leading indices choose among bindings, as in an array of blocks or of images.
     pub fn binding_levels(&self) -> usize {
         match self.space {
-            Space::Buffer(_) | Space::UniformBlock(_) | Space::Image | Space::Texture { .. } => {
+            Space::Buffer(_) | Space::UniformBlock(_) | Space::Image | Space::Texture => {
                 self.ty.peel_arrays().1
             }
             _ => 0,

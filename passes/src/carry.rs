@@ -132,7 +132,7 @@ impl Planner<'_, '_> {
 fn held_value(kernel: &Kernel, inst: Inst) -> Option<Value> {
     let data = &kernel[kernel[inst].kind.memory()?];
     match kernel[inst].kind {
-        _ if data.is_volatile() || matches!(data.space, Space::Uniform { .. }) => None,
+        _ if data.is_volatile() || matches!(data.space, Space::Uniform) => None,
         InstKind::Load(_) => Some(kernel[inst].results[0]),
         InstKind::Store(_) if data.space != Space::Image => kernel[inst].args.last().copied(),
         _ => None,

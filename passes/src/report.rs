@@ -56,7 +56,7 @@ impl Counts {
 
 /// Whether an access leaves the invocation's registers.
 pub(crate) fn is_traffic(space: &Space) -> bool {
-    !matches!(space, Space::Local | Space::Table | Space::Uniform { .. })
+    !matches!(space, Space::Local | Space::Table | Space::Uniform)
 }
 
 /// What one pass did.

@@ -40,7 +40,7 @@ fn loaded_constant(kernel: &Kernel, inst: Inst, known: &Known) -> Option<(Consta
     let InstKind::Load(memory) = kernel[inst].kind else { return None };
     let (data, address) = (&kernel[memory], kernel.address(inst));
     match (&data.space, &data.ty) {
-        (Space::Uniform { .. }, ty) => Some((lookup(known, &data.name, ty)?, address.to_vec())),
+        (Space::Uniform, ty) => Some((lookup(known, &data.name, ty)?, address.to_vec())),
         (Space::UniformBlock(_), DataType::Struct(block)) => {
             let member = &block.members[kernel.as_int(address[0])? as usize];
             Some((lookup(known, &member.name, &member.ty)?, address[1..].to_vec()))

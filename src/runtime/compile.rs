@@ -80,7 +80,7 @@ impl<'a> Request<'a> {
         let mut module = self.module.clone();
         let memories = module.kernels.iter_mut().flat_map(|kernel| kernel.memories.values_mut());
         memories
-            .filter(|data| matches!(data.space, Space::Uniform { .. }))
+            .filter(|data| matches!(data.space, Space::Uniform))
             .for_each(|data| data.initial.clear());
         let output = module.compile(&self.options)?;
         let blocks = self.options.limits_for(device.info.glsl).storage_blocks;

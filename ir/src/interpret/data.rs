@@ -37,8 +37,8 @@ impl Binding {
             Space::UniformBlock(_) => Self::UniformBlock,
             Space::Counter { .. } => Self::Counters,
             Space::Image => Self::Image,
-            Space::Texture { .. } => Self::Texture,
-            Space::Local | Space::Table | Space::Shared | Space::Uniform { .. } => return None,
+            Space::Texture => Self::Texture,
+            Space::Local | Space::Table | Space::Shared | Space::Uniform => return None,
         };
         let name = match (&memory.space, memory.ty.peel_arrays().0) {
             (Space::Buffer(_) | Space::UniformBlock(_), DataType::Struct(block)) => &block.name,

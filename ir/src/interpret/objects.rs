@@ -106,7 +106,7 @@ impl Objects {
                 let (words, initialized) = (vec![0; length], Some(vec![false; length]));
                 self.add(Store { words, initialized, traced, ..Store::default() })
             }
-            Space::Table | Space::Uniform { .. } => {
+            Space::Table | Space::Uniform => {
                 let words = pack(declared, data.values(declared)?)?;
                 self.add(Store { words, ..Store::default() })
             }

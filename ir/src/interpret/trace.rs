@@ -52,7 +52,7 @@ impl Traffic {
         if tally != Tally::default() {
             self.by_name.entry(memory.name.clone()).or_default().add(tally);
         }
-        if !matches!(memory.space, Space::Local | Space::Table | Space::Uniform { .. }) {
+        if !matches!(memory.space, Space::Local | Space::Table | Space::Uniform) {
             self.total.add(tally);
         }
     }

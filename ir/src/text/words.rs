@@ -68,9 +68,9 @@ pub(crate) const SPACES: Table<Space> = &[
     ("shared", Space::Shared),
     ("buffer", Space::Buffer(block(Packing::Std430))),
     ("uniform_block", Space::UniformBlock(block(Packing::Std140))),
-    ("uniform", Space::Uniform { location: None }),
+    ("uniform", Space::Uniform),
     ("image", Space::Image),
-    ("texture", Space::Texture { location: None }),
+    ("texture", Space::Texture),
     ("counter", Space::Counter { offset: 0 }),
 ];
 

@@ -11,7 +11,7 @@ pub(crate) fn is_pure(kernel: &Kernel, inst: Inst) -> bool {
             kernel[inst].args.iter().all(|&index| kernel.as_constant(index).is_some())
         }
         InstKind::Load(memory) => {
-            matches!(kernel[memory].space, Space::Uniform { .. } | Space::Table)
+            matches!(kernel[memory].space, Space::Uniform | Space::Table)
                 && is_within_type(kernel, inst)
         }
         _ => false,

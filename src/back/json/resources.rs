@@ -87,9 +87,9 @@ impl<'a> Resources<'a> {
                     all.storage_buffers.push(describer.ndarray(memory, shape));
                 }
                 Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(memory)),
-                Space::Uniform { .. } => all.uniforms.push(describer.uniform(memory)),
+                Space::Uniform => all.uniforms.push(describer.uniform(memory)),
                 Space::Image => all.images.push(describer.uniform(memory)),
-                Space::Texture { .. } => all.samplers.push(describer.uniform(memory)),
+                Space::Texture => all.samplers.push(describer.uniform(memory)),
                 Space::Counter { .. } => all.counters.push(describer.uniform(memory)),
                 Space::Local | Space::Table | Space::Shared => {}
             }
@@ -180,11 +180,10 @@ impl<'a> Describer<'a> {
     }
 
     fn uniform(&mut self, memory: Memory) -> Resource<'a, Uniform<'a>> {
-        let MemoryData { ty, space, initial, .. } = &self.kernel[memory];
-        let (location, offset) = match *space {
-            Space::Uniform { location } | Space::Texture { location } => (location, None),
-            Space::Counter { offset } => (None, Some(offset)),
-            _ => (None, None),
+        let &MemoryData { ref ty, ref space, ref initial, location, .. } = &self.kernel[memory];
+        let offset = match *space {
+            Space::Counter { offset } => Some(offset),
+            _ => None,
         };
         let format = match ty.peel_arrays().0 {
             DataType::Image(image) => image.format.as_deref(),

@@ -218,7 +218,7 @@ impl Plan {
     fn declare_inputs(&mut self, kernel: &Kernel) -> Result<Fields> {
         let mut declared = Fields::new();
         for (memory, data) in kernel.memories.iter() {
-            let Space::Uniform { .. } = data.space else { continue };
+            let Space::Uniform = data.space else { continue };
             let known = self.inputs.iter().position(|input| input.name == data.name);
             if known.is_none() {
                 let types = leaves("", &data.ty).take(MAX_WORDS);

@@ -99,7 +99,7 @@ fn bindings(kernels: &[&Kernel]) -> Result<Bindings> {
                 Space::Buffer(_) => (false, None),
                 Space::Ndarray(_) => (false, Some(element(data).scalar)),
                 Space::UniformBlock(_) => (true, None),
-                Space::Image | Space::Texture { .. } | Space::Counter { .. } => {
+                Space::Image | Space::Texture | Space::Counter { .. } => {
                     refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
                 }
                 _ => continue,

@@ -90,8 +90,7 @@ pub(super) fn pass_doubles_as_pairs(kernel: &mut Kernel, fields: &mut Fields) ->
         if data.ty != Type::F64.into() {
             refuse!("uniform `{}` holds several doubles, which only a buffer can pass", data.name);
         }
-        (data.ty, data.initial, data.space) =
-            (pair.into(), Vec::new(), Space::Uniform { location: None });
+        (data.ty, data.initial, data.space) = (pair.into(), Vec::new(), Space::Uniform);
         field.ty = pair;
         doubles.push(*memory);
     }

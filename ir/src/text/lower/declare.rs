@@ -43,7 +43,7 @@ fn misfit(space: &Space, ty: &DataType) -> Option<&'static str> {
             (matches!(inner, DataType::Struct(_)), "a struct")
         }
         (Space::Image, inner) => (matches!(inner, DataType::Image(_)), "an image"),
-        (Space::Texture { .. }, inner) => (matches!(inner, DataType::Sampler(_)), "a sampler"),
+        (Space::Texture, inner) => (matches!(inner, DataType::Sampler(_)), "a sampler"),
         (Space::Counter { .. }, inner) => (inner.as_value() == Some(Type::U32), "`u32`"),
         _ => (value_count(ty).is_some(), "data of a known size"),
     };
@@ -188,7 +188,7 @@ impl Lowerer<'_> {
             MemoryData { span: name.span, ..MemoryData::new(name.shown(), ty, space.clone()) };
         variable.attributes.iter().try_for_each(|attribute| self.annotate(&mut data, attribute))?;
         match (space, &variable.value) {
-            (Space::Table, _) | (Space::Uniform { .. }, Some(_)) => {
+            (Space::Table, _) | (Space::Uniform, Some(_)) => {
                 self.constants(&data.ty, stated_value(variable)?, &mut data.initial)?;
             }
             (_, Some(value)) => {
@@ -212,8 +212,8 @@ impl Lowerer<'_> {
         let word = &*attribute.name.text;
         match (word, &mut data.space) {
             ("binding", _) => data.binding = Some(self.attribute_number(attribute)?),
-            ("location", Space::Uniform { location } | Space::Texture { location }) => {
-                *location = Some(self.attribute_number(attribute)?);
+            ("location", Space::Uniform | Space::Texture | Space::Image) => {
+                data.location = Some(self.attribute_number(attribute)?);
             }
             ("offset", Space::Counter { offset }) => *offset = self.attribute_number(attribute)?,
             ("anonymous", Space::Buffer(block) | Space::UniformBlock(block)) => {

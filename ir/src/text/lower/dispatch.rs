@@ -291,9 +291,7 @@ impl Lowerer<'_> {
         let inst = kernel.definition(value).map(|inst| &kernel[inst]);
         let mut part = |value| crate::text::with_stack(|| self.as_count(value, budget));
         let formula = inst.and_then(|inst| match (&inst.kind, &inst.args[..]) {
-            (&InstKind::Load(memory), [])
-                if matches!(kernel[memory].space, Space::Uniform { .. }) =>
-            {
+            (&InstKind::Load(memory), []) if matches!(kernel[memory].space, Space::Uniform) => {
                 Some(Count::Uniform(memory))
             }
             (InstKind::Op { op: Op::Neg, .. }, &[a]) => {

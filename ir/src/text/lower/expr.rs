@@ -88,8 +88,7 @@ impl Lowerer<'_> {
                         self.scope.value(name).map(|b| &b.meaning)
                     {
                         let memory = &self.b.kernel[place.memory];
-                        let is_private =
-                            matches!(memory.space, Space::Local | Space::Uniform { .. });
+                        let is_private = matches!(memory.space, Space::Local | Space::Uniform);
                         if !is_private || memory.ty.as_value().is_none() {
                             return false;
                         }

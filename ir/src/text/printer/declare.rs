@@ -192,7 +192,7 @@ impl Printer<'_> {
                 params.push(self.array(memory, shape, binding));
                 declared.insert(memory);
                 binding += 1;
-            } else if matches!(data.space, Space::Uniform { .. })
+            } else if matches!(data.space, Space::Uniform)
                 && data.ty.as_value().is_some()
                 && declared.insert(memory)
             {
@@ -279,14 +279,13 @@ impl Printer<'_> {
         let (data, name) = (&self.kernel[memory], &self.names.memories[memory]);
         let mut attributes = Attributes::default();
         attributes.with("binding", data.binding);
+        attributes.with("location", data.location);
         match data.space {
             Space::Buffer(block) | Space::UniformBlock(block) => {
                 attributes.flag(spelling(words::PACKINGS, &block.packing), true);
                 attributes.flag("anonymous", block.anonymous);
             }
-            Space::Uniform { location } | Space::Texture { location } => {
-                attributes.with("location", location)
-            }
+
             Space::Counter { offset } => attributes.with("offset", Some(offset)),
             _ => {}
         }

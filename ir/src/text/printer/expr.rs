@@ -167,7 +167,7 @@ impl Printer<'_> {
             InstKind::Op { .. } | InstKind::Input(_) => true,
             InstKind::Load(memory) => {
                 let data = &self.kernel[memory];
-                matches!(data.space, Space::Uniform { .. }) && data.ty.as_value().is_some()
+                matches!(data.space, Space::Uniform) && data.ty.as_value().is_some()
             }
             _ => false,
         };

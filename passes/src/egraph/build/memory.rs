@@ -225,7 +225,7 @@ impl Walk<'_, '_> {
 
 fn is_extent(kernel: &Kernel, memory: Memory) -> bool {
     // The parameters of a kernel with ndarrays come before its local variables.
-    matches!(kernel[memory].space, Space::Uniform { .. })
+    matches!(kernel[memory].space, Space::Uniform)
         && kernel.memories.values().take_while(|data| data.space != Space::Local).any(|data| {
             match &data.space {
                 Space::Ndarray(ndarray) => ndarray.extents.contains(&Extent::Named(memory)),

@@ -85,7 +85,7 @@ impl Lowering<'_, '_> {
         load.is_constant = is_fixed && data.space == Space::Table;
         self.push(load.placed(match data.space {
             _ if data.is_volatile() => Placement::Effect,
-            Space::Uniform { .. } | Space::Table if is_fixed => Placement::Free,
+            Space::Uniform | Space::Table if is_fixed => Placement::Free,
             _ => Placement::Open,
         }))
     }

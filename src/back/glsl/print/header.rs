@@ -91,7 +91,7 @@ fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
 fn renamed<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
     plan.declared.iter().filter_map(|&memory| {
         let (data, name) = (&plan.kernel[memory], name(plan.names, memory));
-        let is_looked_up = matches!(data.space, Space::Uniform { .. } | Space::Texture { .. });
+        let is_looked_up = matches!(data.space, Space::Uniform | Space::Texture);
         (is_looked_up && name != data.name)
             .then(|| format!("The uniform `{}` is called {name} here.", data.name.escape_default()))
     })

@@ -190,8 +190,8 @@ impl Declarer<'_, '_> {
                 layout.push(packing_name(Packing::Std430).into());
                 "buffer"
             }
-            Space::Uniform { location } | Space::Texture { location } => {
-                if let Some(location) = location {
+            Space::Uniform | Space::Texture | Space::Image => {
+                if let Some(location) = data.location {
                     self.require(Feature::LOCATIONS);
                     layout.push(format!("location = {location}"));
                 }
@@ -200,7 +200,7 @@ impl Declarer<'_, '_> {
                 }
                 "uniform"
             }
-            Space::Image => "uniform",
+
             Space::Counter { offset } => {
                 self.require(Feature::COUNTERS);
                 layout.push(format!("offset = {offset}"));

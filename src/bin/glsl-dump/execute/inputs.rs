@@ -130,7 +130,7 @@ impl<'k> Inputs<'k> {
         let mut all = all.collect::<Result<Vec<_>>>()?;
         // Extents come before arrays, and both decide what is made up. That in turn fills the members that no argument gives.
         let stage = |slot: &Slot| match slot.memory.space {
-            Space::Uniform { .. } => 0,
+            Space::Uniform => 0,
             Space::Ndarray(_) => 1,
             _ => 2,
         };
@@ -289,7 +289,7 @@ impl<'k> Inputs<'k> {
                 None if !slot.is_written
                     && !matches!(
                         slot.memory.space,
-                        Space::Ndarray(_) | Space::Image | Space::Texture { .. }
+                        Space::Ndarray(_) | Space::Image | Space::Texture
                     ) =>
                 {
                     slot.shape(0)

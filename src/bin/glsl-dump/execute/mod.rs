@@ -138,7 +138,7 @@ impl<'a> Job<'a> {
     fn device_if_any(&self) -> Result<Option<Device>> {
         let mut memories = self.module.kernels.iter().flat_map(|kernel| kernel.memories.values());
         let unbindable = memories.find(|data| {
-            matches!(data.space, Space::Image | Space::Texture { .. } | Space::Counter { .. })
+            matches!(data.space, Space::Image | Space::Texture | Space::Counter { .. })
         });
         let why = match unbindable {
             Some(data) => format!("`{}` is no buffer", data.name),

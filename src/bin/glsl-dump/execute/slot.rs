@@ -85,7 +85,7 @@ fn of_memory<'k>(
     };
     let whole = |ty, first| vec![(None, slot(vec![name.clone()], ty, layout, first))];
     match (&memory.space, inner) {
-        (Space::Uniform { .. }, _) => whole(memory.ty.clone(), 0),
+        (Space::Uniform, _) => whole(memory.ty.clone(), 0),
         (&Space::Counter { offset }, _) => whole(memory.ty.clone(), offset.into()),
         (Space::Ndarray(_), _) => whole(inner.clone().array(None), 0),
         (_, DataType::Image(texture) | DataType::Sampler(texture)) => {

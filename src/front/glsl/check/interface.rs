@@ -74,7 +74,7 @@ impl Checker<'_> {
         initializer: Option<Expr>,
     ) -> Result<Memory> {
         let Declarator { name, ty, qualifiers } = declarator;
-        let Layout { binding, location, offset, .. } = qualifiers.layout;
+        let Layout { binding, offset, .. } = qualifiers.layout;
         let refuse =
             |cause: &str| Err(Diagnostic::error(name.span, format!("`{}` {cause}", name.text)));
         let space = match (qualifiers.storage, ty.element()) {
@@ -84,14 +84,8 @@ impl Checker<'_> {
             }
             (Some(Storage::Shared), _) => Space::Shared,
             (Some(Storage::Buffer), _) => return refuse("must be inside a `buffer` block"),
-            (_, Ty::Image(_)) if location.is_some() => {
-                return Err(Diagnostic::unsupported(
-                    name.span,
-                    "the location of an image is not modelled",
-                ));
-            }
             (_, Ty::Image(_)) => Space::Image,
-            (_, Ty::Sampler(_)) => Space::Texture { location },
+            (_, Ty::Sampler(_)) => Space::Texture,
             (_, Ty::Counter) => {
                 let Some(binding) = binding else {
                     return refuse("is an atomic counter, so it needs a binding");
@@ -108,7 +102,7 @@ impl Checker<'_> {
             _ if initializer.is_some() && self.language.version.es => {
                 return refuse("is a uniform, and GLSL ES gives those no initializer");
             }
-            _ => Space::Uniform { location },
+            _ => Space::Uniform,
         };
         let mut data = self.memory_data(declarator, space);
         if let Some(value) = initializer {
@@ -121,6 +115,7 @@ impl Checker<'_> {
         let Declarator { name, ty, qualifiers } = declarator;
         MemoryData {
             binding: qualifiers.layout.binding,
+            location: qualifiers.layout.location,
             qualifiers: qualifiers.memory,
             precision: self.declared_precision(declarator),
             span: name.span,

@@ -41,13 +41,11 @@ impl Lowerer<'_, '_> {
                 return self.declare_block(variable, bindings);
             }
             (Class::Uniform, _, DataType::Image(_)) => (Space::Image, Some(Point::Image)),
-            (Class::Uniform, _, DataType::Sampler(_)) => {
-                (Space::Texture { location: *location }, Some(Point::Texture))
-            }
+            (Class::Uniform, _, DataType::Sampler(_)) => (Space::Texture, Some(Point::Texture)),
             // A sampler is never accessed: its memory only tells it from other samplers.
             (Class::Uniform, Kind::Sampler, _) => (Space::Local, None),
             _ if shape.is_opaque() => return unsupported("a variable that holds a texture"),
-            (Class::Uniform, ..) => (Space::Uniform { location: *location }, None),
+            (Class::Uniform, ..) => (Space::Uniform, None),
             (Class::Private | Class::BuiltIn(_), ..) => (Space::Local, None),
             (Class::Workgroup, ..) => (Space::Shared, None),
             (Class::Counter { offset }, ..) => (Space::Counter { offset }, Some(Point::Counter)),
@@ -56,6 +54,8 @@ impl Lowerer<'_, '_> {
             return unsupported("an array of unknown or enormous length outside a storage buffer");
         }
         let mut memory = MemoryData::new(&variable.name, shape.data.clone(), space);
+        memory.location = location
+            .filter(|_| matches!(memory.space, Space::Uniform | Space::Texture | Space::Image));
         if let Some((source, point)) = variable.binding.zip(point) {
             let count = if point == Point::Counter { 1 } else { shape.elements() };
             memory.binding = Some(bindings.assign(source, point, count)?);
