@@ -20,8 +20,10 @@ pub(super) const EXTENSIONS: Limit = Limit::new(256, "extensions");
 pub(super) const NESTING: Limit = Limit::new(1000, "levels of nesting");
 pub(super) const TYPE_DEPTH: Limit = Limit::new(64, "levels of arrays and structs in a type");
 pub(super) const MEMBERS: Limit = Limit::new(1 << 16, "members in a struct, at all depths");
-pub(super) const OVERLOADS: Limit = Limit::new(1024, "overloads of a function");
+pub(super) const OVERLOADS: Limit = Limit::new(256, "overloads of a function");
 pub(super) const CONSTANT_VALUES: Limit = Limit::new(1 << 18, "values in a constant");
+pub(super) const EXPANDED_VALUES: Limit =
+    Limit::new(1 << 22, "values of constants that are compared or given to uniforms");
 pub(super) const INLINED_STEPS: Limit =
     Limit::new(1 << 20, "operations that come from inlining calls and copying aggregates");
 pub(super) const INLINED_DEPTH: Limit = Limit::new(10_000, "levels of nesting after inlining");

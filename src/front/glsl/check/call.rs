@@ -34,8 +34,10 @@ impl Checker<'_> {
         let types: SmallVec<[Ty; 4]> =
             arguments.iter().map(|&argument| self.ty(argument).clone()).collect();
         let own = self.overloads.get(&name.symbol).map_or(&[][..], Vec::as_slice);
-        let mut overloads: Vec<_> =
-            own.iter().map(|&function| self.own_overload(function)).collect();
+        let as_long = own
+            .iter()
+            .filter(|&&function| self.program.functions[function].parameters.len() == types.len());
+        let mut overloads: Vec<_> = as_long.map(|&function| self.own_overload(function)).collect();
         match self.builtin_overloads(name.text, &types) {
             Some(builtin) => overloads.extend(builtin),
             None if own.is_empty() => return Err(self.unknown_function(name)),

@@ -106,6 +106,7 @@ impl Checker<'_> {
         };
         let mut data = self.memory_data(declarator, space);
         if let Some(value) = initializer {
+            self.count_expansion(value)?;
             data.initial = self.require_known(value, "the initializer of a uniform")?.values();
         }
         Ok(self.kernel.memories.push(data))

@@ -16,11 +16,11 @@ mod scopes;
 use kerneline_ir::{Constant, Diagnostic, Kernel, Span};
 use rustc_hash::FxHashMap;
 
-use super::Result;
 use super::extensions::Language;
 use super::token::{Names, Symbol};
 use super::tree::{Effect, Expr, ExprData, ExprKind, Function, Intrinsic, Known, Program, Stmt};
 use super::ty::Ty;
+use super::{Result, limits};
 pub(super) use qualifiers::{Layout, Qualifiers, Storage};
 use scopes::Scopes;
 
@@ -62,6 +62,8 @@ pub(super) struct Checker<'a> {
     defaults: interface::Defaults,
     /// The latest use of a constant that only the driver knows, such as `gl_MaxImageUnits`.
     driver_constant: Option<Span>,
+    /// The values of constant aggregates that have been visited one by one.
+    expanded_values: usize,
     warnings: Vec<Diagnostic>,
 }
 
@@ -79,6 +81,7 @@ impl<'a> Checker<'a> {
             workgroup: [None; 3],
             defaults: interface::Defaults::default(),
             driver_constant: None,
+            expanded_values: 0,
             warnings: Vec::new(),
         }
     }
@@ -137,6 +140,14 @@ impl<'a> Checker<'a> {
         let constant = constant.into();
         let ty = constant.ty();
         self.add(ExprKind::Constant(Known::Value(constant)), ty, span)
+    }
+
+    /// Counts the values of a constant that is about to be visited. Its text may be far shorter.
+    fn count_expansion(&mut self, expr: Expr) -> Result<()> {
+        if let Some(Known::Aggregate(_)) = self[expr].known() {
+            self.expanded_values += self.ty(expr).shape().values;
+        }
+        limits::EXPANDED_VALUES.check(self.expanded_values, self[expr].span)
     }
 
     /// The value of an expression that must be constant. `what` names its role.

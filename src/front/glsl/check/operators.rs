@@ -43,7 +43,10 @@ impl Checker<'_> {
             Binary::LogicalAnd | Binary::LogicalOr | Binary::LogicalXor => {
                 self.logical(operator.0, left, right, span)
             }
-            Binary::Eq | Binary::Ne => self.equality(operator.0 == Binary::Eq, [left, right], span),
+            Binary::Eq | Binary::Ne => {
+                self.count_expansion(left)?;
+                self.equality(operator.0 == Binary::Eq, [left, right], span)
+            }
             _ => self.arithmetic(operator.0, left, right).map(
                 |Arithmetic { op, operands, result }| {
                     let left = self.broadcast(left, operands[0]);

@@ -37,46 +37,39 @@ impl Checker<'_> {
 
     /// The precision of a new expression. Its operands that have none take it over.
     pub(super) fn infer_precision(&mut self, kind: &ExprKind) -> Option<Precision> {
-        let operands = kind.operands();
-        let deciding = match kind {
-            ExprKind::Variable(variable) => {
-                return Some(self.program.variables[*variable].precision);
-            }
+        let variables = &self.program.variables;
+        match kind {
+            ExprKind::Variable(variable) => Some(variables[*variable].precision),
             ExprKind::Call(function, _) => {
-                let result = self.program.functions[*function].result;
-                return Some(self.program.variables[result].precision);
+                Some(variables[self.program.functions[*function].result].precision)
             }
-            ExprKind::Part([whole, index]) => match (self.ty(*whole), self[*index].constant()) {
-                (Ty::Struct(record), Some(index)) => {
-                    return Some(record.data.members[index.int(0) as usize].precision);
-                }
-                _ => return self[*whole].precision,
-            },
-            ExprKind::Op(op, _) => match (stated(*op), op) {
-                (Some(precision), _) if self.language.version.es => return Some(precision),
-                (_, Op::Shl | Op::Shr | Op::Extract | Op::ExtractBits) => &operands[..1],
-                (_, Op::InsertBits) => &operands[..2],
-                _ => operands,
-            },
-            ExprKind::Update { op: Op::Shl | Op::Shr, .. } | ExprKind::Assign(_) => {
-                return self[operands[0]].precision;
+            ExprKind::Part([whole, index]) if let Ty::Struct(record) = self.ty(*whole) => {
+                Some(record.data.members[self[*index].constant()?.int(0) as usize].precision)
             }
-            ExprKind::Sequence(all) => return self[all[all.len() - 1]].precision,
+            ExprKind::Op(op, _)
+                if self.language.version.es
+                    && let Some(stated) = stated(*op) =>
+            {
+                Some(stated)
+            }
             ExprKind::Intrinsic(Intrinsic::Sample(name), _) if &**name == "textureSize" => {
-                return Some(Precision::High);
+                Some(Precision::High)
             }
             ExprKind::Intrinsic(
                 Intrinsic::Load | Intrinsic::Sample(_) | Intrinsic::Split(Split::Modf),
-                _,
-            ) => return self[operands[0]].precision,
+                operands,
+            ) => self[operands[0]].precision,
             ExprKind::Input(_) | ExprKind::Axes(_) | ExprKind::Intrinsic(..) => {
-                return Some(Precision::High);
+                Some(Precision::High)
             }
-            _ => operands,
-        };
-        let precision = self.highest(deciding).or_else(|| self.highest(operands))?;
-        self.hand_down(deciding, precision);
-        Some(precision)
+            _ => {
+                // Drivers differ on whether a `highp` count makes `1 << count` so. More is always allowed.
+                let of_any = || self.highest(kind.operands()).filter(|&any| any == Precision::High);
+                let precision = self.highest(deciding(kind)).or_else(of_any)?;
+                self.hand_down(deciding(kind), precision);
+                Some(precision)
+            }
+        }
     }
 
     fn highest(&self, operands: &[Expr]) -> Option<Precision> {
@@ -90,9 +83,23 @@ impl Checker<'_> {
             let data = &mut self.program.exprs[expr];
             if data.precision.is_none() && !is_logical(&data.ty) {
                 data.precision = Some(precision);
-                pending.extend_from_slice(data.kind.operands());
+                pending.extend_from_slice(deciding(&data.kind));
             }
         }
+    }
+}
+
+/// The operands that give an expression its precision: not indices, counts or discarded values.
+fn deciding(kind: &ExprKind) -> &[Expr] {
+    let operands = kind.operands();
+    match kind {
+        ExprKind::Op(Op::Shl | Op::Shr | Op::Extract | Op::ExtractBits, _)
+        | ExprKind::Update { op: Op::Shl | Op::Shr, .. }
+        | ExprKind::Part(_)
+        | ExprKind::Assign(_) => &operands[..1],
+        ExprKind::Op(Op::InsertBits, _) => &operands[..2],
+        ExprKind::Sequence(_) => &operands[operands.len() - 1..],
+        _ => operands,
     }
 }
 

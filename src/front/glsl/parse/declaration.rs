@@ -192,6 +192,11 @@ impl<'a> Parser<'a> {
             this.checker.enter_function(function, &parameters)?;
             this.scoped(|this| this.braces(&mut statements))
         })?;
+        if self.returns == 0 && result.ty != Ty::Void {
+            let message =
+                format!("`{}` must return `{}`, but has no `return`", result.name.text, result.ty);
+            return Err(Diagnostic::error(result.name.span, message));
+        }
         let returns_early =
             self.returns > usize::from(matches!(statements.last(), Some(Stmt::Return(_))));
         self.checker.define_function(function, Body { statements, returns_early });
