@@ -7,6 +7,7 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::edges::away_from_edges;
 use super::polynomial::{Atom, Polynomial};
 use super::survey::Survey;
 use crate::analysis::effects::yields;
@@ -42,12 +43,18 @@ pub(super) struct Call {
 #[derive(Default)]
 pub(super) struct Indices {
     pub(super) calls: Vec<Call>,
+    /// Whether indices are [guessed](super::edges), and not read exactly.
+    is_guessing: bool,
     numbers: FxHashMap<Call, usize>,
     loads: FxHashMap<(Memory, Values), Value>,
     readings: FxHashMap<(Value, u8), Reading>,
 }
 
 impl Indices {
+    pub(super) fn guessing() -> Self {
+        Self { is_guessing: true, ..Self::default() }
+    }
+
     pub(super) fn read(&mut self, kernel: &Kernel, survey: &Survey, index: Value) -> Reading {
         Reader { kernel, survey, indices: self, depth: 0 }.lane(index, 0)
     }
@@ -60,7 +67,7 @@ struct Reader<'a> {
     depth: u32,
 }
 
-fn may_move(polynomial: &Polynomial) -> bool {
+pub(super) fn may_move(polynomial: &Polynomial) -> bool {
     polynomial.atoms().any(Atom::may_move)
 }
 
@@ -208,7 +215,13 @@ impl Reader<'_> {
             precision: kernel[result].precision,
             operands: operands.collect::<Result<_, _>>()?,
         };
-        let linear = kernel[result].ty.scalar.is_int().then(|| call.as_polynomial()).flatten();
+        let guess = || self.indices.is_guessing.then(|| away_from_edges(&call)).flatten();
+        let linear = kernel[result]
+            .ty
+            .scalar
+            .is_int()
+            .then(|| call.as_polynomial().or_else(guess))
+            .flatten();
         Ok(linear.unwrap_or_else(|| {
             let Indices { calls, numbers, .. } = &mut *self.indices;
             let number = numbers.entry(call).or_insert_with_key(|call| {

@@ -13,6 +13,7 @@
 //! loads, and finds their [footprints](footprint). In the end all tiles get their [storage], and one
 //! walk [rewrites](rewrite) the kernel.
 
+mod edges;
 mod footprint;
 mod index;
 mod names;
@@ -36,7 +37,7 @@ use crate::{Coarsening, Prefetch, Settings};
 use index::Indices;
 use names::Arrays;
 pub(crate) use names::Loops;
-use request::{MAX_COVERED_ROUNDS, Planner, Tile, refusal};
+use request::{MAX_COVERED_ROUNDS, Outcome, Planner, Tile, check_steady, refusal};
 use rewrite::{Loaders, Rewrite};
 use storage::{Packer, Stage};
 use survey::Survey;
@@ -93,7 +94,8 @@ pub struct Prefetcher<'k> {
     survey: Survey,
     arrays: Arrays,
     loops: Loops,
-    indices: Indices,
+    /// The exact readings, and the guessed ones.
+    indices: [Indices; 2],
     /// The shared memory that the kernel uses itself.
     own_bytes: u64,
     /// The tiles so far, by the instruction at which they are filled.
@@ -117,7 +119,8 @@ impl<'k> Prefetcher<'k> {
             .filter(|data| data.space == Space::Shared);
         let own_bytes =
             shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
-        let (indices, tiles, stated_rounds, staged, warnings) = Default::default();
+        let indices = [Indices::default(), Indices::guessing()];
+        let (tiles, stated_rounds, staged, warnings) = Default::default();
         Self {
             kernel,
             settings,
@@ -143,18 +146,13 @@ impl<'k> Prefetcher<'k> {
         let (kernel, survey) = (&*self.kernel, &self.survey);
         let arrays = self.arrays.named(kernel, survey, request)?;
         let declaration = kernel[arrays[0].0].span;
-        let mut indices = std::mem::take(&mut self.indices);
-        let mut planner = Planner { kernel, survey, indices: &mut indices, request };
-        arrays.iter().try_for_each(|&array| planner.check_steady(array))?;
+        arrays.iter().try_for_each(|&array| check_steady(kernel, survey, request, array))?;
         let mut reads = self.loops.reads(survey, &arrays, request)?;
         let is_repeated = reads.iter().any(|read| self.staged.contains(read.0));
         reads.retain(|read| !self.staged.contains(read.0));
-        let mut outcome = planner.plan(&reads, MAX_COVERED_ROUNDS);
-        if self.check_size(request, &outcome.tiles).is_err() {
-            outcome = planner.plan(&reads, 0);
-        }
-        self.indices = indices;
-        self.check_size(request, &outcome.tiles)?;
+        let outcome = self
+            .plan(request, &reads, MAX_COVERED_ROUNDS)
+            .or_else(|_| self.plan(request, &reads, 0))?;
         let mut refusals = outcome.refusals.into_iter();
         if outcome.tiles.is_empty() && !is_repeated {
             refusals.next().map_or(Ok(()), Err)?;
@@ -169,11 +167,7 @@ impl<'k> Prefetcher<'k> {
             self.warnings.push(Diagnostic::warning(declaration, message));
         }
         let left = refusals.map(|cause| Diagnostic { severity: Severity::Warning, ..cause });
-        self.warnings.extend(
-            left.map(|warning| {
-                warning.help("this read stays as it is, and the others use the tile")
-            }),
-        );
+        self.warnings.extend(left.map(|warning| warning.help("only this read stays as it is")));
         for tile in outcome.tiles {
             self.staged.extend(tile.footprint.reads.iter().map(|read| read.0));
             self.stated_rounds.extend(tile.footprint.kind.sweep.zip(request.tile));
@@ -189,6 +183,18 @@ impl<'k> Prefetcher<'k> {
     /// Tiles that are alive together exceed the limit. The kernel is then unchanged.
     pub fn apply(self) -> Result<Vec<Diagnostic>, Diagnostic> {
         self.finish(&mut Journal::default())
+    }
+
+    fn plan(
+        &mut self,
+        request: &Prefetch,
+        reads: &[(Inst, Option<Inst>)],
+        covered_rounds: u64,
+    ) -> Result<Outcome, Diagnostic> {
+        let [indices, guessed] = &mut self.indices;
+        let mut planner = Planner { kernel: self.kernel, survey: &self.survey, indices, request };
+        let outcome = edges::plan(&mut planner, guessed, reads, covered_rounds);
+        self.check_size(request, &outcome.tiles).map(|()| outcome)
     }
 
     fn free_bytes(&self) -> u64 {

@@ -94,6 +94,10 @@ impl Pattern {
         Ok((splitter.pattern, splitter.slots))
     }
 
+    pub(super) fn has_calls(&self) -> bool {
+        self.nodes.iter().any(|node| matches!(node, Node::Call { .. }))
+    }
+
     /// The common values that the formula itself uses.
     pub(super) fn commons(&self) -> impl Iterator<Item = Atom> + '_ {
         self.nodes.iter().flat_map(|node| match node {

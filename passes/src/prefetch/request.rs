@@ -3,6 +3,7 @@
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Span};
 use rustc_hash::FxHashMap;
 
+use super::edges::Guess;
 use super::footprint::{Footprint, Kind};
 use super::index::{Indices, Obstacle};
 use super::pattern::Pattern;
@@ -26,6 +27,8 @@ pub(super) struct Tile {
     pub(super) first: Inst,
     /// The last instruction of that region to read it.
     pub(super) last: Inst,
+    /// One for each read if their indices are guessed, and else none.
+    pub(super) guesses: Vec<Guess>,
 }
 
 /// The tiles for some reads, and why the other reads have none.
@@ -46,25 +49,30 @@ pub(super) fn refusal(request: &Prefetch, span: Span, cause: &str) -> Diagnostic
     Diagnostic::error(span, format!("can't prefetch `{}`: {cause}", request.array))
 }
 
-impl Planner<'_> {
-    /// Fails if other invocations might see a tile and the array differ.
-    pub(super) fn check_steady(&self, array: Array) -> Result<(), Diagnostic> {
-        let (kernel, data) = (self.kernel, &self.kernel[array.0]);
-        if data.is_volatile() {
-            return Err(refusal(self.request, data.span, "it is `coherent` or `volatile`"));
-        }
-        let Some(write) = self.survey.write_to(array) else { return Ok(()) };
-        let span = kernel[write].span;
-        Err(match array_of(kernel, write).map(|written| &kernel[written.0]) {
-            Some(other) if !std::ptr::eq(other, data) && !other.shares_binding(data) => {
-                let cause = format!("this write to `{}` may change it meanwhile", other.name);
-                refusal(self.request, span, &cause)
-                    .help("if the two never overlap, declare one `restrict`, or pass --no-alias")
-            }
-            _ => refusal(self.request, span, "it is written meanwhile"),
-        })
+/// Fails if other invocations might see a tile and the array differ.
+pub(super) fn check_steady(
+    kernel: &Kernel,
+    survey: &Survey,
+    request: &Prefetch,
+    array: Array,
+) -> Result<(), Diagnostic> {
+    let data = &kernel[array.0];
+    if data.is_volatile() {
+        return Err(refusal(request, data.span, "it is `coherent` or `volatile`"));
     }
+    let Some(write) = survey.write_to(array) else { return Ok(()) };
+    let span = kernel[write].span;
+    Err(match array_of(kernel, write).map(|written| &kernel[written.0]) {
+        Some(other) if !std::ptr::eq(other, data) && !other.shares_binding(data) => {
+            let cause = format!("this write to `{}` may change it meanwhile", other.name);
+            refusal(request, span, &cause)
+                .help("if the two never overlap, declare one `restrict`, or pass --no-alias")
+        }
+        _ => refusal(request, span, "it is written meanwhile"),
+    })
+}
 
+impl Planner<'_> {
     /// Each read comes with the loop that the request names for it, if it names one.
     pub(super) fn plan(&mut self, reads: &[(Inst, Option<Inst>)], covered_rounds: u64) -> Outcome {
         let (mut outcome, mut footprints) = (Outcome::default(), Vec::<Footprint>::new());
@@ -74,12 +82,8 @@ impl Planner<'_> {
                 Ok(None) => {}
                 Ok(Some(single)) => {
                     let alike = by_kind.entry(single.kind.clone()).or_default();
-                    if !alike
-                        .iter()
-                        .rev()
-                        .take(MAX_JOIN_TRIES)
-                        .any(|&at| footprints[at].absorb(&single))
-                    {
+                    let mut latest = alike.iter().rev().take(MAX_JOIN_TRIES);
+                    if !latest.any(|&at| footprints[at].absorb(&single)) {
                         alike.push(footprints.len());
                         footprints.push(single);
                     }
@@ -87,7 +91,7 @@ impl Planner<'_> {
                 Err(cause) => outcome.refusals.push(cause),
             }
         }
-        // A tile that is read once only helps to coalesce, so it is made only if it is all that was asked for.
+        // A tile that is read once can only help to coalesce, so it is made if no other is.
         let invocations =
             self.kernel.workgroup.iter().map(|&size| u64::from(size)).fold(1, u64::saturating_mul);
         if !outcome.refusals.is_empty()
@@ -262,6 +266,6 @@ impl Planner<'_> {
             )
             .note(kernel[ragged].span, "no barrier can stand in this loop"));
         }
-        Ok(Tile { array: self.request.array.clone(), footprint, first, last })
+        Ok(Tile { array: self.request.array.clone(), footprint, first, last, guesses: Vec::new() })
     }
 }

@@ -132,10 +132,10 @@ impl Survey {
         self.common_after(value).is_some_and(|after| after < self.positions[inst].start)
     }
 
-    /// Whether all invocations have computed an instruction's results when they reach a position.
-    pub(super) fn is_at_hand(&self, inst: Inst, position: u32) -> bool {
+    /// Whether an instruction's results are in scope at a position.
+    pub(super) fn is_in_scope(&self, inst: Inst, position: u32) -> bool {
         let Position { end, region_end, .. } = self.positions[inst];
-        end < position && position <= region_end && self.uniformity.control(inst).is_empty()
+        end < position && position <= region_end
     }
 
     /// Whether all invocations or none make each round of a loop.

@@ -14,17 +14,27 @@ pub(super) struct Site {
     position: u32,
     /// What stands for each value that was computed for this point.
     computed: Substitution,
+    /// Whether idle invocations get here too.
+    is_for_all: bool,
+}
+
+impl Site {
+    pub(super) fn for_active(self) -> Self {
+        Self { is_for_all: false, ..self }
+    }
 }
 
 impl Emitter<'_, '_> {
     pub(super) fn site(&self, inst: Inst) -> Site {
-        Site { position: self.survey.positions[inst].start, computed: Substitution::default() }
+        let position = self.survey.positions[inst].start;
+        Site { position, computed: Substitution::default(), is_for_all: true }
     }
 
     /// A common value that is ready at the site. It is in scope as long as the current region is open.
     pub(super) fn common(&mut self, value: Value, site: &mut Site) -> Value {
         let ValueDef::Result(inst) = self.b.kernel[value].def else { return self.map.get(value) };
-        if self.survey.is_at_hand(inst, site.position) {
+        let is_known = !site.is_for_all || self.survey.uniformity.control(inst).is_empty();
+        if is_known && self.survey.is_in_scope(inst, site.position) {
             return self.map.get(value);
         } else if site.computed.get(value) != value {
             return site.computed.get(value);

@@ -88,6 +88,11 @@ impl Emitter<'_, '_> {
             InstKind::If { then, otherwise } => {
                 let holds = self.map.get(data.args[0]);
                 for (arm, condition) in [(then, holds), (otherwise, self.b.op(Op::Not, &[holds]))] {
+                    let data = self.b.kernel[arm].clone();
+                    if data.insts.is_empty() && self.ends_innermost(&data.end) {
+                        self.leave(&data.end, Some(condition));
+                        continue;
+                    }
                     let active = self.b.op(Op::And, &[active, condition]);
                     self.scoped(active, None, |this| this.arm(inst, arm));
                 }
@@ -99,6 +104,16 @@ impl Emitter<'_, '_> {
             _ => unreachable!("only constructs are opened"),
         }
         self.bind(&data.results, &places);
+    }
+
+    /// Whether a terminator only clears the innermost flag, so that idle invocations may take it too.
+    fn ends_innermost(&self, end: &Terminator) -> bool {
+        match (end, &self.scopes[..]) {
+            (Terminator::Exit(label, values), [.., scope]) => {
+                values.is_empty() && scope.label == Some(*label)
+            }
+            (end, scopes) => *end == Terminator::Return && scopes.len() == 1,
+        }
     }
 
     fn arm(&mut self, owner: Inst, region: Region) {

@@ -19,7 +19,7 @@ impl Emitter<'_, '_> {
             }
             _ => {
                 is_pure(kernel, inst)
-                    || self.reads.contains_key(&inst)
+                    || self.reads.get(&inst).is_some_and(|read| read.guess.is_none())
                     || self.survey.is_steady_load(kernel, inst) && is_within_type(kernel, inst)
             }
         };

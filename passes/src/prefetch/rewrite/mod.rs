@@ -20,6 +20,7 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::edges::Guess;
 use super::storage::{Stage, Stored};
 use super::survey::Survey;
 use control::{Outcome, Scope};
@@ -80,9 +81,10 @@ impl<'a> Rewrite<'a> {
         let ballot =
             (!self.voted.is_empty()).then(|| declare("any_active".to_owned(), Type::U32.into()));
         let reads = stored().flat_map(|(stage, stored)| {
-            let reads = stored.tile.footprint.reads.iter();
-            reads
-                .map(move |(load, offsets)| (*load, Read { stored, rounds: stage.rounds, offsets }))
+            stored.tile.footprint.reads.iter().enumerate().map(move |(at, (load, offsets))| {
+                let guess = stored.tile.guesses.get(at).filter(|guess| !guess.is_empty());
+                (*load, Read { stored, rounds: stage.rounds, offsets, guess })
+            })
         });
         let body = kernel.body;
         let mut emitter = Emitter {
@@ -112,6 +114,7 @@ struct Read<'a> {
     stored: &'a Stored,
     rounds: u32,
     offsets: &'a [i64],
+    guess: Option<&'a Guess>,
 }
 
 struct Emitter<'a, 'k> {

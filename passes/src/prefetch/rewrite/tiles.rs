@@ -224,18 +224,36 @@ impl Emitter<'_, '_> {
         Place { memory: pattern.memory, address: pattern.address.iter().map(index).collect() }
     }
 
-    /// The cell lies in the tile for idle invocations too, since it depends on no data.
-    pub(super) fn read_tile(&mut self, load: Inst, Read { stored, rounds, offsets }: Read) {
+    pub(super) fn read_tile(&mut self, load: Inst, read: Read) {
+        let (old, cell) = (self.b.kernel[load].results[0], self.cell(load, read));
+        let mut site = self.site(load).for_active();
+        let mut is_right = None;
+        for (level, guess) in read.guess.into_iter().flatten() {
+            let index = self.map.get(self.b.kernel[load].args[*level]);
+            let both = [self.convert(index, Scalar::I32), self.evaluate(guess, &mut site)];
+            let is_equal = self.b.op(Op::Eq, &both);
+            is_right = Some(self.both(is_right, is_equal));
+        }
+        let mut new = self.b.load(&cell);
+        if let Some(is_right) = is_right {
+            let element = self.variable(old, new);
+            self.b.begin_if(is_right);
+            self.b.begin_else();
+            let copy = self.b.kernel.copy_inst(load, &mut self.map);
+            self.b.append(copy);
+            self.b.store(&element, self.map.get(old));
+            self.b.end();
+            new = self.b.load(&element);
+        }
+        self.b.kernel[new].name = self.b.kernel[old].name.clone();
+        self.map.insert(old, new);
+    }
+
+    /// A read's cell. It lies in the tile for idle invocations too, since it depends on no data.
+    fn cell(&mut self, load: Inst, Read { stored, rounds, offsets, .. }: Read) -> Place {
         let (mut terms, mut constant) = (Values::new(), stored.base as i64);
-        for (at, (axis, &stride)) in stored
-            .tile
-            .footprint
-            .axes
-            .iter()
-            .zip(&stored.strides)
-            .enumerate()
-            .filter(|axis| *axis.1.1 > 0)
-        {
+        let axes = stored.tile.footprint.axes.iter().zip(&stored.strides).enumerate();
+        for (at, (axis, &stride)) in axes.filter(|&(_, (_, &stride))| stride > 0) {
             constant += (offsets.get(at).unwrap_or(&0) - axis.first(rounds)) * stride as i64;
             for mover in &axis.movers {
                 let value = match mover.atom {
@@ -247,10 +265,7 @@ impl Emitter<'_, '_> {
             }
         }
         terms.push(self.b.constant(constant as i32));
-        let cell = Place::from(self.pools[&stored.element]).at(self.sum(terms));
-        let (old, new) = (self.b.kernel[load].results[0], self.b.load(&cell));
-        self.b.kernel[new].name = self.b.kernel[old].name.clone();
-        self.map.insert(old, new);
+        Place::from(self.pools[&stored.element]).at(self.sum(terms))
     }
 
     /// The rounds that a loop with a constant start has made before the current one.

@@ -69,6 +69,28 @@ fn edges_may_be_clamped_wrapped_or_mirrored() {
 }
 
 #[test]
+fn neighbours_that_each_treat_the_edge_in_their_own_way_share_a_tile() {
+    for [before, after] in [
+        ["max(@ - 1, 0)", "min(@ + 1, w - 1)"],
+        ["select(@ > 0, @ - 1, @)", "select(@ == w - 1, 0, @ + 1)"],
+        ["(@ + w - 1) % w", "(@ + 1) % w"],
+        ["(@ + 15) % 16", "(@ + 1) % 16"],
+    ] {
+        let [[up, down], [left, right]] =
+            ["y", "x"].map(|id| [before, after].map(|at| at.replace('@', id)));
+        let around = format!(
+            "grid[{up}, x] + 9 * grid[{down}, x] + 99 * grid[y, {left}] - grid[y, {right}]"
+        );
+        takes(4 * 6, "grid", &format!("s = {around} * grid[y, x];"));
+    }
+    takes(
+        6 * 16,
+        "a",
+        "let r = w / 2; for p in 0..k { s += a[p * r + max(x - 1, 0)] * a[p * r + x] + a[p * r + x + 1]; }",
+    );
+}
+
+#[test]
 fn indices_may_be_lanes_of_vectors() {
     let at = "let at = clamp(vec2<i32>(global_id.xy) + vec2(j, i), vec2(0), vec2(w, h) - 1);";
     takes(
