@@ -13,11 +13,7 @@ fn check<T>(
     flavor: Flavor,
     property: impl Fn(&Case) -> Result<T, Finding>,
 ) -> Vec<T> {
-    let seeds = std::env::var("KERNELINE_SEEDS").map_or(usual, |range| {
-        let (start, end) = range.split_once("..").expect("KERNELINE_SEEDS is START..END");
-        start.parse().unwrap()..end.parse().unwrap()
-    });
-    seeds.map(|seed| check_seed(seed, flavor, &property).unwrap()).collect()
+    support::seeds(usual).map(|seed| check_seed(seed, flavor, &property).unwrap()).collect()
 }
 
 #[test]

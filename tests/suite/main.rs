@@ -12,6 +12,7 @@ mod dispatcher;
 #[cfg(all(feature = "cli", feature = "runtime"))]
 mod execute;
 mod generated;
+mod glsl_control;
 mod glsl_operations;
 mod glsl_output;
 mod json;

@@ -124,3 +124,11 @@ pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), S
         }
     })
 }
+
+/// The seeds that `KERNELINE_SEEDS=START..END` asks for, or else the usual ones.
+pub fn seeds(usual: std::ops::Range<u64>) -> std::ops::Range<u64> {
+    std::env::var("KERNELINE_SEEDS").map_or(usual, |range| {
+        let (start, end) = range.split_once("..").expect("KERNELINE_SEEDS is START..END");
+        start.parse().unwrap()..end.parse().unwrap()
+    })
+}
