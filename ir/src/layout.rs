@@ -17,7 +17,7 @@ use crate::{DataType, Member, MemoryData, Packing, Space, Struct, Type};
 /// assert_eq!(Layout::new(Packing::Std430).size(&floats), 12);
 /// assert_eq!(Layout::new(Packing::Std140).size(&floats), 48);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
     /// The block's rule.
     pub packing: Packing,

@@ -63,7 +63,7 @@ pub struct Block {
 }
 
 /// A rule for the offsets and strides in a block.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Packing {
     /// Arrays and structs align to 16 bytes.
     Std140,

@@ -19,7 +19,7 @@ pub fn skip(why: &str) {
         SAID.with_borrow_mut(|said| said.push(why.into()));
         // The harness captures `eprintln!`, but not the stream itself.
         let test = std::thread::current().name().unwrap_or("a test").to_owned();
-        writeln!(std::io::stderr(), "SKIPPED in {test}: {why}").unwrap();
+        std::io::stderr().write_all(format!("SKIPPED in {test}: {why}\n").as_bytes()).unwrap();
     }
 }
 

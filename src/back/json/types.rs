@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kerneline_ir::{DataType, Layout, Memory, Packing, Struct};
+use kerneline_ir::{DataType, Layout, Memory, Struct};
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -49,8 +49,7 @@ pub(super) struct StructEntry<'a> {
 pub(super) struct Types<'a> {
     names: &'a Names,
     structs: Vec<StructEntry<'a>>,
-    /// By address, by whether the packing is std430, and by whether matrices are stored by rows.
-    indices: FxHashMap<(*const Struct, Option<(bool, bool)>), usize>,
+    indices: FxHashMap<(*const Struct, Option<Layout>), usize>,
 }
 
 pub(super) fn lengths(ty: &DataType) -> Vec<Option<u32>> {
@@ -106,8 +105,7 @@ impl<'a> Types<'a> {
     }
 
     fn index(&mut self, fields: &'a Arc<Struct>, layout: Option<Layout>) -> usize {
-        let rules = layout.map(|layout| (layout.packing == Packing::Std430, layout.row_major));
-        let key = (Arc::as_ptr(fields), rules);
+        let key = (Arc::as_ptr(fields), layout);
         if let Some(&index) = self.indices.get(&key) {
             return index;
         }
