@@ -10,6 +10,8 @@ mod dialect;
 mod front;
 mod known;
 mod launch_lines;
+#[cfg(all(doctest, feature = "runtime"))]
+mod manual;
 mod message;
 mod options;
 mod output;

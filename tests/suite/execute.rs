@@ -1,12 +1,11 @@
 //! `glsl-dump run`, `check`, `bench` and `tune`, as a user calls them.
 
 use std::fs::{self, File};
-use std::process::Command;
 
 use kerneline::ir::{Scalar, Type};
 use kerneline::runtime::{Api, HostArray, Npy, Order};
-use tempfile::TempDir;
 
+use crate::desk::Desk;
 use crate::dispatcher::MATMUL;
 use crate::support;
 
@@ -22,51 +21,7 @@ void main() {
     if (i < all_of.count) moved[i] = all_of.items[i].at * scale + weights[all_of.items[i].kind];
 }";
 
-/// A folder to run the command in.
-struct Desk {
-    folder: TempDir,
-    has_driver: bool,
-}
-
-#[derive(Debug)]
-struct Outcome {
-    code: i32,
-    out: String,
-    err: String,
-}
-
 impl Desk {
-    fn with(files: &[(&str, &str)]) -> Self {
-        let folder = tempfile::tempdir().unwrap();
-        files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-        Self { folder, has_driver: true }
-    }
-
-    fn call(&self, line: &str) -> Outcome {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_glsl-dump"));
-        command.args(line.split(' ')).current_dir(&self.folder).env("KERNELINE_CACHE_DIR", "");
-        if !self.has_driver {
-            command.env("__EGL_VENDOR_LIBRARY_FILENAMES", "none.json");
-        }
-        let output = command.output().unwrap();
-        let [out, err] =
-            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Outcome { code: output.status.code().unwrap(), out, err }
-    }
-
-    #[track_caller]
-    fn succeeds(&self, line: &str) -> Outcome {
-        let outcome = self.call(line);
-        assert_eq!(outcome.code, 0, "{}", outcome.err);
-        outcome
-    }
-
-    #[track_caller]
-    fn fails(&self, line: &str, cause: &str) {
-        let Outcome { code, err, .. } = self.call(line);
-        assert!(code == 1 && err.contains(cause), "{code}: {err}");
-    }
-
     fn save(&self, name: &str, shape: &[usize], order: Order, data: &[f64]) {
         let file = File::create(self.folder.path().join(name)).unwrap();
         HostArray::new(shape, order, data).unwrap().write_npy(file).unwrap();

@@ -5,6 +5,10 @@ mod arrays;
 #[cfg(feature = "runtime")]
 mod caches;
 mod cases;
+#[cfg(feature = "cli")]
+mod command;
+#[cfg(feature = "cli")]
+mod desk;
 #[cfg(feature = "runtime")]
 mod device;
 #[cfg(feature = "runtime")]
@@ -18,8 +22,12 @@ mod glsl_output;
 mod json;
 #[cfg(feature = "runtime")]
 mod launch_lines;
+mod manual;
+mod pass_through;
 mod shader_file;
 mod snapshots;
 mod support;
+#[cfg(feature = "naga")]
+mod translation;
 #[cfg(feature = "runtime")]
 mod tuning;

@@ -22,6 +22,9 @@ pub fn plan(
     output: Option<&Path>,
     extension: &str,
 ) -> Result<Vec<Destination>, String> {
+    if inputs.iter().filter(|input| is_standard_stream(input)).count() > 1 {
+        return Err("standard input can be read only once".into());
+    }
     let Some(output) = output.filter(|output| !is_standard_stream(output)) else {
         return Ok(inputs.iter().map(|_| Destination::Stdout).collect());
     };

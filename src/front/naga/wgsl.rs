@@ -6,15 +6,16 @@ use kerneline_ir::{DataType, Diagnostic, Dim, Qualifiers, Scalar, Span, TextureT
 use naga::back::PipelineConstants;
 use naga::back::pipeline_constants::{PipelineConstantError, process_overrides};
 use naga::compact::{KeepUnused, compact};
+use naga::proc::IndexableLength;
 use naga::valid::{Capabilities, ValidationError, ValidationFlags, Validator};
 use naga::{
-    AddressSpace, ArraySize, ImageClass, ImageDimension, MemoryDecorations, ScalarKind,
-    ShaderStage, StorageAccess, StorageFormat, TypeInner, WithSpan,
+    AddressSpace, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, ShaderStage,
+    StorageAccess, StorageFormat, TypeInner, WithSpan,
 };
 
 use super::shape::{Field, Kind, Shape};
 use super::{
-    Class, Program, Resource, Result, Rules, Variable, guarded, located, lower, nesting,
+    Class, Program, Resource, Result, Rules, Variable, guarded, invalid, located, lower, nesting,
     unsupported,
 };
 use crate::front::choose_entry;
@@ -179,22 +180,26 @@ fn variables(module: &naga::Module, shapes: &[Result<Rc<Shape>>]) -> Result<Vec<
 fn shapes(module: &naga::Module) -> Vec<Result<Rc<Shape>>> {
     let mut shapes = Vec::new();
     for (_, ty) in module.types.iter() {
-        shapes.push(shape(ty, &shapes));
+        shapes.push(shape(module, ty, &shapes));
     }
     shapes
 }
 
-fn shape(ty: &naga::Type, earlier: &[Result<Rc<Shape>>]) -> Result<Rc<Shape>> {
+fn shape(
+    module: &naga::Module,
+    ty: &naga::Type,
+    earlier: &[Result<Rc<Shape>>],
+) -> Result<Rc<Shape>> {
     match ty.inner {
         TypeInner::Atomic(inner) => {
             let ty = scalar(inner)?.into();
             Ok(Shape::leaf(Kind::Atomic(ty), ty))
         }
         TypeInner::Array { base, size, stride } => {
-            let length = match size {
-                ArraySize::Constant(length) => Some(length.get()),
-                ArraySize::Dynamic => None,
-                ArraySize::Pending(_) => return unsupported("an array of this length"),
+            let length = match size.resolve(module.to_ctx()) {
+                Ok(IndexableLength::Known(length)) => Some(length),
+                Ok(IndexableLength::Dynamic) => None,
+                Err(cause) => return invalid(cause.to_string()),
             };
             Shape::array(earlier[base.index()].clone()?, length, stride)
         }

@@ -4,6 +4,7 @@ use kerneline_ir::MAX_NESTING;
 use rustc_hash::{FxHashMap, FxHashSet};
 use spirv::{Op, Word};
 
+use super::binary::ID_BOUND;
 use super::blocks::{Block, Function};
 use super::flow::{Flow, Graph};
 use super::instructions::Repair;
@@ -13,9 +14,10 @@ use crate::front::naga::{Result, invalid};
 
 /// What is known of a function's labels so far.
 #[derive(Default)]
-struct Labels {
+struct Labels<'b> {
     /// The position of each block that can run.
     positions: FxHashMap<Word, u32>,
+    blocks: &'b [Block<'b>],
     /// How deeply naga will nest each block that has been named.
     depths: FxHashMap<Word, usize>,
     /// The merge blocks and continue targets.
@@ -27,7 +29,8 @@ impl Repair<'_> {
     pub fn function(&mut self, function: &Function) -> Result<Graph> {
         let (head, blocks) = function.split()?;
         let positions = (0..).zip(&blocks).map(|(position, block)| (block.label, position));
-        let mut labels = Labels { positions: positions.collect(), ..Labels::default() };
+        let mut labels =
+            Labels { positions: positions.collect(), blocks: &blocks, ..Labels::default() };
         self.begin_function(head)?;
         let mut graph = Vec::new();
         for (position, block) in (0..).zip(&blocks) {
@@ -52,6 +55,9 @@ impl Repair<'_> {
             let is_loop = instruction.op == Op::LoopMerge;
             merge = instruction.first::<2>()?[..1 + usize::from(is_loop)].into();
             for (inside, &label) in merge.iter().enumerate() {
+                if !(1..ID_BOUND).contains(&label) {
+                    return malformed(format!("%{label} is no block"));
+                }
                 labels.depths.entry(label).or_insert(depth + 2 * inside);
             }
             labels.joins.extend(&merge);
@@ -104,7 +110,7 @@ impl Repair<'_> {
     }
 
     /// naga lets each case fall through to the next in the list, and puts the default last. So the
-    /// cases are sorted, and a default that isn't last becomes the case of an unused number.
+    /// cases are sorted, and a default that falls through becomes the case of an unused number.
     fn switch(&mut self, block: &Block, merge: Word, labels: &Labels) -> Result<Flow> {
         let ([mut selector, mut default], cases) = block.end.split()?;
         let ty = self.type_of(selector)?;
@@ -113,11 +119,9 @@ impl Repair<'_> {
         }
         let mut cases: Vec<[Word; 2]> = cases.as_chunks().0.into();
         cases.retain(|&[_, target]| target != default);
-        let position = |label: Word| labels.positions.get(&label).copied();
         let is_case = |target: Word| !labels.joins.contains(&target);
-        if is_case(default)
-            && cases.iter().any(|&[_, it]| is_case(it) && position(it) > position(default))
-        {
+        let chains = fall_through_chains(&block.targets, labels);
+        if chains.iter().any(|chain| chain[..chain.len() - 1].contains(&default)) {
             let numbers: Vec<_> = cases.iter().map(|&[number, _]| number).collect();
             let used: FxHashSet<_> = numbers.iter().copied().collect();
             let unused = (0..).find(|number| !used.contains(number)).unwrap_or_default();
@@ -130,7 +134,8 @@ impl Repair<'_> {
             cases.push([unused, default]);
             (selector, default) = (narrowed, merge);
         }
-        cases.sort_by_key(|&[_, target]| (is_case(target), position(target)));
+        let ranks: FxHashMap<Word, usize> = chains.into_iter().flatten().zip(0..).collect();
+        cases.sort_by_key(|[_, target]| ranks.get(target));
         let mut operands = vec![selector, default];
         let mut targets = Vec::new();
         for [number, target] in cases {
@@ -147,6 +152,34 @@ impl Repair<'_> {
         self.code.push(Op::SelectionMerge, &[merge, 0]);
         self.code.push(Op::Switch, &operands);
         self.detour(operands[1], default);
-        Ok(Flow::Switch(targets, position(default).filter(|_| !is_replaced)))
+        Ok(Flow::Switch(targets, labels.positions.get(&default).copied().filter(|_| !is_replaced)))
     }
+}
+
+/// The cases of a switch, in lists in which each falls through to the next. `targets` starts with
+/// the default, whose list comes last.
+fn fall_through_chains(targets: &[Word], labels: &Labels) -> Vec<Vec<Word>> {
+    let mut seen = FxHashSet::default();
+    let mut cases = targets.to_vec();
+    cases.retain(|&target| !labels.joins.contains(&target) && seen.insert(target));
+    let starts = seen.clone();
+    let mut next = FxHashMap::default();
+    for &case in &cases {
+        let mut pending = vec![case];
+        while let Some(label) = pending.pop() {
+            for &target in &labels.blocks[labels.positions[&label] as usize].targets {
+                if target != case && starts.contains(&target) {
+                    next.insert(case, target);
+                } else if !labels.joins.contains(&target) && seen.insert(target) {
+                    pending.push(target);
+                }
+            }
+        }
+    }
+    let fallen_into: FxHashSet<Word> = next.values().copied().collect();
+    let heads = cases.into_iter().filter(|case| !fallen_into.contains(case));
+    let chain = |head| std::iter::successors(Some(head), |case| next.remove(case)).collect();
+    let mut chains: Vec<Vec<Word>> = heads.map(chain).collect();
+    chains.sort_by_cached_key(|chain| chain.contains(&targets[0]));
+    chains
 }

@@ -1,0 +1,226 @@
+//! `glsl-dump FILE...`, as a user or a build system calls it.
+
+use std::fs::File;
+use std::process::Stdio;
+
+use pretty_assertions::assert_eq;
+use serde_json::{Value, json};
+
+use crate::desk::{Desk, Outcome};
+use crate::pass_through::UNMODELLED;
+use crate::support;
+
+const RELOAD: &str = "#version 310 es
+layout(local_size_x = 8) in;
+layout(std430, binding = 0) buffer A { int a[]; };
+layout(std430, binding = 1) buffer B { int b[]; };
+void main() {
+    b[0] = a[0] + a[0];
+    b[1] = a[0];
+}
+";
+const WRONG: &str =
+    "#version 310 es\nlayout(local_size_x = 1) in;\nvoid main() {\n\tint é = 1;\n}\n";
+const UNDECLARED: &str = "#version 310 es\nlayout(local_size_x = 1) in;\nvoid main() { x = 1; }\n";
+const KERNELS: &str = "
+kernel scale<T = f32>(x: mut T[n], const factor: T = 2) { forall i in 0..n { x[i] *= factor; } }
+kernel twice(x: mut f32[n]) { forall i in 0..n { x[i] += 1.0; } forall i in 0..n { x[i] *= x[i]; } }
+";
+
+fn desk() -> Desk {
+    Desk::with(&[("reload.comp", RELOAD), ("bad.comp", UNDECLARED), ("kernels.kir", KERNELS)])
+}
+
+#[test]
+fn the_result_goes_to_standard_output_and_all_else_to_standard_error() {
+    let desk = desk();
+    let plain = desk.succeeds("reload.comp");
+    let Outcome { out, err, .. } = desk.succeeds("reload.comp --stats --explain");
+    assert_eq!((&plain.out, &*plain.err), (&out, ""));
+    for expected in [
+        "reload.comp:6:19: load removed",
+        "reload.comp:7:12: load kept",
+        "restrict",
+        "loads: 3 -> 2",
+        " ms\n",
+    ] {
+        assert!(err.contains(expected), "{expected}: {err}");
+    }
+}
+
+#[test]
+fn flags_reach_the_compiler() {
+    let desk = desk();
+    desk.write("sub/size.glsl", "layout(local_size_x = SIZE) in;");
+    desk.write("macro.glsl", "#version 310 es\n#include <size.glsl>\nvoid main() {}");
+    let loads =
+        |flags: &str| desk.succeeds(&format!("reload.comp {flags}")).out.matches("a[0]").count();
+    assert_eq!([loads("-O0"), loads("-O1"), loads("--no-alias")], [3, 2, 1]);
+    for (line, expected) in [
+        ("reload.comp --target gl450", "#version 450"),
+        ("reload.comp --emit kir", "kernel "),
+        ("reload.comp --emit json", "\"workgroup\""),
+        ("macro.glsl -I sub -DSIZE=24", "local_size_x = 24"),
+        ("kernels.kir --entry scale --set T=i32 --set factor=77", "77"),
+        ("kernels.kir --entry scale --set n=99", "99"),
+        (
+            "kernels.kir --entry scale --workgroup 256 --limit invocations=256 --limit workgroup-x=256",
+            "x = 256",
+        ),
+        ("kernels.kir --entry scale --workgroup 16", "local_size_x = 16"),
+    ] {
+        let out = desk.succeeds(line).out;
+        assert!(out.contains(expected), "{line}: {out}");
+    }
+}
+
+#[test]
+fn the_annotated_source_marks_each_load() {
+    let desk = desk();
+    support::assert_snapshot(
+        "command",
+        "annotated",
+        &desk.succeeds("reload.comp --emit annotated").out,
+    );
+}
+
+#[test]
+fn an_error_shows_its_place_and_leaves_the_output_alone() {
+    let desk = desk();
+    desk.write("out.comp", "old");
+    let Outcome { code, out, err } = desk.call("bad.comp -o out.comp");
+    assert_eq!((code, &*out, &*desk.read("out.comp")), (1, "", "old"));
+    for expected in ["bad.comp:3:15", "3 | void main() { x = 1; }", "`x`"] {
+        assert!(err.contains(expected), "{err}");
+    }
+    desk.write("wrong.comp", WRONG);
+    desk.fails("wrong.comp", "wrong.comp:4:6");
+    desk.fails("kernels.kir", "give --entry one of `scale`, `twice`\n = in kernels.kir");
+    desk.fails("kernels.kir --entry scale --workgroup 256", "to 128 invocations");
+    desk.fails("missing.comp", "can't read `missing.comp`");
+    desk.fails("notes.txt", "give --from");
+    desk.fails("reload.comp --set n=1", "can't set `n`");
+}
+
+#[test]
+fn bad_usage_exits_with_2() {
+    let desk = desk();
+    desk.write("sub/reload.comp", RELOAD);
+    for line in [
+        "reload.comp -O4",
+        "reload.comp --limit speed=1",
+        "reload.comp --bind 1=2",
+        "-",
+        "reload.comp --depfile x.d",
+        "reload.comp -o ./",
+        "reload.comp sub/reload.comp -o out",
+        "reload.comp bad.comp -o kernels.kir",
+        "- - --from glsl",
+    ] {
+        assert_eq!(desk.call(line).code, 2, "{line}");
+    }
+}
+
+#[test]
+fn messages_come_as_json_on_request() {
+    let desk = desk();
+    let message: Value =
+        serde_json::from_str(&desk.call("bad.comp --message-format json").err).unwrap();
+    let place =
+        json!({"file": "bad.comp", "line": 3, "column": 15, "end_line": 3, "end_column": 16});
+    assert_eq!(
+        (&message["version"], &message["severity"], &message["place"]),
+        (&json!(1), &json!("error"), &place)
+    );
+    assert_eq!(message["rendered"], desk.call("bad.comp").err);
+}
+
+#[test]
+fn colour_needs_a_terminal_or_a_request() {
+    let desk = desk();
+    assert!(!desk.call("bad.comp").err.contains('\x1b'));
+    assert!(desk.call("bad.comp --color always").err.contains('\x1b'));
+}
+
+#[test]
+fn strict_fails_where_the_default_passes_through() {
+    let desk = Desk::with(&[("depth.comp", UNMODELLED)]);
+    let Outcome { out, err, .. } = desk.succeeds("depth.comp");
+    assert!(out == UNMODELLED && err.starts_with("warning"), "{err}");
+    assert!(desk.succeeds("depth.comp --emit json").out.contains("\"passed_through\": true"));
+    desk.fails("depth.comp --strict", "gl_DepthRange");
+}
+
+#[test]
+fn one_bad_file_does_not_stop_the_rest() {
+    let desk = desk();
+    desk.write("Other.GLSL", RELOAD);
+    desk.fails("reload.comp bad.comp Other.GLSL -o out/deep", "bad.comp:3");
+    let alone = desk.succeeds("reload.comp").out;
+    assert_eq!(
+        [&desk.read("out/deep/reload.comp"), &desk.read("out/deep/Other.comp")],
+        [&alone; 2]
+    );
+    assert_eq!(desk.folder.path().join("out/deep").read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn several_dispatches_get_numbered_files() {
+    let desk = desk();
+    desk.succeeds("kernels.kir --entry twice -o twice.comp --depfile twice.d");
+    assert_eq!(desk.read("twice.d"), "twice.1.comp twice.2.comp: kernels.kir\n");
+    assert_ne!(desk.read("twice.1.comp"), desk.read("twice.2.comp"));
+}
+
+#[test]
+fn the_depfile_lists_includes_in_the_syntax_of_make() {
+    let desk = Desk::with(&[
+        ("main.comp", "#version 310 es\n#include \"a $#b.glsl\"\nvoid main() {}"),
+        ("a $#b.glsl", "layout(local_size_x = 1) in;"),
+    ]);
+    desk.succeeds("main.comp -o out/ --depfile out/all.d");
+    assert_eq!(desk.read("out/all.d"), "out/main.comp: main.comp a\\ $$\\#b.glsl\n");
+}
+
+#[test]
+fn standard_input_and_files_from_windows_give_the_same_output() {
+    let desk = desk();
+    let windows = format!("\u{feff}\r\n{}", RELOAD.replace('\n', "\r\n"));
+    desk.write("SAVED.COMP", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let input = File::open(desk.folder.path().join("reload.comp")).unwrap();
+    let piped = desk.command("- --from glsl").stdin(input).output().unwrap().stdout;
+    let expected = desk.succeeds("reload.comp").out;
+    assert_eq!(
+        [String::from_utf8(piped).unwrap(), desk.succeeds("SAVED.COMP").out],
+        [&*expected; 2]
+    );
+}
+
+#[test]
+fn a_closed_pipe_ends_the_command_quietly() {
+    let desk = desk();
+    for line in ["reload.comp", "--help", "completions bash"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output = desk.command(line).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()), "{line}");
+    }
+}
+
+#[test]
+fn the_manual_and_the_completions_know_every_flag() {
+    let desk = desk();
+    let (help, script) = (desk.succeeds("--help").out, desk.succeeds("completions bash").out);
+    let words = help.split(|c: char| !c.is_alphanumeric() && c != '-');
+    for flag in words.filter(|word| word.starts_with("--")) {
+        assert!(
+            include_str!("../../docs/command.md").contains(flag),
+            "{flag} is not in the manual"
+        );
+        assert!(script.contains(flag), "{flag} has no completion");
+    }
+    assert!(
+        help.contains("Examples:")
+            && desk.succeeds("--version").out.contains(env!("CARGO_PKG_VERSION"))
+    );
+}

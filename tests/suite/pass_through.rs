@@ -1,0 +1,65 @@
+//! GLSL that can't be modelled goes out as it came in.
+
+use kerneline::{Language, Options, Source, Version};
+
+use crate::support;
+
+pub const UNMODELLED: &str = "// A licence.
+#version 430
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer B { float b; };
+void main() { b = gl_DepthRange.near; }
+";
+
+fn source(text: &str) -> Source {
+    Source::new("depth.comp", Language::Glsl, text)
+}
+
+#[test]
+fn the_text_is_unchanged_and_a_warning_names_the_construct() {
+    let output = kerneline::compile(&source(UNMODELLED), &Options::default()).unwrap();
+    assert_eq!(output.shaders[0].glsl, UNMODELLED);
+    assert!(output.shaders[0].kernel.is_none());
+    let warning = output.warnings[0].to_string();
+    assert!(warning.starts_with("warning: passed through unchanged: `gl_DepthRange`"), "{warning}");
+    assert!(warning.contains("depth.comp:5:19"), "{warning}");
+}
+
+#[test]
+fn nothing_is_passed_through_if_strict_or_wrong_or_for_another_target() {
+    let [mut strict, mut own, mut other] = <[Options; 3]>::default();
+    strict.strict = true;
+    own.target = Some(Version { number: 430, es: false });
+    other.target = Some(Version { number: 310, es: true });
+    let compiles = |text: &str, options| kerneline::compile(&source(text), options).is_ok();
+    assert!(compiles(UNMODELLED, &own));
+    assert!(!compiles(UNMODELLED, &strict) && !compiles(UNMODELLED, &other));
+    assert!(!compiles(&UNMODELLED.replace("gl_DepthRange", "missing"), &own));
+}
+
+#[test]
+fn includes_and_macros_are_written_in() {
+    let folder = tempfile::tempdir().unwrap();
+    let files = [
+        (
+            "outer.glsl",
+            "#include \"inner.glsl\" // once\n  # include <inner.glsl>\nconst float y = x;",
+        ),
+        ("inner.glsl", "#pragma once\nconst float x = SCALE;"),
+    ];
+    files.iter().for_each(|(name, text)| std::fs::write(folder.path().join(name), text).unwrap());
+    let mut options = Options::default();
+    options.include_dirs = vec![folder.path().into()];
+    options.defines = vec![("SCALE".into(), "2.0".into())];
+    let head = "430\n#extension GL_GOOGLE_include_directive : require\n#include <outer.glsl>\n";
+    let text = UNMODELLED.replacen("430\n", head, 1).replace(".near", ".near * y");
+    let output = kerneline::compile(&source(&text), &options).unwrap();
+    let glsl = &output.shaders[0].glsl;
+    assert!(
+        glsl.contains("#version 430\n#define SCALE 2.0\n") && !glsl.contains("include"),
+        "{glsl}"
+    );
+    assert_eq!((glsl.matches("float x").count(), output.includes.len()), (1, 2));
+    // glslang knows `gl_DepthRange` only in other stages.
+    support::assert_valid_glsl(&glsl.replace("gl_DepthRange.near", "1.0"));
+}
