@@ -41,7 +41,8 @@ impl Bench {
         }
         assert_eq!(device.counters().glsl_from_disk, 1);
         let paths = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
-        let mut entries: Vec<_> = paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
+        let mut entries: Vec<_> =
+            paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect();
         // Names change with the build. Lengths keep their order.
         entries.sort_by_key(|entry| entry.1.len());
         Self { device, module, input, expected, entries, _folder: folder }
