@@ -11,7 +11,7 @@ const LAUNCHES: u32 = 200;
 const ROUNDS: usize = 301;
 const LENGTH: usize = 64;
 
-/// The added statements are in a branch that never runs, so that only the host can tell the lengths apart.
+/// The added statements are in a branch that is never taken, so that the device has little more to do.
 fn kernel(statements: usize) -> String {
     let more: String = (1..statements).map(|k| format!("y[i] = y[i] * x[i] + {k}.5;")).collect();
     format!(
@@ -62,6 +62,7 @@ fn main() -> Result<()> {
     options.cache_dir = None;
     let device = Device::open(&options)?;
     let (x, y) = (device.zeros::<f32>(&[LENGTH])?, device.zeros::<f32>(&[LENGTH])?);
+    let (no_x, no_y) = (x.slice(0, ..0)?, y.slice(0, ..0)?);
     println!("{}, {}\n", device.info().renderer, device.info().driver);
     println!(
         "| Statements | Launched by | Median time | Over raw glow | Allocations in {LAUNCHES} |"
@@ -70,10 +71,12 @@ fn main() -> Result<()> {
     for statements in [1, 100] {
         let kernel = device.kernel(&kernel(statements))?;
         let held = kernel.specialize(args![0.5, x, y])?;
-        let ways: [(&str, &dyn Fn() -> Result<()>); 3] = [
+        let ways: [(&str, &dyn Fn() -> Result<()>); 4] = [
             ("raw glow calls", &by_hand(device.glow()?, &held, [&x, &y])),
             ("`Kernel::launch`", &|| kernel.launch(args![0.5, x, y])),
             ("`Specialized::launch`", &|| held.launch(args![0.5, x, y])),
+            // All of the dispatcher's own work, with none of the driver's dispatch to hide behind.
+            ("`Kernel::launch`, empty arrays", &|| kernel.launch(args![0.5, no_x, no_y])),
         ];
         // The ways take turns, and each round gives a ratio of its own, so that drift cancels.
         let round =

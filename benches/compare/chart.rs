@@ -13,7 +13,7 @@ const BAR: f64 = 15.0;
 const GROUP: f64 = BAR * (COLUMNS.len() as f64 + 1.2);
 
 pub fn draw(device: &str, rows: &[Row]) -> String {
-    let width = (LEFT + GROUP * rows.len() as f64 + 30.0).max(640.0);
+    let width = (LEFT + GROUP * rows.len() as f64 + 54.0).max(640.0);
     let powers = rows.iter().flat_map(|row| row.speed_ups).flatten().map(f64::log2);
     let (low, high) =
         powers.fold((-0.25_f64, 1.0_f64), |(low, high), power| (low.min(power), high.max(power)));
@@ -44,10 +44,8 @@ pub fn draw(device: &str, rows: &[Row]) -> String {
         ));
     }
     for (index, row) in rows.iter().enumerate() {
-        let (start, weight) = (
-            LEFT + 8.0 + GROUP * index as f64,
-            if row.original.is_none() { "bold" } else { "normal" },
-        );
+        let (gap, weight) = if row.original.is_none() { (24.0, "bold") } else { (0.0, "normal") };
+        let start = LEFT + 8.0 + GROUP * index as f64 + gap;
         for (column, speed_up) in
             row.speed_ups.iter().enumerate().filter_map(|(column, cell)| Some((column, (*cell)?)))
         {

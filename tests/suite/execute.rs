@@ -150,3 +150,18 @@ fn bench_and_tune_take_launch_lines_and_a_later_build_takes_the_schedule() {
     desk.fails("check sobel.comp --size huge", "only: small, cpu, gpu");
     desk.fails("sobel.comp --schedule sobel.comp", "a schedule starts with");
 }
+
+#[test]
+#[cfg(feature = "naga")]
+fn run_and_check_take_wgsl() {
+    let text = "struct Step { size: u32, factor: f32 }
+@group(0) @binding(0) var<storage, read_write> values: array<f32>;
+@group(1) @binding(0) var<uniform> params: Step;
+@compute @workgroup_size(4) fn main(@builtin(global_invocation_id) id: vec3<u32>) {
+    if id.x < params.size { values[id.x] *= params.factor; }
+}";
+    let desk = Desk::with(&[("scale.wgsl", text)]);
+    let given = "scale.wgsl --arg values=1,2,3 --arg params.size=2 --arg factor=0.5";
+    assert_eq!(desk.succeeds(&format!("run {given}")).out, "values[3] = 0.5 1 3\n");
+    desk.succeeds(&format!("check {given}"));
+}

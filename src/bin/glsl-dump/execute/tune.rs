@@ -63,12 +63,9 @@ impl Tune {
         for trial in &tuning.trials {
             table += &match &trial.outcome {
                 Ok(time) => row(*time, &trial.to_string()),
-                Err(why) => format!(
-                    "{:>24}  {}: {}\n",
-                    "rejected",
-                    trial.to_string(),
-                    why.lines().next().unwrap_or("")
-                ),
+                Err(why) => {
+                    format!("{:>24}  {}: {}\n", "rejected", trial, why.lines().next().unwrap_or(""))
+                }
             };
         }
         let gain = tuning.untuned.div_duration_f64(tuning.time);
