@@ -5,3 +5,11 @@ struct Building;
 
 #[doc = include_str!("../docs/kir.md")]
 struct Kir;
+
+#[cfg(feature = "runtime")]
+#[doc = include_str!("../docs/runtime.md")]
+struct Runtime;
+
+#[cfg(feature = "runtime")]
+#[doc = include_str!("../docs/tuning.md")]
+struct Tuning;

@@ -23,7 +23,7 @@ const FACTORS: [[u32; 3]; 9] = [
 /// So many of them are tried before any array is staged.
 const LIKELY_FACTORS: usize = 3;
 /// Staging pays mostly together with large tiles, so single steps from a plain kernel would miss it.
-const STAGED_FACTORS: [[u32; 3]; 4] = [[4, 4, 1], [8, 8, 1], [4, 1, 1], [1, 1, 1]];
+const STAGED_FACTORS: [[u32; 3]; 4] = [[4, 4, 1], [4, 8, 1], [4, 1, 1], [1, 1, 1]];
 const WORKGROUPS: [[u32; 3]; 4] = [[16, 16, 1], [32, 8, 1], [256, 1, 1], [8, 8, 1]];
 const TILES: [u32; 4] = [8, 16, 32, 64];
 

@@ -52,6 +52,8 @@ pub struct Tuning {
     pub original: Duration,
     /// Each schedule that gave GLSL of its own: the winner, then the rest by speed.
     pub trials: Vec<Trial>,
+    /// The schedules that were left out because the driver would have compiled them past the budget.
+    pub too_long: usize,
 }
 
 impl Device {

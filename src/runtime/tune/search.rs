@@ -42,6 +42,11 @@ pub(super) struct Search<'a> {
     /// What gave the right results, starting with the options as they were given.
     runners: Vec<Runner>,
     failures: Vec<Trial>,
+    start: Instant,
+    budget: Duration,
+    /// The length of the longest GLSL so far, and the time that the driver took to compile it.
+    longest: (usize, Duration),
+    too_long: usize,
 }
 
 struct Runner {
@@ -79,6 +84,10 @@ impl<'a> Search<'a> {
             texts: FxHashSet::default(),
             runners: Vec::new(),
             failures: Vec::new(),
+            start,
+            budget,
+            longest: (1, Duration::ZERO),
+            too_long: 0,
         };
         if !device.info.is_software() {
             search.stopwatch.race(&[&original], 1, budget.mul_f64(WARM_UP), |_| ())?;
@@ -128,39 +137,55 @@ impl<'a> Search<'a> {
 
     /// `None` if the kernel can't take the schedule, or it gives nothing new. The first must work.
     fn attempt(&mut self, level: Level, schedule: Schedule) -> Result<Option<Trial>> {
-        let failure = match self.build(level, &schedule) {
-            Ok(Ok(pipeline)) => match self.reference.difference(&pipeline)? {
-                None => {
-                    let time = self.time(&pipeline)?;
-                    self.runners.push(Runner { level, schedule, pipeline, time });
-                    return Ok(self.runners.last().map(Runner::trial));
-                }
-                Some(difference) if self.runners.is_empty() => {
-                    return Err(Error::Results(difference));
-                }
-                Some(difference) => format!("wrong results: {difference}"),
-            },
-            Err(cause) if self.runners.is_empty() => return Err(cause),
-            Ok(Err(text)) => {
-                self.spell_out(text, schedule);
-                return Ok(None);
-            }
-            Err(Error::Compile(_)) => return Ok(None),
-            Err(refusal @ (Error::Link(_) | Error::Limit(_))) => refusal.to_string(),
-            Err(cause) => return Err(cause),
+        let plan = match scheduled(self.request, level, &schedule).compile(self.device) {
+            Err(Error::Compile(_)) if !self.runners.is_empty() => return Ok(None),
+            plan => plan?,
         };
-        self.failures.push(Trial { level, schedule, outcome: Err(failure) });
-        Ok(self.failures.last().cloned())
+        let text = text_of(&plan);
+        if !self.texts.insert(text) {
+            self.spell_out(text, schedule);
+            return Ok(None);
+        }
+        if schedule != self.request.options.schedule && !self.can_afford(&plan) {
+            self.too_long += 1;
+            return Ok(None);
+        }
+        match self.measure(plan) {
+            Ok((pipeline, time)) => {
+                self.runners.push(Runner { level, schedule, pipeline, time });
+                Ok(self.runners.last().map(Runner::trial))
+            }
+            Err(cause @ (Error::Results(_) | Error::Link(_) | Error::Limit(_)))
+                if !self.runners.is_empty() =>
+            {
+                self.failures.push(Trial { level, schedule, outcome: Err(cause.to_string()) });
+                Ok(self.failures.last().cloned())
+            }
+            Err(cause) => Err(cause),
+        }
     }
 
-    /// The pipeline, or the key of its text if an earlier schedule gave that too.
-    fn build(&mut self, level: Level, schedule: &Schedule) -> Result<Result<Pipeline, Key>> {
-        let plan = scheduled(self.request, level, schedule).compile(self.device)?;
-        let text = text_of(&plan);
-        Ok(match self.texts.insert(text) {
-            true => Ok(Pipeline::link(self.device, Rc::new(plan))?),
-            false => Err(text),
-        })
+    /// A driver's compile can't be stopped, and its time can grow with the square of the length.
+    fn can_afford(&self, plan: &Plan) -> bool {
+        let (length, time) = self.longest;
+        let growth = (length_of(plan) as f64 / length as f64).powi(2);
+        let left = self.budget.saturating_sub(self.start.elapsed());
+        growth <= 1.0 || growth * time.as_secs_f64() <= left.as_secs_f64()
+    }
+
+    /// Links, checks and times a plan.
+    fn measure(&mut self, plan: Plan) -> Result<(Pipeline, Duration)> {
+        let (start, length) = (Instant::now(), length_of(&plan));
+        let pipeline = Pipeline::link(self.device, Rc::new(plan))?;
+        // Some drivers compile only now.
+        self.stopwatch.time(&pipeline, 1)?;
+        let first_run = start.elapsed();
+        if let Some(difference) = self.reference.difference(&pipeline)? {
+            return Err(Error::Results(difference));
+        }
+        let time = self.time(&pipeline)?;
+        self.longest = self.longest.max((length, first_run.saturating_sub(time)));
+        Ok((pipeline, time))
     }
 
     /// Where the cost model chose what `schedule` states, takes that, since only it has neighbours.
@@ -216,7 +241,15 @@ impl<'a> Search<'a> {
         let limits =
             limits.iter().copied().filter(|&(limit, _)| limit != Limit::StorageBlocks).collect();
         let best = SavedSchedule { level, gpu: *gpu, limits, schedule };
-        Ok(Tuning { best, pipeline, time, untuned: times[0], original: times[last + 1], trials })
+        Ok(Tuning {
+            best,
+            pipeline,
+            time,
+            untuned: times[0],
+            original: times[last + 1],
+            trials,
+            too_long: self.too_long,
+        })
     }
 }
 
@@ -228,6 +261,10 @@ fn scheduled<'a>(request: &Request<'a>, level: Level, schedule: &Schedule) -> Re
 
 fn text_of(plan: &Plan) -> Key {
     Key::of(&Vec::from_iter(plan.steps.iter().map(|step| step.whole.glsl.as_str())))
+}
+
+fn length_of(plan: &Plan) -> usize {
+    plan.steps.iter().map(|step| step.whole.glsl.len()).sum()
 }
 
 /// The factors that `-O3` would choose.

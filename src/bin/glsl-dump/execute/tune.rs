@@ -71,6 +71,12 @@ impl Tune {
         let gain = tuning.untuned.div_duration_f64(tuning.time);
         table += &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
         console::print(table.as_bytes())?;
+        if tuning.too_long > 0 {
+            console.note(&format!(
+                "a larger --budget would leave time to compile {} more",
+                tuning.too_long
+            ));
+        }
         match &self.output {
             Some(path) => destination::write_atomically(
                 path,
