@@ -17,6 +17,7 @@ mod dispatcher;
 mod execute;
 mod generated;
 mod glsl_control;
+mod glsl_input;
 mod glsl_operations;
 mod glsl_output;
 mod json;

@@ -54,6 +54,8 @@ const ES_CORE: &[&str] = &[
 /// Other extensions of which everything is either read or reported as unsupported.
 const UNDERSTOOD: &[&str] = &[
     "GL_AMD_shader_trinary_minmax",
+    "GL_EXT_shader_group_vote",
+    "GL_EXT_shader_image_load_formatted",
     "GL_EXT_shader_implicit_conversions",
     "GL_EXT_shader_integer_mix",
     "GL_EXT_shader_non_constant_global_initializers",
@@ -62,11 +64,13 @@ const UNDERSTOOD: &[&str] = &[
     "GL_KHR_shader_subgroup_basic",
     "GL_KHR_shader_subgroup_clustered",
     "GL_KHR_shader_subgroup_quad",
+    "GL_KHR_shader_subgroup_rotate",
     "GL_KHR_shader_subgroup_shuffle",
     "GL_KHR_shader_subgroup_shuffle_relative",
     "GL_KHR_shader_subgroup_vote",
     "GL_NV_image_formats",
     "GL_NV_shader_atomic_float",
+    "GL_NV_shader_subgroup_partitioned",
     "GL_OES_EGL_image_external_essl3",
 ];
 

@@ -34,6 +34,8 @@ pub(super) struct Program {
     pub functions: PrimaryMap<Function, FunctionData>,
     /// The declarations of global variables, which run before `main`.
     pub prologue: Vec<Stmt>,
+    /// Whether a host may link in other files, which define functions.
+    pub is_linkable: bool,
 }
 
 impl Program {

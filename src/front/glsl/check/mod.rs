@@ -73,7 +73,7 @@ impl<'a> Checker<'a> {
             scopes: Scopes::default(),
             names,
             language,
-            program: Program::default(),
+            program: Program { is_linkable: !language.version.es, ..Program::default() },
             kernel: Kernel::new("main"),
             overloads: FxHashMap::default(),
             function: None,

@@ -119,7 +119,9 @@ impl Lowering<'_> {
         let data = &self.program.functions[function];
         let declared = &self.program.variables[data.result];
         let Some(body) = &data.body else {
-            return Err(Diagnostic::unsupported(
+            let refusal =
+                if self.program.is_linkable { Diagnostic::unsupported } else { Diagnostic::error };
+            return Err(refusal(
                 self.b.span,
                 format!("`{}` is not defined in this file", declared.name),
             )

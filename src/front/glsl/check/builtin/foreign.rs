@@ -100,6 +100,8 @@ fn subgroup(verb: &str) -> Option<(&'static str, Pattern)> {
 
 /// Such as `Add`, `InclusiveMin` or `ClusteredXor`.
 fn reduction(verb: &str) -> Option<(&'static str, Pattern)> {
+    let partitioned = verb.strip_prefix("Partitioned").and_then(|verb| verb.strip_suffix("NV"));
+    let verb = partitioned.unwrap_or(verb);
     let kinds = ["Inclusive", "Exclusive", "Clustered", ""];
     let (kind, operation) =
         kinds.iter().find_map(|kind| Some((*kind, verb.strip_prefix(kind)?)))?;
@@ -109,6 +111,9 @@ fn reduction(verb: &str) -> Option<(&'static str, Pattern)> {
         _ => return None,
     };
     Some(match kind {
+        _ if partitioned.is_some() => {
+            ("GL_NV_shader_subgroup_partitioned", generic(scalars, &[&[Same, BALLOT]]))
+        }
         "Clustered" => ("GL_KHR_shader_subgroup_clustered", generic(scalars, &[&[Same, UINT]])),
         _ => ("GL_KHR_shader_subgroup_arithmetic", generic(scalars, &[&[Same]])),
     })

@@ -140,6 +140,11 @@ fn lookup(name: &str, sampler: &TextureType) -> Option<Signatures> {
         (offset, ints(axes)),
     ];
     let rest: Vec<_> = rest.into_iter().filter_map(|(present, ty)| present.then_some(ty)).collect();
-    let forms = coordinates.into_iter().map(|first| [first, rest.clone()].concat()).collect();
+    let mut forms: Vec<_> =
+        coordinates.into_iter().map(|first| [first, rest.clone()].concat()).collect();
+    if !level && !gradients && has_levels(sampler) {
+        // The reference compiler allows a bias in compute shaders too.
+        forms.extend(forms.clone().into_iter().map(|form| [form, vec![floats(1)]].concat()));
+    }
     Some((forms, if sampler.shadow { Type::F32 } else { sampler.texel() }))
 }
