@@ -1,13 +1,16 @@
 //! The builder that front ends and passes emit instructions through.
 
+use crate::locals::promote_within;
 use crate::{
     AtomicOp, Barrier, Constant, DataType, Diagnostic, Input, Inst, InstKind, Kernel, Memory,
-    MemoryData, Op, Precision, Region, Space, Span, Terminator, Type, Value, Values,
-    promote_locals, verify,
+    MemoryData, Op, Precision, Region, Space, Span, Terminator, Type, Value, Values, verify,
 };
 
 /// The deepest nesting of regions, after inlining.
 pub const MAX_NESTING: usize = 1000;
+
+/// The most that variables may cost: each counts once for every branch and exit that must hand it on.
+const MAX_HANDED_ON: usize = 1 << 23;
 
 /// Copies of longer arrays become loops.
 pub const MAX_UNROLLED_COPY: u32 = 64;
@@ -95,7 +98,12 @@ impl<'k> Builder<'k> {
         self.mistake.map_or(Ok(()), Err)?;
         self.kernel.body = self.root.region;
         verify(self.kernel)?;
-        promote_locals(self.kernel);
+        if !promote_within(self.kernel, MAX_HANDED_ON) {
+            let message = format!(
+                "the limit of {MAX_HANDED_ON} values that branches and exits hand on is exceeded"
+            );
+            return Err(Diagnostic::error(Span::NONE, message));
+        }
         debug_assert_eq!(verify(self.kernel), Ok(()));
         Ok(())
     }

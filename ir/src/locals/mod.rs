@@ -10,6 +10,12 @@ use crate::Kernel;
 ///
 /// Front ends and passes alike write mutable state as local memories, and then call this.
 pub fn promote_locals(kernel: &mut Kernel) {
+    promote_within(kernel, usize::MAX);
+}
+
+/// Promotes, unless branches and exits would hand on more than `most` values in all.
+/// That number can be the square of the kernel's size.
+pub(crate) fn promote_within(kernel: &mut Kernel, most: usize) -> bool {
     split::split_aggregates(kernel);
-    ssa::construct(kernel);
+    ssa::construct(kernel, most)
 }

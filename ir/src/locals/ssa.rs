@@ -11,16 +11,20 @@ use crate::{
     Type, Value, Values,
 };
 
-pub(super) fn construct(kernel: &mut Kernel) {
-    let mut survey = Survey::default();
+pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
+    let mut survey = Survey { most, ..Survey::default() };
     survey.scopes(kernel, kernel.body);
     if !survey.found_any {
-        return;
+        return true;
     }
     survey.assignments(kernel, kernel.body);
+    if survey.handed_on > most {
+        return false;
+    }
     let body = kernel.body;
     let (current, renamed) = Default::default();
     Renamer { kernel, assigned: survey.assigned, current, renamed }.region(body, &[]);
+    true
 }
 
 fn variable_type(kernel: &Kernel, memory: Memory) -> Option<Type> {
@@ -42,6 +46,11 @@ struct Survey {
     home: SecondaryMap<Memory, Option<Region>>,
     /// The variables that each `if`, block or loop assigns and that outlive it.
     assigned: FxHashMap<Inst, Vec<Memory>>,
+    /// The number of exits from each block and loop.
+    exits: SecondaryMap<Inst, usize>,
+    /// The values that joins and exits need so far, and the number at which to give up.
+    handed_on: usize,
+    most: usize,
 }
 
 impl Survey {
@@ -60,6 +69,9 @@ impl Survey {
             }
             kernel[inst].kind.regions().for_each(|inner| self.scopes(kernel, inner));
         }
+        if let Terminator::Exit(label, _) = kernel[region].end {
+            self.exits[label] += 1;
+        }
         self.open[region] = false;
     }
 
@@ -74,9 +86,10 @@ impl Survey {
                 .regions()
                 .flat_map(|inner| self.assignments(kernel, inner))
                 .collect();
-            if !inside.is_empty() {
+            if !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
+                self.handed_on += inside.len() * (1 + self.exits[inst]);
                 all.extend(&inside);
                 self.assigned.insert(inst, inside);
             }

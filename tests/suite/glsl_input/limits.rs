@@ -79,3 +79,14 @@ fn growth_through_types() {
         "copying aggregates",
     );
 }
+
+#[test]
+fn growth_through_many_exits_of_a_loop_with_many_variables() {
+    let each = |text: fn(usize) -> String| (0..3000).map(text).collect::<String>();
+    let (variables, steps) =
+        (each(|n| format!("int v{n};")), each(|n| format!("if (++v{n} > 0) break;")));
+    assert_refused(
+        &format!("void main() {{ {variables} for (;;) {{ {steps} }} }}"),
+        "branches and exits hand on",
+    );
+}
