@@ -17,6 +17,7 @@ use crate::analysis::ready::{Ahead, Readiness};
 use crate::context::Context;
 use crate::egraph::Address;
 use crate::overlaps::Overlaps;
+use crate::promote::name_for;
 
 /// The most loads of one loop that are tried.
 const MAX_CANDIDATES: usize = 64;
@@ -177,9 +178,10 @@ impl Plan {
                 .iter()
                 .map(|&index| ready.compute_on_entry(b, &mut ahead, index, inst))
                 .collect();
-            let first = b.load(&Place { memory, address });
+            let element = Place { memory, address };
+            let (first, name) = (b.load(&element), name_for(b.kernel, &element));
             let variable =
-                b.local(loaded.name.as_deref().unwrap_or("carried"), loaded.ty, loaded.precision);
+                b.local(loaded.name.as_deref().unwrap_or(&name), loaded.ty, loaded.precision);
             b.store(&variable, first);
             b.kernel[load].kind = InstKind::Load(variable.memory);
             b.kernel[load].args.clear();

@@ -10,17 +10,15 @@
 //!                                  }
 //! ```
 
-use kerneline_ir::{
-    DataType, Inst, InstKind, Kernel, Memory, Region, Space, Substitution, Terminator, Value,
-};
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
 use rustc_hash::FxHashSet;
 
-use crate::analysis::effects::{is_pure, is_within, may_escape, plain_read};
+use crate::analysis::bounds::Lengths;
+use crate::analysis::effects::{is_pure, may_escape, plain_read};
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::{Pressure, weight};
 use crate::context::Context;
 use crate::overlaps::{Overlaps, Writes};
-use crate::scoped::ScopedMap;
 
 /// Returns whether a load moved.
 pub(crate) fn hoist_invariants(kernel: &mut Kernel, context: &mut Context) -> bool {
@@ -31,7 +29,7 @@ pub(crate) fn hoist_invariants(kernel: &mut Kernel, context: &mut Context) -> bo
         context,
         overlaps,
         pressure,
-        lengths: ScopedMap::default(),
+        lengths: Lengths::default(),
         moved_load: false,
     };
     hoister.region(body);
@@ -43,8 +41,7 @@ struct Hoister<'a, 's> {
     context: &'a mut Context<'s>,
     overlaps: Overlaps,
     pressure: Pressure,
-    /// The least length of each block's runtime array, by the accesses on the way here.
-    lengths: ScopedMap<Memory, u32>,
+    lengths: Lengths,
     moved_load: bool,
 }
 
@@ -74,7 +71,7 @@ impl Hoister<'_, '_> {
         let mut out = Vec::new();
         for inst in std::mem::take(&mut self.kernel[region].insts) {
             self.kernel[inst].kind.regions().for_each(|inner| self.region(inner));
-            self.learn_length(inst);
+            self.lengths.learn(self.kernel, inst);
             match self.kernel[inst].kind {
                 InstKind::Loop(body) => self.hoist(inst, body, &mut out),
                 _ => out.push(inst),
@@ -82,22 +79,6 @@ impl Hoister<'_, '_> {
         }
         self.kernel[region].insts = out;
         self.lengths.leave();
-    }
-
-    /// Notes the length that an access proves of its block's runtime array.
-    fn learn_length(&mut self, inst: Inst) {
-        let (InstKind::Load(memory) | InstKind::Store(memory)) = self.kernel[inst].kind else {
-            return;
-        };
-        if let (Space::Buffer(_), DataType::Struct(block), &[member, index, ..]) =
-            (&self.kernel[memory].space, &self.kernel[memory].ty, self.kernel.address(inst))
-            && let Some(member) = self.kernel.as_int(member)
-            && matches!(block.members[member as usize].ty, DataType::Array(_, None))
-            && let Some(length) =
-                self.kernel.as_int(index).and_then(|index| u32::try_from(index + 1).ok())
-        {
-            self.lengths.insert(memory, length.max(self.lengths.get(memory).unwrap_or(0)));
-        }
     }
 
     fn hoist(&mut self, inst: Inst, body: Region, out: &mut Vec<Inst>) {
@@ -167,16 +148,8 @@ impl Hoister<'_, '_> {
             return true;
         }
         let Some(memory) = plain_read(self.kernel, inst) else { return false };
-        let is_harmless = || {
-            matches!(self.kernel[inst].kind, InstKind::Load(_))
-                && !self.overlaps.aliases.may_change(memory)
-                && is_within(
-                    self.kernel,
-                    memory,
-                    self.kernel.address(inst),
-                    self.lengths.get(memory).unwrap_or(0),
-                )
-        };
+        let is_harmless =
+            || !self.overlaps.aliases.may_change(memory) && self.lengths.covers(self.kernel, inst);
         if (certainty == Certainty::Never && !is_harmless())
             || self.overlaps.may_overwrite(self.kernel, &survey.writes, inst)
         {
@@ -193,7 +166,7 @@ impl Hoister<'_, '_> {
             );
             return false;
         }
-        self.learn_length(inst);
+        self.lengths.learn(self.kernel, inst);
         true
     }
 

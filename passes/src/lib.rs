@@ -22,6 +22,7 @@ mod report;
 mod scoped;
 mod settings;
 mod specialize;
+mod speculate;
 mod unroll;
 mod views;
 

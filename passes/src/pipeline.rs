@@ -19,6 +19,7 @@ use crate::prefetch::{Loops, prefetch};
 use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
 use crate::specialize::specialize;
+use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
 use crate::views::merge_views;
 use crate::{Counts, Level, PassStats, Report, Settings};
@@ -63,6 +64,9 @@ impl Pipeline<'_, '_> {
         self.simplify(Clamps::Keep);
         if settings.level >= Level::O2 {
             self.unroll();
+            if self.pass("arguments", load_arguments_early) {
+                self.simplify(Clamps::Keep);
+            }
             self.move_accesses();
         }
         let coarsening = self.pass("workgroup", coarsen::prepare)?;

@@ -10,12 +10,16 @@ pub(crate) struct Profile {
     pub(crate) arithmetic_registers: u32,
     /// The registers that a coarsened kernel may fill before too few invocations run at a time.
     pub(crate) coarse_registers: u32,
+    /// So many registers make the same work take twice as long, as fewer invocations hide its loads.
+    pub(crate) halving_registers: u64,
     /// A smaller workgroup leaves lanes idle.
     pub(crate) least_invocations: u32,
     /// The ways to coarsen that suit its memory system, from the smallest to the largest.
     pub(crate) coarsenings: &'static [Coarsening],
     /// Coarsening must leave at most so many hundredths of the work.
     pub(crate) worthwhile: u64,
+    /// Likewise a fast path, beside masks: its code stands twice, and its edges are slow.
+    pub(crate) worth_retrying: u64,
     pub(crate) access_cost: u64,
     /// That of a load from one address by the whole workgroup.
     pub(crate) uniform_load_cost: u64,
@@ -38,6 +42,7 @@ const MALI: Profile = Profile {
     registers: 56,
     arithmetic_registers: 24,
     coarse_registers: 28,
+    halving_registers: 200,
     least_invocations: 32,
     coarsenings: &[
         coalesced(1, 2, 1),
@@ -47,6 +52,7 @@ const MALI: Profile = Profile {
         coalesced(2, 2, 1),
     ],
     worthwhile: 85,
+    worth_retrying: 70,
     access_cost: 8,
     uniform_load_cost: 6,
     start_cost: 0,
@@ -68,6 +74,7 @@ const NVIDIA: Profile = Profile {
     registers: 160,
     arithmetic_registers: 48,
     coarse_registers: 96,
+    halving_registers: 100,
     least_invocations: 32,
     coarsenings: &[
         coalesced(1, 2, 1),
@@ -77,8 +84,10 @@ const NVIDIA: Profile = Profile {
         coalesced(2, 2, 1),
         coalesced(4, 1, 1),
         coalesced(2, 4, 1),
+        coalesced(1, 8, 1),
     ],
     worthwhile: 90,
+    worth_retrying: 96,
     access_cost: 8,
     uniform_load_cost: 4,
     start_cost: 0,
@@ -89,6 +98,7 @@ const LLVMPIPE: Profile = Profile {
     registers: 256,
     arithmetic_registers: 64,
     coarse_registers: 256,
+    halving_registers: 1000,
     least_invocations: 8,
     coarsenings: &[
         adjacent(1, 2, 1),
@@ -103,6 +113,7 @@ const LLVMPIPE: Profile = Profile {
         adjacent(2, 8, 1),
     ],
     worthwhile: 90,
+    worth_retrying: 96,
     access_cost: 30,
     uniform_load_cost: 8,
     start_cost: 20,

@@ -1,6 +1,7 @@
 //! Questions about a kernel that several passes ask. Nothing here changes one.
 
 pub(crate) mod alias;
+pub(crate) mod bounds;
 pub(crate) mod effects;
 pub(crate) mod loops;
 pub(crate) mod pressure;

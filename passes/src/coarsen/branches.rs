@@ -1,8 +1,9 @@
 //! The `if`s whose condition may differ between copies.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Value};
+use crate::analysis::loops::negated;
+use kerneline_ir::{Input, Inst, InstKind, Kernel, Op, Region, Scalar, Value};
 
-use super::group::{Group, Position, combine};
+use super::group::{Group, Mask, Position, combine, project};
 use super::jam::Jam;
 use crate::analysis::effects::{is_pure, plain_read};
 
@@ -35,7 +36,21 @@ impl Jam<'_, '_> {
                 InstKind::Loop(_) => !axes.lies_within(self.uniformity.branching(inner)),
                 _ => is_costly_read(self.b.kernel, inner) && !axes.lies_within(self.axes(inner)),
             };
-            if self.b.kernel.walk_insts(&[inst]).any(is_shared) {
+            // Of several loads, a neighbour may want some.
+            let reads = self
+                .b
+                .kernel
+                .walk_insts(&[inst])
+                .filter(|&inner| is_costly_read(self.b.kernel, inner))
+                .count();
+            let is_tail = |truth| {
+                self.parts(condition, truth)
+                    .iter()
+                    .all(|&(part, truth)| self.cuts_tail(part, truth))
+            };
+            if (reads > 1 && (is_tail(true) || is_tail(false)))
+                || self.b.kernel.walk_insts(&[inst]).any(is_shared)
+            {
                 return [true, false].into_iter().for_each(|truth| {
                     self.masked(condition, truth, arms[usize::from(truth)], group, &data.results)
                 });
@@ -56,6 +71,12 @@ impl Jam<'_, '_> {
         if truth { value } else { self.b.op(Op::Not, &[value]) }
     }
 
+    fn parts(&self, condition: Value, truth: bool) -> Vec<(Value, bool)> {
+        let mut parts = Vec::new();
+        conjuncts(self.b.kernel, condition, truth, MAX_DEPTH, &mut parts);
+        parts
+    }
+
     fn masked(
         &mut self,
         condition: Value,
@@ -64,18 +85,40 @@ impl Jam<'_, '_> {
         group: &Group,
         results: &[Value],
     ) {
-        let mut parts = Vec::new();
-        conjuncts(self.b.kernel, condition, truth, MAX_DEPTH, &mut parts);
-        let for_each_copy = |(part, truth)| {
-            let axes = self.uniformity.value(part);
-            (axes, group.distinct(axes).map(|copy| (copy, self.test(part, truth, copy))).collect())
+        let parts = self.parts(condition, truth);
+        let mask = |(part, truth)| {
+            let axes = group.spread(self.uniformity.value(part));
+            let live = group
+                .distinct(axes)
+                .map(|copy| (project(copy, axes), self.test(part, truth, copy)))
+                .collect();
+            Mask { axes, live, cuts_tail: self.cuts_tail(part, truth) }
         };
-        let conditions: Vec<_> = parts.into_iter().map(for_each_copy).collect();
-        let (narrowed, guard) = group.narrowed(self.b, &conditions);
+        let conditions = parts.into_iter().map(mask).collect();
+        let (narrowed, guard) = group.narrowed(self.b, conditions);
         let is_empty = self.b.kernel[arm].insts.is_empty();
         self.guarded(guard.filter(|_| !is_empty), |jam| {
             jam.masked_arm(arm, &narrowed, results, |jam, copy| jam.test(condition, truth, copy))
         });
+    }
+
+    /// Whether a condition has a given value for the ids below some bound, and for no others.
+    fn cuts_tail(&self, condition: Value, truth: bool) -> bool {
+        let kernel = &*self.b.kernel;
+        let Some((op, &[a, b])) = kernel.as_op(condition) else { return false };
+        let (id, bound) = match if truth { Some(op) } else { negated(op) } {
+            Some(Op::Lt | Op::Le) => (a, b),
+            Some(Op::Gt | Op::Ge) => (b, a),
+            _ => return false,
+        };
+        let id = match kernel.as_op(id) {
+            Some((Op::Convert(Scalar::I32), &[unsigned])) => unsigned,
+            _ => id,
+        };
+        let is_id = |inst: Inst| {
+            matches!(kernel[inst].kind, InstKind::Input(Input::GlobalId(_) | Input::LocalId(_)))
+        };
+        kernel.definition(id).is_some_and(is_id) && self.uniformity.value(bound).is_empty()
     }
 
     /// The value of a condition that leads to more loads, if it looks like a test of bounds.

@@ -1,6 +1,6 @@
 //! Chooses how to coarsen, by trying each of a profile's candidates and estimating the result.
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Op, Region, Terminator};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Op, Region};
 
 use super::launch::{free_axes, size_forall};
 use super::{Edges, rewrite};
@@ -9,6 +9,7 @@ use crate::analysis::effects::is_pure;
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::Pressure;
 use crate::analysis::uniformity::Uniformity;
+use crate::context::Context;
 use crate::profile::Profile;
 
 /// The most instructions that all copies together may have.
@@ -21,6 +22,7 @@ const ROUNDS: usize = 32;
 const IMPROVEMENT: u64 = 93;
 
 /// A kernel in one of its forms, after the passes that follow coarsening.
+#[derive(Clone, Copy)]
 pub(super) struct Estimate {
     /// The work for each original invocation, in sixty-fourths of an instruction.
     work: u64,
@@ -30,9 +32,10 @@ pub(super) struct Estimate {
 /// The best of a profile's candidates, unless too little is gained or registers run out.
 pub(super) fn choose(
     kernel: &Kernel,
-    profile: &Profile,
+    context: &Context,
     finish: &impl Fn(&mut Kernel),
 ) -> Option<(Coarsening, Edges)> {
+    let profile = context.profile;
     let mut candidates = candidates(kernel, profile).peekable();
     candidates.peek()?;
     let mut plain = kernel.clone();
@@ -42,7 +45,7 @@ pub(super) fn choose(
     for coarsening in candidates {
         let mut resized = kernel.clone();
         size_forall(&mut resized, kernel.workgroup, coarsening.factors);
-        let (estimate, edges) = best_edges(&resized, profile, coarsening, finish).ok()?;
+        let (estimate, edges) = best_edges(&resized, context, coarsening, finish).ok()?;
         if estimate.work <= to_beat && estimate.registers <= profile.coarse_registers {
             (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((coarsening, edges)));
         }
@@ -53,18 +56,27 @@ pub(super) fn choose(
 /// The better way to treat edges under a coarsening.
 pub(super) fn best_edges(
     kernel: &Kernel,
-    profile: &Profile,
+    context: &Context,
     coarsening: Coarsening,
     finish: &impl Fn(&mut Kernel),
 ) -> Result<(Estimate, Edges), Diagnostic> {
-    let [masked, retried] = [Edges::Masked, Edges::Retried].map(|edges| {
+    let profile = context.profile;
+    let attempt = |edges| {
         let mut trial = kernel.clone();
-        rewrite(&mut trial, coarsening, edges)?;
+        let retries = rewrite(&mut trial, context, coarsening, edges)?;
         finish(&mut trial);
-        Ok((Estimate::of(&trial, profile, coarsening.factors), edges))
-    });
-    let (masked, retried) = (masked?, retried?);
-    Ok(if masked.0.work <= retried.0.work { masked } else { retried })
+        // The loop that retries runs only at edges.
+        let body = trial.body;
+        let is_loop = |&inst: &Inst| matches!(trial[inst].kind, InstKind::Loop(_));
+        if let Some(at) = trial[body].insts.iter().rposition(is_loop).filter(|_| retries) {
+            trial[body].insts.truncate(at);
+        }
+        Ok((Estimate::of(&trial, profile, coarsening.factors), retries))
+    };
+    let (fast, retries) = attempt(Edges::Retried)?;
+    let masked = if retries { attempt(Edges::Masked)?.0 } else { fast };
+    let retrying_pays = fast.work * 100 < masked.work * profile.worth_retrying;
+    Ok(if retrying_pays { (fast, Edges::Retried) } else { (masked, Edges::Masked) })
 }
 
 /// The profile's candidates that leave a whole workgroup of a useful size.
@@ -88,23 +100,13 @@ fn candidates<'a>(
 impl Estimate {
     fn of(kernel: &Kernel, profile: &Profile, factors: [u32; 3]) -> Self {
         let (uniformity, pressure) = (Uniformity::of(kernel), Pressure::of(kernel));
-        // What follows the fast path runs only at edges.
-        let insts = &kernel[kernel.body].insts;
-        let returns = |&inst: &Inst| {
-            kernel[inst].kind.regions().any(|region| {
-                kernel[region].end == Terminator::Return && !kernel[region].insts.is_empty()
-            })
-        };
-        let usual = &insts[..insts.iter().position(returns).map_or(insts.len(), |at| at + 1)];
         let meter = Meter { kernel, profile, uniformity };
-        let work = usual
-            .iter()
-            .fold(profile.start_cost, |sum: u64, &inst| sum.saturating_add(meter.inst(inst)));
+        let work = meter.region(kernel.body).saturating_add(profile.start_cost);
         let copies: u32 = factors.iter().product();
-        Self {
-            work: work.min(1 << 48) * 64 / u64::from(copies),
-            registers: pressure.peak(0..u32::MAX),
-        }
+        let registers = pressure.peak(0..u32::MAX);
+        let slowed = work.min(1 << 32) * 64 * (profile.halving_registers + u64::from(registers))
+            / profile.halving_registers;
+        Self { work: slowed / u64::from(copies), registers }
     }
 }
 

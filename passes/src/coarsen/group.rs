@@ -25,9 +25,12 @@ pub(super) struct Group {
     masks: Vec<Rc<Mask>>,
 }
 
-struct Mask {
-    axes: Axes,
-    live: BTreeMap<Position, Value>,
+/// A condition, for each combination of places along the axes that it varies with.
+pub(super) struct Mask {
+    pub(super) axes: Axes,
+    pub(super) live: BTreeMap<Position, Value>,
+    /// Whether it holds of a copy only if it holds of those before it.
+    pub(super) cuts_tail: bool,
 }
 
 impl Mask {
@@ -69,22 +72,10 @@ impl Group {
         (slice, guard)
     }
 
-    /// The copies for which all conditions hold too, and whether any of them is live. Each
-    /// condition has its axes, and gives its value for a copy.
-    pub(super) fn narrowed(
-        &self,
-        b: &mut Builder,
-        conditions: &[(Axes, BTreeMap<Position, Value>)],
-    ) -> (Self, Option<Value>) {
+    /// The copies for which all conditions hold too, and whether any of them is live.
+    pub(super) fn narrowed(&self, b: &mut Builder, conditions: Vec<Mask>) -> (Self, Option<Value>) {
         let (mut group, mut changed, mut common) = (self.clone(), Axes::default(), Vec::new());
-        for (axes, live) in conditions {
-            let new = Rc::new(Mask {
-                axes: self.spread(*axes),
-                live: live
-                    .iter()
-                    .map(|(&copy, &value)| (project(copy, self.spread(*axes)), value))
-                    .collect(),
-            });
+        for new in conditions.into_iter().map(Rc::new) {
             if new.axes.is_empty() {
                 common.push(new.of(self.first));
                 continue;
@@ -100,7 +91,8 @@ impl Group {
                     combine(b, Op::And, parts.iter().map(|part| part.of(copy)))?,
                 ))
             });
-            group.masks.push(Rc::new(Mask { axes, live: live.collect() }));
+            let cuts_tail = parts.iter().all(|part| part.cuts_tail);
+            group.masks.push(Rc::new(Mask { axes, live: live.collect(), cuts_tail }));
             changed = changed | axes;
         }
         common.extend(group.any_live(b, changed));
@@ -110,11 +102,12 @@ impl Group {
     /// Whether the masks along some axes leave a copy. It drops those that then say nothing more.
     fn any_live(&mut self, b: &mut Builder, axes: Axes) -> Option<Value> {
         let concerned = self.masks.iter().filter(|mask| mask.axes.meets(axes));
-        let each: Vec<Value> = concerned
-            .filter_map(|mask| {
-                combine(b, Op::Or, self.distinct(mask.axes).map(|copy| mask.of(copy)))
-            })
-            .collect();
+        let any = |mask: &Rc<Mask>| {
+            let deciding =
+                self.distinct(mask.axes).take(if mask.cuts_tail { 1 } else { usize::MAX });
+            combine(b, Op::Or, deciding.map(|copy| mask.of(copy)))
+        };
+        let each: Vec<Value> = concerned.filter_map(any).collect();
         let masks = std::mem::take(&mut self.masks);
         self.masks = masks.into_iter().filter(|mask| !self.spread(mask.axes).is_empty()).collect();
         combine(b, Op::And, each)
@@ -123,6 +116,11 @@ impl Group {
     /// Whether it has all copies, and all are live.
     pub(super) fn is_whole(&self, sizes: [u32; 3]) -> bool {
         self.sizes == sizes && !self.is_masked()
+    }
+
+    /// Whether its first copy is live for certain.
+    pub(super) fn has_live_first(&self) -> bool {
+        self.masks.iter().all(|mask| mask.cuts_tail)
     }
 
     pub(super) fn is_masked(&self) -> bool {

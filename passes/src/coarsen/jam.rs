@@ -12,20 +12,33 @@ use rustc_hash::FxHashMap;
 
 use super::group::{Group, Position, project};
 use super::ids::Ids;
+use super::tails::TailLoads;
 use crate::analysis::effects::{is_pure, is_removable};
 use crate::analysis::uniformity::{Axes, Uniformity};
+use crate::overlaps::Overlaps;
 
 /// Emits a region for all copies. Returns whether it may give up, by an exit from `retry`.
 pub(super) fn run_together(
     b: &mut Builder,
     uniformity: &Uniformity,
+    overlaps: &mut Overlaps,
     body: Region,
     ids: &Ids,
     retry: Option<Label>,
 ) -> bool {
     let (values, variables, arrays, labels) = Default::default();
-    let mut jam =
-        Jam { b, uniformity, ids, values, variables, arrays, labels, retry, may_retry: false };
+    let mut jam = Jam {
+        b,
+        uniformity,
+        overlaps,
+        ids,
+        values,
+        variables,
+        arrays,
+        labels,
+        retry,
+        may_retry: false,
+    };
     jam.region(body, &Group::whole(ids.copies()), &[]);
     jam.may_retry
 }
@@ -33,6 +46,7 @@ pub(super) fn run_together(
 pub(super) struct Jam<'a, 'k> {
     pub(super) b: &'a mut Builder<'k>,
     pub(super) uniformity: &'a Uniformity,
+    pub(super) overlaps: &'a mut Overlaps,
     pub(super) ids: &'a Ids,
     /// What stands for each original value, by the copy's place along the value's axes.
     values: FxHashMap<(Value, Position), Value>,
@@ -59,12 +73,18 @@ impl Jam<'_, '_> {
         }
     }
 
+    pub(super) fn set(&mut self, value: Value, copy: Position, new: Value) {
+        self.values.insert(self.key(value, copy), new);
+    }
+
     /// Emits a region, which yields to the variables of `targets`.
     pub(super) fn region(&mut self, region: Region, group: &Group, targets: &[Value]) {
+        let mut tail = TailLoads::default();
         for inst in self.b.kernel[region].insts.clone() {
             self.b.span = self.b.kernel[inst].span;
-            self.inst(inst, group);
+            self.inst(inst, group, &mut tail);
         }
+        tail.settle(self.b.kernel, group);
         match self.b.kernel[region].end.clone() {
             Terminator::Yield(values) => self.assign(targets, &values, group),
             Terminator::Exit(label, values) => {
@@ -75,7 +95,7 @@ impl Jam<'_, '_> {
         }
     }
 
-    fn inst(&mut self, inst: Inst, group: &Group) {
+    fn inst(&mut self, inst: Inst, group: &Group, tail: &mut TailLoads) {
         let data = self.b.kernel[inst].clone();
         match data.kind {
             InstKind::If { .. } => {
@@ -91,6 +111,7 @@ impl Jam<'_, '_> {
             _ if is_pure(self.b.kernel, inst) || !group.is_masked() => {
                 group.distinct(self.axes(inst)).for_each(|copy| self.emit(inst, copy))
             }
+            _ if self.load_with_tail(inst, group, tail) => {}
             _ => self.through_variables(&data.results, group, |jam| {
                 jam.in_slices(group, jam.axes(inst), |jam, slice| {
                     jam.emit(inst, slice.first);
@@ -119,16 +140,13 @@ impl Jam<'_, '_> {
         let data = self.b.kernel[inst].clone();
         if let InstKind::Input(input) = data.kind {
             let id = self.ids.input(self.b, input, copy);
-            self.values.insert(self.key(data.results[0], copy), id);
-            return;
+            return self.set(data.results[0], copy, id);
         }
         let mut map = Substitution::default();
         data.args.iter().for_each(|&arg| map.insert(arg, self.get(arg, copy)));
         let new = self.b.kernel.copy_inst(inst, &mut map);
         self.b.append(new);
-        data.results
-            .iter()
-            .for_each(|&result| _ = self.values.insert(self.key(result, copy), map.get(result)));
+        data.results.iter().for_each(|&result| self.set(result, copy, map.get(result)));
         match data.kind.memory().filter(|&memory| self.b.kernel[memory].space == Space::Local) {
             Some(array) => {
                 let kernel = &mut *self.b.kernel;
@@ -224,7 +242,7 @@ impl Jam<'_, '_> {
         for &value in values {
             for copy in group.distinct(self.uniformity.value(value)) {
                 let current = self.b.load(&self.variables[&self.key(value, copy)]);
-                self.values.insert(self.key(value, copy), current);
+                self.set(value, copy, current);
             }
         }
     }

@@ -12,6 +12,7 @@ mod group;
 mod ids;
 mod jam;
 mod launch;
+mod tails;
 
 use kerneline_ir::{
     Barrier, Builder, Diagnostic, InstKind, Kernel, Memory, Space, Span, Terminator, Values,
@@ -21,6 +22,7 @@ use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 use crate::control::simplify_control;
 use crate::dead_code::remove_dead_code;
+use crate::overlaps::Overlaps;
 use crate::{Coarsening, Level};
 
 /// What happens where only some copies take a branch.
@@ -80,11 +82,9 @@ pub(crate) fn coarsen(
 ) -> Result<bool, Diagnostic> {
     let (coarsening, edges) = match request {
         Request::None => return Ok(false),
-        Request::Given(given) => {
-            (given, cost::best_edges(kernel, context.profile, given, &finish)?.1)
-        }
+        Request::Given(given) => (given, cost::best_edges(kernel, context, given, &finish)?.1),
         Request::CostModel => {
-            let Some(choice) = cost::choose(kernel, context.profile, &finish) else {
+            let Some(choice) = cost::choose(kernel, context, &finish) else {
                 let reason =
                     "no way to do so saves enough work within the registers that it may take";
                 context
@@ -96,7 +96,7 @@ pub(crate) fn coarsen(
             choice
         }
     };
-    rewrite(kernel, coarsening, edges)?;
+    rewrite(kernel, context, coarsening, edges)?;
     let ([x, y, z], [width, height, depth]) = (coarsening.factors, kernel.workgroup);
     context.journal.note(Span::NONE, || format!("each invocation does the work of {x} by {y} by {z}, in a workgroup of {width} by {height} by {depth}"));
     Ok(true)
@@ -123,25 +123,34 @@ fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
     })
 }
 
-fn rewrite(kernel: &mut Kernel, coarsening: Coarsening, edges: Edges) -> Result<(), Diagnostic> {
+/// Returns whether the kernel ends in a loop that retries.
+fn rewrite(
+    kernel: &mut Kernel,
+    context: &Context,
+    coarsening: Coarsening,
+    edges: Edges,
+) -> Result<bool, Diagnostic> {
     replace_returns(kernel);
     let (uniformity, body) = (Uniformity::of(kernel), kernel.body);
     let ids = ids::Ids::new(kernel.workgroup, coarsening);
     let waits =
         kernel.walk(body).any(|inst| kernel[inst].kind == InstKind::Barrier(Barrier::Workgroup));
     kernel.workgroup = ids.workgroup();
+    let mut overlaps = Overlaps::new(kernel, context);
     let mut b = Builder::new(kernel);
     let label = b.begin_block();
     let retry = (edges == Edges::Retried && !waits).then_some(label);
-    let may_retry = jam::run_together(&mut b, &uniformity, body, &ids, retry);
+    let may_retry = jam::run_together(&mut b, &uniformity, &mut overlaps, body, &ids, retry);
     if may_retry {
         b.terminate(Terminator::Return);
     }
     b.end();
     if may_retry {
-        ids.for_each_copy(&mut b, |b, one| _ = jam::run_together(b, &uniformity, body, one, None));
+        ids.for_each_copy(&mut b, |b, one| {
+            _ = jam::run_together(b, &uniformity, &mut overlaps, body, one, None)
+        });
     }
-    b.finish()
+    b.finish().map(|()| may_retry)
 }
 
 /// A copy that returns must not end the others, so its return becomes an exit, and mostly an `if`.

@@ -31,7 +31,7 @@ impl Simplifier<'_> {
         }
         self.region(body);
         out.push(inst);
-        None
+        (!self.exits.contains_key(&inst)).then_some(Terminator::Unreachable)
     }
 
     pub(super) fn block(

@@ -1,6 +1,8 @@
 //! Turns small `if`s into selects, and joins `if`s that test the same thing.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef};
+use kerneline_ir::{
+    Builder, Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef,
+};
 
 use super::Simplifier;
 use crate::analysis::effects::{is_pure, yields};
@@ -29,7 +31,53 @@ impl Simplifier<'_> {
         if is_small_and_pure(self.kernel, inst) {
             return self.select(inst, out);
         }
+        self.bring_together(inst, out);
         self.append_branch(inst, out, MAX_THREADED);
+    }
+
+    /// If an `if` can be joined with an earlier one, moves the little that lies between them up.
+    fn bring_together(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+        let kernel = &*self.kernel;
+        let between = out
+            .iter()
+            .rev()
+            .take(MAX_SPECULATED)
+            .take_while(|&&other| is_cheap(kernel, other))
+            .count();
+        let Some(at) = out.len().checked_sub(between + 1) else { return };
+        let earlier = &kernel[out[at]];
+        let is_independent =
+            |&other: &Inst| kernel[other].args.iter().all(|arg| !earlier.results.contains(arg));
+        if returns_if(kernel, out[at]).is_some() && returns_if(kernel, inst).is_some() {
+            let earlier = out.remove(at);
+            self.join_returns(earlier, inst, out);
+        } else if matches!(earlier.kind, InstKind::If { .. })
+            && earlier.args == kernel[inst].args
+            && out[at + 1..].iter().all(is_independent)
+        {
+            out[at..].rotate_left(1);
+        }
+    }
+
+    /// Makes `later` return also where `earlier` did.
+    fn join_returns(&mut self, earlier: Inst, later: Inst, out: &mut Vec<Inst>) {
+        let mut b = Builder::new(self.kernel);
+        b.span = b.kernel[later].span;
+        let conditions = [earlier, later].map(|inst| {
+            let condition = b.kernel[inst].args[0];
+            if returns_if(b.kernel, inst) == Some(true) {
+                condition
+            } else {
+                b.op(Op::Not, &[condition])
+            }
+        });
+        let either = b.op(Op::Or, &conditions);
+        out.extend(b.detach());
+        let [otherwise, then] = arms(self.kernel, later);
+        (self.kernel[then].end, self.kernel[otherwise].end) =
+            (Terminator::Return, Terminator::default());
+        self.kernel[later].args[0] = either;
+        self.uses[either] = 1;
     }
 
     fn append_branch(&mut self, inst: Inst, out: &mut Vec<Inst>, depth: usize) {
@@ -134,40 +182,39 @@ fn arms(kernel: &Kernel, inst: Inst) -> [Region; 2] {
 
 fn is_small_and_pure(kernel: &Kernel, inst: Inst) -> bool {
     let arms = arms(kernel, inst);
-    let is_cheap = |&inner: &Inst| match kernel[inner].kind {
-        InstKind::Op { op: Op::Extract, .. } => kernel.as_constant(kernel[inner].args[1]).is_some(),
-        InstKind::Op { op, .. } => is_cheap(op) && !kernel[kernel[inner].results[0]].ty.is_matrix(),
-        _ => is_pure(kernel, inner),
-    };
     kernel[inst].results.len() <= MAX_SELECTS
         && kernel[inst].results.iter().all(|&result| !kernel[result].ty.is_matrix())
         && arms.iter().map(|&arm| kernel[arm].insts.len()).sum::<usize>() <= MAX_SPECULATED
-        && arms.iter().all(|&arm| yields(kernel, arm) && kernel[arm].insts.iter().all(is_cheap))
+        && arms.iter().all(|&arm| {
+            yields(kernel, arm) && kernel[arm].insts.iter().all(|&inner| is_cheap(kernel, inner))
+        })
 }
 
-/// Whether an operation takes about one instruction for each lane.
-fn is_cheap(op: Op) -> bool {
+/// The value of the condition for which an `if` returns, if it does nothing else.
+fn returns_if(kernel: &Kernel, inst: Inst) -> Option<bool> {
+    let InstKind::If { then, otherwise } = kernel[inst].kind else { return None };
+    let is_bare = kernel[then].insts.is_empty() && kernel[otherwise].insts.is_empty();
+    match (&kernel[then].end, &kernel[otherwise].end) {
+        (Terminator::Return, end) if is_bare && *end == Terminator::default() => Some(true),
+        (end, Terminator::Return) if is_bare && *end == Terminator::default() => Some(false),
+        _ => None,
+    }
+}
+
+/// Whether an instruction is pure, and takes about one step for each lane.
+fn is_cheap(kernel: &Kernel, inst: Inst) -> bool {
     use Op::*;
-    matches!(
-        op,
-        Add | Sub
-            | Mul
-            | Neg
-            | Abs
-            | Min
-            | Max
-            | Clamp
-            | And
-            | Or
-            | Xor
-            | Not
-            | Shl
-            | Shr
-            | Select
-            | Any
-            | All
-    ) || matches!(
-        op,
-        Eq | Ne | Lt | Le | Gt | Ge | Convert(_) | Bitcast(_) | Splat(_) | Construct(_)
-    )
+    match kernel[inst].kind {
+        InstKind::Op { .. } if kernel[kernel[inst].results[0]].ty.is_matrix() => false,
+        InstKind::Op { op, .. } => match op {
+            Extract => kernel.as_constant(kernel[inst].args[1]).is_some(),
+            Add | Sub | Mul | Neg | Abs | Min | Max | Clamp | And | Or | Xor | Not | Shl | Shr => {
+                true
+            }
+            Eq | Ne | Lt | Le | Gt | Ge | Select | Any | All => true,
+            Convert(_) | Bitcast(_) | Splat(_) | Construct(_) => true,
+            _ => false,
+        },
+        _ => is_pure(kernel, inst),
+    }
 }

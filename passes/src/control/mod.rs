@@ -10,8 +10,11 @@ use cranelift_entity::SecondaryMap;
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
 use rustc_hash::FxHashMap;
 
+use crate::analysis::effects::yields;
+use crate::analysis::uses;
+
 pub(crate) fn simplify_control(kernel: &mut Kernel) {
-    let uses = crate::analysis::uses::count(kernel);
+    let uses = uses::count(kernel);
     let body = kernel.body;
     Simplifier { kernel, uses, renamed: Substitution::default(), exits: FxHashMap::default() }
         .region(body);
@@ -50,8 +53,9 @@ impl Simplifier<'_> {
             InstKind::If { then, otherwise } => {
                 self.region(then);
                 self.region(otherwise);
+                let completes = yields(self.kernel, then) || yields(self.kernel, otherwise);
                 self.branch(inst, out);
-                None
+                (!completes).then_some(Terminator::Unreachable)
             }
             InstKind::Block(body) => self.block(inst, body, out),
             InstKind::Loop(body) => self.repeat(inst, body, out),

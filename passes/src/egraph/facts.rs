@@ -92,6 +92,14 @@ fn form_of(polynomials: &mut Polynomials, op: Op, operands: &[Form]) -> Option<F
             polynomials.add_multiple(Form::constant(0), 1_u32.checked_shl(count.as_constant()?)?, a)
         }
         (Op::Convert(to) | Op::Bitcast(to), &[a]) if to.is_int() => Some(a),
+        (Op::And, &[a, mask])
+            if mask
+                .as_constant()?
+                .checked_shr(polynomials.trailing_zeros(Form { offset: 0, ..a }))
+                == Some(0) =>
+        {
+            Some(Form::constant(a.offset & mask.offset))
+        }
         (Op::Or | Op::Xor, &[a, b])
             if b.as_constant()?.checked_shr(polynomials.trailing_zeros(a)) == Some(0) =>
         {

@@ -98,6 +98,11 @@ const TABLE: &[(Stage, Domain, &[&str])] = &[
         "(abs x) => x if (ge x 0)",
         "(and x M) => x if (eq (and M (add M 1)) 0) if (ge x 0) if (le x M)",
         "(shr (shl x C) C) => x if (ge C 0) if (lt C 31) if (ge x 0) if (le x (shr 2147483647 C))",
+        // These take apart the id that coarsening puts together.
+        "(div (add (mul x N) y) N) => x if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N)) if (ge y 0) if (lt y N)",
+        "(mod (add (mul x N) y) N) => y if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N)) if (ge y 0) if (lt y N)",
+        "(div (mul x N) N) => x if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N))",
+        "(mod (mul x N) N) => 0 if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N))",
         "(div x n) => 0 if (ge x 0) if (lt x n)",
         "(div x N) => (shr x (find_lsb N)) if (gt N 0) if (eq (bit_count N) 1) if (ge x 0)",
         "(div x n) => (int (div (uint x) (uint n))) if (ge x 0) if (ge n 0)",

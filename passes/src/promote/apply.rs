@@ -91,8 +91,7 @@ impl<'p> Rewrite<'p> {
                     .map(|index| plans.ready.compute(b, &mut ahead, index))
                     .collect();
                 let element = Place { memory: cell.address.memory, address };
-                let (name, (ty, precision)) =
-                    (variable_name(b.kernel, &element), b.data_at(&element));
+                let (name, (ty, precision)) = (name_for(b.kernel, &element), b.data_at(&element));
                 let zero = b.constant(Constant::zero(ty.as_value().expect("a cell holds a value")));
                 let variable = b.local(&name, ty, precision);
                 b.store(&variable, zero);
@@ -186,8 +185,8 @@ fn raise(b: &mut Builder, flag: &Place) {
     b.store(flag, yes);
 }
 
-/// The innermost member's name, or else the memory's.
-fn variable_name(kernel: &Kernel, element: &Place) -> String {
+/// A name for a variable that holds an element: after the innermost member, or else the memory.
+pub(crate) fn name_for(kernel: &Kernel, element: &Place) -> String {
     let member = (0..element.address.len()).rev().find_map(|depth| {
         let DataType::Struct(fields) = kernel.data_at(element.memory, &element.address[..depth])?.0
         else {

@@ -20,6 +20,7 @@ mod cells;
 mod plan;
 mod predicate;
 
+pub(crate) use apply::name_for;
 use kerneline_ir::{Kernel, promote_locals};
 
 use crate::context::Context;

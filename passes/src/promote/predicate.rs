@@ -11,8 +11,8 @@ use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::Pressure;
 use crate::analysis::ready::{Ahead, Readiness};
 
-/// A condition of more tests costs more than it saves.
-const MAX_TESTS: usize = 32;
+/// A condition that takes longer to find costs more than it saves.
+const MAX_STEPS: usize = 400;
 
 /// A truth value, or a choice between two conditions. Equal ones are identical.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,11 +23,12 @@ pub(super) enum Predicate {
 
 pub(super) const NEVER: Predicate = Predicate::Known(false);
 
+/// A `bool`, with the loop in whose first round it is meant.
+type Test = (Value, Option<Inst>);
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Choice {
-    condition: Value,
-    /// The loop in whose first round the condition is meant.
-    on_entry_of: Option<Inst>,
+    test: Test,
     /// For false and for true.
     arms: [Predicate; 2],
 }
@@ -49,6 +50,23 @@ pub(super) struct Facts<'a> {
 }
 
 impl Predicates {
+    fn top(&self, predicate: Predicate) -> Option<Choice> {
+        match predicate {
+            Predicate::Known(_) => None,
+            Predicate::Choice(index) => Some(self.choices[index]),
+        }
+    }
+
+    fn intern(&mut self, choice: Choice) -> Predicate {
+        if choice.arms[0] == choice.arms[1] {
+            return choice.arms[0];
+        }
+        Predicate::Choice(*self.interned.entry(choice).or_insert_with(|| {
+            self.choices.push(choice);
+            self.choices.len() - 1
+        }))
+    }
+
     /// When the first of `events` that runs in `stretch` is one marked true. They are in text order.
     pub(super) fn first_event(
         &mut self,
@@ -57,8 +75,15 @@ impl Predicates {
         events: &[(Inst, bool)],
     ) -> Option<Predicate> {
         let start = facts.pressure.place(stretch[0]).start;
-        Question { facts, predicates: self, events, start, after_label: Vec::new(), tests: 0 }
-            .sequence(stretch, Some(NEVER))
+        Question {
+            facts,
+            predicates: self,
+            events,
+            start,
+            after_label: Vec::new(),
+            steps_left: MAX_STEPS,
+        }
+        .sequence(stretch, Some(NEVER))
     }
 
     /// Emits a condition that was found for the stretch at `ahead`.
@@ -87,7 +112,7 @@ impl Predicates {
         if let Some(&value) = emitted.get(&index) {
             return value;
         }
-        let Choice { condition, on_entry_of, arms } = self.choices[index];
+        let Choice { test: (condition, on_entry_of), arms } = self.choices[index];
         let [otherwise, then] = arms.map(|arm| self.emit_once(b, ready, ahead, arm, emitted));
         let condition = match on_entry_of {
             Some(entered) => ready.compute_on_entry(b, ahead, condition, entered),
@@ -110,7 +135,7 @@ struct Question<'a> {
     start: u32,
     /// The answer for the code after each block and loop around the walk.
     after_label: Vec<(Inst, Answer)>,
-    tests: usize,
+    steps_left: usize,
 }
 
 impl Question<'_> {
@@ -175,30 +200,46 @@ impl Question<'_> {
     }
 
     fn choice(&mut self, condition: Value, on_entry_of: Option<Inst>, arms: [Answer; 2]) -> Answer {
-        let arms = [arms[0]?, arms[1]?];
+        let (kernel, arms) = (self.facts.kernel, [arms[0]?, arms[1]?]);
         if arms[0] == arms[1] {
             return Some(arms[0]);
         }
         let is_ready = match on_entry_of {
-            Some(entered) => self.facts.ready.is_ready_on_entry(
-                self.facts.kernel,
-                condition,
-                entered,
-                self.start,
-            ),
+            Some(entered) => {
+                self.facts.ready.is_ready_on_entry(kernel, condition, entered, self.start)
+            }
             None => self.facts.ready.is_ready(condition, self.start),
         };
-        self.tests += 1;
-        (is_ready && self.tests <= MAX_TESTS).then(|| {
-            let Predicates { choices, interned } = &mut *self.predicates;
-            Predicate::Choice(
-                *interned.entry(Choice { condition, on_entry_of, arms }).or_insert_with_key(
-                    |&choice| {
-                        choices.push(choice);
-                        choices.len() - 1
-                    },
-                ),
-            )
-        })
+        self.steps_left = self.steps_left.checked_sub(1).filter(|_| is_ready)?;
+        let [otherwise, then] = arms.map(Some);
+        let mut part = |part, arms| self.choice(part, on_entry_of, arms);
+        match kernel.as_op(condition) {
+            Some((Op::Not, &[inner])) => part(inner, [then, otherwise]),
+            Some((Op::And, &[a, b])) => {
+                part(b, [otherwise, then]).and_then(|rest| part(a, [otherwise, Some(rest)]))
+            }
+            Some((Op::Or, &[a, b])) => {
+                part(b, [otherwise, then]).and_then(|rest| part(a, [Some(rest), then]))
+            }
+            _ => self.ordered((condition, on_entry_of), arms),
+        }
+    }
+
+    /// A choice that makes each test once and in order, so that equal conditions are identical.
+    fn ordered(&mut self, test: Test, arms: [Predicate; 2]) -> Answer {
+        self.steps_left = self.steps_left.checked_sub(1)?;
+        let tops = arms.map(|arm| self.predicates.top(arm));
+        let first = tops.iter().flatten().fold(test, |first, top| first.min(top.test));
+        let given = |arm: usize, truth: usize| {
+            tops[arm].filter(|top| top.test == first).map_or(arms[arm], |top| top.arms[truth])
+        };
+        let arms = match first == test {
+            true => [given(0, 0), given(1, 1)],
+            false => [
+                self.ordered(test, [given(0, 0), given(1, 0)])?,
+                self.ordered(test, [given(0, 1), given(1, 1)])?,
+            ],
+        };
+        Some(self.predicates.intern(Choice { test: first, arms }))
     }
 }

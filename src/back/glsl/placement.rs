@@ -1,11 +1,13 @@
 //! Decides which expressions are written where they are used, and which get a variable.
 //!
 //! An expression that is used once goes to its use, unless that would move work into a loop, move
-//! a load past a write or into another region, or make a statement too long. Unused ones go away.
+//! a load past a write or a return or into another region, or make a statement too long. Unused
+//! ones go away.
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Kernel};
 
+use super::operator::Binding;
 use super::tree::{Form, Graph, Node, NodeData, Placement, Step, Stmt};
 use super::updates;
 
@@ -141,7 +143,7 @@ struct Site {
     list: u32,
     /// The body of the innermost loop.
     repeated: u32,
-    /// The number of writes that follow in the text.
+    /// The number of writes and returns that follow in the text.
     writes: u32,
     /// Whether it is part of what a `precise` variable is given.
     precise: bool,
@@ -174,7 +176,7 @@ impl Sinker<'_> {
         match stmt {
             Stmt::Copy(copies) => copies.retain(|&(join, _)| self.uses[join] > 0),
             Stmt::Joins(joins) => joins.retain(|join| self.uses[*join] > 0),
-            Stmt::Assign { .. } => self.writes += 1,
+            Stmt::Assign { .. } | Stmt::Return => self.writes += 1,
             Stmt::Let(node) if node_is_kept(self.graph, *node) => self.writes += 1,
             Stmt::Let(node) if self.uses[*node] == 0 => return false,
             _ => {}
@@ -200,11 +202,17 @@ impl Sinker<'_> {
         self.sites[node] = site;
         if self.graph[node].placement == Placement::InPlace {
             let site = Site { precise: false, ..site };
-            self.graph[node]
-                .operands
-                .clone()
-                .into_iter()
-                .for_each(|operand| self.use_at(operand, site));
+            let may_skip = match self.graph[node].form {
+                Form::Binary(operator) => operator.binding == Binding::Logic,
+                ref form => matches!(form, Form::Choice),
+            };
+            for (at, operand) in self.graph[node].operands.clone().into_iter().enumerate() {
+                // A load in an operand that may be skipped would cost a branch.
+                self.use_at(
+                    operand,
+                    if may_skip && at > 0 { Site { list: 0, ..site } } else { site },
+                );
+            }
         }
     }
 }
