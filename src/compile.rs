@@ -1,9 +1,10 @@
 //! The way from a source to its shaders: read, optimize, write.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Kernel, Sources};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources};
 use kerneline_passes::{Prefetch, Settings};
 
 use crate::back::{self, glsl::Glsl};
@@ -127,13 +128,18 @@ impl Module {
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
         let version = options.target.or(self.dialect.version).unwrap_or(DEFAULT_TARGET);
         let common = self.settings(options, version)?;
+        let read: Vec<_> = self.kernels.iter().map(arrays_read).collect();
         let mut shaders = Vec::new();
         for (index, mut kernel) in self.kernels.into_iter().enumerate() {
             let mut settings = common.clone();
-            settings
-                .schedule
-                .prefetches
-                .extend(self.prefetches.get(index).into_iter().flatten().cloned());
+            let prefetches = &mut settings.schedule.prefetches;
+            prefetches.extend(self.prefetches.get(index).into_iter().flatten().cloned());
+            // One dispatch may write what another stages.
+            let reads =
+                |dispatch: &BTreeSet<String>, wanted: &Prefetch| dispatch.contains(&wanted.array);
+            prefetches.retain(|wanted| {
+                reads(&read[index], wanted) || !read.iter().any(|other| reads(other, wanted))
+            });
             let report = kerneline_passes::optimize(&mut kernel, &settings)?;
             let warnings = report.warnings.iter().cloned();
             self.warnings
@@ -163,4 +169,12 @@ impl Module {
         settings.explain = options.explain;
         Ok(settings)
     }
+}
+
+fn arrays_read(kernel: &Kernel) -> BTreeSet<String> {
+    let loaded = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
+        InstKind::Load(memory) => Some(memory),
+        _ => None,
+    });
+    BTreeSet::from_iter(loaded).into_iter().map(|memory| kernel[memory].name.clone()).collect()
 }
