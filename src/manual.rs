@@ -13,3 +13,6 @@ struct Runtime;
 #[cfg(feature = "runtime")]
 #[doc = include_str!("../docs/tuning.md")]
 struct Tuning;
+
+#[doc = include_str!("../docs/prefetch.md")]
+struct Prefetch;

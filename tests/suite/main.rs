@@ -25,6 +25,7 @@ mod json;
 mod launch_lines;
 mod manual;
 mod pass_through;
+mod prefetch;
 mod shader_file;
 mod snapshots;
 mod support;

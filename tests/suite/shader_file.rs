@@ -6,6 +6,7 @@
 //! //! expect 0 1 2 3     the first elements of a storage binding afterwards
 //! //! loads 0 <= 1       a binding's count in the -O2 text: loads, stores, or loop (both, in loops)
 //! //! no-alias           compile with that promise
+//! //! prefetch a b       the arrays that the tests of prefetching stage
 //! ```
 
 use std::path::{Path, PathBuf};
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use kerneline::ir::interpret::{self, Binding, Check, Data};
 use kerneline::ir::{InstKind, Kernel, Region};
 use kerneline::{Language, Level, Options, Shader, Source, read_launch_lines};
+use kerneline_testgen::properties::read_back;
 
 use crate::support;
 
@@ -55,17 +57,22 @@ impl ShaderFile {
         Self { name, text, source, original, data, results }
     }
 
-    fn lines(&self) -> impl Iterator<Item = Vec<&str>> {
+    pub fn lines(&self) -> impl Iterator<Item = Vec<&str>> {
         let lines = self.text.lines().filter_map(|line| line.strip_prefix("//!"));
         lines.map(|line| line.split_whitespace().collect())
     }
 
-    /// Compiles at a level. The IR, and its text read again, must both stand in for the original.
+    /// Compiles at a level, with what the file's lines promise.
     pub fn compile(&self, level: Level) -> Shader {
         let mut options = Options::default();
         (options.level, options.strict) = (level, true);
         options.no_alias = self.lines().any(|words| words == ["no-alias"]);
-        let output = kerneline::compile(&self.source, &options);
+        self.compile_with(&options)
+    }
+
+    /// The IR, and its `.kir` and GLSL texts read again, must all stand in for the original.
+    pub fn compile_with(&self, options: &Options) -> Shader {
+        let (output, level) = (kerneline::compile(&self.source, options), options.level);
         let shader = output.unwrap_or_else(|error| panic!("{error}")).shaders.remove(0);
         let fail = |what, cause: &dyn std::fmt::Display| -> ! {
             panic!("{} at {level:?}, {what}: {cause}\n{}", self.name, shader.glsl)
@@ -73,6 +80,10 @@ impl ShaderFile {
         let kernel = shader.kernel.as_ref().unwrap();
         if let Err(cause) = interpret::compare(&self.original, kernel, &self.data, &check()) {
             fail("the IR", &cause);
+        }
+        let printed = read_back(kernel).unwrap_or_else(|cause| fail("printing", &cause));
+        if let Err(cause) = interpret::compare(kernel, &printed, &self.data, &check()) {
+            fail("the printed IR", &cause);
         }
         let written = read_again(&shader.glsl).unwrap_or_else(|cause| fail("reading", &cause));
         let data = support::data_for(&shader, &self.data);
@@ -83,6 +94,15 @@ impl ShaderFile {
             fail("the text", &cause);
         }
         shader
+    }
+
+    /// The loads from buffers that a launch makes.
+    pub fn buffer_loads(&self, shader: &Shader) -> u64 {
+        let kernel = shader.kernel.as_ref().unwrap();
+        let traffic =
+            interpret::run(kernel, &mut self.data.clone(), &Default::default()).unwrap().traffic;
+        let buffers = kernel.memories.values().filter(|memory| memory.is_storage());
+        buffers.map(|memory| traffic.of(&memory.name).loads).sum()
     }
 
     /// Checks the `expect` lines, which keep the reader and the interpreter honest.
@@ -120,6 +140,15 @@ impl ShaderFile {
             Some(())
         };
         self.lines().filter_map(check).count()
+    }
+
+    /// Runs two shaders on a driver, where its own rounding must hit both alike.
+    #[cfg(feature = "runtime")]
+    pub fn check_alike_on(&self, device: &kerneline::runtime::Device, shaders: [&Shader; 2]) {
+        let [first, second] =
+            shaders.map(|shader| support::run_shader(device, shader, &self.data).unwrap());
+        support::same_words(&first, &second, 1e-5)
+            .unwrap_or_else(|cause| panic!("{}: {cause}", self.name));
     }
 
     /// Runs a shader on a driver, which must give the interpreter's results.

@@ -3,6 +3,7 @@
 
 mod control;
 mod footprints;
+mod generated;
 mod refusals;
 mod storage;
 
@@ -83,7 +84,10 @@ fn compare(before: &Kernel, after: &Kernel) -> Comparison {
         let mut data = Data::default();
         data.set("h", rows).set("m", rows).set("w", columns).set("n", columns).set("k", inner);
         interpret::compare(before, after, data.fill(before, 1), &check).unwrap_or_else(|failure| {
-            panic!("{failure}, at {rows}, {columns}, {inner}\n{}", text::print(after))
+            panic!(
+                "{failure}, at {rows}, {columns}, {inner}\n{}",
+                [before, after].map(text::print).concat()
+            )
         })
     };
     let [.., largest] =
