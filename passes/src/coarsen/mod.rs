@@ -73,7 +73,7 @@ pub(crate) fn prepare(kernel: &mut Kernel, context: &mut Context) -> Result<Requ
 /// Returns whether the kernel changed. `finish` runs the later passes on a trial.
 ///
 /// # Errors
-/// The result is nested too deeply.
+/// The result is nested too deeply, or a prefetch has put an obstacle in the way of given factors.
 pub(crate) fn coarsen(
     kernel: &mut Kernel,
     context: &mut Context,
@@ -131,6 +131,10 @@ fn rewrite(
     edges: Edges,
 ) -> Result<bool, Diagnostic> {
     replace_returns(kernel);
+    // Prefetching has run since `prepare` looked, and its flags can hide that all reach a barrier.
+    if let Some((span, reason)) = obstacle(kernel) {
+        return Err(Diagnostic::error(span, format!("can't coarsen: {reason}")));
+    }
     let (uniformity, body) = (Uniformity::of(kernel), kernel.body);
     let ids = ids::Ids::new(kernel.workgroup, coarsening);
     let waits =

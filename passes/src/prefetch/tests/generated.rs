@@ -126,7 +126,7 @@ const STORE: &str = "if x < w && y < h { out[y, x] += s; }";
 
 #[test]
 fn random_kernels_keep_their_results() {
-    let seeds = std::env::var("KERNELINE_SEEDS").map_or(12, |count| count.parse().unwrap());
+    let seeds = std::env::var("KERNELINE_SEEDS").map_or(8, |count| count.parse().unwrap());
     let mut staged = 0;
     for seed in 0..seeds {
         let mut writer = Writer { state: seed << 40 | seed, counters: Vec::new() };

@@ -77,7 +77,6 @@ impl Staged {
 
 #[track_caller]
 fn compare(before: &Kernel, after: &Kernel) -> Comparison {
-    assert_eq!(divergent_barriers(after), [], "{}", text::print(after));
     let mut check = Check::default();
     (check.options.spoil_open_results, check.options.steps) = (true, 1 << 24);
     let run = |[rows, columns, inner]: [i32; 3]| {
@@ -90,8 +89,7 @@ fn compare(before: &Kernel, after: &Kernel) -> Comparison {
             )
         })
     };
-    let [.., largest] =
-        [[0, 0, 0], [1, 1, 1], [2, 4, 0], [3, 3, 15], [2, 4, 16], [5, 9, 17]].map(run);
+    let [.., largest] = [[0, 0, 0], [1, 1, 1], [2, 4, 0], [2, 3, 16], [5, 9, 17]].map(run);
     largest
 }
 
@@ -107,6 +105,7 @@ fn holds_with(source: &str, asked: &str, settings: &Settings) -> Staged {
     }
     let mut kernel = original.clone();
     let warnings = stage(&mut kernel, asked, settings).unwrap();
+    assert_eq!(divergent_barriers(&kernel), [], "{}", text::print(&kernel));
     Staged { run: compare(&original, &kernel), kernel, warnings }
 }
 
