@@ -62,6 +62,10 @@ fn main() -> Result<()> {
     options.cache_dir = None;
     let device = Device::open(&options)?;
     let (x, y) = (device.zeros::<f32>(&[LENGTH])?, device.zeros::<f32>(&[LENGTH])?);
+    // A headless device asks EGL at each launch whether its context is current, and this one need not.
+    // SAFETY: that context stays current, and outlives this device.
+    let hosted = unsafe { Device::from_glow(device.glow()?.clone(), &options) }?;
+    let (guest_x, guest_y) = (hosted.zeros::<f32>(&[LENGTH])?, hosted.zeros::<f32>(&[LENGTH])?);
     let (no_x, no_y) = (x.slice(0, ..0)?, y.slice(0, ..0)?);
     println!("{}, {}\n", device.info().renderer, device.info().driver);
     println!(
@@ -69,12 +73,16 @@ fn main() -> Result<()> {
     );
     println!("|---:|---|---:|---:|---:|");
     for statements in [1, 100] {
-        let kernel = device.kernel(&kernel(statements))?;
+        let text = kernel(statements);
+        let (kernel, guest) = (device.kernel(&text)?, hosted.kernel(&text)?);
         let held = kernel.specialize(args![0.5, x, y])?;
-        let ways: [(&str, &dyn Fn() -> Result<()>); 4] = [
+        let ways: [(&str, &dyn Fn() -> Result<()>); 5] = [
             ("raw glow calls", &by_hand(device.glow()?, &held, [&x, &y])),
             ("`Kernel::launch`", &|| kernel.launch(args![0.5, x, y])),
             ("`Specialized::launch`", &|| held.launch(args![0.5, x, y])),
+            ("`Kernel::launch`, application's context", &|| {
+                guest.launch(args![0.5, guest_x, guest_y])
+            }),
             // All of the dispatcher's own work, with none of the driver's dispatch to hide behind.
             ("`Kernel::launch`, empty arrays", &|| kernel.launch(args![0.5, no_x, no_y])),
         ];

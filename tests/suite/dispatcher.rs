@@ -1,6 +1,7 @@
 //! Launching kernels: what arguments specialize, and what is refused.
 
-use kerneline::runtime::{Api, Device, Error, HostArray, Kernel, NdArray, Order};
+use kerneline::ir::{Type, dsl};
+use kerneline::runtime::{Api, Device, Dispatch, Error, HostArray, Kernel, NdArray, Order};
 use kerneline::{Language, Level, Limit, Options, Source, args};
 
 use crate::support;
@@ -295,4 +296,40 @@ fn arrays_beyond_the_storage_blocks_are_packed() {
             blocks as usize
         );
     }
+}
+
+#[test]
+fn a_compiled_shader_runs_under_the_application_s_bindings() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let glsl = "#version 430
+layout(local_size_x = 2) in;
+layout(std430, binding = 2) buffer Data { int data[]; };
+uniform int rounds;
+void main() { for (int k = 0; k < rounds; k++) data[gl_GlobalInvocationID.x] += k; }";
+    let module =
+        kerneline::read(&Source::new("sum.comp", Language::Glsl, glsl), &Options::default())
+            .unwrap();
+    let data = device.buffer(&[1, 2]).unwrap();
+    for _ in 0..2 {
+        let pipeline = device.compile(&module, &Options::default()).unwrap();
+        let dispatch = Dispatch::new(pipeline.programs().next().unwrap(), [1, 1, 1]);
+        dispatch.storage(2, &data).uniform("rounds", 5).run().unwrap();
+    }
+    assert_eq!(data.read::<i32>().unwrap(), [21, 22]);
+    assert_eq!((device.counters().compilations, device.counters().links), (1, 1));
+}
+
+#[test]
+fn a_kernel_that_rust_has_built_launches() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let definition = dsl::kernel("squares", |k| {
+        let [n] = k.extents(["n"]);
+        let out = k.output("out", Type::I32, [n]);
+        k.forall([("i", n)], |[i]| out.at([i]).set(i * i));
+    });
+    let squares =
+        Kernel::from_definition(&device, definition.unwrap(), &Options::default()).unwrap();
+    let out = device.zeros::<i32>(&[4]).unwrap();
+    squares.launch(args![out]).unwrap();
+    assert_eq!(out.to_vec::<i32>().unwrap(), [0, 1, 4, 9]);
 }

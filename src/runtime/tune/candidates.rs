@@ -4,7 +4,7 @@ use kerneline_ir::{DataType, Kernel, Launch, Space};
 use kerneline_passes::Limits;
 
 use crate::runtime::plan::written_memories;
-use crate::{Coarsening, Prefetch, Schedule};
+use crate::{Coarsening, Gpu, Prefetch, Schedule};
 
 /// The most invocations that become one.
 const MAX_COPIES: u32 = 64;
@@ -81,7 +81,7 @@ impl Choices {
     }
 
     /// Schedules that differ widely, the likeliest first. `pick` is the cost model's factors.
-    pub(super) fn seeds(&self, pick: Option<[u32; 3]>) -> Vec<Schedule> {
+    pub(super) fn seeds(&self, pick: Option<[u32; 3]>, gpu: Gpu) -> Vec<Schedule> {
         let plain = self.plain();
         let coarsened = |base: &Schedule, factors, x| match self.fixed.coarsening {
             Some(_) => base.clone(),
@@ -95,7 +95,9 @@ impl Choices {
         // Striding x keeps neighbouring invocations on neighbouring addresses.
         let both = |base, factors| [true, false].map(|x| coarsened(base, factors, x));
         let (likely, others) = FACTORS.split_at(LIKELY_FACTORS);
-        let tiled = STAGED_FACTORS.iter().filter(|_| !self.stageable.is_empty());
+        // Where shared memory is ordinary memory, staging is tried only as a step from the best.
+        let may_pay = !self.stageable.is_empty() && !matches!(gpu, Gpu::Mali | Gpu::Llvmpipe);
+        let tiled = STAGED_FACTORS.iter().filter(|_| may_pay);
         let all = (pick.iter().chain(likely).flat_map(|&factors| both(&plain, factors)))
             .chain(tiled.flat_map(|&factors| both(&staged, factors)))
             .chain(others.iter().flat_map(|&factors| both(&plain, factors)))
@@ -255,7 +257,7 @@ mod tests {
     fn factors_divide_a_stated_workgroup() {
         let choices = choices([6, 1, 1], &Schedule::default());
         let factors = |schedule: &Schedule| schedule.coarsening.unwrap().factors;
-        let two = &choices.seeds(None)[0];
+        let two = &choices.seeds(None, Gpu::Nvidia)[0];
         assert_eq!(factors(two), [2, 1, 1]);
         let mut next: Vec<u32> =
             choices.neighbours(two).iter().map(|next| factors(next)[0]).collect();
@@ -264,10 +266,33 @@ mod tests {
     }
 
     #[test]
+    fn a_tiled_product_is_among_the_first_seeds_and_one_step_from_larger_tiles() {
+        let text = include_str!("../../../examples/matmul.kir");
+        let kernels = [kerneline_ir::text::read(text).unwrap()];
+        let choices = Choices::new(&kernels, &Schedule::default(), Limits::DESKTOP);
+        let spelled = |schedule: &Schedule| {
+            Vec::from_iter(schedule.choices().into_iter().map(|(_, value)| value)).join(" ")
+        };
+        let seeds = choices.seeds(None, Gpu::Nvidia);
+        let tiled = seeds[..8].iter().find(|seed| spelled(seed) == "4x4 16x16 a b").unwrap();
+        let next = Vec::from_iter(choices.neighbours(tiled).iter().map(spelled));
+        for step in [
+            "8x4 16x16 a b",
+            "4x4s 16x16 a b",
+            "4x4 32x8 a b",
+            "4x4 16x16 a::8 b::8",
+            "4x4 16x16 b",
+        ] {
+            assert!(next.iter().any(|other| other == step), "{step} is not in {next:?}");
+        }
+        assert!(choices.seeds(None, Gpu::Mali).iter().all(|seed| seed.prefetches.is_empty()));
+    }
+
+    #[test]
     fn what_the_user_has_fixed_stays() {
         let fixed = with_coarsening(&Schedule::default(), [2, 2, 1], [false; 3]);
         let choices = choices([8, 8, 1], &fixed);
-        let all = [choices.seeds(None), choices.neighbours(&fixed)].concat();
+        let all = [choices.seeds(None, Gpu::Nvidia), choices.neighbours(&fixed)].concat();
         assert!(!all.is_empty() && all.iter().all(|schedule| *schedule == fixed));
     }
 }

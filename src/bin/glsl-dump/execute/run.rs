@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::Args;
+use kerneline::ir::Launch;
 use kerneline::ir::interpret::{self, Data};
 use kerneline::runtime::Workload;
 
@@ -36,6 +37,10 @@ impl Run {
         let outs = self.outs.iter().map(|(name, path)| Ok((inputs.find(name)?, Path::new(path))));
         let outs = outs.collect::<Result<Vec<_>>>()?;
         inputs.allocate_outputs()?;
+        let needs_groups = job.module.kernels.iter().any(|kernel| kernel.launch == Launch::Groups);
+        if needs_groups && self.job.groups.is_none() && job.launch_lines().is_none() {
+            console.note("running a single workgroup: --groups gives more");
+        }
         match if self.interpret { None } else { job.device_if_any()? } {
             None => interpret(&job, &mut inputs.data)?,
             Some(device) => {
