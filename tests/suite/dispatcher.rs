@@ -60,7 +60,10 @@ fn every_layout_gives_the_product() {
         ]
     };
     for level in [Level::O2, Level::O3] {
-        let matmul = with_options(&device, MATMUL, |options| options.level = level);
+        let matmul = with_options(&device, MATMUL, |options| {
+            options.level = level;
+            options.schedule.coarsening = (level == Level::O3).then(|| "4x2".parse().unwrap());
+        });
         let (a, b, c) = (layouts(19, 5), layouts(5, 21), layouts(19, 21));
         for turn in 0..4 {
             let (a, b, c) = (&a[turn], &b[turn * 3 % 4], &c[(turn + 1) % 4]);

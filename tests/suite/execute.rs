@@ -133,22 +133,22 @@ fn check_passes_a_sound_kernel_and_places_a_fault() {
 
 #[test]
 fn bench_and_tune_take_launch_lines_and_a_later_build_takes_the_schedule() {
-    let mut desk = Desk::with(&[("sobel.comp", include_str!("../../benches/kernels/sobel.comp"))]);
+    let mut desk = Desk::with(&[("saxpy.comp", include_str!("../../benches/kernels/saxpy.comp"))]);
     if support::device(Api::Es).is_some() {
-        let timed = desk.succeeds("bench sobel.comp --size small --budget 0").out;
+        let timed = desk.succeeds("bench saxpy.comp --size small --budget 0").out;
         assert!(timed.contains("\noriginal ") && timed.contains("\noptimized "), "{timed}");
         let table = desk
-            .succeeds("tune sobel.comp --size small --no-alias --budget 0.3 -o best.schedule")
+            .succeeds("tune saxpy.comp --size small --no-alias --budget 0.3 -o best.schedule")
             .out;
         assert!(table.contains("\nwinner: -O") && !table.contains("rejected"), "{table}");
         desk.has_driver = false;
         support::assert_valid_glsl(
-            &desk.succeeds("sobel.comp --no-alias --schedule best.schedule").out,
+            &desk.succeeds("saxpy.comp --no-alias --schedule best.schedule").out,
         );
-        desk.fails("bench sobel.comp", "no GL driver");
+        desk.fails("bench saxpy.comp", "no GL driver");
     }
-    desk.fails("check sobel.comp --size huge", "only: small, cpu, gpu");
-    desk.fails("sobel.comp --schedule sobel.comp", "a schedule starts with");
+    desk.fails("check saxpy.comp --size huge", "only: small, cpu, gpu");
+    desk.fails("saxpy.comp --schedule saxpy.comp", "a schedule starts with");
 }
 
 #[test]

@@ -100,7 +100,8 @@ impl<'a> Search<'a> {
         choices.keep_stageable(|schedule| {
             has_time() && scheduled(request, Level::O3, schedule).compile(device).is_ok()
         });
-        let mut seeds = choices.seeds(cost_model_pick(request), request.options.gpu).into_iter();
+        let pick = has_time().then(|| cost_model_pick(request)).flatten();
+        let mut seeds = choices.seeds(pick, request.options.gpu).into_iter();
         while has_time()
             && let Some(schedule) = seeds.next().or_else(|| search.next(&choices))
         {
