@@ -30,10 +30,14 @@ pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Set
         strided: [(); 3].map(|()| choices.percent(40)),
     };
     settings.schedule.coarsening = coarsens.then_some(coarsening);
-    let (stages, array) = (choices.percent(15), choices.recent(inputs(kernel)));
-    let tile = choices.pick(&[None, Some(2), Some(3), Some(4)]);
-    let prefetch = array.filter(|_| stages).map(|array| Prefetch { array, sweep: None, tile });
-    settings.schedule.prefetches.extend(prefetch);
+    let (staged, tile) =
+        (choices.pick(&[0, 0, 0, 0, 1, 1, 2]), choices.pick(&[None, Some(2), Some(3), Some(4)]));
+    let sweep = choices.percent(10).then(|| "i".to_owned());
+    let arrays = inputs(kernel).into_iter().rev().take(staged);
+    settings.schedule.prefetches =
+        arrays.map(|array| Prefetch { array, sweep: sweep.clone(), tile }).collect();
+    // An array that any store may change can't be staged.
+    settings.no_alias |= !settings.schedule.prefetches.is_empty() && has_distinct_bindings(data);
     let (resizes, width) = (choices.percent(15), choices.pick(&[1, 2, 3, 4]));
     settings.schedule.workgroup = resizes.then_some([width, kernel.workgroup[1], 1]);
     settings

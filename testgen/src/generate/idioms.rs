@@ -4,7 +4,7 @@ use kerneline_ir::{Op, Scalar, Value};
 
 use super::Generator;
 use super::arrays::{Array, Axis, Role};
-use super::index::Length;
+use super::index::{Length, Ranged};
 use super::loops::Range;
 use super::place::Element;
 
@@ -43,8 +43,63 @@ impl Generator<'_, '_> {
             };
             self.cast(factor, scalar)
         });
-        let rounds = scalar.is_float() && self.flavor == crate::Flavor::Portable;
+        self.multiply(a, b)
+    }
+
+    /// The product, unless a driver might round that in its own way.
+    fn multiply(&mut self, a: Value, b: Value) -> Value {
+        let rounds = self.b.ty(a).scalar.is_float() && self.flavor == crate::Flavor::Portable;
         self.binary(if rounds { Op::Max } else { Op::Mul }, a, b)
+    }
+
+    /// A loop over new inputs whose elements neighbours share, as in a matrix product or a filter.
+    pub(super) fn sweep_inputs(&mut self) {
+        let total = self.own_element();
+        let scalar = self.arrays[total.array].scalar;
+        let length =
+            self.choices.pick(&[self.sweep(), self.sweep(), Length::fixed(3), Length::fixed(5)]);
+        let mut range = Range::upward(self.choices.pick(&[0, 0, 0, 1]), length);
+        range.step = self.choices.pick(&[1, 1, 1, 1, -1, 2]);
+        let can_leave = self.choices.percent(25);
+        self.counted(range, can_leave, |this, index| {
+            this.scope.divergent = true;
+            this.repeat(1, 20, Self::statement);
+            let counter = Ranged { value: index, low: 0, end: length };
+            let [a, b] = [(); 2].map(|()| this.unit(|this| this.shared_element(counter, scalar)));
+            this.repeat(1, if can_leave { 70 } else { 10 }, Self::statement);
+            let term = this.multiply(a, b);
+            this.store(&total, Some(Op::Add), term);
+        });
+    }
+
+    /// Loads from a new input, each of whose axes moves with the counter, the cell or both.
+    fn shared_element(&mut self, counter: Ranged, scalar: Scalar) -> Value {
+        let (mut axes, mut indices) = (Vec::new(), Vec::new());
+        for _ in 0..self.choices.pick(&[2, 2, 1]) {
+            let axis = self.choices.below(self.rank());
+            let (own, extent) = (self.cell[axis], Length::named(axis));
+            let (index, length) = match self.choices.below(7) {
+                0 | 1 => (own, extent),
+                2 | 3 => (counter.value, counter.end),
+                4 | 5 if counter.end.extent.is_none() => (
+                    self.binary(Op::Add, own, counter.value),
+                    Length { plus: counter.end.plus - 1, ..extent },
+                ),
+                _ => {
+                    let (sum, back) =
+                        (self.binary(Op::Add, own, counter.value), self.choices.between(-2, 0));
+                    let wild = self.plus(sum, back);
+                    (self.confine(wild, extent), extent)
+                }
+            };
+            axes.push(Axis::free(length));
+            indices.push(index);
+        }
+        self.declare_buffer(axes, Role::Read, scalar);
+        let element = Element { array: self.arrays.len() - 1, indices, is_foreign: false };
+        let value = self.load(&element);
+        self.scope.elements.push(element);
+        value
     }
 
     /// A condition that is likely to differ between the rounds of a loop.
@@ -119,7 +174,7 @@ impl Generator<'_, '_> {
                 let offset = self.choices.between(-1, 1);
                 if offset != 0 {
                     let moved = self.plus(*index, offset);
-                    *index = self.clamp(moved, length);
+                    *index = self.confine(moved, length);
                 }
             }
             let value = self.load(&neighbour);

@@ -116,10 +116,16 @@ impl Generator<'_, '_> {
         let wild = near.unwrap_or_else(|| self.int(depth.saturating_sub(1)));
         let offset = self.choices.between(-2, 2);
         let wild = self.plus(wild, offset);
-        self.clamp(wild, length)
+        self.confine(wild, length)
     }
 
-    pub(super) fn clamp(&mut self, wild: Value, length: Length) -> Value {
+    /// Forces an index into bounds by an edge rule: it clamps, wraps around or mirrors.
+    pub(super) fn confine(&mut self, wild: Value, length: Length) -> Value {
+        let wild = match self.choices.below(8) {
+            6 => return self.modulo(wild, length),
+            7 => self.b.op(Op::Abs, &[wild]),
+            _ => wild,
+        };
         let (zero, last) =
             (self.number(0), self.length(Length { plus: length.plus - 1, ..length }));
         if self.choices.percent(50) {
@@ -135,6 +141,10 @@ impl Generator<'_, '_> {
         if length.extent.is_none() && self.choices.percent(60) {
             return self.with(Op::And, wild, length.plus - 1);
         }
+        self.modulo(wild, length)
+    }
+
+    fn modulo(&mut self, wild: Value, length: Length) -> Value {
         let length = self.length(length);
         if self.choices.percent(50) {
             let signed = self.binary(Op::Rem, wild, length);

@@ -33,6 +33,7 @@ impl Generator<'_, '_> {
             (3 * loops, Self::reduction),
             (3 * loops, Self::chain),
             (2 * loops, Self::window),
+            (3 * loops, Self::sweep_inputs),
             (nests, Self::election),
             (10 * in_step, Self::barrier),
             (4 * in_step * loops, Self::in_step),
