@@ -1,8 +1,12 @@
 //! Checks the passes on a range of generated kernels, and prints each failure shrunk.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::process::ExitCode;
-use std::time::Instant;
+use std::sync::Mutex;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use kerneline_passes::Level;
@@ -27,7 +31,10 @@ struct Arguments {
     all: bool,
     /// Stop after this many failures.
     #[arg(long, default_value_t = 3)]
-    failures: usize,
+    failures: u64,
+    /// How many kernels to check at a time.
+    #[arg(short = 'j', long, default_value = "1")]
+    threads: NonZeroUsize,
     /// Print each case.
     #[arg(long)]
     show: bool,
@@ -67,17 +74,30 @@ impl Arguments {
 
 /// How often each thing happened, which shows whether the kernels make every pass fire.
 #[derive(Default)]
-struct Census(BTreeMap<String, u64>);
+struct Census {
+    counts: BTreeMap<String, u64>,
+    /// For each pass, how often it changed the number of accesses, and its time.
+    passes: BTreeMap<&'static str, (u64, Duration)>,
+}
 
 impl Census {
     fn add(&mut self, what: impl Into<String>, count: u64) {
-        *self.0.entry(what.into()).or_default() += count;
+        *self.counts.entry(what.into()).or_default() += count;
     }
 
     /// Counts a sentence without its names and numbers.
     fn add_reason(&mut self, heading: &str, reason: &str) {
         let words: Vec<_> = reason.split('`').step_by(2).collect();
         self.add(format!("{heading}: {}", words.join("_").replace(char::is_numeric, "")), 1);
+    }
+
+    fn print(&self) {
+        self.counts.iter().for_each(|(what, count)| eprintln!("{count:>12}  {what}"));
+        for (name, (changes, time)) in &self.passes {
+            eprintln!(
+                "{changes:>12}  changes to the number of accesses by `{name}`, in {time:.1?}"
+            );
+        }
     }
 
     fn record(&mut self, outcome: &Outcome, reasons: bool) {
@@ -95,12 +115,9 @@ impl Census {
         }
         let mut counts = report.before;
         for pass in &report.passes {
-            let changed = std::mem::replace(&mut counts, pass.after) != pass.after;
-            self.add(format!("pass `{}` changed the accesses", pass.name), changed.into());
-            self.add(
-                format!("pass `{}` took microseconds", pass.name),
-                pass.time.as_micros() as u64,
-            );
+            let (changes, time) = self.passes.entry(pass.name).or_default();
+            *changes += u64::from(std::mem::replace(&mut counts, pass.after) != pass.after);
+            *time += pass.time;
         }
         for remark in report.remarks.iter().filter(|_| reasons) {
             self.add_reason(&format!("{:?}", remark.verdict), &remark.reason);
@@ -110,24 +127,34 @@ impl Census {
 
 fn main() -> ExitCode {
     let (arguments, start) = (Arguments::parse(), Instant::now());
-    let (mut census, mut checked, mut failures) = (Census::default(), 0_u64, 0);
-    for seed in arguments.from..arguments.from.saturating_add(arguments.count) {
-        if arguments.show {
-            println!("// seed {seed}\n{}", Case::new(&bytes_of_seed(seed), Flavor::Any));
-        }
-        checked += 1;
-        match check_seed(seed, Flavor::Any, |case| arguments.check(case)) {
-            Ok(outcomes) => outcomes.iter().for_each(|one| census.record(one, arguments.reasons)),
-            Err(finding) => {
-                println!("{finding}\n");
-                failures += 1;
-                if failures >= arguments.failures {
-                    break;
+    let (census, taken, failures) =
+        (Mutex::new(Census::default()), AtomicU64::new(0), AtomicU64::new(0));
+    let work = || {
+        while failures.load(Relaxed) < arguments.failures {
+            let Ok(index) =
+                taken.try_update(Relaxed, Relaxed, |n| (n < arguments.count).then_some(n + 1))
+            else {
+                break;
+            };
+            let seed = arguments.from.wrapping_add(index);
+            if arguments.show {
+                println!("// seed {seed}\n{}", Case::new(&bytes_of_seed(seed), Flavor::Any));
+            }
+            match check_seed(seed, Flavor::Any, |case| arguments.check(case)) {
+                Ok(outcomes) => {
+                    let mut census = census.lock().unwrap();
+                    outcomes.iter().for_each(|outcome| census.record(outcome, arguments.reasons));
+                }
+                Err(finding) => {
+                    println!("{finding}\n");
+                    failures.fetch_add(1, Relaxed);
                 }
             }
         }
-    }
-    census.0.iter().for_each(|(what, count)| eprintln!("{count:>12}  {what}"));
+    };
+    std::thread::scope(|scope| (0..arguments.threads.get()).for_each(|_| _ = scope.spawn(work)));
+    census.into_inner().unwrap().print();
+    let (checked, failures) = (taken.into_inner(), failures.into_inner());
     eprintln!("{checked} kernels, {failures} failures, {:.1?}", start.elapsed());
     ExitCode::from(u8::from(failures > 0))
 }

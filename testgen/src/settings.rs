@@ -6,6 +6,7 @@ use kerneline_passes::{Coarsening, Gpu, Level, Limits, Prefetch, Settings};
 
 use crate::Case;
 use crate::choices::Choices;
+use crate::generate::SHAPE;
 
 /// The most choices that [`choose`] makes.
 pub(crate) const BYTES: usize = 20;
@@ -15,7 +16,7 @@ const GPUS: [Gpu; 5] = [Gpu::Generic, Gpu::Adreno, Gpu::Mali, Gpu::Nvidia, Gpu::
 pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Settings {
     let mut settings = Settings::default();
     settings.level =
-        choices.weighted(&[(1, Level::O0), (6, Level::O1), (13, Level::O2), (12, Level::O3)]);
+        choices.weighted(&[(1, Level::O0), (9, Level::O1), (16, Level::O2), (6, Level::O3)]);
     settings.gpu = choices.pick(&GPUS);
     settings.no_alias = choices.percent(40) && has_distinct_bindings(data);
     settings.explain = choices.percent(10);
@@ -24,7 +25,7 @@ pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Set
     let uniforms = data.uniforms().enumerate().filter(|(at, _)| known >> (at % 8) & 1 == 1);
     settings.known = uniforms.map(|(_, (name, values))| (name.into(), values[0].clone())).collect();
 
-    let coarsens = choices.percent(if settings.level == Level::O3 { 75 } else { 4 });
+    let coarsens = choices.percent(if settings.level == Level::O3 { 85 } else { 2 });
     let coarsening = Coarsening {
         factors: kernel.workgroup.map(|size| choices.pick(&factors(kernel, size))),
         strided: [(); 3].map(|()| choices.percent(40)),
@@ -83,7 +84,10 @@ pub fn every_setting(case: &Case) -> Vec<Case> {
 /// The coarsening factors for an axis of the workgroup. A `forall` takes any.
 fn factors(kernel: &Kernel, size: u32) -> Vec<u32> {
     let is_free = kernel.launch != Launch::Groups && size > 1;
-    [1, 2, 2, 3, 4].into_iter().filter(|&factor| is_free || size.is_multiple_of(factor)).collect()
+    [1, 2, 2, 1, 2, 3, 4]
+        .into_iter()
+        .filter(|&factor| is_free || size.is_multiple_of(factor))
+        .collect()
 }
 
 /// The names of the arrays that are loaded and never written.
@@ -96,8 +100,9 @@ fn inputs(kernel: &Kernel) -> Vec<String> {
         }
     }
     let memories = kernel.memories.values().zip(accesses);
-    let inputs =
-        memories.filter(|&(memory, accesses)| memory.is_storage() && accesses == (true, false));
+    let inputs = memories.filter(|&(memory, accesses)| {
+        memory.is_storage() && memory.name != SHAPE && accesses == (true, false)
+    });
     inputs.map(|(memory, _)| memory.name.clone()).collect()
 }
 

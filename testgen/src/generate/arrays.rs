@@ -7,7 +7,7 @@ use kerneline_ir::{
 };
 
 use super::index::{Length, Ranged};
-use super::{Generator, Mapping};
+use super::{Generator, Mapping, SHAPE};
 use crate::Flavor;
 
 /// A length that the kernel has to load. It is at least 1.
@@ -122,7 +122,7 @@ impl Generator<'_, '_> {
         };
         let block = home.map(|(space, binding)| {
             let members = extents.iter().map(|&(name, _)| Member::new(name, Type::I32)).collect();
-            let block = self.block("shape", space, binding, members);
+            let block = self.block(SHAPE, space, binding, members);
             let words = extents.iter().map(|&(_, value)| value as u32).chain([0; 4]).take(4);
             self.data.bind(Binding::of(&self.b.kernel[block]).expect("blocks are bound"), words);
             Place::from(block)

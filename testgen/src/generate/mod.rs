@@ -25,6 +25,9 @@ use arrays::{Array, Extent};
 use index::{Length, Ranged};
 use place::Element;
 
+/// The name of the block that holds the extents, if one does.
+pub(crate) const SHAPE: &str = "shape";
+
 /// How invocations map to the cells of the domain.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Mapping {
@@ -103,9 +106,9 @@ pub(crate) fn generate(choices: &mut Choices, flavor: Flavor) -> (Kernel, Data) 
     let mut generator = Generator {
         b: Builder::new(&mut kernel),
         numbers: fastrand::Rng::with_seed(choices.byte().into()),
-        fuel: choices.weighted(&[(1, 32), (2, 12), (6, 6), (12, 3), (11, 2)]),
+        fuel: choices.weighted(&[(1, 32), (3, 12), (12, 5), (16, 3), (32, 2)]),
         style: Style {
-            depth: choices.weighted(&[(1, 3), (3, 2), (4, 1)]),
+            depth: choices.weighted(&[(1, 3), (4, 2), (11, 1)]),
             detours: choices.pick(&[12, 4, 0, 0]),
             omitted: u16::from_le_bytes([choices.byte(), choices.byte()]),
         },

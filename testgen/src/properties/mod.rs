@@ -44,7 +44,10 @@ pub fn differential(case: &Case) -> Result<Outcome, Finding> {
         Err(refusal) => return Err(Finding::new("the passes refuse the kernel", refusal)),
     };
     verify(&kernel).map_err(|mistake| Finding::new("the rewrite is invalid", mistake))?;
-    let scope = keeps_launch(settings).then_some(Scope::Invocation);
+    let scope = match settings.schedule.prefetches[..] {
+        [] => keeps_launch(settings).then_some(Scope::Invocation),
+        _ => Some(Scope::Workgroup),
+    };
     let comparison = stands_in(case, &kernel, scope, || text::print(&kernel))?.into();
     Ok(Outcome::Optimized { kernel: kernel.into(), report, comparison })
 }
