@@ -43,7 +43,7 @@ pub enum InstKind {
     /// The `i32` length of the array, or the size of the image, at an address.
     Size(Memory),
     /// Calls a texture function, such as `texelFetch`, on the sampler at an address.
-    /// The operands after the address are the call's other arguments.
+    /// The operands after the address are the call's other arguments. On an image it is `imageSamples`.
     Sample(Memory, Arc<str>),
     /// Orders memory accesses, and perhaps waits for the workgroup.
     Barrier(Barrier),

@@ -200,7 +200,7 @@ impl Verifier<'_> {
             }
             (InstKind::Size(_), DataType::Array(_, None)) => self.typed(results, &[Type::I32]),
             (InstKind::Size(_), DataType::Image(image)) => self.typed(results, &[image.size()]),
-            (InstKind::Sample(..), DataType::Sampler(_)) => {
+            (InstKind::Sample(..), DataType::Sampler(_) | DataType::Image(_)) => {
                 require(results.len() == 1, "sampling has one result")
             }
             _ => Err("the address leads to the wrong kind of data".to_owned()),

@@ -74,7 +74,7 @@ features! {
     GATHER = "`textureGather`", (400, &["GL_ARB_texture_gather", "GL_ARB_gpu_shader5"]), ALWAYS;
     GATHER_OFFSETS = "gathering with several or variable offsets", SHADER5, ES_SHADER5;
     QUERY_LEVELS = "`textureQueryLevels`", (430, &["GL_ARB_texture_query_levels"]), NOWHERE;
-    QUERY_SAMPLES = "`textureSamples`", (450, &["GL_ARB_shader_texture_image_samples"]), NOWHERE;
+    QUERY_SAMPLES = "`textureSamples` or `imageSamples`", (450, &["GL_ARB_shader_texture_image_samples"]), NOWHERE;
     VOTES = "votes among invocations", (460, &[]), NOWHERE;
 }
 
@@ -222,7 +222,7 @@ impl<'a> Target<'a> {
             "textureGather" | "textureGatherOffset" => Feature::GATHER,
             "textureGatherOffsets" => Feature::GATHER_OFFSETS,
             "textureQueryLevels" => Feature::QUERY_LEVELS,
-            "textureSamples" => Feature::QUERY_SAMPLES,
+            "textureSamples" | "imageSamples" => Feature::QUERY_SAMPLES,
             _ => return,
         };
         self.require(feature, span);

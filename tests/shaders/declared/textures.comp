@@ -24,5 +24,5 @@ void main() {
     o[4] = textureGrad(layers, p.xyz, p.xy, p.zw) + texelFetch(rectangle, ivec2(p));
     o[5] = vec4(texelFetch(texels, 2)) + vec4(texelFetch(samples, ivec2(p), 1));
     imageStore(faces, imageSize(stack), imageLoad(stack, ivec3(p)));
-    imageAtomicCompSwap(counts, ivec2(p), 1, 0, imageLoad(counts, ivec2(0), 2).x);
+    imageAtomicCompSwap(counts, ivec2(p), imageSamples(counts) - 1, 0, imageLoad(counts, ivec2(0), 2).x);
 }

@@ -83,6 +83,7 @@ fn counter(verb: &str) -> Option<Overload> {
 fn image(verb: &str, first: Option<&Ty>, language: &Language) -> Option<Vec<Overload>> {
     let intrinsic = match verb {
         "Size" => Intrinsic::Size,
+        "Samples" => Intrinsic::Sample("imageSamples".into()),
         "Load" => Intrinsic::Load,
         "Store" => Intrinsic::Store,
         _ => Intrinsic::Atomic(atomic(verb.strip_prefix("Atomic")?)?),
@@ -95,6 +96,11 @@ fn image(verb: &str, first: Option<&Ty>, language: &Language) -> Option<Vec<Over
         Intrinsic::Size => {
             operands.clear();
             image.size().into()
+        }
+        Intrinsic::Sample(_) if !multisampled => return Some(Vec::new()),
+        Intrinsic::Sample(_) => {
+            operands.clear();
+            Type::I32.into()
         }
         Intrinsic::Store => {
             operands.push(image.texel());
