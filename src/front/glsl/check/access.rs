@@ -120,7 +120,7 @@ impl Checker<'_> {
         }
     }
 
-    fn swizzle(&mut self, mut vector: Expr, mut lanes: Lanes, span: Span) -> Expr {
+    pub(super) fn swizzle(&mut self, mut vector: Expr, mut lanes: Lanes, span: Span) -> Expr {
         if let &ExprKind::Swizzle(inner, ref first) = &self[vector].kind {
             lanes.iter_mut().for_each(|lane| *lane = first[usize::from(*lane)]);
             vector = inner;

@@ -125,6 +125,10 @@ impl Checker<'_> {
             {
                 return Ok(self.broadcast(arguments[0], ty));
             }
+            [only] if only.is_vector() && !ty.is_matrix() && only.rows > ty.rows => {
+                let first_lanes = self.swizzle(arguments[0], (0..ty.rows).collect(), span);
+                return Ok(self.cast(first_lanes, ty.scalar));
+            }
             [only] if ty.is_matrix() && !only.is_vector() => matrix_picks(ty, only),
             _ => {
                 let mut picks = Vec::new();
