@@ -138,7 +138,7 @@ impl Survey {
         end < position && position <= region_end
     }
 
-    /// Whether all invocations or none make each round of a loop.
+    /// Whether all invocations or none run an instruction, each of its rounds, and get to its end.
     pub(super) fn is_in_step(&self, inst: Inst) -> bool {
         (self.uniformity.control(inst) | self.uniformity.branching(inst)).is_empty()
     }
@@ -233,10 +233,11 @@ impl Survey {
     fn classify(&mut self, kernel: &Kernel, inst: Inst) {
         for (at, &result) in kernel[inst].results.iter().enumerate() {
             let is_uniform = self.uniformity.value(result).is_empty();
-            let as_it_stands = (self.uniformity.control(inst).is_empty())
+            let is_local_id = !is_uniform && matches!(kernel[inst].kind, InstKind::Input(_));
+            let as_it_stands = (is_uniform && self.is_in_step(inst))
                 .then_some(Common { after: self.position, height: 0 });
             self.common[result] =
-                self.recomputed(kernel, inst, at).or(as_it_stands).filter(|_| is_uniform);
+                self.recomputed(kernel, inst, at).filter(|_| !is_local_id).or(as_it_stands);
         }
     }
 

@@ -33,7 +33,7 @@ impl Emitter<'_, '_> {
     /// A common value that is ready at the site. It is in scope as long as the current region is open.
     pub(super) fn common(&mut self, value: Value, site: &mut Site) -> Value {
         let ValueDef::Result(inst) = self.b.kernel[value].def else { return self.map.get(value) };
-        let is_known = !site.is_for_all || self.survey.uniformity.control(inst).is_empty();
+        let is_known = !site.is_for_all || self.survey.is_in_step(inst);
         if is_known && self.survey.is_in_scope(inst, site.position) {
             return self.map.get(value);
         } else if site.computed.get(value) != value {

@@ -34,9 +34,13 @@ impl Emitter<'_, '_> {
             .rposition(|&inst| !self.is_harmless(inst))
             .map_or(start, |last| start + last + 1);
         self.copy_all(&insts[..start], None);
-        if start < end {
-            self.if_active(&insts[start..end]);
-        }
+        // One who leaves gets zeros for all that its guard computes, so common values need their own.
+        let is_first_to_leave = |inst: Inst| {
+            self.survey.uniformity.control(inst).is_empty() && may_escape(self.b.kernel, inst)
+        };
+        let parts: Vec<_> =
+            insts[start..end].chunk_by(|_, &next| !is_first_to_leave(next)).collect();
+        parts.into_iter().for_each(|part| self.if_active(part));
         self.copy_all(&insts[end..], None);
     }
 

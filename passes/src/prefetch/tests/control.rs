@@ -19,6 +19,16 @@ fn an_early_return_becomes_a_guard() {
 }
 
 #[test]
+fn invocations_that_have_returned_still_know_the_bounds() {
+    for before in [
+        "let end = keys[k]; if x < w { if y >= h { return; } } else { return; }",
+        "var end = k; if k > 3 { if x >= w || y >= h { return; } end = keys[k]; }",
+    ] {
+        holds(&with_body(&format!("{before} for p in 0..end {{ out[y, x] += a[p]; }}")), "a::4");
+    }
+}
+
+#[test]
 fn every_kind_of_counter() {
     for range in [
         "0..k",

@@ -7,7 +7,7 @@ mod generated;
 mod refusals;
 mod storage;
 
-use kerneline_ir::interpret::{self, Check, Comparison, Data};
+use kerneline_ir::interpret::{self, Check, Comparison, Data, Scope};
 use kerneline_ir::{Barrier, Diagnostic, Inst, InstKind, Kernel, Space, text};
 
 use super::Prefetcher;
@@ -78,6 +78,7 @@ impl Staged {
 #[track_caller]
 fn compare(before: &Kernel, after: &Kernel) -> Comparison {
     let mut check = Check::default();
+    check.scope = Some(Scope::Workgroup);
     (check.options.spoil_open_results, check.options.steps) = (true, 1 << 24);
     let run = |[rows, columns, inner]: [i32; 3]| {
         let mut data = Data::default();
