@@ -126,6 +126,8 @@ fn check_passes_a_sound_kernel_and_places_a_fault() {
             .out
             .starts_with("interpreter: same results")
     );
+    desk.fails("check matmul.kir --arg m=-1", "`m`: an extent can't be negative");
+    desk.fails("check matmul.kir --arg m=2000000000", "is too large to make up");
     desk.fails("check racy.kir", "race");
     desk.fails("check beyond.kir", "out of bounds");
     desk.fails("check beyond.kir", "beyond.kir:2:");

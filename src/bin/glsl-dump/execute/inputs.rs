@@ -141,7 +141,41 @@ impl<'k> Inputs<'k> {
         if let Some(seed) = made_up {
             self.kernels.iter().for_each(|kernel| _ = self.data.fill(kernel, seed));
         }
+        self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
         late.iter().try_for_each(|&(at, argument)| self.take(at, argument, console))
+    }
+
+    /// A device would run past the end of an ndarray whose buffer is shorter than its extents say.
+    fn check_extents(&self, slot: &Slot) -> Result {
+        let Space::Ndarray(ndarray) = &slot.memory.space else { return Ok(()) };
+        for &extent in &ndarray.extents {
+            if let Extent::Named(uniform) = extent
+                && self.number(&slot.kernel[uniform].name).is_some_and(|n| n < 0.0)
+            {
+                return Err(refusal(
+                    &slot.kernel[uniform].name,
+                    "an extent can't be negative".into(),
+                ));
+            }
+        }
+        let words = slot.binding.as_ref().and_then(|binding| self.data.words(binding));
+        let Some((words, shape)) = words.zip(self.known_shape(slot)) else { return Ok(()) };
+        let elements = shape[..ndarray.extents.len()]
+            .iter()
+            .fold(1, |count: usize, &n| count.saturating_mul(n));
+        if slot.end(elements).is_ok_and(|end| end <= words.len()) {
+            return Ok(());
+        }
+        let cause = if words.is_empty() {
+            "is too large to make up"
+        } else {
+            "has a buffer that is too short"
+        };
+        Err(Error::new(format!("`{}`, of shape {shape:?}, {cause}", slot.name())))
+    }
+
+    fn number(&self, uniform: &str) -> Option<f64> {
+        Some(self.data.uniforms().find(|&(name, _)| name == uniform)?.1.first()?.float(0))
     }
 
     fn take(&mut self, at: usize, argument: &Argument, console: &Console) -> Result {
@@ -240,10 +274,7 @@ impl<'k> Inputs<'k> {
     fn extent(&self, kernel: &Kernel, extent: Extent) -> Option<usize> {
         match extent {
             Extent::Fixed(length) => Some(length as usize),
-            Extent::Named(uniform) => {
-                let given = self.data.uniforms().find(|&(name, _)| name == kernel[uniform].name);
-                Some(given?.1.first()?.float(0) as usize)
-            }
+            Extent::Named(uniform) => self.number(&kernel[uniform].name).map(|n| n as usize),
         }
     }
 
