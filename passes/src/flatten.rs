@@ -3,7 +3,8 @@
 //! This comes late, because `a[i + 1, j]` and `a[i, j]` are plainly different only before it.
 
 use kerneline_ir::{
-    Builder, Extent, Inst, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Type, Value,
+    Builder, Extent, Inst, InstKind, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Type,
+    Value, Values,
 };
 
 /// Returns whether the kernel had an ndarray to flatten.
@@ -45,6 +46,16 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
     else {
         return;
     };
+    if let InstKind::Size(_) = b.kernel[inst].kind {
+        let (kind, args) = match ndarray.extents[b.kernel[inst].args.len()] {
+            Extent::Named(uniform) => (InstKind::Load(uniform), Values::new()),
+            Extent::Fixed(length) => {
+                (InstKind::op(Op::Convert(Scalar::I32)), [b.constant(length)][..].into())
+            }
+        };
+        (b.kernel[inst].kind, b.kernel[inst].args) = (kind, args);
+        return;
+    }
     b.span = b.kernel[inst].span;
     let indices: Vec<Value> = b.kernel[inst].args.drain(..ndarray.extents.len()).collect();
     let indices: Vec<Value> = indices.into_iter().map(|index| signed(b, index)).collect();
