@@ -15,9 +15,10 @@ mod launch;
 mod tails;
 
 use kerneline_ir::{
-    Barrier, Builder, Diagnostic, InstKind, Kernel, Memory, Space, Span, Terminator, Values,
+    Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator, Values,
 };
 
+use crate::analysis::effects::may_escape;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 use crate::control::simplify_control;
@@ -54,11 +55,13 @@ pub(crate) fn prepare(kernel: &mut Kernel, context: &mut Context) -> Result<Requ
         None if settings.level >= Level::O3 => Request::CostModel,
         _ => Request::None,
     };
-    if !matches!(request, Request::None)
-        && let Some((span, reason)) = obstacle(kernel)
-    {
-        context.journal.note(span, || format!("the kernel is not coarsened: {reason}"));
-        request = Request::None;
+    if !matches!(request, Request::None) {
+        let mut trial = kernel.clone();
+        replace_returns(&mut trial);
+        if let Some((span, reason)) = obstacle(&trial) {
+            context.journal.note(span, || format!("the kernel is not coarsened: {reason}"));
+            request = Request::None;
+        }
     }
     let factors = if let Request::Given(given) = request { given.factors } else { [1; 3] };
     launch::size_forall(kernel, settings.schedule.workgroup.unwrap_or(written), factors);
@@ -102,10 +105,11 @@ pub(crate) fn coarsen(
     Ok(true)
 }
 
-/// The first thing in a kernel that would not be the same in copies.
+/// Something in a kernel without returns that would not be the same in copies.
 fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
     let uniformity = Uniformity::of(kernel);
-    kernel.walk(kernel.body).find_map(|inst| {
+    // Inner instructions come first, as their reasons are the more exact.
+    kernel.walk(kernel.body).collect::<Vec<_>>().into_iter().rev().find_map(|inst| {
         let is_coherent = |memory: Memory| {
             kernel[memory].is_volatile() && !matches!(kernel[memory].space, Space::Counter { .. })
         };
@@ -114,6 +118,12 @@ fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
             InstKind::Barrier(Barrier::Workgroup) if !uniformity.control(inst).is_empty() => {
                 "only some invocations may reach this barrier"
             }
+            // Copies that may leave a block apart run it one after another.
+            InstKind::Block(_)
+                if !uniformity.branching(inst).is_empty() && waits(kernel, &[inst]) =>
+            {
+                "only some invocations may leave early after a barrier"
+            }
             kind if kind.memory().is_some_and(is_coherent) => {
                 "invocations may wait for each other through this volatile or coherent memory"
             }
@@ -121,6 +131,10 @@ fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
         };
         Some((kernel[inst].span, reason))
     })
+}
+
+fn waits(kernel: &Kernel, insts: &[Inst]) -> bool {
+    kernel.walk_insts(insts).any(|inst| kernel[inst].kind == InstKind::Barrier(Barrier::Workgroup))
 }
 
 /// Returns whether the kernel ends in a loop that retries.
@@ -137,8 +151,7 @@ fn rewrite(
     }
     let (uniformity, body) = (Uniformity::of(kernel), kernel.body);
     let ids = ids::Ids::new(kernel.workgroup, coarsening);
-    let waits =
-        kernel.walk(body).any(|inst| kernel[inst].kind == InstKind::Barrier(Barrier::Workgroup));
+    let waits = waits(kernel, &kernel[body].insts);
     kernel.workgroup = ids.workgroup();
     let mut overlaps = Overlaps::new(kernel, context);
     let mut b = Builder::new(kernel);
@@ -160,6 +173,8 @@ fn rewrite(
 /// A copy that returns must not end the others, so its return becomes an exit, and mostly an `if`.
 fn replace_returns(kernel: &mut Kernel) {
     let inner = kernel.body;
+    // What precedes the first return stays outside the block, where the copies keep in step.
+    let shared = kernel[inner].insts.iter().take_while(|&&inst| !may_escape(kernel, inst)).count();
     let block = kernel.make_inst(InstKind::Block(inner), &[], Span::NONE);
     for region in kernel.walk_regions(inner).collect::<Vec<_>>() {
         if kernel[region].end == Terminator::Return {
@@ -167,7 +182,8 @@ fn replace_returns(kernel: &mut Kernel) {
         }
     }
     kernel.body = kernel.make_region();
-    kernel.regions[kernel.body].insts.push(block);
+    kernel.regions[kernel.body].insts =
+        kernel[inner].insts.drain(..shared).chain([block]).collect();
     simplify_control(kernel);
     remove_dead_code(kernel);
 }
