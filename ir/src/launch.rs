@@ -8,12 +8,14 @@ pub enum Launch {
     /// The host does, so neither the count nor the work of one group may change.
     #[default]
     Groups,
-    /// The kernel is a `forall`. Each axis needs `counts / tile` groups, rounded up; more do no harm.
+    /// The kernel is a `forall`, or states its launch. Each axis gets `counts / tile` groups, rounded up.
     Forall {
         /// The iterations along x, y and z. None if one is negative.
         counts: [Count; 3],
         /// The iterations that one group makes along x, y and z.
         tile: [u32; 3],
+        /// Whether invocations beyond the counts do nothing, so that the tile is free to change.
+        is_guarded: bool,
     },
 }
 

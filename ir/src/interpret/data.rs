@@ -167,7 +167,7 @@ impl Data {
     /// # Errors
     /// A uniform that the count depends on has no value.
     pub fn group_count(&self, kernel: &Kernel) -> Result<[u32; 3], Diagnostic> {
-        let Launch::Forall { counts, tile } = &kernel.launch else { return Ok(self.groups) };
+        let Launch::Forall { counts, tile, .. } = &kernel.launch else { return Ok(self.groups) };
         let missing = std::cell::OnceCell::new();
         let uniform = |memory: Memory| {
             self.number(&kernel[memory]).unwrap_or_else(|error| {

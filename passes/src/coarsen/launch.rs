@@ -12,7 +12,8 @@ const AXES: [&str; 3] = ["x", "y", "z"];
 /// For each axis, whether the kernel works with a workgroup of any size along it.
 pub(super) fn free_axes(kernel: &Kernel) -> [bool; 3] {
     let mut free = [false; 3];
-    if !matches!(kernel.launch, Launch::Forall { tile, .. } if tile == kernel.workgroup) {
+    if !matches!(kernel.launch, Launch::Forall { tile, is_guarded: true, .. } if tile == kernel.workgroup)
+    {
         return free;
     }
     for inst in kernel.walk(kernel.body) {

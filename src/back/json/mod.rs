@@ -68,7 +68,7 @@ impl<'a> Interface<'a> {
         let (names, report) = (&shader.names, &shader.report);
         let launch = match &kernel.launch {
             Launch::Groups => Groups::Host,
-            Launch::Forall { counts, tile } => Groups::Forall {
+            Launch::Forall { counts, tile, .. } => Groups::Forall {
                 iterations: counts.each_ref().map(|count| Formula::of(count, names)),
                 per_group: *tile,
             },

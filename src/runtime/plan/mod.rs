@@ -271,7 +271,7 @@ fn leaves<'a>(path: &str, ty: &'a DataType) -> Box<dyn Iterator<Item = (String, 
 }
 
 fn forall(kernel: &Kernel, fields: &Fields) -> Option<([Formula; 3], [u32; 3])> {
-    let Launch::Forall { counts, tile } = &kernel.launch else { return None };
+    let Launch::Forall { counts, tile, .. } = &kernel.launch else { return None };
     Some((counts.each_ref().map(|count| formula(count, fields)), *tile))
 }
 

@@ -42,12 +42,13 @@ pub(super) struct Choices {
 
 impl Choices {
     pub(super) fn new(kernels: &[Kernel], fixed: &Schedule, limits: Limits) -> Self {
-        let is_forall = |kernel: &&Kernel| kernel.launch != Launch::Groups;
+        let is_forall =
+            |kernel: &&Kernel| matches!(kernel.launch, Launch::Forall { is_guarded: true, .. });
         let takes = |kernel: &Kernel, axis: usize, factor: u32| match &kernel.launch {
-            Launch::Forall { counts, .. } => {
+            Launch::Forall { counts, is_guarded: true, .. } => {
                 factor.is_power_of_two() && counts[axis] != kerneline_ir::Count::Fixed(1)
             }
-            Launch::Groups => kernel.workgroup[axis].is_multiple_of(factor),
+            _ => kernel.workgroup[axis].is_multiple_of(factor),
         };
         let factors = [0, 1, 2].map(|axis| {
             let possible = |&factor: &u32| {

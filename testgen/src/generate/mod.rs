@@ -224,7 +224,8 @@ impl Generator<'_, '_> {
                 true => Count::Uniform(self.extents[axis].place.memory),
                 false => Count::Fixed(1),
             });
-            self.b.kernel.launch = Launch::Forall { counts, tile: self.b.kernel.workgroup };
+            self.b.kernel.launch =
+                Launch::Forall { counts, tile: self.b.kernel.workgroup, is_guarded: true };
         }
     }
 

@@ -162,8 +162,8 @@ impl Lowerer<'_> {
         kernel.workgroup = workgroup.unwrap_or(kernel.workgroup);
         match (counts, tile) {
             (Some(counts), _) => {
-                kernel.launch =
-                    Launch::Forall { counts, tile: tile.map_or(kernel.workgroup, |tile| tile.0) }
+                let tile = tile.map_or(kernel.workgroup, |tile| tile.0);
+                kernel.launch = Launch::Forall { counts, tile, is_guarded: false };
             }
             (None, Some((_, span))) => return fail(span, "`tile` needs a `launch`"),
             (None, None) => {}
@@ -220,7 +220,8 @@ impl Lowerer<'_> {
             inside = Some(inside.map_or(within, |so_far| self.b.op(Op::And, &[so_far, within])));
             positions.push((sweeps, position));
         }
-        self.b.kernel.launch = Launch::Forall { counts, tile: self.b.kernel.workgroup };
+        self.b.kernel.launch =
+            Launch::Forall { counts, tile: self.b.kernel.workgroup, is_guarded: true };
         let inside = inside.unwrap_or_else(|| self.b.constant(true));
         self.at(span).begin_if(inside);
         for (sweeps, position) in positions {

@@ -244,7 +244,7 @@ impl Printer<'_> {
         let name = Pool::default().claim(&kernel.name, is_keyword);
         let mut clauses =
             format!("workgroup({})", sizes(kernel.workgroup.map(|size| size.to_string())));
-        if let Launch::Forall { counts, tile } = &kernel.launch {
+        if let Launch::Forall { counts, tile, .. } = &kernel.launch {
             clauses += &format!(
                 " launch({})",
                 sizes(counts.each_ref().map(|count: &Count| self.count(count).0))

@@ -108,7 +108,7 @@ fn defaults<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
 }
 
 fn launch(plan: &Plan) -> Option<String> {
-    let Launch::Forall { counts, tile } = &plan.kernel.launch else { return None };
+    let Launch::Forall { counts, tile, .. } = &plan.kernel.launch else { return None };
     let groups = counts.iter().zip(tile).map(|(count, &tile)| match (count, tile) {
         (&Count::Fixed(count), _) => (count.max(0) as u32).div_ceil(tile.max(1)).to_string(),
         (_, 1) => formula(plan.names, count, false),
