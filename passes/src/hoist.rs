@@ -156,14 +156,7 @@ impl Hoister<'_, '_> {
             return false;
         }
         if !self.reserve(survey.inst, inst, self.context.profile.registers) {
-            let reason = "holding its value would exceed the register budget in the loop at";
-            self.context.journal.kept(
-                self.kernel,
-                inst,
-                reason,
-                self.kernel[survey.inst].span,
-                None,
-            );
+            self.context.journal.over_budget(self.kernel, inst, self.kernel[survey.inst].span);
             return false;
         }
         self.lengths.learn(self.kernel, inst);

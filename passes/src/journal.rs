@@ -16,6 +16,8 @@ pub(crate) struct Journal {
     source_loads: BTreeSet<Span>,
     /// The latest decision of each kind about each access.
     decisions: BTreeMap<(Span, Verdict), Remark>,
+    /// The loads that stay for want of registers. Later passes don't see that reason.
+    over_budget: BTreeSet<Span>,
     notes: Vec<Remark>,
 }
 
@@ -70,8 +72,21 @@ impl Journal {
         cause: Span,
         advice: Option<String>,
     ) {
-        if let Some(remark) = self.decide(kernel, load, Verdict::LoadKept, reason, cause) {
+        if !self.over_budget.contains(&kernel[load].span)
+            && let Some(remark) = self.decide(kernel, load, Verdict::LoadKept, reason, cause)
+        {
             remark.advice = advice;
+        }
+    }
+
+    /// A load stays because no register is free to hold its value, from `start` on if that is known.
+    pub(crate) fn over_budget(&mut self, kernel: &Kernel, load: Inst, start: Span) {
+        let reason = match start == Span::NONE {
+            true => "holding its value would exceed the register budget",
+            false => "holding its value would exceed the register budget in the code from",
+        };
+        if self.decide(kernel, load, Verdict::LoadKept, reason, start).is_some() {
+            self.over_budget.insert(kernel[load].span);
         }
     }
 

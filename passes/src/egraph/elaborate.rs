@@ -151,6 +151,9 @@ impl<'a> Elaborator<'a, '_> {
         for result in self.kernel[inst].results.clone() {
             match self.value_of(self.class(result)) {
                 Some(equal) if joins => self.renamed.insert(result, equal),
+                // A narrow element may have lost bits of the value that was stored in it.
+                _ if self.kernel[result].precision < Precision::High
+                    && self.classes.forwarded.contains_key(&inst) => {}
                 _ => self.define(result),
             }
         }
@@ -196,13 +199,7 @@ impl<'a> Elaborator<'a, '_> {
         if holder.is_some_and(|holder| {
             !self.pressure.reuse(self.kernel, holder, inst, self.context.profile.registers)
         }) {
-            self.context.journal.kept(
-                self.kernel,
-                inst,
-                "holding its value would exceed the register budget",
-                Span::NONE,
-                None,
-            );
+            self.context.journal.over_budget(self.kernel, inst, Span::NONE);
             return self.keep(inst);
         }
         let earlier = holder

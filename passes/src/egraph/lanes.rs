@@ -1,10 +1,10 @@
 //! Rewrites that see through the building and taking apart of vectors and matrices.
 
 use egg::Id;
-use kerneline_ir::{Op, Type};
+use kerneline_ir::{Op, Precision, Type};
 
 use super::graph::Graph;
-use super::node::{Ids, Mode};
+use super::node::{Ids, Kind, Mode, Node};
 
 impl Graph {
     /// One lane of a vector, or one column of a matrix.
@@ -67,8 +67,14 @@ impl Graph {
                 op.is_lanewise() && is_discrete(whole) && operands.iter().copied().all(is_discrete)
             }
         };
-        let (op, operands) =
-            self.ops(whole).find(sees_through).map(|(op, operands)| (op, Ids::from(operands)))?;
+        // The lanes of a narrow `insert` may have lost bits, and must not stand for the old ones.
+        let is_narrow = |node: &Node| matches!(node.kind, Kind::Op(Op::Insert, mode) if mode.precision < Precision::High);
+        let found = self
+            .nodes(whole)
+            .filter(|node| !is_narrow(node))
+            .filter_map(Node::as_op)
+            .find(sees_through);
+        let (op, operands) = found.map(|(op, operands)| (op, Ids::from(operands)))?;
         match op {
             Op::Construct(_) => Some(operands[at as usize]),
             Op::Splat(_) => Some(operands[0]),

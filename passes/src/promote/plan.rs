@@ -167,8 +167,7 @@ impl Planner<'_, '_> {
         let (kernel, journal) = (self.kernel, &mut self.context.journal);
         let start = kernel[first].span;
         if !fits {
-            let reason = "holding its value would exceed the register budget in the code from";
-            return loads.iter().for_each(|&load| journal.kept(kernel, load, reason, start, None));
+            return loads.iter().for_each(|&load| journal.over_budget(kernel, load, start));
         }
         let reason = match leaves_loop {
             true => "the element stays in a register through the loop, from",

@@ -65,8 +65,11 @@ impl Walk<'_, '_> {
             let yielded = arms.map(|arm| {
                 self.kernel[arm].end.values().get(at).copied().filter(|_| yields(self.kernel, arm))
             });
+            // The result may come to stand for the class, so it must not hold less of it.
+            let fits = |value: Value| self.kernel[value].precision <= self.kernel[result].precision;
+            let keeps_value = yielded[0] == yielded[1] || yielded.into_iter().flatten().all(fits);
             match yielded.map(|value| value.map(|value| self.class(value))) {
-                [Some(a), Some(b)] if a == b => self.classes.of[result] = Some(a),
+                [Some(a), Some(b)] if a == b && keeps_value => self.classes.of[result] = Some(a),
                 _ => self.define_opaque(result),
             }
         }
