@@ -113,6 +113,7 @@ mod tests {
     use kerneline_ir::Constant;
 
     use super::*;
+    use crate::egraph::tests::number;
 
     /// Every range between two edge values, with the edge values inside it.
     fn ranges(ty: Type, edges: &[i64]) -> Vec<(Range, Vec<Constant>)> {
@@ -166,6 +167,7 @@ mod tests {
         let (min, max) = (i64::from(i32::MIN), i64::from(i32::MAX));
         let many = [min, -7, -1, 0, 1, 2, 5, 31, 32, max, max + 1, u32::MAX.into()];
         let few = [min, -1, 0, 1, 5, max];
+        let mut rng = fastrand::Rng::with_seed(0);
         let conversions = [Scalar::Bool, Scalar::I32, Scalar::U32].map(Op::Convert);
         for &op in Op::PLAIN.iter().chain(&conversions) {
             for ty in [Type::BOOL, Type::I32, Type::U32] {
@@ -174,12 +176,14 @@ mod tests {
                         .result_type(types)
                         .is_some_and(|ty| ty.is_scalar() && !ty.scalar.is_float())
                     {
-                        check(
-                            op,
-                            types,
-                            if types.len() < 3 { &many } else { &few },
-                            &mut Vec::new(),
-                        );
+                        let edges = if types.len() < 3 { &many[..] } else { &few };
+                        check(op, types, edges, &mut Vec::new());
+                        for _ in 0..8 {
+                            let mut random =
+                                [(); 3].map(|()| Constant::splat(ty, number(&mut rng)).int(0));
+                            random.sort_unstable();
+                            check(op, types, &random, &mut Vec::new());
+                        }
                     }
                 }
             }

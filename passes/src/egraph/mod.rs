@@ -31,6 +31,8 @@ mod node;
 mod pattern;
 mod polynomial;
 mod rules;
+#[cfg(test)]
+pub(crate) mod tests;
 mod versions;
 
 pub(crate) use address::{Address, Overlap};

@@ -1,8 +1,10 @@
 //! Checks every rule by evaluating both of its sides.
 
+use fastrand::Rng;
 use kerneline_ir::Constant;
 
 use super::*;
+use crate::egraph::tests::number;
 
 const TYPES: [Type; 4] = [Type::BOOL, Type::I32, Type::U32, Type::F32];
 
@@ -33,6 +35,14 @@ fn samples(ty: Type, stage: Stage) -> Vec<Constant> {
         _ if stage == Stage::FastMath => reals.into(),
         _ => reals.into_iter().chain(special.map(|bits| Constant::from_bits(ty, [bits]))).collect(),
     }
+}
+
+/// Reassociation is exact only for the reals of [`samples`].
+fn random_samples(rng: &mut Rng, ty: Type, stage: Stage) -> Vec<Constant> {
+    if stage == Stage::FastMath || ty == Type::BOOL {
+        return samples(ty, stage);
+    }
+    (0..8).map(|_| Constant::from_bits(ty, [u64::from(number(rng) as u32)])).collect()
 }
 
 fn variables(patterns: &[Pattern], found: &mut Vec<char>) {
@@ -69,19 +79,23 @@ fn evaluate_op(op: Op, operands: &[Pattern], values: &[(char, Constant)]) -> Opt
 }
 
 /// Returns on how many choices of values the rule fired.
-fn check(rule: &Rule, text: &str, unbound: &[char], values: &mut Vec<(char, Constant)>) -> usize {
+fn check(
+    rule: &Rule,
+    text: &str,
+    unbound: &[char],
+    values: &mut Vec<(char, Constant)>,
+    choose: &mut dyn FnMut(Type, Stage) -> Vec<Constant>,
+) -> usize {
     if let Some((&name, rest)) = unbound.split_first() {
-        let choices = TYPES
-            .into_iter()
-            .filter(|&ty| (rule.domain)(ty))
-            .flat_map(|ty| samples(ty, rule.stage));
+        let types = TYPES.into_iter().filter(|&ty| (rule.domain)(ty));
+        let choices: Vec<_> = types.flat_map(|ty| choose(ty, rule.stage)).collect();
         let with = |value| {
             values.push((name, value));
-            let fired = check(rule, text, rest, values);
+            let fired = check(rule, text, rest, values, choose);
             values.pop();
             fired
         };
-        return choices.map(with).sum();
+        return choices.into_iter().map(with).sum();
     }
     let Some(left) = evaluate_op(rule.op, &rule.operands, values) else { return 0 };
     let holds = rule
@@ -102,13 +116,16 @@ fn check(rule: &Rule, text: &str, unbound: &[char], values: &mut Vec<(char, Cons
 }
 
 #[test]
-fn every_rule_holds_on_edge_values() {
+fn every_rule_holds_on_edge_and_random_values() {
+    let mut rng = Rng::with_seed(0);
     for (rule, text) in all_rules() {
         let mut names = Vec::new();
         variables(&rule.operands, &mut names);
         assert!(
-            check(&rule, text, &names, &mut Vec::new()) > 0,
+            check(&rule, text, &names, &mut Vec::new(), &mut samples) > 0,
             "`{text}` was never put to the test"
         );
+        let mut random = |ty, stage| random_samples(&mut rng, ty, stage);
+        check(&rule, text, &names, &mut Vec::new(), &mut random);
     }
 }

@@ -1,0 +1,17 @@
+//! Each pass on small kernels, where it must fire and where it must not.
+//!
+//! The interpreter checks every case, for its results and for new addresses.
+
+mod algebra;
+mod aliases;
+mod carry;
+mod coarsen;
+mod control;
+mod dead_stores;
+mod hoist;
+mod loads;
+mod options;
+mod precision;
+mod promote;
+mod support;
+mod unroll;

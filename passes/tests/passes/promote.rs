@@ -1,0 +1,97 @@
+//! Elements that stay in a register across loops and branches.
+
+use crate::support::holds;
+
+#[test]
+fn an_accumulator_is_loaded_and_stored_once() {
+    holds("for j in 0..n { b[k] += a[j]; }")
+        .loads("b", 1)
+        .stores("b", 1)
+        .says("in a register through the loop");
+    holds("b[k] = 0; for j in 0..n { b[k] += a[j]; }").loads("b", 0).stores("b", 1);
+    holds("for j in 0..n { b[k] = a[j]; }").loads("b", 0).stores("b", 1);
+    holds("for j in 0..n { b[k] += a[j]; b[k + 1] *= a[j]; }").loads("b", 2).stores("b", 2);
+}
+
+#[test]
+fn nested_loops_are_promoted_as_far_as_the_address_allows() {
+    holds("for i in 0..n { for j in 0..k { b[0] += a[i + j]; } }").loads("b", 1).stores("b", 1);
+    holds("for i in 0..n { for j in 0..k { b[i] += a[j]; } }").loads("b", 5).stores("b", 5);
+    holds("for i in 0..n { for j in 0..i { b[0] += a[j]; } }").loads("b", 1).stores("b", 1);
+}
+
+#[test]
+fn every_way_out_stores_the_element() {
+    for exit in ["break", "continue", "return"] {
+        holds(&format!(
+            "for j in 0..n {{ b[0] += a[j]; if j == k {{ {exit}; }} b[0] += 1; }} c[0] = 1;"
+        ))
+        .loads("b", 1)
+        .stores("b", 1);
+        holds(&format!("for j in 0..n {{ if j == k {{ {exit}; }} b[0] += a[j]; }} c[0] = 1;"))
+            .loads("b", 1)
+            .stores("b", 1);
+    }
+    holds(
+        "'o: for i in 0..n { for j in 0..n { b[0] += a[j]; if i + j == k + 3 { break 'o; } }
+        }",
+    )
+    .loads("b", 1)
+    .stores("b", 1);
+}
+
+#[test]
+fn an_element_that_no_round_touches_is_left_alone() {
+    holds("for j in 5..n { b[k + 1000] += a[j]; }").loads("b", 0).stores("b", 0);
+    holds("for j in 0..n { if a[j] < 9 { break; } b[k + 1000] += 1; }")
+        .loads("b", 0)
+        .stores("b", 0);
+    holds("for j in 0..n { if a[j] > 9 { b[k + 1000] += 1; } }").loads("b", 0).stores("b", 0);
+    holds("for j in 0..n { c[j] = b[k]; if a[j] > 9 { b[k] = j; } }").loads("b", 1).stores("b", 0);
+}
+
+#[test]
+fn conditional_updates_are_promoted() {
+    holds("for j in 0..n { if k > 0 { b[0] += a[j]; } }").loads("b", 1).stores("b", 1);
+    holds("for j in 0..n { if a[j] < 9 { b[k] += a[j]; } }").loads("b", 1).stores("b", 1);
+    holds("for j in 0..n { if j + 9 > b[k] { b[k] = j + 9; } }").loads("b", 1).stores("b", 1);
+}
+
+#[test]
+fn lanes_and_members_are_promoted() {
+    holds("for j in 0..n { v[k] += vec4(a[j]); }").loads("v", 1).stores("v", 1);
+    holds("for j in 0..n { v[k].x += a[j]; v[k].z -= j; }").loads("v", 2).stores("v", 2);
+    holds("for j in 0..n { let w = v[k]; v[k].x = w.x + w.y; }").stores("v", 1);
+    holds("buffer d: Pairs @binding(9); for j in 0..n { d.all[k].x += a[j]; d.all[j].y = j; }")
+        .loads("d", 1)
+        .stores("d", 6);
+    holds("for j in 0..n { v[k][j % 4] += 1; }").keeps("v");
+}
+
+#[test]
+fn stores_that_another_load_may_see_stay() {
+    holds("for j in 0..n { b[k] += 1; c[j] = b[j]; }").loads("b", 6).stores("b", 5);
+    holds("for j in 0..n { p[1] += 1; c[j] = q[0]; }").loads("p", 1).stores("p", 5);
+}
+
+#[test]
+fn an_element_that_another_access_may_change_stays_in_memory() {
+    holds("for j in 0..n { b[k] += 1; b[j] = j; }").keeps("b");
+    holds("for j in 0..n { b[k] += 1; atomic_add(b[k], 1); }").keeps("b");
+    holds("for j in 0..n { b[k] += 1; barrier; }").keeps("b");
+}
+
+#[test]
+fn known_values_merge_at_joins() {
+    holds("if n > 2 { b[k] = a[0]; } else { b[k] = a[1]; } out[0] = b[k];")
+        .loads("b", 0)
+        .says("across the branches");
+    holds("out[0] = b[k]; if a[0] < 9 { b[k] = 9; } out[1] = b[k];").loads("b", 1).stores("b", 1);
+}
+
+#[test]
+fn loads_that_are_redundant_on_some_paths_go() {
+    holds("if a[0] < 9 { out[0] = b[k]; } out[1] = b[k];").loads("b", 1);
+    holds("if n > 2 { out[0] = b[k]; } c[0] = 1; if k > 2 { out[1] = b[k]; }").loads("b", 1);
+    holds("if a[0] > 9 { out[0] = b[1000]; } if a[1] > 9 { out[1] = b[1000]; }").loads("b", 0);
+}
