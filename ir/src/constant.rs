@@ -46,6 +46,7 @@ impl Constant {
     }
 
     /// The type.
+    #[inline]
     pub fn ty(&self) -> Type {
         self.ty
     }
@@ -56,6 +57,7 @@ impl Constant {
     }
 
     /// A lane as an integer: signed for `i32`, 0 or 1 for `bool`, and the bits for other types.
+    #[inline]
     pub fn int(&self, lane: usize) -> i64 {
         self.ty.scalar.int(self.lanes[lane])
     }
@@ -71,6 +73,7 @@ impl Constant {
     }
 
     /// The number, if this is one `i32` or `u32`.
+    #[inline]
     pub fn as_int(&self) -> Option<i64> {
         self.ty.is_index().then(|| self.int(0))
     }

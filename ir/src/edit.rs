@@ -33,11 +33,13 @@ impl Substitution {
     }
 
     /// What stands in place of `value`: itself, if nothing else does.
+    #[inline]
     pub fn get(&self, value: Value) -> Value {
         self.values.get(&value).copied().unwrap_or(value)
     }
 
     /// What stands in place of each value.
+    #[inline]
     pub fn get_all(&self, values: &[Value]) -> Values {
         values.iter().map(|&value| self.get(value)).collect()
     }

@@ -72,6 +72,7 @@ impl InstKind {
     }
 
     /// The memory that it addresses.
+    #[inline]
     pub fn memory(&self) -> Option<Memory> {
         match *self {
             Self::Load(m)
@@ -96,6 +97,7 @@ impl InstKind {
     }
 
     /// The regions directly inside it.
+    #[inline]
     pub fn regions(&self) -> impl DoubleEndedIterator<Item = Region> + Clone + use<> {
         let regions = match *self {
             Self::If { then, otherwise } => [Some(then), Some(otherwise)],
@@ -213,6 +215,7 @@ impl Default for Terminator {
 
 impl Terminator {
     /// The values that it hands on.
+    #[inline]
     pub fn values(&self) -> &[Value] {
         match self {
             Self::Yield(values) | Self::Exit(_, values) => values,

@@ -110,6 +110,7 @@ impl Kernel {
     }
 
     /// The constant that a value is, if any.
+    #[inline]
     pub fn as_constant(&self, value: Value) -> Option<&Constant> {
         match &self[value].def {
             ValueDef::Constant(constant) => Some(constant),
@@ -118,11 +119,13 @@ impl Kernel {
     }
 
     /// The number that a value is, if it is a constant `i32` or `u32`.
+    #[inline]
     pub fn as_int(&self, value: Value) -> Option<i64> {
         self.as_constant(value)?.as_int()
     }
 
     /// The instruction that defines a value, if one does.
+    #[inline]
     pub fn definition(&self, value: Value) -> Option<Inst> {
         match self[value].def {
             ValueDef::Result(inst) => Some(inst),
@@ -131,6 +134,7 @@ impl Kernel {
     }
 
     /// The pure operation that defines a value, with its operands.
+    #[inline]
     pub fn as_op(&self, value: Value) -> Option<(Op, &[Value])> {
         let inst = &self[self.definition(value)?];
         match inst.kind {
@@ -140,6 +144,7 @@ impl Kernel {
     }
 
     /// The operands of an access that are its address. Empty for other instructions.
+    #[inline]
     pub fn address(&self, inst: Inst) -> &[Value] {
         let InstData { kind, args, .. } = &self[inst];
         let length = match *kind {
@@ -174,16 +179,16 @@ impl Kernel {
 
     /// The given instructions and all inside them, each before those inside it.
     pub fn walk_insts<'a>(&'a self, insts: &'a [Inst]) -> impl Iterator<Item = Inst> + 'a {
-        let mut stack = vec![insts.iter()];
+        let (mut current, mut waiting) = (insts.iter(), Vec::new());
         std::iter::from_fn(move || {
             loop {
-                let Some(&inst) = stack.last_mut()?.next() else {
-                    stack.pop();
+                let Some(&inst) = current.next() else {
+                    current = waiting.pop()?;
                     continue;
                 };
-                stack.extend(
-                    self[inst].kind.regions().rev().map(|region| self[region].insts.iter()),
-                );
+                for region in self[inst].kind.regions().rev() {
+                    waiting.push(std::mem::replace(&mut current, self[region].insts.iter()));
+                }
                 return Some(inst);
             }
         })
@@ -200,12 +205,14 @@ macro_rules! index_by {
         impl Index<$handle> for Kernel {
             type Output = $data;
 
+            #[inline]
             fn index(&self, handle: $handle) -> &$data {
                 &self.$field[handle]
             }
         }
 
         impl IndexMut<$handle> for Kernel {
+            #[inline]
             fn index_mut(&mut self, handle: $handle) -> &mut $data {
                 &mut self.$field[handle]
             }

@@ -21,11 +21,13 @@ pub enum Scalar {
 
 impl Scalar {
     /// Whether this is `i32` or `u32`.
+    #[inline]
     pub fn is_int(self) -> bool {
         matches!(self, Self::I32 | Self::U32)
     }
 
     /// Whether this is `f32` or `f64`.
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
@@ -82,26 +84,31 @@ impl Type {
     }
 
     /// The number of scalars in a value.
+    #[inline]
     pub fn lanes(self) -> usize {
         usize::from(self.rows) * usize::from(self.columns)
     }
 
     /// Whether there is one lane.
+    #[inline]
     pub fn is_scalar(self) -> bool {
         self.lanes() == 1
     }
 
     /// Whether there is one column of several lanes.
+    #[inline]
     pub fn is_vector(self) -> bool {
         self.columns == 1 && self.rows > 1
     }
 
     /// Whether there are several columns.
+    #[inline]
     pub fn is_matrix(self) -> bool {
         self.columns > 1
     }
 
     /// Whether this is one `i32` or one `u32`.
+    #[inline]
     pub fn is_index(self) -> bool {
         self.is_scalar() && self.scalar.is_int()
     }

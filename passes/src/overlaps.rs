@@ -1,5 +1,6 @@
 //! Tells the passes that move accesses which other accesses stand in their way.
 
+use cranelift_entity::SecondaryMap;
 use kerneline_ir::{Inst, InstKind, Kernel, Memory, Space};
 use rustc_hash::FxHashMap;
 
@@ -14,7 +15,7 @@ const MAX_WRITES: usize = 64;
 pub(crate) struct Overlaps {
     pub(crate) aliases: Aliases,
     pub(crate) numbering: Numbering,
-    addresses: FxHashMap<Inst, Address>,
+    addresses: SecondaryMap<Inst, Option<Address>>,
 }
 
 /// What some instructions write.
@@ -29,7 +30,7 @@ impl Overlaps {
         Self {
             aliases: context.aliases(kernel),
             numbering: Numbering::new(kernel),
-            addresses: FxHashMap::default(),
+            addresses: SecondaryMap::new(),
         }
     }
 
@@ -37,7 +38,7 @@ impl Overlaps {
     pub(crate) fn address(&mut self, kernel: &Kernel, inst: Inst) -> Address {
         let compute =
             || self.numbering.address(kernel, inst).expect("only accesses have addresses");
-        self.addresses.entry(inst).or_insert_with(compute).clone()
+        self.addresses[inst].get_or_insert_with(compute).clone()
     }
 
     /// Whether a barrier lets other invocations see or change a memory.

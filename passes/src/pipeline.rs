@@ -2,13 +2,13 @@
 
 use std::time::Instant;
 
-use kerneline_ir::{Diagnostic, Kernel, promote_locals, verify};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, promote_locals, verify};
 
 use crate::analysis::uniformity::divergent_barriers;
 use crate::carry::carry_loads;
 use crate::coarsen;
 use crate::context::Context;
-use crate::control::simplify_control;
+use crate::control::{join_guards, simplify_control};
 use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
 use crate::dead_stores::remove_dead_stores;
 use crate::egraph::{self, Clamps};
@@ -22,7 +22,7 @@ use crate::specialize::specialize;
 use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
 use crate::views::merge_views;
-use crate::{Counts, Level, PassStats, Report, Settings};
+use crate::{Counts, Level, PassStats, Report, Schedule, Settings};
 
 /// How often passes that make work for each other may run.
 const MAX_REPEATS: usize = 3;
@@ -34,20 +34,32 @@ const MAX_REPEATS: usize = 3;
 pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diagnostic> {
     let journal = if settings.explain { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
-    let report = Report { before: Counts::of(kernel), warnings, ..Report::default() };
-    let mut pipeline = Pipeline { kernel, context: Context::new(settings, journal), report };
+    let before = Counts::of(kernel);
+    let mut pipeline = Pipeline::new(kernel, settings, journal);
+    pipeline.report.warnings = warnings;
     pipeline.run()?;
     let remarks = pipeline.context.journal.into_remarks(pipeline.kernel);
-    Ok(Report { remarks, ..pipeline.report })
+    Ok(Report { before, remarks, ..pipeline.report })
+}
+
+/// Whether work may be spread differently over invocations.
+fn spreads_work(settings: &Settings) -> bool {
+    settings.level >= Level::O3 || settings.schedule != Schedule::default()
 }
 
 struct Pipeline<'k, 's> {
     kernel: &'k mut Kernel,
     context: Context<'s>,
     report: Report,
+    clamps: Clamps,
 }
 
-impl Pipeline<'_, '_> {
+impl<'k, 's> Pipeline<'k, 's> {
+    fn new(kernel: &'k mut Kernel, settings: &'s Settings, journal: Journal) -> Self {
+        let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
+        Self { kernel, context: Context::new(settings, journal), report: Report::default(), clamps }
+    }
+
     fn run(&mut self) -> Result<(), Diagnostic> {
         let settings = self.context.settings;
         self.pass("views", |kernel, _| merge_views(kernel));
@@ -61,47 +73,61 @@ impl Pipeline<'_, '_> {
         }
         let source_loops =
             (!settings.schedule.prefetches.is_empty()).then(|| Loops::of(self.kernel));
-        self.simplify(Clamps::Keep);
-        if settings.level >= Level::O2 {
+        self.simplify();
+        if self.moves_code() {
+            self.improve("arguments", load_arguments_early);
             self.unroll();
-            if self.pass("arguments", load_arguments_early) {
-                self.simplify(Clamps::Keep);
-            }
             self.move_accesses();
         }
-        let coarsening = self.pass("workgroup", coarsen::prepare)?;
-        source_loops.map_or(Ok(()), |loops| self.prefetch(&loops, coarsening))?;
+        if !spreads_work(settings) {
+            self.finish();
+            return Ok(());
+        }
+        let request = self.pass("workgroup", coarsen::prepare)?;
+        source_loops.map_or(Ok(()), |loops| self.prefetch(&loops, request))?;
+        let try_out =
+            |trial: &mut Kernel| Pipeline::new(trial, settings, Journal::default()).settle(true);
         let is_coarsened = self.pass("coarsen", |kernel, context| {
-            coarsen::coarsen(kernel, context, coarsening, |trial| {
-                Pipeline::try_out(trial, settings)
-            })
+            coarsen::coarsen(kernel, context, request, try_out)
         })?;
-        self.finish(is_coarsened);
+        self.settle(is_coarsened);
         Ok(())
     }
 
-    /// Takes a coarsened kernel to its end, so that the cost model can see what comes of it.
-    fn try_out(kernel: &mut Kernel, settings: &Settings) {
-        let context = Context::new(settings, Journal::default());
-        Pipeline { kernel, context, report: Report::default() }.finish(true);
+    /// Unrolling an outer loop can make an inner one's bounds constant, so this repeats.
+    fn unroll(&mut self) {
+        for _ in 0..MAX_REPEATS {
+            if !self.has_loops() || !self.improve("unroll", unroll_loops) {
+                break;
+            }
+            self.improve("local arrays", |kernel, _| {
+                // Each element that becomes a value is first split off as a memory.
+                let before = kernel.memories.len();
+                promote_locals(kernel);
+                kernel.memories.len() > before
+            });
+        }
     }
 
-    fn finish(&mut self, is_coarsened: bool) {
-        let moves_code = self.context.settings.level >= Level::O2;
-        if is_coarsened {
-            self.simplify(Clamps::Keep);
+    /// A load that leaves a loop can make another's address invariant, so this repeats.
+    fn move_accesses(&mut self) {
+        let promote = |lazily| {
+            move |kernel: &mut Kernel, context: &mut Context| {
+                promote_elements(kernel, context, lazily)
+            }
+        };
+        if !self.has_loops() {
+            self.improve("promote", promote(Lazily::Never));
+            return;
         }
-        let is_flattened = self.pass("flatten", |kernel, _| flatten_ndarrays(kernel));
-        if moves_code && (is_coarsened || is_flattened) {
-            self.simplify(Clamps::Keep);
-            self.pass("hoist", hoist_invariants);
+        for _ in 0..MAX_REPEATS {
+            let hoisted = self.improve("hoist", hoist_invariants);
+            if !self.improve("promote", promote(Lazily::Never)) && !hoisted {
+                break;
+            }
         }
-        self.simplify(Clamps::Narrow);
-        if moves_code {
-            self.pass("dead stores", remove_dead_stores);
-            self.pass("qualifiers", add_qualifiers);
-        }
-        self.clean_up();
+        self.improve("promote lazily", promote(Lazily::IfNeeded));
+        self.improve("carry", carry_loads);
     }
 
     fn prefetch(&mut self, source: &Loops, coarsening: coarsen::Request) -> Result<(), Diagnostic> {
@@ -110,50 +136,66 @@ impl Pipeline<'_, '_> {
         let warnings =
             self.pass("prefetch", |kernel, context| prefetch(kernel, context, source, given))?;
         self.report.warnings.extend(warnings);
-        self.simplify(Clamps::Keep);
-        if self.context.settings.level >= Level::O2 {
-            self.pass("hoist", hoist_invariants);
-        }
+        self.simplify();
+        self.hoist();
         Ok(())
     }
 
-    /// Unrolling an outer loop can make an inner one's bounds constant, so this repeats.
-    fn unroll(&mut self) {
-        for _ in 0..MAX_REPEATS {
-            if !self.pass("unroll", unroll_loops) {
-                break;
-            }
-            self.simplify(Clamps::Keep);
-            self.pass("local arrays", |kernel, _| promote_locals(kernel));
-            self.simplify(Clamps::Keep);
+    /// What follows once the work is spread over invocations.
+    fn settle(&mut self, is_coarsened: bool) {
+        if is_coarsened {
+            self.simplify();
+            self.hoist();
         }
+        self.clamps = Clamps::Narrow;
+        self.simplify();
+        self.finish();
     }
 
-    /// A load that leaves a loop can make another's address invariant, so this repeats.
-    fn move_accesses(&mut self) {
-        for _ in 0..MAX_REPEATS {
-            let hoisted = self.pass("hoist", hoist_invariants);
-            if hoisted {
-                self.simplify(Clamps::Keep);
-            }
-            if self
-                .pass("promote", |kernel, context| promote_elements(kernel, context, Lazily::Never))
-            {
-                self.simplify(Clamps::Keep);
-            } else if !hoisted {
-                break;
-            }
+    fn finish(&mut self) {
+        if self.improve("flatten", |kernel, _| flatten_ndarrays(kernel)) {
+            self.hoist();
         }
-        let promoted = self.pass("promote lazily", |kernel, context| {
-            promote_elements(kernel, context, Lazily::IfNeeded)
-        });
-        if self.pass("carry", carry_loads) || promoted {
-            self.simplify(Clamps::Keep);
+        if self.moves_code() {
+            self.pass("dead stores", remove_dead_stores);
+            self.pass("qualifiers", add_qualifiers);
         }
-    }
-
-    fn simplify(&mut self, clamps: Clamps) {
         self.clean_up();
+        self.pass("guards", |kernel, _| join_guards(kernel));
+    }
+
+    fn hoist(&mut self) {
+        if self.moves_code() && self.has_loops() {
+            self.pass("hoist", hoist_invariants);
+        }
+    }
+
+    fn moves_code(&self) -> bool {
+        self.context.settings.level >= Level::O2
+    }
+
+    fn has_loops(&self) -> bool {
+        self.kernel
+            .walk(self.kernel.body)
+            .any(|inst| matches!(self.kernel[inst].kind, InstKind::Loop(_)))
+    }
+
+    /// Runs a pass, and simplifies the kernel if the pass says that it changed it.
+    fn improve(
+        &mut self,
+        name: &'static str,
+        pass: impl FnOnce(&mut Kernel, &mut Context) -> bool,
+    ) -> bool {
+        let changed = self.pass(name, pass);
+        if changed {
+            self.simplify();
+        }
+        changed
+    }
+
+    fn simplify(&mut self) {
+        self.clean_up();
+        let clamps = self.clamps;
         self.pass("e-graph", |kernel, context| {
             egraph::rewrite(kernel, context, clamps);
             remove_dead_code(kernel);

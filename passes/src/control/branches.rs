@@ -1,10 +1,9 @@
 //! Turns small `if`s into selects, and joins `if`s that test the same thing.
 
-use kerneline_ir::{
-    Builder, Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef,
-};
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef};
 
 use super::Simplifier;
+use super::guards::{join_returns, returns_if};
 use crate::analysis::effects::{is_pure, yields};
 
 /// The most instructions, and results, of an `if` that become selects.
@@ -50,34 +49,14 @@ impl Simplifier<'_> {
             |&other: &Inst| kernel[other].args.iter().all(|arg| !earlier.results.contains(arg));
         if returns_if(kernel, out[at]).is_some() && returns_if(kernel, inst).is_some() {
             let earlier = out.remove(at);
-            self.join_returns(earlier, inst, out);
+            let either = join_returns(self.kernel, earlier, inst, out);
+            self.uses[either] = 1;
         } else if matches!(earlier.kind, InstKind::If { .. })
             && earlier.args == kernel[inst].args
             && out[at + 1..].iter().all(is_independent)
         {
             out[at..].rotate_left(1);
         }
-    }
-
-    /// Makes `later` return also where `earlier` did.
-    fn join_returns(&mut self, earlier: Inst, later: Inst, out: &mut Vec<Inst>) {
-        let mut b = Builder::new(self.kernel);
-        b.span = b.kernel[later].span;
-        let conditions = [earlier, later].map(|inst| {
-            let condition = b.kernel[inst].args[0];
-            if returns_if(b.kernel, inst) == Some(true) {
-                condition
-            } else {
-                b.op(Op::Not, &[condition])
-            }
-        });
-        let either = b.op(Op::Or, &conditions);
-        out.extend(b.detach());
-        let [otherwise, then] = arms(self.kernel, later);
-        (self.kernel[then].end, self.kernel[otherwise].end) =
-            (Terminator::Return, Terminator::default());
-        self.kernel[later].args[0] = either;
-        self.uses[either] = 1;
     }
 
     fn append_branch(&mut self, inst: Inst, out: &mut Vec<Inst>, depth: usize) {
@@ -95,7 +74,17 @@ impl Simplifier<'_> {
                 out.pop();
                 self.append_branch(earlier, out, depth - 1);
             }
-            _ => out.push(inst),
+            _ => {
+                out.push(inst);
+                // After an arm that leaves, the other one needs no nesting.
+                let [a, b] = arms(self.kernel, inst);
+                let rest = if yields(self.kernel, a) { a } else { b };
+                if self.kernel[inst].results.is_empty()
+                    && yields(self.kernel, a) != yields(self.kernel, b)
+                {
+                    out.append(&mut self.kernel[rest].insts);
+                }
+            }
         }
     }
 
@@ -173,7 +162,7 @@ impl Simplifier<'_> {
 }
 
 /// The arms of an `if`, for false and for true.
-fn arms(kernel: &Kernel, inst: Inst) -> [Region; 2] {
+pub(super) fn arms(kernel: &Kernel, inst: Inst) -> [Region; 2] {
     match kernel[inst].kind {
         InstKind::If { then, otherwise } => [otherwise, then],
         _ => unreachable!("only an `if` has arms"),
@@ -190,19 +179,8 @@ fn is_small_and_pure(kernel: &Kernel, inst: Inst) -> bool {
         })
 }
 
-/// The value of the condition for which an `if` returns, if it does nothing else.
-fn returns_if(kernel: &Kernel, inst: Inst) -> Option<bool> {
-    let InstKind::If { then, otherwise } = kernel[inst].kind else { return None };
-    let is_bare = kernel[then].insts.is_empty() && kernel[otherwise].insts.is_empty();
-    match (&kernel[then].end, &kernel[otherwise].end) {
-        (Terminator::Return, end) if is_bare && *end == Terminator::default() => Some(true),
-        (end, Terminator::Return) if is_bare && *end == Terminator::default() => Some(false),
-        _ => None,
-    }
-}
-
 /// Whether an instruction is pure, and takes about one step for each lane.
-fn is_cheap(kernel: &Kernel, inst: Inst) -> bool {
+pub(super) fn is_cheap(kernel: &Kernel, inst: Inst) -> bool {
     use Op::*;
     match kernel[inst].kind {
         InstKind::Op { .. } if kernel[kernel[inst].results[0]].ty.is_matrix() => false,

@@ -5,8 +5,10 @@
 
 mod blocks;
 mod branches;
+mod guards;
 
 use cranelift_entity::SecondaryMap;
+pub(crate) use guards::join_guards;
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
 use rustc_hash::FxHashMap;
 

@@ -3,9 +3,10 @@
 //! Every index of a valid program is in bounds at its own level, so two addresses in one memory are
 //! apart as soon as they differ at one level. Indices are compared modulo 2^32.
 
+use std::rc::Rc;
+
 use egg::Id;
 use kerneline_ir::{Kernel, Memory, Op};
-use smallvec::SmallVec;
 
 use super::graph::Graph;
 use super::node::Ids;
@@ -17,7 +18,7 @@ use crate::analysis::range::Range;
 pub(crate) struct Address {
     pub(crate) memory: Memory,
     /// An image has one for each coordinate.
-    indices: SmallVec<[Index; 3]>,
+    indices: Rc<[Index]>,
     /// How many leading indices choose among bindings that may overlap.
     loose_levels: u8,
 }
@@ -61,7 +62,7 @@ impl Address {
         self.memory == other.memory
             && self.depth() == other.depth()
             && self.loose_levels == 0
-            && self.indices.iter().zip(&other.indices).all(parallel)
+            && self.indices.iter().zip(other.indices.iter()).all(parallel)
     }
 }
 
@@ -119,7 +120,8 @@ impl Graph {
         if a.memory != b.memory || a.indices.iter().take(loose).ne(b.indices.iter().take(loose)) {
             return Overlap::Unknown;
         }
-        let mut differing = a.indices.iter().zip(&b.indices).filter(|(a, b)| a != b).peekable();
+        let mut differing =
+            a.indices.iter().zip(b.indices.iter()).filter(|(a, b)| a != b).peekable();
         if differing.peek().is_none() {
             Overlap::Nested
         } else if differing.any(|(a, b)| {

@@ -27,6 +27,8 @@ pub(super) struct Graph {
     by_variable: FxHashMap<(Sum, Type), Id>,
     fast_math: bool,
     depth: u32,
+    /// Whether a class was merged after nodes had been built on it.
+    is_stale: bool,
 }
 
 impl Graph {
@@ -41,6 +43,7 @@ impl Graph {
             by_variable: FxHashMap::default(),
             fast_math,
             depth: 0,
+            is_stale: false,
         }
     }
 
@@ -140,7 +143,15 @@ impl Graph {
 
     /// Records that a new class equals another, whose facts then take precedence.
     pub(super) fn equate(&mut self, new: Id, older: Id) {
+        self.is_stale |= self.egraph[new].parents().len() > 0 && self.find(new) != self.find(older);
         self.egraph.union(older, new);
+    }
+
+    /// Restores congruence. Most unions can't break it, and a rebuild visits the whole graph.
+    pub(super) fn close(&mut self) {
+        if self.is_stale {
+            self.egraph.rebuild();
+        }
     }
 
     fn rewrite(&mut self, class: Id, node: &Node) {

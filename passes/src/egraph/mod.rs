@@ -43,7 +43,7 @@ use crate::context::Context;
 
 /// Whether guards may simplify `min`, `max` and `clamp`.
 ///
-/// That comes last: it gives equal clamped indices of neighbouring invocations different spellings.
+/// That waits for coarsening: it gives equal clamped indices of neighbouring invocations different spellings.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Clamps {
     Keep,

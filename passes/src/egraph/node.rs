@@ -12,10 +12,17 @@ pub(super) type Ids = SmallVec<[Id; 4]>;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Version(pub(super) u32);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Node {
     pub(super) kind: Kind,
     pub(super) children: Ids,
+}
+
+// egg clones each node several times, and the derived clone copies the children one by one.
+impl Clone for Node {
+    fn clone(&self) -> Self {
+        Self { kind: self.kind.clone(), children: Ids::from_slice(&self.children) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

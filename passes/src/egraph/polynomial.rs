@@ -12,11 +12,18 @@ const MAX_TERMS: usize = 12;
 const MAX_DEGREE: usize = 4;
 
 /// A coefficient times classes that the form doesn't look into.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Term {
     /// Sorted, and never empty.
     pub(super) atoms: SmallVec<[Id; MAX_DEGREE]>,
     pub(super) coefficient: u32,
+}
+
+// The derived clone copies the atoms one by one.
+impl Clone for Term {
+    fn clone(&self) -> Self {
+        Self { atoms: SmallVec::from_slice(&self.atoms), ..*self }
+    }
 }
 
 /// An interned sum of terms. The default is the empty one.
@@ -111,8 +118,8 @@ impl Polynomials {
 
     fn scaled(&self, form: Form, factor: u32) -> impl Iterator<Item = Term> {
         let scale = move |term: &Term| Term {
-            atoms: term.atoms.clone(),
             coefficient: term.coefficient.wrapping_mul(factor),
+            ..term.clone()
         };
         self.terms(form).iter().map(scale)
     }

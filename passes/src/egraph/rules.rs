@@ -103,6 +103,7 @@ const TABLE: &[(Stage, Domain, &[&str])] = &[
         "(mod (add (mul x N) y) N) => y if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N)) if (ge y 0) if (lt y N)",
         "(div (mul x N) N) => x if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N))",
         "(mod (mul x N) N) => 0 if (gt N 0) if (ge x 0) if (lt x (div 2147483647 N))",
+        "(shr (mul x N) C) => x if (ge C 0) if (lt C 31) if (eq N (shl 1 C)) if (ge x 0) if (le x (shr 2147483647 C))",
         "(div x n) => 0 if (ge x 0) if (lt x n)",
         "(div x N) => (shr x (find_lsb N)) if (gt N 0) if (eq (bit_count N) 1) if (ge x 0)",
         "(div x n) => (int (div (uint x) (uint n))) if (ge x 0) if (ge n 0)",

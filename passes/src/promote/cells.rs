@@ -49,24 +49,24 @@ pub(super) fn find(
             (kernel[inst].kind.memory().is_some() && !is_pure(kernel, inst))
                 || is_barrier(kernel, inst)
         };
+        if matches!(kernel[item].kind, InstKind::Op { .. }) {
+            continue;
+        }
         let effects: Vec<Inst> = kernel.walk_insts(&[item]).filter(touches_memory).collect();
         if effects.is_empty() {
             continue;
         }
         let may_join = |inst: Inst| is_plain(kernel, inst) && is_free(inst);
         let mut taken: Vec<Address> = Vec::new();
-        for mut cell in std::mem::take(&mut open) {
+        closed.extend(open.extract_if(.., |cell| {
             let contact = Contact::of(kernel, &effects, &cell.address, overlaps, may_join);
-            if contact.conflicts || (contact.observes && cell.is_stored) {
-                closed.push(cell);
-                continue;
-            }
-            if !contact.accesses.is_empty() {
+            let ends = contact.conflicts || (contact.observes && cell.is_stored);
+            if !ends && !contact.accesses.is_empty() {
                 taken.push(cell.address.clone());
                 cell.extend(contact, at);
             }
-            open.push(cell);
-        }
+            ends
+        }));
         let mut models: Vec<Inst> = effects
             .iter()
             .copied()
@@ -100,7 +100,7 @@ pub(super) fn find(
         }
         if open.len() > MAX_OPEN {
             open.sort_by_key(|cell| cell.stretch.end);
-            closed.extend(open.drain(..open.len() - MAX_OPEN));
+            closed.extend(open.drain(..open.len() - MAX_OPEN * 3 / 4));
         }
     }
     closed.extend(open);

@@ -50,7 +50,7 @@ pub(super) fn build(kernel: &mut Kernel, context: &mut Context, clamps: Clamps) 
     };
     let body = walk.kernel.body;
     walk.region(body);
-    walk.classes.graph.egraph.rebuild();
+    walk.classes.graph.close();
     walk.classes
 }
 
@@ -83,7 +83,7 @@ impl Walk<'_, '_> {
     }
 
     fn operands(&mut self, inst: Inst) -> Ids {
-        self.kernel[inst].args.clone().into_iter().map(|arg| self.class(arg)).collect()
+        (0..self.kernel[inst].args.len()).map(|at| self.class(self.kernel[inst].args[at])).collect()
     }
 
     fn define_opaque(&mut self, value: Value) {
