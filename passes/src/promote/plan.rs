@@ -1,7 +1,7 @@
 //! Decides which cells to promote, and when each is loaded and stored.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Values};
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Values};
 use rustc_hash::FxHashSet;
 
 use super::Lazily;
@@ -220,8 +220,13 @@ impl Planner<'_, '_> {
         if needed == Some(NEVER) {
             return needed;
         }
+        let all_are_whole = cell.accesses.iter().all(|&inst| is_whole(inst));
+        // Shared memory may hold nothing yet where the stretch would store first.
+        if kernel[cell.address.memory].space == Space::Shared {
+            return needed.filter(|_| all_are_whole);
+        }
         let accessed = self.ask(stretch, cell, |_| Some(true));
-        if cell.accesses.iter().all(|&inst| is_whole(inst)) {
+        if all_are_whole {
             // The simpler condition serves as well, since it is safe to load what will be stored.
             return accessed
                 .filter(|&accessed| accessed == Predicate::Known(true))
