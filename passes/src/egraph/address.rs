@@ -6,12 +6,14 @@
 use std::rc::Rc;
 
 use egg::Id;
-use kerneline_ir::{Kernel, Memory, Op};
+use kerneline_ir::{Kernel, Memory, Op, Type};
 
 use super::graph::Graph;
 use super::node::Ids;
 use super::polynomial::{Form, Term};
 use crate::analysis::range::Range;
+
+const MODULUS: i64 = 1 << 32;
 
 /// A place in a memory. Equal addresses are the same place.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -30,8 +32,8 @@ struct Index {
     ///
     /// Code generators go through byte offsets, and `(i << 2) >> 2` is no polynomial.
     shift: u32,
-    /// Whether that shift extends the sign.
-    signed: bool,
+    /// The type in which it is shifted, which tells whether that extends the sign.
+    shifted_as: Option<Type>,
 }
 
 /// How two addresses of one family relate.
@@ -102,16 +104,12 @@ impl Graph {
             let inner = form_of(operands[0]);
             let is_lossless =
                 (1..32).contains(&shift) && shift <= self.polynomials().trailing_zeros(inner);
-            is_lossless.then(|| Index {
-                form: inner,
-                shift,
-                signed: self.ty(class) == kerneline_ir::Type::I32,
-            })
+            is_lossless.then(|| Index { form: inner, shift, shifted_as: Some(self.ty(class)) })
         });
         unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(Index {
             form,
             shift: 0,
-            signed: false,
+            shifted_as: None,
         })
     }
 
@@ -125,7 +123,7 @@ impl Graph {
         if differing.peek().is_none() {
             Overlap::Nested
         } else if differing.any(|(a, b)| {
-            (a.shift, a.signed) == (b.shift, b.signed) && self.never_equal(a.form, b.form)
+            (a.shift, a.shifted_as) == (b.shift, b.shifted_as) && self.never_equal(a.form, b.form)
         }) {
             Overlap::None
         } else {
@@ -142,26 +140,25 @@ impl Graph {
         let offset = i64::from(a.offset.wrapping_sub(b.offset) as i32);
         let coefficients = terms.iter().map(|term| i64::from(term.coefficient as i32).abs());
         // An odd factor reaches every residue, so only powers of two count unless nothing wraps.
-        if offset % coefficients.clone().fold(1 << 32, gcd) != 0 {
+        if offset % coefficients.clone().fold(MODULUS, gcd) != 0 {
             return true;
         }
-        let difference = terms.iter().fold(Range::exactly(offset), |sum, term| {
-            sum.corners(self.term_range(term), i64::saturating_add)
-        });
-        let never_wraps = Range::new(1 - (1 << 32), (1 << 32) - 1).contains(difference);
-        never_wraps
-            && !terms.is_empty()
-            && (!difference.contains(Range::exactly(0)) || offset % coefficients.fold(0, gcd) != 0)
+        let add = |sum: Range, term| Some(sum.corners(self.term_range(term)?, |x, y| x + y));
+        let never_wraps =
+            |difference: &Range| difference.low > -MODULUS && difference.high < MODULUS;
+        let difference = terms.iter().try_fold(Range::exactly(offset), add).filter(never_wraps);
+        difference.is_some_and(|difference| {
+            !difference.contains(Range::exactly(0)) || offset % coefficients.fold(0, gcd) != 0
+        })
     }
 
-    fn term_range(&self, term: &Term) -> Range {
-        // Beyond 2^40 a term counts as wrapping, and sums of such terms can't overflow.
-        const UNBOUNDED: Range = Range::new(-(1 << 50), 1 << 50);
+    /// `None` beyond 2^40, so that sums of terms can't overflow.
+    fn term_range(&self, term: &Term) -> Option<Range> {
         let times = |product: Range, &atom: &Id| {
             product.corners(self.facts(atom).range, i64::saturating_mul)
         };
         let range = term.atoms.iter().fold(Range::exactly((term.coefficient as i32).into()), times);
-        if Range::new(-(1 << 40), 1 << 40).contains(range) { range } else { UNBOUNDED }
+        Range::new(-(1 << 40), 1 << 40).contains(range).then_some(range)
     }
 }
 

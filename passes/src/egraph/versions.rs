@@ -103,14 +103,10 @@ impl Versions {
     pub(super) fn record_possible(&mut self, mut writes: Vec<Write>) {
         writes.sort_by_key(|write| write.family);
         for alike in writes.chunk_by(|a, b| a.family == b.family) {
-            if alike.len() > MAX_SUMMARY || alike.iter().any(|write| write.address.is_none()) {
-                self.record(Write {
-                    address: None,
-                    stored: None,
-                    ..alike[alike.len() - 1].clone()
-                });
-            } else {
-                alike.iter().for_each(|write| self.record(Write { stored: None, ..write.clone() }));
+            let is_too_many = alike.len() > MAX_SUMMARY;
+            for write in if is_too_many { &alike[alike.len() - 1..] } else { alike } {
+                let address = write.address.clone().filter(|_| !is_too_many);
+                self.record(Write { address, stored: None, ..*write });
             }
         }
     }

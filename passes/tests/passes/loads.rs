@@ -59,6 +59,15 @@ fn an_odd_stride_can_wrap_onto_any_element() {
 }
 
 #[test]
+fn indices_that_are_a_whole_turn_apart_are_equal() {
+    for sign in ["1", "-1"] {
+        let body =
+            format!("out[0] = b[0]; b[((k & 3) + 1) * {sign} * 1073741824] = 9; out[1] = b[0];");
+        case(&body).with(|case| case.inputs = vec![[0, 3]]).at(Level::O1).keeps("b");
+    }
+}
+
+#[test]
 fn writes_on_any_path_or_back_edge_invalidate() {
     alone("out[0] = b[k]; if n > 0 { b[k] = 9; } out[1] = b[k];").keeps("b");
     alone("out[0] = b[k]; for j in 0..n { c[j] = b[k]; b[k] = j; }").keeps("b");
@@ -80,13 +89,14 @@ fn a_write_in_one_arm_hides_nothing_from_the_other() {
 }
 
 #[test]
-fn long_runs_of_writes_are_looked_past() {
+fn long_runs_of_writes_are_looked_past_within_a_limit() {
     let stores = |count, index: &str| -> String {
         (1..=count).map(|i| format!("b[{i} + {index}] = {i};")).collect()
     };
     let around = |middle: String| alone(&format!("out[0] = b[0]; {middle} out[1] = b[0];"));
     around(stores(60, "0")).loads("b", 1);
     around(format!("if n > 0 {{ {} }}", stores(48, "0"))).loads("b", 1);
+    around(format!("if n > 0 {{ {} }}", stores(49, "0"))).keeps("b");
     around(stores(47, "(k & 3)")).loads("b", 1);
 }
 

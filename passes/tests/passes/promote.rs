@@ -82,6 +82,18 @@ fn an_element_that_another_access_may_change_stays_in_memory() {
 }
 
 #[test]
+fn shared_memory_is_not_loaded_before_it_is_written() {
+    holds("shared s: i32[8]; for j in 0..n + 1 { if a[j] < 9 { s[k] = j; } } out[0] = s[k];")
+        .stores("s", 1);
+    holds(
+        "shared s: i32[8]; s[k] = 1; barrier; for j in 0..n { s[k] += a[j]; } barrier;
+        out[0] = s[k];",
+    )
+    .loads("s", 2)
+    .stores("s", 2);
+}
+
+#[test]
 fn known_values_merge_at_joins() {
     holds("if n > 2 { b[k] = a[0]; } else { b[k] = a[1]; } out[0] = b[k];")
         .loads("b", 0)
