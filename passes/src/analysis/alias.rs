@@ -4,7 +4,7 @@
 //! others, since a host can bind one buffer at any offsets.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{InstKind, Kernel, Memory, MemoryData};
+use kerneline_ir::{InstKind, Kernel, Memory, Space};
 
 /// A set of memories that may overlap, named by its first member.
 pub(crate) type Family = Memory;
@@ -27,25 +27,18 @@ impl Aliases {
                 written.push(memory);
             }
         }
-        let overlap = if no_alias { MemoryData::shares_binding } else { MemoryData::may_overlap };
-        let mut aliases = Self {
-            family: SecondaryMap::new(),
-            has_relatives: EntitySet::new(),
-            written: EntitySet::new(),
-        };
-        let mut unplaced: Vec<Memory> =
-            used.iter().filter(|&memory| kernel[memory].backing().is_some()).collect();
-        unplaced.reverse();
-        while let Some(first) = unplaced.pop() {
-            let mut members = vec![first];
-            while let Some(member) = members.pop() {
-                aliases.family[member] = Some(first);
-                members.extend(
-                    unplaced.extract_if(.., |&mut other| overlap(&kernel[member], &kernel[other])),
-                );
-                if member != first {
-                    aliases.has_relatives.insert(first);
-                }
+        let used: Vec<_> = used.iter().filter(|&memory| kernel[memory].backing().is_some()).collect();
+        let mut aliases = Self { family: SecondaryMap::new(), has_relatives: EntitySet::new(), written: EntitySet::new() };
+        let mut parents = SecondaryMap::new();
+        for (a, b) in links(kernel, &used, no_alias) {
+            let (a, b) = (root(&mut parents, a), root(&mut parents, b));
+            parents[a.max(b)] = (a != b).then_some(a.min(b));
+        }
+        for memory in used {
+            let first = root(&mut parents, memory);
+            aliases.family[memory] = Some(first);
+            if memory != first {
+                aliases.has_relatives.insert(first);
             }
         }
         for memory in written {
@@ -66,5 +59,83 @@ impl Aliases {
     /// Whether the kernel writes anything that may overlap it.
     pub(crate) fn may_change(&self, memory: Memory) -> bool {
         self.written.contains(self.family(memory))
+    }
+}
+
+/// Pairs of memories that may overlap: far from all, but enough to connect each family.
+fn links(kernel: &Kernel, memories: &[Memory], no_alias: bool) -> Vec<(Memory, Memory)> {
+    let mut bound: Vec<_> =
+        memories.iter().filter_map(|&memory| Some((memory, kernel[memory].bindings()?))).collect();
+    bound.sort_by_key(|(memory, bindings)| {
+        (kernel[*memory].is_storage(), kernel[*memory].space == Space::Image, bindings.start)
+    });
+    // In that order, a memory shares a binding with an earlier one if it does with the one that ends last.
+    let (mut links, mut furthest) = (Vec::new(), None);
+    for (memory, bindings) in bound {
+        furthest = furthest.filter(|&(other, _): &(Memory, u32)| kernel[other].shares_binding(&kernel[memory]));
+        links.extend(furthest.map(|(other, _)| (other, memory)));
+        furthest = furthest.filter(|&(_, end)| end > bindings.end).or(Some((memory, bindings.end)));
+    }
+    // Without a promise, all memories of one backing may overlap.
+    let mut firsts: Vec<Memory> = Vec::new();
+    for &memory in memories.iter().filter(|&&memory| !no_alias && !kernel[memory].qualifiers.restrict) {
+        match firsts.iter().find(|&&first| kernel[first].may_overlap(&kernel[memory])) {
+            Some(&first) => links.push((first, memory)),
+            None => firsts.push(memory),
+        }
+    }
+    links
+}
+
+/// The root of a memory's tree in a union-find forest. Halves the path to it.
+fn root(parents: &mut SecondaryMap<Memory, Option<Memory>>, mut memory: Memory) -> Memory {
+    while let Some(parent) = parents[memory] {
+        let next = parents[parent].unwrap_or(parent);
+        parents[memory] = Some(next);
+        memory = next;
+    }
+    memory
+}
+
+#[cfg(test)]
+mod tests {
+    use kerneline_ir::{Block, DataType, MemoryData, Packing, Span, Type};
+
+    use super::*;
+
+    /// A kernel that loads from four memories, each one of 12 kinds by a digit of `number`.
+    fn kernel(number: u32) -> Kernel {
+        let mut kernel = Kernel::new("test");
+        for kind in (0..4).map(|digit| number / 12_u32.pow(digit) % 12) {
+            let (binding, count) = [(None, 1), (Some(0), 1), (Some(0), 3), (Some(1), 1), (Some(2), 2), (Some(1), 1)][kind as usize / 2];
+            let space = match kind / 2 {
+                5 => Space::Counter { offset: 0 },
+                _ => Space::Buffer(Block { packing: Packing::Std430, anonymous: false }),
+            };
+            let mut data = MemoryData::new("m", DataType::from(Type::U32).array(Some(count)), space);
+            (data.binding, data.qualifiers.restrict) = (binding, kind % 2 == 1);
+            let memory = kernel.memories.push(data);
+            let load = kernel.make_inst(InstKind::Load(memory), &[], Span::NONE);
+            kernel.regions[kernel.body].insts.push(load);
+        }
+        kernel
+    }
+
+    #[test]
+    fn a_family_is_all_that_a_chain_of_overlaps_reaches() {
+        for (number, no_alias) in (0..12_u32.pow(4)).step_by(5).zip([false, true, false].into_iter().cycle()) {
+            let kernel = kernel(number);
+            let overlap = if no_alias { MemoryData::shares_binding } else { MemoryData::may_overlap };
+            let aliases = Aliases::of(&kernel, no_alias);
+            for memory in kernel.memories.keys() {
+                let mut reached = vec![memory];
+                for _ in 0..3 {
+                    let touches = |&a: &Memory| reached.iter().any(|&b| a == b || overlap(&kernel[a], &kernel[b]));
+                    reached = kernel.memories.keys().filter(touches).collect();
+                }
+                let found = (aliases.family(memory), aliases.is_alone(memory));
+                assert_eq!(found, (reached[0], reached.len() == 1), "{number}, {no_alias}");
+            }
+        }
     }
 }
