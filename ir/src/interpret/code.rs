@@ -165,8 +165,18 @@ impl Lowering<'_> {
             _ => matches!(op, Op::Bitcast(_)),
         };
         if self.is_narrow(result) {
-            // A conversion's precision is that of its result alone.
-            let computes = !matches!(op, Op::Convert(_) | Op::Bitcast(_));
+            // The precision of these is that of their result alone: `bitCount` gives `lowp` of any operand.
+            let computes = !matches!(
+                op,
+                Op::Convert(_)
+                    | Op::Bitcast(_)
+                    | Op::BitCount
+                    | Op::FindLsb
+                    | Op::FindMsb
+                    | Op::UnpackUnorm4x8
+                    | Op::UnpackSnorm4x8
+                    | Op::UnpackHalf2x16
+            );
             for operand in operands.iter_mut().filter(|_| computes) {
                 let to = self.allocate(operand.ty);
                 self.push(Step::Narrow { to, from: std::mem::replace(operand, to).at });

@@ -27,8 +27,13 @@ impl Aliases {
                 written.push(memory);
             }
         }
-        let used: Vec<_> = used.iter().filter(|&memory| kernel[memory].backing().is_some()).collect();
-        let mut aliases = Self { family: SecondaryMap::new(), has_relatives: EntitySet::new(), written: EntitySet::new() };
+        let used: Vec<_> =
+            used.iter().filter(|&memory| kernel[memory].backing().is_some()).collect();
+        let mut aliases = Self {
+            family: SecondaryMap::new(),
+            has_relatives: EntitySet::new(),
+            written: EntitySet::new(),
+        };
         let mut parents = SecondaryMap::new();
         for (a, b) in links(kernel, &used, no_alias) {
             let (a, b) = (root(&mut parents, a), root(&mut parents, b));
@@ -72,13 +77,16 @@ fn links(kernel: &Kernel, memories: &[Memory], no_alias: bool) -> Vec<(Memory, M
     // In that order, a memory shares a binding with an earlier one if it does with the one that ends last.
     let (mut links, mut furthest) = (Vec::new(), None);
     for (memory, bindings) in bound {
-        furthest = furthest.filter(|&(other, _): &(Memory, u32)| kernel[other].shares_binding(&kernel[memory]));
+        furthest = furthest
+            .filter(|&(other, _): &(Memory, u32)| kernel[other].shares_binding(&kernel[memory]));
         links.extend(furthest.map(|(other, _)| (other, memory)));
         furthest = furthest.filter(|&(_, end)| end > bindings.end).or(Some((memory, bindings.end)));
     }
     // Without a promise, all memories of one backing may overlap.
     let mut firsts: Vec<Memory> = Vec::new();
-    for &memory in memories.iter().filter(|&&memory| !no_alias && !kernel[memory].qualifiers.restrict) {
+    for &memory in
+        memories.iter().filter(|&&memory| !no_alias && !kernel[memory].qualifiers.restrict)
+    {
         match firsts.iter().find(|&&first| kernel[first].may_overlap(&kernel[memory])) {
             Some(&first) => links.push((first, memory)),
             None => firsts.push(memory),
@@ -107,12 +115,15 @@ mod tests {
     fn kernel(number: u32) -> Kernel {
         let mut kernel = Kernel::new("test");
         for kind in (0..4).map(|digit| number / 12_u32.pow(digit) % 12) {
-            let (binding, count) = [(None, 1), (Some(0), 1), (Some(0), 3), (Some(1), 1), (Some(2), 2), (Some(1), 1)][kind as usize / 2];
+            let (binding, count) =
+                [(None, 1), (Some(0), 1), (Some(0), 3), (Some(1), 1), (Some(2), 2), (Some(1), 1)]
+                    [kind as usize / 2];
             let space = match kind / 2 {
                 5 => Space::Counter { offset: 0 },
                 _ => Space::Buffer(Block { packing: Packing::Std430, anonymous: false }),
             };
-            let mut data = MemoryData::new("m", DataType::from(Type::U32).array(Some(count)), space);
+            let mut data =
+                MemoryData::new("m", DataType::from(Type::U32).array(Some(count)), space);
             (data.binding, data.qualifiers.restrict) = (binding, kind % 2 == 1);
             let memory = kernel.memories.push(data);
             let load = kernel.make_inst(InstKind::Load(memory), &[], Span::NONE);
@@ -123,14 +134,19 @@ mod tests {
 
     #[test]
     fn a_family_is_all_that_a_chain_of_overlaps_reaches() {
-        for (number, no_alias) in (0..12_u32.pow(4)).step_by(5).zip([false, true, false].into_iter().cycle()) {
+        for (number, no_alias) in
+            (0..12_u32.pow(4)).step_by(5).zip([false, true, false].into_iter().cycle())
+        {
             let kernel = kernel(number);
-            let overlap = if no_alias { MemoryData::shares_binding } else { MemoryData::may_overlap };
+            let overlap =
+                if no_alias { MemoryData::shares_binding } else { MemoryData::may_overlap };
             let aliases = Aliases::of(&kernel, no_alias);
             for memory in kernel.memories.keys() {
                 let mut reached = vec![memory];
                 for _ in 0..3 {
-                    let touches = |&a: &Memory| reached.iter().any(|&b| a == b || overlap(&kernel[a], &kernel[b]));
+                    let touches = |&a: &Memory| {
+                        reached.iter().any(|&b| a == b || overlap(&kernel[a], &kernel[b]))
+                    };
                     reached = kernel.memories.keys().filter(touches).collect();
                 }
                 let found = (aliases.family(memory), aliases.is_alone(memory));

@@ -44,11 +44,7 @@ pub fn differential(case: &Case) -> Result<Outcome, Finding> {
         Err(refusal) => return Err(Finding::new("the passes refuse the kernel", refusal)),
     };
     verify(&kernel).map_err(|mistake| Finding::new("the rewrite is invalid", mistake))?;
-    let scope = match settings.schedule.prefetches[..] {
-        [] => keeps_launch(settings).then_some(Scope::Invocation),
-        _ => Some(Scope::Workgroup),
-    };
-    let comparison = stands_in(case, &kernel, scope, || text::print(&kernel))?.into();
+    let comparison = stands_in(case, &kernel, scope(settings), || text::print(&kernel))?.into();
     Ok(Outcome::Optimized { kernel: kernel.into(), report, comparison })
 }
 
@@ -61,7 +57,7 @@ pub fn print_and_read(case: &Case) -> Result<(), Finding> {
     let is_optimized = kerneline_passes::optimize(&mut optimized, &case.settings).is_ok();
     for kernel in [&case.kernel].into_iter().chain(is_optimized.then_some(&optimized)) {
         let read = read_back(kernel)?;
-        stands_in(case, &read, None, || text::print(kernel))?;
+        stands_in(case, &read, scope(&case.settings), || text::print(kernel))?;
     }
     Ok(())
 }
@@ -87,6 +83,14 @@ fn is_scheduled(settings: &Settings) -> bool {
 
 fn keeps_launch(settings: &Settings) -> bool {
     settings.level < Level::O3 && !is_scheduled(settings)
+}
+
+/// Whose accesses the settings may exchange. `None` if only the rewrite can tell.
+fn scope(settings: &Settings) -> Option<Scope> {
+    match settings.schedule.prefetches[..] {
+        [] => keeps_launch(settings).then_some(Scope::Invocation),
+        _ => Some(Scope::Workgroup),
+    }
 }
 
 /// Checks a rewrite of a case's kernel in the interpreter. `show` gives the rewrite as text.

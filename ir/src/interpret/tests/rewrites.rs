@@ -71,6 +71,8 @@ fn a_lower_precision_shows_on_a_narrow_device() {
     assert_needs(narrow, &third("highp"), &third("mediump"), Results);
     let test = |mode: &str| format!("let x = b[i] << 16; a[i] = i32({mode}(x > 0));");
     assert_needs(narrow, &test("highp"), &test("mediump"), Results);
+    let count = |mode: &str| format!("let x = u32(-i); a[i] = {mode}(bit_count(x));");
+    check(&count("highp"), &count("lowp"), narrow).unwrap();
 }
 
 #[test]
