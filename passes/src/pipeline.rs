@@ -161,7 +161,13 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.pass("qualifiers", add_qualifiers);
         }
         self.clean_up();
-        self.pass("guards", |kernel, _| join_guards(kernel));
+        // Beside a loop, guards cost nothing that matters.
+        if self.moves_code() && !self.has_loops() {
+            self.pass("guards", |kernel, _| {
+                join_guards(kernel);
+                remove_dead_code(kernel);
+            });
+        }
     }
 
     fn hoist(&mut self) {

@@ -1,9 +1,11 @@
-//! Joins the early returns at the start of a kernel into one.
+//! Joins the early returns of a short kernel into one, as in `x < 1 || x >= shape[1]`.
 //!
-//! Each further guard costs a branch that waits for a load. The loads between guards stay
-//! conditional, as in `x < 1 || x >= shape[1]`, and drivers make those side by side.
+//! Drivers make the loads of such a condition side by side and once for a workgroup, and reuse them
+//! after it. Behind a guard of its own, each load waits for a branch and is made by every invocation.
 
-use kerneline_ir::{Builder, Constant, Inst, InstKind, Kernel, Op, Terminator, Value};
+use kerneline_ir::{
+    Builder, Inst, InstKind, Kernel, Op, Precision, Substitution, Terminator, Type, Value,
+};
 
 use super::branches::{arms, is_cheap};
 use crate::analysis::effects::plain_read;
@@ -11,7 +13,8 @@ use crate::analysis::effects::plain_read;
 /// The most instructions between two guards that are joined.
 const MAX_BETWEEN: usize = 8;
 
-/// This comes last, since the loads no longer serve later ones.
+/// This comes last, since a load in the condition is written again where later code needs it.
+/// It leaves dead code behind.
 pub(crate) fn join_guards(kernel: &mut Kernel) {
     let (body, mut out) = (kernel.body, Vec::new());
     for inst in std::mem::take(&mut kernel[body].insts) {
@@ -24,35 +27,41 @@ pub(crate) fn join_guards(kernel: &mut Kernel) {
             .rev()
             .take(MAX_BETWEEN)
             .take_while(|&&other| is_cheap(kernel, other) || is_argument(other));
-        if let Some(at) = out.len().checked_sub(between.count() + 1)
-            && let Some(truth) = returns_if(kernel, inst).and(returns_if(kernel, out[at]))
-        {
-            let earlier = out.remove(at);
-            for other in &mut out[at..] {
-                if !is_cheap(kernel, *other) {
-                    *other = unless(kernel, kernel[earlier].args[0], truth, *other);
-                }
-            }
-            join_returns(kernel, earlier, inst, &mut out);
-        }
+        let earlier = out.len().checked_sub(between.count() + 1);
+        let Some(at) = earlier
+            .filter(|&at| returns_if(kernel, out[at]).and(returns_if(kernel, inst)).is_some())
+        else {
+            out.push(inst);
+            continue;
+        };
+        let between = out.split_off(at + 1);
+        let either = short_circuit(kernel, out[at], &between, inst);
+        return_if(kernel, inst, either);
         out.push(inst);
+        out.extend(between);
     }
     kernel[body].insts = out;
 }
 
-/// An `if` that gives zero where a condition has a given value, and otherwise makes a load.
-fn unless(kernel: &mut Kernel, condition: Value, truth: bool, load: Inst) -> Inst {
-    let (skipped, made) = (kernel.make_region(), kernel.make_region());
-    let (then, otherwise) = if truth { (skipped, made) } else { (made, skipped) };
-    let branch =
-        kernel.make_inst(InstKind::If { then, otherwise }, &[condition], kernel[load].span);
-    kernel[branch].results = kernel.renew_results(load, branch);
-    let loaded = kernel[load].results[0];
-    let zero = kernel.constant(Constant::zero(kernel[loaded].ty));
-    kernel[made].insts.push(load);
-    kernel[made].end = Terminator::Yield([loaded][..].into());
-    kernel[skipped].end = Terminator::Yield([zero][..].into());
-    branch
+/// Turns the guard `earlier` into an `if` whose result tells whether it or `later` would return.
+fn short_circuit(kernel: &mut Kernel, earlier: Inst, between: &[Inst], later: Inst) -> Value {
+    let mut copies = Substitution::default();
+    let mut b = Builder::new(kernel);
+    for &inst in between {
+        let copy = b.kernel.copy_inst(inst, &mut copies);
+        b.append(copy);
+    }
+    b.kernel[later].args[0] = copies.get(b.kernel[later].args[0]);
+    let (yes, second) = (b.constant(true), leaving_condition(&mut b, later));
+    let mut insts = b.detach();
+    for arm in arms(kernel, earlier) {
+        let returned = kernel[arm].end == Terminator::Return;
+        kernel[arm].end = Terminator::Yield([if returned { yes } else { second }][..].into());
+        if !returned {
+            kernel[arm].insts = std::mem::take(&mut insts);
+        }
+    }
+    kernel.add_result(earlier, Type::BOOL, Precision::High)
 }
 
 /// Makes `later` return also where `earlier` did, and gives its new condition.
@@ -63,21 +72,23 @@ pub(super) fn join_returns(
     out: &mut Vec<Inst>,
 ) -> Value {
     let mut b = Builder::new(kernel);
-    b.span = b.kernel[later].span;
-    let conditions = [earlier, later].map(|inst| {
-        let condition = b.kernel[inst].args[0];
-        if returns_if(b.kernel, inst) == Some(true) {
-            condition
-        } else {
-            b.op(Op::Not, &[condition])
-        }
-    });
+    let conditions = [earlier, later].map(|guard| leaving_condition(&mut b, guard));
     let either = b.op(Op::Or, &conditions);
     out.extend(b.detach());
-    let [otherwise, then] = arms(kernel, later);
-    (kernel[then].end, kernel[otherwise].end) = (Terminator::Return, Terminator::default());
-    kernel[later].args[0] = either;
+    return_if(kernel, later, either);
     either
+}
+
+fn leaving_condition(b: &mut Builder, guard: Inst) -> Value {
+    let condition = b.kernel[guard].args[0];
+    b.span = b.kernel[guard].span;
+    if returns_if(b.kernel, guard) == Some(true) { condition } else { b.op(Op::Not, &[condition]) }
+}
+
+fn return_if(kernel: &mut Kernel, guard: Inst, condition: Value) {
+    let [otherwise, then] = arms(kernel, guard);
+    (kernel[then].end, kernel[otherwise].end) = (Terminator::Return, Terminator::default());
+    kernel[guard].args[0] = condition;
 }
 
 /// The value of the condition for which an `if` returns, if it does nothing else.
