@@ -20,6 +20,7 @@ mod memory;
 mod op;
 pub mod text;
 mod types;
+mod vector_view;
 mod verify;
 
 pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};

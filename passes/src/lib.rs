@@ -24,6 +24,7 @@ mod settings;
 mod specialize;
 mod speculate;
 mod unroll;
+mod vectorize;
 mod views;
 
 pub use pipeline::optimize;

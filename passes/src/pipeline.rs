@@ -21,6 +21,7 @@ use crate::qualifiers::add_qualifiers;
 use crate::specialize::specialize;
 use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
+use crate::vectorize::vectorize;
 use crate::views::merge_views;
 use crate::{Counts, Level, PassStats, Report, Schedule, Settings};
 
@@ -159,6 +160,7 @@ impl<'k, 's> Pipeline<'k, 's> {
         if self.moves_code() {
             self.pass("dead stores", remove_dead_stores);
             self.pass("qualifiers", add_qualifiers);
+            self.pass("vectors", vectorize);
         }
         self.clean_up();
         // Beside a loop, guards cost nothing that matters.

@@ -27,6 +27,8 @@ pub(crate) struct Profile {
     pub(crate) start_cost: u64,
     /// Whether shared memory has banks, so that the layout of a tile matters.
     pub(crate) has_banks: bool,
+    /// Whether an access to a vector costs less than four to scalars.
+    pub(crate) has_vectors: bool,
 }
 
 /// Neighbouring invocations keep neighbouring addresses, which a GPU loads together.
@@ -57,6 +59,7 @@ const MALI: Profile = Profile {
     uniform_load_cost: 6,
     start_cost: 0,
     has_banks: false,
+    has_vectors: true,
 };
 
 const GENERIC: Profile = Profile { least_invocations: 64, worthwhile: 75, ..MALI };
@@ -92,6 +95,7 @@ const NVIDIA: Profile = Profile {
     uniform_load_cost: 4,
     start_cost: 0,
     has_banks: true,
+    has_vectors: true,
 };
 
 const LLVMPIPE: Profile = Profile {
@@ -118,6 +122,7 @@ const LLVMPIPE: Profile = Profile {
     uniform_load_cost: 8,
     start_cost: 20,
     has_banks: false,
+    has_vectors: false,
 };
 
 impl Profile {

@@ -2,7 +2,7 @@
 
 use kerneline::ir::{Type, dsl};
 use kerneline::runtime::{Api, Device, Dispatch, Error, HostArray, Kernel, NdArray, Order};
-use kerneline::{Language, Level, Limit, Options, Source, args};
+use kerneline::{Gpu, Language, Level, Limit, Options, Source, args};
 
 use crate::support;
 
@@ -184,6 +184,32 @@ fn a_specialized_kernel_refuses_what_its_code_does_not_suit() {
         "`x` was specialized for another overlap among the arrays",
     );
     assert_eq!(device.counters().compilations, 1);
+}
+
+#[test]
+fn vectors_serve_every_size_and_leave_views_alone() {
+    let Some(device) = support::device(Api::Es) else { return };
+    // The two overlap, so they share a block, and the bindings after them move.
+    let source = "kernel two(p: f32[n], q: mut f32[n], x: f32[n], y: mut f32[n]) {
+        forall i in 0..n { y[i] += 2.0 * x[i]; q[i] = p[i] + 1.0; }
+    }";
+    let two = with_options(&device, source, |options| {
+        (options.gpu, options.schedule.coarsening) = (Gpu::Nvidia, Some("4x1".parse().unwrap()));
+    });
+    for (n, skipped) in (0..=9).chain(510..=517).flat_map(|n| [(n, 0), (n, 1)]) {
+        let fresh = |length: usize| counting(&device, &[length], Order::C);
+        let (q, y) = (fresh(n), fresh(n));
+        let x = fresh(n + skipped).slice(0, skipped..).unwrap();
+        let [old, xs] = [&y, &x].map(|array| array.to_vec::<f32>().unwrap());
+        let specialized = two.specialize(args![q, q, x, y]).unwrap();
+        specialized.launch(args![q, q, x, y]).unwrap();
+        let glsl: String = specialized.pipeline().glsl().collect();
+        assert!(glsl.contains("y_vec4["), "{glsl}");
+        assert!(n == 0 || glsl.contains("x_vec4[") == (skipped == 0), "{glsl}");
+        let sums: Vec<f32> = old.iter().zip(xs).map(|(y, x)| y + 2.0 * x).collect();
+        assert_eq!(y.to_vec::<f32>().unwrap(), sums, "at {n}");
+        assert_eq!(q.to_vec::<f32>().unwrap(), Vec::from_iter(old.iter().map(|p| p + 1.0)));
+    }
 }
 
 #[test]

@@ -42,6 +42,20 @@ fn a_shader_with_every_kind_of_resource() {
 }
 
 #[test]
+fn a_vector_view_is_part_of_its_array() {
+    let text = "kernel copy(x: f32[n], y: mut f32[n]) { forall i in 0..n { y[i] = x[i]; } }";
+    let mut options = Options::default();
+    options.level = Level::O3;
+    let output =
+        kerneline::compile(&Source::new("copy.kir", Language::Kir, text), &options).unwrap();
+    let document: serde_json::Value = serde_json::from_str(&output.to_json()).unwrap();
+    let buffers = document["shaders"][0]["storage_buffers"].as_array().unwrap();
+    let views = buffers.iter().map(|buffer| buffer["ndarray"]["vector_view"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(views), ["x_vec4_buffer", "y_vec4_buffer"]);
+    assert_snapshot("written", "vectors", &output.shaders[0].glsl);
+}
+
+#[test]
 fn a_path_stays_text() {
     let path = "a \"b\"\\\n\u{1}ü.kir";
     let json =

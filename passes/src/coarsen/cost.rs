@@ -11,6 +11,7 @@ use crate::analysis::pressure::Pressure;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 use crate::profile::Profile;
+use crate::vectorize;
 
 /// The most instructions that all copies together may have.
 const MAX_SIZE: usize = 12_000;
@@ -27,6 +28,7 @@ pub(super) struct Estimate {
     /// The work for each original invocation, in sixty-fourths of an instruction.
     work: u64,
     registers: u32,
+    is_mostly_vectors: bool,
 }
 
 /// The best of a profile's candidates, unless too little is gained or registers run out.
@@ -36,7 +38,9 @@ pub(super) fn choose(
     finish: &impl Fn(&mut Kernel),
 ) -> Option<(Coarsening, Edges)> {
     let profile = context.profile;
-    let mut candidates = candidates(kernel, profile).peekable();
+    let for_vectors =
+        (!vectorize::arrays(kernel, context).is_empty()).then_some(vectorize::COARSENING);
+    let mut candidates = candidates(kernel, profile, for_vectors).peekable();
     candidates.peek()?;
     let mut plain = kernel.clone();
     finish(&mut plain);
@@ -46,7 +50,9 @@ pub(super) fn choose(
         let mut resized = kernel.clone();
         size_forall(&mut resized, kernel.workgroup, coarsening.factors);
         let (estimate, edges) = best_edges(&resized, context, coarsening, finish).ok()?;
-        if estimate.work <= to_beat && estimate.registers <= profile.coarse_registers {
+        // Without vectors, adjacent copies only spoil coalescing.
+        let suits = Some(coarsening) != for_vectors || estimate.is_mostly_vectors;
+        if suits && estimate.work <= to_beat && estimate.registers <= profile.coarse_registers {
             (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((coarsening, edges)));
         }
     }
@@ -79,10 +85,11 @@ pub(super) fn best_edges(
     Ok(if retrying_pays { (fast, Edges::Retried) } else { (masked, Edges::Masked) })
 }
 
-/// The profile's candidates that leave a whole workgroup of a useful size.
+/// The profile's candidates, and one more, that leave a whole workgroup of a useful size.
 fn candidates<'a>(
     kernel: &'a Kernel,
     profile: &'a Profile,
+    extra: Option<Coarsening>,
 ) -> impl Iterator<Item = Coarsening> + 'a {
     let (free, size) = (free_axes(kernel), kernel.walk(kernel.body).count());
     let fits = move |candidate: &Coarsening| {
@@ -94,7 +101,7 @@ fn candidates<'a>(
             && left.fold(1, u32::saturating_mul) >= profile.least_invocations
             && size * factors.iter().product::<u32>() as usize <= MAX_SIZE
     };
-    profile.coarsenings.iter().copied().filter(fits)
+    profile.coarsenings.iter().copied().chain(extra).filter(fits)
 }
 
 impl Estimate {
@@ -106,7 +113,11 @@ impl Estimate {
         let registers = pressure.peak(0..u32::MAX);
         let slowed = work.min(1 << 32) * 64 * (profile.halving_registers + u64::from(registers))
             / profile.halving_registers;
-        Self { work: slowed / u64::from(copies), registers }
+        Self {
+            work: slowed / u64::from(copies),
+            registers,
+            is_mostly_vectors: vectorize::is_mostly_vectors(kernel),
+        }
     }
 }
 
@@ -149,6 +160,10 @@ impl Meter<'_> {
                 if data.args.iter().all(|&index| self.uniformity.value(index).is_empty()) =>
             {
                 self.profile.uniform_load_cost
+            }
+            // It is one request, but for four times the bytes.
+            InstKind::Load(view) | InstKind::Store(view) if kernel.viewed_array(view).is_some() => {
+                2 * self.profile.access_cost
             }
             _ => self.profile.access_cost,
         }

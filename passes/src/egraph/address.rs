@@ -96,6 +96,15 @@ impl Graph {
         }
     }
 
+    /// An address of one index, as a multiple of `alignment` and a constant to add to that.
+    pub(super) fn aligned(&self, address: Address, alignment: u32) -> Option<(Address, u32)> {
+        let [index @ Index { shift: 0, .. }] = address.indices[..] else { return None };
+        let form = Form { offset: 0, ..index.form };
+        let base = Address { indices: [Index { form, ..index }].into(), ..address };
+        (self.polynomials().trailing_zeros(form) >= alignment.ilog2())
+            .then_some((base, index.form.offset))
+    }
+
     fn index(&self, class: Id) -> Index {
         let form_of = |class: Id| self.facts(class).form.expect("an index is a scalar integer");
         let form = form_of(class);

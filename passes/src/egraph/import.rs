@@ -109,6 +109,17 @@ impl Numbering {
         })
     }
 
+    /// The address of an access to a flat array, as a multiple of a power of two plus a constant.
+    pub(crate) fn aligned_address(
+        &mut self,
+        kernel: &Kernel,
+        inst: Inst,
+        alignment: u32,
+    ) -> Option<(Address, u32)> {
+        let address = self.address(kernel, inst)?;
+        self.graph.aligned(address, alignment)
+    }
+
     /// The address that an access would have if `counter` were greater by `stride`.
     pub(crate) fn address_ahead(
         &mut self,

@@ -79,7 +79,9 @@ fn declared_memories(kernel: &Kernel, graph: &Graph, uses: &placement::Uses) -> 
         }
     }
     let view = |memory: Memory| kernel[memory].bindings().filter(|_| kernel[memory].is_storage());
-    let mut viewed: FxHashSet<_> = used.iter().filter_map(view).collect();
+    // A host looks for an ndarray's own block, even where its vector view does all the work.
+    let stands_in = |&memory: &Memory| kernel.viewed_array(memory).is_none();
+    let mut viewed: FxHashSet<_> = used.iter().filter(stands_in).filter_map(view).collect();
     let is_declared = |&memory: &Memory| {
         used.contains(memory)
             || (names::is_interface(&kernel[memory])

@@ -59,6 +59,9 @@ struct Shape<'a> {
     strides: Vec<Formula<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     first: Option<Formula<'a>>,
+    /// The name of a second block on the same binding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    vector_view: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -82,6 +85,7 @@ impl<'a> Resources<'a> {
         let mut all = Self::default();
         for (memory, data) in kernel.memories.iter().filter(|&(memory, _)| names.declares(memory)) {
             match data.space {
+                Space::Buffer(_) if kernel.viewed_array(memory).is_some() => {}
                 Space::Buffer(_) => all.storage_buffers.extend(describer.block(memory)),
                 Space::Ndarray(ref shape) => {
                     all.storage_buffers.push(describer.ndarray(memory, shape));
@@ -114,6 +118,13 @@ impl<'a> Describer<'a> {
             read.extend(kind.memory().filter(|_| !matches!(kind, InstKind::Store(_))));
             if let InstKind::Store(memory) | InstKind::Atomic(memory, _) = *kind {
                 written.insert(memory);
+            }
+        }
+        for (view, array) in
+            kernel.memories.keys().filter_map(|view| Some((view, kernel.viewed_array(view)?)))
+        {
+            for accessed in [&mut read, &mut written] {
+                accessed.extend(accessed.contains(view).then_some(array));
             }
         }
         Self { kernel, names, types: Types::new(names), read, written }
@@ -159,6 +170,7 @@ impl<'a> Describer<'a> {
             Order::Fortran => ("fortran", &[][..]),
             Order::Strided(strides) => ("strided", &strides[..]),
         };
+        let view = self.kernel.vector_view(memory).filter(|&view| names.declares(view));
         let elements = Field {
             name: names.variable(memory).unwrap_or_default().into(),
             offset: Some(0),
@@ -174,6 +186,7 @@ impl<'a> Describer<'a> {
                 order,
                 strides: strides.iter().copied().map(uniform).collect(),
                 first: ndarray.offset.map(uniform),
+                vector_view: view.map(|view| names.block(view)),
             }),
         };
         self.resource(memory, names.block(memory), buffer)

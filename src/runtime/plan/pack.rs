@@ -117,8 +117,13 @@ fn bindings(kernels: &[&Kernel]) -> Result<Bindings> {
     Ok(found)
 }
 
-fn element(ndarray: &MemoryData) -> Type {
-    ndarray.ty.peel_arrays().0.as_value().unwrap_or(Type::U32)
+/// The type of an element of an ndarray, or of its vector view.
+fn element(array: &MemoryData) -> Type {
+    let elements = match &array.ty {
+        DataType::Struct(view) => &view.members[0].ty,
+        elements => elements,
+    };
+    elements.peel_arrays().0.as_value().unwrap_or(Type::U32)
 }
 
 fn join_overlap(storage: &mut Storage, overlap: &[u32]) {
@@ -155,8 +160,9 @@ struct Target {
 
 /// Rewrites a kernel, whose ndarrays are flat, to use the attachments' blocks.
 pub(super) fn apply(kernel: &mut Kernel, attachments: &[Attachment], fields: &mut Fields) {
-    let ndarrays =
-        kernel.memories.iter().filter(|(_, data)| matches!(data.space, Space::Ndarray(_)));
+    let ndarrays = kernel.memories.iter().filter(|&(memory, data)| {
+        matches!(data.space, Space::Ndarray(_)) || kernel.viewed_array(memory).is_some()
+    });
     let ndarrays: Vec<(Memory, Option<u32>)> =
         ndarrays.map(|(memory, data)| (memory, data.binding)).collect();
     let served = |part: &Part| -> Vec<Memory> {
@@ -218,7 +224,9 @@ fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory
 
 fn redirect(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
     let address = b.kernel.address(inst).to_vec();
-    let (first, ty) = position(b, memory, &address, target);
+    // An address in a vector view starts with the block's one member.
+    let is_view = matches!(b.kernel[memory].space, Space::Buffer(_));
+    let (first, ty) = position(b, memory, &address[usize::from(is_view)..], target);
     let scalars = b.part(&target.block.into(), 0);
     if ty.is_scalar() {
         let data = &mut b.kernel[inst];

@@ -72,7 +72,10 @@ fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
         )
     });
     let count = ndarrays.clone().count();
-    let distinct = ndarrays.filter(|(memory, _)| plan.kernel[*memory].qualifiers.restrict);
+    let distinct = ndarrays.filter(|&(memory, _)| {
+        // Only a distinct array gets a vector view, which costs it the qualifier.
+        plan.kernel[memory].qualifiers.restrict || plan.kernel.vector_view(memory).is_some()
+    });
     let distinct: Vec<&str> = distinct.map(|(memory, _)| name(memory)).collect();
     let promise = match distinct.len() {
         _ if count < 2 => None,

@@ -40,7 +40,10 @@ pub(super) fn declare(plan: &Plan, target: &mut Target, text: &mut Text) -> Vec<
     }
     declarer.text.gap();
     // Ndarrays come first, or their extents would stand scattered among them.
-    globals.sort_by_key(|&memory| !matches!(plan.kernel[memory].space, Space::Ndarray(_)));
+    globals.sort_by_cached_key(|&memory| {
+        let array = plan.kernel.viewed_array(memory).unwrap_or(memory);
+        if let Space::Ndarray(_) = plan.kernel[array].space { Ok(array) } else { Err(()) }
+    });
     globals.into_iter().for_each(|memory| declarer.global(memory));
     locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
 }
