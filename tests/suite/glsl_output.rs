@@ -195,3 +195,17 @@ fn long_code_becomes_neither_deep_nor_wide() {
     }
     assert_all_valid_glsl(shaders.iter().map(String::as_str));
 }
+
+#[test]
+fn a_sum_waits_for_many_loads_only_if_that_takes_no_more_registers() {
+    let loads = "float c = f[2], d = f[3], e = f[4], g = f[5];";
+    let is_in_place = |between: &str, rest: &str| {
+        let body = format!(
+            "float a = f[0], b = f[1]; float sum = a * a + b * b; {between} f[9] = 0.0; f[8] = sum * ({rest});"
+        );
+        !translate("310 es", "", &body, ES_310).unwrap().contains("float sum =")
+    };
+    assert!(!is_in_place(loads, "c + d + e + g"));
+    assert!(is_in_place(loads, "c + d + e + g + a + b"));
+    assert!(is_in_place("float c = f[2];", "c"));
+}

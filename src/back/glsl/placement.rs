@@ -1,8 +1,8 @@
 //! Decides which expressions are written where they are used, and which get a variable.
 //!
 //! An expression that is used once goes to its use, unless that would move work into a loop, move
-//! a load past a write or a return or into another region, or make a statement too long. Unused
-//! ones go away.
+//! a load past a write or a return or into another region, make a statement too long, or keep
+//! several values in registers through a run of loads. Unused ones go away.
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Kernel};
@@ -14,6 +14,9 @@ use super::updates;
 /// The most characters in an expression, roughly. It bounds the depth too.
 const MAX_WIDTH: usize = 88;
 
+/// The most loads that an expression may pass, if its operands must wait for it meanwhile.
+const MAX_PASSED_LOADS: u32 = 3;
+
 /// How often each expression is used.
 pub(super) type Uses = SecondaryMap<Node, u32>;
 
@@ -23,7 +26,8 @@ pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) ->
     share(graph, &mut uses);
     limit_widths(kernel, graph, &uses);
     keep_with_loads(graph);
-    Sinker { graph, uses: &uses, sites: SecondaryMap::new(), lists: 0, writes: 0 }.list(body, 0);
+    let (sites, last_uses) = (SecondaryMap::new(), SecondaryMap::with_default(u32::MAX));
+    Sinker { graph, uses: &uses, sites, last_uses, lists: 0, writes: 0, loads: 0 }.list(body, 0);
     uses
 }
 
@@ -145,6 +149,8 @@ struct Site {
     repeated: u32,
     /// The number of writes and returns that follow in the text.
     writes: u32,
+    /// Likewise, of the variables that are loaded.
+    loads: u32,
     /// Whether it is part of what a `precise` variable is given.
     precise: bool,
 }
@@ -154,8 +160,11 @@ struct Sinker<'a> {
     graph: &'a mut Graph,
     uses: &'a Uses,
     sites: SecondaryMap<Node, Site>,
+    /// The `loads` of the site that comes last in the text, among those known so far.
+    last_uses: SecondaryMap<Node, u32>,
     lists: u32,
     writes: u32,
+    loads: u32,
 }
 
 impl Sinker<'_> {
@@ -181,25 +190,49 @@ impl Sinker<'_> {
             Stmt::Let(node) if self.uses[*node] == 0 => return false,
             _ => {}
         }
-        let mut site = Site { list, repeated, writes: self.writes, precise: false };
+        let mut site =
+            Site { list, repeated, writes: self.writes, loads: self.loads, precise: false };
         let mut stays = true;
         if let Stmt::Let(node) = *stmt {
-            let data = &mut self.graph[node];
-            if data.placement.is_open() {
-                let moves = can_move(data, site, self.sites[node]);
-                data.placement = if moves { Placement::InPlace } else { Placement::Variable };
+            if self.graph[node].placement.is_open() {
+                let to = self.sites[node];
+                let moves = can_move(&self.graph[node], site, to) && !self.crowds(node, site, to);
+                self.graph[node].placement =
+                    if moves { Placement::InPlace } else { Placement::Variable };
             }
+            let data = &self.graph[node];
             if data.placement == Placement::InPlace {
                 (site, stays) = (self.sites[node], false);
             }
             site.precise = data.precise;
+            self.loads +=
+                u32::from(stays && data.reads_memory && matches!(data.form, Form::Path(..)));
         }
         self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, site));
         stays
     }
 
+    /// Whether moving an expression past many loads would keep more variables alive than its own.
+    fn crowds(&self, node: Node, from: Site, to: Site) -> bool {
+        if from.loads <= to.loads + MAX_PASSED_LOADS {
+            return false;
+        }
+        let (mut pending, mut kept) = (self.graph[node].operands.clone(), None);
+        while let Some(operand) = pending.pop() {
+            let data = &self.graph[operand];
+            if data.placement.is_open() || data.placement == Placement::InPlace {
+                pending.extend(data.operands.iter().copied());
+            } else if self.last_uses[operand] > to.loads && *kept.get_or_insert(operand) != operand
+            {
+                return true;
+            }
+        }
+        false
+    }
+
     fn use_at(&mut self, node: Node, site: Site) {
         self.sites[node] = site;
+        self.last_uses[node] = self.last_uses[node].min(site.loads);
         if self.graph[node].placement == Placement::InPlace {
             let site = Site { precise: false, ..site };
             let may_skip = match self.graph[node].form {
