@@ -51,6 +51,7 @@ pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Pl
         escaping: escaping(kernel),
         predicates: Predicates::default(),
         loop_depths: SecondaryMap::new(),
+        homes: SecondaryMap::new(),
         claimed: EntitySet::new(),
         kernel,
         context,
@@ -80,6 +81,7 @@ struct Planner<'a, 's> {
     escaping: EntitySet<Inst>,
     predicates: Predicates,
     loop_depths: SecondaryMap<Inst, u32>,
+    homes: SecondaryMap<Inst, Option<Region>>,
     /// The accesses that a cell of an outer region has taken.
     claimed: EntitySet<Inst>,
 }
@@ -87,7 +89,7 @@ struct Planner<'a, 's> {
 impl Planner<'_, '_> {
     fn measure_depths(&mut self, region: Region, depth: u32) {
         for &inst in &self.kernel[region].insts {
-            self.loop_depths[inst] = depth;
+            (self.loop_depths[inst], self.homes[inst]) = (depth, Some(region));
             let inside = depth + u32::from(matches!(self.kernel[inst].kind, InstKind::Loop(_)));
             self.kernel[inst].kind.regions().for_each(|inner| self.measure_depths(inner, inside));
         }
@@ -127,9 +129,8 @@ impl Planner<'_, '_> {
         {
             return None;
         }
-        let may_be_lazy = self.lazily == Lazily::IfNeeded
-            && in_loop(deferred)
-            && cell.accesses.iter().all(|&inst| cell.lanes(kernel, inst).is_empty());
+        let may_be_lazy =
+            self.lazily == Lazily::IfNeeded && in_loop(deferred) && self.lanes_follow_whole(&cell);
         let load_if =
             if loads.is_empty() { Some(NEVER) } else { self.load_condition(stretch, &cell) };
         if load_if.is_none() && !may_be_lazy {
@@ -178,6 +179,12 @@ impl Planner<'_, '_> {
             journal.moved(kernel, load, reason, start);
         }
         deferred.iter().for_each(|&store| journal.store_removed(kernel, store, reason, start));
+    }
+
+    /// Whether each access to a lane comes after one to the whole cell, in the same region.
+    fn lanes_follow_whole(&self, cell: &Cell) -> bool {
+        let mut runs = cell.accesses.chunk_by(|&a, &b| self.homes[a] == self.homes[b]);
+        runs.all(|run| cell.lanes(self.kernel, run[0]).is_empty())
     }
 
     /// Such a cell is found again inside the arm, where it needs a simpler condition.

@@ -3,6 +3,8 @@
 //! The walk runs backward, and carries the answer for the code that follows. It takes every loop to
 //! end, as a valid program's must.
 
+use std::ops::Range;
+
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Builder, Inst, InstKind, Kernel, Op, Region, Terminator, Value};
 use rustc_hash::FxHashMap;
@@ -23,8 +25,17 @@ pub(super) enum Predicate {
 
 pub(super) const NEVER: Predicate = Predicate::Known(false);
 
-/// A `bool`, with the loop in whose first round it is meant.
-type Test = (Value, Option<Inst>);
+/// A `bool`, and when it is meant.
+type Test = (Value, When);
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum When {
+    /// It is the same throughout the stretch.
+    Always,
+    FirstRound(Inst),
+    /// Only for a counted loop's own test, which then tells whether that round is made.
+    SecondRound(Inst),
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Choice {
@@ -75,15 +86,12 @@ impl Predicates {
         events: &[(Inst, bool)],
     ) -> Option<Predicate> {
         let start = facts.pressure.place(stretch[0]).start;
-        Question {
-            facts,
-            predicates: self,
-            events,
-            start,
-            after_label: Vec::new(),
-            steps_left: MAX_STEPS,
-        }
-        .sequence(stretch, Some(NEVER))
+        // The ordered form is the shorter one, unless many tests make it explode.
+        [true, false].into_iter().find_map(|is_ordered| {
+            let (after_label, steps_left) = (Vec::new(), MAX_STEPS);
+            Question { facts, predicates: self, events, start, after_label, steps_left, is_ordered }
+                .sequence(stretch, Some(NEVER))
+        })
     }
 
     /// Emits a condition that was found for the stretch at `ahead`.
@@ -112,11 +120,20 @@ impl Predicates {
         if let Some(&value) = emitted.get(&index) {
             return value;
         }
-        let Choice { test: (condition, on_entry_of), arms } = self.choices[index];
+        let Choice { test: (condition, when), arms } = self.choices[index];
         let [otherwise, then] = arms.map(|arm| self.emit_once(b, ready, ahead, arm, emitted));
-        let condition = match on_entry_of {
-            Some(entered) => ready.compute_on_entry(b, ahead, condition, entered),
-            None => ready.compute(b, ahead, condition),
+        let condition = match when {
+            When::Always => ready.compute(b, ahead, condition),
+            When::FirstRound(entered) => ready.compute_on_entry(b, ahead, condition, entered),
+            When::SecondRound(entered) => {
+                let counter = TestedLoop::of(b.kernel, entered)
+                    .and_then(|tested| tested.counter(b.kernel))
+                    .expect("the loop is as it was planned for");
+                let [start, step, bound] = [counter.start, counter.step, counter.bound]
+                    .map(|value| ready.compute(b, ahead, value));
+                let second = b.op(counter.update, &[start, step]);
+                b.op(counter.comparison, &[second, bound])
+            }
         };
         let value = b.op(Op::Select, &[condition, then, otherwise]);
         emitted.insert(index, value);
@@ -136,9 +153,10 @@ struct Question<'a> {
     /// The answer for the code after each block and loop around the walk.
     after_label: Vec<(Inst, Answer)>,
     steps_left: usize,
+    is_ordered: bool,
 }
 
-impl Question<'_> {
+impl<'a> Question<'a> {
     fn sequence(&mut self, insts: &[Inst], after: Answer) -> Answer {
         insts.iter().rfold(after, |after, &inst| self.inst(inst, after))
     }
@@ -162,18 +180,14 @@ impl Question<'_> {
 
     fn inst(&mut self, inst: Inst, after: Answer) -> Answer {
         let Facts { kernel, pressure, escaping, .. } = *self.facts;
-        let place = pressure.place(inst);
-        let next =
-            self.events.partition_point(|&(event, _)| pressure.place(event).start < place.start);
-        let event =
-            self.events.get(next).filter(|&&(event, _)| pressure.place(event).start < place.end);
+        let event = self.events_in(pressure.place(inst)).first();
         if event.is_none() && !escaping.contains(inst) {
             return after;
         }
         match kernel[inst].kind {
             InstKind::If { then, otherwise } => {
                 let arms = [otherwise, then].map(|arm| self.region(arm, after));
-                self.choice(kernel[inst].args[0], None, arms)
+                self.choice(kernel[inst].args[0], When::Always, arms)
             }
             InstKind::Block(body) | InstKind::Loop(body) => {
                 self.after_label.push((inst, after));
@@ -188,32 +202,72 @@ impl Question<'_> {
         }
     }
 
+    fn events_in(&self, positions: Range<u32>) -> &'a [(Inst, bool)] {
+        let before = |position| {
+            self.events
+                .partition_point(|&(event, _)| self.facts.pressure.place(event).start < position)
+        };
+        &self.events[before(positions.start)..before(positions.end)]
+    }
+
     /// An answer that is known before the stretch is the same for every round. So a round that goes
     /// on to the next counts as leaving the loop, and only the first test matters.
     fn tested_loop(&mut self, tested: &TestedLoop, after: Answer) -> Answer {
         let insts = &self.facts.kernel[tested.body].insts;
-        let entered =
-            self.sequence(&insts[tested.test_at + 1..], self.after_end(tested.body, after));
+        let entered = self
+            .sequence(&insts[tested.test_at + 1..], self.after_end(tested.body, after))
+            .or_else(|| self.all_rounds_but_one(tested, after));
         let arms = if tested.stays_if { [after, entered] } else { [entered, after] };
-        let after_head = self.choice(tested.condition, Some(tested.inst), arms);
+        let after_head = self.choice(tested.condition, When::FirstRound(tested.inst), arms);
         self.sequence(&insts[..tested.test_at], after_head)
     }
 
-    fn choice(&mut self, condition: Value, on_entry_of: Option<Inst>, arms: [Answer; 2]) -> Answer {
+    /// The answer for a loop that has been entered, and whose events all lie under `if (j != i)`,
+    /// as in a sum over all other particles. One of its first two rounds passes that test.
+    fn all_rounds_but_one(&mut self, tested: &TestedLoop, after: Answer) -> Answer {
+        let Facts { kernel, pressure, ready, escaping } = *self.facts;
+        let (counter, round) =
+            (tested.counter(kernel)?, &kernel[tested.body].insts[tested.test_at + 1..]);
+        let events = self.events_in(pressure.place(tested.inst)).len();
+        let branch =
+            *round.iter().find(|&&inst| !self.events_in(pressure.place(inst)).is_empty())?;
+        let InstKind::If { then, otherwise } = kernel[branch].kind else { return None };
+        let condition = kernel[branch].args[0];
+        let (op @ (Op::Eq | Op::Ne), &[a, b]) = kernel.as_op(condition)? else { return None };
+        let (usual, skipped) =
+            (if op == Op::Ne { then } else { otherwise }, if a == counter.param { b } else { a });
+        let (first, last) = (*kernel[usual].insts.first()?, *kernel[usual].insts.last()?);
+        let fits = [a, b].contains(&counter.param)
+            && counter.stride(kernel)? != 0
+            && [skipped, counter.start, counter.bound]
+                .iter()
+                .all(|&value| ready.is_ready(value, self.start))
+            && !round.iter().any(|&inst| escaping.contains(inst))
+            && self.events_in(pressure.place(first).start..pressure.place(last).end).len()
+                == events;
+        let passed = fits.then(|| self.region(usual, after))?;
+        let later =
+            self.test((tested.condition, When::SecondRound(tested.inst)), [after?, passed?]);
+        let arms = if op == Op::Ne { [later, passed] } else { [passed, later] };
+        self.choice(condition, When::FirstRound(tested.inst), arms)
+    }
+
+    fn choice(&mut self, condition: Value, when: When, arms: [Answer; 2]) -> Answer {
         let (kernel, arms) = (self.facts.kernel, [arms[0]?, arms[1]?]);
         if arms[0] == arms[1] {
             return Some(arms[0]);
         }
-        let is_ready = match on_entry_of {
-            Some(entered) => {
+        let is_ready = match when {
+            When::Always => self.facts.ready.is_ready(condition, self.start),
+            When::FirstRound(entered) | When::SecondRound(entered) => {
                 self.facts.ready.is_ready_on_entry(kernel, condition, entered, self.start)
             }
-            None => self.facts.ready.is_ready(condition, self.start),
         };
         self.steps_left = self.steps_left.checked_sub(1).filter(|_| is_ready)?;
         let [otherwise, then] = arms.map(Some);
-        let mut part = |part, arms| self.choice(part, on_entry_of, arms);
-        match kernel.as_op(condition) {
+        let definition = kernel.as_op(condition).filter(|_| self.is_ordered);
+        let mut part = |part, arms| self.choice(part, when, arms);
+        match definition {
             Some((Op::Not, &[inner])) => part(inner, [then, otherwise]),
             Some((Op::And, &[a, b])) => {
                 part(b, [otherwise, then]).and_then(|rest| part(a, [otherwise, Some(rest)]))
@@ -221,14 +275,14 @@ impl Question<'_> {
             Some((Op::Or, &[a, b])) => {
                 part(b, [otherwise, then]).and_then(|rest| part(a, [Some(rest), then]))
             }
-            _ => self.ordered((condition, on_entry_of), arms),
+            _ => self.test((condition, when), arms),
         }
     }
 
-    /// A choice that makes each test once and in order, so that equal conditions are identical.
-    fn ordered(&mut self, test: Test, arms: [Predicate; 2]) -> Answer {
+    /// A choice by one test. The ordered form makes each test once, so that equal conditions are identical.
+    fn test(&mut self, test: Test, arms: [Predicate; 2]) -> Answer {
         self.steps_left = self.steps_left.checked_sub(1)?;
-        let tops = arms.map(|arm| self.predicates.top(arm));
+        let tops = arms.map(|arm| self.predicates.top(arm).filter(|_| self.is_ordered));
         let first = tops.iter().flatten().fold(test, |first, top| first.min(top.test));
         let given = |arm: usize, truth: usize| {
             tops[arm].filter(|top| top.test == first).map_or(arms[arm], |top| top.arms[truth])
@@ -236,8 +290,8 @@ impl Question<'_> {
         let arms = match first == test {
             true => [given(0, 0), given(1, 1)],
             false => [
-                self.ordered(test, [given(0, 0), given(1, 0)])?,
-                self.ordered(test, [given(0, 1), given(1, 1)])?,
+                self.test(test, [given(0, 0), given(1, 0)])?,
+                self.test(test, [given(0, 1), given(1, 1)])?,
             ],
         };
         Some(self.predicates.intern(Choice { test: first, arms }))

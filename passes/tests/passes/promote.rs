@@ -1,6 +1,6 @@
 //! Elements that stay in a register across loops and branches.
 
-use crate::support::holds;
+use crate::support::{case, holds};
 
 #[test]
 fn an_accumulator_is_loaded_and_stored_once() {
@@ -106,4 +106,37 @@ fn loads_that_are_redundant_on_some_paths_go() {
     holds("if a[0] < 9 { out[0] = b[k]; } out[1] = b[k];").loads("b", 1);
     holds("if n > 2 { out[0] = b[k]; } c[0] = 1; if k > 2 { out[1] = b[k]; }").loads("b", 1);
     holds("if a[0] > 9 { out[0] = b[1000]; } if a[1] > 9 { out[1] = b[1000]; }").loads("b", 0);
+}
+
+#[test]
+fn a_loop_that_skips_one_round_needs_no_flag() {
+    for body in
+        ["if j != k { b[n] += a[j] * c[n]; }", "if k == j { continue; } b[n] += a[j] * c[n];"]
+    {
+        let mut skipping = case(&format!("for j in 0..n {{ {body} }}"));
+        skipping.inputs = vec![[0, 0], [1, 0], [1, 1], [2, 0], [2, 1], [5, 3]];
+        skipping.holds().loads("b", 1).loads("c", 1).stores("b", 1);
+    }
+    // The second round never comes, so nothing may be loaded for it.
+    let mut leaving =
+        case("for j in 0..n { if j != k { out[0] += c[n]; } if a[j] < 9 { break; } }");
+    leaving.inputs = vec![[5, 0]];
+    leaving.holds().loads("c", 0).loads("out", 0);
+}
+
+#[test]
+fn lanes_under_a_condition_on_data_are_loaded_with_their_vector() {
+    holds("for j in 0..n { if a[j] < 9 { let old = v[k]; v[k].x = old.y + j; v[k].z = old.x; } }")
+        .loads("v", 1)
+        .stores("v", 2);
+    holds(
+        "for j in 0..n { if a[j] > 3 { v[k].x = j; } if a[j] < 5 { let all = v[k]; b[j] = all.x + all.y; } }",
+    );
+}
+
+#[test]
+fn taps_under_many_guards_share_one_element() {
+    let tap =
+        "if n + y >= 0 && n + y < k + 4 && k + x >= 0 && k + x < n + 2 { b[k] += a[x + y + 4]; }";
+    holds(&format!("for y in -2..3 {{ for x in -2..3 {{ {tap} }} }}")).loads("b", 1).stores("b", 1);
 }
