@@ -167,6 +167,11 @@ fn a_forall_has_a_free_tile_with_ragged_edges() {
     }
 }
 
+/// Neighbours share no load, and no four elements lie side by side.
+const UNSHARED: &str = "kernel test(a: f32[n, n], b: mut f32[n, n]) {
+    forall i in 0..n { b[i, 0] = sqrt(abs(a[i, 0])); }
+}";
+
 #[test]
 fn the_cost_model_coarsens_only_where_that_saves_loads() {
     let on = |source, gpu| {
@@ -178,6 +183,6 @@ fn the_cost_model_coarsens_only_where_that_saves_loads() {
         let product = on(PRODUCT, gpu);
         product.says("each invocation does the work of");
         assert!(product.run.after.of("a").loads + product.run.after.of("b").loads < 2 * 32 * 32);
-        on("kernel test(a: f32[n], b: mut f32[n]) { forall i in 0..n { b[i] = sqrt(abs(a[i])); } }", gpu).says("not coarsened");
+        on(UNSHARED, gpu).says("not coarsened");
     }
 }
