@@ -107,3 +107,32 @@ impl<F: Fn(&[u8]) -> Option<Failing>> Shrinker<F> {
         self.best.bytes != before
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use kerneline_ir::InstKind;
+
+    use super::*;
+
+    fn has_no_atomic_in_a_loop(Case { kernel, .. }: &Case) -> Result<(), Finding> {
+        let loops = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
+            InstKind::Loop(body) => Some(body),
+            _ => None,
+        });
+        let mut inside = loops.flat_map(|body| kernel.walk(body));
+        assert!(!inside.any(|inst| matches!(kernel[inst].kind, InstKind::Atomic(..))), "found one");
+        Ok(())
+    }
+
+    #[test]
+    fn a_panic_on_a_large_kernel_becomes_a_finding_on_a_small_one() {
+        let lines = |seed| Case::new(&bytes_of_seed(seed), Flavor::Any).to_string().lines().count();
+        let mut large = (0..).filter(|&seed| lines(seed) > 120);
+        let finding =
+            large.find_map(|seed| check_seed(seed, Flavor::Any, has_no_atomic_in_a_loop).err());
+        let Finding { kind, details } = finding.unwrap();
+        assert!(kind.starts_with("a panic at testgen"), "{kind}");
+        assert!(details.contains("found one") && details.contains("atomic_"), "{details}");
+        assert!(details.lines().count() < 50, "{details}");
+    }
+}

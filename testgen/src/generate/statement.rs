@@ -18,8 +18,8 @@ impl Generator<'_, '_> {
         let in_step = usize::from(self.mapping == Mapping::Synchronized && !self.scope.divergent);
         let can_leave = self.mapping != Mapping::Synchronized || !self.scope.labels.is_empty();
         let exits = usize::from(can_leave) * (1 + 2 * self.scope.labels.len().min(2));
-        let mut kinds: [(usize, fn(&mut Self)); _] = [
-            (5, Self::plain_store),
+        let mut kinds = [
+            (5, Self::plain_store as fn(&mut Self)),
             (8, Self::update),
             (5, Self::assignment),
             (2, Self::definition),
@@ -163,10 +163,8 @@ impl Generator<'_, '_> {
 
     /// One invocation has an array to itself, which the others would race on if they so much as read it.
     fn election(&mut self) {
-        let cells = self.cell[1..]
-            .to_vec()
-            .into_iter()
-            .fold(self.cell[0], |all, at| self.binary(Op::Or, all, at));
+        let cell = self.cell.clone();
+        let cells = cell[1..].iter().fold(cell[0], |all, &at| self.binary(Op::Or, all, at));
         let is_first = self.with(Op::Eq, cells, 0);
         self.b.begin_if(is_first);
         self.nested(|this| {
