@@ -29,6 +29,9 @@ struct Flags {
     /// The measurements that each median is of.
     #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u32).range(1..))]
     repeats: u32,
+    /// The einsums to run on the driver. llvmpipe takes minutes to compile 100.
+    #[arg(long, default_value_t = EINSUMS)]
+    run: usize,
     /// Cargo passes this.
     #[arg(long, hide = true)]
     bench: bool,
@@ -138,7 +141,7 @@ fn print_growth(repeats: u32) -> Result {
 }
 
 /// Runs the prefetched kernel at a ragged size, on small whole numbers so that sums are exact.
-fn check_on_driver() -> Result {
+fn check_on_driver(einsums: usize) -> Result {
     let mut options = DeviceOptions::default();
     options.cache_dir = None;
     let (device, n, p) = (Device::open(&options)?, 11, 19);
@@ -146,7 +149,7 @@ fn check_on_driver() -> Result {
         (0..rows * p).map(|at| ((at * at + 7 * seed) % 11) as f32).collect::<Vec<_>>()
     };
     let mut arrays: Vec<NdArray> = Vec::new();
-    for k in 0..EINSUMS {
+    for k in 0..einsums {
         arrays.extend([
             device.array(&[p, p], &numbers(k, p))?,
             device.array(&[n, p], &numbers(k + 1, n))?,
@@ -154,11 +157,11 @@ fn check_on_driver() -> Result {
         arrays.push(device.zeros::<f32>(&[n, p])?);
     }
     let directives: String =
-        requests(EINSUMS).iter().map(|request| format!("prefetch {};", request.array)).collect();
+        requests(einsums).iter().map(|request| format!("prefetch {};", request.array)).collect();
     device
-        .kernel(&fused(EINSUMS, &directives))?
+        .kernel(&fused(einsums, &directives))?
         .launch(&Vec::from_iter(arrays.iter().map(AsArg::as_arg)))?;
-    for k in 0..EINSUMS {
+    for k in 0..einsums {
         let (d, u) = (numbers(k, p), numbers(k + 1, n));
         let element =
             |at: usize| (0..p).map(|j| d[at % p * p + j] * u[at / p * p + j]).sum::<f32>();
@@ -166,7 +169,7 @@ fn check_on_driver() -> Result {
             return Err(format!("`out{k}` is wrong").into());
         }
     }
-    println!("All {EINSUMS} outputs are right on {}.", device.info().renderer);
+    println!("All {einsums} outputs are right on {}.", device.info().renderer);
     Ok(())
 }
 
@@ -188,5 +191,5 @@ fn main() -> Result {
     print_calls(&ours[1..=2 * EINSUMS], &theirs.unwrap_or_default());
     print_growth(flags.repeats)?;
     print_shared_memory()?;
-    check_on_driver()
+    check_on_driver(flags.run)
 }

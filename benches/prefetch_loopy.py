@@ -1,4 +1,4 @@
-"""Prints the seconds that each of Loopy's add_prefetch calls takes on the kernel of prefetch.rs."""
+"""Prints the CPU seconds of each of Loopy's add_prefetch calls on the kernel of prefetch.rs."""
 
 import argparse
 import time
@@ -42,7 +42,7 @@ def main() -> None:
         for array, across in ((f"d{k}", f"i{k}_inner"), (f"u{k}", f"e{k}_inner")):
             if spent > args.budget:
                 return
-            start = time.perf_counter()
+            start = time.process_time()
             kernel = loopy.add_prefetch(
                 kernel,
                 array,
@@ -50,7 +50,7 @@ def main() -> None:
                 fetch_outer_inames=f"e{k}_outer, i{k}_outer, j{k}_outer",
                 default_tag="l.auto",
             )
-            seconds = time.perf_counter() - start
+            seconds = time.process_time() - start
             spent += seconds
             print(seconds, flush=True)
 

@@ -24,7 +24,8 @@ fn invocations_that_have_returned_still_know_the_bounds() {
         "let end = keys[k]; if x < w { if y >= h { return; } } else { return; }",
         "var end = k; if k > 3 { if x >= w || y >= h { return; } end = keys[k]; }",
     ] {
-        holds(&with_body(&format!("{before} for p in 0..end {{ out[y, x] += a[p]; }}")), "a::4");
+        let sum = "for p in 0..end { if x < w && y < h { out[y, x] += a[p]; } }";
+        holds(&with_body(&format!("{before} {sum}")), "a::4");
     }
 }
 
