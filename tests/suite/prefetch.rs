@@ -36,18 +36,23 @@ fn check_staged(file: &ShaderFile, options: &Options) {
 
 #[test]
 fn the_benchmark_kernels_at_ragged_sizes() {
-    for (name, arrays, coarsening) in [
-        ("matmul", &["a", "b"][..], Some("2sx4")),
-        ("blur5", &["src", "weight"], None),
-        ("nbody", &["pos"], None),
-        ("einsum", &["u", "diff"], None),
+    let folder = tempfile::tempdir().unwrap();
+    for (name, arrays, coarsening, size) in [
+        ("matmul", &["a", "b"][..], Some("2sx4"), "m=17 n=15 k=19"),
+        ("blur5", &["src", "weight"], None, "h=17 w=15"),
+        ("nbody", &["pos::8"], None, "n=27"),
+        ("einsum", &["u", "diff"], None, "e=15 p=17"),
     ] {
-        let path =
-            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/kernels/{name}.comp"));
+        let file = format!("{name}.comp");
+        let kernels = Path::new(env!("CARGO_MANIFEST_DIR")).join("benches/kernels");
+        let text = std::fs::read_to_string(kernels.join(&file)).unwrap();
+        let resized =
+            text.replace("//! size small", &format!("//! size small {size}\n//! size unused"));
+        std::fs::write(folder.path().join(&file), resized).unwrap();
         let mut options = staging(arrays);
-        (options.no_alias, options.schedule.coarsening) =
-            (true, coarsening.map(|text| text.parse().unwrap()));
-        check_staged(&ShaderFile::open(&path), &options);
+        options.no_alias = true;
+        options.schedule.coarsening = coarsening.map(|text| text.parse().unwrap());
+        check_staged(&ShaderFile::open(&folder.path().join(file)), &options);
     }
 }
 
