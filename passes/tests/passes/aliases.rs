@@ -91,3 +91,12 @@ fn qualifiers_are_added_where_they_are_proven() {
     assert_eq!(qualifiers(&case("q[0] = p[k];").no_alias().holds(), "p"), (true, true));
     assert_eq!(qualifiers(&case("q[0] = p[k];").no_alias().holds(), "q"), (true, false));
 }
+
+#[test]
+fn an_array_of_blocks_overlaps_the_views_of_each_of_its_bindings() {
+    let body = "buffer first: Words @binding(9); buffer all: Words[3] @binding(9);
+        buffer second: Words @binding(10); buffer third: Words @binding(11);
+        c[0] = first.at[0] + second.at[0];
+        out[0] = third.at[0]; all[2].at[0] = 9; out[1] = third.at[0];";
+    case(body).no_alias().holds().keeps("third");
+}
