@@ -1,4 +1,7 @@
 //! Kerneline's analyses and passes. [`optimize`] runs the pipeline on one kernel.
+//!
+//! The passes themselves are private. [`Settings`] and [`Report`] grow without notice, and the names
+//! in [`PassStats`] may change in any release.
 
 mod analysis;
 mod carry;

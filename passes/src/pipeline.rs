@@ -15,7 +15,7 @@ use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
 use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
-use crate::prefetch::{Loops, prefetch};
+use crate::prefetch::{Loops, has_barriers, prefetch, remove_idle_stages};
 use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
 use crate::specialize::specialize;
@@ -85,6 +85,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             return Ok(());
         }
         let request = self.pass("workgroup", coarsen::prepare)?;
+        let adds_all_barriers = source_loops.is_some() && !has_barriers(self.kernel);
         source_loops.map_or(Ok(()), |loops| self.prefetch(&loops, request))?;
         let try_out =
             |trial: &mut Kernel| Pipeline::new(trial, settings, Journal::default()).settle(true);
@@ -92,6 +93,9 @@ impl<'k, 's> Pipeline<'k, 's> {
             coarsen::coarsen(kernel, context, request, try_out)
         })?;
         self.settle(is_coarsened);
+        if adds_all_barriers && self.pass("idle tiles", |kernel, _| remove_idle_stages(kernel)) {
+            self.clean_up();
+        }
         Ok(())
     }
 

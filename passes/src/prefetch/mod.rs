@@ -27,9 +27,10 @@ mod survey;
 mod tests;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Inst, Kernel, Layout, Severity, Space, Span};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Layout, Severity, Space, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::effects::is_barrier;
 use crate::context::Context;
 use crate::journal::Journal;
 use crate::profile::Profile;
@@ -59,6 +60,29 @@ pub(crate) fn prefetch(
         prefetcher.add_prefetch(&Prefetch { sweep, ..request.clone() })?;
     }
     prefetcher.finish(&mut context.journal)
+}
+
+/// Whether a kernel has barriers, which then may order more than its tiles.
+pub(crate) fn has_barriers(kernel: &Kernel) -> bool {
+    kernel.walk(kernel.body).any(|inst| is_barrier(kernel, inst))
+}
+
+/// If later passes have left no read of shared memory, removes the stores to it and the barriers,
+/// and returns true. All barriers must be those of prefetches.
+pub(crate) fn remove_idle_stages(kernel: &mut Kernel) -> bool {
+    let is_shared = |kernel: &Kernel, inst: Inst| {
+        kernel[inst].kind.memory().is_some_and(|memory| kernel[memory].space == Space::Shared)
+    };
+    let is_store = |inst: Inst| matches!(kernel[inst].kind, InstKind::Store(_));
+    if kernel.walk(kernel.body).any(|inst| is_shared(kernel, inst) && !is_store(inst)) {
+        return false;
+    }
+    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
+        let mut insts = std::mem::take(&mut kernel[region].insts);
+        insts.retain(|&inst| !is_barrier(kernel, inst) && !is_shared(kernel, inst));
+        kernel[region].insts = insts;
+    }
+    true
 }
 
 /// Stages any number of a kernel's arrays in shared memory, each at a cost that depends on its own

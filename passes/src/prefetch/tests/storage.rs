@@ -3,8 +3,9 @@
 use kerneline_ir::interpret::{self, AccessKind, Data, Object, Options};
 use kerneline_ir::{Kernel, text};
 
-use super::{MATMUL, holds, holds_with, stage, summing};
-use crate::{Gpu, Settings};
+use super::{MATMUL, compare, holds, holds_with, requests, stage, summing};
+use crate::prefetch::has_barriers;
+use crate::{Gpu, Settings, optimize};
 
 #[test]
 fn the_prefetches_of_one_loop_share_its_barriers() {
@@ -70,4 +71,21 @@ fn a_turned_tile_is_padded_where_the_profile_has_banks() {
         [AccessKind::Store, AccessKind::Load].map(|kind| worst_conflict(&kernel, kind))
     };
     assert_eq!([conflicts(Gpu::Mali), conflicts(Gpu::Nvidia)], [[1, 32], [1, 1]]);
+}
+
+#[test]
+fn barriers_go_with_the_last_tile_unless_the_kernel_has_its_own() {
+    let keeps_barriers = |body: &str| {
+        let original = text::read(&super::with_body(body)).unwrap();
+        let (mut kernel, mut settings) = (original.clone(), Settings::default());
+        settings.schedule.prefetches = requests("a");
+        optimize(&mut kernel, &settings).unwrap();
+        compare(&original, &kernel);
+        has_barriers(&kernel)
+    };
+    let live = "if x < w && y < h { out[y, x] = a[x] + a[x + 1]; }";
+    let dead = live.replace('}', "out[y, x] = 1; }");
+    assert!(keeps_barriers(live));
+    assert!(!keeps_barriers(&dead));
+    assert!(keeps_barriers(&format!("barrier; {dead}")));
 }
