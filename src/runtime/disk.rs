@@ -1,7 +1,8 @@
 //! The cache on disk: a file for each entry, named by its key.
 //!
-//! An entry is a checksum of key and content, then the content. It is written under another name and
-//! renamed, so processes need no locks. No failure here is an error: it only costs a recompile.
+//! An entry is a line with the format's version and a checksum of key and content, then the content.
+//! It is written under another name and renamed, so processes need no locks. No failure here is an
+//! error: it only costs a recompile.
 
 use std::fs;
 use std::io::Write;
@@ -10,6 +11,8 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 const EXTENSION: &str = "kerneline";
+/// The version grows with any change to an entry's layout, or to the plan that it may hold.
+const FORMAT: &str = "kerneline-cache 1";
 
 /// A hash of all that an entry's content depends on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -29,8 +32,14 @@ impl Key {
         Self::of(&[&self.0.to_hex(), part])
     }
 
-    fn checksum(self, content: &[u8]) -> [u8; blake3::OUT_LEN] {
-        blake3::keyed_hash(self.0.as_bytes(), content).into()
+    fn header(self, content: &[u8]) -> String {
+        format!("{FORMAT} {}\n", blake3::keyed_hash(self.0.as_bytes(), content))
+    }
+
+    /// What an entry holds, if it is whole, of this format and for this key.
+    fn content_of(self, entry: &[u8]) -> Option<&[u8]> {
+        let (header, content) = entry.split_at(entry.iter().position(|&byte| byte == b'\n')? + 1);
+        (header == self.header(content).as_bytes()).then_some(content)
     }
 }
 
@@ -70,13 +79,10 @@ impl DiskCache {
 
     pub(super) fn get(&self, key: Key) -> Option<Vec<u8>> {
         let path = self.path(key);
-        let entry = fs::read(&path).ok()?;
-        let (checksum, content) = entry.split_first_chunk()?;
-        (*checksum == key.checksum(content)).then(|| {
-            // Eviction goes by this time.
-            let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-            content.to_vec()
-        })
+        let content = key.content_of(&fs::read(&path).ok()?)?.to_vec();
+        // Eviction goes by this time.
+        let _ = fs::File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(content)
     }
 
     pub(super) fn put(&self, key: Key, content: &[u8]) {
@@ -88,7 +94,7 @@ impl DiskCache {
         // With the entries' extension, what a crash leaves behind is evicted in its turn.
         let suffix = format!(".{EXTENSION}");
         let mut file = tempfile::Builder::new().suffix(&suffix).tempfile_in(&self.folder)?;
-        file.write_all(&key.checksum(content))?;
+        file.write_all(key.header(content).as_bytes())?;
         file.write_all(content)?;
         file.persist(self.path(key))?;
         Ok(())
@@ -114,5 +120,27 @@ impl DiskCache {
             total -= bytes;
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::runtime::plan::Plan;
+
+    const SAMPLE: &str = include_str!("../../tests/formats/v1.kerneline");
+
+    #[test]
+    fn the_kept_entry_holds_a_plan_that_is_written_the_same_today() {
+        let content = Key::of(&["sample"]).content_of(SAMPLE.as_bytes()).unwrap();
+        let plan: Plan = serde_json::from_slice(content).unwrap();
+        assert_eq!(serde_json::to_vec(&plan).unwrap(), content);
+    }
+
+    #[test]
+    fn an_entry_of_another_version_or_key_is_a_miss() {
+        let newer = SAMPLE.replacen(FORMAT, "kerneline-cache 2", 1);
+        assert_eq!(Key::of(&["sample"]).content_of(newer.as_bytes()), None);
+        assert_eq!(Key::of(&["other"]).content_of(SAMPLE.as_bytes()), None);
     }
 }
