@@ -1,21 +1,18 @@
 //! The way from a source to its shaders: read, optimize, write.
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources};
-use kerneline_passes::{Prefetch, Settings};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources, Span};
+use kerneline_passes::{Level, Prefetch, Schedule, Settings};
 
 use crate::back::{self, glsl::Glsl};
 use crate::front::{decode, glsl, kir};
 use crate::pass_through::pass_through;
-use crate::{Dialect, Error, Language, Message, Options, Output, Shader, Source, Version, known};
+use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
 const STACK_BYTES: usize = 256 << 20;
-
-const DEFAULT_TARGET: Version = Version { number: 310, es: true };
 
 /// Reads, optimizes and writes a source.
 ///
@@ -79,42 +76,13 @@ fn read_into(
         Language::SpirV => crate::front::naga::spirv::read(&source.bytes, options),
         #[cfg(not(feature = "naga"))]
         Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
-            kerneline_ir::Span::NONE,
+            Span::NONE,
             "WGSL and SPIR-V need the feature `naga`, which this build lacks",
         )),
     }
 }
 
-/// Kernels that are not yet optimized, with what is known of their source.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Module {
-    /// One kernel for each dispatch, in launch order.
-    pub kernels: Vec<Kernel>,
-    /// The text that spans refer to.
-    pub sources: Arc<Sources>,
-    /// What the reader has to say.
-    pub warnings: Vec<Message>,
-    /// The files that the source includes.
-    pub includes: Vec<PathBuf>,
-    pub(crate) dialect: Dialect,
-    /// What the source itself asks to stage, for each kernel.
-    pub(crate) prefetches: Vec<Vec<Prefetch>>,
-    /// The names of [`Options::set`] that the reader has taken.
-    pub(crate) constants: Vec<String>,
-}
-
 impl Module {
-    /// A module of kernels that were built by hand.
-    pub fn new(kernels: Vec<Kernel>) -> Self {
-        Self { kernels, ..Self::default() }
-    }
-
-    /// The source's own version, if it is GLSL.
-    pub fn version(&self) -> Option<Version> {
-        self.dialect.version
-    }
-
     /// Optimizes each kernel and writes it as GLSL. The options that steer reading have no effect.
     ///
     /// # Errors
@@ -126,8 +94,13 @@ impl Module {
     }
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
-        let version = options.target.or(self.dialect.version).unwrap_or(DEFAULT_TARGET);
+        let version = options.target.or(self.dialect.version).unwrap_or(Version::DEFAULT);
         let common = self.settings(options, version)?;
+        if options.level == Level::O0 && options.schedule != Schedule::default() {
+            let cause = "-O0 ignores --prefetch, --coarsen and --workgroup";
+            let warning = Diagnostic::warning(Span::NONE, cause);
+            self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
+        }
         let read: Vec<_> = self.kernels.iter().map(arrays_read).collect();
         let mut shaders = Vec::new();
         for (index, mut kernel) in self.kernels.into_iter().enumerate() {

@@ -9,9 +9,14 @@ pub struct Version {
     pub es: bool,
 }
 
+impl Version {
+    /// The target for a source that has no version of its own.
+    pub(crate) const DEFAULT: Self = Self { number: 310, es: true };
+}
+
 /// An extension that a shader enables.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Extension {
+pub(crate) struct Extension {
     /// Such as `GL_EXT_gpu_shader5`.
     pub name: String,
     /// Whether the shader says `require`, and not `enable` or `warn`.
@@ -20,7 +25,7 @@ pub struct Extension {
 
 /// What the GLSL back end needs to know of the input, beyond its IR.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Dialect {
+pub(crate) struct Dialect {
     /// The input's own version, if it was GLSL.
     pub version: Option<Version>,
     /// The extensions that the input enabled, in order.

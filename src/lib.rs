@@ -2,6 +2,13 @@
 //!
 //! [`compile`] turns a [`Source`] into optimized GLSL. [`read`] stops at the IR, and
 //! [`Module::compile`] goes on from there, also for kernels made with [`ir::Builder`].
+//!
+//! # Stability
+//!
+//! Options, outputs, reports and errors are `#[non_exhaustive]`, and grow without notice. Small values
+//! such as [`Version`], [`Level`] and [`Prefetch`] are complete as they are. [`ir`] has its own rule.
+//! Schedule files, both kinds of JSON and cache entries each state a version. The GLSL's text, the
+//! names of passes and the wording of messages may change in any release.
 
 mod back;
 pub mod build;
@@ -13,6 +20,7 @@ mod launch_lines;
 #[cfg(all(doctest, feature = "runtime"))]
 mod manual;
 mod message;
+mod module;
 mod options;
 mod output;
 mod pass_through;
@@ -21,8 +29,9 @@ pub mod runtime;
 mod schedule;
 mod source;
 
-pub use compile::{Module, compile, read};
-pub use dialect::{Dialect, Extension, Version};
+pub use compile::{compile, read};
+pub use dialect::Version;
+use dialect::{Dialect, Extension};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, Limits, PassStats, Prefetch, Prefetcher, Remark, Report,
@@ -30,6 +39,7 @@ pub use kerneline_passes::{
 };
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};
+pub use module::Module;
 pub use options::{Limit, Options, Rebinding};
 pub use output::{Output, Shader};
 pub use schedule::SavedSchedule;

@@ -12,6 +12,9 @@ use codespan_reporting::term::{self, Chars, Config};
 use kerneline_ir::{Diagnostic, Severity, SourceFile, Sources, Span};
 use serde_json::json;
 
+/// The JSON's version. It grows when a field goes or changes its meaning.
+const JSON_VERSION: u32 = 1;
+
 /// Longer lines, as generators write them, are not quoted whole.
 const MAX_QUOTED_LINE: usize = 400;
 /// The characters quoted from a line that is too long.
@@ -74,7 +77,7 @@ impl Message {
         let notes =
             notes.iter().map(|(span, note)| json!({"message": note, "place": place(*span)}));
         let object = json!({
-            "version": 1, "severity": self.severity_name(), "message": message,
+            "version": JSON_VERSION, "severity": self.severity_name(), "message": message,
             "input": self.input(), "place": place(*span),
             "notes": notes.collect::<Vec<_>>(), "rendered": self.render(false),
         });

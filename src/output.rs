@@ -36,11 +36,6 @@ impl Output {
             count => (1..=count).map(numbered).collect(),
         }
     }
-
-    /// All that a host needs to bind and launch the shaders, with their text, as one JSON document.
-    pub fn to_json(&self) -> String {
-        crate::back::json::describe(self)
-    }
 }
 
 /// One compute shader.

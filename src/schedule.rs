@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
@@ -90,7 +91,7 @@ impl SavedSchedule {
             ["gpu", gpu] => self.gpu = choose(Gpu::NAMED, gpu)?,
             ["limit", name, value] => {
                 let value = value.parse().map_err(|_| format!("`{value}` is no whole number"))?;
-                self.limits.push((choose(Limit::NAMED, name)?, value));
+                self.limits.push((name.parse()?, value));
             }
             ["coarsen", factors] => self.schedule.coarsening = Some(factors.parse()?),
             ["workgroup", size] => self.schedule.workgroup = Some(Schedule::parse_workgroup(size)?),
@@ -131,6 +132,15 @@ impl fmt::Display for SavedSchedule {
             .choices()
             .iter()
             .try_for_each(|(choice, value)| writeln!(f, "{choice} {value}"))
+    }
+}
+
+/// Reads one of [`Limit::NAMED`].
+impl FromStr for Limit {
+    type Err = String;
+
+    fn from_str(word: &str) -> Result<Self, String> {
+        choose(Self::NAMED, word)
     }
 }
 

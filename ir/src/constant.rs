@@ -35,6 +35,16 @@ impl Constant {
         Self::from_bits(ty, numbers.into_iter().map(|x| ty.scalar.encode(x)))
     }
 
+    /// A scalar, if its type holds the number. Only floats may round, and not to infinity.
+    pub fn fitting(scalar: Scalar, number: f64) -> Option<Self> {
+        let converted = Self::from_floats(scalar.into(), [number]);
+        let holds = match scalar.is_float() {
+            true => converted.float(0).is_finite() == number.is_finite(),
+            false => converted.float(0) == number,
+        };
+        holds.then_some(converted)
+    }
+
     /// `number` in every lane.
     pub fn splat(ty: Type, number: i64) -> Self {
         Self::from_ints(ty, std::iter::repeat(number))

@@ -123,7 +123,7 @@ impl Kernel {
     }
 
     /// Copies a region and all inside it, and records the copies' values in `map`.
-    pub fn copy_region(&mut self, region: Region, map: &mut Substitution) -> Region {
+    fn copy_region(&mut self, region: Region, map: &mut Substitution) -> Region {
         let RegionData { params, insts, end } = self[region].clone();
         let copy = self.make_region();
         self[copy].params =

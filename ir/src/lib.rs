@@ -3,6 +3,13 @@
 //! A [`Kernel`] is one dispatch. It declares [memories](MemoryData) and has a body of
 //! [instructions](InstKind). [`text`] reads one, [`dsl`] builds one from Rust, [`Builder`] makes one
 //! instruction by instruction, and [`verify`] checks it.
+//!
+//! # Stability
+//!
+//! The types that make up a kernel, such as [`Op`], [`InstKind`], [`Space`] and [`MemoryData`], are
+//! exhaustive on purpose: a pass or a back end that overlooked a new case would be silently wrong, so
+//! it must fail to compile. A new case is therefore a breaking release. Code that keeps to [`text`],
+//! [`dsl`], [`Builder`] and [`interpret`], and matches on none of those types, goes on working.
 
 mod builder;
 mod constant;

@@ -5,7 +5,7 @@ use kerneline_ir::text::{self, Definition, Specialization};
 use kerneline_passes::Prefetch;
 
 use super::choose_entry;
-use crate::{Module, Options};
+use crate::{Module, Options, Version};
 
 /// Reads the text of file 0.
 pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
@@ -21,12 +21,14 @@ pub(crate) fn choose(text: &str, options: &Options) -> Result<Definition, Diagno
     Ok(definitions[choose_entry("kernel", &names, options)?].clone())
 }
 
-/// The types and constants that `options` sets, and their names.
+/// What `options` chooses, and the names of the types and constants that it sets.
 pub(crate) fn specialize(
     definition: &Definition,
     options: &Options,
 ) -> Result<(Specialization, Vec<String>), Diagnostic> {
     let mut specialization = Specialization::default();
+    let limits = options.limits_for(options.target.unwrap_or(Version::DEFAULT));
+    specialization.workgroup_limits = Some((limits.workgroup, limits.invocations));
     let mut constants = Vec::new();
     for (name, value) in &options.set {
         if specialization.set(definition.signature(), name, value)? {

@@ -14,6 +14,7 @@ use super::{Counters, DeviceInfo, Error, Program, Result};
 
 /// A flavour of OpenGL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Api {
     /// OpenGL ES 3.1 or later.
     #[default]

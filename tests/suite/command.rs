@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::process::Stdio;
 
+use kerneline::ir::text;
 use pretty_assertions::assert_eq;
 use serde_json::{Value, json};
 
@@ -223,4 +224,43 @@ fn the_manual_and_the_completions_know_every_flag() {
         help.contains("Examples:")
             && desk.succeeds("--version").out.contains(env!("CARGO_PKG_VERSION"))
     );
+}
+
+#[test]
+fn numbered_files_never_replace_another_result() {
+    let desk = desk();
+    desk.write("kernels.1.comp", RELOAD);
+    let line = "kernels.1.comp kernels.kir --entry twice -o out/";
+    desk.fails(line, "two inputs would be written to `out/kernels.1.comp`");
+    assert_eq!(desk.read("out/kernels.1.comp"), desk.succeeds("reload.comp").out);
+}
+
+#[test]
+fn a_subcommand_after_a_flag_is_bad_usage() {
+    let Outcome { code, err, .. } = desk().call("-O3 completions bash");
+    assert!(code == 2 && err.contains("`completions` must come first"), "{code}: {err}");
+}
+
+#[test]
+fn a_schedule_without_optimization_gives_a_warning() {
+    let desk = desk();
+    assert!(desk.succeeds("reload.comp -O0 --prefetch a").err.contains("-O0 ignores --prefetch"));
+    assert_eq!(desk.succeeds("reload.comp -O0").err, "");
+}
+
+#[test]
+fn limits_bind_the_default_workgroup_of_a_forall_but_no_stated_one() {
+    let plane = "kernel plane(x: mut i32[h, w]) { forall i in 0..h, j in 0..w { x[i, j] = i; } }";
+    let stated = plane.replace("w])", "w]) workgroup(32, 8)");
+    let desk = Desk::with(&[("plane.kir", plane), ("stated.kir", &stated)]);
+    for (line, expected) in [
+        ("plane.kir --limit invocations=1024", [16, 8]),
+        ("plane.kir --limit invocations=100", [8, 8]),
+        ("plane.kir -O0 --limit invocations=32 --limit workgroup-y=3", [16, 2]),
+        ("plane.kir --limit invocations=0", [1, 1]),
+        ("stated.kir --limit invocations=64", [32, 8]),
+    ] {
+        let kernel = text::read(&desk.succeeds(&format!("{line} --emit kir")).out).unwrap();
+        assert_eq!(kernel.workgroup[..2], expected, "{line}");
+    }
 }

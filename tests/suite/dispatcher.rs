@@ -222,6 +222,9 @@ fn explicit_ranges_are_checked() {
     assert_eq!(out.to_vec::<i32>().unwrap(), [22, 22, 122, 122, 22, 22, 122, 122]);
     launch(&[4, 2], &[4, 2]).unwrap();
     assert_eq!(out.to_vec::<i32>().unwrap(), [41; 8]);
+    let held = ids.specialize_over(&[4, 2], Some(&[1, 2]), args![out]).unwrap();
+    held.launch_over(&[4, 2], Some(&[1, 2]), args![out]).unwrap();
+    assert_eq!(out.to_vec::<i32>().unwrap()[..4], [11, 111, 211, 311]);
 
     assert_refused(
         launch(&[4, 2], &[2]),

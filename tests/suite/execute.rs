@@ -167,3 +167,12 @@ fn run_and_check_take_wgsl() {
     assert_eq!(desk.succeeds(&format!("run {given}")).out, "values[3] = 0.5 1 3\n");
     desk.succeeds(&format!("check {given}"));
 }
+
+#[test]
+fn an_argument_must_agree_with_what_is_compiled_in() {
+    let text = "kernel add(x: mut i32[n], by: i32) { forall i in 0..n { x[i] += by; } }";
+    let desk = Desk::with(&[("add.kir", text)]);
+    let line = "run add.kir --interpret --arg x=1,2 --set by=4";
+    desk.fails(&format!("{line} --arg by=1"), "can't give `by`: --set has fixed it at 4");
+    assert_eq!(desk.succeeds(&format!("{line} --arg by=4")).out, "x[2] = 5 6\n");
+}

@@ -1,4 +1,4 @@
-//! The JSON for hosts. A change to the kept samples that breaks a reader needs a new `format`.
+//! The JSON for hosts and editors. A change to a kept sample that breaks a reader needs a new version.
 
 use kerneline::{Language, Level, Options, Source};
 
@@ -62,4 +62,11 @@ fn a_path_stays_text() {
         describe(path, Language::Kir, "kernel k(x: mut f32[1]) workgroup(1) { x[0] = 1.0; }");
     let document: serde_json::Value = serde_json::from_str(&json).unwrap();
     assert_eq!(document["source"], path);
+}
+
+#[test]
+fn a_message_with_a_note() {
+    let source = Source::new("twice.kir", Language::Kir, "kernel k(x: f32[n], n: i32) {}");
+    let error = kerneline::compile(&source, &Options::default()).unwrap_err();
+    assert_snapshot("json", "message", &error.message().to_json());
 }

@@ -97,12 +97,6 @@ impl Data {
         self.bind_texture(binding, [0; 4], words)
     }
 
-    /// Binds a new buffer of little-endian bytes, filled up with zeros to a whole word.
-    pub fn bind_bytes(&mut self, binding: Binding, bytes: &[u8]) -> &mut Self {
-        let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u32::from(byte));
-        self.bind(binding, bytes.chunks(4).map(word))
-    }
-
     /// Binds a new image or texture of one level.
     ///
     /// `size` gives the texels along each of three coordinates, then the samples of a texel, with 1

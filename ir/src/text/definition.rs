@@ -62,6 +62,7 @@ pub struct Prefetch {
 
 /// The choices that a [`Definition`] leaves open, by parameter name. What is missing is as declared.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Specialization {
     /// The element types.
     pub types: BTreeMap<String, Type>,
@@ -71,6 +72,8 @@ pub struct Specialization {
     pub layouts: BTreeMap<String, Layout>,
     /// The workgroup size of a kernel that states none and has no `forall`.
     pub workgroup: Option<[u32; 3]>,
+    /// The most invocations along each axis, and in all, of a `forall` that states no workgroup.
+    pub workgroup_limits: Option<([u32; 3], u32)>,
 }
 
 impl Specialization {

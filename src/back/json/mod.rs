@@ -14,13 +14,16 @@ use resources::Resources;
 /// Grows when a field goes or changes its meaning, but not when one is added.
 const FORMAT: u32 = 1;
 
-pub(crate) fn describe(output: &Output) -> String {
-    let document = Document {
-        format: FORMAT,
-        source: output.sources.files().first().map(|file| &*file.name),
-        shaders: output.shaders.iter().map(Description::of).collect(),
-    };
-    serde_json::to_string_pretty(&document).expect("all keys are strings") + "\n"
+impl Output {
+    /// All that a host needs to bind and launch the shaders, with their text, as one JSON document.
+    pub fn to_json(&self) -> String {
+        let document = Document {
+            format: FORMAT,
+            source: self.sources.files().first().map(|file| &*file.name),
+            shaders: self.shaders.iter().map(Description::of).collect(),
+        };
+        serde_json::to_string_pretty(&document).expect("all keys are strings") + "\n"
+    }
 }
 
 #[derive(Serialize)]

@@ -1,5 +1,6 @@
 //! The main job: compiles each file, and delivers its result.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -61,6 +62,10 @@ impl Emit {
 
 impl Compile {
     pub fn run(&self, console: &Console) -> ExitCode {
+        let is_misplaced = |file: &&PathBuf| crate::is_subcommand(file) && !file.exists();
+        if let Some(word) = self.files.iter().find(is_misplaced) {
+            bad_usage(format!("`{}` must come first, before all flags and files", word.display()));
+        }
         let destinations =
             destination::plan(&self.files, self.output.as_deref(), self.emit.extension())
                 .unwrap_or_else(|cause| bad_usage(cause));
@@ -68,14 +73,14 @@ impl Compile {
             Ok(options) => options,
             Err(error) => return console.finish(Err(error)),
         };
-        let mut depfile = Depfile::default();
+        let (mut depfile, mut taken) = (Depfile::default(), BTreeSet::new());
         let mut code = ExitCode::SUCCESS;
         for ((file, destination), output) in
             self.files.iter().zip(destinations).zip(self.compile_all(&options))
         {
             let outcome = output.and_then(|output| {
                 self.tell(&output, console);
-                let written = self.deliver(file, &output, &destination, console)?;
+                let written = self.deliver(file, &output, &destination, &mut taken, console)?;
                 let input = Some(file).filter(|file| !is_standard_stream(file));
                 depfile.add(
                     written,
@@ -135,12 +140,13 @@ impl Compile {
         file: &Path,
         output: &Output,
         destination: &Destination,
+        taken: &mut BTreeSet<PathBuf>,
         console: &Console,
     ) -> Result<Vec<PathBuf>, Error> {
         let color = *destination == Destination::Stdout && console.colors(&std::io::stdout());
         let texts = self.render(output, color);
         if let Destination::File(path) = destination {
-            return destination::write_all(path, output, &texts);
+            return destination::write_all(path, output, &texts, taken);
         }
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
             && matches!(self.emit, Emit::Glsl | Emit::Kir);

@@ -1,6 +1,6 @@
 //! Where results go: the names of output files, atomic writes, and the depfile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf, is_separator};
@@ -57,12 +57,22 @@ pub fn plan(
 }
 
 /// Writes one text to `path`, or one for each shader to numbered files.
-/// No file changes until all are ready. Returns their paths.
-pub fn write_all(path: &Path, output: &Output, texts: &[String]) -> Result<Vec<PathBuf>, Error> {
+/// No file changes until all are ready. Returns their paths, and adds them to `taken`.
+pub fn write_all(
+    path: &Path,
+    output: &Output,
+    texts: &[String],
+    taken: &mut BTreeSet<PathBuf>,
+) -> Result<Vec<PathBuf>, Error> {
     let paths = match texts.len() {
         count if count == 1 || is_device(path) => vec![path.to_owned(); count],
         _ => output.paths(path),
     };
+    // The numbered files of one input may have the name of another's, which no plan can foresee.
+    if let Some(path) = paths.iter().find(|&path| taken.contains(path)) {
+        return Err(Error::new(format!("two inputs would be written to `{}`", path.display())));
+    }
+    taken.extend(paths.iter().cloned());
     let staged = paths.iter().zip(texts).map(|(path, text)| Staged::new(path, text.as_bytes()));
     staged.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Staged::commit)?;
     Ok(paths)

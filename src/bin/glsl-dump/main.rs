@@ -10,6 +10,7 @@ mod explain;
 mod flags;
 mod values;
 
+use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -69,6 +70,10 @@ fn main() -> ExitCode {
             console.finish(console::print(&script))
         }
     }
+}
+
+fn is_subcommand(word: &Path) -> bool {
+    word.to_str().is_some_and(Command::has_subcommand)
 }
 
 /// Ends the process as for any other mistake in the arguments.

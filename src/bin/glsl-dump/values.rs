@@ -23,14 +23,7 @@ pub const TARGETS: Choices<Version> = &[
 /// A parser whose choices appear in the help and in completions.
 pub fn one_of<T: Copy + Send + Sync>(choices: Choices<T>) -> impl TypedValueParser<Value = T> {
     PossibleValuesParser::new(choices.iter().map(|&(word, _)| word))
-        .try_map(move |word| choose(choices, &word))
-}
-
-fn choose<T: Copy>(choices: Choices<T>, word: &str) -> Result<T, String> {
-    choices.iter().find(|&&(choice, _)| choice == word).map(|&(_, value)| value).ok_or_else(|| {
-        let words: Vec<_> = choices.iter().map(|&(word, _)| word).collect();
-        format!("`{word}` is none of {}", words.join(", "))
-    })
+        .map(move |word| choices.iter().find(|choice| choice.0 == word).expect("clap checks it").1)
 }
 
 /// `NAME=VALUE`.
@@ -55,7 +48,7 @@ pub fn define(text: &str) -> Result<(String, String), String> {
 /// `NAME=N`.
 pub fn limit(text: &str) -> Result<(Limit, u32), String> {
     let (name, value) = assignment(text)?;
-    Ok((choose(Limit::NAMED, &name.replace('_', "-"))?, number(&value)?))
+    Ok((name.replace('_', "-").parse()?, number(&value)?))
 }
 
 /// `SET:BINDING=N`.

@@ -2,7 +2,7 @@
 
 use std::io::{Read, Write};
 
-use kerneline_ir::{Scalar, Type};
+use kerneline_ir::{Constant, Scalar, Type};
 use npyz::{DType, Endianness, NpyFile, TypeChar, WriterBuilder};
 
 use super::{HostArray, Order, View};
@@ -134,7 +134,7 @@ impl Npy {
     fn number(&self, bits: u64) -> Number {
         let unused = 64 - 8 * self.width;
         match (self.kind, self.width) {
-            (TypeChar::Float, 2) => Number::Float(from_half(bits as u16)),
+            (TypeChar::Float, 2) => Number::Float(half::f16::from_bits(bits as u16).to_f64()),
             (TypeChar::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
             (TypeChar::Float, _) => Number::Float(f64::from_bits(bits)),
             (TypeChar::Int, _) => Number::Int((((bits << unused) as i64) >> unused).into()),
@@ -180,37 +180,17 @@ enum Number {
 
 impl Number {
     fn to_bits(self, scalar: Scalar) -> Result<u64> {
-        let (float, whole) = match self {
+        let (number, whole) = match self {
             Self::Int(int) => (int as f64, Some(int)),
-            Self::Float(float) => (float, (float.fract() == 0.0).then_some(float as i128)),
+            Self::Float(float) => (float, None),
         };
-        let exact = |rounded: f64| matches!(self, Self::Float(_)) || whole == Some(rounded as i128);
-        let single = float as f32;
-        let bits = match scalar {
-            Scalar::F64 => exact(float).then(|| float.to_bits()),
-            Scalar::F32 => (exact(single.into()) && single.is_finite() == float.is_finite())
-                .then(|| single.to_bits().into()),
-            Scalar::I32 => whole.and_then(|int| i32::try_from(int).ok()).map(|int| int as u64),
-            Scalar::U32 => whole.and_then(|int| u32::try_from(int).ok()).map(u64::from),
-            Scalar::Bool => whole.filter(|int| matches!(int, 0 | 1)).map(|int| int as u64),
-        };
-        match (bits, self) {
-            (Some(bits), _) => Ok(bits),
-            (_, Self::Int(int)) => refuse!("it holds {int}, which doesn't fit in {scalar}"),
-            (_, Self::Float(float)) => refuse!("it holds {float:?}, which doesn't fit in {scalar}"),
+        let is_exact = |new: &Constant| whole.is_none_or(|int| new.float(0) as i128 == int);
+        match (Constant::fitting(scalar, number).filter(is_exact), whole) {
+            (Some(new), _) => Ok(new.bits()[0]),
+            (_, Some(int)) => refuse!("it holds {int}, which doesn't fit in {scalar}"),
+            _ => refuse!("it holds {number:?}, which doesn't fit in {scalar}"),
         }
     }
-}
-
-fn from_half(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let magnitude = match exponent {
-        0 => fraction * 2_f64.powi(-24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * 2_f64.powi(exponent - 25),
-    };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
 }
 
 fn lane_axes(ty: Type) -> Vec<usize> {

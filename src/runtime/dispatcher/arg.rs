@@ -94,12 +94,8 @@ impl Value<'_> {
         is_alike
             && self.lanes().enumerate().all(|(lane, bits)| {
                 let old = Constant::from_bits(from.into(), [bits]).float(0);
-                let new = Constant::from_floats(to.into(), [old]);
-                Field { ty: to.into(), word: field.word + lane * width }.set(words, &new);
-                match to.is_float() {
-                    true => new.float(0).is_finite() == old.is_finite(),
-                    false => new.float(0) == old,
-                }
+                let lane = Field { ty: to.into(), word: field.word + lane * width };
+                Constant::fitting(to, old).map(|new| lane.set(words, &new)).is_some()
             })
     }
 }

@@ -97,13 +97,25 @@ fn check_prefetches(item: &KernelItem, dispatch: usize, kernel: &Kernel) -> Resu
     Ok(())
 }
 
+/// The workgroup of a `forall` that states none. Its longest side is halved until it is within the limits.
+fn default_workgroup(ranges: usize, specialization: &Specialization) -> [u32; 3] {
+    let usual = DEFAULT_WORKGROUPS[ranges.min(3)];
+    let Some((sides, invocations)) = specialization.workgroup_limits else { return usual };
+    let mut sizes = [0, 1, 2].map(|axis| 1 << usual[axis].min(sides[axis]).max(1).ilog2());
+    while sizes.iter().product::<u32>() > invocations.max(1) {
+        sizes.iter_mut().max().into_iter().for_each(|longest| *longest /= 2);
+    }
+    sizes
+}
+
 impl Lowerer<'_> {
     fn dispatch(&mut self, stmts: &[&Stmt], choices: &Choices) -> Result {
         let stated_workgroup = self.clauses(&choices.source.kernel.clauses)?;
         for stmt in stmts {
             if let StmtKind::Forall(ranges, body) = &stmt.kind {
                 if !stated_workgroup {
-                    self.b.kernel.workgroup = DEFAULT_WORKGROUPS[ranges.len().min(3)];
+                    self.b.kernel.workgroup =
+                        default_workgroup(ranges.len(), choices.specialization);
                 }
                 return self.forall(ranges, body, choices.first_axis_is_fastest(), stmt.span);
             }

@@ -20,7 +20,7 @@ use crate::{
 /// What all dispatches of one specialization have in common.
 pub(super) struct Choices<'s> {
     pub source: &'s Source,
-    specialization: &'s Specialization,
+    pub specialization: &'s Specialization,
     /// The type of each type parameter.
     types: Vec<Type>,
     /// The names that the uniforms for strides and offsets must avoid.

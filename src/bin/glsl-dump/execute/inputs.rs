@@ -121,8 +121,13 @@ impl<'k> Inputs<'k> {
     ) -> Result {
         // The original must see what the optimized form has compiled in.
         let known = set.iter().filter(|(name, _)| self.find(name).is_ok());
-        let known = known.map(Argument::read);
-        let known = known.collect::<Result<Vec<_>>>()?;
+        let known = known.map(Argument::read).collect::<Result<Vec<_>>>()?;
+        for given in arguments {
+            let set = known.iter().rfind(|set| set.name == given.name);
+            if let Some(set) = set.filter(|set| set.numbers.values != given.numbers.values) {
+                return Err(refusal(&given.name, format!("--set has fixed it at {}", set.text)));
+            }
+        }
         let all = arguments
             .iter()
             .chain(&known)

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::BufReader;
 
 use kerneline::Error;
-use kerneline::ir::{Constant, Scalar};
+use kerneline::ir::Scalar;
 use kerneline::runtime::{HostArray, Npy, Order};
 
 use super::Result;
@@ -113,14 +113,4 @@ fn number(text: &str) -> Option<f64> {
             }
         },
     }
-}
-
-/// The bits of a number as a scalar, if that holds it. Only floats may round.
-pub fn bits(number: f64, scalar: Scalar) -> Option<u64> {
-    let converted = Constant::from_floats(scalar.into(), [number]);
-    let holds = match scalar.is_float() {
-        true => converted.float(0).is_finite() == number.is_finite(),
-        false => converted.float(0) == number,
-    };
-    holds.then(|| converted.bits()[0])
 }

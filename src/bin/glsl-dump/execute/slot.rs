@@ -7,7 +7,7 @@ use kerneline::ir::{
     Constant, DataType, InstKind, Kernel, Layout, MemoryData, Scalar, Space, Type,
 };
 
-use super::numbers::{self, Numbers};
+use super::numbers::Numbers;
 
 /// The most elements of an array of blocks or images that get names.
 const MAX_ELEMENTS: u32 = 64;
@@ -182,7 +182,7 @@ impl Slot<'_> {
         let (mut values, mut misfit) = (values.iter().enumerate(), None);
         self.for_each_lane(length, |scalar, positions| {
             let Some((at, &value)) = values.next() else { return };
-            match numbers::bits(value, scalar) {
+            match Constant::fitting(scalar, value).map(|number| number.bits()[0]) {
                 Some(bits) => positions
                     .iter()
                     .zip([bits, bits >> 32])

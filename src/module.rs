@@ -1,0 +1,40 @@
+//! What the readers hand to the optimizer.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use kerneline_ir::{Kernel, Sources};
+use kerneline_passes::Prefetch;
+
+use crate::{Dialect, Message, Version};
+
+/// Kernels that are not yet optimized, with what is known of their source.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Module {
+    /// One kernel for each dispatch, in launch order.
+    pub kernels: Vec<Kernel>,
+    /// The text that spans refer to.
+    pub sources: Arc<Sources>,
+    /// What the reader has to say.
+    pub warnings: Vec<Message>,
+    /// The files that the source includes.
+    pub includes: Vec<PathBuf>,
+    pub(crate) dialect: Dialect,
+    /// What the source itself asks to stage, for each kernel.
+    pub(crate) prefetches: Vec<Vec<Prefetch>>,
+    /// The names of [`Options::set`] that the reader has taken.
+    pub(crate) constants: Vec<String>,
+}
+
+impl Module {
+    /// A module of kernels that were built by hand.
+    pub fn new(kernels: Vec<Kernel>) -> Self {
+        Self { kernels, ..Self::default() }
+    }
+
+    /// The source's own version, if it is GLSL.
+    pub fn version(&self) -> Option<Version> {
+        self.dialect.version
+    }
+}
