@@ -41,6 +41,11 @@ pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Set
     settings.no_alias |= !settings.schedule.prefetches.is_empty() && has_distinct_bindings(data);
     let (resizes, width) = (choices.percent(15), choices.pick(&[1, 2, 3, 4]));
     settings.schedule.workgroup = resizes.then_some([width, kernel.workgroup[1], 1]);
+    // Vector accesses need all of this at once, which chance would hardly give.
+    if choices.percent(20) && kernel.launch != Launch::Groups {
+        (settings.level, settings.gpu, settings.limits) = (Level::O3, Gpu::Nvidia, Limits::DESKTOP);
+        settings.schedule.coarsening = Some(Coarsening { factors: [4, 1, 1], strided: [false; 3] });
+    }
     settings
 }
 
