@@ -5,6 +5,7 @@
 
 mod bindings;
 mod emitter;
+mod expansion;
 mod layout;
 mod lower;
 mod nesting;
@@ -46,6 +47,8 @@ struct Rules {
     is_wgsl: bool,
     /// Whether indices are confined to their array.
     confines_indices: bool,
+    /// The target's version of desktop GLSL, or 0 for ES, which can't count levels and samples.
+    desktop_version: u16,
     /// Whether a driver may fuse no float operation.
     precise: bool,
     /// Whether a barrier makes writes visible without a `coherent` on the variable.

@@ -29,10 +29,10 @@ impl Level {
     }
 }
 
-pub(super) fn check(text: &str) -> Result {
+pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
     let (mut outer, mut level) = (Vec::new(), Level::default());
     let (mut declarations, mut previous) = (0, "");
-    for (at, token) in tokens(text) {
+    for &(at, token) in tokens {
         let ends_chain = matches!(previous, ";" | ",") || (previous == "}" && token != "else");
         if ends_chain {
             level = Level { earlier: level.depth(), ..Level::default() };
@@ -68,7 +68,7 @@ pub(super) fn check(text: &str) -> Result {
 }
 
 /// Words, numbers and single other characters with their offsets, without spaces and comments.
-fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
     const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
     let mut rest = text;
     std::iter::from_fn(move || {

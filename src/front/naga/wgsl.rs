@@ -15,15 +15,17 @@ use naga::{
 
 use super::shape::{Field, Kind, Shape};
 use super::{
-    Class, Program, Resource, Result, Rules, Variable, guarded, invalid, located, lower, nesting,
-    unsupported,
+    Class, Program, Resource, Result, Rules, Variable, expansion, guarded, invalid, located, lower,
+    nesting, unsupported,
 };
 use crate::front::choose_entry;
 use crate::{Module, Options, known};
 
 /// Reads the text of file 0. The module comes with its warnings.
 pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
-    nesting::check(text)?;
+    let tokens = Vec::from_iter(nesting::tokens(text));
+    nesting::check(&tokens)?;
+    expansion::check(&tokens)?;
     let mut constants = Vec::new();
     let (module, resources) = guarded(|| {
         let module = naga::front::wgsl::parse_str(text).map_err(|error| {
@@ -42,6 +44,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
         rules: Rules {
             is_wgsl: true,
             confines_indices: !options.no_bounds_checks,
+            desktop_version: options.target.filter(|it| !it.es).map_or(0, |it| it.number),
             precise: false,
             barriers_publish: true,
         },

@@ -274,3 +274,36 @@ fn long_chains_are_read_or_refused_without_overflow() {
     let doubling = (1..40).map(|n| format!("fn f{n}() {{ f{0}(); f{0}(); }}", n - 1));
     refused(shader(&format!("fn f0() {{}} {}", doubling.collect::<String>()), "f39();"), "inlined");
 }
+
+#[test]
+fn constants_and_types_that_expand_too_far_are_refused() {
+    let chain = |length, link: &str| -> Vec<String> {
+        let line =
+            |n: usize| link.replace("NEW", &format!("c{}", n + 1)).replace("OLD", &format!("c{n}"));
+        (0..length).map(line).collect()
+    };
+    let doubling = chain(80, "const NEW = array(OLD, OLD);");
+    let backward: String = doubling.iter().rev().cloned().collect();
+    for source in [
+        shader(&format!("const c0 = 1; {}", doubling.concat()), ""),
+        shader(&format!("{backward} const c0 = 1;"), ""),
+        shader("const c0 = 1;", &doubling.concat()),
+        shader(
+            "const c0 = array(1);",
+            &chain(80, "const NEW = array(array(OLD[0], OLD[0]));").concat(),
+        ),
+        shader(&(chain(20_000, "alias NEW = array<OLD, 1>;").concat() + "alias c0 = i32;"), ""),
+        shader(&format!("const c0 = 1; {}", doubling[..16].concat()), &"_ = c16;".repeat(100)),
+    ] {
+        assert_refused(&source, &Options::default(), "constants and types expand");
+    }
+    // Numbers don't grow, also where they come from a table.
+    let table = format!("const table = array({}); const c0 = table[7];", "1i,".repeat(1000));
+    let sums = chain(2000, "const NEW = OLD + OLD - c0;").concat();
+    assert_gives(
+        &shader(&(table + &sums), "o[0] = c2000;"),
+        &Options::default(),
+        with_input(&[0]),
+        &[1],
+    );
+}

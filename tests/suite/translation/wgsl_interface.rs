@@ -113,6 +113,25 @@ fn texel_loads_stay_inside_the_texture() {
     );
 }
 
+#[test]
+fn levels_and_samples_stay_among_those_that_exist() {
+    let source = shader(
+        "@group(0) @binding(2) var map: texture_2d<f32>;",
+        "o[0] = i32(textureLoad(map, vec2(0), a[0]).x + textureLoad(map, vec2(0), -a[0]).x);",
+    );
+    let mut data = with_input(&[50]);
+    data.bind_texture(TEXTURE, [1; 4], [bits(3.0) as u32; 4]);
+    assert_gives(&source, &Options::default(), data, &[6]);
+
+    let body =
+        "o[0] = i32(textureLoad(flat, vec2(0), a[0]).x + textureLoad(samples, vec2(0), a[0]).x);";
+    let mut options = Options::default();
+    options.target = Some(Version { number: 450, es: false });
+    let text = glsl(&shader(TEXTURES, body), &options);
+    assert!(text.contains("textureQueryLevels(") && text.contains("textureSamples("), "{text}");
+    support::assert_valid_glsl(&text);
+}
+
 const TEXTURES: &str = "
     @group(1) @binding(0) var linear: sampler;
     @group(1) @binding(1) var nearest: sampler;

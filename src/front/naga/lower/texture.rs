@@ -179,15 +179,38 @@ impl Lowerer<'_, '_> {
         Ok(Pointer::new(place, Shape::value(ty.scalar.into())))
     }
 
+    /// Keeps a level or a sample among those that exist, as far as the target can tell.
+    fn confine_choice(&mut self, texture: &Pointer, choice: Value) -> Result<Value> {
+        let ty = texture.texture_type()?;
+        let can_count =
+            self.program.rules.desktop_version >= if ty.multisampled { 450 } else { 430 };
+        if self.emit.kernel.as_int(choice) == Some(0) || (ty.multisampled && !can_count) {
+            return Ok(choice);
+        }
+        let last = if can_count {
+            let count = self.texture_count(texture)?;
+            self.emit.with(Op::Sub, count, 1)
+        } else {
+            // The level of a single texel.
+            let size = self.texture_size(texture, None)?;
+            let size = self.emit.truncate(size, ty.size().rows - u8::from(ty.arrayed));
+            let longest = self.emit.reduce(Op::Max, size);
+            self.emit.op(Op::FindMsb, &[longest])
+        };
+        let unsigned = [choice, last].map(|value| self.emit.convert(value, Scalar::U32));
+        Ok(self.emit.op(Op::Min, &unsigned))
+    }
+
     /// Reads one texel without filtering. `choice` is the level, or the sample.
     pub fn fetch(
         &mut self,
         texture: &Pointer,
         mut at: Value,
-        choice: Option<Value>,
+        mut choice: Option<Value>,
     ) -> Result<Value> {
         let ty = texture.texture_type()?;
         if self.program.rules.confines_indices {
+            choice = choice.map(|choice| self.confine_choice(texture, choice)).transpose()?;
             let size = self.texture_size(texture, choice)?;
             let (last, zero) = (self.emit.with(Op::Sub, size, 1), self.emit.like(size, 0));
             at = self.emit.clamp(at, zero, last);

@@ -66,6 +66,7 @@ pub(crate) fn read(bytes: &[u8], options: &Options) -> Result<(Module, Vec<Diagn
         rules: Rules {
             is_wgsl: false,
             confines_indices: false,
+            desktop_version: 0,
             precise: notes.forbids_contraction,
             barriers_publish: notes.has_vulkan_memory_model,
         },
