@@ -17,7 +17,7 @@ use super::ty::Ty;
 pub(super) struct Expr(u32);
 entity_impl!(Expr, "expr");
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Variable(u32);
 entity_impl!(Variable, "variable");
 

@@ -122,7 +122,10 @@ fn what_is_not_modelled_is_no_mistake() {
         ("layout(push_constant) uniform P { int p; };", "push_constant", "SPIR-V"),
         ("layout(set = 1, binding = 0) uniform P { int p; };", "set", "SPIR-V"),
         ("struct Material { sampler2D color; };", "color", "samplers"),
-        ("uniform float weights[];", "weights", "follows from their use"),
+        ("uniform U { float weights[]; };", "weights", "follows from its use"),
+        ("shared int s[]; void main() { s[o[0]] = 1; }", "s", "without a constant index"),
+        ("shared int s[]; void main() { s.length(); }", "s", "without a constant index"),
+        ("shared int s[]; shared int s[4];", "s", "declared again"),
         ("shared int s[gl_MaxImageUnits];", "gl_MaxImageUnits", "without the driver"),
         (
             "int elsewhere(); void main() { elsewhere(); }",

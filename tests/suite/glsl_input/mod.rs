@@ -107,6 +107,20 @@ fn an_image_keeps_its_location() {
 }
 
 #[test]
+fn an_array_without_a_length_ends_after_its_highest_index() {
+    let rest = "shared int s[][2]; uniform float unused[];
+        void main() {
+            int t[];
+            t[5] = 7; t[1] = 2; s[2][1] = t[5]; s[0][0] = t[1];
+            o[0] = s[2][o[0] + 1]; o[1] = s[0][0];
+        }";
+    let module = read("430", rest);
+    let length = |name| memory(&module.as_ref().unwrap().kernels[0], name).ty.length();
+    assert_eq!([length("s"), length("unused")], [Some(3), Some(1)]);
+    assert_eq!(results(module), [7, 2]);
+}
+
+#[test]
 fn only_subgroup_barriers_order_memory() {
     let kernel = declared("subgroups.comp");
     let ordering = kernel.walk(kernel.body).filter_map(|inst| match &kernel[inst].kind {

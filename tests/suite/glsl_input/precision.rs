@@ -3,7 +3,7 @@
 use kerneline::ir::Precision::{self, High, Low, Medium};
 use kerneline::ir::{InstKind, Op};
 
-use super::read;
+use super::{memory, read};
 
 const DECLARATIONS: &str =
     "uniform lowp float low; uniform mediump float medium; uniform highp float high;
@@ -52,12 +52,27 @@ fn without_any_it_has_that_of_its_consumer() {
     for (body, op, precision) in [
         ("medium * (float(truth) + 1.0);", Op::Add, Medium),
         ("high * (float(truth) + 1.0);", Op::Add, High),
+        (
+            "struct T { float h; mediump float m; }; T t = T(float(truth) + 1e5, medium);",
+            Op::Add,
+            High,
+        ),
         ("o[0] = 1 << count;", Op::Shl, High),
         ("o[0] |= 1 << findMSB(o[1]);", Op::Shl, High),
         ("low * vec2(low)[int(truth) + 0];", Op::Add, High),
     ] {
         assert_eq!(uses("310 es", body, op), [(precision, false)], "{body}");
     }
+}
+
+#[test]
+fn a_sampler_is_as_precise_as_the_parameters_that_it_is_passed_to() {
+    let rest = "uniform sampler2D raised; uniform mediump sampler2D kept;
+        float wide(highp sampler2D s) { return texture(s, vec2(0)).x; }
+        float narrow(lowp sampler2D s) { return texture(s, vec2(0)).x; }
+        void main() { o[0] = int(wide(raised) + narrow(kept)); }";
+    let kernel = &read("310 es", rest).unwrap().kernels[0];
+    assert_eq!(["raised", "kept"].map(|name| memory(kernel, name).precision), [High, Medium]);
 }
 
 #[test]

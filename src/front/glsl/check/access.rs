@@ -86,6 +86,7 @@ impl Checker<'_> {
         if let Some(number) = number.filter(|number| !(0..length).contains(number)) {
             return self.fault(index, format!("the index {number} is out of range for `{ty}`"));
         }
+        self.imply_length(whole, number)?;
         Ok(match (&self[whole].kind, number) {
             (ExprKind::Swizzle(..) | ExprKind::Axes(_), Some(lane)) => {
                 self.swizzle(whole, smallvec![lane as u8], span)

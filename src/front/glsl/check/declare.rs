@@ -137,7 +137,7 @@ impl Checker<'_> {
             )),
             _ => Err(Diagnostic::unsupported(
                 name.span,
-                "arrays whose length follows from their use are not modelled",
+                "this array's length follows from its use, which is not modelled",
             )),
         }
     }
@@ -184,8 +184,12 @@ impl Checker<'_> {
     ) -> Result<Option<Stmt>> {
         let Declarator { name, ty, qualifiers } = declarator;
         self.check_storage(qualifiers, name.span)?;
-        self.require_complete(declarator)?;
+        let implies_length = self.implies_length(declarator)?;
+        if !implies_length {
+            self.require_complete(declarator)?;
+        }
         let variable = self.add_variable(declarator);
+        self.implied_lengths.extend(implies_length.then_some((variable, 1)));
         let refuse =
             |cause: &str| Err(Diagnostic::error(name.span, format!("`{}` {cause}", name.text)));
         let known = match initializer {

@@ -7,6 +7,7 @@ mod construct;
 mod declare;
 mod fold;
 mod function;
+mod implied;
 mod interface;
 mod operators;
 mod precision;
@@ -18,7 +19,9 @@ use rustc_hash::FxHashMap;
 
 use super::extensions::Language;
 use super::token::{Names, Symbol};
-use super::tree::{Effect, Expr, ExprData, ExprKind, Function, Intrinsic, Known, Program, Stmt};
+use super::tree::{
+    Effect, Expr, ExprData, ExprKind, Function, Intrinsic, Known, Program, Stmt, Variable,
+};
 use super::ty::Ty;
 use super::{Result, limits};
 pub(super) use qualifiers::{Layout, Qualifiers, Storage};
@@ -60,6 +63,8 @@ pub(super) struct Checker<'a> {
     main: Option<Function>,
     workgroup: [Option<u32>; 3],
     defaults: interface::Defaults,
+    /// The length so far of each array that is declared without one.
+    implied_lengths: FxHashMap<Variable, u32>,
     /// The latest use of a constant that only the driver knows, such as `gl_MaxImageUnits`.
     driver_constant: Option<Span>,
     /// The values of constant aggregates that have been visited one by one.
@@ -80,6 +85,7 @@ impl<'a> Checker<'a> {
             main: None,
             workgroup: [None; 3],
             defaults: interface::Defaults::default(),
+            implied_lengths: FxHashMap::default(),
             driver_constant: None,
             expanded_values: 0,
             warnings: Vec::new(),
@@ -94,6 +100,7 @@ impl<'a> Checker<'a> {
         let main = self.main.filter(|&main| self.program.functions[main].body.is_some());
         let main =
             main.ok_or_else(|| Diagnostic::error(end, "the shader doesn't define `main`"))?;
+        self.settle_lengths();
         self.kernel.workgroup = self.workgroup.map(|size| size.unwrap_or(1));
         Ok(Checked { program: self.program, kernel: self.kernel, main, warnings: self.warnings })
     }
@@ -110,7 +117,7 @@ impl<'a> Checker<'a> {
     /// Adds an expression that is known to be well typed, folded if it is constant.
     fn add(&mut self, kind: ExprKind, ty: impl Into<Ty>, span: Span) -> Expr {
         let ty = ty.into();
-        let precision = self.infer_precision(&kind);
+        let precision = self.infer_precision(&kind, &ty);
         let kind = self.fold(&kind, &ty).map_or(kind, ExprKind::Constant);
         let operands = kind.operands().iter().map(|&operand| self[operand].effect);
         let effect = operands.fold(self.own_effect(&kind), Ord::max);

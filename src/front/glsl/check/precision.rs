@@ -36,7 +36,7 @@ impl Checker<'_> {
     }
 
     /// The precision of a new expression. Its operands that have none take it over.
-    pub(super) fn infer_precision(&mut self, kind: &ExprKind) -> Option<Precision> {
+    pub(super) fn infer_precision(&mut self, kind: &ExprKind, ty: &Ty) -> Option<Precision> {
         let variables = &self.program.variables;
         match kind {
             ExprKind::Variable(variable) => Some(variables[*variable].precision),
@@ -46,6 +46,8 @@ impl Checker<'_> {
             ExprKind::Part([whole, index]) if let Ty::Struct(record) = self.ty(*whole) => {
                 Some(record.data.members[self[*index].constant()?.int(0) as usize].precision)
             }
+            // One member's precision says nothing of another's.
+            ExprKind::Aggregate(_) if matches!(ty, Ty::Struct(_)) => Some(Precision::High),
             ExprKind::Op(op, _)
                 if self.language.version.es
                     && let Some(stated) = stated(*op) =>

@@ -102,15 +102,16 @@ impl Lowering<'_> {
         }
     }
 
-    /// An image is accessed as carefully as any parameter that it is passed to demands.
+    /// An image or a sampler is as careful and as precise as any parameter that it is passed to.
     fn add_demands(&mut self, parameter: Variable, site: &Site) {
-        if let Site::Memory(Place { memory, .. }) = *site {
-            let (own, demanded) = (
-                &mut self.b.kernel[memory].qualifiers,
-                self.program.variables[parameter].qualifiers,
-            );
-            own.coherent |= demanded.coherent;
-            own.volatile |= demanded.volatile;
+        let demanded = &self.program.variables[parameter];
+        if let Site::Memory(Place { memory, .. }) = *site
+            && demanded.ty.is_opaque()
+        {
+            let own = &mut self.b.kernel[memory];
+            own.qualifiers.coherent |= demanded.qualifiers.coherent;
+            own.qualifiers.volatile |= demanded.qualifiers.volatile;
+            own.precision = own.precision.max(demanded.precision);
         }
     }
 

@@ -127,7 +127,11 @@ impl Parser<'_> {
             }
             (Class::Word, _) => {
                 let name = self.advance();
-                self.checker.identifier(name)
+                let expr = self.checker.identifier(name)?;
+                if self.text() != "[" {
+                    self.checker.require_length(expr)?;
+                }
+                Ok(expr)
             }
             (_, "(") => {
                 self.advance();
