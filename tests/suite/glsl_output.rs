@@ -160,6 +160,30 @@ fn a_licence_stays_and_swallows_nothing() {
     assert_valid_glsl(glsl);
 }
 
+#[test]
+fn only_chains_of_logic_are_regrouped() {
+    let body = "uint a = u[0]; float x = f[0];
+        if (a == 1u || (a == 3u || (a == 5u && (x > 0.0 && x < 1.0)))) f[1] = x + (x + 2.0);";
+    let glsl = translate("310 es", "", body, ES_310).unwrap();
+    assert!(glsl.contains("a == 1u || a == 3u || (a == 5u && x > 0.0 && x < 1.0)"), "{glsl}");
+    assert!(glsl.contains("x + (x + 2.0)"), "{glsl}");
+}
+
+#[test]
+fn mediump_arithmetic_on_highp_data_stays_mediump() {
+    let body = "mediump float x = f[0], mask = u[0] > 0u ? 1.0 : 0.0, y = f[1];
+        mediump float sum = x * x + x * mask;
+        if (u[1] > 0u) f[2] = y * y;
+        f[3] = sum * y;
+        f[4] *= f[5];";
+    let glsl = translate("310 es", "", body, ES_310).unwrap();
+    for line in ["mediump float x = f[0];", "mediump float mask = ", "f[4] *= f[5];"] {
+        assert_eq!(glsl.matches(line).count(), 1, "{glsl}");
+    }
+    assert_valid_glsl(&glsl);
+    assert!(!translate("310 es", "", body, GL_450).unwrap().contains("mediump"));
+}
+
 /// The greatest depth of braces, and that of parentheses.
 fn depths(glsl: &str) -> [i32; 2] {
     [('{', '}'), ('(', ')')].map(|(open, close)| {

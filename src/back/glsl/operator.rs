@@ -79,11 +79,11 @@ impl Operator {
         }
     }
 
-    /// Whether a left operand with the operator `left` reads clearly as the start of a chain.
-    pub fn continues(self, left: Self) -> bool {
+    /// Whether an operand with the operator `inner` reads clearly as part of a chain.
+    pub fn continues(self, inner: Self) -> bool {
         match self.binding {
-            Binding::Sum | Binding::Product => self.binding == left.binding,
-            Binding::Bits | Binding::Logic => self == left,
+            Binding::Sum | Binding::Product => self.binding == inner.binding,
+            Binding::Bits | Binding::Logic => self == inner,
             _ => false,
         }
     }

@@ -31,6 +31,7 @@ pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) 
         nodes: SecondaryMap::new(),
         builtins: FxHashMap::default(),
         splats: FxHashMap::default(),
+        narrowed: Vec::new(),
         is_reached: true,
         exited: EntitySet::new(),
     };
@@ -53,6 +54,8 @@ struct Lowering<'a, 't> {
     builtins: FxHashMap<&'static str, Node>,
     /// The scalar in every lane of an expression.
     splats: FxHashMap<Node, Node>,
+    /// The `mediump` copies of `highp` expressions, for each list that is open.
+    narrowed: Vec<FxHashMap<Node, Node>>,
     /// Whether control can get here. Other code may use values that nothing gives, and is left out.
     is_reached: bool,
     /// The blocks and loops that a reached exit leaves.
@@ -137,7 +140,9 @@ impl Lowering<'_, '_> {
     /// The statements that `fill` emits.
     fn nested(&mut self, fill: impl FnOnce(&mut Self)) -> Vec<Stmt> {
         let outer = std::mem::take(&mut self.list);
+        self.narrowed.push(FxHashMap::default());
         fill(self);
+        self.narrowed.pop();
         std::mem::replace(&mut self.list, outer)
     }
 

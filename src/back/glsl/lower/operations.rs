@@ -118,6 +118,9 @@ impl Lowering<'_, '_> {
         wanted: Wanted,
     ) -> Node {
         let mut data = NodeData::new(form, operands, wanted.ty);
+        if wanted.least < Precision::High && wanted.ty.scalar == Scalar::F32 {
+            data.operands.iter_mut().for_each(|operand| *operand = self.narrow(*operand));
+        }
         self.pin(&mut data.operands[..deciding], wanted.least, false);
         let inferred = self.inferred(&data.operands[..deciding]);
         self.finish(data.at(inferred.map(|_| wanted.least)), wanted)

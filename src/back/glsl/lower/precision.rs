@@ -2,6 +2,7 @@
 //!
 //! GLSL ES runs an operation at the highest precision among its operands, and a literal has none.
 //! Where that would be too low, one operand is *pinned*: copied to a variable of enough precision.
+//! Where float arithmetic would become `highp`, which has half the rate on phones, they are *narrowed*.
 
 use kerneline_ir::{Kernel, Precision, Scalar};
 
@@ -54,6 +55,24 @@ impl Lowering<'_, '_> {
         if let Some(operand) = numbers.min_by_key(|node| self.graph[**node].precision) {
             *operand = self.in_variable(*operand, least);
         }
+    }
+
+    /// A float operand that doesn't make its operation `highp`.
+    pub(super) fn narrow(&mut self, node: Node) -> Node {
+        let NodeData { ty, precision, is_constant, ref name, .. } = self.graph[node];
+        // What has no precision is `highp` once it has a variable.
+        let is_wide = precision.map_or(name.is_some(), |own| own == Precision::High);
+        if !(self.target.version.es && is_wide && ty.scalar == Scalar::F32) || is_constant {
+            return node;
+        }
+        if let Some(&copy) = self.narrowed.iter().find_map(|copies| copies.get(&node)) {
+            return copy;
+        }
+        let name = name.clone();
+        let copy = self.in_variable(node, Precision::Medium);
+        self.graph[copy].name = name;
+        self.narrowed.last_mut().expect("a list is open").insert(node, copy);
+        copy
     }
 
     /// A copy in a variable, which no compiler takes for a constant expression.

@@ -184,15 +184,18 @@ impl Expressions<'_> {
     }
 
     fn binary(&self, out: &mut String, operator: Operator, operands: &[Node]) {
-        let continues = matches!(self.in_place(operands[0]),
-            Some(&NodeData { form: Form::Binary(left), .. }) if operator.continues(left));
-        self.operand(
-            out,
-            operands[0],
-            if continues { operator.binding } else { operator.clear_operand() },
-        );
+        let least = |operand, may_chain| match self.in_place(operand) {
+            Some(&NodeData { form: Form::Binary(inner), .. })
+                if may_chain && operator.continues(inner) =>
+            {
+                operator.binding
+            }
+            _ => operator.clear_operand(),
+        };
+        self.operand(out, operands[0], least(operands[0], true));
         out.extend([" ", operator.symbol, " "]);
-        self.operand(out, operands[1], operator.clear_operand());
+        // Only `&&` and `||` mean the same in either grouping, whatever the precisions.
+        self.operand(out, operands[1], least(operands[1], operator.binding == Binding::Logic));
     }
 
     fn path(&self, out: &mut String, memory: Memory, steps: &[Step], indices: &[Node]) {
