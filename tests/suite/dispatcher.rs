@@ -136,6 +136,24 @@ fn one_array_given_twice_gets_a_variant_of_its_own() {
 }
 
 #[test]
+fn an_array_is_prefetched_only_where_nothing_written_overlaps_it() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let plain = "kernel add(x: i32[n], y: mut i32[n]) { forall i in 0..n { y[i] += x[i]; } }";
+    let by_directive = device.kernel(&plain.replace("forall", "prefetch x; forall")).unwrap();
+    let by_option =
+        with_options(&device, plain, |options| options.schedule.prefetches.extend("x".parse()));
+    for add in [by_directive, by_option] {
+        let [x, y] = [(); 2].map(|()| device.array(&[2], &[1, 2]).unwrap());
+        for (read, is_staged) in [(&x, true), (&y, false)] {
+            let variant = add.specialize(args![read, y]).unwrap();
+            assert_eq!(variant.pipeline().glsl().any(|glsl| glsl.contains("x_tile")), is_staged);
+            variant.launch(args![read, y]).unwrap();
+        }
+        assert_eq!(y.to_vec::<i32>().unwrap(), [4, 8]);
+    }
+}
+
+#[test]
 fn arguments_that_do_not_suit_are_named() {
     let (Some(device), Some(other)) = (support::device(Api::Es), support::device(Api::Es)) else {
         return;

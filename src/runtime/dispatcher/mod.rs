@@ -186,7 +186,14 @@ impl Kernel {
         let choices = key.specialize(signature, args, self.given.clone())?;
         let module = kir::instantiate(&self.definition, &choices)
             .map_err(|cause| crate::Error::at(cause, self.sources.clone()))?;
-        let module = Module { sources: self.sources.clone(), ..module };
+        let mut module = Module { sources: self.sources.clone(), ..module };
+        // What overlaps a written array can't be staged, and the launch must work all the same.
+        let mut options = self.options.clone();
+        for prefetches in module.prefetches.iter_mut().chain([&mut options.schedule.prefetches]) {
+            prefetches.retain(|wanted| {
+                choices.layouts.get(&wanted.array).is_none_or(|layout| !layout.overlaps)
+            });
+        }
         let kernel = &module.kernels[0];
         let workgroup = (kernel.launch == Launch::Groups).then_some(kernel.workgroup);
         let groups = groups(&signature.name, workgroup, ranges)?;
@@ -194,7 +201,7 @@ impl Kernel {
         let declared = Plan::of_inputs(kernel)?;
         let feeds = Feeds::new(signature, args.len(), kernel, &declared)?;
         let overlaps = overlaps(key, &feeds);
-        let request = Request::new(&self.device, &module, &self.options, &overlaps);
+        let request = Request::new(&self.device, &module, &options, &overlaps);
         let pipeline = match self.tuning_budget {
             None => request.pipeline(&self.device)?,
             Some(budget) => tune::remembered(&self.device, &request, budget, || {
