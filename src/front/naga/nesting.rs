@@ -36,7 +36,7 @@ pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
         let ends_chain = matches!(previous, ";" | ",") || (previous == "}" && token != "else");
         if ends_chain {
             level = Level { earlier: level.depth(), ..Level::default() };
-            declarations += u32::from(outer.is_empty());
+            declarations += u32::from(outer.is_empty() && previous != ",");
         }
         match token {
             "(" | "[" | "{" => {

@@ -282,6 +282,8 @@ fn constants_and_types_that_expand_too_far_are_refused() {
             |n: usize| link.replace("NEW", &format!("c{}", n + 1)).replace("OLD", &format!("c{n}"));
         (0..length).map(line).collect()
     };
+    let mut aliases = chain(49_000, "alias NEW = array<OLD, 1>;");
+    aliases.reverse();
     let doubling = chain(80, "const NEW = array(OLD, OLD);");
     let backward: String = doubling.iter().rev().cloned().collect();
     for source in [
@@ -292,7 +294,7 @@ fn constants_and_types_that_expand_too_far_are_refused() {
             "const c0 = array(1);",
             &chain(80, "const NEW = array(array(OLD[0], OLD[0]));").concat(),
         ),
-        shader(&(chain(20_000, "alias NEW = array<OLD, 1>;").concat() + "alias c0 = i32;"), ""),
+        shader(&(aliases.concat() + "alias c0 = i32;"), ""),
         shader(&format!("const c0 = 1; {}", doubling[..16].concat()), &"_ = c16;".repeat(100)),
     ] {
         assert_refused(&source, &Options::default(), "constants and types expand");
