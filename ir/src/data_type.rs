@@ -171,6 +171,17 @@ pub struct TextureType {
 }
 
 impl TextureType {
+    /// Whether a word names an image format.
+    pub fn is_format(word: &str) -> bool {
+        const CHANNELS: [&str; 12] = [
+            "8", "8_snorm", "8i", "8ui", "16", "16_snorm", "16f", "16i", "16ui", "32f", "32i",
+            "32ui",
+        ];
+        let channel = ["rgba", "rg", "r"].iter().find_map(|lanes| word.strip_prefix(lanes));
+        channel.is_some_and(|channel| CHANNELS.contains(&channel))
+            || matches!(word, "r11f_g11f_b10f" | "rgb10_a2" | "rgb10_a2ui")
+    }
+
     /// What a load of one texel gives.
     pub fn texel(&self) -> Type {
         Type::vector(self.scalar, 4)

@@ -48,6 +48,8 @@ pub struct Kernel {
     given: Specialization,
     tuning_budget: Option<Duration>,
     variants: RefCell<Lru<Key, Specialized>>,
+    /// The variant of the last launch, which the next one mostly wants too.
+    latest: RefCell<Option<Specialized>>,
     /// The key of the launch at hand, kept here so that a launch allocates nothing.
     scratch: RefCell<Key>,
 }
@@ -104,6 +106,7 @@ impl Kernel {
             given,
             tuning_budget: None,
             variants: RefCell::new(Lru::new(MAX_VARIANTS)),
+            latest: RefCell::default(),
             scratch: RefCell::default(),
         })
     }
@@ -171,12 +174,19 @@ impl Kernel {
     fn find(&self, ranges: Option<Ranges>, args: &[Arg]) -> Result<Specialized> {
         let (key, mut variants) = (&mut *self.scratch.borrow_mut(), self.variants.borrow_mut());
         key.describe(self.signature(), args, ranges.and_then(|ranges| ranges.local))?;
-        if let Some(known) = variants.get(key) {
-            return Ok(known.clone());
+        let latest = &mut *self.latest.borrow_mut();
+        if let Some(same) = latest.as_ref().filter(|latest| latest.0.key == *key) {
+            return Ok(same.clone());
         }
-        let made = Specialized(Rc::new(self.make(key, ranges, args)?));
-        variants.insert(key.clone(), made.clone());
-        Ok(made)
+        let found = match variants.get(key) {
+            Some(known) => known.clone(),
+            None => {
+                let made = Specialized(Rc::new(self.make(key, ranges, args)?));
+                variants.insert(key.clone(), made.clone());
+                made
+            }
+        };
+        Ok(latest.insert(found).clone())
     }
 
     #[cold]

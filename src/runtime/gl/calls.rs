@@ -73,22 +73,27 @@ impl Current<'_> {
         self.check()
     }
 
-    /// Fills `bytes` by mapping the buffer, since ES has no `glGetBufferSubData`.
+    /// Fills `bytes` by mapping a copy, since ES has no `glGetBufferSubData`. NVIDIA's driver moves a
+    /// buffer that is itself mapped to the host's memory, where later launches are many times slower.
     pub fn read_buffer(self, buffer: glow::Buffer, offset: u32, bytes: &mut [u8]) -> Result<()> {
-        let (gl, target) = (self.gl(), glow::COPY_READ_BUFFER);
-        if let Ok(length @ 1..) = i32::try_from(bytes.len()) {
-            // SAFETY: a mapping that succeeds has the length that was asked for.
-            unsafe {
-                gl.bind_buffer(target, Some(buffer));
-                let mapped = gl.map_buffer_range(target, offset as i32, length, glow::MAP_READ_BIT);
-                if mapped.is_null() {
-                    return Err(self.failure("a buffer can't be mapped".into()));
-                }
+        let (gl, from, to) = (self.gl(), glow::COPY_READ_BUFFER, glow::COPY_WRITE_BUFFER);
+        let Ok(length @ 1..) = i32::try_from(bytes.len()) else { return self.check() };
+        let copy = unsafe { gl.create_buffer() }.map_err(|why| self.failure(why))?;
+        // SAFETY: a mapping that succeeds has the length that was asked for.
+        let is_mapped = unsafe {
+            gl.bind_buffer(from, Some(buffer));
+            gl.bind_buffer(to, Some(copy));
+            gl.buffer_data_size(to, length, glow::STREAM_READ);
+            gl.copy_buffer_sub_data(from, to, offset as i32, 0, length);
+            let mapped = gl.map_buffer_range(to, 0, length, glow::MAP_READ_BIT);
+            if !mapped.is_null() {
                 bytes.copy_from_slice(std::slice::from_raw_parts(mapped, bytes.len()));
-                gl.unmap_buffer(target);
+                gl.unmap_buffer(to);
             }
-        }
-        self.check()
+            gl.delete_buffer(copy);
+            !mapped.is_null()
+        };
+        if is_mapped { self.check() } else { Err(self.failure("a buffer can't be mapped".into())) }
     }
 
     /// Copies 32-bit words from one buffer and word to another.

@@ -35,7 +35,7 @@ pub(super) struct Search<'a> {
     device: &'a Rc<Shared>,
     request: &'a Request<'a>,
     reference: Reference<'a>,
-    /// A second copy of the data, which is never read back: that can move a buffer to slower memory.
+    /// A second copy of the data, whose results don't matter.
     stopwatch: Workload<'a>,
     tried: FxHashSet<Schedule>,
     texts: FxHashSet<Key>,

@@ -165,6 +165,9 @@ impl Parser<'_> {
                 "multisampled" => &mut texture.multisampled,
                 "shadow" => &mut texture.shadow,
                 _ if self.token.kind == Kind::Text => {
+                    if !TextureType::is_format(self.token.text.trim_matches('"')) {
+                        return self.expected("an image format such as \"rgba8\"");
+                    }
                     texture.format = Some(self.string()?);
                     continue;
                 }

@@ -25,6 +25,7 @@ fn refuses_body(body: &str, cause: &str) {
 #[test]
 fn syntax() {
     refuses("«»", "no `kernel`");
+    refuses(r#"kernel k() { image p: image<f32, d2, «"rcba8"»>; }"#, "an image format");
     refuses("«void» main() {}", "expected `kernel`");
     refuses("kernel k() { «/*» }", "never closed");
     refuses("kernel k() { «»", "never closed");

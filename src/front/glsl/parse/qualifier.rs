@@ -1,6 +1,6 @@
 //! The qualifiers in front of a declaration, in any order.
 
-use kerneline_ir::{Diagnostic, Packing, Precision};
+use kerneline_ir::{Diagnostic, Packing, Precision, TextureType};
 
 use super::Parser;
 use crate::front::glsl::check::{Layout, Name, Qualifiers, Storage};
@@ -118,7 +118,7 @@ fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()>
         "packed" => layout.packing = Some(Packing::Packed),
         "row_major" => layout.row_major = Some(true),
         "column_major" => layout.row_major = Some(false),
-        _ if is_image_format(text) => layout.format = Some(text.to_owned()),
+        _ if TextureType::is_format(text) => layout.format = Some(text.to_owned()),
         "set" | "push_constant" | "constant_id" | "local_size_x_id" | "local_size_y_id"
         | "local_size_z_id" => {
             let message =
@@ -129,12 +129,4 @@ fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()>
         _ => return Err(Diagnostic::error(span, format!("unknown layout qualifier `{text}`"))),
     }
     Ok(())
-}
-
-fn is_image_format(word: &str) -> bool {
-    const CHANNELS: [&str; 12] =
-        ["8", "8_snorm", "8i", "8ui", "16", "16_snorm", "16f", "16i", "16ui", "32f", "32i", "32ui"];
-    let channel = ["rgba", "rg", "r"].iter().find_map(|lanes| word.strip_prefix(lanes));
-    channel.is_some_and(|channel| CHANNELS.contains(&channel))
-        || matches!(word, "r11f_g11f_b10f" | "rgb10_a2" | "rgb10_a2ui")
 }
