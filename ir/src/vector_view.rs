@@ -4,6 +4,9 @@
 
 use crate::{Block, DataType, Kernel, Member, Memory, MemoryData, Packing, Space, Struct, Type};
 
+/// What ends the name of a view's member. It spares all other blocks a search.
+const SUFFIX: &str = "_vec4";
+
 impl Kernel {
     /// Declares a view of an ndarray of scalars, whose one member is an array of vectors.
     ///
@@ -12,7 +15,7 @@ impl Kernel {
         let vectors = vectors_of(&self[array])?;
         self[array].qualifiers.restrict = false;
         let array = &self[array];
-        let name = format!("{}_vec4", array.name);
+        let name = format!("{}{SUFFIX}", array.name);
         let fields =
             Struct { name: format!("{name}_buffer"), members: vec![Member::new(&name, vectors)] };
         let view = MemoryData {
@@ -26,13 +29,14 @@ impl Kernel {
 
     /// The vector view of an ndarray, if it has one.
     pub fn vector_view(&self, array: Memory) -> Option<Memory> {
+        vectors_of(&self[array])?;
         self.memories.keys().find(|&view| is_view(&self[view], &self[array]))
     }
 
     /// The ndarray that a memory is the vector view of, if it is one.
     pub fn viewed_array(&self, view: Memory) -> Option<Memory> {
-        let mut arrays = self[view].is_storage().then(|| self.memories.keys())?;
-        arrays.find(|&array| is_view(&self[view], &self[array]))
+        vectors_in(&self[view])?;
+        self.memories.keys().find(|&array| is_view(&self[view], &self[array]))
     }
 }
 
@@ -42,8 +46,14 @@ fn vectors_of(array: &MemoryData) -> Option<DataType> {
         .then(|| DataType::from(Type::vector(element.scalar, 4)).array(None))
 }
 
+fn vectors_in(view: &MemoryData) -> Option<&DataType> {
+    let DataType::Struct(fields) = &view.ty else { return None };
+    let [only] = &fields.members[..] else { return None };
+    only.name.ends_with(SUFFIX).then_some(&only.ty)
+}
+
 fn is_view(view: &MemoryData, array: &MemoryData) -> bool {
-    let DataType::Struct(fields) = &view.ty else { return false };
-    view.shares_binding(array)
-        && matches!(&fields.members[..], [only] if vectors_of(array).as_ref() == Some(&only.ty))
+    vectors_in(view).is_some_and(|vectors| {
+        view.shares_binding(array) && vectors_of(array).as_ref() == Some(vectors)
+    })
 }
