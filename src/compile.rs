@@ -101,7 +101,8 @@ impl Module {
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
-        let read: Vec<_> = self.kernels.iter().map(arrays_read).collect();
+        let has_several = self.kernels.len() > 1;
+        let read: Vec<_> = self.kernels.iter().filter(|_| has_several).map(arrays_read).collect();
         let mut shaders = Vec::new();
         for (index, mut kernel) in self.kernels.into_iter().enumerate() {
             let mut settings = common.clone();
@@ -111,7 +112,7 @@ impl Module {
             let reads =
                 |dispatch: &BTreeSet<String>, wanted: &Prefetch| dispatch.contains(&wanted.array);
             prefetches.retain(|wanted| {
-                reads(&read[index], wanted) || !read.iter().any(|other| reads(other, wanted))
+                !read.iter().any(|other| reads(other, wanted)) || reads(&read[index], wanted)
             });
             let report = kerneline_passes::optimize(&mut kernel, &settings)?;
             let warnings = report.warnings.iter().cloned();

@@ -44,6 +44,12 @@ impl Substitution {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
+    /// Replaces each value by what stands in its place.
+    #[inline]
+    pub fn apply(&self, values: &mut [Value]) {
+        values.iter_mut().for_each(|value| *value = self.get(*value));
+    }
+
     /// A terminator with its values and its label replaced.
     pub fn terminator(&self, end: &Terminator) -> Terminator {
         match end {
@@ -140,7 +146,7 @@ impl Kernel {
             let region = &mut self.regions[region];
             region.end = map.terminator(&region.end);
             for &inst in &region.insts {
-                self.insts[inst].args.iter_mut().for_each(|arg| *arg = map.get(*arg));
+                map.apply(&mut self.insts[inst].args);
             }
         }
     }

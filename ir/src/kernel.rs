@@ -56,8 +56,8 @@ pub enum ValueDef {
 
 /// The code and the interface of one dispatch.
 ///
-/// Entities are never freed: those that the body doesn't reach are ignored, and so are local
-/// memories, tables and shared memories that it doesn't use. Index a kernel by any handle.
+/// Entities that the body doesn't reach are ignored until [`Kernel::compact`] frees them. Local
+/// memories, tables and shared memories that it doesn't use are ignored too. Index a kernel by any handle.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The name of the kernel or the entry point.

@@ -12,6 +12,7 @@
 //! [`dsl`], [`Builder`] and [`interpret`], and matches on none of those types, goes on working.
 
 mod builder;
+mod compact;
 mod constant;
 mod data_type;
 mod diagnostic;

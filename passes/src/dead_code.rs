@@ -1,11 +1,16 @@
 //! Removes what no effect depends on: instructions, whole `if`s and loops, results and parameters.
 //!
-//! Everything starts out dead, so a value that only feeds itself around a loop goes too.
+//! Everything starts out dead, so a value that only feeds itself around a loop goes too. Once much
+//! is dead the kernel is compacted, so no handle but a memory's outlives this pass.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Terminator, Value, ValueDef, Values};
+use smallvec::SmallVec;
 
 use crate::analysis::effects::{is_pure, is_removable, yields};
+
+/// The share of live instructions below which compaction pays.
+const LEAST_LIVE_PERCENT: usize = 80;
 
 pub(crate) fn remove_dead_code(kernel: &mut Kernel) {
     remove_unless(kernel, |kernel, inst| !is_removable(kernel, inst));
@@ -26,6 +31,13 @@ fn remove_unless(kernel: &mut Kernel, has_effect: fn(&Kernel, Inst) -> bool) {
         }
     }
     liveness.sweep(kernel, kernel.body);
+    if liveness.insts.iter().count() * 100 < kernel.insts.len() * LEAST_LIVE_PERCENT {
+        kernel.compact();
+    }
+}
+
+fn first_region(kernel: &Kernel, inst: Inst) -> Option<Region> {
+    kernel[inst].kind.regions().next()
 }
 
 enum Item {
@@ -37,8 +49,8 @@ enum Item {
 struct Liveness {
     parents: SecondaryMap<Inst, Option<Inst>>,
     owners: SecondaryMap<Region, Option<Inst>>,
-    /// The regions that give each `if`, block or loop its results.
-    sources: rustc_hash::FxHashMap<Inst, Vec<Region>>,
+    /// The regions that give each `if`, block or loop its results, under its first region.
+    sources: SecondaryMap<Region, SmallVec<[Region; 4]>>,
     pending: Vec<Item>,
     insts: EntitySet<Inst>,
     values: EntitySet<Value>,
@@ -70,8 +82,8 @@ impl Liveness {
                 return self.pending.extend(owner.map(Item::Inst));
             }
         };
-        if let Some(target) = target {
-            self.sources.entry(target).or_default().push(region);
+        if let Some(first) = target.and_then(|target| first_region(kernel, target)) {
+            self.sources[first].push(region);
         }
     }
 
@@ -84,8 +96,10 @@ impl Liveness {
             self.pending.extend(kernel[inst].args.iter().copied().map(Item::Value));
         }
         // Whatever decides on an exit decides how much of its block or loop runs.
-        let exits = self.sources.get(&inst).into_iter().flatten();
-        self.pending.extend(exits.filter_map(|&region| self.owners[region]).map(Item::Inst));
+        if let Some(first) = first_region(kernel, inst) {
+            let deciders = self.sources[first].iter().filter_map(|&region| self.owners[region]);
+            self.pending.extend(deciders.map(Item::Inst));
+        }
     }
 
     fn mark_value(&mut self, kernel: &Kernel, value: Value) {
@@ -98,13 +112,12 @@ impl Liveness {
         match kernel[value].def {
             ValueDef::Constant(_) => {}
             ValueDef::Result(inst) => {
-                self.pending.push(Item::Inst(inst));
-                let (at, sources) = (
-                    position(&kernel[inst].results),
-                    self.sources.get(&inst).into_iter().flatten(),
-                );
-                self.pending
-                    .extend(sources.map(|&region| Item::Value(kernel[region].end.values()[at])));
+                self.mark_inst(kernel, inst);
+                if let Some(first) = first_region(kernel, inst) {
+                    let at = position(&kernel[inst].results);
+                    let handed_on = |&region: &Region| Item::Value(kernel[region].end.values()[at]);
+                    self.pending.extend(self.sources[first].iter().map(handed_on));
+                }
             }
             ValueDef::Param(body) => {
                 let at = position(&kernel[body].params);
@@ -131,13 +144,11 @@ impl Liveness {
         let mut insts = std::mem::take(&mut kernel[region].insts);
         insts.retain(|&inst| self.insts.contains(inst));
         for &inst in &insts {
+            let Some(first) = first_region(kernel, inst) else { continue };
             let kind = kernel[inst].kind.clone();
-            if kind.regions().next().is_none() {
-                continue;
-            }
             kind.regions().for_each(|inner| self.sweep(kernel, inner));
             let results = kernel[inst].results.clone();
-            for &source in self.sources.get(&inst).into_iter().flatten() {
+            for &source in &self.sources[first] {
                 kernel[source]
                     .end
                     .values_mut()

@@ -15,7 +15,7 @@ use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
 use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
-use crate::prefetch::{Loops, has_barriers, prefetch, remove_idle_stages};
+use crate::prefetch::{Counters, counters, has_barriers, prefetch, remove_idle_stages};
 use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
 use crate::specialize::specialize;
@@ -72,8 +72,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
             return Ok(());
         }
-        let source_loops =
-            (!settings.schedule.prefetches.is_empty()).then(|| Loops::of(self.kernel));
+        let counters = (!settings.schedule.prefetches.is_empty()).then(|| counters(self.kernel));
         self.simplify();
         if self.moves_code() {
             self.improve("arguments", load_arguments_early);
@@ -85,8 +84,8 @@ impl<'k, 's> Pipeline<'k, 's> {
             return Ok(());
         }
         let request = self.pass("workgroup", coarsen::prepare)?;
-        let adds_all_barriers = source_loops.is_some() && !has_barriers(self.kernel);
-        source_loops.map_or(Ok(()), |loops| self.prefetch(&loops, request))?;
+        let adds_all_barriers = counters.is_some() && !has_barriers(self.kernel);
+        counters.map_or(Ok(()), |counters| self.prefetch(&counters, request))?;
         let try_out =
             |trial: &mut Kernel| Pipeline::new(trial, settings, Journal::default()).settle(true);
         let is_coarsened = self.pass("coarsen", |kernel, context| {
@@ -105,12 +104,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             if !self.has_loops() || !self.improve("unroll", unroll_loops) {
                 break;
             }
-            self.improve("local arrays", |kernel, _| {
-                // Each element that becomes a value is first split off as a memory.
-                let before = kernel.memories.len();
-                promote_locals(kernel);
-                kernel.memories.len() > before
-            });
+            self.improve("local arrays", |kernel, _| promote_locals(kernel));
         }
     }
 
@@ -135,7 +129,11 @@ impl<'k, 's> Pipeline<'k, 's> {
         self.improve("carry", carry_loads);
     }
 
-    fn prefetch(&mut self, source: &Loops, coarsening: coarsen::Request) -> Result<(), Diagnostic> {
+    fn prefetch(
+        &mut self,
+        source: &Counters,
+        coarsening: coarsen::Request,
+    ) -> Result<(), Diagnostic> {
         let given =
             if let coarsen::Request::Given(given) = coarsening { Some(given) } else { None };
         let warnings =
@@ -170,8 +168,9 @@ impl<'k, 's> Pipeline<'k, 's> {
         // Beside a loop, guards cost nothing that matters.
         if self.moves_code() && !self.has_loops() {
             self.pass("guards", |kernel, _| {
-                join_guards(kernel);
-                remove_dead_code(kernel);
+                if join_guards(kernel) {
+                    remove_dead_code(kernel);
+                }
             });
         }
     }

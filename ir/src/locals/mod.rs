@@ -6,11 +6,13 @@ mod ssa;
 use crate::Kernel;
 
 /// Replaces local memories by values. Only arrays that are indexed dynamically remain, and none of
-/// them holds a struct.
+/// them holds a struct. Returns whether an array or a struct was split into its parts.
 ///
 /// Front ends and passes alike write mutable state as local memories, and then call this.
-pub fn promote_locals(kernel: &mut Kernel) {
-    promote_within(kernel, usize::MAX);
+pub fn promote_locals(kernel: &mut Kernel) -> bool {
+    let has_split = split::split_aggregates(kernel);
+    ssa::construct(kernel, usize::MAX);
+    has_split
 }
 
 /// Promotes, unless branches and exits would hand on more than `most` values in all.

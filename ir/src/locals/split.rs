@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use crate::{DataType, Inst, InstKind, Kernel, Memory, MemoryData, Space};
 
-pub(super) fn split_aggregates(kernel: &mut Kernel) {
+/// Returns whether it split any.
+pub(super) fn split_aggregates(kernel: &mut Kernel) -> bool {
     let mut accesses: BTreeMap<Memory, Vec<Inst>> = BTreeMap::new();
     for inst in kernel.walk(kernel.body) {
         if let InstKind::Load(memory) | InstKind::Store(memory) = kernel[inst].kind
@@ -18,8 +19,10 @@ pub(super) fn split_aggregates(kernel: &mut Kernel) {
         }
     }
     let mut pending: Vec<_> = accesses.into_iter().rev().collect();
+    let mut has_split = false;
     while let Some((memory, accesses)) = pending.pop() {
         let Some(level) = constant_level(kernel, memory, &accesses) else { continue };
+        has_split = true;
         let mut parts: BTreeMap<i64, Vec<Inst>> = BTreeMap::new();
         for inst in accesses {
             let index = kernel[inst].args.remove(level);
@@ -33,6 +36,7 @@ pub(super) fn split_aggregates(kernel: &mut Kernel) {
             pending.push((part, accesses));
         }
     }
+    has_split
 }
 
 /// The outermost array or struct level at which every access has a constant index.

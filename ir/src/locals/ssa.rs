@@ -112,7 +112,7 @@ impl Renamer<'_> {
     fn region(&mut self, region: Region, yielded: &[Memory]) {
         let mut insts = Vec::new();
         for inst in std::mem::take(&mut self.kernel[region].insts) {
-            self.kernel[inst].args = self.renamed.get_all(&self.kernel[inst].args);
+            self.renamed.apply(&mut self.kernel[inst].args);
             match variable(self.kernel, inst) {
                 Some(memory) => self.access(inst, memory, &mut insts),
                 None => {

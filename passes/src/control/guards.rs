@@ -14,9 +14,9 @@ use crate::analysis::effects::plain_read;
 const MAX_BETWEEN: usize = 8;
 
 /// This comes last, since a load in the condition is written again where later code needs it.
-/// It leaves dead code behind.
-pub(crate) fn join_guards(kernel: &mut Kernel) {
-    let (body, mut out) = (kernel.body, Vec::new());
+/// Returns whether it joined any, which leaves dead code behind.
+pub(crate) fn join_guards(kernel: &mut Kernel) -> bool {
+    let (body, mut out, mut has_joined) = (kernel.body, Vec::new(), false);
     for inst in std::mem::take(&mut kernel[body].insts) {
         let is_argument = |other: Inst| {
             plain_read(kernel, other).is_some()
@@ -39,8 +39,10 @@ pub(crate) fn join_guards(kernel: &mut Kernel) {
         return_if(kernel, inst, either);
         out.push(inst);
         out.extend(between);
+        has_joined = true;
     }
     kernel[body].insts = out;
+    has_joined
 }
 
 /// Turns the guard `earlier` into an `if` whose result tells whether it or `later` would return.

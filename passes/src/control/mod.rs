@@ -35,7 +35,7 @@ impl Simplifier<'_> {
     fn region(&mut self, region: Region) {
         let mut out = Vec::new();
         for inst in std::mem::take(&mut self.kernel[region].insts) {
-            self.kernel[inst].args = self.renamed.get_all(&self.kernel[inst].args);
+            self.renamed.apply(&mut self.kernel[inst].args);
             if let Some(end) = self.inst(inst, &mut out) {
                 // What follows never runs, and its exits were never counted.
                 (self.kernel[region].insts, self.kernel[region].end) = (out, end);

@@ -37,24 +37,25 @@ use crate::profile::Profile;
 use crate::{Coarsening, Prefetch, Settings};
 use index::Indices;
 use names::Arrays;
-pub(crate) use names::Loops;
+use names::Loops;
+pub(crate) use names::{Counters, counters};
 use request::{MAX_COVERED_ROUNDS, Outcome, Planner, Tile, check_steady, refusal};
 use rewrite::{Loaders, Rewrite};
 use storage::{Packer, Stage};
 use survey::Survey;
 
-/// Carries out the requests in the settings, and returns warnings. `source` has the loops as written.
+/// Carries out the requests in the settings, and returns warnings. `source` has the counters as written.
 pub(crate) fn prefetch(
     kernel: &mut Kernel,
     context: &mut Context,
-    source: &Loops,
+    source: &Counters,
     coarsening: Option<Coarsening>,
 ) -> Result<Vec<Diagnostic>, Diagnostic> {
     let mut prefetcher = Prefetcher { coarsening, ..Prefetcher::new(kernel, context.settings) };
     for request in &context.settings.schedule.prefetches {
         // A tile covers all rounds of a loop that was unrolled.
         let is_gone = |name: &&String| {
-            prefetcher.loops.named(name).is_empty() && !source.named(name).is_empty()
+            prefetcher.loops.named(name).is_empty() && source.contains(name.as_str())
         };
         let sweep = request.sweep.as_ref().filter(|name| !is_gone(name)).cloned();
         prefetcher.add_prefetch(&Prefetch { sweep, ..request.clone() })?;

@@ -1,6 +1,6 @@
 //! Finds the arrays and the loops that a request names.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use kerneline_ir::{DataType, Diagnostic, Inst, InstKind, Kernel, Space, Span};
@@ -89,12 +89,19 @@ impl Arrays {
     }
 }
 
+/// The names of loop counters.
+pub(crate) type Counters = BTreeSet<Arc<str>>;
+
+pub(crate) fn counters(kernel: &Kernel) -> Counters {
+    Loops::of(kernel).0.into_keys().collect()
+}
+
 /// The loops that each counter's name stands for.
 #[derive(Default)]
-pub(crate) struct Loops(BTreeMap<Arc<str>, Vec<Inst>>);
+pub(super) struct Loops(BTreeMap<Arc<str>, Vec<Inst>>);
 
 impl Loops {
-    pub(crate) fn of(kernel: &Kernel) -> Self {
+    pub(super) fn of(kernel: &Kernel) -> Self {
         let mut loops = Self::default();
         for inst in kernel.walk(kernel.body) {
             let InstKind::Loop(body) = kernel[inst].kind else { continue };

@@ -65,17 +65,16 @@ pub(super) fn is_function(name: &str) -> bool {
 
 fn is_type(name: &str) -> bool {
     let is_size = |text: &str| matches!(text, "2" | "3" | "4");
-    let is_scalar = |prefix: &str| {
-        let letter = prefix.trim_end_matches(|c: char| c.is_ascii_digit());
-        matches!(letter, "" | "b" | "d" | "f" | "h" | "i" | "u")
-    };
+    // The scalar is a letter and perhaps a width, as in `i16vec2`.
+    let after_scalar = name.strip_prefix(['b', 'd', 'f', 'h', 'i', 'u']).unwrap_or(name);
+    let starts = [name, after_scalar.trim_start_matches(|c: char| c.is_ascii_digit())];
     let is_shape = |shape: &str| {
         let suffixes = ["Shadow", "Array", "MS", "Rect"];
         let dim = suffixes.iter().fold(shape, |rest, end| rest.strip_suffix(end).unwrap_or(rest));
         matches!(dim, "1D" | "2D" | "3D" | "Cube" | "Buffer" | "ExternalOES")
     };
     let has = |stem: &str, is_end: &dyn Fn(&str) -> bool| {
-        name.split_once(stem).is_some_and(|(prefix, end)| is_scalar(prefix) && is_end(end))
+        starts.iter().any(|start| start.strip_prefix(stem).is_some_and(is_end))
     };
     has("vec", &is_size)
         || has("mat", &|end| end.splitn(2, 'x').all(is_size))

@@ -21,7 +21,7 @@ impl Walk<'_, '_> {
     /// Moves what stays of a region to `out`, and returns how that ends.
     fn sequence(&mut self, region: Region, out: &mut Vec<Inst>) -> Terminator {
         for inst in std::mem::take(&mut self.kernel[region].insts) {
-            self.kernel[inst].args = self.renamed.get_all(&self.kernel[inst].args);
+            self.renamed.apply(&mut self.kernel[inst].args);
             match self.kernel[inst].kind {
                 InstKind::If { then, otherwise } => {
                     if let Some(end) = self.branch(inst, [otherwise, then], out) {
