@@ -52,7 +52,7 @@ fn fused(einsums: usize, directives: &str) -> String {
 
 fn requests(einsums: usize) -> Vec<Prefetch> {
     let arrays = (0..einsums).flat_map(|k| [format!("d{k}"), format!("u{k}")]);
-    arrays.map(|array| Prefetch { array, sweep: None, tile: None }).collect()
+    arrays.map(Prefetch::new).collect()
 }
 
 fn timed<T>(seconds: &mut Vec<f64>, work: impl FnOnce() -> T) -> T {

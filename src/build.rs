@@ -45,8 +45,11 @@ pub fn shader_named(
         warning.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
     }
     for (path, shader) in output.paths(&folder.join(name)).iter().zip(&output.shaders) {
+        // A script that is stopped must not leave half a shader.
+        let staged = path.with_added_extension("partial");
         fs::create_dir_all(path.parent().unwrap_or(&folder))
-            .and_then(|()| fs::write(path, &shader.glsl))
+            .and_then(|()| fs::write(&staged, &shader.glsl))
+            .and_then(|()| fs::rename(&staged, path))
             .map_err(|cause| Error::new(format!("can't write `{}`: {cause}", path.display())))?;
     }
     Ok(output)

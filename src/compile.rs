@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources, Span};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources, Span, verify};
 use kerneline_passes::{Level, Prefetch, Schedule, Settings};
 
 use crate::back::{self, glsl::Glsl};
-use crate::front::{decode, glsl, kir};
+use crate::decode;
+use crate::front::{glsl, kir};
 use crate::pass_through::pass_through;
+use crate::source::unreadable;
 use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
@@ -33,7 +35,7 @@ const STACK_BYTES: usize = 256 << 20;
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     match read(source, options) {
-        Ok(module) => module.compile(options),
+        Ok(module) => module.on_own_stack(|module| module.lower(options)),
         Err(error) if source.language == Language::Glsl => pass_through(error, options),
         Err(error) => Err(error),
     }
@@ -44,8 +46,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
 /// # Errors
 /// The source is wrong, or uses what the IR can't model.
 pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
-    decode::check_size(&source.bytes)
-        .map_err(|cause| Error::new(format!("can't read `{}`: {cause}", source.name)))?;
+    decode::check_size(&source.bytes).map_err(|cause| unreadable(&source.name, &cause))?;
     let mut sources = Sources::default();
     let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
     let sources = Arc::new(sources);
@@ -85,12 +86,32 @@ fn read_into(
 impl Module {
     /// Optimizes each kernel and writes it as GLSL. The options that steer reading have no effect.
     ///
+    /// ```
+    /// use kerneline::{Module, Options, ir};
+    ///
+    /// let mut kernel = ir::text::read("kernel k(x: mut f32[1]) workgroup(1) { x[0] += 1.0; }")?;
+    /// assert!(Module::new(vec![kernel.clone()]).compile(&Options::default()).is_ok());
+    /// let body = kernel.body;
+    /// kernel[body].insts.reverse();
+    /// assert!(Module::new(vec![kernel]).compile(&Options::default()).is_err());
+    /// # Ok::<(), ir::Diagnostic>(())
+    /// ```
+    ///
     /// # Errors
-    /// The target lacks what a kernel needs, or `options` asks for what a kernel can't give.
+    /// A kernel fails [`verify`], the target lacks what it needs, or `options` asks for what it can't give.
     pub fn compile(self, options: &Options) -> Result<Output, Error> {
+        self.on_own_stack(|module| {
+            module.kernels.iter().try_for_each(verify)?;
+            module.lower(options)
+        })
+    }
+
+    fn on_own_stack(
+        self,
+        work: impl FnOnce(Self) -> Result<Output, Diagnostic>,
+    ) -> Result<Output, Error> {
         let sources = Arc::clone(&self.sources);
-        stacker::grow(STACK_BYTES, || self.lower(options))
-            .map_err(|cause| Error::at(cause, sources))
+        stacker::grow(STACK_BYTES, || work(self)).map_err(|cause| Error::at(cause, sources))
     }
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
@@ -134,7 +155,7 @@ impl Module {
             options.set.iter().filter(|(name, _)| !self.constants.contains(name)).collect();
         let mut settings = Settings::default();
         settings.level = options.level;
-        settings.gpu = options.gpu;
+        settings.gpu = options.gpu.unwrap_or_default();
         settings.no_alias = options.no_alias;
         settings.fast_math = options.fast_math;
         settings.known = known::resolve(&self.kernels, &left)?;

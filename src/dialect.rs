@@ -10,8 +10,17 @@ pub struct Version {
 }
 
 impl Version {
+    /// GLSL ES 3.10.
+    pub const ES310: Self = Self { number: 310, es: true };
+    /// GLSL ES 3.20.
+    pub const ES320: Self = Self { number: 320, es: true };
+    /// Desktop GLSL 4.30.
+    pub const GL430: Self = Self { number: 430, es: false };
+    /// Desktop GLSL 4.50.
+    pub const GL450: Self = Self { number: 450, es: false };
+
     /// The target for a source that has no version of its own.
-    pub(crate) const DEFAULT: Self = Self { number: 310, es: true };
+    pub(crate) const DEFAULT: Self = Self::ES310;
 }
 
 /// An extension that a shader enables.

@@ -16,10 +16,20 @@ pub(crate) fn resolve(
             return Err(unknown_name(name, &candidates));
         };
         let value = parse(name, text, ty).map_err(|cause| Diagnostic::error(span, cause))?;
+        if value.as_int().is_some_and(|number| number < 0) && is_extent(kernels, name) {
+            let cause = format!("can't set `{name}`: an extent is never negative");
+            return Err(Diagnostic::error(span, cause));
+        }
         known.retain(|(earlier, _)| earlier != name);
         known.push((name.clone(), value));
     }
     Ok(known)
+}
+
+fn is_extent(kernels: &[Kernel], name: &str) -> bool {
+    kernels.iter().any(|kernel| {
+        kernel.memories.iter().any(|(memory, data)| data.name == name && kernel.is_extent(memory))
+    })
 }
 
 /// The name, type and declaration of everything that a value can be given for.

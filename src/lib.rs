@@ -6,15 +6,20 @@
 //! # Stability
 //!
 //! Options, outputs, reports and errors are `#[non_exhaustive]`, and grow without notice. Small values
-//! such as [`Version`], [`Level`] and [`Prefetch`] are complete as they are. [`ir`] has its own rule.
+//! such as [`Version`], [`Level`] and [`Coarsening`] are complete as they are. [`ir`] has its own rule.
+//! Items that this documentation hides serve `glsl-dump` and the tests, and may change or go. The
+//! runtime takes the types of glow 0.18 and ndarray 0.17; later versions will come as further features.
+//!
 //! Schedule files, both kinds of JSON and cache entries each state a version. The GLSL's text, the
 //! names of passes and the wording of messages may change in any release.
 
 mod back;
 pub mod build;
 mod compile;
+mod decode;
 mod dialect;
 mod front;
+mod json;
 mod known;
 mod launch_lines;
 #[cfg(all(doctest, feature = "runtime"))]
@@ -34,8 +39,8 @@ pub use dialect::Version;
 use dialect::{Dialect, Extension};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
-    Coarsening, Counts, Gpu, Level, Limits, PassStats, Prefetch, Prefetcher, Remark, Report,
-    Schedule, Settings, Verdict,
+    Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,
+    Report, Schedule, Settings, Verdict,
 };
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};

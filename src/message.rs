@@ -13,7 +13,7 @@ use kerneline_ir::{Diagnostic, Severity, SourceFile, Sources, Span};
 use serde_json::json;
 
 /// The JSON's version. It grows when a field goes or changes its meaning.
-const JSON_VERSION: u32 = 1;
+const JSON_FORMAT: u32 = 1;
 
 /// Longer lines, as generators write them, are not quoted whole.
 const MAX_QUOTED_LINE: usize = 400;
@@ -77,7 +77,7 @@ impl Message {
         let notes =
             notes.iter().map(|(span, note)| json!({"message": note, "place": place(*span)}));
         let object = json!({
-            "version": JSON_VERSION, "severity": self.severity_name(), "message": message,
+            "format": JSON_FORMAT, "severity": self.severity_name(), "message": message,
             "input": self.input(), "place": place(*span),
             "notes": notes.collect::<Vec<_>>(), "rendered": self.render(false),
         });
@@ -85,14 +85,19 @@ impl Message {
     }
 
     fn severity_name(&self) -> &'static str {
-        if self.diagnostic.severity == Severity::Warning { "warning" } else { "error" }
+        match self.diagnostic.severity {
+            Severity::Note => "note",
+            Severity::Warning => "warning",
+            _ => "error",
+        }
     }
 
     fn layout(&self) -> codespan::Diagnostic<u32> {
-        let Diagnostic { severity, message, span, notes } = &*self.diagnostic;
+        let Diagnostic { severity, message, span, notes, .. } = &*self.diagnostic;
         let mut layout = match severity {
             Severity::Warning => codespan::Diagnostic::warning(),
-            Severity::Error | Severity::Unsupported => codespan::Diagnostic::error(),
+            Severity::Note => codespan::Diagnostic::note(),
+            _ => codespan::Diagnostic::error(),
         };
         layout.message.clone_from(message);
         match (self.quotable_range(*span), self.sources.locate(*span)) {
@@ -100,7 +105,10 @@ impl Message {
             (None, Some(place)) => {
                 layout.notes.push(format!("at {place}: {}", self.excerpt(*span)))
             }
-            (None, None) => layout.notes.extend(self.input().map(|name| format!("in {name}"))),
+            (None, None) => {
+                let unnamed = self.input().filter(|name| !message.contains(&format!("`{name}`")));
+                layout.notes.extend(unnamed.map(|name| format!("in {name}")))
+            }
         }
         for (span, note) in notes {
             match (self.quotable_range(*span), self.sources.locate(*span)) {

@@ -12,7 +12,7 @@ use crate::{Dialect, Message, Version};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Module {
-    /// One kernel for each dispatch, in launch order.
+    /// One kernel for each dispatch, in launch order. `prefetch` directives go by position in this list.
     pub kernels: Vec<Kernel>,
     /// The text that spans refer to.
     pub sources: Arc<Sources>,

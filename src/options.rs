@@ -14,8 +14,8 @@ pub struct Options {
     pub target: Option<Version>,
     /// Which passes run.
     pub level: Level,
-    /// The cost model.
-    pub gpu: Gpu,
+    /// The cost model. The default is [`Gpu::Generic`], and in the runtime the device's own.
+    pub gpu: Option<Gpu>,
     /// Promises that different bindings never overlap.
     pub no_alias: bool,
     /// Allows float rewrites that change rounding.
@@ -83,6 +83,17 @@ impl Limit {
         ("shared-bytes", Self::SharedBytes),
         ("storage-blocks", Self::StorageBlocks),
     ];
+
+    pub(crate) fn within(self, limits: &mut Limits) -> &mut u32 {
+        match self {
+            Self::Invocations => &mut limits.invocations,
+            Self::WorkgroupX => &mut limits.workgroup[0],
+            Self::WorkgroupY => &mut limits.workgroup[1],
+            Self::WorkgroupZ => &mut limits.workgroup[2],
+            Self::SharedBytes => &mut limits.shared_bytes,
+            Self::StorageBlocks => &mut limits.storage_blocks,
+        }
+    }
 }
 
 impl Options {
@@ -90,14 +101,7 @@ impl Options {
     pub(crate) fn limits_for(&self, target: Version) -> Limits {
         let mut limits = if target.es { Limits::ES } else { Limits::DESKTOP };
         for &(limit, value) in &self.limits {
-            *match limit {
-                Limit::Invocations => &mut limits.invocations,
-                Limit::WorkgroupX => &mut limits.workgroup[0],
-                Limit::WorkgroupY => &mut limits.workgroup[1],
-                Limit::WorkgroupZ => &mut limits.workgroup[2],
-                Limit::SharedBytes => &mut limits.shared_bytes,
-                Limit::StorageBlocks => &mut limits.storage_blocks,
-            } = value;
+            *limit.within(&mut limits) = value;
         }
         limits
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Severity};
+use kerneline_ir::Severity;
 use kerneline_passes::Report;
 
 use crate::back::glsl::Names;
@@ -22,11 +22,8 @@ pub(crate) fn pass_through(error: Error, options: &Options) -> Result<Output, Er
         let advice = "without --target, the shader would be passed through unchanged";
         return Err(Error::at(cause.clone().help(advice), sources));
     }
-    let warning = Diagnostic {
-        severity: Severity::Warning,
-        message: format!("passed through unchanged: {}", cause.message),
-        ..cause.clone()
-    };
+    let mut warning = cause.clone().with_severity(Severity::Warning);
+    warning.message = format!("passed through unchanged: {}", cause.message);
     let (report, names) = (Report::default(), Names::default());
     Ok(Output {
         shaders: vec![Shader { glsl: text, version, kernel: None, report, names }],

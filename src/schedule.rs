@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
 
-use crate::front::decode;
+use crate::decode;
 use crate::source::unreadable;
-use crate::{Error, Gpu, Level, Limit, Options, Schedule};
+use crate::{Error, Gpu, Level, Limit, Options, ParseError, Schedule};
 
 const TITLE: &str = "kerneline-schedule";
 const VERSION: &str = "1";
@@ -78,32 +78,38 @@ impl SavedSchedule {
                     Err(format!("this build reads schedules of version {VERSION}, not {other}"))
                 }
                 (None, _) => Err(format!("a schedule starts with `{TITLE} {VERSION}`")),
-                (Some(saved), words) => saved.line(words),
+                (Some(saved), words) => saved.line(words).map_err(|cause| cause.to_string()),
             };
             read.map_err(|cause| Diagnostic::error(span, cause))?;
         }
         saved.ok_or_else(|| Diagnostic::error(Span::NONE, "the schedule is empty"))
     }
 
-    fn line(&mut self, words: &[&str]) -> Result<(), String> {
+    fn line(&mut self, words: &[&str]) -> Result<(), ParseError> {
         match *words {
             ["level", level] => self.level = choose(Level::NAMED, level)?,
             ["gpu", gpu] => self.gpu = choose(Gpu::NAMED, gpu)?,
             ["limit", name, value] => {
-                let value = value.parse().map_err(|_| format!("`{value}` is no whole number"))?;
+                let value = value
+                    .parse()
+                    .map_err(|_| ParseError::new(format!("`{value}` is no whole number")))?;
                 self.limits.push((name.parse()?, value));
             }
             ["coarsen", factors] => self.schedule.coarsening = Some(factors.parse()?),
             ["workgroup", size] => self.schedule.workgroup = Some(Schedule::parse_workgroup(size)?),
             ["prefetch", request] => self.schedule.prefetches.push(request.parse()?),
-            _ => return Err("expected `level`, `gpu`, `coarsen`, `workgroup` or `prefetch` and a value, or `limit NAME N`".into()),
+            _ => {
+                return Err(ParseError::new(
+                    "expected `level`, `gpu`, `coarsen`, `workgroup` or `prefetch` and a value, or `limit NAME N`",
+                ));
+            }
         }
         Ok(())
     }
 
     /// Sets the level and the cost model. Limits and choices that `options` states itself stay.
     pub fn apply(&self, options: &mut Options) {
-        (options.level, options.gpu) = (self.level, self.gpu);
+        (options.level, options.gpu) = (self.level, Some(self.gpu));
         options.limits.splice(..0, self.limits.iter().copied());
         let (own, saved) = (&mut options.schedule, &self.schedule);
         own.coarsening = own.coarsening.or(saved.coarsening);
@@ -137,17 +143,19 @@ impl fmt::Display for SavedSchedule {
 
 /// Reads one of [`Limit::NAMED`].
 impl FromStr for Limit {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(word: &str) -> Result<Self, String> {
+    fn from_str(word: &str) -> Result<Self, ParseError> {
         choose(Self::NAMED, word)
     }
 }
 
-fn choose<T: Copy>(named: &[(&str, T)], word: &str) -> Result<T, String> {
+fn choose<T: Copy>(named: &[(&str, T)], word: &str) -> Result<T, ParseError> {
     let names = || Vec::from_iter(named.iter().map(|&(name, _)| name)).join(", ");
     let found = named.iter().find(|&&(name, _)| name == word);
-    found.map(|&(_, value)| value).ok_or_else(|| format!("`{word}` is none of {}", names()))
+    found
+        .map(|&(_, value)| value)
+        .ok_or_else(|| ParseError::new(format!("`{word}` is none of {}", names())))
 }
 
 fn name<T: PartialEq>(named: &[(&'static str, T)], value: T) -> &'static str {

@@ -3,8 +3,10 @@
 use std::io::Read;
 use std::path::Path;
 
+use kerneline_ir::{Diagnostic, Sources, Span};
+
 use crate::Error;
-use crate::front::decode;
+use crate::decode;
 
 /// A language that Kerneline reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +23,10 @@ pub enum Language {
 }
 
 impl Language {
+    /// The extensions that [`of_path`](Self::of_path) knows, for messages.
+    #[doc(hidden)]
+    pub const EXTENSIONS: &str = ".kir, .comp, .glsl, .cs, .wgsl and .spv";
+
     /// The language that a file's extension stands for, in upper or lower case.
     pub fn of_path(path: impl AsRef<Path>) -> Option<Self> {
         match path.as_ref().extension()?.to_str()?.to_ascii_lowercase().as_str() {
@@ -65,8 +71,9 @@ impl Source {
         let path = path.as_ref();
         let language = Language::of_path(path).ok_or_else(|| {
             Error::new(format!(
-                "`{}` has none of the extensions .kir, .comp, .glsl, .cs, .wgsl and .spv",
-                path.display()
+                "`{}` has none of the extensions {}",
+                path.display(),
+                Language::EXTENSIONS
             ))
         })?;
         Self::open_as(path, language)
@@ -98,5 +105,8 @@ impl Source {
 }
 
 pub(crate) fn unreadable(name: &str, cause: &std::io::Error) -> Error {
-    Error::new(format!("can't read `{name}`: {cause}"))
+    let mut sources = Sources::default();
+    sources.add(name, String::new());
+    let cause = Diagnostic::error(Span::NONE, format!("can't read `{name}`: {cause}"));
+    Error::at(cause, sources.into())
 }

@@ -111,7 +111,7 @@ impl Flags {
 
     fn options(&self, level: Level, gpu: Gpu) -> Options {
         let mut options = Options::default();
-        (options.level, options.gpu, options.no_alias) = (level, gpu, !self.may_alias);
+        (options.level, options.gpu, options.no_alias) = (level, Some(gpu), !self.may_alias);
         options
     }
 

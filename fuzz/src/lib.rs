@@ -21,7 +21,7 @@ pub fn check_source(language: Language, bytes: &[u8]) {
     // The length chooses the options, so that a finding's file is also an input for `glsl-dump`.
     let mut options = Options::default();
     options.level = [Level::O2, Level::O0, Level::O3][bytes.len() % 3];
-    options.target = [None, Some(Version { number: 450, es: false })][bytes.len() % 2];
+    options.target = [None, Some(Version::GL450)][bytes.len() % 2];
     options.fast_math = bytes.len().is_multiple_of(7);
     options.explain = bytes.len().is_multiple_of(5);
     let output = match kerneline::compile(&Source::new("input", language, bytes), &options) {

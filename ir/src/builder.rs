@@ -13,6 +13,7 @@ pub const MAX_NESTING: usize = 1000;
 const MAX_HANDED_ON: usize = 1 << 23;
 
 /// Copies of longer arrays become loops.
+#[doc(hidden)]
 pub const MAX_UNROLLED_COPY: u32 = 64;
 
 /// An open block or loop, for [`Builder::exit`].
@@ -109,6 +110,7 @@ impl<'k> Builder<'k> {
     }
 
     /// Returns the instructions as they are, for a pass to place.
+    #[doc(hidden)]
     pub fn detach(self) -> Vec<Inst> {
         debug_assert_eq!(self.mistake, None);
         std::mem::take(&mut self.kernel[self.root.region].insts)

@@ -98,6 +98,7 @@ impl fmt::Display for Location<'_> {
 
 /// How bad a [`Diagnostic`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Severity {
     /// The input is wrong, or a request can't be met.
     Error,
@@ -105,11 +106,14 @@ pub enum Severity {
     Unsupported,
     /// The work goes on.
     Warning,
+    /// A decision that was made for the user.
+    Note,
 }
 
 /// A message about a place in the input.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
+#[non_exhaustive]
 pub struct Diagnostic {
     /// How bad it is.
     pub severity: Severity,
@@ -129,12 +133,17 @@ impl Diagnostic {
 
     /// A construct that the IR can't model.
     pub fn unsupported(span: Span, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Unsupported, ..Self::error(span, message) }
+        Self::error(span, message).with_severity(Severity::Unsupported)
     }
 
     /// A warning.
     pub fn warning(span: Span, message: impl Into<String>) -> Self {
-        Self { severity: Severity::Warning, ..Self::error(span, message) }
+        Self::error(span, message).with_severity(Severity::Warning)
+    }
+
+    /// The same message, taken more or less seriously.
+    pub fn with_severity(self, severity: Severity) -> Self {
+        Self { severity, ..self }
     }
 
     /// Adds a remark about another place.

@@ -62,6 +62,7 @@ impl Substitution {
     }
 }
 
+#[doc(hidden)]
 impl Kernel {
     /// Makes an instruction without results.
     pub fn make_inst(&mut self, kind: InstKind, args: &[Value], span: Span) -> Inst {

@@ -7,7 +7,8 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Constant, DataType, InstData, InstKind, Launch, MemoryData, Op, Precision, RegionData, Type,
+    Constant, DataType, Extent, InstData, InstKind, Launch, MemoryData, Op, Precision, RegionData,
+    Space, Type,
 };
 
 /// A handle to an SSA value.
@@ -170,6 +171,17 @@ impl Kernel {
                 _ => Some((inner, precision)),
             }
         })
+    }
+
+    /// Whether a memory is a uniform that holds the length of an ndarray's axis.
+    pub fn is_extent(&self, memory: Memory) -> bool {
+        let names_it = |data: &MemoryData| match &data.space {
+            Space::Ndarray(ndarray) => ndarray.extents.contains(&Extent::Named(memory)),
+            _ => false,
+        };
+        // The parameters of a kernel with ndarrays come before its local variables.
+        self[memory].space == Space::Uniform
+            && self.memories.values().take_while(|data| data.space != Space::Local).any(names_it)
     }
 
     /// Every instruction in a region, at any depth, each before those inside it.

@@ -6,10 +6,15 @@
 //!
 //! # Stability
 //!
-//! The types that make up a kernel, such as [`Op`], [`InstKind`], [`Space`] and [`MemoryData`], are
-//! exhaustive on purpose: a pass or a back end that overlooked a new case would be silently wrong, so
-//! it must fail to compile. A new case is therefore a breaking release. Code that keeps to [`text`],
-//! [`dsl`], [`Builder`] and [`interpret`], and matches on none of those types, goes on working.
+//! [`text`], [`dsl`], [`Builder`], [`interpret`] and [`Diagnostic`] keep working from release to
+//! release, and so does naming an [`Op`] or a [`Type`], or reading a field of a [`Kernel`].
+//!
+//! The types that make up a kernel, such as [`Op`], [`InstKind`], [`Space`] and [`MemoryData`], gain
+//! cases and fields in any release. They are exhaustive all the same: a pass or a back end that
+//! overlooked a new case would be silently wrong, so it must fail to compile. Other code should
+//! match them with a `_` arm, and make them through their constructors.
+//!
+//! Items that this documentation hides serve Kerneline's own crates, and may change or go.
 
 mod builder;
 mod compact;
@@ -35,6 +40,7 @@ pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};
 pub use constant::Constant;
 pub use data_type::{DataType, Dim, Member, Struct, TextureType};
 pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
+#[doc(hidden)]
 pub use edit::Substitution;
 pub use inst::{
     AtomicOp, Barrier, Foreign, Input, InstData, InstKind, RegionData, Terminator, Values,
@@ -42,6 +48,7 @@ pub use inst::{
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
 pub use layout::Layout;
+#[doc(hidden)]
 pub use locals::promote_locals;
 pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
 pub use op::Op;

@@ -11,6 +11,7 @@ impl Kernel {
     /// Declares a view of an ndarray of scalars, whose one member is an array of vectors.
     ///
     /// Neither block is `restrict` then, since neither is the sole way to the elements.
+    #[doc(hidden)]
     pub fn add_vector_view(&mut self, array: Memory) -> Option<Memory> {
         let vectors = vectors_of(&self[array])?;
         self[array].qualifiers.restrict = false;

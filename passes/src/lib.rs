@@ -30,6 +30,7 @@ mod unroll;
 mod vectorize;
 mod views;
 
+pub use notation::ParseError;
 pub use pipeline::optimize;
 pub use prefetch::Prefetcher;
 pub use report::{Counts, PassStats, Remark, Report, Verdict};

@@ -5,6 +5,18 @@ use std::str::FromStr;
 
 use crate::{Coarsening, Gpu, Level, Prefetch, Schedule};
 
+/// Why a text is no spelling of a setting.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct ParseError(String);
+
+impl ParseError {
+    #[doc(hidden)]
+    pub fn new(cause: impl Into<String>) -> Self {
+        Self(cause.into())
+    }
+}
+
 impl Level {
     /// Each level, with what follows `-O`.
     pub const NAMED: &[(&str, Self)] =
@@ -27,12 +39,13 @@ impl Schedule {
     ///
     /// # Errors
     /// What is wrong with the text.
-    pub fn parse_workgroup(text: &str) -> Result<[u32; 3], String> {
+    pub fn parse_workgroup(text: &str) -> Result<[u32; 3], ParseError> {
         let [x, y, z] = axes(text)?;
         Ok([positive(x)?, positive(y)?, positive(z)?])
     }
 
     /// Each choice, as the name of its flag and its value.
+    #[doc(hidden)]
     pub fn choices(&self) -> Vec<(&'static str, String)> {
         let coarsening = self.coarsening.map(|coarsening| ("coarsen", coarsening.to_string()));
         let workgroup = self
@@ -45,9 +58,9 @@ impl Schedule {
 
 /// `X[xY[xZ]]`, with an `s` after each factor that is strided.
 impl FromStr for Coarsening {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let axes = axes(text)?;
         let [x, y, z] = axes.map(|axis| positive(axis.strip_suffix('s').unwrap_or(axis)));
         Ok(Self { factors: [x?, y?, z?], strided: axes.map(|axis| axis.ends_with('s')) })
@@ -65,13 +78,17 @@ impl fmt::Display for Coarsening {
 
 /// `NAME[:LOOP[:TILE]]`, where `LOOP` may be empty.
 impl FromStr for Prefetch {
-    type Err = String;
+    type Err = ParseError;
 
-    fn from_str(text: &str) -> Result<Self, String> {
+    fn from_str(text: &str) -> Result<Self, ParseError> {
         let mut parts = text.splitn(3, ':').map(|part| Some(part).filter(|part| !part.is_empty()));
         Ok(Self {
-            array: parts.next().flatten().ok_or("expected the name of an array")?.into(),
-            sweep: parts.next().flatten().map(String::from),
+            array: parts
+                .next()
+                .flatten()
+                .ok_or_else(|| ParseError::new("expected the name of an array"))?
+                .into(),
+            over: parts.next().flatten().map(String::from),
             tile: parts.next().flatten().map(positive).transpose()?,
         })
     }
@@ -79,25 +96,27 @@ impl FromStr for Prefetch {
 
 impl fmt::Display for Prefetch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.array, &self.sweep, self.tile) {
+        match (&self.array, &self.over, self.tile) {
             (array, None, None) => write!(f, "{array}"),
-            (array, Some(sweep), None) => write!(f, "{array}:{sweep}"),
-            (array, sweep, Some(tile)) => {
-                write!(f, "{array}:{}:{tile}", sweep.as_deref().unwrap_or(""))
+            (array, Some(over), None) => write!(f, "{array}:{over}"),
+            (array, over, Some(tile)) => {
+                write!(f, "{array}:{}:{tile}", over.as_deref().unwrap_or(""))
             }
         }
     }
 }
 
-fn axes(text: &str) -> Result<[&str; 3], String> {
+fn axes(text: &str) -> Result<[&str; 3], ParseError> {
     let mut parts = text.split(['x', 'X', ',']);
     let axes = [(); 3].map(|()| parts.next().unwrap_or("1"));
-    parts.next().map_or(Ok(axes), |_| Err("a dispatch has three axes".into()))
+    parts.next().map_or(Ok(axes), |_| Err(ParseError::new("a dispatch has three axes")))
 }
 
-fn positive(text: &str) -> Result<u32, String> {
+fn positive(text: &str) -> Result<u32, ParseError> {
     let size = text.trim().parse().ok().filter(|&size| size > 0);
-    size.ok_or_else(|| format!("`{text}` is no whole number from 1 to {}", u32::MAX))
+    size.ok_or_else(|| {
+        ParseError::new(format!("`{text}` is no whole number from 1 to {}", u32::MAX))
+    })
 }
 
 #[cfg(test)]
@@ -116,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_prefetch_may_state_its_tile_alone() {
-        assert_eq!("a::8".parse(), Ok(Prefetch { array: "a".into(), sweep: None, tile: Some(8) }));
+        assert_eq!("a::8".parse(), Ok(Prefetch { array: "a".into(), over: None, tile: Some(8) }));
         for text in ["a", "a:p", "a::8", "a:p:8"] {
             assert_eq!(text.parse::<Prefetch>().unwrap().to_string(), text);
         }

@@ -115,11 +115,19 @@ pub struct Coarsening {
 
 /// A request to stage an array in shared memory.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Prefetch {
     /// The array's name in the source.
     pub array: String,
     /// The counter of the loop to sweep.
-    pub sweep: Option<String>,
+    pub over: Option<String>,
     /// The rounds of that loop that one tile serves.
     pub tile: Option<u32>,
+}
+
+impl Prefetch {
+    /// A request that leaves the loop and the tile to the compiler.
+    pub fn new(array: impl Into<String>) -> Self {
+        Self { array: array.into(), over: None, tile: None }
+    }
 }

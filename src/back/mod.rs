@@ -1,4 +1,3 @@
-//! The writers of GLSL and of its description for hosts.
+//! The writers of the output languages.
 
 pub(crate) mod glsl;
-pub(crate) mod json;

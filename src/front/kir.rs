@@ -47,10 +47,10 @@ pub(crate) fn instantiate(
     let prefetches_of = |dispatch: usize| {
         let all = definition.prefetches().iter();
         all.filter(|directive| directive.dispatch.is_none_or(|only| only == dispatch))
-            .map(|directive| Prefetch {
-                array: directive.array.clone(),
-                sweep: directive.over.clone(),
-                tile: directive.tile,
+            .map(|directive| {
+                let mut request = Prefetch::new(&directive.array);
+                (request.over, request.tile) = (directive.over.clone(), directive.tile);
+                request
             })
             .collect()
     };

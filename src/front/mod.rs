@@ -1,6 +1,5 @@
 //! The readers of the input languages.
 
-pub(crate) mod decode;
 pub(crate) mod glsl;
 pub(crate) mod kir;
 #[cfg(feature = "naga")]

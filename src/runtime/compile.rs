@@ -8,16 +8,12 @@ use super::device::Shared;
 use super::disk::Key;
 use super::plan::{Overlaps, Plan};
 use super::{Device, DeviceInfo, Pipeline, Result};
-use crate::{Gpu, Limit, Module, Options, Version};
+use crate::{Limit, Module, Options, Version};
 
 impl Device {
-    /// `options`, with this device's limits, cost model and GLSL wherever they leave those open.
-    pub fn adapt(&self, module: &Module, options: &Options) -> Options {
-        adapt(self.info(), module, options)
-    }
-
-    /// Optimizes a module with [adapted](Self::adapt) options and links it, unless the caches have it.
-    /// Ndarrays beyond the device's storage blocks are packed.
+    /// Optimizes a module and links it, unless the caches have it. The device gives the limits, the
+    /// cost model and the GLSL version wherever `options` leaves those open. Ndarrays beyond its
+    /// storage blocks are packed.
     ///
     /// # Errors
     /// The compiler's and the driver's, and if a shader uses images, textures or atomic counters.
@@ -28,21 +24,13 @@ impl Device {
 
 fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {
     let mut options = options.clone();
-    let limits = [
-        (Limit::Invocations, info.limits.invocations),
-        (Limit::WorkgroupX, info.limits.workgroup[0]),
-        (Limit::WorkgroupY, info.limits.workgroup[1]),
-        (Limit::WorkgroupZ, info.limits.workgroup[2]),
-        (Limit::SharedBytes, info.limits.shared_bytes),
-        (Limit::StorageBlocks, info.limits.storage_blocks),
-    ];
-    let open = limits
-        .into_iter()
-        .filter(|(limit, _)| options.limits.iter().all(|(stated, _)| stated != limit));
-    options.limits.extend(Vec::from_iter(open));
+    let mut own = info.limits;
+    let is_open = |limit: &Limit| options.limits.iter().all(|(stated, _)| stated != limit);
+    let open = Limit::NAMED.iter().map(|&(_, limit)| limit).filter(is_open);
+    options.limits.extend(Vec::from_iter(open.map(|limit| (limit, *limit.within(&mut own)))));
     let runs = |version: &Version| version.es == info.glsl.es && version.number <= info.glsl.number;
     options.target = options.target.or(module.version().filter(runs)).or(Some(info.glsl));
-    options.gpu = if options.gpu == Gpu::Generic { info.gpu } else { options.gpu };
+    options.gpu = options.gpu.or(Some(info.gpu));
     options
 }
 

@@ -7,21 +7,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::disk::{self, DiskCache, Key};
-use super::gl::Context;
+use super::gl::{Api, Context};
 use super::lru::Lru;
 use super::plan::Plan;
 use super::{Counters, DeviceInfo, Error, Program, Result};
-
-/// A flavour of OpenGL.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Api {
-    /// OpenGL ES 3.1 or later.
-    #[default]
-    Es,
-    /// OpenGL 4.3 or later.
-    Desktop,
-}
 
 /// How to open a [`Device`].
 #[derive(Clone, Debug)]
@@ -122,7 +111,23 @@ impl Device {
         described(api).into_iter().flatten().map(|(_, info)| info).collect()
     }
 
-    pub(super) fn in_context(context: Rc<Context>, options: &DeviceOptions) -> Result<Self> {
+    /// Works in the application's own context, which needs OpenGL ES 3.1 or OpenGL 4.3.
+    ///
+    /// The runtime changes the current program, the storage and uniform buffer bindings that its
+    /// kernels use, and the two copy buffer bindings. It also consumes pending GL errors.
+    ///
+    /// # Safety
+    /// The context must be current whenever the device, or anything made from it, is used or dropped.
+    ///
+    /// # Errors
+    /// If the context has no compute shaders.
+    #[allow(unsafe_code)]
+    pub unsafe fn from_glow(gl: Arc<glow::Context>, options: &DeviceOptions) -> Result<Self> {
+        // SAFETY: the caller promises the same.
+        Self::in_context(unsafe { Context::borrowed(gl) }, options)
+    }
+
+    fn in_context(context: Rc<Context>, options: &DeviceOptions) -> Result<Self> {
         let info = DeviceInfo::query(&context)?;
         let driver = format!("{} {}", info.renderer, info.driver);
         let disk = (options.cache_dir.clone())

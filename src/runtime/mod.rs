@@ -41,14 +41,16 @@ mod workload;
 pub use array::{Element, HostArray, NdArray, Npy, Order};
 pub use buffer::Buffer;
 pub use counters::Counters;
-pub use device::{Api, Device, DeviceOptions};
+pub use device::{Device, DeviceOptions};
 pub use dispatch::Dispatch;
 pub use dispatcher::{Arg, AsArg, Kernel, Specialized};
 pub use error::{Error, Result};
+pub use gl::Api;
 pub use glow;
 pub use info::DeviceInfo;
 pub use pipeline::Pipeline;
 pub use program::Program;
+#[doc(hidden)]
 pub use reference::Reference;
 pub use tune::{Trial, Tuning};
 pub use workload::Workload;

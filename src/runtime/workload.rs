@@ -30,6 +30,7 @@ impl Device {
     ///
     /// # Errors
     /// As for [`Workload::new`] and [`Dispatch::run`].
+    #[doc(hidden)]
     pub fn run_program(&self, program: &Program, data: &mut Data) -> Result<()> {
         let workload = Workload::new(self, data)?;
         let mut dispatch = Dispatch::new(program, data.groups);

@@ -35,8 +35,10 @@ pub(crate) fn choose(choices: &mut Choices, kernel: &Kernel, data: &Data) -> Set
         (choices.pick(&[0, 0, 0, 0, 1, 1, 2]), choices.pick(&[None, Some(2), Some(3), Some(4)]));
     let sweep = choices.percent(10).then(|| "i".to_owned());
     let arrays = inputs(kernel).into_iter().rev().take(staged);
-    settings.schedule.prefetches =
-        arrays.map(|array| Prefetch { array, sweep: sweep.clone(), tile }).collect();
+    settings.schedule.prefetches = arrays.map(Prefetch::new).collect();
+    for request in &mut settings.schedule.prefetches {
+        (request.over, request.tile) = (sweep.clone(), tile);
+    }
     // An array that any store may change can't be staged.
     settings.no_alias |= !settings.schedule.prefetches.is_empty() && has_distinct_bindings(data);
     let (resizes, width) = (choices.percent(15), choices.pick(&[1, 2, 3, 4]));
@@ -79,8 +81,7 @@ pub fn every_setting(case: &Case) -> Vec<Case> {
     for array in inputs(&case.kernel) {
         add(&|settings| {
             settings.level = Level::O2;
-            settings.schedule.prefetches =
-                vec![Prefetch { array: array.clone(), sweep: None, tile: None }];
+            settings.schedule.prefetches = vec![Prefetch::new(&array)];
         });
     }
     all

@@ -101,6 +101,9 @@ fn an_error_shows_its_place_and_leaves_the_output_alone() {
     desk.fails("missing.comp", "can't read `missing.comp`");
     desk.fails("notes.txt", "give --from");
     desk.fails("reload.comp --set n=1", "can't set `n`");
+    desk.fails("kernels.kir --entry scale --set n=-4", "an extent is never negative");
+    desk.write("struct.kir", "struct f32 { a: i32 } kernel k() workgroup(1) {}");
+    desk.fails("struct.kir", "`f32` is a built-in type");
 }
 
 #[test]
@@ -114,6 +117,10 @@ fn bad_usage_exits_with_2() {
         "-",
         "reload.comp --depfile x.d",
         "reload.comp -o ./",
+        "reload.comp -o sub/../reload.comp",
+        "reload.comp -o - --depfile x.d",
+        "reload.comp --limit invocations=0",
+        "check reload.comp --tolerance nan",
         "reload.comp sub/reload.comp -o out",
         "reload.comp bad.comp -o kernels.kir",
         "- - --from glsl",
@@ -130,10 +137,13 @@ fn messages_come_as_json_on_request() {
     let place =
         json!({"file": "bad.comp", "line": 3, "column": 15, "end_line": 3, "end_column": 16});
     assert_eq!(
-        (&message["version"], &message["severity"], &message["place"]),
+        (&message["format"], &message["severity"], &message["place"]),
         (&json!(1), &json!("error"), &place)
     );
     assert_eq!(message["rendered"], desk.call("bad.comp").err);
+    let unread: Value =
+        serde_json::from_str(&desk.call("missing.comp --message-format json").err).unwrap();
+    assert_eq!(unread["input"], "missing.comp");
 }
 
 #[test]
@@ -150,6 +160,7 @@ fn strict_fails_where_the_default_passes_through() {
     assert!(out == UNMODELLED && err.starts_with("warning"), "{err}");
     assert!(desk.succeeds("depth.comp --emit json").out.contains("\"passed_through\": true"));
     desk.fails("depth.comp --strict", "gl_DepthRange");
+    desk.fails("depth.comp --emit kir", "need a shader that can be modelled");
 }
 
 #[test]
@@ -180,7 +191,8 @@ fn the_depfile_lists_includes_in_the_syntax_of_make() {
         ("a $#b.glsl", "layout(local_size_x = 1) in;"),
     ]);
     desk.succeeds("main.comp -o out/ --depfile out/all.d");
-    assert_eq!(desk.read("out/all.d"), "out/main.comp: main.comp a\\ $$\\#b.glsl\n");
+    let include = "a\\ $$\\#b.glsl";
+    assert_eq!(desk.read("out/all.d"), format!("out/main.comp: main.comp {include}\n{include}:\n"));
 }
 
 #[test]
@@ -231,7 +243,7 @@ fn numbered_files_never_replace_another_result() {
     let desk = desk();
     desk.write("kernels.1.comp", RELOAD);
     let line = "kernels.1.comp kernels.kir --entry twice -o out/";
-    desk.fails(line, "two inputs would be written to `out/kernels.1.comp`");
+    desk.fails(line, "two results would be written to `out/kernels.1.comp`");
     assert_eq!(desk.read("out/kernels.1.comp"), desk.succeeds("reload.comp").out);
 }
 
@@ -257,10 +269,34 @@ fn limits_bind_the_default_workgroup_of_a_forall_but_no_stated_one() {
         ("plane.kir --limit invocations=1024", [16, 8]),
         ("plane.kir --limit invocations=100", [8, 8]),
         ("plane.kir -O0 --limit invocations=32 --limit workgroup-y=3", [16, 2]),
-        ("plane.kir --limit invocations=0", [1, 1]),
+        ("plane.kir --limit invocations=1", [1, 1]),
         ("stated.kir --limit invocations=64", [32, 8]),
     ] {
         let kernel = text::read(&desk.succeeds(&format!("{line} --emit kir")).out).unwrap();
         assert_eq!(kernel.workgroup[..2], expected, "{line}");
     }
+}
+
+#[test]
+fn no_result_replaces_a_source_or_another_result() {
+    let main = "#version 310 es\n#include \"size.glsl\"\nvoid main() {}";
+    let size = "layout(local_size_x = 1) in;";
+    let desk = Desk::with(&[("main.comp", main), ("size.glsl", size), ("kernels.kir", KERNELS)]);
+    for line in [
+        "main.comp -o size.glsl",
+        "main.comp -o out.comp --depfile main.comp",
+        "tune main.comp -o size.glsl",
+        "run kernels.kir --entry twice --arg x=1,2 --out x=./kernels.kir",
+    ] {
+        desk.fails(line, "is an input, and would be overwritten");
+    }
+    desk.fails("main.comp -o new/x --depfile ./new/x", "two results would be written");
+    assert_eq!(
+        ["main.comp", "size.glsl", "kernels.kir"].map(|name| desk.read(name)),
+        [main, size, KERNELS]
+    );
+    assert_eq!(desk.folder.path().read_dir().unwrap().count(), 3);
+    assert!(
+        desk.succeeds("main.comp -o out.comp --depfile -").out.starts_with("out.comp: main.comp")
+    );
 }

@@ -212,7 +212,8 @@ fn vectors_serve_every_size_and_leave_views_alone() {
         forall i in 0..n { y[i] += 2.0 * x[i]; q[i] = p[i] + 1.0; }
     }";
     let two = with_options(&device, source, |options| {
-        (options.gpu, options.schedule.coarsening) = (Gpu::Nvidia, Some("4x1".parse().unwrap()));
+        (options.gpu, options.schedule.coarsening) =
+            (Some(Gpu::Nvidia), Some("4x1".parse().unwrap()));
     });
     for (n, skipped) in (0..=9).chain(510..=517).flat_map(|n| [(n, 0), (n, 1)]) {
         let fresh = |length: usize| counting(&device, &[length], Order::C);

@@ -6,11 +6,6 @@ use kerneline::{Language, Level, Module, Options, Source, Version};
 use crate::shader_file::read_again;
 use crate::support::{assert_all_valid_glsl, assert_valid_glsl};
 
-const ES_310: Version = Version { number: 310, es: true };
-const ES_320: Version = Version { number: 320, es: true };
-const GL_430: Version = Version { number: 430, es: false };
-const GL_450: Version = Version { number: 450, es: false };
-
 fn options(target: Version) -> Options {
     let mut options = Options::default();
     (options.level, options.target, options.strict) = (Level::O0, Some(target), true);
@@ -31,7 +26,7 @@ fn translate(version: &str, globals: &str, body: &str, target: Version) -> Resul
 }
 
 fn write(kernel: Kernel) -> String {
-    Module::new(vec![kernel]).compile(&options(ES_310)).unwrap().shaders.remove(0).glsl
+    Module::new(vec![kernel]).compile(&options(Version::ES310)).unwrap().shaders.remove(0).glsl
 }
 
 #[test]
@@ -58,8 +53,8 @@ fn what_es_lacks_is_named() {
         ("layout(binding = 2) buffer G { float x; } g[2];", "g[u[0]].x = 1.0;", "variable indices"),
     ];
     for (globals, body, lack) in cases {
-        translate("450", globals, body, GL_450).unwrap();
-        let error = translate("450", globals, body, ES_320).unwrap_err();
+        translate("450", globals, body, Version::GL450).unwrap();
+        let error = translate("450", globals, body, Version::ES320).unwrap_err();
         assert!(error.contains(&format!("GLSL ES 3.20 has no {lack}")), "{error}");
         assert!(error.contains("in.comp:"), "{error}");
     }
@@ -75,10 +70,10 @@ fn an_extension_is_asked_for_only_where_it_is_needed() {
     ];
     let mut shaders = Vec::new();
     for (globals, body, extension) in cases {
-        for target in [ES_310, ES_320, GL_430] {
+        for target in [Version::ES310, Version::ES320, Version::GL430] {
             let glsl = translate("320 es", globals, body, target).unwrap();
-            assert_eq!(glsl.contains("#extension"), target == ES_310, "{glsl}");
-            assert_eq!(glsl.contains(extension), target == ES_310, "{glsl}");
+            assert_eq!(glsl.contains("#extension"), target == Version::ES310, "{glsl}");
+            assert_eq!(glsl.contains(extension), target == Version::ES310, "{glsl}");
             shaders.push(glsl);
         }
     }
@@ -91,19 +86,25 @@ fn what_a_target_can_say_otherwise_is_translated() {
     let offset = "layout(std140, binding = 0) uniform P { layout(offset = 0) float g; };";
     let image = "layout(rgba8, binding = 0) uniform image2D p;";
     let cases = [
-        ("450", "", "f[0] = fma(f[1], f[2], f[3]);", ES_310, "f[0] = f[1] * f[2] + f[3];"),
-        ("450", "", "f[0] = u[0] + 1;", ES_310, "f[0] = float(u[0] + 1u);"),
-        ("450", offset, "f[0] = g;", ES_310, "uniform P { float g; };"),
+        ("450", "", "f[0] = fma(f[1], f[2], f[3]);", Version::ES310, "f[0] = f[1] * f[2] + f[3];"),
+        ("450", "", "f[0] = u[0] + 1;", Version::ES310, "f[0] = float(u[0] + 1u);"),
+        ("450", offset, "f[0] = g;", Version::ES310, "uniform P { float g; };"),
         (
             "450",
             image,
             "imageStore(p, ivec2(0), vec4(1));",
-            ES_310,
+            Version::ES310,
             "writeonly uniform highp image2D p;",
         ),
-        ("450", "uniform float step;", "f[0] = step;", ES_310, "`step` is called step_1 here"),
-        ("310 es", "", mix, GL_430, " ? "),
-        ("310 es", "", mix, GL_450, "mix("),
+        (
+            "450",
+            "uniform float step;",
+            "f[0] = step;",
+            Version::ES310,
+            "`step` is called step_1 here",
+        ),
+        ("310 es", "", mix, Version::GL430, " ? "),
+        ("310 es", "", mix, Version::GL450, "mix("),
     ];
     let shaders = cases.map(|(version, globals, body, target, expected)| {
         let glsl = translate(version, globals, body, target).unwrap();
@@ -154,7 +155,7 @@ fn a_licence_stays_and_swallows_nothing() {
     let text = "// Copyright 2024 The Authors\n/* SPDX-License-Identifier: MIT */\n#version 310 es
                 layout(local_size_x = 2) in; void main() {}";
     let output =
-        kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(ES_310));
+        kerneline::compile(&Source::new("in.comp", Language::Glsl, text), &options(Version::ES310));
     let glsl = &output.unwrap().shaders[0].glsl;
     assert!(glsl.starts_with("#version 310 es\n// Copyright 2024 The Authors\n/* SPDX"), "{glsl}");
     assert_valid_glsl(glsl);
@@ -164,7 +165,7 @@ fn a_licence_stays_and_swallows_nothing() {
 fn only_chains_of_logic_are_regrouped() {
     let body = "uint a = u[0]; float x = f[0];
         if (a == 1u || (a == 3u || (a == 5u && (x > 0.0 && x < 1.0)))) f[1] = x + (x + 2.0);";
-    let glsl = translate("310 es", "", body, ES_310).unwrap();
+    let glsl = translate("310 es", "", body, Version::ES310).unwrap();
     assert!(glsl.contains("a == 1u || a == 3u || (a == 5u && x > 0.0 && x < 1.0)"), "{glsl}");
     assert!(glsl.contains("x + (x + 2.0)"), "{glsl}");
 }
@@ -176,12 +177,12 @@ fn mediump_arithmetic_on_highp_data_stays_mediump() {
         if (u[1] > 0u) f[2] = y * y;
         f[3] = sum * y;
         f[4] *= f[5];";
-    let glsl = translate("310 es", "", body, ES_310).unwrap();
+    let glsl = translate("310 es", "", body, Version::ES310).unwrap();
     for line in ["mediump float x = f[0];", "mediump float mask = ", "f[4] *= f[5];"] {
         assert_eq!(glsl.matches(line).count(), 1, "{glsl}");
     }
     assert_valid_glsl(&glsl);
-    assert!(!translate("310 es", "", body, GL_450).unwrap().contains("mediump"));
+    assert!(!translate("310 es", "", body, Version::GL450).unwrap().contains("mediump"));
 }
 
 /// The greatest depth of braces, and that of parentheses.
@@ -227,7 +228,7 @@ fn a_sum_waits_for_many_loads_only_if_that_takes_no_more_registers() {
         let body = format!(
             "float a = f[0], b = f[1]; float sum = a * a + b * b; {between} f[9] = 0.0; f[8] = sum * ({rest});"
         );
-        !translate("310 es", "", &body, ES_310).unwrap().contains("float sum =")
+        !translate("310 es", "", &body, Version::ES310).unwrap().contains("float sum =")
     };
     assert!(!is_in_place(loads, "c + d + e + g"));
     assert!(is_in_place(loads, "c + d + e + g + a + b"));

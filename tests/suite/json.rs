@@ -1,8 +1,32 @@
 //! The JSON for hosts and editors. A change to a kept sample that breaks a reader needs a new version.
 
 use kerneline::{Language, Level, Options, Source};
+use serde_json::Value;
 
 use crate::support::assert_snapshot;
+
+/// Whether `new` has every field of `old`, with the same kind of value.
+fn keeps_fields(old: &Value, new: &Value) -> bool {
+    match (old, new) {
+        (Value::Object(old), Value::Object(new)) => {
+            old.iter().all(|(key, old)| new.get(key).is_some_and(|new| keeps_fields(old, new)))
+        }
+        (Value::Array(old), Value::Array(new)) => {
+            old.iter().all(|old| new.iter().any(|new| keeps_fields(old, new)))
+        }
+        _ => std::mem::discriminant(old) == std::mem::discriminant(new),
+    }
+}
+
+/// Checks a document against its snapshot, and against the sample of format 1, which is never renewed.
+fn assert_document(name: &str, text: &str) {
+    assert_snapshot("json", name, text);
+    let path = format!("{}/tests/formats/v1.{name}.json", env!("CARGO_MANIFEST_DIR"));
+    let old: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
+    let new: Value = serde_json::from_str(text).unwrap();
+    assert_eq!(old["format"], new["format"]);
+    assert!(keeps_fields(&old, &new), "a field of format 1 is gone or has another type");
+}
 
 fn describe(name: &str, language: Language, text: &str) -> String {
     let mut options = Options::default();
@@ -17,7 +41,7 @@ fn a_kernel_of_two_dispatches() {
             forall i in 0..m { out[i] = vec3(a[i, 0], a[i, 1], half); }
             forall i in 1..m - 1 { out[i].x = 0.0; }
         }";
-    assert_snapshot("json", "kernel", &describe("rows.kir", Language::Kir, text));
+    assert_document("kernel", &describe("rows.kir", Language::Kir, text));
 }
 
 #[test]
@@ -38,7 +62,7 @@ fn a_shader_with_every_kind_of_resource() {
             tile[gl_LocalInvocationIndex] = lights[atomicCounterIncrement(hits)].colour;
             imageStore(target, origin, texelFetch(layers[1], origin, 0) * scene.sun.power[1]);
         }";
-    assert_snapshot("json", "shader", &describe("lights.comp", Language::Glsl, text));
+    assert_document("shader", &describe("lights.comp", Language::Glsl, text));
 }
 
 #[test]
@@ -48,7 +72,7 @@ fn a_vector_view_is_part_of_its_array() {
     options.level = Level::O3;
     let output =
         kerneline::compile(&Source::new("copy.kir", Language::Kir, text), &options).unwrap();
-    let document: serde_json::Value = serde_json::from_str(&output.to_json()).unwrap();
+    let document: Value = serde_json::from_str(&output.to_json()).unwrap();
     let buffers = document["shaders"][0]["storage_buffers"].as_array().unwrap();
     let views = buffers.iter().map(|buffer| buffer["ndarray"]["vector_view"].as_str().unwrap());
     assert_eq!(Vec::from_iter(views), ["x_vec4_buffer", "y_vec4_buffer"]);
@@ -60,7 +84,7 @@ fn a_path_stays_text() {
     let path = "a \"b\"\\\n\u{1}ü.kir";
     let json =
         describe(path, Language::Kir, "kernel k(x: mut f32[1]) workgroup(1) { x[0] = 1.0; }");
-    let document: serde_json::Value = serde_json::from_str(&json).unwrap();
+    let document: Value = serde_json::from_str(&json).unwrap();
     assert_eq!(document["source"], path);
 }
 
@@ -68,5 +92,5 @@ fn a_path_stays_text() {
 fn a_message_with_a_note() {
     let source = Source::new("twice.kir", Language::Kir, "kernel k(x: f32[n], n: i32) {}");
     let error = kerneline::compile(&source, &Options::default()).unwrap_err();
-    assert_snapshot("json", "message", &error.message().to_json());
+    assert_document("message", &error.message().to_json());
 }

@@ -29,8 +29,8 @@ fn the_text_is_unchanged_and_a_warning_names_the_construct() {
 fn nothing_is_passed_through_if_strict_or_wrong_or_for_another_target() {
     let [mut strict, mut own, mut other] = <[Options; 3]>::default();
     strict.strict = true;
-    own.target = Some(Version { number: 430, es: false });
-    other.target = Some(Version { number: 310, es: true });
+    own.target = Some(Version::GL430);
+    other.target = Some(Version::ES310);
     let compiles = |text: &str, options| kerneline::compile(&source(text), options).is_ok();
     assert!(compiles(UNMODELLED, &own));
     assert!(!compiles(UNMODELLED, &strict) && !compiles(UNMODELLED, &other));

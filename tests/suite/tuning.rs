@@ -24,7 +24,7 @@ fn the_first_version_of_the_file_still_reads() {
     options.limits.push((Limit::SharedBytes, 20_000));
     options.schedule.prefetches.push("b::8".parse().unwrap());
     saved.apply(&mut options);
-    assert_eq!((options.level, options.gpu), (Level::O3, Gpu::Nvidia));
+    assert_eq!((options.level, options.gpu), (Level::O3, Some(Gpu::Nvidia)));
     assert_eq!(options.limits.last(), Some(&(Limit::SharedBytes, 20_000)));
     let choices = Vec::from_iter(options.schedule.choices().into_iter().map(|(_, value)| value));
     assert_eq!(choices, ["4sx4", "16x16", "b::8", "a:p:16"]);

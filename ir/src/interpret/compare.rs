@@ -9,6 +9,7 @@ use crate::{Diagnostic, Kernel, Launch, Span};
 
 /// Whose accesses may be exchanged among each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Scope {
     /// Nobody's: each invocation keeps to its own addresses between each two barriers.
     Invocation,
@@ -51,6 +52,7 @@ pub struct Comparison {
 /// Why [`compare`] failed.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{kind}: {diagnostic}")]
+#[non_exhaustive]
 pub struct Failure {
     /// Which check it was.
     pub kind: FailureKind,

@@ -47,6 +47,7 @@ mod tests;
 mod texture;
 mod trace;
 
+#[doc(hidden)]
 pub use address::for_each_value;
 pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare};
 pub use data::{Binding, Data};

@@ -60,6 +60,7 @@ impl Traffic {
 
 /// What holds a traced word. It is the same through every view, and however an array is indexed.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub enum Object {
     /// A buffer or texture, by its number in [`Data::bindings`](super::Data::bindings).
     Buffer(usize),
@@ -69,6 +70,7 @@ pub enum Object {
 
 /// What an access does to a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AccessKind {
     /// Reads it.
     Load,

@@ -45,12 +45,14 @@ pub struct Param {
 
 /// What a [`Param`] is.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum ParamKind {
     /// An ndarray.
     Array(ArrayParam),
     /// A value that is given at the launch, as a uniform.
     Scalar(Element),
     /// A value that is given by the specialization.
+    #[non_exhaustive]
     Const {
         /// The type.
         ty: Element,
@@ -89,6 +91,7 @@ pub enum Element {
 
 /// The length of an axis of an [`ArrayParam`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Axis {
     /// A number.
     Fixed(u32),
@@ -100,6 +103,7 @@ pub enum Axis {
 
 /// How an array lies in its buffer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub struct Layout {
     /// How indices map to a position.
     pub order: ArrayOrder,
@@ -111,6 +115,7 @@ pub struct Layout {
 
 /// The kind of an [`Order`](crate::Order).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
 pub enum ArrayOrder {
     /// The last axis is contiguous.
     #[default]

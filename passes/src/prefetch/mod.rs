@@ -57,8 +57,8 @@ pub(crate) fn prefetch(
         let is_gone = |name: &&String| {
             prefetcher.loops.named(name).is_empty() && source.contains(name.as_str())
         };
-        let sweep = request.sweep.as_ref().filter(|name| !is_gone(name)).cloned();
-        prefetcher.add_prefetch(&Prefetch { sweep, ..request.clone() })?;
+        let over = request.over.as_ref().filter(|name| !is_gone(name)).cloned();
+        prefetcher.add_prefetch(&Prefetch { over, ..request.clone() })?;
     }
     prefetcher.finish(&mut context.journal)
 }
@@ -102,7 +102,7 @@ pub(crate) fn remove_idle_stages(kernel: &mut Kernel) -> bool {
 ///     }")?;
 /// let settings = Settings::default();
 /// let mut prefetcher = Prefetcher::new(&mut kernel, &settings);
-/// prefetcher.add_prefetch(&Prefetch { array: "u".into(), sweep: None, tile: None })?;
+/// prefetcher.add_prefetch(&Prefetch::new("u"))?;
 /// prefetcher.apply()?;
 ///
 /// // One cell for each of 128 invocations, and the halo.
@@ -181,7 +181,7 @@ impl<'k> Prefetcher<'k> {
         let mut refusals = outcome.refusals.into_iter();
         if outcome.tiles.is_empty() && !is_repeated {
             refusals.next().map_or(Ok(()), Err)?;
-            if let Some(name) = &request.sweep {
+            if let Some(name) = &request.over {
                 return Err(refusal(
                     request,
                     declaration,
@@ -191,7 +191,7 @@ impl<'k> Prefetcher<'k> {
             let message = format!("`{}` is never read, so nothing is prefetched", request.array);
             self.warnings.push(Diagnostic::warning(declaration, message));
         }
-        let left = refusals.map(|cause| Diagnostic { severity: Severity::Warning, ..cause });
+        let left = refusals.map(|cause| cause.with_severity(Severity::Warning));
         self.warnings.extend(left.map(|warning| warning.help("only this read stays as it is")));
         for tile in outcome.tiles {
             self.staged.extend(tile.footprint.reads.iter().map(|read| read.0));

@@ -130,7 +130,7 @@ impl Loops {
     ) -> Result<Vec<(Inst, Option<Inst>)>, Diagnostic> {
         let lists = arrays.iter().filter_map(|array| survey.reads.get(array));
         let start = |inst: Inst| survey.positions[inst].start;
-        let Some(name) = &request.sweep else {
+        let Some(name) = &request.over else {
             return Ok(lists.flatten().map(|&load| (load, None)).collect());
         };
         if self.named(name).is_empty() {

@@ -19,7 +19,7 @@ mod placement;
 mod print;
 mod reserved;
 mod scopes;
-pub(super) mod spelling;
+pub(crate) mod spelling;
 mod structure;
 mod tree;
 mod updates;
@@ -32,7 +32,7 @@ use rustc_hash::FxHashSet;
 use crate::{Dialect, Version};
 use features::Target;
 pub(crate) use names::Names;
-pub(super) use names::as_block;
+pub(crate) use names::as_block;
 use tree::{Form, Graph, Placement};
 
 /// A shader's text, and what a host must know of it beyond the IR.

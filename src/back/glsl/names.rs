@@ -97,12 +97,12 @@ pub(crate) struct Names {
 }
 
 /// Whether a host can see a memory, so that it is declared even if nothing uses it.
-pub(in crate::back) fn is_interface(memory: &MemoryData) -> bool {
+pub(crate) fn is_interface(memory: &MemoryData) -> bool {
     !matches!(memory.space, Space::Local | Space::Table | Space::Shared)
 }
 
 /// The members of a block, and whether they are global names.
-pub(in crate::back) fn as_block(memory: &MemoryData) -> Option<(&Struct, bool)> {
+pub(crate) fn as_block(memory: &MemoryData) -> Option<(&Struct, bool)> {
     match (&memory.space, memory.ty.peel_arrays()) {
         (
             Space::Buffer(block) | Space::UniformBlock(block),

@@ -4,7 +4,7 @@ use kerneline_ir::{
     Constant, DataType, Dim, Op, Packing, Precision, Qualifiers, Scalar, TextureType, Type,
 };
 
-pub(in crate::back) fn type_name(ty: Type) -> String {
+pub(crate) fn type_name(ty: Type) -> String {
     let (scalar, prefix) = match ty.scalar {
         Scalar::Bool => ("bool", "b"),
         Scalar::I32 => ("int", "i"),
@@ -21,7 +21,7 @@ pub(in crate::back) fn type_name(ty: Type) -> String {
 }
 
 /// The name of an `image` or a `sampler` type.
-pub(in crate::back) fn texture_name(kind: &'static str, texture: &TextureType) -> String {
+pub(crate) fn texture_name(kind: &'static str, texture: &TextureType) -> String {
     let prefix = match texture.scalar {
         Scalar::I32 => "i",
         Scalar::U32 => "u",
@@ -46,9 +46,7 @@ fn chosen<const N: usize>(words: [(bool, &'static str); N]) -> impl Iterator<Ite
     words.into_iter().filter_map(|(holds, word)| holds.then_some(word))
 }
 
-pub(in crate::back) fn qualifier_names(
-    qualifiers: Qualifiers,
-) -> impl Iterator<Item = &'static str> {
+pub(crate) fn qualifier_names(qualifiers: Qualifiers) -> impl Iterator<Item = &'static str> {
     let Qualifiers { restrict, readonly, writeonly, coherent, volatile } = qualifiers;
     chosen([
         (coherent, "coherent"),
@@ -59,7 +57,7 @@ pub(in crate::back) fn qualifier_names(
     ])
 }
 
-pub(in crate::back) fn packing_name(packing: Packing) -> &'static str {
+pub(crate) fn packing_name(packing: Packing) -> &'static str {
     match packing {
         Packing::Std140 => "std140",
         Packing::Std430 => "std430",
@@ -77,9 +75,7 @@ pub(super) fn precision_name(precision: Precision) -> &'static str {
 }
 
 /// The element type and the length of each of a type's array levels, from the outermost.
-pub(in crate::back) fn array_levels(
-    mut ty: &DataType,
-) -> impl Iterator<Item = (&DataType, Option<u32>)> {
+pub(crate) fn array_levels(mut ty: &DataType) -> impl Iterator<Item = (&DataType, Option<u32>)> {
     std::iter::from_fn(move || {
         let DataType::Array(element, length) = ty else { return None };
         ty = element;

@@ -1,6 +1,5 @@
 //! The main job: compiles each file, and delivers its result.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -9,7 +8,8 @@ use kerneline::{Error, Options, Output, Shader, ir};
 use rayon::prelude::*;
 
 use crate::console::{self, Console};
-use crate::destination::{self, Depfile, Destination};
+use crate::depfile::Depfile;
+use crate::destination::{self, Destination, Files};
 use crate::flags::{CompileFlags, is_standard_stream};
 use crate::{annotate, bad_usage, explain};
 
@@ -50,6 +50,11 @@ enum Emit {
 }
 
 impl Emit {
+    /// A shader that is passed through has no IR and no remarks to show.
+    fn needs_ir(self) -> bool {
+        matches!(self, Self::Kir | Self::Annotated)
+    }
+
     fn extension(self) -> &'static str {
         match self {
             Self::Glsl => "comp",
@@ -66,40 +71,53 @@ impl Compile {
         if let Some(word) = self.files.iter().find(is_misplaced) {
             bad_usage(format!("`{}` must come first, before all flags and files", word.display()));
         }
-        let destinations =
-            destination::plan(&self.files, self.output.as_deref(), self.emit.extension())
-                .unwrap_or_else(|cause| bad_usage(cause));
-        let options = match self.options() {
-            Ok(options) => options,
-            Err(error) => return console.finish(Err(error)),
-        };
-        let (mut depfile, mut taken) = (Depfile::default(), BTreeSet::new());
-        let mut code = ExitCode::SUCCESS;
-        for ((file, destination), output) in
-            self.files.iter().zip(destinations).zip(self.compile_all(&options))
-        {
+        let mut files = Files::default();
+        files.add_inputs(self.files.iter().chain(self.flags.files()));
+        let (output, extension) = (self.output.as_deref(), self.emit.extension());
+        let destinations = destination::plan(&self.files, output, extension, &files)
+            .unwrap_or_else(|cause| bad_usage(cause));
+        if self.depfile.is_some() && destinations.contains(&Destination::Stdout) {
+            bad_usage("--depfile needs -o to name a file or a folder");
+        }
+        self.deliver_all(&destinations, files, console)
+            .unwrap_or_else(|error| console.finish(Err(error)))
+    }
+
+    /// Shows the error of each file that fails, and goes on with the rest.
+    fn deliver_all(
+        &self,
+        destinations: &[Destination],
+        mut files: Files,
+        console: &Console,
+    ) -> Result<ExitCode, Error> {
+        let outputs = self.compile_all(&self.options()?);
+        files.add_inputs(outputs.iter().flatten().flat_map(|output| &output.includes));
+        self.depfile.iter().try_for_each(|path| files.claim(path))?;
+        let (mut depfile, mut code) = (Depfile::default(), ExitCode::SUCCESS);
+        for ((file, destination), output) in self.files.iter().zip(destinations).zip(outputs) {
             let outcome = output.and_then(|output| {
                 self.tell(&output, console);
-                let written = self.deliver(file, &output, &destination, &mut taken, console)?;
+                let written = self.deliver(file, &output, destination, &mut files, console)?;
                 let input = Some(file).filter(|file| !is_standard_stream(file));
-                depfile.add(
-                    written,
-                    input.into_iter().chain(&output.includes).chain(self.flags.files()),
-                );
+                let inputs = input.into_iter().chain(self.flags.files()).cloned().collect();
+                depfile.add(written, inputs, &output.includes);
                 Ok(())
             });
             if console.finish(outcome) != ExitCode::SUCCESS {
                 code = ExitCode::FAILURE;
             }
         }
-        match &self.depfile {
-            Some(path) if code == ExitCode::SUCCESS => console.finish(depfile.write(path)),
-            _ => code,
+        if let Some(path) = self.depfile.as_ref().filter(|_| code == ExitCode::SUCCESS) {
+            destination::write_atomically(path, depfile.text()?.as_bytes())?;
         }
+        Ok(code)
     }
 
     fn compile_all(&self, options: &Options) -> Vec<Result<Output, Error>> {
-        let compile = |file: &PathBuf| kerneline::compile(&self.flags.source(file)?, options);
+        let compile = |file: &PathBuf| {
+            kerneline::compile(&self.flags.source(file)?, options)
+                .map_err(|error| self.advise(error))
+        };
         match &self.files[..] {
             // Starting the threads would take longer than most shaders do.
             [file] => vec![compile(file)],
@@ -107,11 +125,20 @@ impl Compile {
         }
     }
 
+    /// Says why a shader is not passed through, where only `--emit` forbids that.
+    fn advise(&self, error: Error) -> Error {
+        let cause = error.message().diagnostic();
+        if cause.severity != ir::Severity::Unsupported || !self.emit.needs_ir() {
+            return error;
+        }
+        let advice = "`--emit kir` and `--emit annotated` need a shader that can be modelled";
+        Error::at(cause.clone().help(advice), error.message().sources().clone().into())
+    }
+
     fn options(&self) -> Result<Options, Error> {
         let mut options = self.flags.options()?;
         options.explain = self.explain || self.emit == Emit::Annotated;
-        // A shader that is passed through has no IR and no remarks to show.
-        options.strict |= matches!(self.emit, Emit::Kir | Emit::Annotated);
+        options.strict |= self.emit.needs_ir();
         Ok(options)
     }
 
@@ -140,13 +167,13 @@ impl Compile {
         file: &Path,
         output: &Output,
         destination: &Destination,
-        taken: &mut BTreeSet<PathBuf>,
+        files: &mut Files,
         console: &Console,
     ) -> Result<Vec<PathBuf>, Error> {
         let color = *destination == Destination::Stdout && console.colors(&std::io::stdout());
         let texts = self.render(output, color);
         if let Destination::File(path) = destination {
-            return destination::write_all(path, output, &texts, taken);
+            return destination::write_all(path, output, &texts, files);
         }
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
             && matches!(self.emit, Emit::Glsl | Emit::Kir);

@@ -60,12 +60,9 @@ impl Console {
     /// Tells of a decision that was made for the user.
     #[cfg(feature = "runtime")]
     pub fn note(&self, text: &str) {
-        use kerneline::ir::{Diagnostic, Span};
-        match self.format {
-            Format::Human => self.text(&format!("note: {text}\n")),
-            Format::Json => self
-                .message(&Message::new(Diagnostic::warning(Span::NONE, text), Default::default())),
-        }
+        use kerneline::ir::{Diagnostic, Severity, Span};
+        let note = Diagnostic::warning(Span::NONE, text).with_severity(Severity::Note);
+        self.message(&Message::new(note, Default::default()));
     }
 
     /// Shows lines that the user has asked for.

@@ -1,4 +1,4 @@
-//! Where results go: the names of output files, atomic writes, and the depfile.
+//! Where results go: the names of output files, and atomic writes that never replace an input.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf, is_separator};
 use kerneline::{Error, Output};
 use tempfile::NamedTempFile;
 
+use crate::console;
 use crate::flags::is_standard_stream;
 
 #[derive(PartialEq)]
@@ -16,11 +17,53 @@ pub enum Destination {
     File(PathBuf),
 }
 
+/// The files that one call reads and writes.
+#[derive(Default)]
+pub struct Files {
+    read: BTreeSet<PathBuf>,
+    written: BTreeSet<PathBuf>,
+}
+
+impl Files {
+    pub fn add_inputs<'p>(&mut self, paths: impl IntoIterator<Item = &'p PathBuf>) {
+        let files = paths.into_iter().filter(|path| !is_standard_stream(path));
+        self.read.extend(files.filter_map(|path| path.canonicalize().ok()));
+    }
+
+    /// Fails if a result at `path` would replace an input.
+    pub fn check(&self, path: &Path) -> Result<(), String> {
+        match !is_device(path) && self.read.contains(&identity(path)) {
+            true => Err(format!("`{}` is an input, and would be overwritten", path.display())),
+            false => Ok(()),
+        }
+    }
+
+    /// Takes `path` for a result, unless it is an input or has been taken.
+    pub fn claim(&mut self, path: &Path) -> Result<(), Error> {
+        self.check(path).map_err(Error::new)?;
+        match is_device(path) || self.written.insert(identity(path)) {
+            true => Ok(()),
+            false => {
+                Err(Error::new(format!("two results would be written to `{}`", path.display())))
+            }
+        }
+    }
+}
+
+/// One spelling for all paths to a file, even if it doesn't exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    let resolve =
+        |start: &Path| Some(start.canonicalize().ok()?.join(absolute.strip_prefix(start).ok()?));
+    absolute.ancestors().find_map(resolve).unwrap_or(absolute)
+}
+
 /// The destination of each input, or why the arguments give none.
 pub fn plan(
     inputs: &[PathBuf],
     output: Option<&Path>,
     extension: &str,
+    files: &Files,
 ) -> Result<Vec<Destination>, String> {
     if inputs.iter().filter(|input| is_standard_stream(input)).count() > 1 {
         return Err("standard input can be read only once".into());
@@ -29,20 +72,17 @@ pub fn plan(
         return Ok(inputs.iter().map(|_| Destination::Stdout).collect());
     };
     if inputs.len() == 1 && !output.is_dir() && !output.to_string_lossy().ends_with(is_separator) {
-        return Ok(vec![Destination::File(output.into())]);
+        return files.check(output).map(|()| vec![Destination::File(output.into())]);
     }
     if output.exists() && !output.is_dir() {
         return Err(format!("several inputs need a folder, and `{}` is a file", output.display()));
     }
-    let originals: Vec<_> = inputs.iter().filter_map(|input| input.canonicalize().ok()).collect();
     let mut taken = BTreeMap::new();
     let place = |input: &PathBuf| {
         let stem =
             input.file_stem().filter(|_| !is_standard_stream(input)).unwrap_or("stdin".as_ref());
         let path = output.join(stem).with_added_extension(extension);
-        if path.canonicalize().is_ok_and(|path| originals.contains(&path)) {
-            return Err(format!("`{}` is an input, and would be overwritten", path.display()));
-        }
+        files.check(&path)?;
         match taken.insert(path.clone(), input.clone()) {
             Some(other) => Err(format!(
                 "`{}` and `{}` would both be written to `{}`",
@@ -57,29 +97,29 @@ pub fn plan(
 }
 
 /// Writes one text to `path`, or one for each shader to numbered files.
-/// No file changes until all are ready. Returns their paths, and adds them to `taken`.
+/// No file changes until all are ready. Returns their paths.
 pub fn write_all(
     path: &Path,
     output: &Output,
     texts: &[String],
-    taken: &mut BTreeSet<PathBuf>,
+    files: &mut Files,
 ) -> Result<Vec<PathBuf>, Error> {
     let paths = match texts.len() {
         count if count == 1 || is_device(path) => vec![path.to_owned(); count],
         _ => output.paths(path),
     };
     // The numbered files of one input may have the name of another's, which no plan can foresee.
-    if let Some(path) = paths.iter().find(|&path| taken.contains(path)) {
-        return Err(Error::new(format!("two inputs would be written to `{}`", path.display())));
-    }
-    taken.extend(paths.iter().cloned());
+    paths.iter().try_for_each(|path| files.claim(path))?;
     let staged = paths.iter().zip(texts).map(|(path, text)| Staged::new(path, text.as_bytes()));
     staged.collect::<Result<Vec<_>, _>>()?.into_iter().try_for_each(Staged::commit)?;
     Ok(paths)
 }
 
-/// Replaces a file in one step, so that no reader ever sees a part of it.
+/// Replaces a file in one step, so that no reader ever sees a part of it. `-` is standard output.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    if is_standard_stream(path) {
+        return console::print(bytes);
+    }
     Staged::new(path, bytes)?.commit()
 }
 
@@ -131,57 +171,4 @@ impl Staged {
 
 fn unwritable(path: &Path, cause: &io::Error) -> Error {
     Error::new(format!("can't write `{}`: {cause}", path.display()))
-}
-
-/// Rules in the syntax that Make, Ninja and CMake all read.
-#[derive(Default)]
-pub struct Depfile {
-    rules: Vec<(Vec<PathBuf>, Vec<PathBuf>)>,
-}
-
-impl Depfile {
-    pub fn add<'p>(&mut self, outputs: Vec<PathBuf>, inputs: impl Iterator<Item = &'p PathBuf>) {
-        if !outputs.is_empty() {
-            self.rules.push((outputs, inputs.cloned().collect()));
-        }
-    }
-
-    pub fn write(&self, path: &Path) -> Result<(), Error> {
-        let words = |paths: &[PathBuf]| {
-            paths
-                .iter()
-                .map(|path| escape(path))
-                .collect::<Result<Vec<_>, _>>()
-                .map(|words| words.join(" "))
-        };
-        let mut text = String::new();
-        for (outputs, inputs) in &self.rules {
-            text += &format!("{}: {}\n", words(outputs)?, words(inputs)?);
-        }
-        write_atomically(path, text.as_bytes())
-    }
-}
-
-/// A path as one word of a rule.
-fn escape(path: &Path) -> Result<String, Error> {
-    let has_spelling = |text: &&str| !text.contains(|c: char| c.is_control() || ";=|".contains(c));
-    let text = path
-        .to_str()
-        .filter(has_spelling)
-        .ok_or_else(|| Error::new(format!("a depfile has no way to spell the path {path:?}")))?;
-    let mut word = String::new();
-    for c in text.chars() {
-        match c {
-            '$' => word.push('$'),
-            ':' if cfg!(windows) => {}
-            ' ' | '#' | ':' => {
-                // Backslashes count as themselves, except before a character that needs one.
-                let backslashes = word.len() - word.trim_end_matches('\\').len();
-                word.extend(std::iter::repeat_n('\\', backslashes + 1));
-            }
-            _ => {}
-        }
-        word.push(c);
-    }
-    Ok(word)
 }

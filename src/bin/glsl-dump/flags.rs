@@ -66,9 +66,9 @@ pub struct CompileFlags {
     /// The GLSL to write [default: a GLSL input's own version, otherwise es310]
     #[arg(long, value_parser = one_of(TARGETS), help_heading = "Device")]
     target: Option<Version>,
-    /// The cost model and workarounds
-    #[arg(long, default_value = "generic", value_parser = one_of(Gpu::NAMED), help_heading = "Device")]
-    gpu: Gpu,
+    /// The cost model and workarounds [default: generic, or that of the device that runs the kernel]
+    #[arg(long, value_parser = one_of(Gpu::NAMED), help_heading = "Device")]
+    gpu: Option<Gpu>,
     /// A limit other than the target's guaranteed minimum
     ///
     /// The names are invocations, workgroup-x, workgroup-y, workgroup-z, shared-bytes and
@@ -119,8 +119,9 @@ impl CompileFlags {
                 Err(Error::new(format!("`{}` is a folder: name the files in it", path.display())))
             }
             (None, false) => Err(Error::new(format!(
-                "can't tell the language of `{}`: give --from, or one of the extensions .kir, .comp, .glsl, .cs, .wgsl and .spv",
-                path.display()
+                "can't tell the language of `{}`: give --from, or one of the extensions {}",
+                path.display(),
+                Language::EXTENSIONS
             ))),
         }
     }

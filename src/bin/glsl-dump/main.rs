@@ -3,6 +3,7 @@
 mod annotate;
 mod compile;
 mod console;
+mod depfile;
 mod destination;
 #[cfg(feature = "runtime")]
 mod execute;

@@ -1,7 +1,7 @@
 //! Parsers for the values of flags.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kerneline::{Language, Limit, Rebinding, Version};
+use kerneline::{Language, Limit, ParseError, Rebinding, Version};
 
 /// The words that a flag takes, each with its meaning.
 type Choices<T> = &'static [(&'static str, T)];
@@ -14,10 +14,10 @@ pub const LANGUAGES: Choices<Language> = &[
 ];
 
 pub const TARGETS: Choices<Version> = &[
-    ("es310", Version { number: 310, es: true }),
-    ("es320", Version { number: 320, es: true }),
-    ("gl430", Version { number: 430, es: false }),
-    ("gl450", Version { number: 450, es: false }),
+    ("es310", Version::ES310),
+    ("es320", Version::ES320),
+    ("gl430", Version::GL430),
+    ("gl450", Version::GL450),
 ];
 
 /// A parser whose choices appear in the help and in completions.
@@ -48,7 +48,11 @@ pub fn define(text: &str) -> Result<(String, String), String> {
 /// `NAME=N`.
 pub fn limit(text: &str) -> Result<(Limit, u32), String> {
     let (name, value) = assignment(text)?;
-    Ok((name.replace('_', "-").parse()?, number(&value)?))
+    let limit = name.replace('_', "-").parse().map_err(|cause: ParseError| cause.to_string())?;
+    match (limit, number(&value)?) {
+        (Limit::SharedBytes | Limit::StorageBlocks, value) | (_, value @ 1..) => Ok((limit, value)),
+        _ => Err("a workgroup has at least one invocation".into()),
+    }
 }
 
 /// `SET:BINDING=N`.

@@ -74,9 +74,7 @@ fn excuse_by_guess(error: Diagnostic, preprocessor: &Preprocessor) -> Diagnostic
 
 fn excuse(error: Diagnostic, span: Span, reason: String) -> Diagnostic {
     match error.severity {
-        Severity::Error => {
-            Diagnostic { severity: Severity::Unsupported, ..error }.note(span, reason)
-        }
+        Severity::Error => error.with_severity(Severity::Unsupported).note(span, reason),
         _ => error,
     }
 }

@@ -108,7 +108,12 @@ fn invalid<T>(cause: impl Into<String>) -> Result<T> {
 
 /// Gives an error a place, unless it has one.
 fn located(span: Span) -> impl Fn(Diagnostic) -> Diagnostic {
-    move |error| if error.span == Span::NONE { Diagnostic { span, ..error } } else { error }
+    move |mut error| {
+        if error.span == Span::NONE {
+            error.span = span;
+        }
+        error
+    }
 }
 
 /// The last net under naga: the readers turn away each input that is known to make it panic.

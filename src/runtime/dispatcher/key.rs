@@ -121,10 +121,10 @@ impl Key {
                         );
                     }
                     let ArrayForm { order, offset, overlap, .. } = form;
-                    chosen.layouts.insert(
-                        name.clone(),
-                        Layout { order, offset, overlaps: overlap.is_some() },
-                    );
+                    let mut layout = Layout::default();
+                    (layout.order, layout.offset, layout.overlaps) =
+                        (order, offset, overlap.is_some());
+                    chosen.layouts.insert(name.clone(), layout);
                     if infer(signature, declared.element, form.element, &mut chosen)
                         && let Element::Generic { param, .. } = declared.element
                     {
@@ -181,7 +181,7 @@ pub(super) fn lies_in(array: &NdArray, order: ArrayOrder) -> bool {
     match order {
         ArrayOrder::C => array.is_contiguous(Order::C),
         ArrayOrder::Fortran => array.is_contiguous(Order::Fortran),
-        ArrayOrder::Strided => true,
+        _ => order == ArrayOrder::Strided,
     }
 }
 

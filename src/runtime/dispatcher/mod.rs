@@ -29,7 +29,8 @@ use super::lru::Lru;
 use super::pipeline::Inputs;
 use super::plan::{Overlaps, Plan};
 use super::{Device, Result, tune};
-use crate::front::{decode, kir};
+use crate::decode;
+use crate::front::kir;
 use crate::{Language, Module, Options, Source};
 
 /// The most specializations that one kernel object keeps.
@@ -65,7 +66,7 @@ impl Device {
 }
 
 impl Kernel {
-    /// Reads a `.kir` source. The options are [adapted](Device::adapt) to the device.
+    /// Reads a `.kir` source. The device fills in the options, as for [`Device::compile`].
     ///
     /// # Errors
     /// A mistake in the syntax or the signature; those in the body show at the first launch. Also if

@@ -1,4 +1,4 @@
-//! Every call into the driver, and so all of the crate's `unsafe`.
+//! Every call into the driver, and so all that `unsafe` has to justify.
 //!
 //! GL calls are sound when their context is current and their pointers are good. A [`Current`]
 //! proves the first, and each of its methods sees to the second.
@@ -15,8 +15,19 @@ use glow::HasContext;
 use rustc_hash::FxHashSet;
 
 use self::egl::Headless;
-use super::{Api, Device, DeviceOptions, Error, Result};
+use super::{Error, Result};
 pub(super) use calls::{Current, Slot};
+
+/// A flavour of OpenGL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Api {
+    /// OpenGL ES 3.1 or later.
+    #[default]
+    Es,
+    /// OpenGL 4.3 or later.
+    Desktop,
+}
 
 /// A GL object that the runtime made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -44,6 +55,14 @@ impl Context {
             closed: Cell::new(false),
             lost: Cell::new(false),
         })
+    }
+
+    /// The application's own context.
+    ///
+    /// # Safety
+    /// It must be current whenever the result is used.
+    pub(super) unsafe fn borrowed(gl: Arc<glow::Context>) -> Rc<Self> {
+        Self::new(gl, None)
     }
 
     /// A new context on each device that has compute shaders, made as the iterator advances.
@@ -98,21 +117,5 @@ impl Context {
         objects.into_iter().for_each(|object| self.release(object));
         self.closed.set(true);
         self.headless.take();
-    }
-}
-
-impl Device {
-    /// Works in the application's own context, which needs OpenGL ES 3.1 or OpenGL 4.3.
-    ///
-    /// The runtime changes the current program, the storage and uniform buffer bindings that its
-    /// kernels use, and the two copy buffer bindings. It also consumes pending GL errors.
-    ///
-    /// # Safety
-    /// The context must be current whenever the device, or anything made from it, is used or dropped.
-    ///
-    /// # Errors
-    /// If the context has no compute shaders.
-    pub unsafe fn from_glow(gl: Arc<glow::Context>, options: &DeviceOptions) -> Result<Self> {
-        Self::in_context(Context::new(gl, None), options)
     }
 }

@@ -76,7 +76,7 @@ impl Choices {
         let plain = self.plain();
         self.stageable.retain(|array| {
             let mut alone = plain.clone();
-            alone.prefetches.push(Prefetch { array: array.clone(), sweep: None, tile: None });
+            alone.prefetches.push(Prefetch::new(array));
             compiles(&alone)
         });
     }
@@ -165,10 +165,10 @@ impl Choices {
         let mut changed = schedule.clone();
         changed.prefetches.clone_from(&self.fixed.prefetches);
         let wanted = self.stageable.iter().filter(|name| arrays(name));
-        changed.prefetches.extend(wanted.map(|name| Prefetch {
-            array: name.clone(),
-            sweep: None,
-            tile,
+        changed.prefetches.extend(wanted.map(|name| {
+            let mut request = Prefetch::new(name);
+            request.tile = tile;
+            request
         }));
         changed
     }

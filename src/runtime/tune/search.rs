@@ -101,7 +101,7 @@ impl<'a> Search<'a> {
             has_time() && scheduled(request, Level::O3, schedule).compile(device).is_ok()
         });
         let pick = has_time().then(|| cost_model_pick(request)).flatten();
-        let mut seeds = choices.seeds(pick, request.options.gpu).into_iter();
+        let mut seeds = choices.seeds(pick, request.options.gpu.unwrap_or_default()).into_iter();
         while has_time()
             && let Some(schedule) = seeds.next().or_else(|| search.next(&choices))
         {
@@ -241,7 +241,7 @@ impl<'a> Search<'a> {
         let Options { gpu, limits, .. } = &self.request.options;
         let limits =
             limits.iter().copied().filter(|&(limit, _)| limit != Limit::StorageBlocks).collect();
-        let best = SavedSchedule { level, gpu: *gpu, limits, schedule };
+        let best = SavedSchedule { level, gpu: gpu.unwrap_or_default(), limits, schedule };
         Ok(Tuning {
             best,
             pipeline,

@@ -16,7 +16,8 @@ pub fn emit(case: &Case) -> Result<Option<Shader>, Finding> {
     let es = settings.limits == Limits::ES;
     let number = if es { [310, 320] } else { [430, 450] }[usize::from(case.later_version)];
     let version = Version { number, es };
-    (options.target, options.level, options.gpu) = (Some(version), settings.level, settings.gpu);
+    (options.target, options.level, options.gpu) =
+        (Some(version), settings.level, Some(settings.gpu));
     (options.no_alias, options.schedule) = (settings.no_alias, settings.schedule.clone());
     match Module::new(vec![case.kernel.clone()]).compile(&options) {
         Ok(mut output) => Ok(output.shaders.pop()),

@@ -154,7 +154,7 @@ fn loose_uniforms_and_push_constants_become_uniforms() {
         return;
     };
     let mut desktop = Options::default();
-    desktop.target = Some(kerneline::Version { number: 430, es: false });
+    desktop.target = Some(kerneline::Version::GL430);
     assert!(glsl(&loose, &desktop).contains("layout(location = 3) uniform int scale = 2;"));
     let pushed =
         compiled("-V", "layout(push_constant) uniform Push { int n; } push;", "o[0] = push.n;")

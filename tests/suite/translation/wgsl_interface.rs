@@ -126,7 +126,7 @@ fn levels_and_samples_stay_among_those_that_exist() {
     let body =
         "o[0] = i32(textureLoad(flat, vec2(0), a[0]).x + textureLoad(samples, vec2(0), a[0]).x);";
     let mut options = Options::default();
-    options.target = Some(Version { number: 450, es: false });
+    options.target = Some(Version::GL450);
     let text = glsl(&shader(TEXTURES, body), &options);
     assert!(text.contains("textureQueryLevels(") && text.contains("textureSamples("), "{text}");
     support::assert_valid_glsl(&text);
@@ -159,7 +159,7 @@ fn every_kind_of_texture_access_gives_valid_glsl() {
         sum += textureSampleCompareLevel(shadows, less, at, 1, 0.5, vec2(1, 1));
         textureStore(picture, textureDimensions(sky, 1), textureNumLayers(layers), sum);
         textureStore(counts, vec2(a[1]), textureLoad(counts, vec2(a[0])));";
-    for target in [None, Some(Version { number: 430, es: false })] {
+    for target in [None, Some(Version::GL430)] {
         let mut options = Options::default();
         options.target = target;
         support::assert_valid_glsl(&glsl(&shader(TEXTURES, body), &options));

@@ -134,6 +134,9 @@ impl Lowerer<'_> {
     }
 
     pub(super) fn declare_struct(&mut self, item: &StructItem) -> Result {
+        if meaning(words::SCALARS, &item.name.text).is_some() {
+            return fail(item.name.span, format!("`{}` is a built-in type", item.name));
+        }
         let name = item.attributes.iter().try_fold(item.name.to_string(), |_, a| quoted_name(a))?;
         let (mut members, mut seen) = (Vec::new(), FxHashSet::default());
         for Variable { name, .. } in &item.members {

@@ -1,9 +1,7 @@
 //! The walk's treatment of loads and stores: versions, forwarding, and stores that change nothing.
 
 use egg::Id;
-use kerneline_ir::{
-    Constant, DataType, Extent, Inst, InstKind, Kernel, Memory, Op, Space, Span, Type,
-};
+use kerneline_ir::{Constant, DataType, Inst, InstKind, Memory, Op, Space, Span, Type};
 
 use super::Walk;
 use crate::Level;
@@ -40,7 +38,7 @@ impl Walk<'_, '_> {
                 last.as_ref().map(|(_, write)| write.inst),
             );
         }
-        let is_length = matches!(kind, InstKind::Size(_)) || is_extent(self.kernel, memory);
+        let is_length = matches!(kind, InstKind::Size(_)) || self.kernel.is_extent(memory);
         let node = self.read_node(kind, last.map(|(version, _)| version), ty, operands);
         let class = self
             .classes
@@ -185,11 +183,8 @@ impl Walk<'_, '_> {
         let earlier = address.and_then(|address| self.last_access.insert(address.clone(), inst));
         let span = kernel[inst].span;
         // A write later in the text reaches the load through a loop's back edge.
-        let blocker = blocker.filter(|&write| {
-            earlier.is_some()
-                || kernel[write].span.to(span).end > span.end
-                || kernel[write].span == span
-        });
+        let is_later = |write: Span| write.to(span).end > span.end || write == span;
+        let blocker = blocker.filter(|&write| earlier.is_some() || is_later(kernel[write].span));
         let (reason, cause, advice) = match (blocker.map(|write| &kernel[write]), earlier) {
             (Some(write), _) => match write.kind.memory() {
                 None => (
@@ -198,7 +193,16 @@ impl Walk<'_, '_> {
                     None,
                 ),
                 Some(other) if other == memory => {
-                    ("it may be overwritten by the write at".to_owned(), write.span, None)
+                    let may_help = is_later(write.span)
+                        && !self.aliases.is_alone(memory)
+                        && !kernel[memory].qualifiers.restrict
+                        && !self.context.settings.no_alias;
+                    let advice = format!(
+                        "declare `{}` as `restrict`, or pass --no-alias, if no other buffer overlaps it",
+                        kernel[memory].name
+                    );
+                    let reason = "it may be overwritten by the write at".to_owned();
+                    (reason, write.span, may_help.then_some(advice))
                 }
                 Some(other) => {
                     let (name, other_name) = (&kernel[memory].name, &kernel[other].name);
@@ -221,15 +225,4 @@ impl Walk<'_, '_> {
         };
         self.context.journal.kept(kernel, inst, &reason, cause, advice);
     }
-}
-
-fn is_extent(kernel: &Kernel, memory: Memory) -> bool {
-    // The parameters of a kernel with ndarrays come before its local variables.
-    matches!(kernel[memory].space, Space::Uniform)
-        && kernel.memories.values().take_while(|data| data.space != Space::Local).any(|data| {
-            match &data.space {
-                Space::Ndarray(ndarray) => ndarray.extents.contains(&Extent::Named(memory)),
-                _ => false,
-            }
-        })
 }

@@ -25,7 +25,7 @@ pub struct Check {
     #[arg(long, value_name = "N", default_value = "0", help_heading = "Data")]
     seed: u64,
     /// The relative error allowed in a float [default: 0, or 0.001 with --fast-math]
-    #[arg(long, value_name = "X", help_heading = "Data")]
+    #[arg(long, value_name = "X", value_parser = tolerance, help_heading = "Data")]
     tolerance: Option<f32>,
     /// Check in the interpreter alone
     #[arg(long, help_heading = "Device")]
@@ -78,6 +78,10 @@ impl Check {
     }
 }
 
+fn tolerance(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|&x: &f32| x >= 0.0).ok_or("expected a number that is not negative")
+}
+
 fn compare(
     before: &Kernel,
     after: &Kernel,
@@ -85,10 +89,8 @@ fn compare(
     check: &interpret::Check,
 ) -> Result<interpret::Comparison, Diagnostic> {
     interpret::compare(before, after, data, check).map_err(|failure| {
-        let diagnostic = Diagnostic {
-            message: format!("{}: {}", failure.kind, failure.diagnostic.message),
-            ..failure.diagnostic
-        };
+        let mut diagnostic = failure.diagnostic;
+        diagnostic.message = format!("{}: {}", failure.kind, diagnostic.message);
         match failure.kind {
             FailureKind::Original => {
                 diagnostic.help("if the data is to blame, give other data with --arg and --groups")

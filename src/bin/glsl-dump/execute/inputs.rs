@@ -240,7 +240,11 @@ impl<'k> Inputs<'k> {
             } else {
                 format!(", then {lanes:?} for the lanes")
             };
-            format!("its shape is {shape:?}, but must have {} axes{lanes}", ndarray.extents.len())
+            let axes = match ndarray.extents.len() {
+                1 => "1 axis".to_owned(),
+                count => format!("{count} axes"),
+            };
+            format!("its shape is {shape:?}, but must have {axes}{lanes}: a .npy file or `zeros:` can have any shape")
         })?;
         for (axis, (&extent, &length)) in ndarray.extents.iter().zip(extents).enumerate() {
             let here = format!("in `{name}` (axis {axis} of {shape:?})");

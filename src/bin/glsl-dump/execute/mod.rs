@@ -8,7 +8,7 @@ mod run;
 mod slot;
 mod tune;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -20,6 +20,7 @@ use kerneline::{Error, Language, Level, Module, Options, Schedule, Source};
 
 use self::inputs::{Argument, Inputs};
 use crate::console::Console;
+use crate::destination::Files;
 use crate::flags::CompileFlags;
 use crate::values;
 
@@ -114,6 +115,13 @@ impl<'a> Job<'a> {
             arguments,
             is_plain_glsl,
         })
+    }
+
+    /// Fails if one of `outputs` would replace a source or another of them.
+    fn claim<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>) -> Result {
+        let mut files = Files::default();
+        files.add_inputs(self.module.includes.iter().chain([&self.flags.file]));
+        outputs.into_iter().try_for_each(|path| files.claim(path))
     }
 
     fn error(&self, cause: Diagnostic) -> Error {

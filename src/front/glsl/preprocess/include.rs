@@ -6,7 +6,7 @@ use std::rc::Rc;
 use kerneline_ir::{Diagnostic, Span};
 
 use super::{OpenFile, Preprocessor};
-use crate::front::decode;
+use crate::decode;
 use crate::front::glsl::token::{Class, Token};
 use crate::front::glsl::{Result, lexer, limits};
 

@@ -7,7 +7,7 @@ use kerneline_ir::{Count, Kernel, Launch, Layout, Memory, Space};
 use kerneline_passes::Counts;
 use serde::Serialize;
 
-use super::glsl::Names;
+use crate::back::glsl::Names;
 use crate::{Output, Shader};
 use resources::Resources;
 
