@@ -34,10 +34,14 @@ const STACK_BYTES: usize = 256 << 20;
 /// # Errors
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
-    match read(source, options) {
-        Ok(module) => module.on_own_stack(|module| module.lower(options)),
-        Err(error) if source.language == Language::Glsl => pass_through(error, options),
-        Err(error) => Err(error),
+    let module = match read(source, options) {
+        Err(error) if source.language == Language::Glsl => return pass_through(error, options),
+        read => read?,
+    };
+    let keeps_version = module.version().is_some_and(|own| module.target(options) == own);
+    match module.on_own_stack(|module| module.lower(options)) {
+        Err(error) if keeps_version => pass_through(error, options),
+        lowered => lowered,
     }
 }
 
@@ -114,8 +118,12 @@ impl Module {
         stacker::grow(STACK_BYTES, || work(self)).map_err(|cause| Error::at(cause, sources))
     }
 
+    fn target(&self, options: &Options) -> Version {
+        options.target.or(self.dialect.version).unwrap_or(Version::DEFAULT)
+    }
+
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
-        let version = options.target.or(self.dialect.version).unwrap_or(Version::DEFAULT);
+        let version = self.target(options);
         let common = self.settings(options, version)?;
         if options.level == Level::O0 && options.schedule != Schedule::default() {
             let cause = "-O0 ignores --prefetch, --coarsen and --workgroup";
@@ -136,10 +144,11 @@ impl Module {
                 !read.iter().any(|other| reads(other, wanted)) || reads(&read[index], wanted)
             });
             let report = kerneline_passes::optimize(&mut kernel, &settings)?;
-            let warnings = report.warnings.iter().cloned();
+            let Glsl { text, names, warnings } =
+                back::glsl::write(&kernel, &self.dialect, version)?;
+            let warnings = report.warnings.iter().cloned().chain(warnings);
             self.warnings
                 .extend(warnings.map(|warning| Message::new(warning, Arc::clone(&self.sources))));
-            let Glsl { text, names } = back::glsl::write(&kernel, &self.dialect, version)?;
             shaders.push(Shader { glsl: text, version, kernel: Some(kernel), report, names });
         }
         Ok(Output {

@@ -1,6 +1,6 @@
 //! Gives the text of `--set NAME=VALUE` the type of the uniform that it names.
 
-use kerneline_ir::{Constant, DataType, Diagnostic, Kernel, Scalar, Space, Span, Type};
+use kerneline_ir::{Constant, DataType, Diagnostic, Kernel, MemoryData, Scalar, Space, Span, Type};
 
 /// The value of each name, which must be a uniform, an extent or a uniform block's member.
 /// Where a name stands twice, the later value counts.
@@ -11,17 +11,14 @@ pub(crate) fn resolve(
     let candidates: Vec<_> = kernels.iter().flat_map(settable).collect();
     let mut known: Vec<(String, Constant)> = Vec::new();
     for (name, text) in set {
-        let Some(&(_, ty, span)) = candidates.iter().find(|(candidate, ..)| candidate == name)
-        else {
-            return Err(unknown_name(name, &candidates));
-        };
+        let &Settable { ref path, ty, span, .. } = find(name, &candidates)?;
         let value = parse(name, text, ty).map_err(|cause| Diagnostic::error(span, cause))?;
         if value.as_int().is_some_and(|number| number < 0) && is_extent(kernels, name) {
             let cause = format!("can't set `{name}`: an extent is never negative");
             return Err(Diagnostic::error(span, cause));
         }
-        known.retain(|(earlier, _)| earlier != name);
-        known.push((name.clone(), value));
+        known.retain(|(earlier, _)| earlier != path);
+        known.push((path.clone(), value));
     }
     Ok(known)
 }
@@ -32,17 +29,31 @@ fn is_extent(kernels: &[Kernel], name: &str) -> bool {
     })
 }
 
-/// The name, type and declaration of everything that a value can be given for.
-fn settable(kernel: &Kernel) -> Vec<(&str, Type, Span)> {
+/// Something that a value can be given for.
+struct Settable<'k> {
+    name: &'k str,
+    /// The name, after that of its block if it has one.
+    path: String,
+    ty: Type,
+    span: Span,
+}
+
+fn settable(kernel: &Kernel) -> Vec<Settable<'_>> {
     let mut found = Vec::new();
-    for memory in kernel.memories.values() {
-        match (&memory.space, &memory.ty) {
+    for MemoryData { name, ty, space, span, .. } in kernel.memories.values() {
+        match (space, ty) {
             (Space::Uniform, &DataType::Value(ty)) => {
-                found.push((memory.name.as_str(), ty, memory.span));
+                found.push(Settable { name, path: name.clone(), ty, span: *span });
             }
             (Space::UniformBlock(_), DataType::Struct(block)) => {
                 found.extend(block.members.iter().filter_map(|member| {
-                    Some((member.name.as_str(), member.ty.as_value()?, memory.span))
+                    let path = format!("{name}.{}", member.name);
+                    Some(Settable {
+                        name: &member.name,
+                        path,
+                        ty: member.ty.as_value()?,
+                        span: *span,
+                    })
                 }));
             }
             _ => {}
@@ -51,12 +62,26 @@ fn settable(kernel: &Kernel) -> Vec<(&str, Type, Span)> {
     found
 }
 
-fn unknown_name(name: &str, candidates: &[(&str, Type, Span)]) -> Diagnostic {
+/// What has this path, or else the only one of this name.
+fn find<'c>(name: &str, candidates: &'c [Settable]) -> Result<&'c Settable<'c>, Diagnostic> {
+    let mut namesakes = candidates.iter().filter(|candidate| candidate.name == name);
+    let exact = candidates.iter().find(|candidate| candidate.path == name);
+    let first = exact.or_else(|| namesakes.next()).ok_or_else(|| unknown_name(name, candidates))?;
+    match namesakes.find(|other| exact.is_none() && other.path != first.path) {
+        None => Ok(first),
+        Some(other) => {
+            let cause = format!("can't set `{name}`: say `{}` or `{}`", first.path, other.path);
+            Err(Diagnostic::error(other.span, cause))
+        }
+    }
+}
+
+fn unknown_name(name: &str, candidates: &[Settable]) -> Diagnostic {
     let error = Diagnostic::error(
         Span::NONE,
         format!("can't set `{name}`: there is no uniform, extent or constant of that name"),
     );
-    let mut names: Vec<_> = candidates.iter().map(|(name, ..)| format!("`{name}`")).collect();
+    let mut names: Vec<_> = candidates.iter().map(|it| format!("`{}`", it.name)).collect();
     names.sort();
     names.dedup();
     if names.is_empty() {

@@ -17,7 +17,7 @@ use wait4::Wait4;
 const SIZES: [usize; 2] = [2_000, 20_000];
 
 /// The two sides of a row take turns for this long, and at least twice.
-const ROW_TIME: Duration = Duration::from_secs(3);
+const ROW_TIME: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -61,6 +61,13 @@ fn round_trip(folder: &Path, name: &str) -> Result<Cost> {
     ];
     let commands = lines.map(|line| Vec::from_iter(line.split(' ').map(OsStr::new)));
     measure(folder, &commands.each_ref().map(Vec::as_slice))
+}
+
+/// The mean of several runs. A short run alone may fall into a quiet moment, which a long one can't.
+fn mean_of(runs: usize, run: impl Fn() -> Result<Cost>) -> Result<Cost> {
+    let costs = (0..runs).map(|_| run()).collect::<Result<Vec<_>>>()?;
+    let seconds = costs.iter().map(|cost| cost.seconds).sum::<f64>() / runs as f64;
+    Ok(Cost { seconds, ..costs[0] })
 }
 
 /// The fastest run of each side. They take turns, so that a busy machine slows both.
@@ -111,7 +118,8 @@ fn main() -> Result<()> {
     for (name, text) in [("cloth", cloth), ("long", shaders::statements(SIZES[0]))] {
         if is_wanted(name) {
             write(name, &text)?;
-            match race([&|| kerneline(folder, name), &|| round_trip(folder, name)]) {
+            let ours = || mean_of(10, || kerneline(folder, name));
+            match race([&ours, &|| round_trip(folder, name)]) {
                 Ok(costs) => print_row(name, costs, ""),
                 Err(cause) => eprintln!("skipped {name}: {cause}"),
             }
@@ -124,7 +132,8 @@ fn main() -> Result<()> {
     for (name, shape) in shaders::SHAPES.into_iter().filter(|(name, _)| is_wanted(name)) {
         write("few", &shape(few))?;
         write("many", &shape(many))?;
-        let costs = race([&|| kerneline(folder, "few"), &|| kerneline(folder, "many")])?;
+        let short = || mean_of(many / few, || kerneline(folder, "few"));
+        let costs = race([&short, &|| kerneline(folder, "many")])?;
         let left = [accesses_left(folder, "few")?, accesses_left(folder, "many")?];
         print_row(name, costs, &format!(" {}%, {}% |", left[0], left[1]));
     }

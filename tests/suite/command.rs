@@ -300,3 +300,15 @@ fn no_result_replaces_a_source_or_another_result() {
         desk.succeeds("main.comp -o out.comp --depfile -").out.starts_with("out.comp: main.comp")
     );
 }
+
+#[test]
+fn a_member_whose_name_stands_twice_is_set_through_its_block() {
+    let blocks = "layout(std140, binding = 0) uniform P { int n; } p;
+        layout(std140, binding = 1) uniform Q { int n; int m; } q;
+        void main() { a[0] = p.n; a[1] = q.n; a[2] = q.m; }";
+    let text = RELOAD.split("void").next().unwrap().to_owned() + blocks;
+    let desk = Desk::with(&[("two.comp", &text)]);
+    desk.fails("two.comp --set n=3", "say `p.n` or `q.n`");
+    let out = desk.succeeds("two.comp --set q.n=3 --set m=4").out;
+    assert!(["a[0] = p.n;", "a[1] = 3;", "a[2] = 4;"].iter().all(|it| out.contains(it)), "{out}");
+}

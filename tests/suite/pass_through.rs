@@ -63,3 +63,33 @@ fn includes_and_macros_are_written_in() {
     // glslang knows `gl_DepthRange` only in other stages.
     support::assert_valid_glsl(&glsl.replace("gl_DepthRange.near", "1.0"));
 }
+
+#[test]
+fn a_name_that_a_host_looks_up_is_never_changed_in_silence() {
+    let shader = |uniform: &str, value: &str| {
+        source(&format!(
+            "#version 430\nlayout(local_size_x = 8) in; layout(std430, binding = 0) buffer B {{ int b[]; }};
+            uniform int {uniform}; void main() {{ int i = int(gl_GlobalInvocationID.x); b[i] = {value}; }}"
+        ))
+    };
+    let mut options = Options::default();
+    // These functions are in no text that is printed.
+    for (name, value) in [
+        ("equal", "equal + int(ivec2(i) == ivec2(b[i], 1))"),
+        ("uintBitsToFloat", "uintBitsToFloat"),
+    ] {
+        let output = kerneline::compile(&shader(name, value), &options).unwrap();
+        assert!(output.warnings.is_empty(), "{:?}", output.warnings);
+        assert!(output.shaders[0].glsl.contains(&format!("uniform int {name};")));
+    }
+    // `clamp` narrows to `min`.
+    let clashing = shader("min", "clamp(i, 0, b[i]) + min");
+    let output = kerneline::compile(&clashing, &options).unwrap();
+    assert_eq!(output.shaders[0].glsl, clashing.text());
+    assert!(output.warnings[0].to_string().contains("needs the name `min`"));
+
+    options.target = Some(Version::ES310);
+    let output = kerneline::compile(&clashing, &options).unwrap();
+    assert!(output.warnings[0].to_string().contains("`min` can't keep its name"));
+    support::assert_valid_glsl(&output.shaders[0].glsl);
+}

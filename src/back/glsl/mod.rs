@@ -26,19 +26,20 @@ mod updates;
 mod variables;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Kernel, Memory};
+use kerneline_ir::{Diagnostic, Kernel, Memory, Span};
 use rustc_hash::FxHashSet;
 
 use crate::{Dialect, Version};
 use features::Target;
 pub(crate) use names::Names;
 pub(crate) use names::as_block;
-use tree::{Form, Graph, Placement};
+use tree::{Form, NodeData, Placement};
 
 /// A shader's text, and what a host must know of it beyond the IR.
 pub(crate) struct Glsl {
     pub text: String,
     pub names: Names,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// Writes a verified kernel, whose ndarrays are flat, as a compute shader of the given version.
@@ -46,7 +47,7 @@ pub(crate) struct Glsl {
 /// `dialect` is what the GLSL reader found in the input, or the default for other inputs.
 ///
 /// # Errors
-/// The first thing in the kernel that the version lacks.
+/// The first thing in the kernel that the version lacks, or a name of the input that can't stay.
 pub(crate) fn write(
     kernel: &Kernel,
     dialect: &Dialect,
@@ -61,23 +62,40 @@ pub(crate) fn write(
     variables::assign(&mut graph, &mut body, &uses);
     let body = structure::structure(&mut graph, body);
 
-    let declared = declared_memories(kernel, &graph, &uses);
-    let names = Names::new(kernel, &declared, &graph, &target);
+    let live = || {
+        let is_live =
+            |&(node, data): &(_, &NodeData)| uses[node] > 0 || data.placement == Placement::Effect;
+        graph.nodes.iter().filter(is_live).map(|(_, data)| &data.form)
+    };
+    let declared = declared_memories(kernel, live());
+    let names = Names::new(kernel, &declared, built_ins(kernel, &declared, live()), &target);
     let plan =
         print::Plan { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
-    Ok(Glsl { text: print::print(&plan, dialect, &mut target)?, names })
+    let text = print::print(&plan, dialect, &mut target)?;
+    // Only the host of a GLSL shader knows names from before.
+    let lost = names.lost.iter().filter(|_| dialect.version.is_some());
+    let warnings = lost.map(|(memory, name)| lose_name(name, kernel[*memory].span, &target));
+    Ok(Glsl { text, warnings: warnings.collect::<Result<_, _>>()?, names })
+}
+
+/// In its own version a shader must stay a drop-in, and in another it gets a warning.
+fn lose_name(name: &str, span: Span, target: &Target) -> Result<Diagnostic, Diagnostic> {
+    if target.is_native() {
+        let cause = format!("the optimized shader needs the name `{name}` for something else");
+        return Err(Diagnostic::unsupported(span, cause));
+    }
+    let cause =
+        format!("`{name}` can't keep its name for this target, so a host won't find it by that");
+    Ok(Diagnostic::warning(span, cause).help("`--emit json` tells the new name"))
 }
 
 /// The memories that the code uses, and those that a host can see but for idle views of a buffer.
-fn declared_memories(kernel: &Kernel, graph: &Graph, uses: &placement::Uses) -> Vec<Memory> {
+fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) -> Vec<Memory> {
     let mut used = EntitySet::new();
-    for (node, data) in graph.nodes.iter() {
-        if let Form::Path(memory, _) = data.form
-            && (uses[node] > 0 || data.placement == Placement::Effect)
-        {
-            used.insert(memory);
-        }
-    }
+    used.extend(code.filter_map(|form| match *form {
+        Form::Path(memory, _) => Some(memory),
+        _ => None,
+    }));
     let view = |memory: Memory| kernel[memory].bindings().filter(|_| kernel[memory].is_storage());
     // A host looks for an ndarray's own block, even where its vector view does all the work.
     let stands_in = |&memory: &Memory| kernel.viewed_array(memory).is_none();
@@ -88,4 +106,21 @@ fn declared_memories(kernel: &Kernel, graph: &Graph, uses: &placement::Uses) -> 
                 && view(memory).is_none_or(|bindings| viewed.insert(bindings)))
     };
     kernel.memories.keys().filter(is_declared).collect()
+}
+
+/// The built-in functions and variables that the code and the initializers name.
+fn built_ins<'g>(
+    kernel: &Kernel,
+    declared: &[Memory],
+    code: impl Iterator<Item = &'g Form>,
+) -> FxHashSet<&'g str> {
+    let in_code = code.filter_map(|form| match form {
+        Form::Call(name) | Form::Builtin(name) => Some(&**name),
+        Form::Literal(constant) => spelling::cast_in(constant),
+        _ => None,
+    });
+    let initial = declared.iter().flat_map(|&memory| &kernel[memory].initial);
+    let mut names = FxHashSet::from_iter(in_code);
+    initial.filter_map(spelling::cast_in).for_each(|name| _ = names.insert(name));
+    names
 }

@@ -10,7 +10,6 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::features::Target;
 use super::reserved::{is_function, is_identifier, tidy};
-use super::tree::{Form, Graph};
 
 /// The names that are in scope.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +93,8 @@ pub(crate) struct Names {
     /// Whether the input was written for the target, and so proves its names valid.
     trusted: bool,
     pub(super) namespace: Namespace,
+    /// The names that a host would look up but won't find, each with its declaration.
+    pub lost: Vec<(Memory, String)>,
 }
 
 /// Whether a host can see a memory, so that it is declared even if nothing uses it.
@@ -113,19 +114,14 @@ pub(crate) fn as_block(memory: &MemoryData) -> Option<(&Struct, bool)> {
 }
 
 impl Names {
+    /// `called` has the built-in functions and variables that the text uses.
     pub(super) fn new(
         kernel: &Kernel,
         declared: &[Memory],
-        graph: &Graph,
+        called: FxHashSet<&str>,
         target: &Target,
     ) -> Self {
         let mut names = Self { trusted: target.is_native(), ..Self::default() };
-        let mut called: FxHashSet<&str> =
-            ["uintBitsToFloat", "packDouble2x32"].into_iter().collect();
-        called.extend(graph.nodes.values().filter_map(|node| match &node.form {
-            Form::Call(name) | Form::Builtin(name) => Some(&**name),
-            _ => None,
-        }));
         names.namespace.taken.extend(called.into_iter().map(str::to_owned));
         // ES forbids a global with the name of a built-in function, whether that is called or not.
         let may_hide = !target.version.es || target.is_native();
@@ -135,6 +131,10 @@ impl Names {
             let is_valid = names.is_valid(wish) && (may_hide || !is_function(wish));
             if is_valid && names.namespace.taken.insert(wish.to_string()) {
                 names.globals.insert(*global, wish.to_string());
+            } else {
+                let (Global::Variable(memory) | Global::Block(memory) | Global::Member(memory, _)) =
+                    *global;
+                names.lost.push((memory, wish.to_string()));
             }
         }
         for (global, wish, _) in visible.into_iter().chain(hidden) {
@@ -193,7 +193,8 @@ impl Names {
         let own = &fields.members[index].name;
         match block.and_then(|memory| self.globals.get(&Global::Member(memory, index))) {
             Some(global) => global.into(),
-            None if self.is_valid(own) => own.into(),
+            // glslang takes every `.length` for the method.
+            None if self.is_valid(own) && (self.trusted || own != "length") => own.into(),
             None => {
                 let mut name = format!("{}_{index}", tidy(own));
                 while fields.members.iter().any(|member| member.name == name) {

@@ -145,6 +145,16 @@ pub(super) fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
     }
 }
 
+/// The function that a constant's [`literal`] calls, if it needs one.
+pub(super) fn cast_in(constant: &Constant) -> Option<&'static str> {
+    let is_double = constant.ty().scalar == Scalar::F64;
+    (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane)).then_some(if is_double {
+        "packDouble2x32"
+    } else {
+        "uintBitsToFloat"
+    })
+}
+
 /// An expression with exactly the constant's bits.
 pub(super) fn literal(constant: &Constant) -> String {
     let (ty, bits) = (constant.ty(), constant.bits());

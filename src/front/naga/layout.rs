@@ -52,7 +52,7 @@ fn structure(
             return None;
         }
         if end.next_multiple_of(alignment) != offset {
-            pad(&mut members, end, offset, layout.packing);
+            pad(&mut members, fields, end, offset, layout.packing);
         }
         end = offset.checked_add(layout.size(&ty))?;
         slots.members.push((members.len() as u32, Rc::new(inner)));
@@ -62,7 +62,7 @@ fn structure(
     if let Some(size) = nested
         && layout.size(&DataType::Struct(whole.clone().into())) < size
     {
-        pad(&mut whole.members, end, size, layout.packing);
+        pad(&mut whole.members, fields, end, size, layout.packing);
     }
     Some((whole, slots))
 }
@@ -95,7 +95,7 @@ fn place(
 }
 
 /// Fills the bytes from `start` up to `end`.
-fn pad(members: &mut Vec<Member>, mut start: u64, end: u64, packing: Packing) {
+fn pad(members: &mut Vec<Member>, fields: &[Field], mut start: u64, end: u64, packing: Packing) {
     // An array of scalars has gaps of its own in std140.
     let unit = Type::vector(Scalar::U32, if packing == Packing::Std140 { 4 } else { 1 });
     let unit_bytes = 4 * u64::from(unit.rows);
@@ -106,7 +106,11 @@ fn pad(members: &mut Vec<Member>, mut start: u64, end: u64, packing: Packing) {
             1 => (unit.into(), unit_bytes),
             _ => (DataType::from(unit).array(Some(count as u32)), count * unit_bytes),
         };
-        members.push(Member::new(format!("padding{start}"), ty));
+        let mut name = format!("padding{start}");
+        while fields.iter().any(|field| field.name == name) {
+            name += "_1";
+        }
+        members.push(Member::new(name, ty));
         start += bytes;
     }
 }

@@ -12,6 +12,7 @@ mod nesting;
 mod shape;
 pub(crate) mod spirv;
 pub(crate) mod wgsl;
+mod zeros;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};

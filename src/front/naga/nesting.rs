@@ -1,4 +1,4 @@
-//! Bounds the depth of WGSL's syntax tree before naga recurses over it.
+//! Bounds the depth and the size of WGSL's syntax tree before naga works on it.
 //!
 //! naga limits brackets itself. Chains of operators, of `else if` and of declarations that refer to
 //! each other are flat in the text, and as deep as they are long in its tree.
@@ -11,11 +11,16 @@ use super::Result;
 const MAX_CHAIN: u32 = 2000;
 /// The most declarations at module scope.
 const MAX_DECLARATIONS: u32 = 50_000;
+/// naga's time grows with the square of the number of functions, and of a function's length.
+const MAX_FUNCTIONS: u32 = 8192;
+const MAX_FUNCTION_TOKENS: u32 = 1 << 18;
 
 /// What has been seen inside one pair of brackets.
 #[derive(Clone, Copy, Default)]
 struct Level {
-    /// The length of the current chain, without what its brackets hold.
+    /// The `else`s in the current chain of branches.
+    branches: u32,
+    /// The length of the current chain of operators, without what its brackets hold.
     chain: u32,
     /// The deepest that one of its brackets has been.
     inner: u32,
@@ -25,20 +30,35 @@ struct Level {
 
 impl Level {
     fn depth(self) -> u32 {
-        self.earlier.max(self.chain + self.inner)
+        self.earlier.max(self.branches + self.chain + self.inner)
     }
 }
 
 pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
     let (mut outer, mut level) = (Vec::new(), Level::default());
-    let (mut declarations, mut previous) = (0, "");
+    let (mut declarations, mut previous, mut is_second_half) = (0, "", false);
+    // The length of the function at hand, if there is one.
+    let (mut functions, mut length) = (0, None);
     for &(at, token) in tokens {
         let ends_chain = matches!(previous, ";" | ",") || (previous == "}" && token != "else");
         if ends_chain {
             level = Level { earlier: level.depth(), ..Level::default() };
             declarations += u32::from(outer.is_empty() && previous != ",");
+            length = length.filter(|_| !outer.is_empty());
         }
+        is_second_half = !is_second_half && is_operator_of_two(previous, token);
+        length = length.map(|length| length + 1);
         match token {
+            _ if is_second_half => {}
+            "fn" => (functions, length) = (functions + 1, Some(0)),
+            "else" => {
+                level = Level {
+                    branches: level.branches + 1,
+                    earlier: level.depth(),
+                    chain: 0,
+                    inner: 0,
+                };
+            }
             "(" | "[" | "{" => {
                 level.chain += u32::from(token == "[");
                 outer.push(std::mem::take(&mut level));
@@ -48,8 +68,9 @@ pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
                 level = outer.pop().unwrap_or_default();
                 level.inner = level.inner.max(inner);
             }
-            "else" | "+" | "-" | "*" | "/" | "%" | "&" | "|" | "^" | "!" | "~" | "<" | ">"
-            | "=" => level.chain += 1,
+            "+" | "-" | "*" | "/" | "%" | "&" | "|" | "^" | "!" | "~" | "<" | ">" | "=" => {
+                level.chain += 1
+            }
             "." if !previous.starts_with(|c: char| c.is_ascii_digit()) => level.chain += 1,
             _ => {}
         }
@@ -58,13 +79,25 @@ pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
             let cause = format!("more than {MAX_CHAIN} operators or branches are nested here");
             return Err(Diagnostic::error(span, cause).help("split the expression with `let`"));
         }
-        if declarations > MAX_DECLARATIONS {
-            let cause = format!("there are more than {MAX_DECLARATIONS} declarations");
-            return Err(Diagnostic::error(span, cause));
+        let counts = [
+            (declarations, MAX_DECLARATIONS, "declarations"),
+            (functions, MAX_FUNCTIONS, "functions"),
+            (length.unwrap_or(0), MAX_FUNCTION_TOKENS, "tokens in this function"),
+        ];
+        if let Some((_, most, what)) = counts.into_iter().find(|&(count, most, _)| count > most) {
+            return Err(Diagnostic::error(span, format!("there are more than {most} {what}")));
         }
         previous = token;
     }
     Ok(())
+}
+
+fn is_operator_of_two(first: &str, second: &str) -> bool {
+    match second {
+        "=" => matches!(first, "=" | "!" | "<" | ">"),
+        "&" | "|" | "<" | ">" => first == second,
+        _ => false,
+    }
 }
 
 /// Words, numbers and single other characters with their offsets, without spaces and comments.

@@ -16,7 +16,7 @@ use naga::{
 use super::shape::{Field, Kind, Shape};
 use super::{
     Class, Program, Resource, Result, Rules, Variable, expansion, guarded, invalid, located, lower,
-    nesting, unsupported,
+    nesting, unsupported, zeros,
 };
 use crate::front::choose_entry;
 use crate::{Module, Options, known};
@@ -26,12 +26,14 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
     let tokens = Vec::from_iter(nesting::tokens(text));
     nesting::check(&tokens)?;
     expansion::check(&tokens)?;
+    let mended = zeros::spell_out(text, &tokens)?;
     let mut constants = Vec::new();
     let (module, resources) = guarded(|| {
-        let module = naga::front::wgsl::parse_str(text).map_err(|error| {
-            let diagnostic = labelled(error.message().into(), error.labels());
-            error.notes().fold(diagnostic, Diagnostic::help)
-        })?;
+        let module =
+            parse(&mended).map_err(|error| match error.span.end as usize > text.len() {
+                true => parse(text).err().unwrap_or(error),
+                false => error,
+            })?;
         Ok((specialize(&module, options, &mut constants)?, resources(&module)))
     })?;
     let shapes = shapes(&module);
@@ -51,6 +53,13 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
         intrinsics: None,
     };
     lower::module(&program, options, constants)
+}
+
+fn parse(text: &str) -> Result<naga::Module> {
+    naga::front::wgsl::parse_str(text).map_err(|error| {
+        let diagnostic = labelled(error.message().into(), error.labels());
+        error.notes().fold(diagnostic, Diagnostic::help)
+    })
 }
 
 pub(super) fn span(span: naga::Span) -> Span {

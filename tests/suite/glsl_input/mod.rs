@@ -152,3 +152,18 @@ fn counters_give_the_old_value_except_when_decremented() {
     interpret::run(kernel, &mut data, &interpret::Options::default()).unwrap();
     assert_eq!(data.words(&Binding::Storage(0)).unwrap()[..3], [0, 0, u32::MAX]);
 }
+
+#[test]
+fn an_assignment_or_a_sequence_gives_a_copy_of_an_aggregate() {
+    let text = "
+        int p[2];
+        int spoil() { p[0] = 77; return 0; }
+        void main() {
+            int q[2];
+            p = int[2](1, 2);
+            o[0] = (q = p)[spoil()];
+            p[0] = 3;
+            o[1] = (q[1] = 0, p)[spoil()];
+        }";
+    assert_eq!(results(read("310 es", text)), [1, 3]);
+}

@@ -309,3 +309,49 @@ fn constants_and_types_that_expand_too_far_are_refused() {
         &[1],
     );
 }
+
+#[test]
+fn a_zero_vector_fills_all_its_lanes_of_a_constant() {
+    let declarations = "
+        alias Pair = Two; alias Two = vec2<i32>;
+        const black = vec4(vec3f(), 1); const none = vec2 ( ); const Z0 = 3;
+        override k = 5;";
+    let body = "
+        o[0] = i32(black.g); o[1] = i32(black.w); o[2] = vec4(Pair(), k, 6).y;
+        o[3] = vec4(none, Z0, 6)[2]; o[4] = i32(vec3(vec2<bool>(), true).y);
+        o[5] = (vec4(vec2i(), 5, 6) + vec4(0)).z;
+        var held = mat2x2f(); o[6] = i32(vec3(held[0], 8).z);";
+    let expected = [0, 1, 0, 3, 0, 5, 8];
+    assert_gives(&shader(declarations, body), &Options::default(), with_input(&[0]), &expected);
+
+    let refused = |declarations, body, cause| {
+        assert_refused(&shader(declarations, body), &Options::default(), cause);
+    };
+    refused("", "o[0] = vec3((array<vec2i, 2>()[0]), 1).y;", "made from this zero value");
+    refused(
+        "const v = s.v; const s = S(); struct S { v: vec2i }",
+        "o[0] = vec3(v, 1).y;",
+        "made from this zero value",
+    );
+    refused("", "o[0] = vec2<nothing>().x;", "test.wgsl:3");
+}
+
+#[test]
+fn members_get_names_that_glsl_takes() {
+    let declarations = "
+        struct R { @size(16) x: i32, padding4: i32, length: i32 }
+        @group(0) @binding(2) var<storage> r: R;";
+    let source = shader(declarations, "o[0] = r.x + r.padding4 + r.length;");
+    support::assert_valid_glsl(&glsl(&source, &Options::default()));
+}
+
+#[test]
+fn functions_are_limited_in_number_and_length_and_conditions_count_one_by_one() {
+    let branch = |n| format!(" else if a[0] == {n} && a[0] >= 0 {{ o[0] = {n}; }}");
+    let chain = format!("if a[0] < 0 {{}}{}", String::from_iter((0..700).map(branch)));
+    assert!(glsl(&shader("", &chain), &Options::default()).contains("699"));
+    let functions = String::from_iter((0..9000).map(|n| format!("fn f{n}() {{}}")));
+    assert_refused(&shader(&functions, ""), &Options::default(), "more than 8192 functions");
+    let long = shader("", &"o[0] = 1;".repeat(40_000));
+    assert_refused(&long, &Options::default(), "more than 262144 tokens in this function");
+}

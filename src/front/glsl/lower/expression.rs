@@ -25,6 +25,12 @@ impl Lowering<'_> {
                 let (condition, unused) = (self.value(condition)?, self.temporary(data));
                 self.choose(condition, [a, b], &unused)
             }
+            // Nothing needs the value, so it needs no copy of its own.
+            (&ExprKind::Assign([target, value]), _) => self.nested(|this| {
+                let (target, site) = (this.place(target)?, this.site(value)?);
+                this.b.span = data.span;
+                this.copy(&target, &site, &data.ty)
+            }),
             _ => self.site(expr).map(drop),
         }
     }

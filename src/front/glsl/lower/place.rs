@@ -72,10 +72,10 @@ impl<'a> Lowering<'a> {
             ExprKind::Part([whole, index]) => Ok(this.site(whole)?.at(this.value(index)?)),
             ExprKind::Sequence(ref all) => {
                 let last = this.all_but_last(all)?;
-                this.site(last)
+                this.snapshot(last)
             }
             ExprKind::Assign([target, value]) => {
-                let (target, site) = (this.place(target)?, this.site(value)?);
+                let (target, site) = (this.place(target)?, this.snapshot(value)?);
                 this.b.span = data.span;
                 this.copy(&target, &site, &data.ty).map(|()| site)
             }
@@ -87,6 +87,18 @@ impl<'a> Lowering<'a> {
                 this.initialize(&place, expr).map(|()| Site::Memory(place))
             }
         })
+    }
+
+    /// Evaluates a place to a value that later writes leave alone.
+    fn snapshot(&mut self, expr: Expr) -> Result<Site> {
+        let (site, data) = (self.site(expr)?, &self.program.exprs[expr]);
+        let is_variable = matches!(data.kind, ExprKind::Variable(_) | ExprKind::Part(..));
+        if !is_variable || matches!(site, Site::Table(_)) {
+            return Ok(site);
+        }
+        let copy = self.temporary(data);
+        self.b.span = data.span;
+        self.copy(&copy, &site, &data.ty).map(|()| Site::Memory(copy))
     }
 
     /// Evaluates a part of a variable that is assigned, or that lives outside the invocation.
