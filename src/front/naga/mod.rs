@@ -5,14 +5,11 @@
 
 mod bindings;
 mod emitter;
-mod expansion;
 mod layout;
 mod lower;
-mod nesting;
 mod shape;
 pub(crate) mod spirv;
 pub(crate) mod wgsl;
-mod zeros;
 
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};

@@ -311,7 +311,7 @@ fn constants_and_types_that_expand_too_far_are_refused() {
 }
 
 #[test]
-fn a_zero_vector_fills_all_its_lanes_of_a_constant() {
+fn an_inner_vector_fills_all_its_lanes_of_a_constant() {
     let declarations = "
         alias Pair = Two; alias Two = vec2<i32>;
         const black = vec4(vec3f(), 1); const none = vec2 ( ); const Z0 = 3;
@@ -319,21 +319,26 @@ fn a_zero_vector_fills_all_its_lanes_of_a_constant() {
     let body = "
         o[0] = i32(black.g); o[1] = i32(black.w); o[2] = vec4(Pair(), k, 6).y;
         o[3] = vec4(none, Z0, 6)[2]; o[4] = i32(vec3(vec2<bool>(), true).y);
-        o[5] = (vec4(vec2i(), 5, 6) + vec4(0)).z;
-        var held = mat2x2f(); o[6] = i32(vec3(held[0], 8).z);";
-    let expected = [0, 1, 0, 3, 0, 5, 8];
+        o[5] = select(vec4(vec2i(), 5, 6), vec4(9), vec4(false)).z;
+        var held = mat2x2f(); o[6] = i32(vec3(held[0], 8).z);
+        const v = vec3(vec2(4, 5), 6,); const picked = select(vec3(0), v, v != vec3(5));
+        o[7] = picked.y; o[8] = picked.z;
+        o[9] = select(vec3(1, 2, 3), vec3(4, vec2(5, 6)), vec3(false, vec2(k > 0, false))).z;
+        o[10] = select(vec3(1), vec3(array<vec2i, 1>(vec2(2, 3))[0], 4), vec3(true, false, true)).y;";
+    let expected = [0, 1, 0, 3, 0, 5, 8, 0, 6, 3, 1];
     assert_gives(&shader(declarations, body), &Options::default(), with_input(&[0]), &expected);
 
     let refused = |declarations, body, cause| {
         assert_refused(&shader(declarations, body), &Options::default(), cause);
     };
-    refused("", "o[0] = vec3((array<vec2i, 2>()[0]), 1).y;", "made from this zero value");
+    refused("", "o[0] = vec3((array<vec2i, 2>()[0]), 1).y;", "a zero value among its parts");
     refused(
         "const v = s.v; const s = S(); struct S { v: vec2i }",
         "o[0] = vec3(v, 1).y;",
-        "made from this zero value",
+        "a zero value among its parts",
     );
     refused("", "o[0] = vec2<nothing>().x;", "test.wgsl:3");
+    refused("", "_ = vec3(vec2i(), 1);\n_ = vec3(vec2i(), 1); o[0] = missing;", "test.wgsl:4:30");
 }
 
 #[test]

@@ -138,6 +138,10 @@ impl Lowerer<'_, '_> {
             Expression::Swizzle { size, vector, pattern } => {
                 let vector = self.value(vector)?;
                 let lanes = pattern[..size as usize].iter();
+                let all = 0..self.emit.ty(vector).rows;
+                if lanes.clone().map(|&lane| lane as u8).eq(all) {
+                    return Ok(vector);
+                }
                 let lanes: Values =
                     lanes.map(|&lane| self.emit.extract(vector, lane as u32)).collect();
                 self.emit.vector(&lanes)

@@ -6,12 +6,11 @@
 use kerneline_ir::{Diagnostic, Span};
 use rustc_hash::FxHashMap;
 
-use super::Result;
+use super::nesting::Token;
+use crate::front::naga::Result;
 
 /// The most words that all uses of constants and types may stand for.
 const MAX_WORDS: usize = 1 << 21;
-
-type Token<'t> = (usize, &'t str);
 
 #[derive(Clone, Copy, Default)]
 struct Size {

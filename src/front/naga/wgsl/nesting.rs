@@ -5,7 +5,10 @@
 
 use kerneline_ir::{Diagnostic, Span};
 
-use super::Result;
+use crate::front::naga::Result;
+
+/// A word or a character, with its offset.
+pub(super) type Token<'t> = (usize, &'t str);
 
 /// The most operators above one operand, and the longest chain of `else if`.
 const MAX_CHAIN: u32 = 2000;
@@ -34,7 +37,7 @@ impl Level {
     }
 }
 
-pub(super) fn check(tokens: &[(usize, &str)]) -> Result {
+pub(super) fn check(tokens: &[Token]) -> Result {
     let (mut outer, mut level) = (Vec::new(), Level::default());
     let (mut declarations, mut previous, mut is_second_half) = (0, "", false);
     // The length of the function at hand, if there is one.
@@ -101,7 +104,7 @@ fn is_operator_of_two(first: &str, second: &str) -> bool {
 }
 
 /// Words, numbers and single other characters with their offsets, without spaces and comments.
-pub(super) fn tokens(text: &str) -> impl Iterator<Item = (usize, &str)> {
+pub(super) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     const LINE_BREAKS: [char; 7] = ['\n', '\r', '\x0b', '\x0c', '\u{85}', '\u{2028}', '\u{2029}'];
     let mut rest = text;
     std::iter::from_fn(move || {

@@ -1,0 +1,165 @@
+//! Describes the types and the global variables of a WGSL module for the lowering.
+
+use std::rc::Rc;
+
+use kerneline_ir::{DataType, Dim, Qualifiers, Scalar, TextureType, Type};
+use naga::proc::IndexableLength;
+use naga::{
+    AddressSpace, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
+    StorageFormat, TypeInner,
+};
+
+use super::span;
+use crate::front::naga::shape::{Field, Kind, Shape};
+use crate::front::naga::{Class, Resource, Result, Variable, invalid, located, unsupported};
+
+pub(super) fn resources(module: &naga::Module) -> Vec<Resource> {
+    let globals = module.global_variables.iter();
+    globals.filter_map(|(_, global)| Some(Resource::new(global.binding?, 1))).collect()
+}
+
+pub(super) fn variables(
+    module: &naga::Module,
+    shapes: &[Result<Rc<Shape>>],
+) -> Result<Vec<Variable>> {
+    let variables = module.global_variables.iter().map(|(handle, global)| {
+        let span = span(module.global_variables.get_span(handle));
+        let (class, access) = match (global.space, &module.types[global.ty].inner) {
+            (AddressSpace::Private, _) => (Class::Private, None),
+            (AddressSpace::WorkGroup, _) => (Class::Workgroup, None),
+            (AddressSpace::Uniform, _) => (Class::UniformBlock, None),
+            (AddressSpace::Storage { access }, _) => (Class::Storage, Some(access)),
+            (_, &TypeInner::Image { class: ImageClass::Storage { access, .. }, .. }) => {
+                (Class::Uniform, Some(access))
+            }
+            (AddressSpace::Handle | AddressSpace::Immediate, _) => (Class::Uniform, None),
+            _ => return unsupported("this address space").map_err(located(span)),
+        };
+        // WebGPU refuses a dispatch in which a writable binding overlaps another.
+        let qualifiers = access.map_or_else(Qualifiers::default, |access| Qualifiers {
+            restrict: true,
+            readonly: !access.contains(StorageAccess::STORE),
+            writeonly: !access.contains(StorageAccess::LOAD),
+            coherent: global.memory_decorations.contains(MemoryDecorations::COHERENT),
+            volatile: global.memory_decorations.contains(MemoryDecorations::VOLATILE),
+        });
+        Ok(Variable {
+            handle,
+            name: global.name.clone().unwrap_or_default(),
+            shape: shapes[global.ty.index()].clone().map_err(located(span))?,
+            class,
+            binding: global.binding,
+            location: None,
+            qualifiers,
+            initializer: global.init,
+            span,
+        })
+    });
+    let mut variables: Vec<Variable> = variables.collect::<Result<_>>()?;
+    variables.sort_by_key(|variable| variable.span);
+    Ok(variables)
+}
+
+pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<Shape>>> {
+    let mut shapes = Vec::new();
+    for (_, ty) in module.types.iter() {
+        shapes.push(shape(module, ty, &shapes));
+    }
+    shapes
+}
+
+fn shape(
+    module: &naga::Module,
+    ty: &naga::Type,
+    earlier: &[Result<Rc<Shape>>],
+) -> Result<Rc<Shape>> {
+    match ty.inner {
+        TypeInner::Atomic(inner) => {
+            let ty = scalar(inner)?.into();
+            Ok(Shape::leaf(Kind::Atomic(ty), ty))
+        }
+        TypeInner::Array { base, size, stride } => {
+            let length = match size.resolve(module.to_ctx()) {
+                Ok(IndexableLength::Known(length)) => Some(length),
+                Ok(IndexableLength::Dynamic) => None,
+                Err(cause) => return invalid(cause.to_string()),
+            };
+            Shape::array(earlier[base.index()].clone()?, length, stride)
+        }
+        TypeInner::Struct { ref members, .. } => {
+            let fields = members.iter().map(|member| {
+                let name = member.name.clone().unwrap_or_default();
+                Ok(Field::new(name, earlier[member.ty.index()].clone()?, member.offset))
+            });
+            Shape::structure(ty.name.clone().unwrap_or_default(), fields.collect::<Result<_>>()?)
+        }
+        TypeInner::Image { dim, arrayed, class } => {
+            Ok(Shape::leaf(Kind::Texture, texture(dim, arrayed, class)?))
+        }
+        TypeInner::Sampler { .. } => Ok(Shape::sampler()),
+        TypeInner::BindingArray { .. } => unsupported("a `binding_array`"),
+        ref other => value_type(other).map(Shape::value),
+    }
+}
+
+pub(super) fn value_type(ty: &TypeInner) -> Result<Type> {
+    match *ty {
+        TypeInner::Scalar(lane) => Ok(scalar(lane)?.into()),
+        TypeInner::Vector { size, scalar: lane } => Ok(Type::vector(scalar(lane)?, size.into())),
+        TypeInner::Matrix { columns, rows, scalar: lane } => {
+            Ok(Type::matrix(scalar(lane)?, columns.into(), rows.into()))
+        }
+        _ => unsupported("this type"),
+    }
+}
+
+pub(in crate::front::naga) fn scalar(scalar: naga::Scalar) -> Result<Scalar> {
+    match (scalar.kind, scalar.width) {
+        (ScalarKind::Bool, _) => Ok(Scalar::Bool),
+        (ScalarKind::Sint, 4) => Ok(Scalar::I32),
+        (ScalarKind::Uint, 4) => Ok(Scalar::U32),
+        (ScalarKind::Float, 4) => Ok(Scalar::F32),
+        (ScalarKind::Float, 8) => Ok(Scalar::F64),
+        (ScalarKind::Float, width) => unsupported(format!("a {}-bit float", width * 8)),
+        (_, width) => unsupported(format!("a {}-bit integer", width * 8)),
+    }
+}
+
+fn texture(dim: ImageDimension, arrayed: bool, class: ImageClass) -> Result<DataType> {
+    let dim = match dim {
+        ImageDimension::D1 => Dim::D1,
+        ImageDimension::D2 => Dim::D2,
+        ImageDimension::D3 => Dim::D3,
+        ImageDimension::Cube => Dim::Cube,
+    };
+    let texture = |scalar, multisampled, format| TextureType {
+        dim,
+        scalar,
+        arrayed,
+        multisampled,
+        shadow: false,
+        format,
+    };
+    Ok(match class {
+        ImageClass::Sampled { kind, multi } => {
+            DataType::Sampler(texture(scalar(naga::Scalar { kind, width: 4 })?, multi, None))
+        }
+        ImageClass::Depth { multi } => DataType::Sampler(texture(Scalar::F32, multi, None)),
+        ImageClass::Storage { format, .. } => {
+            DataType::Image(texture(scalar(format.into())?, false, Some(format_name(format)?)))
+        }
+        ImageClass::External => return unsupported("a `texture_external`"),
+    })
+}
+
+fn format_name(format: StorageFormat) -> Result<String> {
+    const SUFFIXES: [(&str, &str); 5] =
+        [("unorm", ""), ("snorm", "_snorm"), ("uint", "ui"), ("sint", "i"), ("float", "f")];
+    let name = match format {
+        StorageFormat::Bgra8Unorm => return unsupported("the format `bgra8unorm`"),
+        StorageFormat::Rg11b10Ufloat => return Ok("r11f_g11f_b10f".into()),
+        _ => format!("{format:?}").to_lowercase().replace("rgb10a2", "rgb10_a2"),
+    };
+    let respelled = |(from, to): &(&str, &str)| Some(name.strip_suffix(from)?.to_owned() + to);
+    Ok(SUFFIXES.iter().find_map(respelled).unwrap_or(name))
+}

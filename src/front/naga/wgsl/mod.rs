@@ -1,0 +1,126 @@
+//! Reads WGSL: has naga parse and validate it, and picks the entry point and the overrides' values.
+
+mod expansion;
+mod interface;
+mod nesting;
+mod overrides;
+mod patch;
+mod vectors;
+
+use kerneline_ir::{Diagnostic, Span};
+use naga::compact::{KeepUnused, compact};
+use naga::valid::{Capabilities, ValidationError, ValidationFlags, Validator};
+use naga::{ShaderStage, WithSpan};
+
+pub(super) use self::interface::scalar;
+use self::interface::{resources, shapes, variables};
+use self::patch::Patched;
+use super::{Program, Resource, Result, Rules, guarded, lower};
+use crate::front::choose_entry;
+use crate::{Module, Options};
+
+/// Reads the text of file 0. The module comes with its warnings.
+pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
+    let tokens = Vec::from_iter(nesting::tokens(text));
+    nesting::check(&tokens)?;
+    expansion::check(&tokens)?;
+    let (mut edits, mut constants) = (vectors::edits(&tokens), Vec::new());
+    let mut patched = Patched::new(text, &edits);
+    let mut translate = || {
+        let mut module = parse(&patched)?;
+        let resources = resources(&module);
+        let values = overrides::given(&module, &options.set, &mut constants)?;
+        keep_entry_point(&mut module, options)?;
+        if !module.overrides.is_empty() {
+            edits.extend(overrides::edits(&module, &values, &tokens)?);
+            patched = Patched::new(text, &edits);
+            module = parse(&patched)?;
+            keep_entry_point(&mut module, options)?;
+        }
+        lower_module(&module, resources, options, std::mem::take(&mut constants))
+    };
+    let (mut module, warnings) = translate().map_err(|error| patched.restore(error))?;
+    patched.restore_module(&mut module);
+    Ok((module, warnings.into_iter().map(|warning| patched.restore(warning)).collect()))
+}
+
+fn lower_module(
+    module: &naga::Module,
+    resources: Vec<Resource>,
+    options: &Options,
+    constants: Vec<String>,
+) -> Result<(Module, Vec<Diagnostic>)> {
+    let shapes = shapes(module);
+    let program = Program {
+        module,
+        workgroup: module.entry_points[0].workgroup_size,
+        variables: variables(module, &shapes)?,
+        shapes,
+        resources,
+        rules: Rules {
+            is_wgsl: true,
+            confines_indices: !options.no_bounds_checks,
+            desktop_version: options.target.filter(|it| !it.es).map_or(0, |it| it.number),
+            precise: false,
+            barriers_publish: true,
+        },
+        intrinsics: None,
+    };
+    lower::module(&program, options, constants)
+}
+
+/// A module that is valid.
+fn parse(patched: &Patched) -> Result<naga::Module> {
+    guarded(|| {
+        let module = naga::front::wgsl::parse_str(&patched.text).map_err(|error| {
+            let diagnostic = labelled(error.message().into(), error.labels());
+            vectors::explain(error.notes().fold(diagnostic, Diagnostic::help), patched)
+        })?;
+        Validator::new(ValidationFlags::all(), Capabilities::all())
+            .validate(&module)
+            .map_err(|error| invalid_module(&error))?;
+        Ok(module)
+    })
+}
+
+pub(super) fn span(span: naga::Span) -> Span {
+    let range = span.to_range();
+    range.map_or(Span::NONE, |it| Span { file: 0, start: it.start as u32, end: it.end as u32 })
+}
+
+/// An error at the first of naga's labels.
+fn labelled<'l>(
+    message: String,
+    labels: impl Iterator<Item = (naga::Span, &'l str)>,
+) -> Diagnostic {
+    let mut labels = labels.map(|(at, label)| (span(at), label)).peekable();
+    let error = Diagnostic::error(labels.peek().map_or(Span::NONE, |&(at, _)| at), message);
+    labels.fold(
+        error,
+        |error, (at, label)| {
+            if error.message.contains(label) { error } else { error.note(at, label) }
+        },
+    )
+}
+
+/// naga lists places and causes from the outside in, and the innermost tell most.
+fn invalid_module(error: &WithSpan<ValidationError>) -> Diagnostic {
+    let place = error.spans().last().map_or(Span::NONE, |&(at, _)| span(at));
+    Diagnostic::error(place, root_cause(error.as_inner()))
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Leaves the chosen entry point, and what that uses.
+fn keep_entry_point(module: &mut naga::Module, options: &Options) -> Result {
+    module.entry_points.retain(|entry| entry.stage == ShaderStage::Compute);
+    let names = Vec::from_iter(module.entry_points.iter().map(|entry| entry.name.as_str()));
+    let chosen = choose_entry("compute entry point", &names, options)?;
+    module.entry_points = vec![module.entry_points.swap_remove(chosen)];
+    guarded(|| {
+        compact(module, KeepUnused::No);
+        Ok(())
+    })
+}

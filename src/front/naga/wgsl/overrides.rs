@@ -1,0 +1,80 @@
+//! Turns the overrides that an entry point uses into constants, in the text.
+//!
+//! naga can put values into a module itself, but then loses track of where expressions are
+//! computed, and refuses code as plain as `let size = vec2(width, 8); size.x + size.y`.
+
+use kerneline_ir::{Constant, Diagnostic, Scalar};
+use naga::Module;
+use rustc_hash::FxHashMap;
+
+use super::interface::value_type;
+use super::nesting::Token;
+use super::patch::Edit;
+use super::span;
+use crate::front::naga::{Result, located};
+use crate::known;
+
+/// The value that `set` gives each override, by its name.
+/// Adds the names of `set` that it takes to `taken`.
+pub(super) fn given(
+    module: &Module,
+    set: &[(String, String)],
+    taken: &mut Vec<String>,
+) -> Result<FxHashMap<String, Constant>> {
+    let mut values = FxHashMap::default();
+    for (handle, declared) in module.overrides.iter() {
+        let Some(own) = &declared.name else { continue };
+        let (id, at) =
+            (declared.id.map(|id| id.to_string()), span(module.overrides.get_span(handle)));
+        for (name, text) in set.iter().filter(|(name, _)| name == own || id.as_ref() == Some(name))
+        {
+            let ty = value_type(&module.types[declared.ty].inner).map_err(located(at))?;
+            let value = known::parse(name, text, ty).map_err(|it| Diagnostic::error(at, it))?;
+            values.insert(own.clone(), value);
+            taken.push(name.clone());
+        }
+    }
+    Ok(values)
+}
+
+/// The edits for all overrides of `module`, which holds only what its entry point uses.
+pub(super) fn edits(
+    module: &Module,
+    values: &FxHashMap<String, Constant>,
+    tokens: &[Token],
+) -> Result<Vec<Edit>> {
+    let mut heads = FxHashMap::default();
+    for (handle, declared) in module.overrides.iter() {
+        let Some(name) = &declared.name else { continue };
+        let at = span(module.overrides.get_span(handle));
+        if declared.init.is_none() && !values.contains_key(name) {
+            return Err(Diagnostic::error(at, format!("the override `{name}` has no value"))
+                .help(format!("give it one with --set {name}=VALUE")));
+        }
+        let ty = value_type(&module.types[declared.ty].inner).map_err(located(at))?;
+        heads.insert(name.as_str(), format!("const {name}: {ty} = "));
+    }
+    let edit = |declaration: &[Token]| {
+        let keyword = declaration.iter().position(|token| token.1 == "override")?;
+        let name = declaration.get(keyword + 1)?.1;
+        let (head, start) = (heads.get(name)?, declaration[0].0);
+        Some(match values.get(name) {
+            Some(value) => (start..declaration.last()?.0, format!("{head}{}", literal(value))),
+            None => {
+                let equals = declaration[keyword..].iter().find(|token| token.1 == "=")?;
+                (start..equals.0 + 1, head.clone())
+            }
+        })
+    };
+    // Each piece starts with its declaration's attributes, which a constant can't have.
+    Ok(tokens.split_inclusive(|token| matches!(token.1, ";" | "}")).filter_map(edit).collect())
+}
+
+/// An abstract number, which the declaration's type takes exactly.
+fn literal(value: &Constant) -> String {
+    match value.ty().scalar {
+        Scalar::Bool => (value.int(0) != 0).to_string(),
+        Scalar::I32 | Scalar::U32 => value.int(0).to_string(),
+        Scalar::F32 | Scalar::F64 => format!("{:e}", value.float(0)),
+    }
+}
