@@ -32,7 +32,7 @@ fn is_extent(kernels: &[Kernel], name: &str) -> bool {
 /// Something that a value can be given for.
 struct Settable<'k> {
     name: &'k str,
-    /// The name, after that of its block if it has one.
+    /// The name, after that of its block's instance if it has one.
     path: String,
     ty: Type,
     span: Span,
@@ -40,14 +40,14 @@ struct Settable<'k> {
 
 fn settable(kernel: &Kernel) -> Vec<Settable<'_>> {
     let mut found = Vec::new();
-    for MemoryData { name, ty, space, span, .. } in kernel.memories.values() {
+    for data @ MemoryData { name, ty, space, span, .. } in kernel.memories.values() {
         match (space, ty) {
             (Space::Uniform, &DataType::Value(ty)) => {
                 found.push(Settable { name, path: name.clone(), ty, span: *span });
             }
             (Space::UniformBlock(_), DataType::Struct(block)) => {
                 found.extend(block.members.iter().filter_map(|member| {
-                    let path = format!("{name}.{}", member.name);
+                    let path = data.path_to(member);
                     Some(Settable {
                         name: &member.name,
                         path,

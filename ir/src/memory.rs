@@ -1,6 +1,6 @@
 //! Memories: everything that a kernel loads from or stores to, with what the host knows of it.
 
-use crate::{Constant, DataType, Dim, Memory, Precision, Span, Type};
+use crate::{Constant, DataType, Dim, Member, Memory, Precision, Span, Type};
 
 /// A buffer, ndarray, uniform, image, shared array or local variable.
 #[derive(Clone, Debug, PartialEq)]
@@ -147,6 +147,16 @@ impl MemoryData {
     /// Whether it is bound as a storage buffer.
     pub fn is_storage(&self) -> bool {
         matches!(self.space, Space::Buffer(_) | Space::Ndarray(_))
+    }
+
+    /// How code names a member of this block: after the instance's name, if there is one.
+    pub fn path_to(&self, member: &Member) -> String {
+        match self.space {
+            Space::Buffer(block) | Space::UniformBlock(block) if block.anonymous => {
+                member.name.clone()
+            }
+            _ => format!("{}.{}", self.name, member.name),
+        }
     }
 
     /// Whether it holds the same values throughout a dispatch, whatever the kernel writes.

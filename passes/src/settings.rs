@@ -14,7 +14,7 @@ pub struct Settings {
     pub no_alias: bool,
     /// Allows float rewrites that change rounding.
     pub fast_math: bool,
-    /// Values to compile in, each for a uniform or an extent, or for `block.member` of a uniform block.
+    /// Values to compile in, each for a uniform or an extent, or for a uniform block's member as code names it.
     pub known: Vec<(String, Constant)>,
     /// The device limits that bind what the passes add.
     pub limits: Limits,

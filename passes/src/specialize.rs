@@ -43,8 +43,7 @@ fn loaded_constant(kernel: &Kernel, inst: Inst, known: &Known) -> Option<(Consta
         (Space::Uniform, ty) => Some((lookup(known, &data.name, ty)?, address.to_vec())),
         (Space::UniformBlock(_), DataType::Struct(block)) => {
             let member = &block.members[kernel.as_int(address[0])? as usize];
-            let path = format!("{}.{}", data.name, member.name);
-            Some((lookup(known, &path, &member.ty)?, address[1..].to_vec()))
+            Some((lookup(known, &data.path_to(member), &member.ty)?, address[1..].to_vec()))
         }
         _ => None,
     }

@@ -118,6 +118,7 @@ fn bad_usage_exits_with_2() {
         "reload.comp --depfile x.d",
         "reload.comp -o ./",
         "reload.comp -o sub/../reload.comp",
+        "reload.comp -o missing/../reload.comp",
         "reload.comp -o - --depfile x.d",
         "reload.comp --limit invocations=0",
         "check reload.comp --tolerance nan",

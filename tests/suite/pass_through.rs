@@ -82,6 +82,9 @@ fn a_name_that_a_host_looks_up_is_never_changed_in_silence() {
         assert!(output.warnings.is_empty(), "{:?}", output.warnings);
         assert!(output.shaders[0].glsl.contains(&format!("uniform int {name};")));
     }
+    let namesakes = shader("n; layout(std140, binding = 0) uniform B { int u; }", "u");
+    let output = kerneline::compile(&namesakes, &options).unwrap();
+    assert!(output.warnings.is_empty() && output.shaders[0].glsl.contains("uniform B {"));
     // `clamp` narrows to `min`.
     let clashing = shader("min", "clamp(i, 0, b[i]) + min");
     let output = kerneline::compile(&clashing, &options).unwrap();

@@ -122,14 +122,26 @@ impl Names {
         target: &Target,
     ) -> Self {
         let mut names = Self { trusted: target.is_native(), ..Self::default() };
-        names.namespace.taken.extend(called.into_iter().map(str::to_owned));
+        names.namespace.taken.extend(called.iter().map(|&name| name.to_owned()));
         // ES forbids a global with the name of a built-in function, whether that is called or not.
         let may_hide = !target.version.es || target.is_native();
         let (visible, hidden): (Vec<_>, Vec<_>) =
             declared.iter().flat_map(|&memory| wishes(kernel, memory)).partition(|wish| wish.2);
+        let mut blocks = FxHashSet::default();
         for (global, wish, _) in &visible {
             let is_valid = names.is_valid(wish) && (may_hide || !is_function(wish));
-            if is_valid && names.namespace.taken.insert(wish.to_string()) {
+            // Uniform blocks and storage blocks are different interfaces, which may share a name.
+            let is_shared = match *global {
+                Global::Block(memory) => {
+                    let is_storage = kernel[memory].is_storage();
+                    blocks.insert((wish, is_storage)) && blocks.contains(&(wish, !is_storage))
+                }
+                _ => false,
+            };
+            if is_valid
+                && (names.namespace.taken.insert(wish.to_string())
+                    || (is_shared && names.trusted && !called.contains(&**wish)))
+            {
                 names.globals.insert(*global, wish.to_string());
             } else {
                 let (Global::Variable(memory) | Global::Block(memory) | Global::Member(memory, _)) =

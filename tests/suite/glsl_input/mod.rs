@@ -164,6 +164,7 @@ fn an_assignment_or_a_sequence_gives_a_copy_of_an_aggregate() {
             o[0] = (q = p)[spoil()];
             p[0] = 3;
             o[1] = (q[1] = 0, p)[spoil()];
+            o[2] = (q[1]++, o)[spoil()];
         }";
-    assert_eq!(results(read("310 es", text)), [1, 3]);
+    assert_eq!(results(read("310 es", text)), [1, 3, 1]);
 }

@@ -314,7 +314,7 @@ fn constants_and_types_that_expand_too_far_are_refused() {
 fn an_inner_vector_fills_all_its_lanes_of_a_constant() {
     let declarations = "
         alias Pair = Two; alias Two = vec2<i32>;
-        const black = vec4(vec3f(), 1); const none = vec2 ( ); const Z0 = 3;
+        const black = vec4(vec3f(), 1); const none = vec2 ( ); const Z0 = 3; struct P { select: u32 }
         override k = 5;";
     let body = "
         o[0] = i32(black.g); o[1] = i32(black.w); o[2] = vec4(Pair(), k, 6).y;

@@ -49,17 +49,22 @@ fn overrides_are_set_by_name_or_id() {
 fn overrides_go_wherever_constants_do() {
     let declarations = "
         @id(1) override a: f32 = vec2(vec2f()).x + 1; override on = false; override least = 0;
-        override unused: u32; override also_unused = unused + 1;";
+        override unused: u32; override also_unused = unused + 1; override ค่า = 5;
+        override idle = 64 / least; var<workgroup> halo: array<f32, least>;
+        @compute @workgroup_size(1) fn other() { halo[0] = f32(1 / least); }";
     let body = "
         let pair = vec2f(a, 7); var mixed = mix(vec2f(a), vec2f(3), 0.5);
-        o[0] = i32(pair.x + pair.y); o[1] = i32(mixed.y); o[2] = select(5, least, on);";
+        o[0] = i32(pair.x + pair.y); o[1] = i32(mixed.y); o[2] = select(ค่า, least, on);";
     let source = source(&format!(
         "@group(0) @binding(0) var<storage, read_write> o: array<i32>; {declarations}
         @compute @workgroup_size(1) fn main() {{ {body} }}"
     ));
-    assert_gives(&source, &setting(&[]), Data::default(), &[8, 2, 5]);
     let values = [("a", "-1"), ("on", "true"), ("least", "-2147483648")];
-    assert_gives(&source, &setting(&values), Data::default(), &[6, 1, i32::MIN]);
+    for (mut options, expected) in [(setting(&[]), [8, 2, 5]), (setting(&values), [6, 1, i32::MIN])]
+    {
+        options.entry = Some("main".into());
+        assert_gives(&source, &options, Data::default(), &expected);
+    }
 }
 
 #[test]

@@ -69,10 +69,17 @@ impl<'a> Lowering<'a> {
             ExprKind::Constant(Known::Aggregate(ref parts)) => {
                 Ok(Site::Table(Table::new(parts, data)))
             }
-            ExprKind::Part([whole, index]) => Ok(this.site(whole)?.at(this.value(index)?)),
+            ExprKind::Part([whole, index]) => {
+                let may_change = this.program.exprs[index].effect == Effect::Writes;
+                let site = match may_change && this.comes_from_sequence(whole) {
+                    true => this.snapshot(whole)?,
+                    false => this.site(whole)?,
+                };
+                Ok(site.at(this.value(index)?))
+            }
             ExprKind::Sequence(ref all) => {
                 let last = this.all_but_last(all)?;
-                this.snapshot(last)
+                this.site(last)
             }
             ExprKind::Assign([target, value]) => {
                 let (target, site) = (this.place(target)?, this.snapshot(value)?);
@@ -89,11 +96,20 @@ impl<'a> Lowering<'a> {
         })
     }
 
+    /// Whether an expression is `(a, b)` or a part of it, which is a value and no variable.
+    fn comes_from_sequence(&self, mut expr: Expr) -> bool {
+        while let ExprKind::Part([whole, _]) = self.program.exprs[expr].kind {
+            expr = whole;
+        }
+        matches!(self.program.exprs[expr].kind, ExprKind::Sequence(_))
+    }
+
     /// Evaluates a place to a value that later writes leave alone.
     fn snapshot(&mut self, expr: Expr) -> Result<Site> {
         let (site, data) = (self.site(expr)?, &self.program.exprs[expr]);
-        let is_variable = matches!(data.kind, ExprKind::Variable(_) | ExprKind::Part(..));
-        if !is_variable || matches!(site, Site::Table(_)) {
+        let is_live =
+            matches!(data.kind, ExprKind::Variable(_) | ExprKind::Part(..) | ExprKind::Sequence(_));
+        if !is_live || !data.ty.is_data() || matches!(site, Site::Table(_)) {
             return Ok(site);
         }
         let copy = self.temporary(data);

@@ -1,5 +1,6 @@
 //! Reads WGSL: has naga parse and validate it, and picks the entry point and the overrides' values.
 
+mod declarations;
 mod expansion;
 mod interface;
 mod nesting;

@@ -109,10 +109,11 @@ pub(super) fn tokens(text: &str) -> impl Iterator<Item = Token<'_>> {
     let mut rest = text;
     std::iter::from_fn(move || {
         loop {
-            rest = rest
-                .trim_start_matches(|c: char| c.is_whitespace() || "\u{200e}\u{200f}".contains(c));
+            let is_blank = |c: char| c.is_whitespace() || "\u{200e}\u{200f}".contains(c);
+            rest = rest.trim_start_matches(is_blank);
             let first = rest.chars().next()?;
-            let is_word = |c: char| c.is_alphanumeric() || c == '_';
+            let is_word =
+                |c: char| c.is_alphanumeric() || c == '_' || !(c.is_ascii() || is_blank(c));
             let length = if rest.starts_with("//") {
                 rest.find(LINE_BREAKS).unwrap_or(rest.len())
             } else if rest.starts_with("/*") {

@@ -7,6 +7,7 @@ use kerneline_ir::{Constant, Diagnostic, Scalar};
 use naga::Module;
 use rustc_hash::FxHashMap;
 
+use super::declarations::{Declaration, unreached};
 use super::interface::value_type;
 use super::nesting::Token;
 use super::patch::Edit;
@@ -54,20 +55,20 @@ pub(super) fn edits(
         let ty = value_type(&module.types[declared.ty].inner).map_err(located(at))?;
         heads.insert(name.as_str(), format!("const {name}: {ty} = "));
     }
-    let edit = |declaration: &[Token]| {
-        let keyword = declaration.iter().position(|token| token.1 == "override")?;
-        let name = declaration.get(keyword + 1)?.1;
-        let (head, start) = (heads.get(name)?, declaration[0].0);
+    let to_constant = |declaration: &Declaration| {
+        let (name, rest) = declaration.name()?;
+        // The attributes go too, since a constant can't have them.
+        let (head, start) = (heads.get(name)?, declaration.start());
         Some(match values.get(name) {
-            Some(value) => (start..declaration.last()?.0, format!("{head}{}", literal(value))),
-            None => {
-                let equals = declaration[keyword..].iter().find(|token| token.1 == "=")?;
-                (start..equals.0 + 1, head.clone())
-            }
+            Some(value) => (start..declaration.last(), format!("{head}{}", literal(value))),
+            None => (start..rest.iter().find(|token| token.1 == "=")?.0 + 1, head.clone()),
         })
     };
-    // Each piece starts with its declaration's attributes, which a constant can't have.
-    Ok(tokens.split_inclusive(|token| matches!(token.1, ";" | "}")).filter_map(edit).collect())
+    let all = Declaration::all(tokens);
+    // These values need not suit the code of other entry points.
+    let unused = unreached(&all, &module.entry_points[0].name);
+    let removals = unused.iter().map(|it| (it.start()..it.last() + 1, String::new()));
+    Ok(all.iter().filter_map(to_constant).chain(removals).collect())
 }
 
 /// An abstract number, which the declaration's type takes exactly.

@@ -3,8 +3,8 @@
 //! It counts a zero vector inside a constructor as one lane, so that `vec4(vec3f(), 1).y` is 1, and
 //! its `select` does the same with any inner vector. It has folded both before we see the module.
 //!
-//! So a zero vector becomes a `select` of two, which makes its lanes, and a constructor with inner
-//! vectors gets the swizzle of all lanes, which flattens it. That swizzle fails on a zero vector
+//! So a zero vector becomes a conversion of a splat, and a constructor with inner vectors
+//! gets the swizzle of all lanes, which flattens it. That swizzle fails on a zero vector
 //! from elsewhere, such as `mat2x2f()[0]`: an error in place of a wrong result.
 
 use kerneline_ir::Diagnostic;
@@ -15,10 +15,6 @@ use super::patch::{Edit, Patched};
 
 pub(super) fn edits(tokens: &[Token]) -> Vec<Edit> {
     let types = Types::of(tokens);
-    let declares_select = tokens
-        .windows(2)
-        .any(|pair| pair[1].1 == "select" && matches!(pair[0].1, "fn" | "struct" | "alias"))
-        || tokens.windows(2).any(|pair| pair[0].1 == "select" && pair[1].1 != "(");
     let (mut edits, mut open, mut named) = (Vec::new(), Vec::<Option<Constructor>>::new(), None);
     for (at, &(offset, token)) in tokens.iter().enumerate() {
         match (token, open.last_mut()) {
@@ -29,10 +25,9 @@ pub(super) fn edits(tokens: &[Token]) -> Vec<Edit> {
             (")", _) => {
                 let Some(call) = open.pop().flatten() else { continue };
                 let arguments = call.commas + usize::from(tokens[at - 1].1 != ",");
-                if at == call.bracket + 1 && !declares_select {
-                    let zero = String::from_iter(tokens[call.name..=at].iter().map(|it| it.1));
-                    let lanes = format!("select({zero}, {zero}, true)");
-                    edits.push((tokens[call.name].0..offset + 1, lanes));
+                let splat = format!("vec{}", call.lanes);
+                if at == call.bracket + 1 && !types.0.contains_key(splat.as_str()) {
+                    edits.push((offset..offset + 1, splat + "(0))"));
                 } else if arguments > 1 && (arguments < call.lanes || call.has_angles) {
                     edits.push((offset..offset + 1, format!(").{}", &"xyzw"[..call.lanes])));
                 }
@@ -55,8 +50,7 @@ pub(super) fn explain(error: Diagnostic, patched: &Patched) -> Diagnostic {
 /// A call that makes a vector.
 struct Constructor {
     lanes: usize,
-    /// The positions of the type's name, and of the `(`.
-    name: usize,
+    /// The position of the `(`.
     bracket: usize,
     commas: usize,
     has_angles: bool,
@@ -104,6 +98,6 @@ impl<'t> Types<'t> {
             [(_, "<"), _, (_, ","), (_, ">"), (_, "("), ..] => name + 5,
             _ => return None,
         };
-        Some(Constructor { lanes, name, bracket, commas: 0, has_angles: false })
+        Some(Constructor { lanes, bracket, commas: 0, has_angles: false })
     }
 }

@@ -1,0 +1,56 @@
+//! WGSL's declarations at module scope, as runs of tokens.
+
+use rustc_hash::FxHashMap;
+
+use super::nesting::Token;
+
+/// A declaration or a directive, from its first attribute to its `;` or `}`.
+#[derive(Clone, Copy)]
+pub(super) struct Declaration<'t>(pub &'t [Token<'t>]);
+
+impl<'t> Declaration<'t> {
+    /// Splits a module that has parsed.
+    pub(super) fn all(tokens: &'t [Token<'t>]) -> Vec<Self> {
+        let mut depth = 0;
+        let is_last = |&(_, token): &Token| {
+            depth += i32::from(token == "{") - i32::from(token == "}");
+            depth == 0 && matches!(token, ";" | "}")
+        };
+        tokens.split_inclusive(is_last).map(Self).collect()
+    }
+
+    /// The name, and the tokens after it. A directive or an assertion has none.
+    pub(super) fn name(self) -> Option<(&'t str, &'t [Token<'t>])> {
+        let declares =
+            |word| matches!(word, "alias" | "const" | "fn" | "override" | "struct" | "var");
+        let mut rest = &self.0[self.0.iter().position(|token| declares(token.1))? + 1..];
+        if rest.first()?.1 == "<" {
+            rest = &rest[rest.iter().position(|token| token.1 == ">")? + 1..];
+        }
+        rest.split_first().map(|(name, after)| (name.1, after))
+    }
+
+    pub(super) fn start(self) -> usize {
+        self.0[0].0
+    }
+
+    /// The offset of the `;` or `}`.
+    pub(super) fn last(self) -> usize {
+        self.0[self.0.len() - 1].0
+    }
+}
+
+/// The declarations that no chain of names leads to, from `entry` or from one without a name.
+pub(super) fn unreached<'t>(all: &[Declaration<'t>], entry: &str) -> Vec<Declaration<'t>> {
+    let (mut unseen, mut pending) = (FxHashMap::default(), Vec::new());
+    for &declaration in all {
+        match declaration.name() {
+            Some((name, _)) if name != entry => _ = unseen.insert(name, declaration),
+            _ => pending.push(declaration),
+        }
+    }
+    while let Some(declaration) = pending.pop() {
+        pending.extend(declaration.0.iter().filter_map(|token| unseen.remove(token.1)));
+    }
+    unseen.into_values().collect()
+}
