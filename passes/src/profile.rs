@@ -14,6 +14,8 @@ pub(crate) struct Profile {
     pub(crate) halving_registers: u64,
     /// A smaller workgroup leaves lanes idle.
     pub(crate) least_invocations: u32,
+    /// The invocations that run together, if they must all come from one row of the workgroup.
+    pub(crate) row_lanes: u32,
     /// The ways to coarsen that suit its memory system, from the smallest to the largest.
     pub(crate) coarsenings: &'static [Coarsening],
     /// Coarsening must leave at most so many hundredths of the work.
@@ -46,6 +48,7 @@ const MALI: Profile = Profile {
     coarse_registers: 28,
     halving_registers: 200,
     least_invocations: 32,
+    row_lanes: 1,
     coarsenings: &[
         coalesced(1, 2, 1),
         coalesced(2, 1, 1),
@@ -79,6 +82,7 @@ const NVIDIA: Profile = Profile {
     coarse_registers: 96,
     halving_registers: 100,
     least_invocations: 32,
+    row_lanes: 1,
     coarsenings: &[
         coalesced(1, 2, 1),
         coalesced(2, 1, 1),
@@ -104,6 +108,7 @@ const LLVMPIPE: Profile = Profile {
     coarse_registers: 256,
     halving_registers: 1000,
     least_invocations: 8,
+    row_lanes: 8,
     coarsenings: &[
         adjacent(1, 2, 1),
         adjacent(2, 1, 1),
@@ -112,9 +117,11 @@ const LLVMPIPE: Profile = Profile {
         adjacent(2, 2, 1),
         adjacent(4, 1, 1),
         adjacent(2, 4, 1),
+        adjacent(1, 8, 1),
         adjacent(8, 1, 1),
         adjacent(4, 4, 1),
         adjacent(2, 8, 1),
+        adjacent(16, 1, 1),
     ],
     worthwhile: 90,
     worth_retrying: 96,

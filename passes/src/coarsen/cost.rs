@@ -113,8 +113,11 @@ impl Estimate {
         let registers = pressure.peak(0..u32::MAX);
         let slowed = work.min(1 << 32) * 64 * (profile.halving_registers + u64::from(registers))
             / profile.halving_registers;
+        // A lane that a narrow row leaves idle costs about half as much as a busy one.
+        let row = u64::from(kernel.workgroup[0]);
+        let hundredths = 50 + 50 * row.next_multiple_of(profile.row_lanes.into()) / row;
         Self {
-            work: slowed / u64::from(copies),
+            work: slowed * hundredths / 100 / u64::from(copies),
             registers,
             is_mostly_vectors: vectorize::is_mostly_vectors(kernel),
         }

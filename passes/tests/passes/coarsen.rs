@@ -186,3 +186,16 @@ fn the_cost_model_coarsens_only_where_that_saves_loads() {
         on(UNSHARED, gpu).says("not coarsened");
     }
 }
+
+#[test]
+fn on_llvmpipe_a_row_of_the_workgroup_keeps_its_lanes_busy() {
+    let source = "kernel test(img: i32[k, n], out: mut i32[k, n]) workgroup(16, 16) launch(n, k) {
+        let x = i32(global_id.x);
+        let y = i32(global_id.y);
+        if x >= n || y >= k { return; }
+        for j in 0..min(k, n) { out[y, x] += img[y, j] * img[j, x]; }
+    }";
+    let case = Case::of(source)
+        .with(|case| (case.settings.gpu, case.inputs) = (Gpu::Llvmpipe, vec![[3, 5]]));
+    case.at(Level::O3).says("in a workgroup of 8 by");
+}
