@@ -154,6 +154,20 @@ fn bench_and_tune_take_launch_lines_and_a_later_build_takes_the_schedule() {
 }
 
 #[test]
+fn the_optimizer_s_warnings_show_once() {
+    let desk = matmul_desk();
+    if support::device(Api::Es).is_none() {
+        return;
+    }
+    for command in ["run", "check", "bench --budget 0"] {
+        let line = format!("{command} matmul.kir --arg a=zeros:2x3 --arg b=zeros:3x2 --prefetch a");
+        let warnings =
+            |level| desk.succeeds(&format!("{line} {level}")).err.matches("warning").count();
+        assert_eq!((warnings("-O0"), warnings("-O2")), (1, 0), "{command}");
+    }
+}
+
+#[test]
 #[cfg(feature = "naga")]
 fn run_and_check_take_wgsl() {
     let text = "struct Step { size: u32, factor: f32 }

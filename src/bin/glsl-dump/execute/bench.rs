@@ -33,8 +33,7 @@ impl Bench {
         let data = job.timing_data(&device)?;
         let bar = progress_bar("timing");
         bar.tick();
-        let (original, optimized) =
-            (job.original(&device)?, device.compile(&job.module, &job.options)?);
+        let (original, optimized) = (job.original(&device)?, job.optimized(&device)?);
         if let Some(difference) =
             Reference::new(&job.module, &original, &data)?.difference(&optimized)?
         {

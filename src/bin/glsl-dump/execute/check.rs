@@ -46,12 +46,7 @@ impl Check {
     }
 
     fn in_the_interpreter(&self, job: &Job, mut data: Data) -> Result {
-        let output = job.module.clone().compile(&job.options)?;
-        output
-            .warnings
-            .iter()
-            .skip(job.module.warnings.len())
-            .for_each(|warning| job.console.message(warning));
+        let output = job.compile()?;
         let mut check = interpret::Check::default();
         check.tolerance =
             self.tolerance.unwrap_or(if job.options.fast_math { FAST_MATH_TOLERANCE } else { 0.0 });

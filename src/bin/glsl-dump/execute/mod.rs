@@ -16,7 +16,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use kerneline::ir::interpret::Data;
 use kerneline::ir::{Diagnostic, Kernel, Launch, Scalar, Space};
 use kerneline::runtime::{self, Api, Device, DeviceOptions, Pipeline};
-use kerneline::{Error, Language, Level, Module, Options, Schedule, Source};
+use kerneline::{Error, Language, Level, Module, Options, Output, Schedule, Source};
 
 use self::inputs::{Argument, Inputs};
 use crate::console::Console;
@@ -195,6 +195,22 @@ impl<'a> Job<'a> {
             self.console.note("the made-up data is tiny: give real sizes with --arg and --groups");
         }
         Ok(self.inputs(if device.info().is_software() { "cpu" } else { "gpu" }, Some(0))?.data)
+    }
+
+    /// Optimizes for the target, and shows the warnings that reading has not given already.
+    fn compile(&self) -> Result<Output> {
+        let output = self.module.clone().compile(&self.options)?;
+        let new = output.warnings.iter().skip(self.module.warnings.len());
+        new.for_each(|warning| self.console.message(warning));
+        Ok(output)
+    }
+
+    /// The optimized form on the device, after the optimizer's warnings.
+    fn optimized(&self, device: &Device) -> Result<Pipeline> {
+        let pipeline = device.compile(&self.module, &self.options)?;
+        // Pipelines are cached without warnings. An error here is a limit that the device lacks.
+        self.compile().ok();
+        Ok(pipeline)
     }
 
     /// The source's own text where the driver takes that, and otherwise its translation at `-O0`.

@@ -46,7 +46,7 @@ impl Run {
             None => interpret(&job, &mut inputs.data)?,
             Some(device) => {
                 let workload = Workload::new(&device, &inputs.data)?;
-                workload.run(&device.compile(&job.module, &job.options)?)?;
+                workload.run(&job.optimized(&device)?)?;
                 inputs.data = workload.download()?;
             }
         }
