@@ -88,6 +88,18 @@ impl<'k> Builder<'k> {
         Self { kernel, span: Span::NONE, root, nested: Vec::new(), mistake: None }
     }
 
+    /// Takes `writeonly` from the memories that are read all the same, which glslang lets pass.
+    #[doc(hidden)]
+    pub fn allow_reads(&mut self) {
+        for inst in self.kernel.insts.keys() {
+            if let InstKind::Load(memory) | InstKind::Atomic(memory, _) = self.kernel[inst].kind
+                && self.kernel.is_qualified(memory, self.kernel.address(inst), |it| it.writeonly)
+            {
+                self.kernel[memory].allow_reads();
+            }
+        }
+    }
+
     /// Makes the instructions the kernel's body, and puts it in SSA form.
     ///
     /// # Errors

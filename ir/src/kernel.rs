@@ -7,8 +7,8 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Constant, DataType, Extent, InstData, InstKind, Launch, MemoryData, Op, Precision, RegionData,
-    Space, Type,
+    Constant, DataType, Extent, InstData, InstKind, Launch, Member, MemoryData, Op, Precision,
+    Qualifiers, RegionData, Space, Type,
 };
 
 /// A handle to an SSA value.
@@ -156,6 +156,28 @@ impl Kernel {
             _ => 0,
         };
         &args[..length]
+    }
+
+    /// The member of a storage block that an address leads into.
+    #[doc(hidden)]
+    pub fn member_at(&self, memory: Memory, address: &[Value]) -> Option<&Member> {
+        match self[memory].ty.peel_arrays() {
+            (DataType::Struct(block), levels) if self[memory].is_storage() => {
+                block.members.get(usize::try_from(self.as_int(*address.get(levels)?)?).ok()?)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether `holds` for the qualifiers of a memory, or of the member that an address leads into.
+    pub(crate) fn is_qualified(
+        &self,
+        memory: Memory,
+        address: &[Value],
+        holds: fn(&Qualifiers) -> bool,
+    ) -> bool {
+        holds(&self[memory].qualifiers)
+            || self.member_at(memory, address).is_some_and(|member| holds(&member.qualifiers))
     }
 
     /// The type and the declared precision of what an address leads to, if it leads anywhere.

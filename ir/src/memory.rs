@@ -1,5 +1,7 @@
 //! Memories: everything that a kernel loads from or stores to, with what the host knows of it.
 
+use std::sync::Arc;
+
 use crate::{Constant, DataType, Dim, Member, Memory, Precision, Span, Type};
 
 /// A buffer, ndarray, uniform, image, shared array or local variable.
@@ -174,6 +176,19 @@ impl MemoryData {
             _ => false,
         };
         demands(&self.qualifiers) || member_demands || matches!(self.space, Space::Counter { .. })
+    }
+
+    /// Takes `writeonly` from it and from its members.
+    pub(crate) fn allow_reads(&mut self) {
+        self.qualifiers.writeonly = false;
+        let mut ty = &mut self.ty;
+        while let DataType::Array(element, _) = ty {
+            ty = Arc::make_mut(element);
+        }
+        if let DataType::Struct(block) = ty {
+            let members = &mut Arc::make_mut(block).members;
+            members.iter_mut().for_each(|member| member.qualifiers.writeonly = false);
+        }
     }
 
     /// How many leading indices choose among bindings, as in an array of blocks or of images.

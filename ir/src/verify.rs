@@ -3,11 +3,11 @@
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    AtomicOp, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
-    Scalar, Space, Span, Terminator, Type, Value, ValueDef,
+    AtomicOp, Constant, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory,
+    MemoryData, Region, Scalar, Space, Span, Terminator, Type, Value, ValueDef,
 };
 
-/// Checks scopes, types, addresses and exits.
+/// Checks scopes, types, initial values, addresses, qualifiers and exits.
 ///
 /// # Errors
 /// The first rule that is broken, at the instruction that breaks it.
@@ -15,6 +15,7 @@ pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
     if kernel.workgroup.contains(&0) {
         return Err(Diagnostic::error(Span::NONE, "the workgroup has no invocations"));
     }
+    kernel.memories.values().try_for_each(initial_value)?;
     let mut verifier = Verifier {
         kernel,
         in_scope: SecondaryMap::new(),
@@ -22,6 +23,24 @@ pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
         labels: Vec::new(),
     };
     verifier.region(kernel.body, &[], &[], Span::NONE)
+}
+
+fn initial_value(memory: &MemoryData) -> Result<(), Diagnostic> {
+    let mut values = memory.initial.iter();
+    if memory.initial.is_empty() || (fills(&memory.ty, &mut values) && values.next().is_none()) {
+        return Ok(());
+    }
+    let message = format!("the initial value of `{}` is of another type", memory.name);
+    Err(Diagnostic::error(memory.span, message))
+}
+
+/// Takes the constants that a type holds, and tells whether each is there and fits.
+fn fills(ty: &DataType, values: &mut std::slice::Iter<Constant>) -> bool {
+    if let Some(ty) = ty.as_value() {
+        return values.next().is_some_and(|value| value.ty() == ty);
+    }
+    let mut parts = (0..ty.length().unwrap_or(0)).filter_map(|index| ty.step(Some(index.into())));
+    parts.all(|part| fills(&part, values))
 }
 
 struct Verifier<'k> {
@@ -173,7 +192,12 @@ impl Verifier<'_> {
         let target = self.follow(&data.ty, address)?;
         let is_image = data.space == Space::Image;
         if matches!(kind, InstKind::Store(_) | InstKind::Atomic(..)) {
-            require(!data.is_constant() && !data.qualifiers.readonly, "it is read-only")?;
+            let is_readonly = self.kernel.is_qualified(memory, address, |it| it.readonly);
+            require(!data.is_constant() && !is_readonly, "it is read-only")?;
+        }
+        if matches!(kind, InstKind::Load(_) | InstKind::Atomic(..)) {
+            let is_writeonly = self.kernel.is_qualified(memory, address, |it| it.writeonly);
+            require(!is_writeonly, "it is write-only")?;
         }
         match (kind, &target) {
             (InstKind::Load(_) | InstKind::Store(_), DataType::Value(ty))

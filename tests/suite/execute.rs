@@ -190,3 +190,12 @@ fn an_argument_must_agree_with_what_is_compiled_in() {
     desk.fails(&format!("{line} --arg by=1"), "can't give `by`: --set has fixed it at 4");
     assert_eq!(desk.succeeds(&format!("{line} --arg by=4")).out, "x[2] = 5 6\n");
 }
+
+#[test]
+fn check_tells_when_no_memory_is_touched() {
+    let text = "kernel count(x: mut i32[1], n: i32) { forall i in 0..n { atomic_add(x[0], 1); } }";
+    let desk = Desk::with(&[("count.kir", text)]);
+    let notes = |n| desk.succeeds(&format!("check count.kir --interpret --arg n={n}")).err;
+    assert!(notes(0).contains("touches no memory"));
+    assert_eq!(notes(3), "");
+}

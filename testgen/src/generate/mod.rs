@@ -127,7 +127,12 @@ pub(crate) fn generate(choices: &mut Choices, flavor: Flavor) -> (Kernel, Data) 
     };
     generator.launch();
     generator.domain();
-    let Generator { b, data, .. } = generator;
+    let Generator { mut b, data, choices, .. } = generator;
+    // No pass may add a read of these.
+    for memory in b.kernel.memories.values_mut().filter(|memory| memory.is_storage()) {
+        memory.qualifiers.writeonly = !memory.qualifiers.readonly && choices.percent(50);
+    }
+    b.allow_reads();
     b.finish().expect("the generator builds valid kernels");
     // The passes tell loads apart by their places in the source.
     for (inst, start) in kernel.insts.values_mut().zip(0..) {

@@ -151,3 +151,15 @@ fn what_only_the_reference_compiler_accepts_gets_a_warning() {
     let reads = "layout(binding = 1) writeonly buffer W { int w; }; void main() { o[0] = abs(w); }";
     assert!(warning(read("310 es", reads).unwrap()).contains("loses its `writeonly`"));
 }
+
+#[test]
+fn an_atomic_takes_writeonly_from_its_block_alone() {
+    let text = "layout(binding = 1) writeonly buffer W { int w; };
+        layout(binding = 2) buffer M { writeonly int m; };
+        layout(binding = 3) writeonly buffer Kept { int kept; };
+        void main() { kept = atomicAdd(w, 1) + atomicAdd(m, 1); }";
+    let output = read("310 es", text).unwrap().compile(&Options::default()).unwrap();
+    let glsl = &output.shaders[0].glsl;
+    assert!(glsl.contains("writeonly buffer Kept"), "{glsl}");
+    assert_eq!(glsl.matches("writeonly").count(), 1, "{glsl}");
+}

@@ -237,3 +237,13 @@ fn damaged_modules_make_nothing_panic() {
     }
     assert!((1..whole.bytes.len() / 8).contains(&accepted), "{accepted}");
 }
+
+#[test]
+fn a_block_that_is_read_loses_its_writeonly() {
+    let declarations = "layout(std430, binding = 2) writeonly buffer W { int w; };";
+    for (body, stays) in [("w = 1;", true), ("o[0] = abs(w);", false), ("atomicAdd(w, 1);", false)]
+    {
+        let Some(source) = compiled("-V", declarations, body) else { return };
+        assert_eq!(glsl(&source, &Options::default()).contains("writeonly"), stays, "{body}");
+    }
+}

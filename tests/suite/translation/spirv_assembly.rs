@@ -1,6 +1,6 @@
 //! SPIR-V that glslang never writes, and that naga would misread.
 
-use kerneline::{Options, Source};
+use kerneline::{Options, Source, Version};
 
 use super::spirv::made_by;
 use super::{assert_gives, assert_refused, bits, glsl, with_input};
@@ -183,4 +183,39 @@ fn a_branch_that_naga_misreads_is_refused() {
         %end = OpLabel";
     let Some(source) = assembled(code) else { return };
     assert_refused(&source, &Options::default(), "out of a loop from inside a `switch`");
+}
+
+#[test]
+fn a_uniform_whose_initializer_is_of_another_type_is_refused() {
+    let with_initializer = |id: &str| {
+        let text = format!(
+            r#"
+            OpCapability Shader
+            OpMemoryModel Logical GLSL450
+            OpEntryPoint GLCompute %main "main"
+            OpExecutionMode %main LocalSize 1 1 1
+            OpDecorate %scale Location 0
+            %void = OpTypeVoid
+            %action = OpTypeFunction %void
+            %int = OpTypeInt 32 1
+            %float = OpTypeFloat 32
+            %seven = OpConstant %int 7
+            %half = OpConstant %float 0.5
+            %to_int = OpTypePointer UniformConstant %int
+            %scale = OpVariable %to_int UniformConstant {id}
+            %main = OpFunction %void None %action
+            %entry = OpLabel
+            %value = OpLoad %int %scale
+            OpReturn
+            OpFunctionEnd"#
+        );
+        made_by("spirv-as", text.as_bytes())
+    };
+    let Some((right, wrong)) = with_initializer("%seven").zip(with_initializer("%half")) else {
+        return;
+    };
+    let mut options = Options::default();
+    options.target = Some(Version::GL450);
+    assert!(glsl(&right, &options).contains(" = 7;"));
+    assert_refused(&wrong, &options, "is of another type");
 }

@@ -67,6 +67,24 @@ fn types() {
 }
 
 #[test]
+fn accesses_that_a_qualifier_forbids() {
+    let ndarray =
+        |body| format!("kernel k(w: mut i32[n] @writeonly) {{ forall i in 0..n {{ {body} }} }}");
+    refuses(&ndarray("w[i] = «w[0]»;"), "`w`: it is write-only");
+    refuses(&ndarray("«atomic_add(w[i], 1)»;"), "`w`: it is write-only");
+    assert!(instantiate(&ndarray("w[i] = n;")).is_ok());
+    let block = |body| {
+        format!(
+            "struct B {{ r: i32 @readonly, w: i32 @writeonly }}
+            kernel k() workgroup(1) {{ buffer b: B @binding(0); {body} }}"
+        )
+    };
+    refuses(&block("b.w = «b.w»;"), "it is write-only");
+    refuses(&block("«b.r» = 1;"), "it is read-only");
+    assert!(instantiate(&block("b.w = b.r;")).is_ok());
+}
+
+#[test]
 fn assignments() {
     refuses_body("«a[i, i]» = 0.0;", "`a` is read-only");
     refuses_body("let x = 1; «x» = 2;", "`var` declares");

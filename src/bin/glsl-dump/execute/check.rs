@@ -51,16 +51,17 @@ impl Check {
         check.tolerance =
             self.tolerance.unwrap_or(if job.options.fast_math { FAST_MATH_TOLERANCE } else { 0.0 });
         let optimized = output.shaders.iter().filter_map(|shader| shader.kernel.as_ref());
-        let (mut loads, mut stores) = ([0; 2], [0; 2]);
+        let (mut loads, mut stores, mut atomics) = ([0; 2], [0; 2], 0);
         for (before, after) in job.module.kernels.iter().zip(optimized) {
             let seen = compare(before, after, &data, &check).map_err(|cause| job.error(cause))?;
             for (side, tally) in [seen.before.total(), seen.after.total()].into_iter().enumerate() {
                 loads[side] += tally.loads;
                 stores[side] += tally.stores;
             }
+            atomics += seen.before.total().atomics;
             data = seen.results;
         }
-        if stores[0] + loads[0] == 0 {
+        if stores[0] + loads[0] + atomics == 0 {
             job.console
                 .note("the kernel touches no memory on this data, so the check shows little");
         }

@@ -36,6 +36,7 @@ pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Resu
     lowering.statements(&program.prologue)?;
     lowering.body(main, Frame::default())?;
     precise::propagate(lowering.b.kernel, lowering.precise);
+    lowering.b.allow_reads();
     lowering.b.finish()?;
     Ok(kernel)
 }

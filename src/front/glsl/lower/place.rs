@@ -1,6 +1,6 @@
 //! Where variables and aggregates are, and reading, writing, copying and comparing them.
 
-use kerneline_ir::{Constant, DataType, Diagnostic, Op, Place, Precision, Type, Value};
+use kerneline_ir::{Constant, Diagnostic, Op, Place, Precision, Type, Value};
 
 use super::Lowering;
 use super::table::Table;
@@ -185,13 +185,7 @@ impl<'a> Lowering<'a> {
 
     fn require_readable(&self, Place { memory, address }: &Place) -> Result<()> {
         let data = &self.b.kernel[*memory];
-        let member = match (data.ty.peel_arrays(), address) {
-            ((DataType::Struct(block), levels), address) if data.is_storage() => {
-                let index = address.get(levels).and_then(|&index| self.b.kernel.as_int(index));
-                index.map(|index| &block.members[index as usize])
-            }
-            _ => None,
-        };
+        let member = self.b.kernel.member_at(*memory, address);
         if data.qualifiers.writeonly || member.is_some_and(|member| member.qualifiers.writeonly) {
             let name = member.map_or(&data.name, |member| &member.name);
             return Err(Diagnostic::error(

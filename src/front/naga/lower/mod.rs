@@ -138,7 +138,8 @@ pub(super) fn module(
     lowerer.declare_variables(&options.bindings)?;
     lowerer.entry_point(&entry.function)?;
     lowerer.publish_ordered_writes();
-    let Lowerer { emit, extensions, .. } = lowerer;
+    let Lowerer { mut emit, extensions, .. } = lowerer;
+    emit.builder.allow_reads();
     emit.builder.finish()?;
     let mut module = Module { constants, ..Module::new(vec![kernel]) };
     let require = |name: &str| Extension { name: name.into(), required: true };
