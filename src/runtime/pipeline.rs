@@ -44,7 +44,7 @@ impl Pipeline {
     /// uniforms and the launch of `interface`.
     ///
     /// # Errors
-    /// If the driver refuses it, or it uses images, textures or atomic counters.
+    /// If the driver refuses it, or it uses images, textures, atomic counters or `double` uniforms.
     pub fn from_glsl(
         device: &Device,
         glsl: &str,

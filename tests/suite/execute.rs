@@ -199,3 +199,17 @@ fn check_tells_when_no_memory_is_touched() {
     assert!(notes(0).contains("touches no memory"));
     assert_eq!(notes(3), "");
 }
+
+#[test]
+fn check_sets_a_double_uniform() {
+    let text = "#version 450
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer O { float o[]; };
+uniform double b;
+void main() { o[0] = float(b); }";
+    if support::device(Api::Desktop).is_some() {
+        let checked =
+            Desk::with(&[("double.comp", text)]).succeeds("check double.comp --arg b=2.5");
+        assert_eq!(checked.out.matches("same results").count(), 2, "{}", checked.out);
+    }
+}

@@ -10,6 +10,7 @@ use kerneline_ir::{
 };
 use serde::{Deserialize, Serialize};
 
+use super::error::refuse;
 use super::{Error, Result};
 use crate::back::glsl::{self, Glsl};
 use crate::{Module, Output};
@@ -170,6 +171,9 @@ impl Plan {
         plan.attach(&[interface], &Overlaps::new(), u32::MAX)?;
         let fields = plan.declare_inputs(interface)?;
         let uniforms = gl_uniforms(interface, &fields, |memory| interface[memory].name.clone());
+        if let Some((name, _)) = uniforms.iter().find(|(_, field)| field.ty.scalar == Scalar::F64) {
+            refuse!("uniform `{name}` is a double, which only a compiled kernel can be given");
+        }
         let whole = Code { glsl: glsl.into(), uniforms };
         plan.steps.push(Step { whole, piece: None, forall: forall(interface, &fields) });
         Ok(plan)

@@ -163,3 +163,10 @@ fn an_atomic_takes_writeonly_from_its_block_alone() {
     assert!(glsl.contains("writeonly buffer Kept"), "{glsl}");
     assert_eq!(glsl.matches("writeonly").count(), 1, "{glsl}");
 }
+
+#[test]
+fn declarations_that_break_a_rule_are_left_to_the_driver() {
+    let text = "layout(location = 0) uniform int one[2]; layout(location = 1) uniform int two;
+        void main() { o[0] = one[1] + two; }";
+    check(read("310 es", text), Severity::Unsupported, "two", "`one` has location 1 too");
+}

@@ -247,3 +247,12 @@ fn a_block_that_is_read_loses_its_writeonly() {
         assert_eq!(glsl(&source, &Options::default()).contains("writeonly"), stays, "{body}");
     }
 }
+
+#[test]
+fn members_of_one_name_are_told_apart() {
+    let declarations = "layout(std430, binding = 2) buffer P { int first; int other; };";
+    let Some(mut source) = compiled("-V", declarations, "first = other;") else { return };
+    let at = source.bytes.windows(5).position(|name| name == b"other").unwrap();
+    source.bytes[at..][..5].copy_from_slice(b"first");
+    assert!(glsl(&source, &Options::default()).contains("first = first1;"));
+}

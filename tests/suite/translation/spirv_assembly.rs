@@ -217,5 +217,5 @@ fn a_uniform_whose_initializer_is_of_another_type_is_refused() {
     let mut options = Options::default();
     options.target = Some(Version::GL450);
     assert!(glsl(&right, &options).contains(" = 7;"));
-    assert_refused(&wrong, &options, "is of another type");
+    assert_refused(&wrong, &options, "initial value is of another type");
 }

@@ -85,6 +85,63 @@ fn accesses_that_a_qualifier_forbids() {
 }
 
 #[test]
+fn parameters_whose_numbers_collide() {
+    refuses("kernel k(o: mut f32[n] @binding(1), «a»: f32[n]) {}", "`o` has binding 1 too");
+    refuses("kernel k(a: f32 @location(1), «b»: f32 @location(1)) {}", "`a` has location 1 too");
+    refuses("kernel k(«a»: f32 @binding(2)) {}", "have a binding");
+    assert!(instantiate("kernel k(o: mut f32[n] @binding(1), a: f32[n] @binding(0)) {}").is_ok());
+}
+
+#[test]
+fn memories_that_glsl_could_not_declare() {
+    // Each case has a `|wrong|right|` part, and the right form must be accepted.
+    for (members, declaration, cause) in [
+        ("x: f32", "shared «s»: f32[|0|1|];", "no elements"),
+        ("x: f32", "shared «s»: f32[2] |@binding(1)||;", "have a binding"),
+        ("x: f32", "uniform u: f32[2] @location(0); uniform «s»: f32 @location(|1|2|);", "too"),
+        ("x: f32", "buffer «s»: B[|_|2|];", "length open"),
+        ("x: f32", "uniform_block «s»: B |@std430|@std140|;", "std430"),
+        ("x: f32", "counter «s»: u32 ||@binding(0)|;", "needs a binding"),
+        ("x: f32", "counter «s»: u32 @binding(0) @offset(|3|4|);", "multiple of 4"),
+        ("x: f32[|_|2|], y: f32[_]", "buffer «s»: B;", "length open"),
+        ("x: f32[|2, _|_, 2|]", "buffer «s»: B;", "length open"),
+        ("x: f32[|_|2|]", "uniform_block «s»: B;", "length open"),
+        ("||x: f32|", "buffer «s»: B;", "no members"),
+        (r#"x: f32, y: f32 @name("|x|z|")"#, "buffer «s»: B;", "two members"),
+        ("x: f32 @offset(|2|4|)", "buffer «s»: B @std430;", "misaligned"),
+        ("x: f32[2], y: f32 @offset(|4|8|)", "buffer «s»: B @std430;", "overlaps"),
+        ("x: f32 @align(|3|8|)", "buffer «s»: B @std430;", "power of 2"),
+        ("x: f32 @offset(4)", "buffer «s»: B |@packed|@std140|;", "need std140"),
+        ("x: f32", r#"image «s»: image<f32, d2, "|r32ui|r32f|">;"#, "another type"),
+        ("x: f32", "texture «s»: sampler<f32, |d3|d2|, arrayed>;", "no layers"),
+        ("x: f32", "texture «s»: sampler<f32, |d1|d2|, multisampled>;", "several samples"),
+        ("x: f32", "texture «s»: sampler<|i32|f32|, d2, shadow>;", "no depths"),
+        ("x: |sampler<f32, d2>|f32|", "buffer «s»: B;", "a part of other data"),
+    ] {
+        let text = format!("struct B {{ {members} }} kernel k() workgroup(1) {{ {declaration} }}");
+        let [before, wrong, right, after] = Vec::from_iter(text.split('|'))[..] else {
+            panic!("{text}")
+        };
+        let with = |part| format!("{before}{part}{after}");
+        refuses(&with(wrong), cause);
+        instantiate(&with(right).replace(['«', '»'], "")).expect(&text);
+    }
+}
+
+#[test]
+fn an_atomic_on_an_image_needs_a_format_of_one_word() {
+    let with = |format| {
+        format!(
+            r#"kernel k() workgroup(1) {{
+                image p: image<i32, d2, "{format}">; «atomic_add(p[vec2(0, 0)], 1)»;
+            }}"#
+        )
+    };
+    refuses(&with("rgba8i"), "one word");
+    instantiate(&with("r32i").replace(['«', '»'], "")).unwrap();
+}
+
+#[test]
 fn assignments() {
     refuses_body("«a[i, i]» = 0.0;", "`a` is read-only");
     refuses_body("let x = 1; «x» = 2;", "`var` declares");

@@ -241,13 +241,17 @@ impl<'m> Declarations<'m> {
         }
         let promises =
             Qualifiers { restrict: true, readonly: true, writeonly: true, ..Qualifiers::default() };
-        let (mut fields, mut whole) = (Vec::new(), promises);
+        let (mut fields, mut names, mut whole) = (Vec::new(), FxHashSet::default(), promises);
         for (index, &ty) in (0..).zip(members) {
             let (note, data) = (self.notes.of_member(id, index), self.data(ty)?);
             if data.shape.is_opaque() {
                 return unsupported("a texture or a sampler in a struct");
             }
-            let name = note.name.clone().unwrap_or_else(|| format!("member{index}"));
+            // Names are only hints here, and may repeat.
+            let mut name = note.name.clone().unwrap_or_else(|| format!("member{index}"));
+            while !names.insert(name.clone()) {
+                name += &index.to_string();
+            }
             let field = Field::new(name, Rc::clone(&data.shape), note.offset.unwrap_or(0));
             fields.push(Field { matrices: note.matrices, ..field });
             // A promise holds for the block if every member makes it, and a demand if one does.

@@ -1,21 +1,23 @@
 //! The verifier: checks every rule that passes and back ends rely on.
 
+mod declarations;
+
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    AtomicOp, Constant, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory,
-    MemoryData, Region, Scalar, Space, Span, Terminator, Type, Value, ValueDef,
+    AtomicOp, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
+    Scalar, Space, Span, Terminator, TextureType, Type, Value, ValueDef,
 };
 
-/// Checks scopes, types, initial values, addresses, qualifiers and exits.
+/// Checks declarations, scopes, types, addresses, qualifiers and exits.
 ///
 /// # Errors
-/// The first rule that is broken, at the instruction that breaks it.
+/// The first rule that is broken, at the declaration or instruction that breaks it.
 pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
     if kernel.workgroup.contains(&0) {
         return Err(Diagnostic::error(Span::NONE, "the workgroup has no invocations"));
     }
-    kernel.memories.values().try_for_each(initial_value)?;
+    declarations::check(kernel)?;
     let mut verifier = Verifier {
         kernel,
         in_scope: SecondaryMap::new(),
@@ -23,24 +25,6 @@ pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
         labels: Vec::new(),
     };
     verifier.region(kernel.body, &[], &[], Span::NONE)
-}
-
-fn initial_value(memory: &MemoryData) -> Result<(), Diagnostic> {
-    let mut values = memory.initial.iter();
-    if memory.initial.is_empty() || (fills(&memory.ty, &mut values) && values.next().is_none()) {
-        return Ok(());
-    }
-    let message = format!("the initial value of `{}` is of another type", memory.name);
-    Err(Diagnostic::error(memory.span, message))
-}
-
-/// Takes the constants that a type holds, and tells whether each is there and fits.
-fn fills(ty: &DataType, values: &mut std::slice::Iter<Constant>) -> bool {
-    if let Some(ty) = ty.as_value() {
-        return values.next().is_some_and(|value| value.ty() == ty);
-    }
-    let mut parts = (0..ty.length().unwrap_or(0)).filter_map(|index| ty.step(Some(index.into())));
-    parts.all(|part| fills(&part, values))
 }
 
 struct Verifier<'k> {
@@ -216,6 +200,11 @@ impl Verifier<'_> {
                     AtomicOp::Add | AtomicOp::Min | AtomicOp::Max | AtomicOp::Exchange
                 );
                 require(data.space != Space::Local, "a local variable has no atomics")?;
+                if let DataType::Image(TextureType { format: Some(format), .. }) =
+                    data.ty.peel_arrays().0
+                {
+                    require(format.starts_with("r32"), "atomics need a format of one word")?;
+                }
                 require(
                     ty.is_index() || (takes_floats && ty == Scalar::F32.into()),
                     "no such atomic for this type",

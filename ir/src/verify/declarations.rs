@@ -1,0 +1,180 @@
+//! Checks that the memories can be declared as they are, so that no driver refuses the output.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Check, require};
+use crate::{
+    Block, Constant, DataType, Diagnostic, Dim, Kernel, Layout, MemoryData, Packing, Scalar, Space,
+    Struct, TextureType,
+};
+
+pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
+    let mut types = Types::default();
+    let (mut locations, mut bindings) = (Vec::new(), Vec::new());
+    for memory in kernel.memories.values() {
+        let values = types.memory(memory).map_err(|cause| refusal(memory, &cause))?;
+        qualifiers(memory).map_err(|cause| refusal(memory, &cause))?;
+        locations.extend(memory.location.map(|at| (at..at.saturating_add(values), memory)));
+        // Blocks on one binding are views of one buffer, but each ndarray has its own.
+        if let Space::Ndarray(_) = memory.space {
+            bindings.extend(memory.bindings().zip(Some(memory)));
+        }
+    }
+    distinct("location", locations).and(distinct("binding", bindings))
+}
+
+/// Some drivers are more lenient than these rules, so GLSL that breaks one is passed through.
+fn refusal(memory: &MemoryData, cause: &str) -> Diagnostic {
+    Diagnostic::unsupported(
+        memory.span,
+        format!("in the declaration of `{}`: {cause}", memory.name),
+    )
+}
+
+/// Fails if two memories claim one number.
+fn distinct(what: &str, mut claims: Vec<(Range<u32>, &MemoryData)>) -> Result<(), Diagnostic> {
+    claims.sort_by_key(|(numbers, _)| numbers.start);
+    for ((earlier, other), (numbers, memory)) in claims.iter().zip(claims.iter().skip(1)) {
+        if numbers.start < earlier.end {
+            return Err(refusal(
+                memory,
+                &format!("`{}` has {what} {} too", other.name, numbers.start),
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// How many values each struct holds. Without it, structs that nest twice over take exponential time.
+#[derive(Default)]
+struct Types(FxHashMap<*const Struct, u32>);
+
+impl Types {
+    /// Checks a memory's type, and counts the values in it, of which each takes a location.
+    fn memory(&mut self, memory: &MemoryData) -> Check<u32> {
+        match (&memory.space, memory.ty.peel_arrays().0) {
+            (Space::Ndarray(_), _) => Ok(1),
+            (Space::Buffer(_), DataType::Struct(block)) => {
+                self.members(block, true).and(elements(&memory.ty))
+            }
+            (Space::Image, DataType::Image(ty)) | (Space::Texture, DataType::Sampler(ty)) => {
+                texture(ty).and(elements(&memory.ty))
+            }
+            _ => self.data(&memory.ty),
+        }
+    }
+
+    fn data(&mut self, ty: &DataType) -> Check<u32> {
+        let each = match ty.peel_arrays().0 {
+            DataType::Value(_) => 1,
+            DataType::Struct(fields) => match self.0.get(&Arc::as_ptr(fields)) {
+                Some(&values) => values,
+                None => {
+                    let values = self.members(fields, false)?;
+                    self.0.insert(Arc::as_ptr(fields), values);
+                    values
+                }
+            },
+            _ => return Err("an image or a sampler can't be a part of other data".to_owned()),
+        };
+        Ok(each.saturating_mul(elements(ty)?))
+    }
+
+    fn members(&mut self, fields: &Struct, may_end_open: bool) -> Check<u32> {
+        require(!fields.members.is_empty(), "a struct has no members")?;
+        let (mut names, mut values) = (FxHashSet::default(), 0_u32);
+        for (member, count) in fields.members.iter().zip(1..) {
+            if !names.insert(&member.name) {
+                return Err(format!("two members are named `{}`", member.name));
+            }
+            let is_last = count == fields.members.len();
+            values = values.saturating_add(match &member.ty {
+                DataType::Array(element, None) if may_end_open && is_last => self.data(element)?,
+                ty => self.data(ty)?,
+            });
+        }
+        Ok(values)
+    }
+}
+
+/// The product of the lengths of a type's outer array levels.
+fn elements(ty: &DataType) -> Check<u32> {
+    match ty {
+        DataType::Array(_, Some(0)) => Err("an array has no elements".to_owned()),
+        DataType::Array(inner, Some(length)) => Ok(elements(inner)?.saturating_mul(*length)),
+        DataType::Array(_, None) => {
+            Err("only the last member of a storage block may leave its length open".to_owned())
+        }
+        _ => Ok(1),
+    }
+}
+
+fn texture(ty: &TextureType) -> Check {
+    let scalar_of = |format: &str| match format {
+        _ if format.ends_with("ui") => Scalar::U32,
+        _ if format.ends_with('i') => Scalar::I32,
+        _ => Scalar::F32,
+    };
+    let has_layers = matches!(ty.dim, Dim::D1 | Dim::D2 | Dim::Cube);
+    let has_depths = (has_layers || ty.dim == Dim::Rect) && ty.scalar == Scalar::F32;
+    let format = ty.format.as_deref();
+    require(format.is_none_or(|it| scalar_of(it) == ty.scalar), "its format holds another type")?;
+    require(!ty.arrayed || has_layers, "this shape has no layers")?;
+    require(!ty.multisampled || ty.dim == Dim::D2, "only a plane has several samples")?;
+    require(!ty.shadow || (has_depths && !ty.multisampled), "this type compares no depths")
+}
+
+/// Checks all that a declaration states beside its type.
+fn qualifiers(memory: &MemoryData) -> Check {
+    let mut initial = memory.initial.iter();
+    let fits = memory.initial.is_empty() || (fills(&memory.ty, &mut initial) && initial.len() == 0);
+    require(fits, "its initial value is of another type")?;
+    match memory.space {
+        Space::Local | Space::Table | Space::Shared | Space::Uniform => {
+            require(memory.binding.is_none(), "only buffers, images and the like have a binding")
+        }
+        Space::Counter { offset } => {
+            require(memory.binding.is_some(), "a counter needs a binding")?;
+            require(offset.is_multiple_of(4), "its offset is no multiple of 4")
+        }
+        Space::UniformBlock(Block { packing: Packing::Std430, .. }) => {
+            Err("a uniform block can't be std430".to_owned())
+        }
+        Space::Buffer(_) | Space::UniformBlock(_) => match memory.ty.peel_arrays().0 {
+            DataType::Struct(block) => placement(block, Layout::of(memory)),
+            _ => Err("a block holds a struct".to_owned()),
+        },
+        Space::Ndarray(_) | Space::Image | Space::Texture => Ok(()),
+    }
+}
+
+/// Takes the constants that a type holds, and tells whether each is there and fits.
+fn fills(ty: &DataType, values: &mut std::slice::Iter<Constant>) -> bool {
+    if let Some(ty) = ty.as_value() {
+        return values.next().is_some_and(|value| value.ty() == ty);
+    }
+    let mut parts = (0..ty.length().unwrap_or(0)).filter_map(|index| ty.step(Some(index.into())));
+    parts.all(|part| fills(&part, values))
+}
+
+/// Checks the offsets and alignments that a block's members state.
+fn placement(block: &Struct, layout: Layout) -> Check {
+    if block.members.iter().all(|member| member.offset.is_none() && member.align.is_none()) {
+        return Ok(());
+    }
+    let is_fixed = matches!(layout.packing, Packing::Std140 | Packing::Std430);
+    require(is_fixed, "offsets and alignments need std140 or std430")?;
+    let mut next = 0;
+    for (member, start) in block.members.iter().zip(layout.offsets(block)) {
+        require(member.align.is_none_or(u32::is_power_of_two), "an alignment is no power of 2")?;
+        let (own, stated) = (layout.inside(member), member.offset.map(u64::from));
+        if stated.is_some_and(|at| at < next || !at.is_multiple_of(own.alignment(&member.ty))) {
+            return Err(format!("`{}` is misaligned, or overlaps an earlier member", member.name));
+        }
+        next = start.saturating_add(own.size(&member.ty));
+    }
+    Ok(())
+}
