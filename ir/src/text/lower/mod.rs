@@ -14,12 +14,16 @@ mod signature;
 mod stmt;
 mod types;
 
+use std::sync::Arc;
+
 use cranelift_entity::{EntityRef, EntitySet};
 use rustc_hash::FxHashMap;
 
 use super::ast::{Expr, Items, TypeExpr};
 use super::{Element, Result, fail, with_stack};
-use crate::{Builder, Constant, Inst, Kernel, Memory, Precision, Span, Type, Value, verify};
+use crate::{
+    Builder, Constant, Inst, Kernel, Memory, Precision, Span, Struct, Type, Value, verify,
+};
 use control::Frame;
 pub(super) use dispatch::instantiate;
 use scope::Scope;
@@ -49,6 +53,8 @@ struct Lowerer<'a> {
     scratch: EntitySet<Inst>,
     /// The memories that `local` declared.
     kept_locals: Vec<Memory>,
+    /// The words that the text has for each struct's members, which `@name` may set apart from their names.
+    member_words: FxHashMap<*const Struct, Vec<Arc<str>>>,
     depth: usize,
     /// The work done on text that may be lowered more than once.
     repeated: usize,
@@ -79,6 +85,7 @@ impl<'a> Lowerer<'a> {
             known: FxHashMap::default(),
             scratch: EntitySet::new(),
             kept_locals: Vec::new(),
+            member_words: FxHashMap::default(),
             depth: 0,
             repeated: 0,
         };

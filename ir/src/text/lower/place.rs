@@ -1,5 +1,7 @@
 //! Names, indices, members and swizzles, and the loads and stores through them.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::Lowerer;
@@ -167,7 +169,7 @@ impl Lowerer<'_> {
     fn member_of_place(&mut self, target: Target, name: &Name) -> Result<Found> {
         let index = match &self.b.data_at(&target.place).0 {
             DataType::Struct(fields) => {
-                let names = fields.members.iter().map(|member| &*member.name);
+                let names = self.member_words[&Arc::as_ptr(fields)].iter().map(|word| &**word);
                 let index = names.clone().position(|member| *member == *name.text);
                 index.ok_or_else(|| not_found("member", &name.text, name.span, names))? as i32
             }

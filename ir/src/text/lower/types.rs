@@ -147,7 +147,10 @@ impl Lowerer<'_> {
         for member in &item.members {
             members.push(self.member(member)?);
         }
-        let ty = DataType::Struct(Arc::new(Struct { name, members }));
+        let fields = Arc::new(Struct { name, members });
+        let words = item.members.iter().map(|member| Arc::clone(&member.name.text));
+        self.member_words.insert(Arc::as_ptr(&fields), words.collect());
+        let ty = DataType::Struct(fields);
         if is_too_large(&ty) {
             let limits = format!("{MAX_STRUCT_PARTS} parts or {MAX_STRUCT_DEPTH} levels");
             return fail(item.name.span, format!("`{}` has more than {limits}", item.name));

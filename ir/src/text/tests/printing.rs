@@ -111,3 +111,18 @@ fn names_that_are_not_words_of_the_language() {
         assert!(declarations(&again).contains(&kernel[uniform]), "{}", print(&again));
     }
 }
+
+#[test]
+fn a_member_is_reached_by_its_word_whatever_its_name() {
+    let text = r#"
+        struct Inner { a: i32 @name("b"), b: i32 @name("a") }
+        struct Outer { taps: i32 @name("kernel"), inner: Inner @name("!") }
+        kernel k() workgroup(1) {
+            buffer data: Outer @binding(0);
+            data.taps = data.inner.b;
+        }"#;
+    let kernel = &instantiate(text).unwrap()[0];
+    let printed = print(kernel);
+    assert!(printed.contains("data.kernel_1 = data.__1.a;"), "{printed}");
+    assert_eq!(print(&read_back(kernel)), printed);
+}
