@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Check, require};
 use crate::{
     Block, Constant, DataType, Diagnostic, Dim, Kernel, Layout, MemoryData, Packing, Scalar, Space,
-    Struct, TextureType,
+    Struct, TextureType, Type,
 };
 
 pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
@@ -24,6 +24,11 @@ pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
         }
     }
     distinct("location", locations).and(distinct("binding", bindings))
+}
+
+/// Checks one memory's type, for a reader that must rely on it before the kernel is whole.
+pub(crate) fn check_type(memory: &MemoryData) -> Result<(), Diagnostic> {
+    Types::default().memory(memory).map(drop).map_err(|cause| refusal(memory, &cause))
 }
 
 /// Some drivers are more lenient than these rules, so GLSL that breaks one is passed through.
@@ -63,13 +68,25 @@ impl Types {
             (Space::Image, DataType::Image(ty)) | (Space::Texture, DataType::Sampler(ty)) => {
                 texture(ty).and(elements(&memory.ty))
             }
-            _ => self.data(&memory.ty),
+            (Space::UniformBlock(_), DataType::Struct(_))
+            | (Space::Counter { .. }, DataType::Value(Type::U32))
+            | (Space::Local | Space::Table | Space::Shared | Space::Uniform, _) => {
+                self.data(&memory.ty)
+            }
+            (Space::Buffer(_) | Space::UniformBlock(_), _) => {
+                Err("a block takes a struct".to_owned())
+            }
+            (Space::Image, _) => Err("it takes an image".to_owned()),
+            (Space::Texture, _) => Err("it takes a sampler".to_owned()),
+            (Space::Counter { .. }, _) => Err("a counter takes `u32`".to_owned()),
         }
     }
 
     fn data(&mut self, ty: &DataType) -> Check<u32> {
         let each = match ty.peel_arrays().0 {
-            DataType::Value(_) => 1,
+            DataType::Value(ty) => {
+                require(ty.is_well_formed(), "a value has an impossible type").map(|()| 1)?
+            }
             DataType::Struct(fields) => match self.0.get(&Arc::as_ptr(fields)) {
                 Some(&values) => values,
                 None => {
@@ -121,6 +138,10 @@ fn texture(ty: &TextureType) -> Check {
     let has_layers = matches!(ty.dim, Dim::D1 | Dim::D2 | Dim::Cube);
     let has_depths = (has_layers || ty.dim == Dim::Rect) && ty.scalar == Scalar::F32;
     let format = ty.format.as_deref();
+    require(
+        matches!(ty.scalar, Scalar::F32 | Scalar::I32 | Scalar::U32),
+        "no texel has this type",
+    )?;
     require(format.is_none_or(|it| scalar_of(it) == ty.scalar), "its format holds another type")?;
     require(!ty.arrayed || has_layers, "this shape has no layers")?;
     require(!ty.multisampled || ty.dim == Dim::D2, "only a plane has several samples")?;
@@ -145,7 +166,7 @@ fn qualifiers(memory: &MemoryData) -> Check {
         }
         Space::Buffer(_) | Space::UniformBlock(_) => match memory.ty.peel_arrays().0 {
             DataType::Struct(block) => placement(block, Layout::of(memory)),
-            _ => Err("a block holds a struct".to_owned()),
+            _ => Ok(()),
         },
         Space::Ndarray(_) | Space::Image | Space::Texture => Ok(()),
     }

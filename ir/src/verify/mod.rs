@@ -1,6 +1,6 @@
 //! The verifier: checks every rule that passes and back ends rely on.
 
-mod declarations;
+pub(crate) mod declarations;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 

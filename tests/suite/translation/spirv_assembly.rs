@@ -185,37 +185,40 @@ fn a_branch_that_naga_misreads_is_refused() {
     assert_refused(&source, &Options::default(), "out of a loop from inside a `switch`");
 }
 
+/// A module that loads an `%int` variable of a storage class, which may have `%seven` or `%half` at first.
+fn with_variable(class: &str, decoration: &str, initializer: &str) -> Option<Source> {
+    let text = format!(
+        r#"
+        OpCapability Shader
+        OpMemoryModel Logical GLSL450
+        OpEntryPoint GLCompute %main "main"
+        OpExecutionMode %main LocalSize 1 1 1
+        OpDecorate %variable {decoration}
+        %void = OpTypeVoid
+        %action = OpTypeFunction %void
+        %int = OpTypeInt 32 1
+        %float = OpTypeFloat 32
+        %seven = OpConstant %int 7
+        %half = OpConstant %float 0.5
+        %to_int = OpTypePointer {class} %int
+        %variable = OpVariable %to_int {class} {initializer}
+        %main = OpFunction %void None %action
+        %entry = OpLabel
+        %value = OpLoad %int %variable
+        OpReturn
+        OpFunctionEnd"#
+    );
+    made_by("spirv-as", text.as_bytes())
+}
+
 #[test]
-fn a_uniform_whose_initializer_is_of_another_type_is_refused() {
-    let with_initializer = |id: &str| {
-        let text = format!(
-            r#"
-            OpCapability Shader
-            OpMemoryModel Logical GLSL450
-            OpEntryPoint GLCompute %main "main"
-            OpExecutionMode %main LocalSize 1 1 1
-            OpDecorate %scale Location 0
-            %void = OpTypeVoid
-            %action = OpTypeFunction %void
-            %int = OpTypeInt 32 1
-            %float = OpTypeFloat 32
-            %seven = OpConstant %int 7
-            %half = OpConstant %float 0.5
-            %to_int = OpTypePointer UniformConstant %int
-            %scale = OpVariable %to_int UniformConstant {id}
-            %main = OpFunction %void None %action
-            %entry = OpLabel
-            %value = OpLoad %int %scale
-            OpReturn
-            OpFunctionEnd"#
-        );
-        made_by("spirv-as", text.as_bytes())
-    };
-    let Some((right, wrong)) = with_initializer("%seven").zip(with_initializer("%half")) else {
-        return;
-    };
+fn a_variable_of_the_wrong_type_is_refused() {
+    let uniform = |initializer| with_variable("UniformConstant", "Location 0", initializer);
+    let Some(right) = uniform("%seven") else { return };
     let mut options = Options::default();
     options.target = Some(Version::GL450);
     assert!(glsl(&right, &options).contains(" = 7;"));
-    assert_refused(&wrong, &options, "initial value is of another type");
+    assert_refused(&uniform("%half").unwrap(), &options, "initial value is of another type");
+    let counter = with_variable("AtomicCounter", "Binding 0", "").unwrap();
+    assert_refused(&counter, &options, "a counter takes `u32`");
 }

@@ -10,7 +10,8 @@ use super::types::{qualify, quoted_name, stated_precision, stated_type};
 use crate::text::ast::{Attribute, Expr, ExprKind, Name, Variable};
 use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
-use crate::{Constant, DataType, Diagnostic, Memory, MemoryData, Place, Space, Type, Value};
+use crate::verify::declarations;
+use crate::{Constant, DataType, Diagnostic, Memory, MemoryData, Place, Space, Value};
 
 /// The most values in a `var`, all of which start as zero.
 const MAX_VAR_VALUES: u64 = 1 << 16;
@@ -34,20 +35,6 @@ fn value_count(ty: &DataType) -> Option<u64> {
         }
         DataType::Image(_) | DataType::Sampler(_) => None,
     }
-}
-
-/// Why a space can't hold a type, if it can't.
-fn misfit(space: &Space, ty: &DataType) -> Option<&'static str> {
-    let (fits, wanted) = match (space, ty.peel_arrays().0) {
-        (Space::Buffer(_) | Space::UniformBlock(_), inner) => {
-            (matches!(inner, DataType::Struct(_)), "a struct")
-        }
-        (Space::Image, inner) => (matches!(inner, DataType::Image(_)), "an image"),
-        (Space::Texture, inner) => (matches!(inner, DataType::Sampler(_)), "a sampler"),
-        (Space::Counter { .. }, inner) => (inner.as_value() == Some(Type::U32), "`u32`"),
-        _ => (value_count(ty).is_some(), "data of a known size"),
-    };
-    (!fits).then_some(wanted)
 }
 
 impl Lowerer<'_> {
@@ -181,11 +168,9 @@ impl Lowerer<'_> {
             }
         }
         let ty = self.data_type(stated)?;
-        if let Some(wanted) = misfit(space, &ty) {
-            return fail(stated.span, format!("`{word}` takes {wanted}"));
-        }
         let mut data =
             MemoryData { span: name.span, ..MemoryData::new(name.shown(), ty, space.clone()) };
+        declarations::check_type(&data)?;
         variable.attributes.iter().try_for_each(|attribute| self.annotate(&mut data, attribute))?;
         match (space, &variable.value) {
             (Space::Table, _) | (Space::Uniform, Some(_)) => {
