@@ -222,3 +222,11 @@ fn a_variable_of_the_wrong_type_is_refused() {
     let counter = with_variable("AtomicCounter", "Binding 0", "").unwrap();
     assert_refused(&counter, &options, "a counter takes `u32`");
 }
+
+#[test]
+fn arithmetic_that_gives_no_value_is_refused() {
+    for operation in ["OpFNegate %ints %fp", "OpFNegate %Block %fp", "OpFAdd %Block %fp %fq"] {
+        let Some(source) = assembled(&format!("%result = {operation}")) else { return };
+        assert_refused(&source, &Options::default(), "the SPIR-V is not valid");
+    }
+}

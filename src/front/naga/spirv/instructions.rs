@@ -253,6 +253,8 @@ impl<'m> Repair<'m> {
             {
                 return instruction.refuse();
             }
+            // naga panics on arithmetic that claims to give an array, a struct or a pointer.
+            op if computes_a_value(op) => drop(self.declarations.value_type(operands[0])?),
             _ => {}
         }
         self.code.push(instruction.op, &operands);
@@ -294,6 +296,15 @@ fn has_result(op: Op) -> bool {
             | Op::ControlBarrier
             | Op::MemoryBarrier
     )
+}
+
+/// Whether the result of an instruction that naga is trusted with is a scalar, a vector or a matrix.
+fn computes_a_value(op: Op) -> bool {
+    use Op::*;
+    let moves_data = matches!(op, Undef | Load | CopyObject | CompositeExtract | Select);
+    has_result(op)
+        && !moves_data
+        && !matches!(op, AccessChain | InBoundsAccessChain | FunctionCall | ExtInst)
 }
 
 fn length_without_memory_operands(op: Op) -> Option<usize> {
