@@ -10,6 +10,9 @@ use super::error::refuse;
 use super::gl::{Context, Object};
 use super::{Device, Error, Result};
 
+/// The most that one step of a download copies.
+const READ_BYTES: usize = 4 << 20;
+
 /// Bytes on the device. Clones share them.
 #[derive(Clone)]
 pub struct Buffer(Rc<Allocation>);
@@ -64,9 +67,17 @@ impl Buffer {
 
     pub(super) fn read_at<T: Pod>(&self, offset: usize, count: usize) -> Result<Vec<T>> {
         let mut data = zeroed(count)?;
-        let bytes = bytemuck::cast_slice_mut(&mut data);
-        self.0.context.enter()?.read_buffer(self.raw(), offset as u32, bytes)?;
+        self.read_into(offset, bytemuck::cast_slice_mut(&mut data))?;
         Ok(data)
+    }
+
+    /// Reads in pieces, since each passes through a copy on the device.
+    pub(super) fn read_into(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
+        let gl = self.0.context.enter()?;
+        for (start, piece) in (offset..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES)) {
+            gl.read_buffer(self.raw(), start as u32, piece)?;
+        }
+        gl.check()
     }
 
     /// Overwrites the bytes from `offset` on.

@@ -48,8 +48,19 @@ impl Device {
             }
         }
         dispatch.run()?;
-        *data = workload.download()?;
-        Ok(())
+        download(&{ workload }.buffers, data)
+    }
+}
+
+impl Pipeline {
+    /// Uploads `data`, runs once, and downloads into `data`, of which the host needs no second copy.
+    ///
+    /// # Errors
+    /// As for [`Workload::new`], [`Workload::run`] and [`Workload::download`].
+    pub fn run(&self, data: &mut Data) -> Result<()> {
+        let workload = Workload::upload(&self.device, data)?;
+        workload.run(self)?;
+        download(&{ workload }.buffers, data)
     }
 }
 
@@ -166,11 +177,14 @@ impl<'a> Workload<'a> {
     /// What the driver has reported since the last wait.
     pub fn download(&self) -> Result<Data> {
         let mut data = self.data.clone();
-        for (binding, buffer) in &self.buffers {
-            data.words_mut(binding).unwrap_or_default().copy_from_slice(&buffer.read()?);
-        }
-        Ok(data)
+        download(&self.buffers, &mut data).map(|()| data)
     }
+}
+
+fn download(buffers: &BTreeMap<Binding, Buffer>, data: &mut Data) -> Result<()> {
+    buffers.iter().try_for_each(|(binding, buffer)| {
+        buffer.read_into(0, bytemuck::cast_slice_mut(data.words_mut(binding).unwrap_or_default()))
+    })
 }
 
 fn binding(is_uniform_block: bool, number: u32) -> Binding {
