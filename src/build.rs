@@ -10,9 +10,9 @@
 //!
 //! The crate then has the text as `include_str!(concat!(env!("OUT_DIR"), "/blur.comp"))`.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
+use crate::files::{Files, Format};
 use crate::{Error, Options, Output, Source, compile};
 
 /// Compiles a file to `NAME.comp` in `OUT_DIR`, where `NAME` is the file's stem.
@@ -30,7 +30,8 @@ pub fn shader(path: impl AsRef<Path>, options: &Options) -> Result<Output, Error
 /// includes has changed.
 ///
 /// # Errors
-/// The file can't be compiled, the result can't be written, or this is no build script.
+/// The file can't be compiled, the result can't be written, or this is no build script. Also if
+/// `name` promises another format than GLSL, or would replace an input.
 pub fn shader_named(
     path: impl AsRef<Path>,
     name: impl AsRef<Path>,
@@ -39,19 +40,16 @@ pub fn shader_named(
     let folder = std::env::var_os("OUT_DIR").map(PathBuf::from);
     let folder = folder.ok_or_else(|| Error::new("OUT_DIR is not set: call this from build.rs"))?;
     watch(path.as_ref())?;
-    let output = compile(&Source::open(path)?, options)?;
+    let output = compile(&Source::open(&path)?, options)?;
     output.includes.iter().try_for_each(|include| watch(include))?;
-    for warning in &output.warnings {
+    let mut files = Files::default();
+    files.add_inputs(output.includes.iter().map(PathBuf::as_path).chain([path.as_ref()]));
+    let texts = Vec::from_iter(output.shaders.iter().map(|shader| shader.glsl.clone()));
+    let set = files.stage(&folder.join(name), Format::Glsl, &texts)?;
+    for warning in output.warnings.iter().chain(&set.warnings) {
         warning.to_string().lines().for_each(|line| println!("cargo::warning={line}"));
     }
-    for (path, shader) in output.paths(&folder.join(name)).iter().zip(&output.shaders) {
-        // A script that is stopped must not leave half a shader.
-        let staged = path.with_added_extension("partial");
-        fs::create_dir_all(path.parent().unwrap_or(&folder))
-            .and_then(|()| fs::write(&staged, &shader.glsl))
-            .and_then(|()| fs::rename(&staged, path))
-            .map_err(|cause| Error::new(format!("can't write `{}`: {cause}", path.display())))?;
-    }
+    set.changes.commit()?;
     Ok(output)
 }
 

@@ -18,6 +18,8 @@ pub mod build;
 mod compile;
 mod decode;
 mod dialect;
+#[doc(hidden)]
+pub mod files;
 mod front;
 mod json;
 mod known;

@@ -27,14 +27,7 @@ impl Output {
     /// A file name for each shader: `path` itself for one, and `out.1.comp`, `out.2.comp` and so on
     /// for several.
     pub fn paths(&self, path: &Path) -> Vec<PathBuf> {
-        let numbered = |number: usize| {
-            let extension = path.extension().unwrap_or_default();
-            path.with_extension(number.to_string()).with_added_extension(extension)
-        };
-        match self.shaders.len() {
-            1 => vec![path.to_owned()],
-            count => (1..=count).map(numbered).collect(),
-        }
+        crate::files::paths(path, self.shaders.len())
     }
 }
 

@@ -15,6 +15,8 @@ mod device;
 mod dispatcher;
 #[cfg(all(feature = "cli", feature = "runtime"))]
 mod execute;
+#[cfg(feature = "cli")]
+mod files;
 mod generated;
 mod glsl_control;
 mod glsl_input;

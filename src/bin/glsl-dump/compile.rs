@@ -4,12 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
+use kerneline::files::{Changes, Set};
 use kerneline::{Error, Options, Output, Shader, ir};
 use rayon::prelude::*;
 
 use crate::console::{self, Console};
 use crate::depfile::Depfile;
-use crate::destination::{self, Destination, Files};
+use crate::destination::{self, Destination, Files, Format};
 use crate::flags::{CompileFlags, is_standard_stream};
 use crate::{annotate, bad_usage, explain};
 
@@ -55,12 +56,12 @@ impl Emit {
         matches!(self, Self::Kir | Self::Annotated)
     }
 
-    fn extension(self) -> &'static str {
+    fn format(self) -> Format {
         match self {
-            Self::Glsl => "comp",
-            Self::Kir => "kir",
-            Self::Json => "json",
-            Self::Annotated => "txt",
+            Self::Glsl => Format::Glsl,
+            Self::Kir => Format::Kir,
+            Self::Json => Format::Json,
+            Self::Annotated => Format::Text,
         }
     }
 }
@@ -73,8 +74,8 @@ impl Compile {
         }
         let mut files = Files::default();
         files.add_inputs(self.files.iter().chain(self.flags.files()));
-        let (output, extension) = (self.output.as_deref(), self.emit.extension());
-        let destinations = destination::plan(&self.files, output, extension, &files)
+        let (output, format) = (self.output.as_deref(), self.emit.format());
+        let destinations = destination::plan(&self.files, output, format, &files)
             .unwrap_or_else(|cause| bad_usage(cause));
         if self.depfile.is_some() && destinations.contains(&Destination::Stdout) {
             bad_usage("--depfile needs -o to name a file or a folder");
@@ -91,16 +92,30 @@ impl Compile {
         console: &Console,
     ) -> Result<ExitCode, Error> {
         let outputs = self.compile_all(&self.options()?);
-        files.add_inputs(outputs.iter().flatten().flat_map(|output| &output.includes));
-        self.depfile.iter().try_for_each(|path| files.claim(path))?;
-        let (mut depfile, mut code) = (Depfile::default(), ExitCode::SUCCESS);
+        for output in &outputs {
+            match output {
+                Ok(output) => files.add_inputs(&output.includes),
+                Err(error) => {
+                    files.add_inputs(error.message().sources().files().iter().map(|it| &it.name));
+                }
+            }
+        }
+        self.depfile.iter().try_for_each(|path| files.claim(path, Format::Depfile))?;
+        let (mut depfile, mut changes) = (Depfile::default(), Changes::default());
+        let mut code = ExitCode::SUCCESS;
         for ((file, destination), output) in self.files.iter().zip(destinations).zip(outputs) {
             let outcome = output.and_then(|output| {
                 self.tell(&output, console);
-                let written = self.deliver(file, &output, destination, &mut files, console)?;
-                let input = Some(file).filter(|file| !is_standard_stream(file));
-                let inputs = input.into_iter().chain(self.flags.files()).cloned().collect();
-                depfile.add(written, inputs, &output.includes);
+                let Destination::File(path) = destination else {
+                    return self.print(file, &output, console);
+                };
+                let set = self.stage(&output, path, &mut files, console)?;
+                if self.depfile.is_some() {
+                    let input = Some(file).filter(|file| !is_standard_stream(file));
+                    let inputs = input.into_iter().chain(self.flags.files());
+                    depfile.add(&set.paths, inputs, &output.includes)?;
+                }
+                changes.append(set.changes);
                 Ok(())
             });
             if console.finish(outcome) != ExitCode::SUCCESS {
@@ -108,8 +123,9 @@ impl Compile {
             }
         }
         if let Some(path) = self.depfile.as_ref().filter(|_| code == ExitCode::SUCCESS) {
-            destination::write_atomically(path, depfile.text()?.as_bytes())?;
+            destination::stage(&mut changes, path, depfile.text().as_bytes())?;
         }
+        changes.commit()?;
         Ok(code)
     }
 
@@ -161,20 +177,20 @@ impl Compile {
         }
     }
 
-    /// Returns the files that it wrote.
-    fn deliver(
+    fn stage(
         &self,
-        file: &Path,
         output: &Output,
-        destination: &Destination,
+        path: &Path,
         files: &mut Files,
         console: &Console,
-    ) -> Result<Vec<PathBuf>, Error> {
-        let color = *destination == Destination::Stdout && console.colors(&std::io::stdout());
-        let texts = self.render(output, color);
-        if let Destination::File(path) = destination {
-            return destination::write_all(path, output, &texts, files);
-        }
+    ) -> Result<Set, Error> {
+        let set = files.stage(path, self.emit.format(), &self.render(output, false))?;
+        set.warnings.iter().for_each(|warning| console.message(warning));
+        Ok(set)
+    }
+
+    fn print(&self, file: &Path, output: &Output, console: &Console) -> Result<(), Error> {
+        let texts = self.render(output, console.colors(&std::io::stdout()));
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
             && matches!(self.emit, Emit::Glsl | Emit::Kir);
         for (index, text) in texts.iter().enumerate() {
@@ -184,7 +200,7 @@ impl Compile {
             }
             console::print(text.as_bytes())?;
         }
-        Ok(Vec::new())
+        Ok(())
     }
 
     /// The contents of each output file.

@@ -20,7 +20,7 @@ use kerneline::{Error, Language, Level, Module, Options, Output, Schedule, Sourc
 
 use self::inputs::{Argument, Inputs};
 use crate::console::Console;
-use crate::destination::Files;
+use crate::destination::{Files, Format};
 use crate::flags::CompileFlags;
 use crate::values;
 
@@ -118,10 +118,10 @@ impl<'a> Job<'a> {
     }
 
     /// Fails if one of `outputs` would replace a source or another of them.
-    fn claim<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>) -> Result {
+    fn claim<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>, format: Format) -> Result {
         let mut files = Files::default();
         files.add_inputs(self.module.includes.iter().chain([&self.flags.file]));
-        outputs.into_iter().try_for_each(|path| files.claim(path))
+        outputs.into_iter().try_for_each(|path| files.claim(path, format))
     }
 
     fn error(&self, cause: Diagnostic) -> Error {

@@ -36,7 +36,7 @@ impl Run {
         let mut inputs = job.inputs("small", None)?;
         let outs = self.outs.iter().map(|(name, path)| Ok((inputs.find(name)?, Path::new(path))));
         let outs = outs.collect::<Result<Vec<_>>>()?;
-        job.claim(outs.iter().map(|&(_, path)| path))?;
+        job.claim(outs.iter().map(|&(_, path)| path), destination::Format::Npy)?;
         inputs.allocate_outputs()?;
         let needs_groups = job.module.kernels.iter().any(|kernel| kernel.launch == Launch::Groups);
         if needs_groups && self.job.groups.is_none() && job.launch_lines().is_none() {

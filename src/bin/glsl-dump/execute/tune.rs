@@ -33,7 +33,7 @@ pub struct Tune {
 impl Tune {
     pub fn run(&self, console: &Console) -> Result {
         let job = Job::new(&self.job, console)?;
-        job.claim(self.output.as_deref())?;
+        job.claim(self.output.as_deref(), destination::Format::Schedule)?;
         let device = job.device()?;
         let data = job.timing_data(&device)?;
         let (bar, start) = (progress_bar("tuning"), Instant::now());

@@ -1,0 +1,82 @@
+//! What Kerneline writes, and the extensions that would misname it.
+
+use std::path::Path;
+
+/// The contents of an output file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A compute shader.
+    Glsl,
+    /// A kernel.
+    Kir,
+    /// The description of shaders.
+    Json,
+    /// Text for people.
+    Text,
+    /// Rules for Make and Ninja.
+    Depfile,
+    /// The choices of the tuner.
+    Schedule,
+    /// A NumPy array.
+    Npy,
+}
+
+/// Each of our formats, with its name and its extensions, the usual one first.
+const OURS: &[(Format, &str, &[&str])] = &[
+    (Format::Glsl, "a GLSL compute shader", &["comp", "glsl", "cs"]),
+    (Format::Kir, "a .kir kernel", &["kir"]),
+    (Format::Json, "JSON", &["json"]),
+    (Format::Text, "plain text", &["txt", "log"]),
+    (Format::Depfile, "a depfile", &["d"]),
+    (Format::Schedule, "a schedule", &["schedule"]),
+    (Format::Npy, "a NumPy array", &["npy"]),
+];
+
+/// Formats that one might expect of a shader compiler, or of a tool that saves arrays.
+const FOREIGN: &[(&str, &str)] = &[
+    ("WGSL", "wgsl"),
+    ("SPIR-V", "spv spirv spvasm"),
+    ("a shader of another stage", "vert frag geom tesc tese mesh task rgen"),
+    ("another GPU language", "hlsl fx dxil dxbc cso metal msl metallib slang cl cu ptx cubin"),
+    ("a host's code", "c h cc cpp hpp cxx rs py js ts java kt swift o obj a so dll wasm"),
+    ("a picture", "png jpg jpeg gif bmp tga tif tiff webp exr hdr ppm pgm pfm ktx ktx2 dds svg"),
+    ("another format of arrays", "npz csv tsv mat h5 hdf5 pt pth safetensors parquet xlsx"),
+    ("another format of data", "yaml yml toml xml jsonl"),
+    ("a document", "html htm pdf"),
+    ("an archive", "zip gz bz2 xz zst tar"),
+];
+
+impl Format {
+    fn entry(self) -> (&'static str, &'static [&'static str]) {
+        let &(_, name, extensions) =
+            OURS.iter().find(|entry| entry.0 == self).expect("the table has every format");
+        (name, extensions)
+    }
+
+    /// The extension that its files usually have.
+    pub fn extension(self) -> &'static str {
+        self.entry().1[0]
+    }
+
+    /// Fails if the extension of `path` promises another format. An unknown one promises none.
+    pub fn check_name(self, path: &Path) -> Result<(), String> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let is_text = self != Self::Npy;
+        let promised = match OURS.iter().find(|entry| entry.2.contains(&&*extension)) {
+            Some(&(format, ..)) if format == self || (format == Self::Text && is_text) => None,
+            Some(&(_, name, _)) => Some(name),
+            None => FOREIGN
+                .iter()
+                .find(|(_, extensions)| extensions.split(' ').any(|known| known == extension))
+                .map(|&(name, _)| name),
+        };
+        promised.map_or(Ok(()), |promised| {
+            Err(format!(
+                "the name `{}` promises {promised}, but the file would hold {}: end it in .{}",
+                path.display(),
+                self.entry().0,
+                self.extension()
+            ))
+        })
+    }
+}
