@@ -14,7 +14,7 @@ use crate::source::unreadable;
 use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, known};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
-const STACK_BYTES: usize = 256 << 20;
+pub(crate) const STACK_BYTES: usize = 256 << 20;
 
 /// Reads, optimizes and writes a source.
 ///

@@ -36,7 +36,8 @@ pub struct Options {
     /// WGSL and SPIR-V: the GL bindings of resources. Without one, group 0 keeps its numbers and
     /// later groups follow.
     pub bindings: Vec<Rebinding>,
-    /// WGSL: promises that no index is out of bounds, and leaves out the code that confines them.
+    /// Promises that no index is out of bounds. It leaves out the runtime's index checks, and the
+    /// code that confines WGSL's indices.
     pub no_bounds_checks: bool,
     /// Fills in [`Report::remarks`](crate::Report::remarks).
     pub explain: bool,

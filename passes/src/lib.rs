@@ -5,6 +5,8 @@
 
 mod analysis;
 mod carry;
+#[doc(hidden)]
+pub mod checks;
 mod coarsen;
 mod context;
 mod control;

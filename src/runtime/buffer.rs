@@ -1,5 +1,6 @@
 //! Untyped memory on the device.
 
+use std::cell::Cell;
 use std::fmt;
 use std::rc::Rc;
 
@@ -7,8 +8,8 @@ use bytemuck::Pod;
 
 use super::device::Shared;
 use super::error::refuse;
-use super::gl::{Context, Object};
-use super::{Device, Error, Result};
+use super::gl::{Context, Current, Object, Slot};
+use super::{Device, Error, Result, status};
 
 /// The most that one step of a download copies.
 const READ_BYTES: usize = 4 << 20;
@@ -21,6 +22,8 @@ struct Allocation {
     context: Rc<Context>,
     name: glow::Buffer,
     bytes: usize,
+    /// For the launch at hand: how many of its arguments lie here.
+    arguments: Cell<u32>,
 }
 
 impl Drop for Allocation {
@@ -43,7 +46,8 @@ impl Buffer {
     pub(super) fn new(device: &Shared, data: &[u8]) -> Result<Self> {
         check_size(device, data.len())?;
         let name = device.context.enter()?.create_buffer(data)?;
-        Ok(Self(Rc::new(Allocation { context: device.context.clone(), name, bytes: data.len() })))
+        let (context, arguments) = (device.context.clone(), Cell::new(0));
+        Ok(Self(Rc::new(Allocation { context, name, bytes: data.len(), arguments })))
     }
 
     /// The size in bytes.
@@ -60,7 +64,7 @@ impl Buffer {
     /// Waits for earlier launches, and downloads as many whole `T` as the buffer holds.
     ///
     /// # Errors
-    /// If the device is lost or dropped.
+    /// If an earlier launch has failed, or the device is lost or dropped.
     pub fn read<T: Pod>(&self) -> Result<Vec<T>> {
         self.read_at(0, self.bytes() / size_of::<T>().max(1))
     }
@@ -74,6 +78,7 @@ impl Buffer {
     /// Reads in pieces, since each passes through a copy on the device.
     pub(super) fn read_into(&self, offset: usize, bytes: &mut [u8]) -> Result<()> {
         let gl = self.0.context.enter()?;
+        status::read_all(*gl)?;
         for (start, piece) in (offset..).step_by(READ_BYTES).zip(bytes.chunks_mut(READ_BYTES)) {
             gl.read_buffer(self.raw(), start as u32, piece)?;
         }
@@ -90,6 +95,19 @@ impl Buffer {
             refuse!("{size} bytes at offset {offset} don't fit in a buffer of {room}");
         }
         self.0.context.enter()?.write_buffer(self.raw(), offset as u32, bytemuck::cast_slice(data))
+    }
+
+    #[inline]
+    pub(super) fn bind(&self, gl: Current, slot: Slot, binding: u32) {
+        match self.bytes() {
+            0 => gl.bind_as_empty(slot, binding, self.raw()),
+            _ => gl.bind(slot, binding, self.raw()),
+        }
+    }
+
+    #[inline]
+    pub(super) fn arguments(&self) -> &Cell<u32> {
+        &self.0.arguments
     }
 
     #[inline]

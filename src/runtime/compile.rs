@@ -2,23 +2,42 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::Space;
+use kerneline_ir::interpret::Data;
+use kerneline_ir::{Space, verify};
+use kerneline_passes::checks::check_indices;
 
 use super::device::Shared;
 use super::disk::Key;
-use super::plan::{Overlaps, Plan};
-use super::{Device, DeviceInfo, Pipeline, Result};
-use crate::{Limit, Module, Options, Version};
+use super::plan::{Checks, Overlaps, Plan};
+use super::{Device, DeviceInfo, Pipeline, Result, Workload};
+use crate::compile::STACK_BYTES;
+use crate::{Limit, Module, Options, Output, Schedule, Version};
 
 impl Device {
     /// Optimizes a module and links it, unless the caches have it. The device gives the limits, the
     /// cost model and the GLSL version wherever `options` leaves those open. Ndarrays beyond its
-    /// storage blocks are packed.
+    /// storage blocks are packed. Indices that aren't proved in range are checked as it runs, unless
+    /// [`Options::no_bounds_checks`] is set.
     ///
     /// # Errors
     /// The compiler's and the driver's, and if a shader uses images, textures or atomic counters.
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Pipeline> {
         Request::new(&self.shared, module, options, &Overlaps::new()).pipeline(&self.shared)
+    }
+
+    /// The code that other hosts get, which has no index checks. The form that `options` asks for
+    /// runs first, on a copy of `data`, to show that this data needs none.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile), and if that run fails.
+    pub fn compile_for_timing(
+        &self,
+        module: &Module,
+        options: &Options,
+        data: &Data,
+    ) -> Result<Pipeline> {
+        Workload::new(self, data)?.time(&self.compile(module, options)?, 1)?;
+        self.compile(module, &Options { no_bounds_checks: true, ..options.clone() })
     }
 }
 
@@ -39,7 +58,7 @@ fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {
 pub(super) struct Request<'a> {
     pub module: &'a Module,
     pub options: Options,
-    overlaps: &'a Overlaps,
+    pub overlaps: &'a Overlaps,
 }
 
 impl<'a> Request<'a> {
@@ -58,21 +77,44 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn pipeline(&self, device: &Rc<Shared>) -> Result<Pipeline> {
-        cached(device, self.key(), || self.compile(device).map(Rc::new))
+        cached(device, self.key(), self.module, || self.compile(device).map(Rc::new))
     }
 
     /// Passes the caches by.
     pub(super) fn compile(&self, device: &Shared) -> Result<Plan> {
         device.count(|counters| &mut counters.compilations);
+        stacker::grow(STACK_BYTES, || {
+            let (output, checks) = self.optimize()?;
+            Plan::new(self, output, checks, &device.info)
+        })
+    }
+
+    fn optimize(&self) -> Result<(Output, Checks), crate::Error> {
         // ES has no initializers of uniforms, so each launch sets the defaults.
         let mut module = self.module.clone();
         let memories = module.kernels.iter_mut().flat_map(|kernel| kernel.memories.values_mut());
         memories
             .filter(|data| matches!(data.space, Space::Uniform))
             .for_each(|data| data.initial.clear());
-        let output = module.compile(&self.options)?;
-        let blocks = self.options.limits_for(device.info.glsl).storage_blocks;
-        Plan::new(self.module, &output, self.overlaps, blocks)
+        let (mut checked, mut checks) = (module.clone(), Checks::default());
+        for kernel in &mut checked.kernels {
+            verify(kernel).map_err(|cause| crate::Error::at(cause, module.sources.clone()))?;
+            let is_wanted = !self.options.no_bounds_checks;
+            checks
+                .statuses
+                .push(is_wanted.then(|| check_indices(kernel, &mut checks.all)).flatten());
+        }
+        let output = match checked.clone().compile(&self.options) {
+            // A check can hide the pattern that a schedule needs. If the kernel as written takes
+            // the schedule, this one gives the same results without it.
+            Err(_) if !checks.all.is_empty() => {
+                module.compile(&self.options)?;
+                checked.prefetches.clear();
+                checked.compile(&Options { schedule: Schedule::default(), ..self.options.clone() })
+            }
+            output => output,
+        };
+        Ok((output?, checks))
     }
 }
 
@@ -80,10 +122,11 @@ impl<'a> Request<'a> {
 pub(super) fn cached(
     device: &Rc<Shared>,
     key: Key,
+    module: &Module,
     make: impl FnOnce() -> Result<Rc<Plan>>,
 ) -> Result<Pipeline> {
     let known = device.plans.borrow_mut().get(&key).cloned();
-    let plan = match known.or_else(|| restore(device, key)) {
+    let plan = match known.or_else(|| restore(device, key, module)) {
         Some(plan) => plan,
         None => {
             let plan = make()?;
@@ -99,8 +142,9 @@ pub(super) fn cached(
     Pipeline::link(device, plan)
 }
 
-fn restore(device: &Shared, key: Key) -> Option<Rc<Plan>> {
-    let plan = serde_json::from_slice(&device.disk.as_ref()?.get(key)?).ok()?;
+fn restore(device: &Shared, key: Key, module: &Module) -> Option<Rc<Plan>> {
+    let mut plan: Plan = serde_json::from_slice(&device.disk.as_ref()?.get(key)?).ok()?;
+    plan.sources = module.sources.clone();
     device.count(|counters| &mut counters.glsl_from_disk);
     Some(Rc::new(plan))
 }

@@ -7,10 +7,10 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::disk::{self, DiskCache, Key};
-use super::gl::{Api, Context};
+use super::gl::{Api, Context, Saved};
 use super::lru::Lru;
 use super::plan::Plan;
-use super::{Counters, DeviceInfo, Error, Program, Result};
+use super::{Counters, DeviceInfo, Error, Program, Result, status};
 
 /// How to open a [`Device`].
 #[derive(Clone, Debug)]
@@ -78,11 +78,12 @@ impl Device {
         Self::open(&DeviceOptions::default())
     }
 
-    /// Opens a device without a window.
+    /// Opens a device without a window. The thread keeps its EGL context and API.
     ///
     /// # Errors
     /// [`Error::NoDriver`] if no device has compute shaders, and [`Error::Argument`] if none is the one asked for.
     pub fn open(options: &DeviceOptions) -> Result<Self> {
+        let _host = Saved::new();
         let mut others: Vec<(Rc<Context>, DeviceInfo)> = Vec::new();
         for (context, info) in described(options.api)? {
             let suits = match options.device.as_deref().map(|name| (name, name.parse::<usize>())) {
@@ -108,13 +109,14 @@ impl Device {
 
     /// The devices that have compute shaders.
     pub fn list(api: Api) -> Vec<DeviceInfo> {
+        let _host = Saved::new();
         described(api).into_iter().flatten().map(|(_, info)| info).collect()
     }
 
     /// Works in the application's own context, which needs OpenGL ES 3.1 or OpenGL 4.3.
     ///
     /// The runtime changes the current program, the storage and uniform buffer bindings that its
-    /// kernels use, and the two copy buffer bindings. It also consumes pending GL errors.
+    /// kernels and their checks use, and the two copy buffer bindings. It also consumes pending GL errors.
     ///
     /// # Safety
     /// The context must be current whenever the device, or anything made from it, is used or dropped.
@@ -153,16 +155,18 @@ impl Device {
     /// # Errors
     /// If the context is lost.
     pub fn glow(&self) -> Result<&Arc<glow::Context>> {
-        self.shared.context.enter()?;
+        self.shared.context.hand_over()?;
         Ok(self.shared.context.glow())
     }
 
     /// Waits until all launches have ended.
     ///
     /// # Errors
-    /// What the driver has reported since the last wait, upload or download.
+    /// [`Error::Launch`] if one has failed, and what the driver has reported since the last wait.
     pub fn finish(&self) -> Result<()> {
-        self.shared.context.enter()?.finish()
+        let gl = self.shared.context.enter()?;
+        gl.finish()?;
+        status::read_all(*gl)
     }
 }
 

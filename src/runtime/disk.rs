@@ -4,6 +4,7 @@
 //! It is written under another name and renamed, so processes need no locks. No failure here is an
 //! error: it only costs a recompile.
 
+use std::cell::Cell;
 use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
@@ -11,7 +12,7 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 const EXTENSION: &str = "kerneline";
-/// The version grows with any change to an entry's layout, or to the plan that it may hold.
+/// The version grows when an entry's layout changes, or a field of a plan goes or changes its meaning.
 const FORMAT: &str = "kerneline-cache 1";
 
 /// A hash of all that an entry's content depends on.
@@ -66,11 +67,13 @@ pub(super) struct DiskCache {
     max_bytes: u64,
     /// The driver and the build, which are part of every key.
     scope: String,
+    /// The bytes that may be written before the folder is measured again.
+    allowance: Cell<u64>,
 }
 
 impl DiskCache {
     pub(super) fn new(folder: PathBuf, max_bytes: u64, driver: &str) -> Self {
-        Self { folder, max_bytes, scope: format!("{driver} {}", *BUILD) }
+        Self { folder, max_bytes, scope: format!("{driver} {}", *BUILD), allowance: Cell::new(0) }
     }
 
     fn path(&self, key: Key) -> PathBuf {
@@ -86,7 +89,13 @@ impl DiskCache {
     }
 
     pub(super) fn put(&self, key: Key, content: &[u8]) {
-        let _ = self.write(key, content).and_then(|()| self.trim());
+        let bytes = (key.header(content).len() + content.len()) as u64;
+        // Measuring after every entry would take quadratic time.
+        let _ = self.write(key, content).and_then(|()| {
+            let left = self.allowance.get().checked_sub(bytes);
+            self.allowance.set(left.unwrap_or(self.max_bytes / 8));
+            if left.is_some() { Ok(()) } else { self.trim() }
+        });
     }
 
     fn write(&self, key: Key, content: &[u8]) -> std::io::Result<()> {
@@ -100,7 +109,8 @@ impl DiskCache {
         Ok(())
     }
 
-    /// Deletes the entries that were used least recently, until the rest fit. Other files stay.
+    /// Deletes the entries that were used least recently, until the allowance fits beside the rest.
+    /// Other files stay.
     fn trim(&self) -> std::io::Result<()> {
         let mut entries: Vec<(SystemTime, u64, PathBuf)> = fs::read_dir(&self.folder)?
             .filter_map(|entry| {
@@ -112,7 +122,7 @@ impl DiskCache {
         entries.sort();
         let mut total: u64 = entries.iter().map(|(_, bytes, _)| bytes).sum();
         for (_, bytes, path) in entries {
-            if total <= self.max_bytes {
+            if total <= self.max_bytes - self.allowance.get() {
                 break;
             }
             // Another process may have been first.

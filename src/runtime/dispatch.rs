@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use kerneline_ir::{Constant, Scalar};
 
 use super::error::refuse;
-use super::gl::{Current, Slot};
-use super::{Buffer, Program, Result};
+use super::gl::{Current, Entered, Slot};
+use super::program::Origin;
+use super::{Buffer, Program, Result, status};
 
 /// A program with all that one dispatch of it needs.
 #[derive(Clone, Debug)]
@@ -47,9 +48,10 @@ impl Dispatch {
     /// Starts the dispatch. What follows on the device sees its results.
     ///
     /// # Errors
-    /// If a uniform has another type, a buffer is another device's, or the driver refuses.
+    /// If a uniform has another type, a buffer is too small or another device's, or the driver refuses.
     pub fn run(&self) -> Result<()> {
         let gl = self.bind()?;
+        self.bind_status(*gl);
         gl.dispatch(self.groups);
         gl.barrier();
         gl.check()
@@ -61,14 +63,15 @@ impl Dispatch {
     /// As for [`run`](Self::run).
     pub fn time(&self, repeats: u32) -> Result<Duration> {
         let gl = self.bind()?;
-        mean_time(gl, repeats, || {
+        mean_time(*gl, repeats, || {
+            self.bind_status(*gl);
             gl.dispatch(self.groups);
             gl.barrier();
             Ok(())
         })
     }
 
-    fn bind(&self) -> Result<Current<'_>> {
+    fn bind(&self) -> Result<Entered<'_>> {
         let context = self.program.context();
         let gl = context.enter()?;
         gl.use_program(self.program.raw());
@@ -77,10 +80,21 @@ impl Dispatch {
                 if !buffer.is_in(context) {
                     refuse!("the buffer at binding {binding} belongs to another device");
                 }
-                gl.bind(slot, *binding, buffer.raw());
+                buffer.bind(*gl, slot, *binding);
             }
         }
         gl.check()?;
+        if let Some(Origin { plan, step, .. }) = &self.program.origin {
+            // The text has lost its initializers, since ES has none.
+            for (name, field) in &plan.steps[*step].whole.uniforms {
+                let default = &plan.defaults[field.words()];
+                if default.iter().any(|&word| word != 0)
+                    && let Some(location) = gl.uniform_location(self.program.raw(), name)
+                {
+                    gl.set_uniform(&location, field.ty, default);
+                }
+            }
+        }
         for (name, value) in &self.uniforms {
             let Some(location) = gl.uniform_location(self.program.raw(), name) else { continue };
             if value.ty().scalar == Scalar::F64 {
@@ -93,7 +107,29 @@ impl Dispatch {
                 refuse!("uniform `{name}` is not of type {}", value.ty());
             }
         }
+        self.program.origin.iter().try_for_each(|origin| self.check_sizes(origin))?;
         Ok(gl)
+    }
+
+    fn check_sizes(&self, Origin { plan, step, .. }: &Origin) -> Result<()> {
+        let (step, mut words) = (&plan.steps[*step], plan.defaults.clone());
+        step.check_groups(self.groups)?;
+        for (name, value) in &self.uniforms {
+            let fields = step.whole.uniforms.iter().filter(|(other, _)| other == name);
+            let fitting = fields.filter(|(_, field)| field.ty == value.ty());
+            fitting.for_each(|(_, field)| field.set(&mut words, value));
+        }
+        step.needs.iter().try_for_each(|need| {
+            let buffers = if need.is_uniform_block { &self.blocks } else { &self.storage };
+            let bound = buffers.iter().rfind(|(binding, _)| *binding == need.binding);
+            bound.map_or(Ok(()), |(_, buffer)| need.check(&words, buffer.bytes()))
+        })
+    }
+
+    fn bind_status(&self, gl: Current) {
+        if let Some(Origin { plan, step, status: Some(status) }) = &self.program.origin {
+            plan.steps[*step].status.into_iter().for_each(|binding| status.bind(gl, binding));
+        }
     }
 }
 
@@ -107,5 +143,6 @@ pub(super) fn mean_time(
     let start = Instant::now();
     (0..repeats).try_for_each(|_| run())?;
     gl.finish()?;
-    Ok(start.elapsed() / repeats.max(1))
+    let time = start.elapsed() / repeats.max(1);
+    status::read_all(gl).map(|()| time)
 }

@@ -34,6 +34,10 @@ pub enum Error {
     /// The optimized kernel does not leave the results of the original, perhaps because of a race.
     #[error("the optimized kernel differs from the original: {0}")]
     Results(String),
+    /// An earlier launch went wrong as it ran, so the arrays that it writes hold no valid results.
+    /// An index was out of range, or the driver ended a loop early. The device stays usable.
+    #[error(transparent)]
+    Launch(crate::Error),
     /// The compiler refused the kernel.
     #[error(transparent)]
     Compile(#[from] crate::Error),
@@ -45,7 +49,7 @@ pub enum Error {
 impl From<Error> for crate::Error {
     fn from(error: Error) -> Self {
         match error {
-            Error::Compile(error) => error,
+            Error::Compile(error) | Error::Launch(error) => error,
             other => Self::new(other.to_string()),
         }
     }

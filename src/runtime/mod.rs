@@ -35,6 +35,7 @@ mod pipeline;
 mod plan;
 mod program;
 mod reference;
+mod status;
 mod tune;
 mod workload;
 

@@ -10,6 +10,8 @@ use super::buffer::zeroed;
 use super::device::Shared;
 use super::gl::{Current, Slot};
 use super::plan::{Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Plan, Step};
+use super::program::Origin;
+use super::status::Status;
 use super::{Buffer, Device, Error, Program, Result};
 
 /// The programs of all of a kernel's dispatches. A [`Workload`](super::Workload) runs it.
@@ -20,8 +22,9 @@ pub struct Pipeline {
     programs: Vec<(Linked, OnceCell<Linked>)>,
     /// The words of the launch at hand, kept here so that a launch allocates nothing.
     words: RefCell<Vec<u32>>,
-    /// For each attachment, the buffer that its parts were last copied into.
+    /// For each position among a step's attachments, the buffer that parts were last copied into.
     scratch: RefCell<Vec<Option<Buffer>>>,
+    status: Option<Rc<Status>>,
 }
 
 struct Linked {
@@ -41,7 +44,7 @@ pub(super) trait Inputs {
 
 impl Pipeline {
     /// Links GLSL as it is, such as a shader's own source. It must have the bindings, the
-    /// uniforms and the launch of `interface`.
+    /// uniforms and the launch of `interface`. It gets none of the checks that [`Device::compile`] adds.
     ///
     /// # Errors
     /// If the driver refuses it, or it uses images, textures, atomic counters or `double` uniforms.
@@ -54,11 +57,19 @@ impl Pipeline {
     }
 
     pub(super) fn link(device: &Rc<Shared>, plan: Rc<Plan>) -> Result<Self> {
-        let link = |step: &Step| Ok((Linked::new(device, &step.whole)?, OnceCell::new()));
+        let status = Status::new(device, &plan)?;
+        let link = |(at, step): (usize, &Step)| {
+            let mut whole = Linked::new(device, &step.whole)?;
+            whole.program.origin =
+                Some(Origin { plan: plan.clone(), step: at, status: status.clone() });
+            Ok((whole, OnceCell::new()))
+        };
+        let widest = plan.steps.iter().map(|step| plan.attachments_of(step).len()).max();
         Ok(Self {
-            programs: plan.steps.iter().map(link).collect::<Result<_>>()?,
+            programs: plan.steps.iter().enumerate().map(link).collect::<Result<_>>()?,
             words: RefCell::new(plan.defaults.clone()),
-            scratch: RefCell::new(vec![None; plan.attachments.len()]),
+            scratch: RefCell::new(vec![None; widest.unwrap_or(0)]),
+            status,
             device: device.clone(),
             plan,
         })
@@ -70,6 +81,7 @@ impl Pipeline {
     }
 
     /// The program of each dispatch, for a [`Dispatch`](super::Dispatch) or the application's own calls.
+    /// Only the former hears of a failed check.
     pub fn programs(&self) -> impl Iterator<Item = &Program> {
         self.programs.iter().map(|(whole, _)| &whole.program)
     }
@@ -77,22 +89,11 @@ impl Pipeline {
     /// Dispatches each step. Those that are no `forall` get `groups`.
     #[inline]
     pub(super) fn launch(&self, inputs: &impl Inputs, groups: [u32; 3]) -> Result<()> {
-        let gl = self.device.context.enter()?;
+        let entered = self.device.context.enter()?;
+        let gl = *entered;
         let words = &mut **self.words.borrow_mut();
         words.copy_from_slice(&self.plan.defaults);
         inputs.set_words(&self.plan, words)?;
-        let mut copied = false;
-        for (index, attachment) in self.plan.attachments.iter().enumerate() {
-            let buffer = match &attachment.parts[..] {
-                [part] => inputs.buffer(attachment.is_uniform_block, part.sources[0]).0.raw(),
-                _ => {
-                    copied = true;
-                    self.copy_in(gl, index, inputs, words)?
-                }
-            };
-            let slot = if attachment.is_uniform_block { Slot::Uniform } else { Slot::Storage };
-            gl.bind(slot, attachment.binding, buffer);
-        }
         for (step, (whole, piece)) in self.plan.steps.iter().zip(&self.programs) {
             let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
                 [0, 1, 2]
@@ -101,15 +102,28 @@ impl Pipeline {
             if groups.contains(&0) {
                 continue;
             }
+            step.check_groups(groups)?;
+            let attachments = self.plan.attachments_of(step);
+            for (index, attachment) in attachments.iter().enumerate() {
+                let Attachment { is_uniform_block, binding, ref parts } = *attachment;
+                let slot = if is_uniform_block { Slot::Uniform } else { Slot::Storage };
+                match &parts[..] {
+                    [part] => {
+                        inputs.buffer(is_uniform_block, part.sources[0]).0.bind(gl, slot, binding)
+                    }
+                    _ => gl.bind(slot, binding, self.copy_in(gl, index, parts, inputs, words)?),
+                }
+            }
+            if let Some((status, binding)) = self.status.as_ref().zip(step.status) {
+                status.bind(gl, binding);
+            }
             if groups.iter().zip(&self.device.info.max_groups).all(|(count, most)| count <= most) {
                 whole.dispatch(gl, words, groups);
             } else {
                 self.dispatch_in_pieces(gl, step, piece, words, groups)?;
             }
             gl.barrier();
-        }
-        if copied {
-            self.copy_out(gl, inputs, words);
+            self.copy_out(gl, attachments, inputs, words);
         }
         Ok(())
     }
@@ -156,10 +170,10 @@ impl Pipeline {
         &self,
         gl: Current,
         index: usize,
+        parts: &[Part],
         inputs: &impl Inputs,
         words: &mut [u32],
     ) -> Result<glow::Buffer> {
-        let parts = &self.plan.attachments[index].parts;
         let needed: usize = parts.iter().map(|part| span(part, inputs).1.len()).sum();
         let scratch = &mut self.scratch.borrow_mut()[index];
         let packed = match scratch.as_ref().filter(|buffer| buffer.bytes() >= 4 * needed) {
@@ -178,10 +192,15 @@ impl Pipeline {
         Ok(packed)
     }
 
-    fn copy_out(&self, gl: Current, inputs: &impl Inputs, words: &[u32]) {
-        for (Attachment { parts, .. }, packed) in
-            self.plan.attachments.iter().zip(&*self.scratch.borrow())
-        {
+    #[inline]
+    fn copy_out(
+        &self,
+        gl: Current,
+        attachments: &[Attachment],
+        inputs: &impl Inputs,
+        words: &[u32],
+    ) {
+        for (Attachment { parts, .. }, packed) in attachments.iter().zip(&*self.scratch.borrow()) {
             for part in parts.iter().filter(|part| part.written) {
                 let (Some(packed), Some(shift)) = (packed, part.shift) else { continue };
                 let (buffer, span) = span(part, inputs);

@@ -8,11 +8,25 @@ use glow::ProgramBinary;
 use super::device::Shared;
 use super::disk::Key;
 use super::gl::{Context, Current, Object};
+use super::plan::Plan;
+use super::status::Status;
 use super::{Device, Result};
 
 /// A linked compute shader. Equal text gives the same program, and so the same uniforms.
 #[derive(Clone)]
-pub struct Program(Rc<Linked>);
+pub struct Program {
+    linked: Rc<Linked>,
+    /// For the program of a pipeline.
+    pub(super) origin: Option<Origin>,
+}
+
+/// What a dispatch needs to know of the pipeline that a program belongs to.
+#[derive(Clone)]
+pub(super) struct Origin {
+    pub plan: Rc<Plan>,
+    pub step: usize,
+    pub status: Option<Rc<Status>>,
+}
 
 struct Linked {
     context: Rc<Context>,
@@ -27,6 +41,7 @@ impl Drop for Linked {
 
 impl Device {
     /// Links GLSL as it is, or finds it in the caches. A [`Dispatch`](super::Dispatch) runs it.
+    /// It gets none of the checks that [`Device::compile`] adds.
     ///
     /// # Errors
     /// [`Error::Link`](super::Error::Link), with the driver's log.
@@ -45,11 +60,12 @@ impl Program {
         }
         // An earlier launch's error must not pass for a bad binary.
         gl.check()?;
-        let name = match restore(device, gl, key) {
+        let name = match restore(device, *gl, key) {
             Some(name) => name,
-            None => link(device, gl, key, glsl)?,
+            None => link(device, *gl, key, glsl)?,
         };
-        let program = Self(Rc::new(Linked { context: device.context.clone(), name }));
+        let linked = Rc::new(Linked { context: device.context.clone(), name });
+        let program = Self { linked, origin: None };
         if device.programs.borrow_mut().insert(key, program.clone()) {
             device.count(|counters| &mut counters.program_evictions);
         }
@@ -59,11 +75,11 @@ impl Program {
     /// The GL name, for the application's own calls. The program goes on owning it.
     #[inline]
     pub fn raw(&self) -> glow::Program {
-        self.0.name
+        self.linked.name
     }
 
     pub(super) fn context(&self) -> &Rc<Context> {
-        &self.0.context
+        &self.linked.context
     }
 }
 

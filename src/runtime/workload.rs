@@ -5,6 +5,7 @@ use std::collections::btree_map::Entry;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
+use kerneline_ir::Constant;
 use kerneline_ir::interpret::{Binding, Data};
 
 use super::device::Shared;
@@ -23,6 +24,7 @@ const MAX_REPEATS: u32 = 200;
 pub struct Workload<'a> {
     data: &'a Data,
     buffers: BTreeMap<Binding, Buffer>,
+    uniforms: BTreeMap<&'a str, &'a [Constant]>,
 }
 
 impl Device {
@@ -90,13 +92,13 @@ impl<'a> Workload<'a> {
             };
             buffers.insert(binding.clone(), buffer.clone());
         }
-        Ok(Self { data, buffers })
+        Ok(Self { data, buffers, uniforms: data.uniforms().collect() })
     }
 
     /// Starts one run.
     ///
     /// # Errors
-    /// If the data lacks a buffer that the pipeline binds.
+    /// If the data lacks a buffer that the pipeline binds, or one is too small.
     pub fn run(&self, pipeline: &Pipeline) -> Result<()> {
         self.check_bindings(pipeline)?;
         pipeline.launch(self, self.data.groups)
@@ -109,7 +111,7 @@ impl<'a> Workload<'a> {
     pub fn time(&self, pipeline: &Pipeline, repeats: u32) -> Result<Duration> {
         self.check_bindings(pipeline)?;
         let gl = pipeline.device.context.enter()?;
-        mean_time(gl, repeats, || pipeline.launch(self, self.data.groups))
+        mean_time(*gl, repeats, || pipeline.launch(self, self.data.groups))
     }
 
     /// The best time of each pipeline. They take turns, so that drift falls on all alike, for at
@@ -174,7 +176,7 @@ impl<'a> Workload<'a> {
     /// Waits for earlier runs, and returns the data as they left it.
     ///
     /// # Errors
-    /// What the driver has reported since the last wait.
+    /// If a run has failed, and what the driver has reported since the last wait.
     pub fn download(&self) -> Result<Data> {
         let mut data = self.data.clone();
         download(&self.buffers, &mut data).map(|()| data)
@@ -193,13 +195,14 @@ fn binding(is_uniform_block: bool, number: u32) -> Binding {
 
 impl Inputs for Workload<'_> {
     fn set_words(&self, plan: &Plan, words: &mut [u32]) -> Result<()> {
-        for (name, values) in self.data.uniforms() {
-            let inputs = plan.inputs.iter().filter(|input| input.name == name);
-            for (field, value) in inputs.flat_map(|input| input.fields.iter().zip(values)) {
-                field.set(words, value);
-            }
+        for input in &plan.inputs {
+            let values = self.uniforms.get(&*input.name).copied().unwrap_or_default();
+            input.fields.iter().zip(values).for_each(|(field, value)| field.set(words, value));
         }
-        Ok(())
+        // Nothing else ties the extents to the buffers.
+        plan.steps.iter().flat_map(|step| &step.needs).try_for_each(|need| {
+            need.check(words, self.buffer(need.is_uniform_block, need.binding).0.bytes())
+        })
     }
 
     fn buffer(&self, is_uniform_block: bool, number: u32) -> (&Buffer, Range<usize>) {

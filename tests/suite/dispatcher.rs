@@ -1,7 +1,7 @@
 //! Launching kernels: what arguments specialize, and what is refused.
 
 use kerneline::ir::{Type, dsl};
-use kerneline::runtime::{Api, Device, Dispatch, Error, HostArray, Kernel, NdArray, Order};
+use kerneline::runtime::{Api, AsArg, Device, Dispatch, Error, HostArray, Kernel, NdArray, Order};
 use kerneline::{Gpu, Language, Level, Limit, Options, Source, args};
 
 use crate::support;
@@ -24,7 +24,7 @@ kernel ids(out: mut i32[h, w]) {
     out[global_id.y, global_id.x] = i32(group_id.x) * 100 + i32(group_size.x) * 10 + i32(group_count.y);
 }";
 
-fn with_options(device: &Device, text: &str, change: impl FnOnce(&mut Options)) -> Kernel {
+pub fn with_options(device: &Device, text: &str, change: impl FnOnce(&mut Options)) -> Kernel {
     let mut options = Options::default();
     change(&mut options);
     Kernel::new(device, &Source::new("test.kir", Language::Kir, text), &options).unwrap()
@@ -342,11 +342,30 @@ fn arrays_beyond_the_storage_blocks_are_packed() {
             (vec![3.0], vec![7])
         );
         let packed = mix.specialize(args).unwrap();
-        assert_eq!(
-            packed.pipeline().glsl().next().unwrap().matches(" buffer ").count(),
-            blocks as usize
-        );
+        let glsl = packed.pipeline().glsl().next().unwrap();
+        // Two element types take two blocks, and the checks may take one besides.
+        let checks = glsl.matches(" buffer KernelineStatus").count();
+        assert_eq!(glsl.matches(" buffer ").count(), (blocks as usize).max(2 + checks));
     }
+}
+
+#[test]
+fn each_step_binds_only_its_own_arrays() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let steps = device.info().storage_bindings as usize + 4;
+    let params: String = (1..=steps).map(|k| format!(", a{k}: mut i32[n]")).collect();
+    let step = |k| format!("forall i in 0..n {{ a{k}[i] = a{}[i] + 1; }}", k - 1);
+    let text = format!(
+        "kernel chain(a0: i32[n]{params}) {{ {} }}",
+        String::from_iter((1..=steps).map(step))
+    );
+    let mut arrays = Vec::from_iter((0..steps).map(|_| device.array(&[2], &[10, 20]).unwrap()));
+    // These two overlap, and no step has both.
+    arrays.push(arrays[0].clone());
+    let args = Vec::from_iter(arrays.iter().map(AsArg::as_arg));
+    let chain = device.kernel(&text).unwrap().specialize(&args).unwrap();
+    chain.launch(&args).unwrap();
+    assert_eq!(arrays[0].to_vec::<i32>().unwrap(), [10, 20].map(|first| first + steps as i32));
 }
 
 #[test]

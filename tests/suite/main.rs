@@ -24,6 +24,8 @@ mod glsl_operations;
 mod glsl_output;
 mod json;
 #[cfg(feature = "runtime")]
+mod launch_checks;
+#[cfg(feature = "runtime")]
 mod launch_lines;
 mod manual;
 mod pass_through;

@@ -63,10 +63,7 @@ fn the_winner_is_no_slower_than_the_default_and_its_file_repeats_it() {
     let mut later = Options::default();
     later.target = Some(device.info().glsl);
     SavedSchedule::read("saved", tuning.best.to_string().as_bytes()).unwrap().apply(&mut later);
-    assert_eq!(
-        tuning.pipeline.glsl().next(),
-        Some(&*matmul.compile(&later).unwrap().shaders[0].glsl)
-    );
+    assert!(tuning.pipeline.glsl().eq(device.compile(&matmul, &later).unwrap().glsl()));
 }
 
 #[test]

@@ -154,6 +154,7 @@ impl Guards {
         depth > 0
             && graph.ops(a).any(|(op, operands)| match (op, operands) {
                 (Op::Min, &[x, y]) => below(x, most) || below(y, most),
+                (Op::Max, &[x, y]) => below(x, most) && below(y, most),
                 (Op::Clamp, &[_, low, high]) => below(low, most) && below(high, most),
                 (Op::Rem | Op::Mod, &[x, n]) => {
                     self.range(graph, x).low >= 0

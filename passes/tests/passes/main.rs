@@ -5,6 +5,7 @@
 mod algebra;
 mod aliases;
 mod carry;
+mod checks;
 mod coarsen;
 mod control;
 mod dead_stores;

@@ -70,8 +70,13 @@ impl Key {
                 _ => refuse!("`{}` is a value, but was given {}", param.name, arg.describe()),
             });
         }
-        for (one, written) in arrays(args).filter(|&(at, _)| is_mutable(&signature.params[at])) {
-            for (other, array) in arrays(args) {
+        // Comparing only the arrays that share a buffer keeps this linear.
+        let counts = || arrays(args).map(|(_, array)| array.buffer().arguments());
+        counts().for_each(|count| count.set(0));
+        counts().for_each(|count| count.update(|count| count + 1));
+        let sharing = || arrays(args).filter(|(_, array)| array.buffer().arguments().get() > 1);
+        for (one, written) in sharing().filter(|&(at, _)| is_mutable(&signature.params[at])) {
+            for (other, array) in sharing() {
                 if one != other && written.may_overlap(array) {
                     self.join(one, other);
                 }

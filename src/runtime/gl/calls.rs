@@ -9,7 +9,7 @@ use crate::runtime::{Error, Result};
 /// A context that is current.
 #[derive(Clone, Copy)]
 pub(in crate::runtime) struct Current<'a> {
-    pub(super) context: &'a Context,
+    pub context: &'a Context,
 }
 
 /// A kind of numbered buffer binding.
@@ -30,10 +30,12 @@ impl Current<'_> {
         // A lost context may go on reporting for ever.
         let codes = std::iter::repeat_with(|| unsafe { self.gl().get_error() }).take(8);
         let codes: Vec<u32> = codes.take_while(|&code| code != glow::NO_ERROR).collect();
-        self.context.lost.set(codes.contains(&glow::CONTEXT_LOST));
+        // Before ES 3.2 and GL 4.5, no error code tells of a reset.
+        let reset = self.context.entry_points.reset_status.map_or(0, |status| unsafe { status() });
+        self.context.lost.set(reset != glow::NO_ERROR || codes.contains(&glow::CONTEXT_LOST));
         match codes.first() {
-            None => Ok(()),
             _ if self.context.lost.get() => Err(Error::ContextLost),
+            None => Ok(()),
             Some(&glow::OUT_OF_MEMORY) => Err(Error::OutOfMemory),
             Some(code) => Err(Error::Driver(format!("GL error {code:#06x}"))),
         }
@@ -80,20 +82,29 @@ impl Current<'_> {
         let Ok(length @ 1..) = i32::try_from(bytes.len()) else { return self.check() };
         let copy = unsafe { gl.create_buffer() }.map_err(|why| self.failure(why))?;
         // SAFETY: a mapping that succeeds has the length that was asked for.
-        let is_mapped = unsafe {
+        let is_read = unsafe {
             gl.bind_buffer(from, Some(buffer));
             gl.bind_buffer(to, Some(copy));
             gl.buffer_data_size(to, length, glow::STREAM_READ);
             gl.copy_buffer_sub_data(from, to, offset as i32, 0, length);
             let mapped = gl.map_buffer_range(to, 0, length, glow::MAP_READ_BIT);
-            if !mapped.is_null() {
+            let is_read = !mapped.is_null() && {
                 bytes.copy_from_slice(std::slice::from_raw_parts(mapped, bytes.len()));
-                gl.unmap_buffer(to);
-            }
+                self.unmap(to)
+            };
             gl.delete_buffer(copy);
-            !mapped.is_null()
+            is_read
         };
-        if is_mapped { self.check() } else { Err(self.failure("a buffer can't be mapped".into())) }
+        if is_read { self.check() } else { Err(self.failure("a buffer can't be read".into())) }
+    }
+
+    /// Returns false if the contents were lost while they were mapped.
+    fn unmap(self, target: u32) -> bool {
+        let Some(unmap) = self.context.entry_points.unmap_buffer else {
+            unsafe { self.gl().unmap_buffer(target) };
+            return true;
+        };
+        unsafe { unmap(target) != 0 }
     }
 
     /// Copies 32-bit words from one buffer and word to another.
@@ -184,6 +195,11 @@ impl Current<'_> {
     #[inline]
     pub fn bind(self, slot: Slot, binding: u32, buffer: glow::Buffer) {
         unsafe { self.gl().bind_buffer_base(slot as u32, binding, Some(buffer)) }
+    }
+
+    /// Binds less than any element takes, since a range can't be empty. So a runtime array has length 0.
+    pub fn bind_as_empty(self, slot: Slot, binding: u32, buffer: glow::Buffer) {
+        unsafe { self.gl().bind_buffer_range(slot as u32, binding, Some(buffer), 0, 1) }
     }
 
     /// Sets a uniform of the program in use to the given lanes, which are 32 bits wide.

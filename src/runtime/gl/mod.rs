@@ -6,6 +6,7 @@
 
 mod calls;
 mod egl;
+mod entry_points;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -15,8 +16,11 @@ use glow::HasContext;
 use rustc_hash::FxHashSet;
 
 use self::egl::Headless;
+use self::entry_points::EntryPoints;
+use super::status::Status;
 use super::{Error, Result};
 pub(super) use calls::{Current, Slot};
+pub(super) use egl::Saved;
 
 /// A flavour of OpenGL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -42,13 +46,32 @@ pub(super) struct Context {
     /// `None` for the application's context, and after `close`.
     headless: RefCell<Option<Headless>>,
     objects: RefCell<FxHashSet<Object>>,
+    /// What launches may have reported in since the last wait.
+    pub unread: RefCell<Vec<Rc<Status>>>,
+    entry_points: EntryPoints,
     closed: Cell<bool>,
     lost: Cell<bool>,
+}
+
+/// A context that is current until this is dropped. Then the host has its own again.
+pub(super) struct Entered<'a> {
+    current: Current<'a>,
+    _host: Option<Saved>,
+}
+
+impl<'a> std::ops::Deref for Entered<'a> {
+    type Target = Current<'a>;
+
+    fn deref(&self) -> &Current<'a> {
+        &self.current
+    }
 }
 
 impl Context {
     fn new(gl: Arc<glow::Context>, headless: Option<Headless>) -> Rc<Self> {
         Rc::new(Self {
+            entry_points: EntryPoints::load(&gl),
+            unread: RefCell::default(),
             gl,
             headless: RefCell::new(headless),
             objects: RefCell::default(),
@@ -66,12 +89,14 @@ impl Context {
     }
 
     /// A new context on each device that has compute shaders, made as the iterator advances.
+    /// The caller keeps the thread's state in a [`Saved`].
     pub(super) fn headless(api: Api) -> Result<impl Iterator<Item = Rc<Self>>> {
         Ok(egl::displays()?.into_iter().filter_map(move |display| {
             let headless = Headless::create(display, api)?;
-            headless.make_current().ok()?;
+            let _host = headless.enter().ok()?;
+            entry_points::describes_itself().then_some(())?;
             // SAFETY: the context is current, and the functions are its own.
-            let gl = unsafe { glow::Context::from_loader_function(|name| headless.function(name)) };
+            let gl = unsafe { glow::Context::from_loader_function_cstr(egl::function) };
             Some(Self::new(Arc::new(gl), Some(headless)))
         }))
     }
@@ -82,22 +107,28 @@ impl Context {
 
     /// Makes the context current. The result must not be kept across a use of another context.
     #[inline]
-    pub(super) fn enter(&self) -> Result<Current<'_>> {
+    pub(super) fn enter(&self) -> Result<Entered<'_>> {
         if self.closed.get() {
             return Err(Error::DeviceDropped);
         }
         if self.lost.get() {
             return Err(Error::ContextLost);
         }
-        if let Some(headless) = &*self.headless.borrow() {
-            headless.make_current()?;
-        }
-        Ok(Current { context: self })
+        let host = self.headless.borrow().as_ref().map_or(Ok(None), Headless::enter)?;
+        Ok(Entered { current: Current { context: self }, _host: host })
+    }
+
+    /// Makes the context current, and leaves it so.
+    pub(super) fn hand_over(&self) -> Result<()> {
+        self.headless.borrow().as_ref().map_or(Ok(()), Headless::hand_over)?;
+        self.enter().map(drop)
     }
 
     /// Deletes an object, unless `close` has.
     pub(super) fn release(&self, object: Object) {
-        if self.objects.borrow_mut().remove(&object) && self.enter().is_ok() {
+        if self.objects.borrow_mut().remove(&object)
+            && let Ok(_gl) = self.enter()
+        {
             // SAFETY: the context is current.
             unsafe {
                 match object {
@@ -110,11 +141,14 @@ impl Context {
 
     /// Deletes every object, and the context if it is ours. Handles that remain give errors.
     pub(super) fn close(&self) {
-        if let Ok(gl) = self.enter() {
+        let entered = self.enter();
+        self.unread.take();
+        if let Ok(gl) = &entered {
             gl.leave_own_program();
         }
         let objects: Vec<Object> = self.objects.borrow().iter().copied().collect();
         objects.into_iter().for_each(|object| self.release(object));
+        drop(entered);
         self.closed.set(true);
         self.headless.take();
     }

@@ -4,16 +4,25 @@
 
 mod pack;
 mod rewrite;
+mod safety;
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use kerneline_ir::{
-    Constant, Count, DataType, InstKind, Kernel, Launch, Memory, Op, Scalar, Space, Type,
+    Constant, Count, DataType, InstKind, Kernel, Launch, Memory, Op, Scalar, Sources, Space, Type,
 };
+use kerneline_passes::{Gpu, checks};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use self::safety::{Check, Need};
+use super::compile::Request;
 use super::error::refuse;
-use super::{Error, Result};
+use super::{DeviceInfo, Error, Result};
+use crate::Output;
 use crate::back::glsl::{self, Glsl};
-use crate::{Module, Output};
+use pack::Room;
 pub(super) use pack::{Attachment, Overlaps, Part};
 
 /// Far more than the uniforms of any device hold.
@@ -24,14 +33,32 @@ pub(super) const FIRST_GROUP: usize = 0;
 /// The words that tell it how many groups all pieces have.
 pub(super) const GROUP_COUNT: usize = 3;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Plan {
     pub steps: Vec<Step>,
+    /// Those of all steps.
     pub attachments: Vec<Attachment>,
     /// The uniforms that a launch gives values to.
     pub inputs: Vec<Input>,
     /// The words before it does.
     pub defaults: Vec<u32>,
+    /// What the codes in the status block stand for, from 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// The text that the checks speak of.
+    #[serde(skip)]
+    pub sources: Arc<Sources>,
+    /// While it is made: the position of each input.
+    #[serde(skip)]
+    positions: FxHashMap<String, usize>,
+}
+
+/// The index checks of a module.
+#[derive(Default)]
+pub(super) struct Checks {
+    pub all: Vec<checks::IndexCheck>,
+    /// The status block of each kernel.
+    pub statuses: Vec<Option<Memory>>,
 }
 
 /// One dispatch.
@@ -42,6 +69,31 @@ pub(super) struct Step {
     pub piece: Option<Code>,
     /// The iterations along each axis, and those of one group.
     pub forall: Option<([Formula; 3], [u32; 3])>,
+    /// Its own among the plan's. `None` stands for all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    attachments: Option<Range<usize>>,
+    /// The binding of the status block.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub status: Option<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub needs: Vec<Need>,
+    /// The source's invocations in one group.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    group_size: Option<[u32; 3]>,
+}
+
+impl Step {
+    /// The optimizer takes every id to fit in an `i32`.
+    #[inline]
+    pub(super) fn check_groups(&self, groups: [u32; 3]) -> Result<()> {
+        let mut axes = groups.into_iter().zip(self.group_size.unwrap_or([1; 3]));
+        match axes.find(|&(count, size)| u64::from(count) * u64::from(size) > 1 << 31) {
+            None => Ok(()),
+            Some((count, size)) => Err(Error::Limit(format!(
+                "{count} groups of {size} are more than 2^31 invocations along an axis"
+            ))),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -67,7 +119,7 @@ pub(super) struct Input {
 }
 
 /// A [`Count`] that reads words.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) enum Formula {
     Fixed(i32),
     Word(usize),
@@ -96,7 +148,7 @@ enum ScalarNames {
 
 impl Field {
     #[inline]
-    pub(super) fn words(self) -> std::ops::Range<usize> {
+    pub(super) fn words(self) -> Range<usize> {
         self.word..self.word + self.ty.lanes() * self.ty.scalar.bytes() as usize / 4
     }
 
@@ -141,23 +193,24 @@ impl Formula {
 }
 
 impl Plan {
-    /// The plan for a module's output, on a device with so many storage blocks.
+    /// The plan for the output of a request, whose kernels had `checks` added.
     pub(super) fn new(
-        module: &Module,
-        output: &Output,
-        overlaps: &Overlaps,
-        storage_blocks: u32,
+        request: &Request,
+        output: Output,
+        checks: Checks,
+        device: &DeviceInfo,
     ) -> Result<Self> {
-        let kernels: Option<Vec<&Kernel>> =
-            output.shaders.iter().map(|shader| shader.kernel.as_ref()).collect();
-        let kernels = kernels.ok_or_else(|| {
-            Error::Argument("a shader that was passed through has no known interface".into())
-        })?;
-        let mut plan = Self::empty();
+        let mut plan = Self { sources: output.sources.clone(), ..Self::empty() };
+        plan.checks = checks.all.into_iter().map(Check::from).collect();
+        let module = request.module;
         module.kernels.iter().try_for_each(|kernel| plan.declare_inputs(kernel).map(drop))?;
-        plan.attach(&kernels, overlaps, storage_blocks)?;
-        for (shader, kernel) in output.shaders.iter().zip(kernels) {
-            plan.add_step(kernel.clone(), |kernel| {
+        for ((shader, source), status) in
+            output.shaders.into_iter().zip(&module.kernels).zip(checks.statuses)
+        {
+            let Some(kernel) = shader.kernel else {
+                refuse!("a shader that was passed through has no known interface");
+            };
+            plan.add_step(kernel, source, status, request, device, |kernel| {
                 glsl::write(kernel, &module.dialect, shader.version)
                     .map_err(|cause| crate::Error::at(cause, output.sources.clone()))
             })?;
@@ -165,17 +218,31 @@ impl Plan {
         Ok(plan)
     }
 
+    /// What a step binds.
+    #[inline]
+    pub(super) fn attachments_of(&self, step: &Step) -> &[Attachment] {
+        step.attachments.clone().map_or(&self.attachments, |own| &self.attachments[own])
+    }
+
     /// The plan for GLSL that has the bindings, uniforms and launch of `interface`.
     pub(super) fn of_glsl(glsl: &str, interface: &Kernel) -> Result<Self> {
         let mut plan = Self::empty();
-        plan.attach(&[interface], &Overlaps::new(), u32::MAX)?;
+        plan.attach(interface, None, &Overlaps::new(), Room::ANY)?;
         let fields = plan.declare_inputs(interface)?;
         let uniforms = gl_uniforms(interface, &fields, |memory| interface[memory].name.clone());
         if let Some((name, _)) = uniforms.iter().find(|(_, field)| field.ty.scalar == Scalar::F64) {
             refuse!("uniform `{name}` is a double, which only a compiled kernel can be given");
         }
         let whole = Code { glsl: glsl.into(), uniforms };
-        plan.steps.push(Step { whole, piece: None, forall: forall(interface, &fields) });
+        plan.steps.push(Step {
+            whole,
+            piece: None,
+            forall: forall(interface, &fields),
+            attachments: None,
+            status: None,
+            needs: Need::all(interface, None, &fields),
+            group_size: Some(group_size(interface, interface)),
+        });
         Ok(plan)
     }
 
@@ -186,8 +253,7 @@ impl Plan {
     }
 
     fn empty() -> Self {
-        let (steps, attachments, inputs) = Default::default();
-        Self { steps, attachments, inputs, defaults: vec![0; GROUP_COUNT + 3] }
+        Self { defaults: vec![0; GROUP_COUNT + 3], ..Self::default() }
     }
 
     fn allocate(&mut self, ty: Type) -> Field {
@@ -199,11 +265,37 @@ impl Plan {
     fn add_step(
         &mut self,
         mut kernel: Kernel,
+        source: &Kernel,
+        mut status: Option<Memory>,
+        request: &Request,
+        device: &DeviceInfo,
         write: impl Fn(&Kernel) -> Result<Glsl, crate::Error>,
     ) -> Result<()> {
+        if device.gpu == Gpu::Llvmpipe {
+            if request.options.no_bounds_checks {
+                checks::clamp_indices(&mut kernel);
+            }
+            status = checks::detect_loop_limit(&mut kernel, status);
+        }
+        safety::check_limits(&kernel, device)?;
         let mut fields = self.declare_inputs(&kernel)?;
-        let forall = forall(&kernel, &fields);
-        pack::apply(&mut kernel, &self.attachments, &mut fields);
+        let (forall, group_size) = (forall(&kernel, &fields), Some(group_size(&kernel, source)));
+        let stated = request.options.limits_for(device.glsl).storage_blocks;
+        let room = Room {
+            stated,
+            blocks: device.limits.storage_blocks,
+            bindings: device.storage_bindings,
+        };
+        let own = self.attach(&kernel, status, request.overlaps, room)?;
+        let needs = Need::all(&kernel, status, &fields);
+        pack::apply(&mut kernel, &self.attachments[own.clone()], &mut fields);
+        // From the top, where an application is least likely to keep a buffer of its own.
+        let taken = self.attachments[own.clone()].iter().filter(|it| !it.is_uniform_block);
+        let free = (0..room.bindings).rfind(|&at| taken.clone().all(|it| it.binding != at));
+        let status = status.and_then(|status| {
+            kernel[status].binding = free;
+            free
+        });
         rewrite::pass_doubles_as_pairs(&mut kernel, &mut fields)?;
         let code = |kernel: &Kernel, fields: &Fields| -> Result<Code> {
             let written = write(kernel)?;
@@ -214,7 +306,8 @@ impl Plan {
         };
         let whole = code(&kernel, &fields)?;
         rewrite::offset_groups(&mut kernel, &mut fields);
-        self.steps.push(Step { whole, piece: Some(code(&kernel, &fields)?), forall });
+        let (piece, attachments) = (Some(code(&kernel, &fields)?), Some(own));
+        self.steps.push(Step { whole, piece, forall, attachments, status, needs, group_size });
         Ok(())
     }
 
@@ -223,7 +316,7 @@ impl Plan {
         let mut declared = Fields::new();
         for (memory, data) in kernel.memories.iter() {
             let Space::Uniform = data.space else { continue };
-            let known = self.inputs.iter().position(|input| input.name == data.name);
+            let known = self.positions.get(&data.name).copied();
             if known.is_none() {
                 let types = leaves("", &data.ty).take(MAX_WORDS);
                 let fields: Vec<Field> = types.map(|(_, ty)| self.allocate(ty)).collect();
@@ -233,6 +326,7 @@ impl Plan {
                 for (field, value) in fields.iter().zip(&data.initial) {
                     field.set(&mut self.defaults, value);
                 }
+                self.positions.insert(data.name.clone(), self.inputs.len());
                 self.inputs.push(Input { name: data.name.clone(), fields });
             }
             let input = &self.inputs[known.unwrap_or(self.inputs.len() - 1)];
@@ -277,6 +371,13 @@ fn leaves<'a>(path: &str, ty: &'a DataType) -> Box<dyn Iterator<Item = (String, 
 fn forall(kernel: &Kernel, fields: &Fields) -> Option<([Formula; 3], [u32; 3])> {
     let Launch::Forall { counts, tile, .. } = &kernel.launch else { return None };
     Some((counts.each_ref().map(|count| formula(count, fields)), *tile))
+}
+
+fn group_size(optimized: &Kernel, source: &Kernel) -> [u32; 3] {
+    match optimized.launch {
+        Launch::Forall { tile, is_guarded: true, .. } => tile,
+        _ => source.workgroup,
+    }
 }
 
 fn formula(count: &Count, fields: &Fields) -> Formula {

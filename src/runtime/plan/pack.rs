@@ -5,6 +5,7 @@
 //! one buffer and back. Only arrays of one scalar type share a block, so atomics stay as they are.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use kerneline_ir::{
     Block, Builder, DataType, Inst, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op,
@@ -40,16 +41,31 @@ pub(in crate::runtime) struct Part {
     pub shift: Option<usize>,
 }
 
+/// How many storage blocks and bindings a step may use.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    /// The blocks that the options allow.
+    pub stated: u32,
+    /// The device's own limits.
+    pub blocks: u32,
+    pub bindings: u32,
+}
+
+impl Room {
+    pub(super) const ANY: Self = Self { stated: u32::MAX, blocks: u32::MAX, bindings: u32::MAX };
+}
+
 impl Plan {
-    /// Decides which of the kernels' bindings share a block.
+    /// Decides which of a step's bindings share a block, and returns its attachments.
     pub(super) fn attach(
         &mut self,
-        kernels: &[&Kernel],
+        kernel: &Kernel,
+        status: Option<Memory>,
         overlaps: &Overlaps,
-        blocks: u32,
-    ) -> Result<()> {
-        let mut storage = Vec::new();
-        for ((is_uniform_block, binding), (scalar, written)) in bindings(kernels)? {
+        room: Room,
+    ) -> Result<Range<usize>> {
+        let (first, mut storage) = (self.attachments.len(), Vec::new());
+        for ((is_uniform_block, binding), (scalar, written)) in bindings(kernel, status)? {
             let parts = vec![Part { sources: vec![binding], written, shift: None }];
             let attachment = Attachment { is_uniform_block, binding, parts };
             if is_uniform_block {
@@ -58,18 +74,26 @@ impl Plan {
                 storage.push((scalar, attachment))
             }
         }
-        let unpacked = storage.len();
+        let (unpacked, reserved) = (storage.len(), usize::from(status.is_some()));
+        let mut renumber = false;
         if storage.iter().all(|(scalar, _)| scalar.is_some()) {
             overlaps.iter().for_each(|overlap| join_overlap(&mut storage, overlap));
-            while storage.len() > blocks as usize {
-                join_cheapest(&mut storage).ok_or_else(|| {
-                    Error::Limit(format!(
-                        "the arrays have more element types than the {blocks} storage blocks"
-                    ))
-                })?;
+            let blocks = room.stated.min(room.blocks) as usize;
+            while storage.len() + reserved > blocks && join_cheapest(&mut storage).is_some() {}
+            if storage.len() > blocks {
+                return Err(Error::Limit(format!(
+                    "the arrays have more element types than the {blocks} storage blocks"
+                )));
             }
+            renumber = storage.len() < unpacked
+                || storage.iter().any(|(_, attachment)| attachment.binding >= room.bindings);
         }
-        let renumber = storage.len() < unpacked;
+        if status.is_some() && storage.len() >= room.blocks as usize {
+            return Err(Error::Limit(format!(
+                "`{}` leaves none of the device's {} storage blocks for the runtime's checks",
+                kernel.name, room.blocks
+            )));
+        }
         for (number, (_, mut attachment)) in storage.into_iter().enumerate() {
             attachment.binding = if renumber { number as u32 } else { attachment.binding };
             if attachment.parts.len() > 1 {
@@ -80,7 +104,7 @@ impl Plan {
             }
             self.attachments.push(attachment);
         }
-        Ok(())
+        Ok(first..self.attachments.len())
     }
 }
 
@@ -90,28 +114,25 @@ type Storage = Vec<(Option<Scalar>, Attachment)>;
 /// For a kind of buffer and a binding: an ndarray's scalar type, and whether anything writes there.
 type Bindings = BTreeMap<(bool, u32), (Option<Scalar>, bool)>;
 
-fn bindings(kernels: &[&Kernel]) -> Result<Bindings> {
+fn bindings(kernel: &Kernel, status: Option<Memory>) -> Result<Bindings> {
     let mut found = Bindings::new();
-    for kernel in kernels {
-        let written: rustc_hash::FxHashSet<Memory> = written_memories(kernel).collect();
-        for (memory, data) in kernel.memories.iter() {
-            let (is_uniform_block, scalar) = match data.space {
-                Space::Buffer(_) => (false, None),
-                Space::Ndarray(_) => (false, Some(element(data).scalar)),
-                Space::UniformBlock(_) => (true, None),
-                Space::Image | Space::Texture | Space::Counter { .. } => {
-                    refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
-                }
-                _ => continue,
-            };
-            let Some(bindings) = data.bindings().filter(|bindings| bindings.len() <= 1 << 10)
-            else {
-                refuse!("`{}` must state its binding", data.name);
-            };
-            for binding in bindings {
-                let entry = found.entry((is_uniform_block, binding)).or_insert((scalar, false));
-                entry.1 |= written.contains(&memory);
+    let written: rustc_hash::FxHashSet<Memory> = written_memories(kernel).collect();
+    for (memory, data) in kernel.memories.iter().filter(|&(memory, _)| Some(memory) != status) {
+        let (is_uniform_block, scalar) = match data.space {
+            Space::Buffer(_) => (false, None),
+            Space::Ndarray(_) => (false, Some(element(data).scalar)),
+            Space::UniformBlock(_) => (true, None),
+            Space::Image | Space::Texture | Space::Counter { .. } => {
+                refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
             }
+            _ => continue,
+        };
+        let Some(bindings) = data.bindings().filter(|bindings| bindings.len() <= 1 << 10) else {
+            refuse!("`{}` must state its binding", data.name);
+        };
+        for binding in bindings {
+            let entry = found.entry((is_uniform_block, binding)).or_insert((scalar, false));
+            entry.1 |= written.contains(&memory);
         }
     }
     Ok(found)
@@ -130,8 +151,9 @@ fn join_overlap(storage: &mut Storage, overlap: &[u32]) {
     let members: Storage =
         storage.extract_if(.., |(_, one)| overlap.contains(&one.binding)).collect();
     let written = members.iter().any(|(_, one)| one.parts[0].written);
+    let sources = members.iter().map(|(_, one)| one.binding).collect();
     if let Some((scalar, first)) = members.into_iter().next() {
-        let parts = vec![Part { sources: overlap.to_vec(), written, shift: None }];
+        let parts = vec![Part { sources, written, shift: None }];
         storage.push((scalar, Attachment { parts, ..first }));
     }
 }
@@ -142,10 +164,11 @@ fn join_cheapest(storage: &mut Storage) -> Option<()> {
         [alone] => 1 + usize::from(alone.written),
         _ => 0,
     };
-    let pairs =
-        (0..storage.len()).flat_map(|later| (0..later).map(move |earlier| (earlier, later)));
-    let alike = pairs.filter(|&(earlier, later)| storage[earlier].0 == storage[later].0);
-    let (earlier, later) = alike.min_by_key(|&(earlier, later)| copies(earlier) + copies(later))?;
+    let mut order: Vec<usize> = (0..storage.len()).collect();
+    order.sort_by_key(|&at| (storage[at].0, copies(at)));
+    let alike = order.chunk_by(|&a, &b| storage[a].0 == storage[b].0);
+    let pairs = alike.filter_map(|all| all.first_chunk().map(|&[a, b]| (a.min(b), a.max(b))));
+    let (earlier, later) = pairs.min_by_key(|&(earlier, later)| copies(earlier) + copies(later))?;
     let (_, joined) = storage.remove(later);
     storage[earlier].1.parts.extend(joined.parts);
     Some(())
@@ -223,6 +246,9 @@ fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory
 }
 
 fn redirect(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
+    if let InstKind::Size(_) = b.kernel[inst].kind {
+        return measure(b, inst, memory, target);
+    }
     let address = b.kernel.address(inst).to_vec();
     // An address in a vector view starts with the block's one member.
     let is_view = matches!(b.kernel[memory].space, Space::Buffer(_));
@@ -239,6 +265,16 @@ fn redirect(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
     }
     let parts = load_parts(b, &scalars, first, ty);
     redefine(b, inst, Op::Construct(ty), &parts);
+    b.append(inst);
+}
+
+/// Takes a flat array to reach to the end of its block, as it does to the end of its own buffer.
+fn measure(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
+    let (zero, scalars) = (b.constant(0), b.part(&target.block.into(), 0));
+    let ((first, ty), end) = (position(b, memory, &[zero], target), b.size(&scalars));
+    let rest = b.op(Op::Sub, &[end, first]);
+    let stride = b.constant((4 * words_of(ty) as u32 / ty.scalar.bytes()) as i32);
+    redefine(b, inst, Op::Div, &[rest, stride]);
     b.append(inst);
 }
 

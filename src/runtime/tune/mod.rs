@@ -74,8 +74,14 @@ impl Device {
         mut progress: impl FnMut(&Trial),
     ) -> Result<Tuning> {
         let overlaps = Overlaps::new();
-        let request = Request::new(&self.shared, module, options, &overlaps);
-        Search::run(&self.shared, &request, data, budget, &mut progress)
+        // The schedule is for code without index checks, but the winner must be safe on other data.
+        self.compile_for_timing(module, options, data)?;
+        let mut request = Request::new(&self.shared, module, options, &overlaps);
+        request.options.no_bounds_checks = true;
+        let tuning = Search::run(&self.shared, &request, data, budget, &mut progress)?;
+        let SavedSchedule { level, schedule, .. } = tuning.best.clone();
+        let pipeline = self.compile(module, &Options { level, schedule, ..options.clone() })?;
+        Ok(Tuning { pipeline, ..tuning })
     }
 }
 
@@ -86,7 +92,7 @@ pub(super) fn remembered(
     budget: Duration,
     data: impl FnOnce() -> Result<Data>,
 ) -> Result<Pipeline> {
-    compile::cached(device, request.key().and("tuned"), || {
+    compile::cached(device, request.key().and("tuned"), request.module, || {
         match Search::run(device, request, &data()?, budget, &mut |_| ()) {
             // Results that depend on the order of atomics can't tell a right schedule from a wrong one.
             Err(Error::Results(_)) => request.compile(device).map(Rc::new),

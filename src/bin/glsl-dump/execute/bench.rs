@@ -33,7 +33,9 @@ impl Bench {
         let data = job.timing_data(&device)?;
         let bar = progress_bar("timing");
         bar.tick();
-        let (original, optimized) = (job.original(&device)?, job.optimized(&device)?);
+        job.optimized(&device)?;
+        let optimized = device.compile_for_timing(&job.module, &job.options, &data)?;
+        let original = job.original(&device)?;
         if let Some(difference) =
             Reference::new(&job.module, &original, &data)?.difference(&optimized)?
         {

@@ -223,6 +223,7 @@ impl<'a> Job<'a> {
         }
         let mut options = self.options.clone();
         (options.level, options.schedule) = (Level::O0, Schedule::default());
+        options.no_bounds_checks = true;
         Ok(device.compile(&self.module, &options)?)
     }
 }

@@ -1,0 +1,276 @@
+//! Checks the indices that aren't proved in range.
+//!
+//! An access whose check fails is skipped, and gives zeros. The invocation goes on, so that it
+//! still meets its barriers, and reports its first failure when it ends.
+//!
+//! This comes before the optimizer, which takes every index to be in range, and which forgets the
+//! source's axes and lines.
+
+use kerneline_ir::{
+    Builder, Constant, DataType, Extent, Foreign, Inst, InstKind, Kernel, Memory, Op, Place,
+    Precision, Region, Scalar, Space, Span, Terminator, Type, Value, Values, promote_locals,
+};
+use rustc_hash::FxHashMap;
+
+use super::{at_end, declare_status, report};
+use crate::Settings;
+use crate::analysis::loops::TestedLoop;
+use crate::context::Context;
+use crate::control::simplify_control;
+use crate::egraph::{self, Clamps};
+use crate::journal::Journal;
+
+/// An index that is checked as the kernel runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IndexCheck {
+    /// The array, as the source names it. A vector or a matrix may have no name.
+    pub array: Option<String>,
+    /// The axis, if the array has several.
+    pub axis: Option<usize>,
+    /// Whether the index is an `i32`.
+    pub is_signed: bool,
+    /// The access.
+    pub span: Span,
+}
+
+/// An operand that is an index.
+#[derive(Clone)]
+struct Site {
+    inst: Inst,
+    operand: usize,
+    length: Length,
+    check: IndexCheck,
+}
+
+#[derive(Clone, Copy)]
+enum Length {
+    Known(Extent),
+    /// That of the buffer's runtime array.
+    Open(Memory),
+}
+
+/// Adds the checks to a verified kernel, and to the end of `checks`. Returns the status block.
+/// A kernel whose indices are all proved stays as it is, and has none.
+pub fn check_indices(kernel: &mut Kernel, checks: &mut Vec<IndexCheck>) -> Option<Memory> {
+    let sites = kernel.walk(kernel.body).flat_map(|inst| sites_of(kernel, inst));
+    let sites = unproved(kernel, sites.collect());
+    if sites.is_empty() {
+        return None;
+    }
+    let failure = instrument(kernel, &sites, checks.len(), |_, _, _| ());
+    checks.extend(sites.into_iter().map(|site| site.check));
+    let status = declare_status(kernel);
+    at_end(kernel, |b| {
+        let [code, index, length] = failure.0.each_ref().map(|place| b.load(place));
+        let has_failed = failure.has_happened(b);
+        b.when(has_failed, |b| report(b, status, code, &[index, length]));
+    });
+    promote_locals(kernel);
+    Some(status)
+}
+
+/// The indices of an instruction, but for constants within a fixed length.
+fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<Site> {
+    let (data, mut sites) = (&kernel[inst], Vec::new());
+    let mut add = |operand: usize, length, array: Option<&str>, axis| {
+        let index = data.args[operand];
+        if let (Some(index), Length::Known(Extent::Fixed(length))) = (kernel.as_int(index), length)
+            && (0..length.into()).contains(&index)
+        {
+            return;
+        }
+        let is_signed = kernel[index].ty == Type::I32;
+        let check = IndexCheck { array: array.map(Into::into), axis, is_signed, span: data.span };
+        sites.push(Site { inst, operand, length, check });
+    };
+    if let InstKind::Op { op: Op::Extract | Op::Insert, .. } = data.kind {
+        let whole = &kernel[data.args[0]];
+        let parts = whole.ty.parts().map_or(1, |(_, count)| count.into());
+        add(1, Length::Known(Extent::Fixed(parts)), whole.name.as_deref(), None);
+    }
+    let Some(memory) = data.kind.memory() else { return sites };
+    let (declared, address) = (&kernel[memory], kernel.address(inst));
+    let extents = match &declared.space {
+        Space::Image | Space::Texture => return sites,
+        Space::Ndarray(_) if matches!(data.kind, InstKind::Size(_)) => return sites,
+        Space::Ndarray(shape) if !shape.flat => &shape.extents[..],
+        _ => &[],
+    };
+    let (mut ty, mut name, mut axis) = (declared.ty.clone(), declared.name.clone(), 0);
+    for (operand, &index) in address.iter().enumerate() {
+        let known = kernel.as_int(index);
+        if let (DataType::Struct(fields), Some(at)) = (&ty, known) {
+            let member = &fields.members[at as usize];
+            let is_top = operand == declared.binding_levels();
+            name =
+                if is_top { declared.path_to(member) } else { format!("{name}.{}", member.name) };
+            axis = 0;
+        } else {
+            let extent = extents.get(operand).copied().or(ty.length().map(Extent::Fixed));
+            let has_several = axis > 0 || ty.peel_arrays().1 > 1;
+            let length = extent.map_or(Length::Open(memory), Length::Known);
+            add(operand, length, Some(&name), has_several.then_some(axis));
+            axis += 1;
+        }
+        ty = ty.step(known).expect("the kernel is verified");
+    }
+    sites
+}
+
+/// Has the e-graph simplify a copy with every check, and keeps those that don't become true.
+///
+/// The proofs hold even after another check has failed, since the copy skips that access too.
+fn unproved(kernel: &Kernel, sites: Vec<Site>) -> Vec<Site> {
+    if sites.is_empty() {
+        return sites;
+    }
+    // A foreign call is never removed, so it shows what became of its operands.
+    let probe = Foreign { name: "in range".into(), is_call: true, orders_memory: false };
+    let (probe, mut copy) = (InstKind::Foreign(probe.into()), kernel.clone());
+    instrument(&mut copy, &sites, 0, |b, code, holds| _ = b.effect(probe.clone(), &[code, holds]));
+    let settings = Settings::default();
+    let mut context = Context::new(&settings, Journal::default());
+    simplify_control(&mut copy);
+    egraph::rewrite(&mut copy, &mut context, Clamps::Narrow);
+    let mut may_fail = vec![false; sites.len()];
+    for inst in copy.walk(copy.body).filter(|&inst| copy[inst].kind == probe) {
+        let [code, holds] = [0, 1].map(|at| copy.as_constant(copy[inst].args[at]));
+        let site = code.expect("a constant stays one").int(0) as usize - 1;
+        may_fail[site] |= holds.and_then(Constant::as_bool) != Some(true);
+    }
+    sites.into_iter().zip(may_fail).filter_map(|(site, may)| may.then_some(site)).collect()
+}
+
+/// Variables for the code, the index and the length of an invocation's first failure.
+struct Failure([Place; 3]);
+
+impl Failure {
+    fn has_happened(&self, b: &mut Builder) -> Value {
+        let (code, zero) = (b.load(&self.0[0]), b.constant(0_u32));
+        b.op(Op::Ne, &[code, zero])
+    }
+
+    /// Uses no branch, and so no store stands in the optimizer's way.
+    fn record_unless(&self, b: &mut Builder, holds: Value, details: [Value; 3]) {
+        let is_later = self.has_happened(b);
+        let stays = b.op(Op::Or, &[holds, is_later]);
+        for (place, detail) in self.0.iter().zip(details) {
+            let (old, new) = (b.load(place), unsigned(b, detail));
+            let chosen = b.op(Op::Select, &[stays, old, new]);
+            b.store(place, chosen);
+        }
+    }
+}
+
+/// Checks `sites`, whose codes follow `codes_used`. `observe` gets each code and condition.
+fn instrument(
+    kernel: &mut Kernel,
+    sites: &[Site],
+    codes_used: usize,
+    observe: impl Fn(&mut Builder, Value, Value),
+) -> Failure {
+    let mut by_inst: FxHashMap<Inst, Vec<(u32, &Site)>> = FxHashMap::default();
+    for (code, site) in (codes_used as u32 + 1..).zip(sites) {
+        by_inst.entry(site.inst).or_default().push((code, site));
+    }
+    let regions: Vec<Region> = kernel.walk_regions(kernel.body).collect();
+    let endless: FxHashMap<Region, Inst> =
+        kernel.walk(kernel.body).filter_map(|at| Some((uncounted_body(kernel, at)?, at))).collect();
+    let mut b = Builder::new(kernel);
+    let names = ["failed_check", "failed_index", "failed_length"];
+    let failure = Failure(names.map(|name| b.local(name, Type::U32, Precision::High)));
+    for region in regions {
+        let mut b = Builder::new(kernel);
+        if region == b.kernel.body {
+            let zero = b.constant(0_u32);
+            failure.0.iter().for_each(|place| b.store(place, zero));
+        }
+        for inst in std::mem::take(&mut b.kernel[region].insts) {
+            b.span = b.kernel[inst].span;
+            let mut all = None;
+            for &(code, site) in by_inst.get(&inst).into_iter().flatten() {
+                let (code, index) = (b.constant(code), b.kernel[inst].args[site.operand]);
+                let length = length_at(&mut b, site, all);
+                let holds = is_below(&mut b, index, length);
+                observe(&mut b, code, holds);
+                failure.record_unless(&mut b, holds, [code, index, length]);
+                all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
+            }
+            match all {
+                Some(holds) => perform_if(&mut b, inst, holds),
+                None => b.append(inst),
+            }
+        }
+        // The zeros of a skipped load could keep such a loop going for ever.
+        if let Some(&repeat) = endless.get(&region) {
+            let (has_failed, results) = (failure.has_happened(&mut b), zeros(&mut b, repeat));
+            b.when(has_failed, |b| b.terminate(Terminator::Exit(repeat, results)));
+        }
+        kernel[region].insts = b.detach();
+    }
+    failure
+}
+
+/// The body of a loop that no counter ends, if one invocation may leave it without the others.
+fn uncounted_body(kernel: &Kernel, inst: Inst) -> Option<Region> {
+    let InstKind::Loop(body) = kernel[inst].kind else { return None };
+    let stride = TestedLoop::of(kernel, inst).and_then(|it| it.counter(kernel)?.stride(kernel));
+    let waits =
+        |inst: Inst| kernel[inst].kind == InstKind::Barrier(kerneline_ir::Barrier::Workgroup);
+    (stride.is_none() && !kernel.walk(body).any(waits)).then_some(body)
+}
+
+/// `is_valid` tells whether the checks of the indices before this one hold, if there are any.
+fn length_at(b: &mut Builder, site: &Site, is_valid: Option<Value>) -> Value {
+    match site.length {
+        Length::Known(Extent::Fixed(length)) => b.constant(length.min(i32::MAX as u32) as i32),
+        Length::Known(Extent::Named(uniform)) => b.load(&uniform.into()),
+        Length::Open(memory) => {
+            let mut address = Values::from(&b.kernel[site.inst].args[..site.operand]);
+            for block in &mut address[..b.kernel[memory].binding_levels()] {
+                *block = is_valid.map_or(*block, |holds| or_zero(b, holds, *block));
+            }
+            b.size(&Place { memory, address })
+        }
+    }
+}
+
+/// Compares in the index's own type, as the guards in the source do.
+fn is_below(b: &mut Builder, index: Value, length: Value) -> Value {
+    if b.ty(index) == Type::U32 {
+        let length = unsigned(b, length);
+        return b.op(Op::Lt, &[index, length]);
+    }
+    let zero = b.constant(0);
+    let bounds = [b.op(Op::Ge, &[index, zero]), b.op(Op::Lt, &[index, length])];
+    b.op(Op::And, &bounds)
+}
+
+fn perform_if(b: &mut Builder, inst: Inst, holds: Value) {
+    // An operation would be free to move out of an `if`.
+    if let InstKind::Op { .. } = b.kernel[inst].kind {
+        b.kernel[inst].args[1] = or_zero(b, holds, b.kernel[inst].args[1]);
+        return b.append(inst);
+    }
+    let (then, otherwise) = (b.kernel.make_region(), b.kernel.make_region());
+    let branch = b.effect(InstKind::If { then, otherwise }, &[holds]);
+    b.kernel[branch].results = b.kernel.renew_results(inst, branch);
+    b.kernel[then].insts.push(inst);
+    b.kernel[then].end = Terminator::Yield(b.kernel[inst].results.clone());
+    b.kernel[otherwise].end = Terminator::Yield(zeros(b, inst));
+}
+
+fn zeros(b: &mut Builder, inst: Inst) -> Values {
+    let results = b.kernel[inst].results.clone();
+    results.into_iter().map(|result| b.constant(Constant::splat(b.ty(result), 0))).collect()
+}
+
+fn or_zero(b: &mut Builder, holds: Value, index: Value) -> Value {
+    let zero = b.constant(Constant::splat(b.ty(index), 0));
+    b.op(Op::Select, &[holds, index, zero])
+}
+
+fn unsigned(b: &mut Builder, value: Value) -> Value {
+    if b.ty(value) == Type::U32 { value } else { b.op(Op::Convert(Scalar::U32), &[value]) }
+}

@@ -1,0 +1,92 @@
+//! What an optimized kernel needs so that llvmpipe is neither silently wrong nor crashes.
+
+use kerneline_ir::{
+    Builder, InstKind, Kernel, Memory, Op, Precision, Qualifiers, Region, Scalar, Space,
+    Terminator, Type, promote_locals,
+};
+
+use super::{LOOP_LIMIT, at_end, declare_status, report, status_word};
+
+/// Mesa's `LP_MAX_TGSI_NESTING`. Beyond it, llvmpipe runs both arms of each `if`.
+pub const MAX_NESTING: usize = 80;
+
+/// The most branches and loops around any instruction of a region.
+pub fn nesting(kernel: &Kernel, region: Region) -> usize {
+    let depths = kernel[region].insts.iter().flat_map(|&inst| {
+        let own = usize::from(!matches!(kernel[inst].kind, InstKind::Block(_)));
+        kernel[inst].kind.regions().map(move |inner| own + nesting(kernel, inner))
+    });
+    depths.max().unwrap_or(0)
+}
+
+/// Reports [`LOOP_LIMIT`] if the driver has ended a loop early. Returns the status block, which is
+/// `status` if the kernel has one already.
+///
+/// llvmpipe has one counter for all loops of the invocations that it runs together in a vector. It
+/// starts at 65,535, and the end of every iteration takes 1 from it. Once it is spent, each loop
+/// ends after one iteration (`lp_exec_endloop` in Mesa's `lp_bld_ir_common.c`). So a last loop that
+/// must make two tells whether any was cut short, however the driver or the back end changed them.
+/// It costs the other loops nothing, and raises no alarm in a release without that limit.
+pub fn detect_loop_limit(kernel: &mut Kernel, status: Option<Memory>) -> Option<Memory> {
+    let repeats = |inst| match kernel.insts[inst].kind {
+        InstKind::Loop(_) => true,
+        // The back end may write it as a compare-and-swap loop.
+        InstKind::Atomic(..) => kernel[kernel.insts[inst].results[0]].ty.scalar.is_float(),
+        _ => false,
+    };
+    // Mesa nests what follows a `return` one level deeper. With code at the end, each is a `break`.
+    let leaves = |&region: &Region| !matches!(kernel[region].end, Terminator::Yield(_));
+    let exits = kernel.walk_regions(kernel.body).filter(leaves).count();
+    let may_nest_too_deep = exits + nesting(kernel, kernel.body) > MAX_NESTING;
+    if !may_nest_too_deep && !kernel.walk(kernel.body).any(repeats) {
+        return status;
+    }
+    let status = status.unwrap_or_else(|| declare_status(kernel));
+    kernel[status].qualifiers = Qualifiers { restrict: true, ..Qualifiers::default() };
+    at_end(kernel, |b| {
+        // The driver can't know this zero, so it can't unroll the loop.
+        let spare = status_word(b, status, 3);
+        let (zero, one) = (b.load(&spare), b.constant(1_u32));
+        let count = b.local("iterations", Type::U32, Precision::High);
+        b.store(&count, zero);
+        let label = b.begin_loop();
+        let before = b.load(&count);
+        let after = b.op(Op::Add, &[before, one]);
+        b.store(&count, after);
+        let is_first = b.op(Op::Eq, &[before, zero]);
+        b.exit_unless(is_first, label);
+        b.end();
+        let (made, code) = (b.load(&count), b.constant(LOOP_LIMIT));
+        let is_cut = b.op(Op::Le, &[made, one]);
+        b.when(is_cut, |b| report(b, status, code, &[]));
+    });
+    promote_locals(kernel);
+    Some(status)
+}
+
+/// Keeps the indices of shared and local arrays in range, for a kernel that doesn't check them.
+///
+/// llvmpipe tests the addresses in buffers, but these arrays lie unguarded in the host's memory.
+pub fn clamp_indices(kernel: &mut Kernel) {
+    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
+        let mut b = Builder::new(kernel);
+        for inst in std::mem::take(&mut b.kernel[region].insts) {
+            let is_unguarded =
+                |&at: &Memory| matches!(b.kernel[at].space, Space::Shared | Space::Local);
+            let mut ty =
+                b.kernel[inst].kind.memory().filter(is_unguarded).map(|at| b.kernel[at].ty.clone());
+            for operand in 0..b.kernel.address(inst).len() {
+                let Some(whole) = ty else { break };
+                let index = b.kernel[inst].args[operand];
+                let known = b.kernel.as_int(index);
+                if let (None, Some(length)) = (known, whole.length()) {
+                    let bounds = [b.op(Op::Convert(Scalar::U32), &[index]), b.constant(length - 1)];
+                    b.kernel[inst].args[operand] = b.op(Op::Min, &bounds);
+                }
+                ty = whole.step(known);
+            }
+            b.append(inst);
+        }
+        kernel[region].insts = b.detach();
+    }
+}

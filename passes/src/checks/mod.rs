@@ -1,0 +1,69 @@
+//! Code that makes a kernel report what goes wrong as it runs, for a host that reads the report.
+//!
+//! A report goes to the *status block*, a storage block of [`STATUS_WORDS`] words that start as
+//! zeros. The first invocation to report wins. No pass of [`optimize`](crate::optimize) adds any of this.
+
+mod indices;
+mod llvmpipe;
+
+pub use indices::{IndexCheck, check_indices};
+use kerneline_ir::{
+    AtomicOp, Block, Builder, DataType, Inst, InstKind, Kernel, Member, Memory, MemoryData, Op,
+    Packing, Place, Space, Struct, Terminator, Type, Value, Values,
+};
+pub use llvmpipe::{MAX_NESTING, clamp_indices, detect_loop_limit, nesting};
+
+/// The status block holds a code, an index, a length, and a word that stays 0.
+///
+/// The code is 0 if all went well, [`LOOP_LIMIT`], or the number of an [`IndexCheck`], from 1.
+pub const STATUS_WORDS: usize = 4;
+/// The code for loops that the driver has ended early.
+pub const LOOP_LIMIT: u32 = u32::MAX;
+
+/// Declares the block on a binding after all others.
+fn declare_status(kernel: &mut Kernel) -> Memory {
+    let words = DataType::from(Type::U32).array(Some(STATUS_WORDS as u32));
+    let block = Struct { name: "KernelineStatus".into(), members: vec![Member::new("at", words)] };
+    let space = Space::Buffer(Block { packing: Packing::Std430, anonymous: false });
+    let mut data = MemoryData::new("kerneline_status", DataType::Struct(block.into()), space);
+    let storage = kernel.memories.values().filter(|data| data.is_storage());
+    data.binding = storage.filter_map(|data| Some(data.bindings()?.end)).max().or(Some(0));
+    data.qualifiers.restrict = true;
+    kernel.memories.push(data)
+}
+
+fn status_word(b: &mut Builder, status: Memory, word: u32) -> Place {
+    let words = b.part(&status.into(), 0);
+    b.part(&words, word)
+}
+
+/// Emits a report, which counts unless there is an earlier one.
+fn report(b: &mut Builder, status: Memory, code: Value, details: &[Value]) {
+    let (first, zero) = (status_word(b, status, 0), b.constant(0_u32));
+    let earlier = b.atomic(AtomicOp::CompareExchange, &first, &[zero, code]);
+    let is_first = b.op(Op::Eq, &[earlier, zero]);
+    b.when(is_first, |b| {
+        for (word, &detail) in (1..).zip(details) {
+            let place = status_word(b, status, word);
+            b.store(&place, detail);
+        }
+    });
+}
+
+/// Emits code that every invocation runs last. Returns become exits from a block before it.
+fn at_end(kernel: &mut Kernel, emit: impl FnOnce(&mut Builder)) {
+    let body = kernel.body;
+    let returning: Vec<_> =
+        kernel.walk_regions(body).filter(|&at| kernel[at].end == Terminator::Return).collect();
+    let mut b = Builder::new(kernel);
+    if !returning.is_empty() {
+        let block = b.effect(InstKind::Block(body), &[]);
+        for region in returning {
+            b.kernel[region].end = Terminator::Exit(block, Values::new());
+        }
+        b.kernel.body = b.kernel.make_region();
+    }
+    emit(&mut b);
+    let last: Vec<Inst> = b.detach();
+    kernel.regions[kernel.body].insts.extend(last);
+}

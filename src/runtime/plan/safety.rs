@@ -1,0 +1,171 @@
+//! What keeps a launch from a wrong result or a crash: the checks in its code, the sizes that its
+//! buffers must have, and the kernels that a device can't take.
+
+use kerneline_ir::{
+    DataType, Diagnostic, Extent, Kernel, Layout, Memory, Order, Packing, Space, Span,
+};
+use kerneline_passes::Gpu;
+use kerneline_passes::checks::{IndexCheck, MAX_NESTING, nesting};
+use serde::{Deserialize, Serialize};
+
+use super::{Fields, Formula};
+use crate::runtime::error::refuse;
+use crate::runtime::{DeviceInfo, Error, Result};
+
+/// llvmpipe keeps local arrays on a thread's stack, once for each lane of a vector.
+const LLVMPIPE_LOCAL_BYTES: u64 = 128 << 10;
+
+/// An [`IndexCheck`], as the disk keeps it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::runtime) struct Check {
+    array: Option<String>,
+    axis: Option<usize>,
+    is_signed: bool,
+    span: [u32; 3],
+}
+
+impl From<IndexCheck> for Check {
+    fn from(IndexCheck { array, axis, is_signed, span, .. }: IndexCheck) -> Self {
+        Self { array, axis, is_signed, span: [span.file, span.start, span.end] }
+    }
+}
+
+impl Check {
+    pub(in crate::runtime) fn failure(&self, index: u32, length: u32) -> Diagnostic {
+        let index = if self.is_signed { i64::from(index as i32) } else { index.into() };
+        let array =
+            self.array.as_ref().map_or("a vector or a matrix".into(), |it| format!("`{it}`"));
+        let bound = self.axis.map_or("its length is".into(), |it| format!("axis {it} has length"));
+        let [file, start, end] = self.span;
+        let cause = format!("index {index} of {array} is out of range: {bound} {length}");
+        Diagnostic::error(Span { file, start, end }, cause)
+    }
+}
+
+/// What a step takes for granted about a buffer's size, when it leaves an index unchecked.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::runtime) struct Need {
+    pub is_uniform_block: bool,
+    /// The source's binding.
+    pub binding: u32,
+    name: String,
+    /// Those of a block without its runtime array, or of an ndarray's element.
+    bytes: u64,
+    extents: Vec<Formula>,
+    /// None where the elements have no gaps.
+    strides: Vec<Formula>,
+    offset: Formula,
+}
+
+impl Need {
+    pub(super) fn all(kernel: &Kernel, status: Option<Memory>, fields: &Fields) -> Vec<Self> {
+        let word = |uniform: Memory| super::formula(&kerneline_ir::Count::Uniform(uniform), fields);
+        let mut needs = Vec::new();
+        for memory in used_memories(kernel).filter(|&memory| Some(memory) != status) {
+            let data = &kernel[memory];
+            let (mut extents, mut strides, mut offset) = (Vec::new(), Vec::new(), None);
+            let inner = data.ty.peel_arrays().0;
+            let bytes = match &data.space {
+                Space::Ndarray(shape) => {
+                    extents.extend(shape.extents.iter().map(|extent| match *extent {
+                        Extent::Fixed(length) => Formula::Fixed(length as i32),
+                        Extent::Named(uniform) => word(uniform),
+                    }));
+                    if let Order::Strided(uniforms) = &shape.order {
+                        strides.extend(uniforms.iter().copied().map(word));
+                    }
+                    offset = shape.offset;
+                    Layout::of(data).array_stride(inner)
+                }
+                Space::Buffer(block) | Space::UniformBlock(block) => {
+                    // Where the driver chooses, it can't pack more tightly than this.
+                    let is_std140 = block.packing == Packing::Std140;
+                    end_of(
+                        Layout::new(if is_std140 { block.packing } else { Packing::Std430 }),
+                        inner,
+                    )
+                }
+                _ => continue,
+            };
+            needs.extend(data.bindings().into_iter().flatten().map(|binding| Self {
+                is_uniform_block: !data.is_storage(),
+                binding,
+                name: data.name.clone(),
+                bytes,
+                extents: extents.clone(),
+                strides: strides.clone(),
+                offset: offset.map_or(Formula::Fixed(0), word),
+            }));
+        }
+        needs
+    }
+
+    /// Fails unless a buffer of so many bytes will do for a launch with these words.
+    pub(in crate::runtime) fn check(&self, words: &[u32], bytes: usize) -> Result<()> {
+        let (name, value) = (&self.name, |formula: &Formula| i128::from(formula.evaluate(words)));
+        let extents = self.extents.iter().map(value);
+        match extents.clone().min() {
+            Some(0) => return Ok(()),
+            Some(extent @ ..0) => refuse!("`{name}` can't have the extent {extent}"),
+            _ => {}
+        }
+        let reaches = extents.clone().zip(&self.strides).map(|(n, stride)| (n - 1) * value(stride));
+        let (back, forth) = match self.strides[..] {
+            [] => (0, extents.fold(1, i128::saturating_mul).min(i64::MAX.into()) - 1),
+            _ => reaches.fold((0, 0), |(b, f), reach| (b + reach.min(0), f + reach.max(0))),
+        };
+        if value(&self.offset) + back < 0 {
+            refuse!("the offset and the strides of `{name}` reach before its buffer");
+        }
+        let needed = (value(&self.offset) + forth + 1).saturating_mul(self.bytes.into());
+        if needed > bytes as i128 {
+            refuse!("`{name}` needs {needed} bytes, but its buffer has {bytes}");
+        }
+        Ok(())
+    }
+}
+
+/// The bytes up to the end of the last value of a known place, without the padding after that.
+fn end_of(layout: Layout, ty: &DataType) -> u64 {
+    match ty {
+        DataType::Array(element, Some(length)) => {
+            let last = layout.array_stride(element).saturating_mul(u64::from(length - 1));
+            last.saturating_add(end_of(layout, element))
+        }
+        DataType::Struct(fields) => (fields.members.iter().zip(layout.offsets(fields)))
+            .filter(|(member, _)| !matches!(member.ty, DataType::Array(_, None)))
+            .max_by_key(|&(_, offset)| offset)
+            .map_or(0, |(last, at)| at.saturating_add(end_of(layout.inside(last), &last.ty))),
+        _ => layout.size(ty),
+    }
+}
+
+fn used_memories(kernel: &Kernel) -> impl Iterator<Item = Memory> {
+    let used = kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory());
+    let used = used.map(|memory| kernel.viewed_array(memory).unwrap_or(memory));
+    std::collections::BTreeSet::from_iter(used).into_iter()
+}
+
+/// Refuses what the driver would take, and then get wrong.
+pub(super) fn check_limits(kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
+    let within = |what: &str, found: u64, most: u64| match found <= most {
+        true => Ok(()),
+        false => Err(Error::Limit(format!(
+            "`{}` has {found} {what}, and the driver's limit is {most}",
+            kernel.name
+        ))),
+    };
+    let bytes = |space: Space| {
+        let memories =
+            used_memories(kernel).map(|it| &kernel[it]).filter(|data| data.space == space);
+        memories.map(|data| end_of(Layout::of(data), &data.ty)).fold(0, u64::saturating_add)
+    };
+    // Mesa adds this up in 32 bits.
+    within("bytes of shared memory", bytes(Space::Shared), device.limits.shared_bytes.into())?;
+    if device.gpu == Gpu::Llvmpipe {
+        within("bytes of local arrays", bytes(Space::Local), LLVMPIPE_LOCAL_BYTES)?;
+        let levels = nesting(kernel, kernel.body) as u64;
+        within("levels of nested branches", levels, MAX_NESTING as u64)?;
+    }
+    Ok(())
+}
