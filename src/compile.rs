@@ -59,7 +59,7 @@ pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
             let message = |warning| Message::new(warning, Arc::clone(&sources));
             Ok(Module { warnings: warnings.into_iter().map(message).collect(), sources, ..module })
         }
-        Err(cause) => Err(Error::at(cause, sources)),
+        Err(cause) => Err(Error::at(decode::explain(cause, &sources), sources)),
     }
 }
 
@@ -155,6 +155,7 @@ impl Module {
             shaders,
             warnings: self.warnings,
             includes: self.includes,
+            frozen: self.frozen,
             sources: self.sources,
         })
     }

@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use kerneline_ir::{Diagnostic, Sources};
+
 /// The size of the largest input file.
 const MAX_BYTES: usize = 64 << 20;
 
@@ -21,15 +23,12 @@ pub(crate) fn check_size(bytes: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Decodes UTF-8, UTF-16 or Latin-1. Every line of the result ends in one `\n`, and it has neither
-/// a byte-order mark nor the terminator of a C string or a DOS file.
+/// Decodes UTF-8, or what a byte-order mark says. Other bytes become U+FFFD, which the readers take
+/// only in comments. Every line of the result ends in one `\n`, and it has no terminator of a C
+/// string or a DOS file.
 pub(crate) fn text(bytes: &[u8]) -> String {
-    let decoded = match utf16_order(bytes) {
-        Some(unit) => from_utf16(bytes, unit),
-        None => from_utf8_or_latin1(bytes),
-    };
-    let trimmed = decoded.trim_start_matches('\u{feff}');
-    let trimmed = match trimmed.trim_end_matches(['\0', '\u{1a}', '\r', '\n']) {
+    let (decoded, ..) = encoding_rs::UTF_8.decode(bytes);
+    let trimmed = match decoded.trim_end_matches(['\0', '\u{1a}', '\r', '\n']) {
         "" => return String::new(),
         trimmed => trimmed,
     };
@@ -43,29 +42,17 @@ pub(crate) fn text(bytes: &[u8]) -> String {
     text
 }
 
-/// How to join two bytes, if the text is UTF-16. Without a byte-order mark, the zero halves of
-/// ASCII characters tell: no other text has a zero among its first two bytes.
-fn utf16_order(bytes: &[u8]) -> Option<fn([u8; 2]) -> u16> {
-    match bytes {
-        [0xff, 0xfe, ..] | [1..=0xff, 0, _, _, ..] => Some(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0xff, _, _, ..] => Some(u16::from_be_bytes),
-        _ => None,
+/// Names the cause of an error that comes from a file in another encoding.
+pub(crate) fn explain(error: Diagnostic, sources: &Sources) -> Diagnostic {
+    let Some(file) = sources.files().get(error.span.file as usize) else { return error };
+    let (start, end) = (error.span.start as usize, error.span.end as usize);
+    // Such a byte may also cut a word short, and so lie right behind the place.
+    let next = file.text.get(end..).and_then(|rest| rest.chars().next());
+    let mut place = file.text.get(start..end).unwrap_or("").chars().chain(next);
+    match place.any(|c| matches!(c, '\0' | char::REPLACEMENT_CHARACTER)) {
+        true => error.help("this is not UTF-8 text: save the file as UTF-8"),
+        false => error,
     }
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> String {
-    let units = bytes.as_chunks().0.iter().copied().map(unit);
-    char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
-}
-
-/// Takes each byte that is not part of a UTF-8 sequence as Latin-1, since edited files mix the two.
-fn from_utf8_or_latin1(bytes: &[u8]) -> String {
-    let mut text = String::with_capacity(bytes.len());
-    for chunk in bytes.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().copied().map(char::from));
-    }
-    text
 }
 
 #[cfg(test)]
@@ -88,9 +75,6 @@ mod tests {
             "\u{feff}// é\nint a;".into(),
             "// é\nint a;\n\0".into(),
             "// é\r\nint a;\r\n\u{1a}".into(),
-            b"// \xe9\nint a;\n".to_vec(),
-            utf16(CLEAN, u16::to_le_bytes),
-            utf16(CLEAN, u16::to_be_bytes),
             utf16("\u{feff}// é\r\nint a;\r\n\0", u16::to_le_bytes),
             utf16("\u{feff}// é\r\nint a;\r\n", u16::to_be_bytes),
         ];

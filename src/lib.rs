@@ -21,6 +21,7 @@ mod dialect;
 #[doc(hidden)]
 pub mod files;
 mod front;
+mod frozen;
 mod json;
 mod known;
 mod launch_lines;
@@ -39,6 +40,7 @@ mod source;
 pub use compile::{compile, read};
 pub use dialect::Version;
 use dialect::{Dialect, Extension};
+pub use frozen::Frozen;
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,

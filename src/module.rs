@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kerneline_ir::{Kernel, Sources};
 use kerneline_passes::Prefetch;
 
-use crate::{Dialect, Message, Version};
+use crate::{Dialect, Frozen, Message, Version};
 
 /// Kernels that are not yet optimized, with what is known of their source.
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Module {
     pub warnings: Vec<Message>,
     /// The files that the source includes.
     pub includes: Vec<PathBuf>,
+    /// The specialization constants and overrides that have their defaults compiled in.
+    pub frozen: Vec<Frozen>,
     pub(crate) dialect: Dialect,
     /// What the source itself asks to stage, for each kernel.
     pub(crate) prefetches: Vec<Vec<Prefetch>>,

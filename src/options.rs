@@ -29,6 +29,8 @@ pub struct Options {
     pub schedule: Schedule,
     /// GLSL: macros to define, each with its replacement.
     pub defines: Vec<(String, String)>,
+    /// GLSL: macros that are not defined, whatever `defines` says and whatever a driver might.
+    pub undefines: Vec<String>,
     /// GLSL: where `#include` looks, after the including file's own folder.
     pub include_dirs: Vec<PathBuf>,
     /// The entry point or kernel to compile, where the source has several.
@@ -98,6 +100,11 @@ impl Limit {
 }
 
 impl Options {
+    /// The macros that are defined, each with its replacement.
+    pub(crate) fn macros(&self) -> impl Iterator<Item = &(String, String)> {
+        self.defines.iter().filter(|(name, _)| !self.undefines.contains(name))
+    }
+
     /// The limits that `target` guarantees, with the stated ones in their place.
     pub(crate) fn limits_for(&self, target: Version) -> Limits {
         let mut limits = if target.es { Limits::ES } else { Limits::DESKTOP };

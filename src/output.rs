@@ -7,7 +7,7 @@ use kerneline_ir::{Kernel, Memory, Sources};
 use kerneline_passes::Report;
 
 use crate::back::glsl::Names;
-use crate::{Message, Version};
+use crate::{Frozen, Message, Version};
 
 /// The outcome of [`compile`](crate::compile).
 #[derive(Clone, Debug)]
@@ -19,6 +19,8 @@ pub struct Output {
     pub warnings: Vec<Message>,
     /// The files that the source includes.
     pub includes: Vec<PathBuf>,
+    /// The specialization constants and overrides that have their defaults compiled in.
+    pub frozen: Vec<Frozen>,
     /// The text that spans refer to.
     pub sources: Arc<Sources>,
 }

@@ -29,6 +29,7 @@ pub(crate) fn pass_through(error: Error, options: &Options) -> Result<Output, Er
         shaders: vec![Shader { glsl: text, version, kernel: None, report, names }],
         warnings: vec![Message::new(warning, Arc::clone(&sources))],
         includes,
+        frozen: Vec::new(),
         sources,
     })
 }

@@ -40,7 +40,7 @@ impl Language {
     }
 }
 
-/// One shader or kernel file, as it was saved. Text may be UTF-8, UTF-16 or Latin-1.
+/// One shader or kernel file, as it was saved. Text is UTF-8, or UTF-16 with a byte-order mark.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Source {
@@ -58,7 +58,7 @@ impl Source {
         Self { name: name.into(), language, bytes: bytes.into() }
     }
 
-    /// The contents as the readers see them, whatever their encoding.
+    /// The contents as the readers see them.
     pub fn text(&self) -> String {
         decode::text(&self.bytes)
     }

@@ -8,7 +8,8 @@ use kerneline_passes::Counts;
 use serde::Serialize;
 
 use crate::back::glsl::Names;
-use crate::{Output, Shader};
+use crate::back::glsl::spelling::type_name;
+use crate::{Frozen, Output, Shader};
 use resources::Resources;
 
 /// Grows when a field goes or changes its meaning, but not when one is added.
@@ -20,6 +21,7 @@ impl Output {
         let document = Document {
             format: FORMAT,
             source: self.sources.files().first().map(|file| &*file.name),
+            frozen_constants: self.frozen.iter().map(FrozenEntry::of).collect(),
             shaders: self.shaders.iter().map(Description::of).collect(),
         };
         serde_json::to_string_pretty(&document).expect("all keys are strings") + "\n"
@@ -30,7 +32,27 @@ impl Output {
 struct Document<'a> {
     format: u32,
     source: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    frozen_constants: Vec<FrozenEntry<'a>>,
     shaders: Vec<Description<'a>>,
+}
+
+#[derive(Serialize)]
+struct FrozenEntry<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<u32>,
+    #[serde(rename = "type")]
+    ty: String,
+    value: Option<serde_json::Value>,
+}
+
+impl<'a> FrozenEntry<'a> {
+    fn of(Frozen { name, id, value }: &'a Frozen) -> Self {
+        let (ty, value) = (type_name(value.ty()), resources::lanes(value).next());
+        Self { name: name.as_deref(), id: *id, ty, value }
+    }
 }
 
 #[derive(Serialize)]

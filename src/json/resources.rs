@@ -208,7 +208,7 @@ impl<'a> Describer<'a> {
     }
 }
 
-fn lanes(constant: &Constant) -> impl Iterator<Item = serde_json::Value> {
+pub(super) fn lanes(constant: &Constant) -> impl Iterator<Item = serde_json::Value> {
     (0..constant.ty().lanes()).map(|lane| match constant.ty().scalar {
         Scalar::Bool => (constant.bits()[lane] != 0).into(),
         Scalar::I32 | Scalar::U32 => constant.int(lane).into(),

@@ -65,6 +65,22 @@ fn includes_and_macros_are_written_in() {
 }
 
 #[test]
+fn each_driver_finds_its_own_include_and_no_macro_of_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    for name in ["fast", "slow"] {
+        std::fs::write(folder.path().join(name), format!("float {name};")).unwrap();
+    }
+    let mut options = Options::default();
+    options.include_dirs = vec![folder.path().into()];
+    options.defines = vec![("GL_NV_b".into(), "1".into())];
+    let head = "430\n#ifdef GL_NV_a\n#include <fast>\n#else\n#include <slow>\n#endif\n";
+    let text = UNMODELLED.replacen("430\n", head, 1);
+    let output = kerneline::compile(&source(&text), &options).unwrap();
+    let expected = text.replace("#include <", "float ").replace(">\n", ";\n\n");
+    assert_eq!((&output.shaders[0].glsl, output.includes.len()), (&expected, 2));
+}
+
+#[test]
 fn a_name_that_a_host_looks_up_is_never_changed_in_silence() {
     let shader = |uniform: &str, value: &str| {
         source(&format!(

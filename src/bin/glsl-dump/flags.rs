@@ -18,6 +18,9 @@ pub struct CompileFlags {
     /// Define a GLSL macro, as 1 if no value is given
     #[arg(short = 'D', value_name = "NAME[=VALUE]", value_parser = values::define, help_heading = "Input")]
     defines: Vec<(String, String)>,
+    /// Take a GLSL macro as not defined, such as that of an extension that the driver lacks
+    #[arg(short = 'U', value_name = "NAME", value_parser = values::macro_name, help_heading = "Input")]
+    undefines: Vec<String>,
     /// Look for #include files in a folder
     #[arg(short = 'I', value_name = "DIR", help_heading = "Input")]
     include_dirs: Vec<PathBuf>,
@@ -83,6 +86,7 @@ impl CompileFlags {
         let flags = self.clone();
         let mut options = Options::default();
         options.defines = flags.defines;
+        options.undefines = flags.undefines;
         options.include_dirs = flags.include_dirs;
         options.entry = flags.entry;
         options.set = flags.set;

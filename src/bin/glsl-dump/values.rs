@@ -39,10 +39,15 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
 /// `NAME` or `NAME=VALUE`.
 pub fn define(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').unwrap_or((text, "1"));
-    if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') {
+    Ok((macro_name(name)?, value.into()))
+}
+
+/// `NAME`.
+pub fn macro_name(name: &str) -> Result<String, String> {
+    if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || name.contains('=') {
         return Err(format!("`{name}` is no macro name"));
     }
-    Ok((name.into(), value.into()))
+    Ok(name.into())
 }
 
 /// `NAME=N`.

@@ -104,7 +104,7 @@ impl Language {
     }
 
     /// Whether the version includes what an extension adds.
-    pub(super) fn includes(&self, name: &str) -> bool {
+    fn includes(&self, name: &str) -> bool {
         let Version { number, es } = self.version;
         match es {
             true => number >= 320 && ES_CORE.contains(&name),
@@ -135,11 +135,14 @@ pub(super) fn is_consumed(name: &str) -> bool {
     CONSUMED.contains(&name)
 }
 
-/// Whether a name has the form `GL_VENDOR_name`, as the macros of drivers' extensions do.
-pub(super) fn is_extension_name(name: &str) -> bool {
+/// Whether a driver decides if a macro is defined: that of a profile, or `GL_VENDOR_name` for an extension.
+pub(super) fn is_drivers_macro(name: &str) -> bool {
     let parts = name.strip_prefix("GL_").and_then(|rest| rest.split_once('_'));
-    parts.is_some_and(|(vendor, rest)| {
-        vendor.bytes().all(|byte| byte.is_ascii_uppercase())
-            && rest.bytes().any(|byte| byte.is_ascii_lowercase())
+    parts.is_some_and(|(vendor, rest)| match rest {
+        "profile" => matches!(vendor, "compatibility" | "es"),
+        _ => {
+            vendor.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit())
+                && rest.bytes().any(|byte| byte.is_ascii_lowercase())
+        }
     })
 }

@@ -4,6 +4,7 @@
 //! the checker, which builds a typed tree. Lowering turns that into IR, and inlines every call.
 
 mod check;
+mod drivers;
 mod extensions;
 mod lexer;
 mod licence;
@@ -19,12 +20,11 @@ mod tree;
 mod ty;
 mod verbatim;
 
-use kerneline_ir::{Diagnostic, Severity, Sources, Span};
+use kerneline_ir::{Diagnostic, Severity, Sources};
 
 use crate::{Dialect, Module, Options};
 use preprocess::Preprocessor;
 use stage::ONLY_COMPUTE;
-use token::Token;
 pub(crate) use verbatim::{Verbatim, verbatim};
 
 type Result<T, E = Diagnostic> = std::result::Result<T, E>;
@@ -38,17 +38,14 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
     let path = sources.files()[0].name.clone();
     let mut preprocessor = Preprocessor::new(sources, 0, options)?;
     let tokens = preprocessor.run().map_err(|error| excuse_by_guess(error, &preprocessor))?;
-    let Preprocessor { names, language, guesses, .. } = &preprocessor;
+    let Preprocessor { names, language, .. } = &preprocessor;
     let mut warnings = Vec::from_iter(stage::require_compute(&tokens, names, language, &path)?);
-    warnings.extend(guesses.iter().map(|&guess| warn_of_guess(guess, &preprocessor)));
-    let kernel = parse::translation_unit(&tokens, names, language)
-        .map_err(|error| excuse_by_extension(error, &preprocessor))
-        .and_then(|mut checked| {
-            warnings.append(&mut checked.warnings);
-            lower::kernel(checked)
-        })
-        .map_err(|error| excuse_by_guess(error, &preprocessor))?;
-    let includes = preprocessor.included_paths();
+    let includes = drivers::require_same_code(&mut preprocessor, &tokens, options)?;
+    let mut checked = parse::translation_unit(&tokens, &preprocessor.names, &preprocessor.language)
+        .map_err(|error| excuse_by_extension(error, &preprocessor))?;
+    warnings.append(&mut checked.warnings);
+    warnings.extend(licence.as_deref().and_then(licence::damage));
+    let kernel = lower::kernel(checked)?;
     let extensions::Language { version, extensions } = preprocessor.language;
     let dialect = Dialect { version: Some(version), extensions, licence };
     Ok((Module { includes, dialect, ..Module::new(vec![kernel]) }, warnings))
@@ -57,33 +54,20 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
 /// What looks like a mistake may be what an unfamiliar extension adds to the language.
 fn excuse_by_extension(error: Diagnostic, preprocessor: &Preprocessor) -> Diagnostic {
     match preprocessor.language.unfamiliar_extension() {
-        Some(name) => {
-            excuse(error, Span::NONE, format!("`{name}` may allow this, and is not modelled"))
-        }
-        None => error,
+        Some(name) if error.severity == Severity::Error => error
+            .with_severity(Severity::Unsupported)
+            .help(format!("`{name}` may allow this, and is not modelled")),
+        _ => error,
     }
 }
 
 /// What looks like a mistake may lie in a group that no driver would have chosen.
 fn excuse_by_guess(error: Diagnostic, preprocessor: &Preprocessor) -> Diagnostic {
     match preprocessor.guesses.last() {
-        Some(&guess) => excuse(error, guess.span, warn_of_guess(guess, preprocessor).message),
-        None => error,
-    }
-}
-
-fn excuse(error: Diagnostic, span: Span, reason: String) -> Diagnostic {
-    match error.severity {
-        Severity::Error => error.with_severity(Severity::Unsupported).note(span, reason),
+        Some(&guess) if error.severity == Severity::Error => {
+            drivers::dependence(guess, preprocessor)
+                .note(error.span, format!("without it: {error}"))
+        }
         _ => error,
     }
-}
-
-fn warn_of_guess(guess: Token, preprocessor: &Preprocessor) -> Diagnostic {
-    let name = &preprocessor.names[guess.symbol];
-    Diagnostic::warning(
-        guess.span,
-        format!("`{name}` depends on the driver, and is taken as undefined"),
-    )
-    .help(format!("`-D {name}` chooses the code for drivers that have it"))
 }

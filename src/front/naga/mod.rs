@@ -18,6 +18,7 @@ use std::rc::Rc;
 use kerneline_ir::{Diagnostic, Qualifiers, Span};
 use naga::{Expression, GlobalVariable, Handle, ResourceBinding};
 
+use crate::Frozen;
 use shape::Shape;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
@@ -33,6 +34,7 @@ struct Program<'p> {
     variables: Vec<Variable>,
     /// The bindings of every resource in the file, whichever entry point uses it.
     resources: Vec<Resource>,
+    frozen: Vec<Frozen>,
     rules: Rules,
     /// What the calls of SPIR-V's stand-in function mean.
     intrinsics: Option<&'p spirv::Intrinsics>,

@@ -1,7 +1,9 @@
 //! The GLSL front end: what shaders mean, what they declare, and what is refused.
 
+mod encodings;
 mod errors;
 mod limits;
+mod overlap;
 mod precision;
 mod preprocessor;
 

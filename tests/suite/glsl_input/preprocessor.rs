@@ -1,6 +1,6 @@
 //! Macros, conditionals, `#line` and `#include`.
 
-use kerneline::{Options, Source};
+use kerneline::{Language, Options, Source};
 
 use super::{header, read, read_text, results};
 
@@ -51,23 +51,53 @@ fn conditionals_skip_whatever_they_hold() {
 }
 
 #[test]
-fn a_drivers_extension_counts_as_missing_unless_it_is_required_or_defined() {
-    let main = "void main() {\n#ifdef GL_NV_gpu_shader5\no[0] = 1;\n#endif\n}";
-    let guessed = read("430", main);
-    assert!(
-        guessed.as_ref().unwrap().warnings[0]
-            .diagnostic()
-            .message
-            .contains("depends on the driver")
-    );
-    assert_eq!(results(guessed), [0]);
-    assert_eq!(
-        results(read("430", &format!("#extension GL_NV_gpu_shader5 : require\n{main}"))),
-        [1]
-    );
-    let mut options = Options::default();
-    options.defines.push(("GL_NV_gpu_shader5".into(), "1".into()));
-    assert_eq!(results(read_text(&(header("430") + main), &options)), [1]);
+fn the_drivers_choice_is_kept_unless_an_option_or_a_requirement_settles_it() {
+    for (version, name) in [
+        ("430", "GL_ARB_shader_group_vote"),
+        ("460", "GL_ARB_shader_group_vote"),
+        ("320 es", "GL_OES_gpu_shader5"),
+        ("450", "GL_compatibility_profile"),
+    ] {
+        let main =
+            format!("void main() {{\n#ifdef {name}\no[0] = 1;\n#else\no[0] = 2;\n#endif\n}}\n");
+        let text = header(version) + &main;
+        let [mut strict, mut with, mut without] = <[Options; 3]>::default();
+        let source = Source::new("test.comp", Language::Glsl, &*text);
+        assert_eq!(kerneline::compile(&source, &strict).unwrap().shaders[0].glsl, text);
+        strict.strict = true;
+        let error = kerneline::compile(&source, &strict).unwrap_err().to_string();
+        assert!(
+            error.contains(&format!("-U {name}")) && error.contains("test.comp:5:8"),
+            "{error}"
+        );
+        with.defines.push((name.into(), "1".into()));
+        without.undefines.push(name.into());
+        assert_eq!([with, without].map(|options| results(read_text(&text, &options))), [[1], [2]]);
+        assert_eq!(results(read(version, &format!("#extension {name} : require\n{main}"))), [1]);
+    }
+    let both = "void main() {\n#if defined(GL_NV_a) && defined(GL_NV_b)\no[0] = 1;\n#endif\n}";
+    assert!(read("430", both).unwrap_err().to_string().contains("depends on whether the driver"));
+}
+
+#[test]
+fn a_test_that_leaves_the_code_alone_is_no_obstacle() {
+    let rest = "#if defined(GL_ARB_shader_group_vote)
+        #extension GL_ARB_shader_group_vote : require
+        #elif GL_NV_gpu_shader5
+        #define UNUSED
+        #endif
+        void main() { o[0] = 3 + int(anyInvocationARB(o[1] > 0)); }";
+    let source = Source::new("test.comp", Language::Glsl, header("430") + rest);
+    let output = kerneline::compile(&source, &Options::default()).unwrap();
+    let shader = &output.shaders[0];
+    assert!(shader.kernel.is_some() && output.warnings.is_empty(), "{:?}", output.warnings);
+    assert!(shader.glsl.contains("#extension GL_ARB_shader_group_vote : enable\n"));
+}
+
+#[test]
+fn the_compatibility_profile_has_the_core_one_too() {
+    let main = "void main() { o[0] = GL_core_profile; o[1] = GL_compatibility_profile; }";
+    assert_eq!(results(read("450 compatibility", main)), [1, 1]);
 }
 
 #[test]

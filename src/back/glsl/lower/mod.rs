@@ -11,8 +11,8 @@ use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
-    Barrier, Constant, Foreign, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region,
-    Scalar, Span, Terminator, Type, Value,
+    Barrier, Constant, Foreign, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
+    Region, Scalar, Space, Span, Terminator, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -181,8 +181,14 @@ impl Lowering<'_, '_> {
         let node = match kind {
             &InstKind::Op { op, precise } => self.operation(op, precise, args, results[0]),
             &InstKind::Input(input) => self.input(input),
-            &InstKind::Load(memory) => self.load(memory, args),
-            &InstKind::Store(memory) => return self.store(memory, args),
+            &InstKind::Load(memory) => {
+                self.fence_volatile(memory);
+                self.load(memory, args)
+            }
+            &InstKind::Store(memory) => {
+                self.fence_volatile(memory);
+                return self.store(memory, args);
+            }
             &InstKind::Atomic(memory, op) => self.atomic(inst, memory, op),
             &InstKind::Size(memory) => self.size(memory, args, self.kernel[results[0]].ty),
             InstKind::Sample(memory, function) => self.sample(inst, *memory, function),
@@ -221,6 +227,14 @@ impl Lowering<'_, '_> {
             known.unwrap_or_else(|| self.push(builtin(name, 3).placed(Placement::InPlace)));
         self.builtins.insert(name, vector);
         self.swizzle(vector, &[axis])
+    }
+
+    /// GLSL has no `volatile` for shared variables, but no driver merges accesses across a memory barrier.
+    fn fence_volatile(&mut self, memory: Memory) {
+        let data = &self.kernel[memory];
+        if data.space == Space::Shared && data.qualifiers.volatile {
+            self.barrier(Barrier::Shared);
+        }
     }
 
     fn barrier(&mut self, barrier: Barrier) {

@@ -97,6 +97,7 @@ impl<'a> Job<'a> {
         module.warnings.iter().for_each(|warning| console.message(warning));
         let mut is_plain_glsl = source.language == Language::Glsl
             && options.defines.is_empty()
+            && options.undefines.is_empty()
             && module.includes.is_empty();
         for kernel in &mut module.kernels {
             is_plain_glsl &= !assign_bindings(kernel);

@@ -109,6 +109,22 @@ impl Checker<'_> {
             self.count_expansion(value)?;
             data.initial = self.require_known(value, "the initializer of a uniform")?.values();
         }
+        self.add_memory(data)
+    }
+
+    /// On ES a storage block or an image without `binding` is on binding 0 (ESSL 3.10, 4.4.4 and
+    /// 4.4.5), and no call moves it. On the desktop the host gives it one.
+    fn add_memory(&mut self, mut data: MemoryData) -> Result<Memory> {
+        let is_fixed =
+            self.language.version.es && (data.is_storage() || data.space == Space::Image);
+        if is_fixed && data.binding.is_none() {
+            data.binding = Some(0);
+            // With a stated binding, the elements of an array would take one each.
+            if data.bindings() != Some(0..1) {
+                let cause = format!("all elements of `{}` are on binding 0", data.name);
+                return Err(Diagnostic::unsupported(data.span, cause).help("state a `binding`"));
+            }
+        }
         Ok(self.kernel.memories.push(data))
     }
 
@@ -133,6 +149,11 @@ impl Checker<'_> {
     }
 
     pub fn block_type(&self, name: Name, block: &Qualifiers, members: &[Declarator]) -> Result<Ty> {
+        if block.storage == Some(Storage::Shared)
+            && self.language.offers("GL_EXT_shared_memory_block")
+        {
+            return Err(Diagnostic::unsupported(name.span, "`shared` blocks overlap each other"));
+        }
         if !matches!(block.storage, Some(Storage::Uniform | Storage::Buffer)) {
             return Err(Diagnostic::error(name.span, "a block must be `uniform` or `buffer`"));
         }
@@ -180,7 +201,7 @@ impl Checker<'_> {
         };
         let variable = self.add_variable(block);
         let data = self.memory_data(block, space);
-        self.program.variables[variable].memory = Some(self.kernel.memories.push(data));
+        self.program.variables[variable].memory = Some(self.add_memory(data)?);
         let Some(members) = members else {
             return self.scopes.declare(*name, Meaning::Variable(variable));
         };

@@ -80,17 +80,17 @@ impl Preprocessor<'_> {
         Ok(if holds { State::Live } else { State::Seeking })
     }
 
-    /// The macro of an extension that a driver may lack counts as undefined: that choice runs anywhere.
+    /// A macro that only a driver knows counts as undefined, and as a guess unless `-U` says so too.
     pub(super) fn is_defined(&mut self, name: Token) -> bool {
         let text = self.text(name);
         if self.macros[name.symbol].is_some()
-            || self.language.includes(text)
             || extensions::is_consumed(text)
             || (text == "GL_ARB_compute_shader" && !self.language.version.es)
         {
             return true;
         }
-        if extensions::is_extension_name(text)
+        if extensions::is_drivers_macro(text)
+            && !self.options.undefines.iter().any(|name| name == text)
             && limits::EXTENSIONS.check(self.guesses.len(), name.span).is_ok()
             && self.guesses.iter().all(|guess| guess.symbol != name.symbol)
         {

@@ -87,13 +87,17 @@ impl Preprocessor<'_> {
                     .help("compute shaders are in `310 es`, `320 es`, and `430` to `460`"));
             }
         };
-        let profile = if profile == ["compatibility"] { "compatibility" } else { "core" };
+        let is_compatible = profile == ["compatibility"];
         self.language.version = Version { number, es };
         self.define_number("__VERSION__", number);
         if es {
             self.define_number("GL_ES", 1);
         } else if number >= 150 {
-            self.define_number(&format!("GL_{profile}_profile"), 1);
+            // Every implementation has the core profile, whichever the shader asks for (GLSL 4.60, 3.3).
+            self.define_number("GL_core_profile", 1);
+            if is_compatible {
+                self.define_number("GL_compatibility_profile", 1);
+            }
         }
         Ok(())
     }
@@ -104,7 +108,7 @@ impl Preprocessor<'_> {
         for (name, meaning) in [("__LINE__", Macro::Line), ("__FILE__", Macro::File)] {
             self.macros[self.names.intern(name)] = Some(Rc::new(meaning));
         }
-        for (name, value) in &self.options.defines {
+        for (name, value) in self.options.macros() {
             let text = format!("{name} {value}");
             let file = self.sources.add("<command line>", &*text);
             let tokens = lexer::tokenize(&text, file, &mut self.names)?;

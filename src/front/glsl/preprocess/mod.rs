@@ -46,7 +46,7 @@ impl OpenFile {
 pub(super) struct Preprocessor<'a> {
     pub names: Names,
     pub language: Language,
-    /// The extension macros that were tested and taken as undefined, though a driver may define them.
+    /// The macros that were tested and taken as undefined, though a driver may define them.
     pub guesses: Vec<Token>,
     /// Each `#include` that was obeyed, in order.
     pub inclusions: Vec<Inclusion>,
@@ -118,6 +118,16 @@ impl<'a> Preprocessor<'a> {
     /// The files that were included, each once.
     pub(super) fn included_paths(&self) -> Vec<PathBuf> {
         self.included.iter().map(|included| included.path.clone()).collect()
+    }
+
+    /// The main file, and those that have joined it.
+    pub(super) fn sources(&self) -> &Sources {
+        self.sources
+    }
+
+    /// Whether the options define a macro.
+    pub(super) fn is_given(&self, name: &str) -> bool {
+        self.options.macros().any(|(given, _)| given == name)
     }
 
     fn text(&self, token: Token) -> &str {

@@ -209,7 +209,7 @@ impl Lowerer<'_, '_> {
     }
 }
 
-fn constant(literal: Literal) -> Result<Constant> {
+pub(in crate::front::naga) fn constant(literal: Literal) -> Result<Constant> {
     match literal {
         Literal::Bool(truth) => Ok(truth.into()),
         Literal::I32(number) => Ok(number.into()),

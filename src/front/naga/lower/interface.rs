@@ -60,8 +60,10 @@ impl Lowerer<'_, '_> {
             let count = if point == Point::Counter { 1 } else { shape.elements() };
             memory.binding = Some(bindings.assign(source, point, count)?);
         }
-        if point == Some(Point::Image) {
-            memory.qualifiers = variable.qualifiers;
+        match memory.space {
+            Space::Image => memory.qualifiers = variable.qualifiers,
+            Space::Shared => memory.qualifiers.volatile = variable.qualifiers.volatile,
+            _ => {}
         }
         memory.span = variable.span;
         Ok(Pointer::new(self.emit.kernel.memories.push(memory), Rc::clone(shape)))

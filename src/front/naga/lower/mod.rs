@@ -22,7 +22,8 @@ use rustc_hash::FxHashMap;
 use super::emitter::Emitter;
 use super::shape::Shape;
 use super::{Program, Result, bindings, invalid, wgsl};
-use crate::{Extension, Module, Options};
+use crate::{Extension, Frozen, Module, Options};
+pub(super) use expression::constant;
 pub(super) use pointer::Pointer;
 pub(super) use statement::Ordered;
 pub(super) use texture::{Level, Sampling};
@@ -141,10 +142,13 @@ pub(super) fn module(
     let Lowerer { mut emit, extensions, .. } = lowerer;
     emit.builder.allow_reads();
     emit.builder.finish()?;
-    let mut module = Module { constants, ..Module::new(vec![kernel]) };
+    let mut module =
+        Module { constants, frozen: program.frozen.clone(), ..Module::new(vec![kernel]) };
     let require = |name: &str| Extension { name: name.into(), required: true };
     module.dialect.extensions = extensions.into_iter().map(require).collect();
-    Ok((module, bindings::unmatched(&program.resources, &options.bindings)))
+    let mut warnings = bindings::unmatched(&program.resources, &options.bindings);
+    warnings.extend(Frozen::warning(&module.frozen));
+    Ok((module, warnings))
 }
 
 impl Lowerer<'_, '_> {

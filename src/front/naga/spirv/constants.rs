@@ -8,7 +8,7 @@ use super::declarations::Declarations;
 use super::{arithmetic, malformed, notes};
 use crate::front::naga::emitter::Emitter;
 use crate::front::naga::{Result, invalid, unsupported};
-use crate::known;
+use crate::{Frozen, known};
 
 impl Declarations<'_> {
     pub(super) fn constant(&mut self, instruction: &Instruction) -> Result {
@@ -40,22 +40,28 @@ impl Declarations<'_> {
         if Some(value.ty()) != value_type {
             return malformed(format!("the constant %{id} has the wrong type"));
         }
-        let value = self.chosen_value(id, value.ty())?.unwrap_or(value);
+        let value = self.specialize(id, value)?;
         self.write_value(ty, id, value)
     }
 
-    /// What the user has set a specialization constant to, by its name or its `SpecId`.
-    fn chosen_value(&mut self, id: Word, ty: Type) -> Result<Option<Constant>> {
-        let note = self.notes.of(id);
-        let Some(spec_id) = note.spec_id else { return Ok(None) };
+    /// What the user has set a specialization constant to, by its name or its `SpecId`, or else `default`.
+    fn specialize(&mut self, id: Word, default: Constant) -> Result<Constant> {
+        let Some(spec_id) = self.notes.of(id).spec_id else { return Ok(default) };
+        // glslang gives the workgroup size a nameless twin of a named constant.
+        let names = self.notes.names_of_spec_id(spec_id);
         let mut chosen = None;
         for (name, text) in self.set {
-            if name.parse() == Ok(spec_id) || note.name.as_ref() == Some(name) {
-                chosen = Some(known::parse(name, text, ty).or_else(invalid)?);
+            if name.parse() == Ok(spec_id) || names.contains(name) {
+                chosen = Some(known::parse(name, text, default.ty()).or_else(invalid)?);
                 self.taken.push(name.clone());
             }
         }
-        Ok(chosen)
+        Ok(chosen.unwrap_or_else(|| {
+            let frozen =
+                Frozen { name: names.first().cloned(), id: Some(spec_id), value: default.clone() };
+            self.frozen.entry(spec_id).or_insert(frozen);
+            default
+        }))
     }
 
     fn write(&mut self, op: Op, operands: &[Word]) -> Result {

@@ -3,6 +3,7 @@
 //! naga needs types only to follow access chains. Its arrays have one element, its textures are
 //! empty structs, and its variables are private, which keeps it from every check that we outdo.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use kerneline_ir::{Constant, Qualifiers, Scalar, Type};
@@ -14,6 +15,7 @@ use super::blocks::Function;
 use super::notes::Notes;
 use super::variables::Global;
 use super::{images, malformed};
+use crate::Frozen;
 use crate::front::naga::shape::{Field, Kind, Shape};
 use crate::front::naga::{Result, unsupported};
 
@@ -38,6 +40,8 @@ pub(super) struct Declarations<'m> {
     pub(super) set: &'m [(String, String)],
     /// The names of `set` that are specialization constants.
     pub taken: Vec<String>,
+    /// The specialization constants that `set` leaves at their defaults, by their `SpecId`.
+    pub frozen: BTreeMap<u32, Frozen>,
     /// Every word that the entry point's code has as an operand.
     pub(super) mentioned: FxHashSet<Word>,
     defined: FxHashSet<Word>,
@@ -64,6 +68,7 @@ impl<'m> Declarations<'m> {
             notes,
             set,
             taken: Vec::new(),
+            frozen: BTreeMap::new(),
             mentioned: code.flat_map(|instruction| instruction.operands).copied().collect(),
             defined: FxHashSet::default(),
             next_id: ONE + 1,

@@ -27,7 +27,8 @@ struct Recipe {
 pub(super) struct Repair<'m> {
     pub declarations: Declarations<'m>,
     pub intrinsics: Intrinsics,
-    pub has_volatile_access: bool,
+    /// What any access demands: to be volatile, or to be made available or visible.
+    pub demands: MemoryAccess,
     pub(super) code: Section,
     void: Word,
     /// The constant that holds each intrinsic's index.
@@ -56,7 +57,7 @@ impl<'m> Repair<'m> {
         Ok(Self {
             declarations,
             intrinsics: Intrinsics::new(stand_in),
-            has_volatile_access: false,
+            demands: MemoryAccess::empty(),
             code,
             void,
             indices: FxHashMap::default(),
@@ -164,12 +165,11 @@ impl<'m> Repair<'m> {
         let op = instruction.op;
         let mut operands = instruction.operands.to_vec();
         if let Some(length) = length_without_memory_operands(op) {
-            // Accesses that are volatile, or that the Vulkan memory model makes available or visible.
             let demands = MemoryAccess::VOLATILE
                 | MemoryAccess::MAKE_POINTER_AVAILABLE
                 | MemoryAccess::MAKE_POINTER_VISIBLE;
-            self.has_volatile_access |=
-                operands.get(length).is_some_and(|mask| mask & demands.bits() != 0);
+            let mask = operands.get(length).copied().unwrap_or(0);
+            self.demands |= MemoryAccess::from_bits_truncate(mask) & demands;
             operands.truncate(length);
         }
         let cost = self.remake_handles(op, &mut operands)?;
@@ -190,7 +190,10 @@ impl<'m> Repair<'m> {
         if let Some((literals, ids)) = intrinsics::operands(&instruction) {
             let result = has_result(op).then(|| (operands[0], operands[1]));
             let ty = result.map(|(ty, _)| ty);
-            self.has_volatile_access |= super::images::is_volatile(op, &literals);
+            if super::images::is_volatile(op, &literals) {
+                // The weaker demand suffices for images, and leaves shared memory alone.
+                self.demands |= MemoryAccess::MAKE_POINTER_VISIBLE;
+            }
             return self.call(Intrinsic::Instruction { op, literals, ty }, result, &ids);
         }
         self.pass_on(&instruction)

@@ -61,8 +61,9 @@ pub(crate) fn read(bytes: &[u8], options: &Options) -> Result<(Module, Vec<Diagn
         module: &module,
         workgroup,
         shapes: module.types.iter().map(|(_, ty)| declarations.shape(id_in(&ty.name))).collect(),
-        variables: declarations.variables(&module, repair.has_volatile_access)?,
+        variables: declarations.variables(&module, repair.demands)?,
         resources: declarations.resources(),
+        frozen: declarations.frozen.values().cloned().collect(),
         rules: Rules {
             is_wgsl: false,
             confines_indices: false,

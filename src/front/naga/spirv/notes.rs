@@ -3,7 +3,8 @@
 use kerneline_ir::Qualifiers;
 use rustc_hash::FxHashMap;
 use spirv::{
-    AddressingModel, BuiltIn, Decoration, ExecutionMode, ExecutionModel, MemoryModel, Op, Word,
+    AddressingModel, BuiltIn, Capability, Decoration, ExecutionMode, ExecutionModel, MemoryModel,
+    Op, Word,
 };
 
 use super::binary::{Instruction, string};
@@ -45,18 +46,32 @@ pub(super) enum Import {
 pub(super) struct Notes<'m> {
     by_id: FxHashMap<(Word, Option<u32>), Note>,
     blank: Note,
+    /// The names of the constants that have each `SpecId`, sorted.
+    spec_names: FxHashMap<u32, Vec<String>>,
     entry_points: Vec<EntryPoint>,
     pub modes: Vec<Instruction<'m>>,
     pub imports: FxHashMap<Word, Import>,
     pub forbids_contraction: bool,
     pub has_vulkan_memory_model: bool,
+    /// Whether shared variables may be blocks, which all start at the same address.
+    pub has_workgroup_blocks: bool,
 }
 
 impl<'m> Notes<'m> {
     pub fn scan(head: &[Instruction<'m>]) -> Result<Self> {
         let mut notes = Self::default();
         head.iter().try_for_each(|instruction| notes.take(instruction))?;
+        for note in notes.by_id.values() {
+            if let Some((id, name)) = note.spec_id.zip(note.name.as_ref()) {
+                notes.spec_names.entry(id).or_default().push(name.clone());
+            }
+        }
+        notes.spec_names.values_mut().for_each(|names| names.sort());
         Ok(notes)
+    }
+
+    pub fn names_of_spec_id(&self, spec_id: u32) -> &[String] {
+        self.spec_names.get(&spec_id).map_or(&[], Vec::as_slice)
     }
 
     pub fn of(&self, id: Word) -> &Note {
@@ -80,6 +95,17 @@ impl<'m> Notes<'m> {
 
     fn take(&mut self, instruction: &Instruction<'m>) -> Result {
         match instruction.op {
+            Op::Capability => {
+                let [capability] = instruction.first()?;
+                self.has_workgroup_blocks |= matches!(
+                    Capability::from_u32(capability),
+                    Some(
+                        Capability::WorkgroupMemoryExplicitLayoutKHR
+                            | Capability::WorkgroupMemoryExplicitLayout8BitAccessKHR
+                            | Capability::WorkgroupMemoryExplicitLayout16BitAccessKHR
+                    )
+                );
+            }
             Op::ExtInstImport => {
                 let ([id], name) = instruction.split()?;
                 let import = match string(name) {

@@ -3,7 +3,7 @@
 use kerneline_ir::{Qualifiers, Span};
 use naga::ResourceBinding;
 use rustc_hash::FxHashMap;
-use spirv::{BuiltIn, Op, StorageClass, Word};
+use spirv::{BuiltIn, MemoryAccess, Op, StorageClass, Word};
 
 use super::binary::Instruction;
 use super::declarations::{Data, Declarations};
@@ -44,11 +44,12 @@ impl Declarations<'_> {
         self.variables.iter().filter_map(resource).collect()
     }
 
-    /// Those that the code uses. If some access is volatile, so are all buffers and images.
+    /// Those that the code uses. If some access makes a demand, all buffers and images are volatile.
+    /// Shared memory is coherent anyway, so only a volatile access makes it so.
     pub(super) fn variables(
         &self,
         module: &naga::Module,
-        has_volatile_access: bool,
+        demands: MemoryAccess,
     ) -> Result<Vec<Variable>> {
         let globals: FxHashMap<_, _> =
             self.variables.iter().map(|global| (global.id, global)).collect();
@@ -57,6 +58,10 @@ impl Declarations<'_> {
             let note = self.notes.of(global.id);
             let class = class(global, note)?;
             let (own, inner) = (note.qualifiers, global.data.qualifiers);
+            let is_demanded = match class {
+                Class::Workgroup => demands.contains(MemoryAccess::VOLATILE),
+                _ => !demands.is_empty(),
+            };
             let is_block = matches!(class, Class::Storage | Class::UniformBlock);
             let name = note.name.clone().filter(|name| is_block || !name.is_empty());
             Ok(Variable {
@@ -71,13 +76,18 @@ impl Declarations<'_> {
                     readonly: own.readonly || inner.readonly,
                     writeonly: own.writeonly || inner.writeonly,
                     coherent: own.coherent || inner.coherent,
-                    volatile: own.volatile || inner.volatile || has_volatile_access,
+                    volatile: own.volatile || inner.volatile || is_demanded,
                 },
                 initializer: parsed.init,
                 span: Span::NONE,
             })
         });
-        variables.collect()
+        let variables: Vec<_> = variables.collect::<Result<_>>()?;
+        let shared = variables.iter().filter(|variable| variable.class == Class::Workgroup);
+        if self.notes.has_workgroup_blocks && shared.count() > 1 {
+            return unsupported("workgroup blocks, which overlap each other,");
+        }
+        Ok(variables)
     }
 }
 

@@ -9,7 +9,7 @@ use super::nesting::Token;
 pub(super) struct Declaration<'t>(pub &'t [Token<'t>]);
 
 impl<'t> Declaration<'t> {
-    /// Splits a module that has parsed.
+    /// Splits a module.
     pub(super) fn all(tokens: &'t [Token<'t>]) -> Vec<Self> {
         let mut depth = 0;
         let is_last = |&(_, token): &Token| {
@@ -19,11 +19,17 @@ impl<'t> Declaration<'t> {
         tokens.split_inclusive(is_last).map(Self).collect()
     }
 
+    /// The word that tells its kind, and the tokens after it.
+    pub(super) fn keyword(self) -> Option<(&'t str, &'t [Token<'t>])> {
+        let declares =
+            |word| matches!(word, "alias" | "const" | "fn" | "let" | "override" | "struct" | "var");
+        let at = self.0.iter().position(|token| declares(token.1))?;
+        Some((self.0[at].1, &self.0[at + 1..]))
+    }
+
     /// The name, and the tokens after it. A directive or an assertion has none.
     pub(super) fn name(self) -> Option<(&'t str, &'t [Token<'t>])> {
-        let declares =
-            |word| matches!(word, "alias" | "const" | "fn" | "override" | "struct" | "var");
-        let mut rest = &self.0[self.0.iter().position(|token| declares(token.1))? + 1..];
+        let mut rest = self.keyword()?.1;
         if rest.first()?.1 == "<" {
             rest = &rest[rest.iter().position(|token| token.1 == ">")? + 1..];
         }

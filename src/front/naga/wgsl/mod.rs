@@ -6,6 +6,8 @@ mod interface;
 mod nesting;
 mod overrides;
 mod patch;
+mod scopes;
+mod shifts;
 mod vectors;
 
 use kerneline_ir::{Diagnostic, Span};
@@ -18,7 +20,7 @@ use self::interface::{resources, shapes, variables};
 use self::patch::Patched;
 use super::{Program, Resource, Result, Rules, guarded, lower};
 use crate::front::choose_entry;
-use crate::{Module, Options};
+use crate::{Frozen, Module, Options};
 
 /// Reads the text of file 0. The module comes with its warnings.
 pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnostic>)> {
@@ -26,19 +28,22 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
     nesting::check(&tokens)?;
     expansion::check(&tokens)?;
     let (mut edits, mut constants) = (vectors::edits(&tokens), Vec::new());
+    edits.extend(shifts::edits(text, &tokens)?);
     let mut patched = Patched::new(text, &edits);
     let mut translate = || {
         let mut module = parse(&patched)?;
         let resources = resources(&module);
         let values = overrides::given(&module, &options.set, &mut constants)?;
         keep_entry_point(&mut module, options)?;
+        let mut frozen = Vec::new();
         if !module.overrides.is_empty() {
             edits.extend(overrides::edits(&module, &values, &tokens)?);
             patched = Patched::new(text, &edits);
-            module = parse(&patched)?;
+            let with_overrides = std::mem::replace(&mut module, parse(&patched)?);
+            frozen = overrides::frozen(&with_overrides, &values, &module)?;
             keep_entry_point(&mut module, options)?;
         }
-        lower_module(&module, resources, options, std::mem::take(&mut constants))
+        lower_module(&module, resources, frozen, options, std::mem::take(&mut constants))
     };
     let (mut module, warnings) = translate().map_err(|error| patched.restore(error))?;
     patched.restore_module(&mut module);
@@ -48,6 +53,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
 fn lower_module(
     module: &naga::Module,
     resources: Vec<Resource>,
+    frozen: Vec<Frozen>,
     options: &Options,
     constants: Vec<String>,
 ) -> Result<(Module, Vec<Diagnostic>)> {
@@ -58,6 +64,7 @@ fn lower_module(
         variables: variables(module, &shapes)?,
         shapes,
         resources,
+        frozen,
         rules: Rules {
             is_wgsl: true,
             confines_indices: !options.no_bounds_checks,

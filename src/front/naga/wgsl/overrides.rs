@@ -4,7 +4,7 @@
 //! computed, and refuses code as plain as `let size = vec2(width, 8); size.x + size.y`.
 
 use kerneline_ir::{Constant, Diagnostic, Scalar};
-use naga::Module;
+use naga::{Expression, Module, Override};
 use rustc_hash::FxHashMap;
 
 use super::declarations::{Declaration, unreached};
@@ -12,8 +12,8 @@ use super::interface::value_type;
 use super::nesting::Token;
 use super::patch::Edit;
 use super::span;
-use crate::front::naga::{Result, located};
-use crate::known;
+use crate::front::naga::{Result, located, lower, unsupported};
+use crate::{Frozen, known};
 
 /// The value that `set` gives each override, by its name.
 /// Adds the names of `set` that it takes to `taken`.
@@ -69,6 +69,30 @@ pub(super) fn edits(
     let unused = unreached(&all, &module.entry_points[0].name);
     let removals = unused.iter().map(|it| (it.start()..it.last() + 1, String::new()));
     Ok(all.iter().filter_map(to_constant).chain(removals).collect())
+}
+
+/// The overrides of `module` that have no entry in `values`. `folded` has made constants of them.
+pub(super) fn frozen(
+    module: &Module,
+    values: &FxHashMap<String, Constant>,
+    folded: &Module,
+) -> Result<Vec<Frozen>> {
+    let constants: FxHashMap<_, _> =
+        folded.constants.iter().map(|(_, it)| (&it.name, it)).collect();
+    // naga makes nameless overrides of lengths such as `2 * size`.
+    let is_open = |it: &&Override| it.name.as_ref().is_some_and(|name| !values.contains_key(name));
+    let describe = |declared: &Override| {
+        let init = constants.get(&declared.name).map(|it| &folded.global_expressions[it.init]);
+        let value = match init {
+            Some(&Expression::Literal(literal)) => lower::constant(literal)?,
+            Some(&Expression::ZeroValue(ty)) => {
+                Constant::zero(value_type(&folded.types[ty].inner)?)
+            }
+            _ => return unsupported("an override whose default is no constant"),
+        };
+        Ok(Frozen { name: declared.name.clone(), id: declared.id.map(u32::from), value })
+    };
+    module.overrides.iter().map(|(_, it)| it).filter(is_open).map(describe).collect()
 }
 
 /// An abstract number, which the declaration's type takes exactly.
