@@ -1,6 +1,7 @@
 //! WGSL and SPIR-V input. Each shader writes the `i32`s of binding 0, and most read those of 1.
 
 mod constants;
+mod long;
 mod shared;
 mod spirv;
 mod spirv_assembly;

@@ -357,6 +357,8 @@ fn functions_are_limited_in_number_and_length_and_conditions_count_one_by_one() 
     assert!(glsl(&shader("", &chain), &Options::default()).contains("699"));
     let functions = String::from_iter((0..9000).map(|n| format!("fn f{n}() {{}}")));
     assert_refused(&shader(&functions, ""), &Options::default(), "more than 8192 functions");
-    let long = shader("", &"o[0] = 1;".repeat(40_000));
-    assert_refused(&long, &Options::default(), "more than 262144 tokens in this function");
+    let long = shader("", &"o[0] = 1;".repeat(160_000));
+    assert_refused(&long, &Options::default(), "more than 1048576 tokens in this function");
+    let nested = shader("", &format!("loop {{ {} }}", "o[0] = 1;".repeat(40_000)));
+    assert_refused(&nested, &Options::default(), "more than 262144 tokens in this part");
 }

@@ -4,19 +4,30 @@ use rustc_hash::FxHashMap;
 
 use super::nesting::Token;
 
-/// A declaration or a directive, from its first attribute to its `;` or `}`.
+/// A declaration, a directive or a statement, from its first attribute to its `;` or `}`.
 #[derive(Clone, Copy)]
 pub(super) struct Declaration<'t>(pub &'t [Token<'t>]);
 
 impl<'t> Declaration<'t> {
-    /// Splits a module.
+    /// Splits a module, or the statements in a pair of braces.
     pub(super) fn all(tokens: &'t [Token<'t>]) -> Vec<Self> {
-        let mut depth = 0;
-        let is_last = |&(_, token): &Token| {
-            depth += i32::from(token == "{") - i32::from(token == "}");
-            depth == 0 && matches!(token, ";" | "}")
-        };
-        tokens.split_inclusive(is_last).map(Self).collect()
+        let (mut all, mut start, mut depth) = (Vec::new(), 0, 0);
+        for (at, &(_, token)) in tokens.iter().enumerate() {
+            depth += i32::from(matches!(token, "{" | "(")) - i32::from(matches!(token, "}" | ")"));
+            let is_last = depth == 0 && matches!(token, ";" | "}");
+            if tokens.get(at + 1).is_none_or(|next| is_last && next.1 != "else") {
+                all.push(Self(&tokens[std::mem::replace(&mut start, at + 1)..=at]));
+            }
+        }
+        all
+    }
+
+    /// The position of a function's opening brace.
+    pub(super) fn body(self) -> Option<usize> {
+        self.0
+            .iter()
+            .position(|token| token.1 == "{")
+            .filter(|_| matches!(self.keyword(), Some(("fn", _))))
     }
 
     /// The word that tells its kind, and the tokens after it.
@@ -28,12 +39,12 @@ impl<'t> Declaration<'t> {
     }
 
     /// The name, and the tokens after it. A directive or an assertion has none.
-    pub(super) fn name(self) -> Option<(&'t str, &'t [Token<'t>])> {
+    pub(super) fn name(self) -> Option<(Token<'t>, &'t [Token<'t>])> {
         let mut rest = self.keyword()?.1;
         if rest.first()?.1 == "<" {
             rest = &rest[rest.iter().position(|token| token.1 == ">")? + 1..];
         }
-        rest.split_first().map(|(name, after)| (name.1, after))
+        rest.split_first().map(|(&name, after)| (name, after))
     }
 
     pub(super) fn start(self) -> usize {
@@ -51,7 +62,7 @@ pub(super) fn unreached<'t>(all: &[Declaration<'t>], entry: &str) -> Vec<Declara
     let (mut unseen, mut pending) = (FxHashMap::default(), Vec::new());
     for &declaration in all {
         match declaration.name() {
-            Some((name, _)) if name != entry => _ = unseen.insert(name, declaration),
+            Some(((_, name), _)) if name != entry => _ = unseen.insert(name, declaration),
             _ => pending.push(declaration),
         }
     }

@@ -8,6 +8,7 @@ mod overrides;
 mod patch;
 mod scopes;
 mod shifts;
+mod split;
 mod vectors;
 
 use kerneline_ir::{Diagnostic, Span};
@@ -31,7 +32,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
     edits.extend(shifts::edits(text, &tokens)?);
     let mut patched = Patched::new(text, &edits);
     let mut translate = || {
-        let mut module = parse(&patched)?;
+        let mut module = parse(&mut patched)?;
         let resources = resources(&module);
         let values = overrides::given(&module, &options.set, &mut constants)?;
         keep_entry_point(&mut module, options)?;
@@ -39,7 +40,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<(Module, Vec<Diagnos
         if !module.overrides.is_empty() {
             edits.extend(overrides::edits(&module, &values, &tokens)?);
             patched = Patched::new(text, &edits);
-            let with_overrides = std::mem::replace(&mut module, parse(&patched)?);
+            let with_overrides = std::mem::replace(&mut module, parse(&mut patched)?);
             frozen = overrides::frozen(&with_overrides, &values, &module)?;
             keep_entry_point(&mut module, options)?;
         }
@@ -77,8 +78,28 @@ fn lower_module(
     lower::module(&program, options, constants)
 }
 
-/// A module that is valid.
-fn parse(patched: &Patched) -> Result<naga::Module> {
+/// A module that is valid. Long functions are split first, and `patched` then has that text.
+fn parse(patched: &mut Patched) -> Result<naga::Module> {
+    if patched.text.len() <= 2 * split::PART {
+        return parse_as_is(patched);
+    }
+    let tokens = Vec::from_iter(nesting::tokens(&patched.text));
+    let whole = nesting::check_parts(&tokens);
+    let edits = guarded(|| Ok(split::edits(&patched.text, &tokens)))?;
+    if let Some(edits) = edits.filter(|edits| !edits.is_empty()) {
+        let split = patched.then(&edits);
+        let parts = nesting::check_parts(&Vec::from_iter(nesting::tokens(&split.text)));
+        let module = parts.and_then(|()| parse_as_is(&split));
+        // A failure may be the split's own, as where a pointer into a buffer becomes an argument.
+        if module.is_ok() || whole.is_err() {
+            *patched = split;
+            return module;
+        }
+    }
+    whole.and_then(|()| parse_as_is(patched))
+}
+
+fn parse_as_is(patched: &Patched) -> Result<naga::Module> {
     guarded(|| {
         let module = naga::front::wgsl::parse_str(&patched.text).map_err(|error| {
             let diagnostic = labelled(error.message().into(), error.labels());

@@ -5,6 +5,7 @@
 
 use kerneline_ir::{Diagnostic, Span};
 
+use super::declarations::Declaration;
 use crate::front::naga::Result;
 
 /// A word or a character, with its offset.
@@ -16,7 +17,9 @@ const MAX_CHAIN: u32 = 2000;
 const MAX_DECLARATIONS: u32 = 50_000;
 /// naga's time grows with the square of the number of functions, and of a function's length.
 const MAX_FUNCTIONS: u32 = 8192;
-const MAX_FUNCTION_TOKENS: u32 = 1 << 18;
+const MAX_FUNCTION_TOKENS: u32 = 1 << 20;
+/// The most tokens of a function that naga gets in one piece.
+const MAX_PART_TOKENS: usize = 1 << 18;
 
 /// What has been seen inside one pair of brackets.
 #[derive(Clone, Copy, Default)]
@@ -93,6 +96,18 @@ pub(super) fn check(tokens: &[Token]) -> Result {
         previous = token;
     }
     Ok(())
+}
+
+/// Refuses a function that is still too long for naga once it has been split.
+pub(super) fn check_parts(tokens: &[Token]) -> Result {
+    let all = Declaration::all(tokens);
+    let mut functions = all.iter().filter(|declaration| declaration.body().is_some());
+    functions.find_map(|function| function.0.get(MAX_PART_TOKENS)).map_or(Ok(()), |&(at, token)| {
+        let span = Span { file: 0, start: at as u32, end: (at + token.len()) as u32 };
+        let cause =
+            format!("there are more than {MAX_PART_TOKENS} tokens in this part of a function");
+        Err(Diagnostic::error(span, cause).help("move some of its statements into other functions"))
+    })
 }
 
 fn is_operator_of_two(first: &str, second: &str) -> bool {

@@ -56,7 +56,7 @@ pub(super) fn edits(
         heads.insert(name.as_str(), format!("const {name}: {ty} = "));
     }
     let to_constant = |declaration: &Declaration| {
-        let (name, rest) = declaration.name()?;
+        let ((_, name), rest) = declaration.name()?;
         // The attributes go too, since a constant can't have them.
         let (head, start) = (heads.get(name)?, declaration.start());
         Some(match values.get(name) {

@@ -9,10 +9,13 @@ use crate::Module;
 /// New text for a range of the old.
 pub(super) type Edit = (Range<usize>, String);
 
+#[derive(Clone)]
 pub(super) struct Patched {
     pub text: String,
     /// The new and the old range of each edit, in order.
     moves: Vec<[Range<u32>; 2]>,
+    /// The patch that made the old text.
+    earlier: Option<Box<Self>>,
 }
 
 impl Patched {
@@ -31,7 +34,12 @@ impl Patched {
             moves.push([start..text.len() as u32, old.start as u32..old.end as u32]);
             done = old.end;
         }
-        Self { text: text + &original[done..], moves }
+        Self { text: text + &original[done..], moves, earlier: None }
+    }
+
+    /// Edits the new text once more.
+    pub(super) fn then(&self, edits: &[Edit]) -> Self {
+        Self { earlier: Some(Box::new(self.clone())), ..Self::new(&self.text, edits) }
     }
 
     /// Whether a span of the new text ends where an edit does.
@@ -53,6 +61,7 @@ impl Patched {
             span.start = old_offset(span.start, |old| old.start);
             span.end = old_offset(span.end, |old| old.end);
         }
+        self.earlier.iter().for_each(|earlier| earlier.restore_span(span));
     }
 
     pub(super) fn restore(&self, mut diagnostic: Diagnostic) -> Diagnostic {

@@ -5,15 +5,24 @@ use rustc_hash::FxHashMap;
 use super::declarations::Declaration;
 use super::nesting::Token;
 
-/// What a token names.
+/// What a token names, with the offset of that name in its declaration.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Named {
-    /// Nothing that the module declares: it is predeclared, a member, or no name.
+    /// Nothing that the module declares: it is predeclared, a member, being declared, or no name.
     Nothing,
     /// A constant, an override or a type.
-    Constant,
+    Constant(usize),
     /// A `var`, a `let`, a parameter or a function.
-    Variable,
+    Variable(usize),
+}
+
+impl Named {
+    pub(super) fn declaration(self) -> Option<usize> {
+        match self {
+            Self::Nothing => None,
+            Self::Constant(offset) | Self::Variable(offset) => Some(offset),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -42,23 +51,24 @@ impl<'t> Scopes<'t> {
 }
 
 /// What each token names, and whether a declaration hides the predeclared name `watched` there.
-pub(super) fn resolve(tokens: &[Token], watched: &str) -> (Vec<Named>, Vec<bool>) {
+pub(super) fn resolve(tokens: &[Token], watched: Option<&str>) -> (Vec<Named>, Vec<bool>) {
     let mut scopes = Scopes::default();
     for declaration in Declaration::all(tokens) {
         declared(declaration).into_iter().for_each(|it| scopes.declare(it));
     }
     // A local name counts from the end of its declaration, and a parameter in the body.
-    let mut pending = Vec::new();
-    let step = |(at, &(_, token)): (usize, &Token<'_>)| {
-        let previous = tokens[at.saturating_sub(1)].1;
+    let mut pending: Vec<(&str, Named)> = Vec::new();
+    let step = |(at, &(offset, token)): (usize, &Token<'_>)| {
+        let (previous_offset, previous) = tokens[at.saturating_sub(1)];
+        let is_declared = pending.last().is_some_and(|it| it.1.declaration() == Some(offset));
         let found = (
-            if previous == "." { Named::Nothing } else { scopes.meaning(token) },
-            scopes.meaning(watched) != Named::Nothing,
+            if previous == "." || is_declared { Named::Nothing } else { scopes.meaning(token) },
+            watched.is_some_and(|name| scopes.meaning(name) != Named::Nothing),
         );
         match token {
             "fn" | "for" => scopes.open.push((Vec::new(), true)),
             ":" if matches!(scopes.open[..], [(_, true)]) => {
-                pending.push((previous, Named::Variable))
+                pending.push((previous, Named::Variable(previous_offset)))
             }
             "let" | "var" | "const" if !scopes.open.is_empty() => {
                 pending.extend(declared(Declaration(&tokens[at..tokens.len().min(at + 8)])));
@@ -82,5 +92,6 @@ pub(super) fn resolve(tokens: &[Token], watched: &str) -> (Vec<Named>, Vec<bool>
 
 fn declared(declaration: Declaration<'_>) -> Option<(&str, Named)> {
     let varies = matches!(declaration.keyword()?.0, "fn" | "let" | "var");
-    Some((declaration.name()?.0, if varies { Named::Variable } else { Named::Constant }))
+    let (offset, name) = declaration.name()?.0;
+    Some((name, if varies { Named::Variable(offset) } else { Named::Constant(offset) }))
 }

@@ -29,7 +29,7 @@ pub(super) fn edits(text: &str, tokens: &[Token]) -> Result<Vec<Edit>> {
     if !(0..tokens.len()).any(is_shift) {
         return Ok(Vec::new());
     }
-    let (names, hides_min) = resolve(tokens, "min");
+    let (names, hides_min) = resolve(tokens, Some("min"));
     let (mut edits, mut outer, mut level) = (Vec::new(), Vec::new(), Level::default());
     let mut at = 0;
     while let Some(&(_, token)) = tokens.get(at) {
@@ -59,7 +59,7 @@ pub(super) fn edits(text: &str, tokens: &[Token]) -> Result<Vec<Edit>> {
             }
             // These take constants, and give none.
             _ if token.starts_with("subgroup") && names[at] == Named::Nothing => level.vary(),
-            _ if names[at] == Named::Variable => level.vary(),
+            _ if matches!(names[at], Named::Variable(_)) => level.vary(),
             _ if token == "."
                 || token.starts_with(|c: char| !c.is_ascii_punctuation() || c == '_') => {}
             _ => level.operand_varies = false,
