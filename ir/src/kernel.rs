@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     Constant, DataType, Extent, InstData, InstKind, Launch, Member, MemoryData, Op, Precision,
-    Qualifiers, RegionData, Space, Type,
+    Qualifiers, RegionData, Space, Terminator, Type,
 };
 
 /// A handle to an SSA value.
@@ -226,6 +226,30 @@ impl Kernel {
                 return Some(inst);
             }
         })
+    }
+
+    /// Each parameter of a loop and each result of a region's instruction, with each value that it may take.
+    #[doc(hidden)]
+    pub fn joins(&self) -> Vec<(Value, Value)> {
+        let mut joins = Vec::new();
+        let mut flow = |to: &[Value], from: &[Value]| {
+            joins.extend(to.iter().copied().zip(from.iter().copied()));
+        };
+        for data in self.walk(self.body).map(|inst| &self[inst]) {
+            let mut yielded_to = &data.results;
+            if let InstKind::Loop(body) = data.kind {
+                yielded_to = &self[body].params;
+                flow(yielded_to, &data.args);
+            }
+            for region in data.kind.regions() {
+                match &self[region].end {
+                    Terminator::Yield(values) => flow(yielded_to, values),
+                    Terminator::Exit(label, values) => flow(&self[*label].results, values),
+                    Terminator::Return | Terminator::Unreachable => {}
+                }
+            }
+        }
+        joins
     }
 
     /// A region and all regions inside it, each before those inside it.

@@ -62,6 +62,11 @@ impl Layout {
         }
     }
 
+    /// Whether a driver chooses the offsets.
+    pub fn is_open(self) -> bool {
+        matches!(self.packing, Packing::Shared | Packing::Packed)
+    }
+
     /// The rules inside a member.
     pub fn inside(self, member: &Member) -> Self {
         Self { row_major: self.row_major || member.row_major, ..self }

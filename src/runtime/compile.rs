@@ -8,6 +8,7 @@ use kerneline_passes::checks::check_indices;
 
 use super::device::Shared;
 use super::disk::Key;
+use super::feedback::steers_itself;
 use super::plan::{Checks, Overlaps, Plan};
 use super::{Device, DeviceInfo, Pipeline, Result, Workload};
 use crate::compile::STACK_BYTES;
@@ -26,7 +27,8 @@ impl Device {
     }
 
     /// The code that other hosts get, which has no index checks. The form that `options` asks for
-    /// runs first, on a copy of `data`, to show that this data needs none.
+    /// runs first, on a copy of `data`, to show that this data needs none. The checks stay in a
+    /// kernel whose results may decide the indices of its next run.
     ///
     /// # Errors
     /// As for [`compile`](Self::compile), and if that run fails.
@@ -36,8 +38,20 @@ impl Device {
         options: &Options,
         data: &Data,
     ) -> Result<Pipeline> {
+        self.compile(module, &self.timing_options(module, options, data)?)
+    }
+
+    /// The options with which [`compile_for_timing`](Self::compile_for_timing) compiles.
+    #[doc(hidden)]
+    pub fn timing_options(
+        &self,
+        module: &Module,
+        options: &Options,
+        data: &Data,
+    ) -> Result<Options> {
         Workload::new(self, data)?.time(&self.compile(module, options)?, 1)?;
-        self.compile(module, &Options { no_bounds_checks: true, ..options.clone() })
+        let no_bounds_checks = options.no_bounds_checks || !steers_itself(&module.kernels, data);
+        Ok(Options { no_bounds_checks, ..options.clone() })
     }
 }
 

@@ -38,6 +38,9 @@ pub enum Error {
     /// An index was out of range, or the driver ended a loop early. The device stays usable.
     #[error(transparent)]
     Launch(crate::Error),
+    /// The device does not leave the interpreter's results.
+    #[error("the device disagrees with the interpreter: {0}")]
+    Disagreement(String),
     /// The compiler refused the kernel.
     #[error(transparent)]
     Compile(#[from] crate::Error),

@@ -1,79 +1,188 @@
-//! Checks that a rewrite leaves the original's results on a device, as far as a driver's rounding allows.
+//! Holds a device's results against the interpreter's.
+//!
+//! Where interpreting everything would take too long, a sample of the workgroups is interpreted.
+//! The original form on the device must agree with that, and then stands for the rest.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use kerneline_ir::interpret::Data;
+use kerneline_ir::interpret::{Binding, Comparison, Data, Expected};
 use kerneline_ir::{DataType, Scalar};
 
-use super::{Pipeline, Result, Workload};
+use super::plan::written_memories;
+use super::{Device, Error, Pipeline, Result, Workload};
 use crate::Module;
 
-/// The error allowed in a float, relative to itself. Drivers fuse operations as they please.
+/// The error allowed between two forms on a device, relative to the float itself.
 const RELATIVE: f64 = 2e-4;
 /// The error allowed besides, relative to the median of its buffer, for sums that cancel.
 const OF_MEDIAN: f64 = 1e-5;
+/// About what the interpreter runs in a second. Counting steps keeps a sample the same in each run.
+const STEPS_A_SECOND: f64 = 5e7;
+const MIN_STEPS: u64 = 1 << 22;
 
-/// The results of a kernel's original form, for others to be held against.
+/// The right results of a kernel, for its forms on a device to be held against.
 #[derive(Debug)]
 pub struct Reference<'a> {
     workload: Workload<'a>,
-    /// By storage binding.
-    expected: BTreeMap<u32, Expected>,
+    interpreted: Expected<'a>,
+    /// The storage bindings that the kernel writes.
+    outputs: BTreeMap<u32, Output>,
+}
+
+/// How one form's results compare with a [`Reference`].
+#[derive(Clone, Debug, Default)]
+pub struct Verdict {
+    /// The written words that are as the interpreter left them, or nearly.
+    pub same: usize,
+    /// Those that differ no more than rounding or the order of atomics can explain.
+    pub open: usize,
+    /// The first that differs more, in words.
+    pub difference: Option<String>,
 }
 
 #[derive(Debug)]
-struct Expected {
+struct Output {
     name: String,
     /// The widest float that the binding holds anywhere.
     float: Option<Scalar>,
+    /// What the original form left on the device, if that is needed.
     words: Vec<u32>,
     slack: f64,
 }
 
 impl<'a> Reference<'a> {
-    /// Runs `original`, a form of `module`, on a copy of `data`.
+    /// As [`within`](Self::within) a second.
     ///
     /// # Errors
-    /// As for [`Workload::new`] and [`Workload::run`].
-    pub fn new(module: &Module, original: &Pipeline, data: &'a Data) -> Result<Self> {
-        let workload = Workload::upload(&original.device, data)?;
-        let parts = original.plan.attachments.iter().flat_map(|attachment| &attachment.parts);
-        let written = parts.filter(|part| part.written).flat_map(|part| part.sources.clone());
-        let results = workload.results(original, written)?.into_iter();
-        let expected =
-            results.map(|(binding, words)| (binding, Expected::new(module, binding, words)));
-        Ok(Self { workload, expected: expected.collect() })
+    /// The same.
+    pub fn new(module: &'a Module, original: &Pipeline, data: &'a Data) -> Result<Self> {
+        Self::within(module, original, data, Duration::from_secs(1))
     }
 
-    /// Runs a rewrite, and describes the first place where its results differ, if any.
-    /// Integers must be equal, and floats within 2 parts in 10,000.
+    /// Interprets `module` for about so long, and runs `original`, a form of it, on a copy of `data`.
+    ///
+    /// # Errors
+    /// If the two disagree, and as for [`Workload::new`] and [`Workload::run`].
+    pub fn within(
+        module: &'a Module,
+        original: &Pipeline,
+        data: &'a Data,
+        time: Duration,
+    ) -> Result<Self> {
+        let mut laid_out = data.clone();
+        let steps = match original.lay_out(&module.kernels, &mut laid_out)? {
+            true => MIN_STEPS.max((time.as_secs_f64() * STEPS_A_SECOND) as u64),
+            false => 0,
+        };
+        let mut reference = Self {
+            workload: Workload::upload(&original.device, data)?,
+            interpreted: Expected::sampled(&module.kernels, &laid_out, steps),
+            outputs: outputs(module, data),
+        };
+        let mut results = reference.results(original)?;
+        if let Some(difference) = reference.against_interpreter(&results).difference {
+            return Err(Error::Disagreement(difference));
+        }
+        for (binding, output) in &mut reference.outputs {
+            output.set(results.remove(binding).unwrap_or_default());
+        }
+        Ok(reference)
+    }
+
+    /// Takes the results of a comparison in which all of `module` has run on `data`.
+    ///
+    /// # Errors
+    /// As for [`Workload::new`].
+    pub fn compared(
+        device: &Device,
+        module: &'a Module,
+        data: &'a Data,
+        comparison: Comparison,
+    ) -> Result<Self> {
+        Ok(Self {
+            workload: Workload::new(device, data)?,
+            interpreted: Expected::compared(&module.kernels, data, comparison),
+            outputs: outputs(module, data),
+        })
+    }
+
+    /// Whether the interpreter has given every word.
+    pub fn is_interpreted(&self) -> bool {
+        self.interpreted.is_complete()
+    }
+
+    /// Runs a form, and compares its results with those that the interpreter has given.
+    ///
+    /// # Errors
+    /// As for [`Workload::run`].
+    pub fn judge(&self, form: &Pipeline) -> Result<Verdict> {
+        Ok(self.against_interpreter(&self.results(form)?))
+    }
+
+    /// Runs a rewrite, and describes the first place where its results are wrong, if any.
     ///
     /// # Errors
     /// As for [`Workload::run`].
     pub fn difference(&self, rewrite: &Pipeline) -> Result<Option<String>> {
-        let results = self.workload.results(rewrite, self.expected.keys().copied())?;
-        Ok(results
-            .iter()
-            .find_map(|(binding, words)| self.expected.get(binding)?.difference(words)))
+        let results = self.results(rewrite)?;
+        let verdict = self.against_interpreter(&results);
+        // If the interpreter leaves every word open, only the original form can tell a wrong one.
+        let is_vacuous = verdict.same == 0 && verdict.open > 0;
+        Ok(verdict.difference.or_else(|| {
+            results.iter().find_map(|(&binding, words)| {
+                let knows = self.interpreted.knows(&Binding::Storage(binding));
+                self.outputs[&binding].difference(words, |word| is_vacuous || !knows(word))
+            })
+        }))
+    }
+
+    fn results(&self, form: &Pipeline) -> Result<BTreeMap<u32, Vec<u32>>> {
+        self.workload.results(form, self.outputs.keys().copied())
+    }
+
+    fn against_interpreter(&self, results: &BTreeMap<u32, Vec<u32>>) -> Verdict {
+        let mut verdict = Verdict::default();
+        for (&binding, words) in results {
+            let agreement = self.interpreted.judge(&Binding::Storage(binding), words);
+            verdict.same += agreement.same;
+            verdict.open += agreement.open;
+            let output = &self.outputs[&binding];
+            let describe =
+                |(at, new, old)| output.describe(at, [new, old], agreement.wrong, words.len());
+            verdict.difference = verdict.difference.or(agreement.first_wrong.map(describe));
+        }
+        verdict
     }
 }
 
-impl Expected {
-    fn new(module: &Module, binding: u32, words: Vec<u32>) -> Self {
-        let views =
-            module.kernels.iter().flat_map(|kernel| kernel.memories.values()).filter(|memory| {
-                memory.is_storage() && memory.bindings().is_some_and(|all| all.contains(&binding))
-            });
-        let name = views.clone().next().map_or(String::new(), |memory| memory.name.clone());
-        let float = views.filter_map(|memory| widest_float(&memory.ty, 0)).max();
-        let mut expected = Self { name, float, words, slack: 0.0 };
-        let sample = (0..expected.words.len()).step_by(1 + expected.words.len() / 4096);
+fn outputs(module: &Module, data: &Data) -> BTreeMap<u32, Output> {
+    let mut outputs = BTreeMap::new();
+    for kernel in &module.kernels {
+        for memory in written_memories(kernel).map(|memory| &kernel[memory]) {
+            let bindings = memory.bindings().filter(|_| memory.is_storage()).unwrap_or_default();
+            for binding in bindings.take_while(|&at| data.words(&Binding::Storage(at)).is_some()) {
+                let output = outputs.entry(binding).or_insert_with(|| Output {
+                    name: memory.name.clone(),
+                    float: None,
+                    words: Vec::new(),
+                    slack: 0.0,
+                });
+                output.float = output.float.max(widest_float(&memory.ty, 0));
+            }
+        }
+    }
+    outputs
+}
+
+impl Output {
+    fn set(&mut self, words: Vec<u32>) {
+        let sample = (0..words.len()).step_by(1 + words.len() / 4096);
         let mut sizes: Vec<f64> =
-            sample.filter_map(|at| Some(expected.float_at(&expected.words, at)?.abs())).collect();
+            sample.filter_map(|at| Some(self.float_at(&words, at)?.abs())).collect();
         sizes.sort_by(f64::total_cmp);
         let median = sizes.get(sizes.len() / 2).copied().filter(|median| median.is_finite());
-        expected.slack = OF_MEDIAN * median.unwrap_or(0.0);
-        expected
+        (self.words, self.slack) = (words, OF_MEDIAN * median.unwrap_or(0.0));
     }
 
     /// The float that a word is part of, unless it looks more like a small integer.
@@ -91,15 +200,17 @@ impl Expected {
         }
     }
 
-    fn difference(&self, words: &[u32]) -> Option<String> {
+    /// The first of the `wanted` words that is not as the original form left it.
+    fn difference(&self, words: &[u32], wanted: impl Fn(usize) -> bool) -> Option<String> {
         let floats = |at| self.float_at(&self.words, at).zip(self.float_at(words, at));
         let is_close = |(old, new): (f64, f64)| {
             old == new
                 || (old.is_nan() && new.is_nan())
                 || (old.is_finite() && (old - new).abs() <= self.slack + RELATIVE * old.abs())
         };
-        let mut differing = (0..words.len())
-            .filter(|&at| words[at] != self.words[at] && !floats(at).is_some_and(is_close));
+        let mut differing = (0..self.words.len()).filter(|&at| {
+            words[at] != self.words[at] && wanted(at) && !floats(at).is_some_and(is_close)
+        });
         let at = differing.next()?;
         let (old, new) = match floats(at) {
             Some((old, new)) if self.float == Some(Scalar::F64) => {
@@ -108,11 +219,12 @@ impl Expected {
             Some((old, new)) => ((old as f32).to_string(), (new as f32).to_string()),
             None => ((self.words[at] as i32).to_string(), (words[at] as i32).to_string()),
         };
-        let (name, count) = (&self.name, 1 + differing.count());
-        Some(format!(
-            "word {at} of `{name}` is {new}, and should be {old} ({count} of {} differ)",
-            words.len()
-        ))
+        Some(self.describe(at, [new, old], 1 + differing.count(), words.len()))
+    }
+
+    fn describe(&self, at: usize, [new, old]: [String; 2], count: usize, length: usize) -> String {
+        let name = &self.name;
+        format!("word {at} of `{name}` is {new}, and should be {old} ({count} of {length} differ)")
     }
 }
 

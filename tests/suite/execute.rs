@@ -1,6 +1,6 @@
 //! `glsl-dump run`, `check`, `bench` and `tune`, as a user calls them.
 
-use std::fs::{self, File};
+use std::fs::File;
 
 use kerneline::ir::{Scalar, Type};
 use kerneline::runtime::{Api, HostArray, Npy, Order};
@@ -22,12 +22,12 @@ void main() {
 }";
 
 impl Desk {
-    fn save(&self, name: &str, shape: &[usize], order: Order, data: &[f64]) {
+    pub fn save(&self, name: &str, shape: &[usize], order: Order, data: &[f64]) {
         let file = File::create(self.folder.path().join(name)).unwrap();
         HostArray::new(shape, order, data).unwrap().write_npy(file).unwrap();
     }
 
-    fn load(&self, name: &str) -> (Vec<usize>, Vec<f32>) {
+    pub fn load(&self, name: &str) -> (Vec<usize>, Vec<f32>) {
         let npy = Npy::read(File::open(self.folder.path().join(name)).unwrap()).unwrap();
         assert!(npy.holds(Scalar::F32));
         (npy.shape().into(), npy.to_array(Type::F32).unwrap().to_vec().unwrap())
@@ -59,8 +59,8 @@ fn run_converts_files_and_allocates_outputs_with_a_driver_or_without() {
 fn run_names_what_is_wrong_and_leaves_the_output_file() {
     let desk = matmul_desk();
     desk.save("huge.npy", &[1, 3], Order::C, &[1.0, 1e300, 3.0]);
-    let run = |args: &str| format!("run matmul.kir {args} --out c=b.npy");
-    let before = fs::read(desk.folder.path().join("b.npy")).unwrap();
+    let run = |args: &str| format!("run matmul.kir {args} --out c=old.npy");
+    desk.write("old.npy", "as it was");
     desk.fails(
         &run("--arg a=a.npy --arg b=a.npy"),
         "`k` is 3 in `a` (axis 1 of [2, 3]), but 2 in `b`",
@@ -74,7 +74,7 @@ fn run_names_what_is_wrong_and_leaves_the_output_file() {
     desk.fails(&run("--arg z=1"), "the kernel has no `z`");
     desk.fails(&run("--arg a=matmul.kir"), "`matmul.kir`");
     desk.fails(&run("--arg a=a.npy --arg b=b.npy --set k=4"), "`k` is 4 as given, but 3 in `a`");
-    assert_eq!(fs::read(desk.folder.path().join("b.npy")).unwrap(), before);
+    assert_eq!(desk.read("old.npy"), "as it was");
 }
 
 #[test]
@@ -118,8 +118,8 @@ void main() { ivec2 at = ivec2(gl_GlobalInvocationID.xy); imageStore(picture, at
 
 #[test]
 fn check_passes_a_sound_kernel_and_places_a_fault() {
-    let racy = "kernel k(x: mut f32[n]) {\n    forall i in 0..n { x[0] = x[i]; }\n}";
-    let beyond = racy.replace("x[0] = x[i]", "x[i + 1] = 1.0");
+    let racy = "kernel k(x: mut f32[n]) {\n    forall i in 0..n { x[i * i % 4] = x[i]; }\n}";
+    let beyond = racy.replace("x[i * i % 4] = x[i]", "x[i + 1] = 1.0");
     let desk = Desk::with(&[("matmul.kir", MATMUL), ("racy.kir", racy), ("beyond.kir", &beyond)]);
     assert!(
         desk.succeeds("check -O3 matmul.kir --arg m=17")
@@ -189,15 +189,6 @@ fn an_argument_must_agree_with_what_is_compiled_in() {
     let line = "run add.kir --interpret --arg x=1,2 --set by=4";
     desk.fails(&format!("{line} --arg by=1"), "can't give `by`: --set has fixed it at 4");
     assert_eq!(desk.succeeds(&format!("{line} --arg by=4")).out, "x[2] = 5 6\n");
-}
-
-#[test]
-fn check_tells_when_no_memory_is_touched() {
-    let text = "kernel count(x: mut i32[1], n: i32) { forall i in 0..n { atomic_add(x[0], 1); } }";
-    let desk = Desk::with(&[("count.kir", text)]);
-    let notes = |n| desk.succeeds(&format!("check count.kir --interpret --arg n={n}")).err;
-    assert!(notes(0).contains("touches no memory"));
-    assert_eq!(notes(3), "");
 }
 
 #[test]

@@ -1,10 +1,14 @@
 //! The integration tests, in one binary so that they link once.
 
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod arguments;
 #[cfg(feature = "runtime")]
 mod arrays;
 #[cfg(feature = "runtime")]
 mod caches;
 mod cases;
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod checking;
 #[cfg(feature = "cli")]
 mod command;
 #[cfg(feature = "cli")]

@@ -86,6 +86,43 @@ fn the_check_of_candidates_tells_rounding_from_a_fault() {
 }
 
 #[test]
+fn beyond_the_interpreter_s_sample_the_original_form_is_the_reference() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let fill = |value: &str| {
+        module(&format!("kernel k(y: mut i32[n]) {{ forall i in 0..n {{ y[i] = {value}; }} }}"))
+    };
+    let form = |value| device.compile(&fill(value), &Options::default()).unwrap();
+    let (original, mut data) = (fill("i"), Data::default());
+    data.set("n", 1_500_000).fill(&original.kernels[0], 0);
+    let reference = |value| Reference::within(&original, &form(value), &data, Duration::ZERO);
+    let wrong = reference("min(i, n - 2)").unwrap_err().to_string();
+    assert!(wrong.contains("interpreter: word 1499999 of `y` is 1499998"), "{wrong}");
+    let right = reference("i").unwrap();
+    assert!(!right.is_interpreted());
+    assert_eq!(right.difference(&form("i")).unwrap(), None);
+    let once_a_group = form("i + i32(i % 128 == 5 && i > 1000 && i < 9000)");
+    assert!(right.difference(&once_a_group).unwrap().is_some());
+}
+
+#[test]
+fn a_kernel_whose_atomics_pick_addresses_can_be_tuned() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let compaction = module(
+        "kernel k(x: f32[n], y: mut f32[n], count: mut i32[]) {
+            forall { count[] = 0; }
+            forall i in 0..n { if x[i] > 0.0 { y[atomic_add(count[], 1)] = x[i]; } }
+        }",
+    );
+    let mut data = Data::default();
+    data.set("n", 3000);
+    compaction.kernels.iter().for_each(|kernel| _ = data.fill(kernel, 0));
+    let mut options = Options::default();
+    options.schedule.coarsening = Some("4".parse().unwrap());
+    let tuning = device.tune(&compaction, &options, &data, Duration::ZERO, |_| ()).unwrap();
+    assert!(tuning.is_interpreted && tuning.trials.iter().all(|trial| trial.outcome.is_ok()));
+}
+
+#[test]
 fn tuning_on_first_use_runs_once_and_leaves_the_arguments_alone() {
     let folder = tempfile::tempdir().unwrap();
     let accumulate = MATMUL.replace("c[i, j] = 0.0;", "");

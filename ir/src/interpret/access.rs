@@ -2,16 +2,22 @@
 
 use std::fmt::Write as _;
 
+use cranelift_entity::EntitySet;
+
 use super::address::{Index, Path, Shape};
 use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
 use super::objects::Home;
-use super::race::{Moment, Role};
+use super::race::{Conflict, Role, Witness};
+use super::shadow::Mark;
 use super::texture::TextureSite;
-use super::{Access, AccessKind};
+use super::{Access, AccessKind, Binding};
 use crate::op::{Register, Registers};
-use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Space};
+use crate::{
+    AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Severity, Space,
+    Value,
+};
 
 /// What an instruction does at the end of its path.
 #[derive(Clone, Copy)]
@@ -31,10 +37,12 @@ pub(super) struct Site {
     /// The result, or the value to store.
     pub(super) value: Register,
     pub(super) address: Registers,
-    memory: Memory,
+    pub(super) memory: Memory,
     home: Home,
-    path: Path,
-    role: Option<Role>,
+    pub(super) path: Path,
+    role: Role,
+    /// Whether it may start from a word that the host has not set.
+    adds: bool,
     texture: Option<TextureSite>,
     /// For the size of an ndarray's axis: its extent.
     extent: Option<u32>,
@@ -54,7 +62,8 @@ impl Site {
             _ => (Action::Load, Role::Load),
         };
         if let (Home::Stores(views), Role::Store | Role::Atomic) = (&home, role) {
-            views.iter().for_each(|view| code.objects.stores[view.buffer].is_written = true);
+            let step = Some(code.position());
+            views.iter().for_each(|view| code.objects.stores[view.buffer].last_write = step);
         }
         let extent = match action {
             Action::Size => {
@@ -71,7 +80,8 @@ impl Site {
             address: code.all_registers(address),
             memory,
             home,
-            role: (!path.volatile).then_some(role),
+            role,
+            adds: code.probe.additions.contains(inst),
             texture: TextureSite::new(code, inst, &path.target)?,
             extent,
             path,
@@ -86,31 +96,35 @@ impl Site {
         }
     }
 
-    /// Moves the value between its registers and the words from `first` on.
-    fn transfer(&self, registers: &mut [u64], words: &mut [u32], first: usize) {
+    /// The `at`th word of the value to store.
+    fn stored(&self, registers: &[u64], at: usize) -> u32 {
+        match self.value.ty.scalar {
+            Scalar::F64 => (registers[self.value.at + at / 2] >> (at % 2 * 32)) as u32,
+            _ => registers[self.value.at + at] as u32,
+        }
+    }
+
+    /// Stores the value to the words from `first` on, or updates that one.
+    fn write(&self, registers: &mut [u64], words: &mut [u32], first: usize) {
+        if let Action::Atomic(op) = self.action {
+            return self.update(op, registers, &mut words[first]);
+        }
+        for (at, position) in self.path.words.iter().enumerate() {
+            words[first + position] = self.stored(registers, at);
+        }
+    }
+
+    /// Loads the value from the words from `first` on.
+    fn read(&self, registers: &mut [u64], words: &[u32], first: usize) {
         let (Register { at, ty }, positions) = (self.value, &self.path.words[..]);
-        match (self.action, ty.scalar) {
-            (Action::Atomic(op), _) => self.update(op, registers, &mut words[first]),
-            (Action::Store, Scalar::F64) => {
-                for (half, position) in positions.iter().enumerate() {
-                    words[first + position] = (registers[at + half / 2] >> (half % 2 * 32)) as u32;
-                }
+        if ty.scalar == Scalar::F64 {
+            for (lane, halves) in positions.chunks(2).enumerate() {
+                let [low, high] = [0, 1].map(|half| u64::from(words[first + halves[half]]));
+                registers[at + lane] = high << 32 | low;
             }
-            (Action::Store, _) => {
-                for (lane, position) in positions.iter().enumerate() {
-                    words[first + position] = registers[at + lane] as u32;
-                }
-            }
-            (_, Scalar::F64) => {
-                for (lane, halves) in positions.chunks(2).enumerate() {
-                    let [low, high] = [0, 1].map(|half| u64::from(words[first + halves[half]]));
-                    registers[at + lane] = high << 32 | low;
-                }
-            }
-            (_, scalar) => {
-                for (lane, position) in positions.iter().enumerate() {
-                    registers[at + lane] = scalar.fit(words[first + position] as u64);
-                }
+        } else {
+            for (lane, position) in positions.iter().enumerate() {
+                registers[at + lane] = ty.scalar.fit(words[first + position] as u64);
             }
         }
     }
@@ -141,6 +155,7 @@ impl Machine<'_> {
         registers: &mut [u64],
         locals: &mut [u32],
     ) -> Result<(), Diagnostic> {
+        self.touched.iter_mut().for_each(Vec::clear);
         let tally = &mut self.tallies[site.memory];
         match site.action {
             Action::Load if site.texture.as_ref().is_some_and(|site| site.asks_size) => {}
@@ -156,7 +171,14 @@ impl Machine<'_> {
         }
         let view = match &site.home {
             Home::Local(start) => {
-                site.transfer(registers, locals, start + offset as usize);
+                let first = start + offset as usize;
+                match site.kind() {
+                    AccessKind::Load => site.read(registers, locals, first),
+                    _ => site.write(registers, locals, first),
+                }
+                if let Some(touched) = &mut self.touched {
+                    touched.extend(site.path.words.iter().map(|at| (None, first + at)));
+                }
                 return Ok(());
             }
             Home::Stores(views) => self.view(site, views, registers)?,
@@ -183,7 +205,8 @@ impl Machine<'_> {
             None if number < 0 => "the index is negative".to_owned(),
             _ => return Ok(number),
         };
-        Err(self.fault(site, registers, &format!(", out of bounds: {cause}")))
+        let fault = self.fault(site, registers, &format!(", out of bounds: {cause}"));
+        Err(self.blame(fault, &self.kernel.address(site.inst)[index.level..=index.level]))
     }
 
     fn view(&self, site: &Site, views: &[View], registers: &[u64]) -> Result<View, Diagnostic> {
@@ -205,7 +228,8 @@ impl Machine<'_> {
         offset: i64,
         registers: &mut [u64],
     ) -> Result<(), Diagnostic> {
-        let length = self.objects.stores[view.buffer].words.len().saturating_sub(view.start) as i64;
+        let length =
+            self.objects.stores[view.buffer].words.get().len().saturating_sub(view.start) as i64;
         if let DataType::Array(element, _) = &site.path.target {
             let stride = (site.path.layout.array_stride(element) / 4).max(1);
             let fitting = length.saturating_sub(offset).max(0) as u64 / stride;
@@ -215,79 +239,144 @@ impl Machine<'_> {
         let last = site.path.words[site.path.words.len() - 1] as i64;
         if offset < 0 || offset >= length - last {
             let cause = format!(", out of bounds: its buffer has {} bytes", length * 4);
-            return Err(self.fault(site, registers, &cause));
+            let fault = self.fault(site, registers, &cause);
+            return Err(match self.kernel[site.memory].space {
+                // Its extents have given its buffer's length.
+                Space::Ndarray(_) => self.blame(fault, self.kernel.address(site.inst)),
+                _ => fault.help("the data decides this: the buffer is too short for the dispatch"),
+            });
         }
         let first = view.start + offset as usize;
-        for position in &site.path.words {
-            self.touch(site, registers, view.buffer, first + position)?;
+        for (at, position) in site.path.words.iter().enumerate() {
+            let value = (site.role == Role::Store).then(|| site.stored(registers, at));
+            self.touch(site, registers, (view.buffer, first + position), value)?;
         }
-        site.transfer(registers, &mut self.objects.stores[view.buffer].words, first);
+        let words = &mut self.objects.stores[view.buffer].words;
+        match site.kind() {
+            AccessKind::Load => site.read(registers, words.get(), first),
+            _ => site.write(registers, words.get_mut(), first),
+        }
         Ok(())
     }
 
-    /// Checks and records an access to one word that is in bounds.
+    /// Checks and records an access to one word of a store. `value` is what a plain store puts there.
     pub(super) fn touch(
         &mut self,
         site: &Site,
         registers: &[u64],
-        store: usize,
-        word: usize,
+        (number, word): (usize, usize),
+        value: Option<u32>,
     ) -> Result<(), Diagnostic> {
-        let store = &mut self.objects.stores[store];
+        if let Some(touched) = &mut self.touched {
+            touched.push((Some(number), word));
+        }
+        let (store, kind) = (&mut self.objects.stores[number], site.kind());
         let Some(object) = store.traced else { return Ok(()) };
-        if self.options.trace {
-            if store.last_traced.is_empty() {
-                store.last_traced = vec![[0; 3]; store.words.len()];
+        let length = store.words.get().len();
+        if self.is_tracing && (kind != AccessKind::Load || !self.probe.traces_only_writes) {
+            let last_traced = &mut store.last_traced[kind as usize];
+            if last_traced.is_empty() {
+                *last_traced = vec![0; length];
             }
-            let (kind, stretch) = (site.kind(), self.trace.stretches.len() as u32 + 1);
-            if std::mem::replace(&mut store.last_traced[word][kind as usize], stretch) != stretch {
-                self.trace.accesses.push(Access {
-                    object,
-                    word: word as u32,
-                    kind,
-                    inst: site.inst,
-                });
-            }
-        }
-        if let Some(initialized) = &mut store.initialized {
-            initialized[word] |=
-                matches!(site.action, Action::Store | Action::Atomic(AtomicOp::Exchange));
-            if !initialized[word] {
-                return Err(self.fault(site, registers, ", shared memory that is not yet written"));
+            let stretch = self.trace.stretches.len() as u32 + 1;
+            if std::mem::replace(&mut last_traced[word], stretch) != stretch {
+                let (word, inst) = (word as u32, site.inst);
+                self.trace.accesses.push(Access { object, word, kind, inst });
+                self.is_tracing = self.trace.accesses.len() < self.probe.trace_limit;
             }
         }
-        if let Some(role) = site.role
-            && store.is_written
-            && self.options.find_races
-        {
-            if store.witnesses.len() <= word {
-                store.witnesses.resize(word + 1, Default::default());
+        if let Some(is_set) = &mut store.shadow.is_set {
+            is_set[word] |=
+                matches!(site.action, Action::Store | Action::Atomic(AtomicOp::Exchange))
+                    || (site.adds && store.buffer.is_some());
+            if !is_set[word] {
+                self.probe.unset_read = store.buffer.map(|buffer| (buffer, word));
+                let cause = match store.buffer {
+                    Some(_) => " before anything has written it",
+                    None => ", shared memory that is not yet written",
+                };
+                return Err(self.fault(site, registers, cause));
             }
-            if let Some(rival) = store.witnesses[word].record(role, self.now, site.inst) {
-                return Err(self.race(site, registers, rival));
+        }
+        if kind != AccessKind::Load {
+            store.shadow.marks[word].record(Mark::written(kind, site.value.ty.scalar));
+        }
+        if store.last_write.is_none() || !self.options.find_races {
+            return Ok(());
+        }
+        let access = self.clock.access(site.role, site.inst, site.path.volatile);
+        let is_repeat = value == Some(store.words.get()[word]);
+        let is_shared = store.buffer.is_none();
+        let witnesses = &mut store.witnesses;
+        let rivals = witnesses.record(&self.clock, access, word, length, is_shared);
+        for rival in rivals.into_iter().flatten() {
+            match self.clock.conflict(self.kernel, rival, access, is_shared) {
+                None => {}
+                // Whichever store lands last, the word is the same.
+                Some(_) if is_repeat && rival.role == Role::Store => {}
+                Some(Conflict::NotCoherent) if !self.warnings.is_empty() => {}
+                Some(Conflict::NotCoherent) => {
+                    let race = self.race(site, registers, rival, Conflict::NotCoherent);
+                    self.warnings.push(race.with_severity(Severity::Warning));
+                }
+                Some(conflict) => return Err(self.race(site, registers, rival, conflict)),
             }
         }
         Ok(())
     }
 
-    fn race(&self, site: &Site, registers: &[u64], (then, inst): (Moment, Inst)) -> Diagnostic {
-        let other = &self.kernel[inst];
-        let verb = match other.kind {
-            InstKind::Store(_) => AccessKind::Store,
-            InstKind::Atomic(..) => AccessKind::Atomic,
-            _ => AccessKind::Load,
+    fn race(&self, site: &Site, registers: &[u64], rival: Witness, why: Conflict) -> Diagnostic {
+        let other = &self.kernel[rival.inst];
+        let verb = match rival.role {
+            Role::Store => AccessKind::Store,
+            Role::Atomic => AccessKind::Atomic,
+            Role::Load | Role::Seed => AccessKind::Load,
         }
         .verb();
-        let apart = if then.group == self.now.group {
-            "with no barrier between"
-        } else {
-            "in another workgroup"
+        let apart = match why {
+            Conflict::OtherGroup => "in another workgroup",
+            Conflict::NoBarrier => "with no barrier between",
+            Conflict::NoFence => "before a barrier that orders only shared memory",
+            Conflict::NotCoherent => "before a barrier, but not as `coherent` memory",
         };
-        let cause = format!(", which {} {verb} {apart}", self.grid.name(then));
+        let cause = format!(", which {} {verb} {apart}", self.grid.name(self.clock.moment(rival)));
         let mut fault = self.fault(site, registers, &cause);
-        fault.message.insert_str(0, "race: ");
         let through = other.kind.memory().map_or("", |memory| &self.kernel[memory].name);
-        fault.note(other.span, format!("the other access, through `{through}`"))
+        fault = fault.note(other.span, format!("the other access, through `{through}`"));
+        if why == Conflict::NotCoherent {
+            return fault.help("GLSL promises that the write is seen only if it is `coherent`");
+        }
+        fault.message.insert_str(0, "race: ");
+        if why == Conflict::NoFence {
+            return fault.help(
+                "make the memory `coherent`, and put `memoryBarrier()` (in .kir, `fence`) before the barrier",
+            );
+        }
+        self.blame(
+            fault,
+            &[self.kernel.address(site.inst), self.kernel.address(rival.inst)].concat(),
+        )
+    }
+
+    /// Adds that other data might not show a fault, if the host's values decide one of the indices.
+    fn blame(&self, fault: Diagnostic, indices: &[Value]) -> Diagnostic {
+        let kernel = self.kernel;
+        let (mut pending, mut seen) = (indices.to_vec(), EntitySet::new());
+        while let Some(value) = pending.pop() {
+            let Some(inst) = kernel.definition(value).filter(|&inst| seen.insert(inst)) else {
+                continue;
+            };
+            match kernel[inst].kind.memory().map(|memory| (memory, &kernel[memory])) {
+                Some((memory, _)) if kernel.is_extent(memory) => {}
+                Some((_, data)) if Binding::of(data).is_some() || data.space == Space::Uniform => {
+                    let name = &data.name;
+                    return fault
+                        .help(format!("the data decides this: the index depends on `{name}`"));
+                }
+                _ => pending.extend(&kernel[inst].args),
+            }
+        }
+        fault
     }
 
     /// An error that says who accesses what, followed by `cause`.

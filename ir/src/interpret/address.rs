@@ -49,7 +49,7 @@ impl Path {
     ) -> Result<Self, Diagnostic> {
         let memory = &kernel[memory];
         let shape = Shape::of(kernel, memory, data)?;
-        let mut path = Self::start(memory, &shape);
+        let mut path = Self::start(memory, &shape, data.layout(memory));
         // Inside a matrix that is stored by rows, a column's lanes are not adjacent.
         let mut lane_stride = None;
         for (level, &index) in address.iter().enumerate() {
@@ -91,7 +91,7 @@ impl Path {
         Ok(path)
     }
 
-    fn start(memory: &MemoryData, shape: &Shape) -> Self {
+    fn start(memory: &MemoryData, shape: &Shape, layout: Layout) -> Self {
         let (base, is_counter) = match memory.space {
             Space::Counter { offset } => (words(offset.into()), true),
             _ => (shape.base, false),
@@ -102,7 +102,7 @@ impl Path {
             indices: SmallVec::new(),
             target: memory.ty.clone(),
             words: SmallVec::new(),
-            layout: Layout::of(memory),
+            layout,
             volatile: is_counter || memory.qualifiers.coherent || memory.qualifiers.volatile,
         }
     }

@@ -5,8 +5,9 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::access::Site;
+use super::bounds::{self, Bound};
 use super::objects::Objects;
-use super::{Data, Options, race};
+use super::{Data, Options, Probe, swaps};
 use crate::op::{Prepared, Register, Registers};
 use crate::{
     Barrier, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region, Span,
@@ -42,6 +43,10 @@ pub(super) enum Step {
         rounds: Vec<usize>,
         span: Span,
     },
+    /// Any other barrier, which orders the invocation's own accesses.
+    Fence(Barrier),
+    /// Keeps track of how far a device might stray from the step before, or from a branch.
+    Bound(Box<Bound>),
     Return,
     Unreachable(Span),
     /// Something that can't run, which matters only if an invocation gets there.
@@ -62,12 +67,15 @@ impl Code {
         data: &Data,
         objects: &mut Objects,
         options: &Options,
+        probe: &Probe,
     ) -> Self {
         let mut lowering = Lowering {
             kernel,
             data,
             objects,
             options,
+            probe,
+            outermost_loop: None,
             code: Self {
                 steps: Vec::with_capacity(kernel.insts.len()),
                 labels: Vec::new(),
@@ -76,7 +84,7 @@ impl Code {
             registers: SecondaryMap::with_capacity(kernel.values.len()),
             exits: FxHashMap::default(),
             rounds: Vec::new(),
-            seeds: race::seeds(kernel),
+            seeds: swaps::seeds(kernel, |_| true),
         };
         lowering.region(kernel.body, &[], Span::NONE);
         lowering.code.steps.push(Step::Return);
@@ -89,7 +97,10 @@ pub(super) struct Lowering<'a> {
     pub(super) data: &'a Data,
     pub(super) objects: &'a mut Objects,
     pub(super) seeds: EntitySet<Inst>,
+    pub(super) probe: &'a Probe,
     options: &'a Options,
+    /// The first step of the outermost loop around the current instruction.
+    outermost_loop: Option<usize>,
     code: Code,
     registers: SecondaryMap<Value, Option<Register>>,
     /// The label after each block and loop.
@@ -124,6 +135,18 @@ impl Lowering<'_> {
         self.code.steps.push(step);
     }
 
+    /// The number of the next step.
+    pub(super) fn position(&self) -> usize {
+        self.code.steps.len()
+    }
+
+    fn bound(&mut self, bound: impl FnOnce(&mut Self) -> Bound) {
+        if self.probe.finds_bounds {
+            let bound = bound(self);
+            self.push(Step::Bound(bound.into()));
+        }
+    }
+
     /// A label that stands here, until it is placed elsewhere.
     fn label(&mut self) -> Label {
         self.code.labels.push(self.code.steps.len());
@@ -139,6 +162,7 @@ impl Lowering<'_> {
         let lanes: SmallVec<_> =
             pairs.flat_map(|(to, from)| to.lanes().zip(from.lanes())).collect();
         if !lanes.is_empty() {
+            self.bound(|_| Bound::Move(lanes.to_vec()));
             self.push(Step::Move(lanes));
         }
         self.narrow_in_place(to);
@@ -154,16 +178,15 @@ impl Lowering<'_> {
                 let to = self.register(value);
                 self.push(Step::Narrow { to, from: to.at });
             }
+            if self.kernel[value].precision != Precision::High {
+                self.bound(|code| Bound::Narrow(code.register(value)));
+            }
         }
     }
 
     /// Emits a pure operation.
     fn op(&mut self, op: Op, args: &[Value], result: Value) {
         let mut operands = self.all_registers(args);
-        let keeps_bits = match op {
-            Op::Convert(to) => to.is_int() && operands[0].ty.scalar.is_int(),
-            _ => matches!(op, Op::Bitcast(_)),
-        };
         if self.is_narrow(result) {
             // The precision of these is that of their result alone: `bitCount` gives `lowp` of any operand.
             let computes = !matches!(
@@ -181,12 +204,20 @@ impl Lowering<'_> {
                 let to = self.allocate(operand.ty);
                 self.push(Step::Narrow { to, from: std::mem::replace(operand, to).at });
             }
-        } else if keeps_bits {
+        } else if operands.first().is_some_and(|x| swaps::keeps_bits(op, x.ty.scalar)) {
             self.registers[result] = Some(Register { ty: self.kernel[result].ty, ..operands[0] });
             return;
         }
-        let result = self.register(result);
+        let (precision, result) = (self.kernel[result].precision, self.register(result));
         self.push(Step::Op(Prepared::new(op, operands, result, self.options.spoil_open_results)));
+        if self.probe.finds_bounds && !swaps::tests_update(self.kernel, op, args) {
+            self.bound(|code| Bound::Op {
+                op,
+                operands: code.all_registers(args),
+                result,
+                precision,
+            });
+        }
     }
 
     /// Emits a region that yields to `outputs` and then runs on into the next step.
@@ -216,12 +247,18 @@ impl Lowering<'_> {
             InstKind::If { then, otherwise } => {
                 let (condition, skip, end) =
                     (self.register(args[0]).at, self.label(), self.label());
+                let acts = self.probe.finds_bounds && bounds::has_effects(kernel, inst);
+                if acts {
+                    let reach = self.outermost_loop.unwrap_or(self.position());
+                    self.bound(|_| Bound::Branch { condition, reach });
+                }
                 self.push(Step::JumpUnless(condition, skip));
                 self.region(then, results, *span);
                 self.push(Step::Jump(end));
                 self.place(skip);
                 self.region(otherwise, results, *span);
                 self.place(end);
+                self.bound(|code| Bound::Join { condition, results: code.all_registers(results) });
             }
             InstKind::Block(body) => {
                 let end = self.label();
@@ -235,9 +272,12 @@ impl Lowering<'_> {
                 self.assign(&kernel[body].params, args);
                 self.push(Step::Enter(rounds));
                 let head = self.label();
+                let outer = self.outermost_loop;
+                self.outermost_loop = outer.or(Some(self.position()));
                 self.rounds.push(rounds);
                 self.region(body, &kernel[body].params, *span);
                 self.rounds.pop();
+                self.outermost_loop = outer;
                 self.push(Step::Repeat { rounds, head, span: *span });
                 self.place(end);
             }
@@ -261,6 +301,7 @@ impl Lowering<'_> {
             InstKind::Barrier(Barrier::Workgroup) => {
                 Step::Barrier { rounds: self.rounds.clone(), span: *span }
             }
+            InstKind::Barrier(fence) => Step::Fence(fence),
             InstKind::Foreign(ref foreign) => {
                 let message = format!("the interpreter can't run `{}`", foreign.name);
                 Step::Refuse(Diagnostic::unsupported(*span, message).into())
@@ -268,7 +309,6 @@ impl Lowering<'_> {
             _ => match kind.memory().map(|memory| Site::new(self, inst, memory)) {
                 Some(Ok(site)) => Step::Access(site.into()),
                 Some(Err(refusal)) => Step::Refuse(refusal.into()),
-                // One invocation's accesses already happen in order.
                 None => return,
             },
         };

@@ -1,11 +1,19 @@
 //! Checks a rewrite against its original: the same bits in the end, and no new address on the way.
 
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use super::machine::Grid;
+use super::objects::written_buffers;
 use super::race::Moment;
-use super::{Access, AccessKind, Data, Object, Options, Run, Stretch, Traffic, run};
-use crate::{Diagnostic, Kernel, Launch, Span};
+use super::shadow::{Mark, Shadows};
+use super::{Access, AccessKind, Data, Object, Options, Probe, Run, Stretch, Traffic};
+use crate::{Diagnostic, Inst, InstKind, Kernel, Launch, Span};
+
+/// The most accesses in one trace. The workgroups beyond it are compared as a whole dispatch.
+const TRACE_LIMIT: usize = 1 << 19;
 
 /// Whose accesses may be exchanged among each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,6 +41,10 @@ pub struct Check {
     pub no_new_loads: bool,
     /// The relative error allowed between two words that both read as normal `f32`s.
     pub tolerance: f32,
+    /// Whether a kernel with atomics may differ as far as another order of those explains.
+    pub any_order: bool,
+    /// Whether any kernel may differ as far as other rounding explains.
+    pub any_rounding: bool,
 }
 
 /// What [`compare`] saw of a rewrite that holds.
@@ -45,8 +57,20 @@ pub struct Comparison {
     pub after: Traffic,
     /// The data that the original left.
     pub results: Data,
-    /// The scope that applied.
+    /// The scope that applied, or the widest of several.
     pub scope: Scope,
+    /// The words that differ only as [`Check::any_order`] or [`Check::any_rounding`] allows.
+    pub open_words: usize,
+    /// The original's [`Run::warnings`].
+    pub warnings: Vec<Diagnostic>,
+    pub(super) shadows: Shadows,
+}
+
+impl Comparison {
+    /// Whether the original has written anything that the host can see.
+    pub fn has_stored(&self) -> bool {
+        self.shadows.values().flat_map(|shadow| &shadow.marks).any(|mark| mark.is_written())
+    }
 }
 
 /// Why [`compare`] failed.
@@ -91,10 +115,15 @@ impl FailureKind {
     }
 }
 
+type Buffers = BTreeMap<usize, Arc<Vec<u32>>>;
+
 /// One kernel, after its run.
 struct Side<'k> {
     kernel: &'k Kernel,
-    data: Data,
+    data: &'k Data,
+    /// What it left in the buffers that either side writes.
+    buffers: Buffers,
+    shadows: &'k Shadows,
     run: Run,
 }
 
@@ -110,22 +139,82 @@ pub fn compare(
     data: &Data,
     check: &Check,
 ) -> Result<Comparison, Failure> {
-    let options = Options { trace: true, ..check.options.clone() };
-    let side = |kernel| {
-        let mut data = data.clone();
-        run(kernel, &mut data, &options).map(|run| Side { kernel, data, run })
-    };
-    let before = side(before).map_err(FailureKind::Original.with())?;
-    let after = side(after).map_err(FailureKind::Rewrite.with())?;
-    same_results(&before, &after, check.tolerance).map_err(FailureKind::Results.with())?;
-    let scope =
-        Addresses::new(&before, &after, check).check().map_err(FailureKind::Accesses.with())?;
-    Ok(Comparison {
-        before: before.run.traffic,
-        after: after.run.traffic,
-        results: before.data,
-        scope,
-    })
+    compare_all([(before, after)], data, check)
+}
+
+/// As [`compare`], for dispatches in a row. Each pair starts from what the last original left.
+///
+/// # Errors
+/// As for [`compare`].
+pub fn compare_all<'k>(
+    pairs: impl IntoIterator<Item = (&'k Kernel, &'k Kernel)>,
+    data: &Data,
+    check: &Check,
+) -> Result<Comparison, Failure> {
+    let (before, after, warnings, shadows) = Default::default();
+    let (results, scope, open_words) = (data.clone(), Scope::Invocation, 0);
+    let mut seen = Comparison { before, after, results, scope, open_words, warnings, shadows };
+    pairs.into_iter().try_for_each(|(before, after)| seen.dispatch(before, after, check))?;
+    Ok(seen)
+}
+
+impl Comparison {
+    fn dispatch(&mut self, before: &Kernel, after: &Kernel, check: &Check) -> Result<(), Failure> {
+        let data = &mut self.results;
+        let written = &written_buffers(before, data) | &written_buffers(after, data);
+        let start: Buffers = written.iter().map(|&at| (at, data.buffers[at].clone())).collect();
+        let mut run = |kernel, probe: &mut Probe, options: &Options| {
+            let run = probe.run(kernel, data, options)?;
+            let left = start
+                .iter()
+                .map(|(&at, words)| (at, std::mem::replace(&mut data.buffers[at], words.clone())));
+            Ok::<_, Diagnostic>((run, Buffers::from_iter(left)))
+        };
+        let options = Options { trace: true, ..check.options.clone() };
+        let probe = |shadows| {
+            let traces_only_writes = !check.no_new_loads;
+            Probe { shadows, trace_limit: TRACE_LIMIT, traces_only_writes, ..Probe::default() }
+        };
+        let (mut first, mut second) =
+            (probe(std::mem::take(&mut self.shadows)), probe(Shadows::default()));
+        let old = run(before, &mut first, &options).map_err(FailureKind::Original.with())?;
+        let new = run(after, &mut second, &options).map_err(FailureKind::Rewrite.with())?;
+        let data = &self.results;
+        let side = |kernel, (run, buffers), shadows| Side { kernel, data, buffers, shadows, run };
+        let (old, new) = (side(before, old, &first.shadows), side(after, new, &second.shadows));
+
+        let is_atomic = |inst: Inst| matches!(before[inst].kind, InstKind::Atomic(..));
+        let may_differ =
+            check.any_rounding || (check.any_order && before.walk(before.body).any(is_atomic));
+        let bounds = OnceCell::new();
+        let bounds = || {
+            bounds.get_or_init(|| {
+                let mut probe = Probe { finds_bounds: true, ..Probe::default() };
+                let options = Options { find_races: false, ..check.options.clone() };
+                let run = may_differ.then(|| probe.run(before, &mut data.clone(), &options));
+                if matches!(run, Some(Ok(_))) { probe.shadows } else { Shadows::default() }
+            })
+        };
+        self.open_words += same_results(&old, &new, check.tolerance, bounds)
+            .map_err(FailureKind::Results.with())?;
+        let addresses = Addresses::new(&old, &new, check);
+        self.scope = self.scope.max(addresses.scope);
+        // Where the order of atomics picks addresses, stores move between invocations.
+        let has_strays = || bounds().values().any(|shadow| shadow.has_open_words());
+        if let Err(difference) = addresses.check()
+            && !(check.any_order && before.walk(before.body).any(is_atomic) && has_strays())
+        {
+            return Err(FailureKind::Accesses.with()(difference));
+        }
+
+        self.before.merge(&old.run.traffic);
+        self.after.merge(&new.run.traffic);
+        let Side { buffers, run, .. } = old;
+        self.warnings.extend(run.warnings);
+        buffers.into_iter().for_each(|(at, words)| self.results.buffers[at] = words);
+        self.shadows = first.shadows;
+        Ok(())
+    }
 }
 
 fn is_close(a: u32, b: u32, tolerance: f32) -> bool {
@@ -133,34 +222,47 @@ fn is_close(a: u32, b: u32, tolerance: f32) -> bool {
     a == b || (x.is_normal() && y.is_normal() && (x - y).abs() <= tolerance * x.abs().max(y.abs()))
 }
 
-fn same_results(before: &Side, after: &Side, tolerance: f32) -> Result<(), Diagnostic> {
-    let buffers = before.data.buffers.iter().zip(&after.data.buffers).enumerate();
-    let difference =
-        buffers.filter(|(_, (old, new))| old != new).find_map(|(buffer, (old, new))| {
-            let word =
-                old.iter().zip(new).position(|(&old, &new)| !is_close(old, new, tolerance))?;
-            Some((buffer, word, old[word], new[word]))
-        });
-    let Some((buffer, word, old, new)) = difference else { return Ok(()) };
+/// Returns the number of words that differ only within their `bounds`.
+fn same_results<'b>(
+    before: &Side,
+    after: &Side,
+    tolerance: f32,
+    bounds: impl Fn() -> &'b Shadows,
+) -> Result<usize, Diagnostic> {
+    let mut open = 0;
+    for (&buffer, old) in &before.buffers {
+        let new = &after.buffers[&buffer];
+        for word in (0..old.len()).filter(|&word| !is_close(old[word], new[word], tolerance)) {
+            if !bounds().get(&buffer).is_some_and(|shadow| shadow.allows(word, old, new)) {
+                return Err(difference(before, after, buffer, word));
+            }
+            open += 1;
+        }
+    }
+    Ok(open)
+}
+
+fn difference(before: &Side, after: &Side, buffer: usize, word: usize) -> Diagnostic {
+    let [old, new] = [before, after].map(|side| side.buffers[&buffer][word]);
     let show = |bits: u32| match f32::from_bits(bits) {
         x if x.is_subnormal() || x.is_nan() || bits == 0 => (bits as i32).to_string(),
         x => format!("{x:?} ({bits:#010x})"),
     };
-    let place = before.word_name(buffer as u32, word as u32);
+    let place = before.word_name(&Object::Buffer(buffer), word as u32);
     let message = format!("{place} is {}, and should be {}", show(new), show(old));
     let mut difference = Diagnostic::error(Span::NONE, message);
     for (side, name) in [(after, "rewrite"), (before, "original")] {
-        if let Some((span, store)) = side.last_store(buffer as u32, word as u32) {
+        if let Some((span, store)) = side.last_store(buffer, word as u32) {
             difference.span = if difference.span == Span::NONE { span } else { difference.span };
             difference = difference.note(span, format!("in the {name}, {store} last"));
         }
     }
-    Err(difference)
+    difference
 }
 
 impl Side<'_> {
-    fn word_name(&self, object: u32, word: u32) -> String {
-        match &self.run.trace.objects[object as usize] {
+    fn word_name(&self, object: &Object, word: u32) -> String {
+        match object {
             Object::Shared(name, _) => format!("word {word} of `{name}`"),
             &Object::Buffer(buffer) => {
                 let views = self.data.bindings().filter(|view| view.1 == buffer);
@@ -176,8 +278,7 @@ impl Side<'_> {
     /// Who does what to which memory, in words.
     fn describe(&self, stretch: &Stretch, access: &Access) -> String {
         let grid = Grid { workgroup: self.kernel.workgroup, groups: self.run.groups };
-        let who =
-            grid.name(Moment { group: stretch.group, epoch: stretch.epoch, local: stretch.local });
+        let who = grid.name(Moment { group: stretch.group, local: stretch.local });
         let memory = self.kernel[access.inst].kind.memory();
         let name = memory.map_or("", |memory| &self.kernel[memory].name);
         format!("{who} {} `{name}`", access.kind.verb())
@@ -187,7 +288,10 @@ impl Side<'_> {
         &self.run.trace.accesses[stretch.accesses.clone()]
     }
 
-    fn last_store(&self, object: u32, word: u32) -> Option<(Span, String)> {
+    fn last_store(&self, buffer: usize, word: u32) -> Option<(Span, String)> {
+        let objects = &self.run.trace.objects;
+        let object = objects.iter().position(|object| *object == Object::Buffer(buffer));
+        let object = object.filter(|_| !self.run.trace.is_partial)? as u32;
         self.run.trace.stretches.iter().rev().find_map(|stretch| {
             let store = self.accesses(stretch).iter().rfind(|access| {
                 (access.object, access.word) == (object, word) && access.kind != AccessKind::Load
@@ -224,8 +328,9 @@ impl<'a> Addresses<'a> {
         let counterparts: Vec<_> =
             new.iter().map(|object| old.iter().position(|other| other == object)).collect();
         let retiled = before.tile().zip(after.tile()).is_some_and(|(old, new)| old != new);
-        let regrouped =
-            before.kernel.workgroup != after.kernel.workgroup || counterparts.contains(&None);
+        let gains_shared =
+            new.iter().any(|object| matches!(object, Object::Shared(..)) && !old.contains(object));
+        let regrouped = before.kernel.workgroup != after.kernel.workgroup || gains_shared;
         let scope = match check.scope {
             _ if retiled => Scope::Dispatch,
             Some(scope) => scope,
@@ -245,11 +350,15 @@ impl<'a> Addresses<'a> {
         }
     }
 
-    fn check(mut self) -> Result<Scope, Diagnostic> {
+    fn check(mut self) -> Result<(), Diagnostic> {
         let (before, after) = (self.before, self.after);
         let (old, new) = (&before.run.trace.stretches, &after.run.trace.stretches);
+        let is_partial = before.run.trace.is_partial || after.run.trace.is_partial;
+        if is_partial {
+            self.same_words_written()?;
+        }
         if self.scope == Scope::Dispatch {
-            return self.unit(old, new).map(|()| self.scope);
+            return if is_partial { Ok(()) } else { self.unit(old, new) };
         }
         unchanged("the group count", before.run.groups, after.run.groups)?;
         if self.scope == Scope::Invocation {
@@ -259,7 +368,28 @@ impl<'a> Addresses<'a> {
         for (old, new) in old.chunk_by(same_group).zip(new.chunk_by(same_group)) {
             self.group(old, new)?;
         }
-        Ok(self.scope)
+        Ok(())
+    }
+
+    /// The check of a whole dispatch's stores that needs no trace.
+    fn same_words_written(&self) -> Result<(), Diagnostic> {
+        for buffer in self.after.buffers.keys() {
+            let is_written = |side: &Side, word: usize| {
+                let marks = side.shadows.get(buffer).map(|shadow| &shadow.marks);
+                marks.and_then(|marks| marks.get(word)).is_some_and(|mark| mark.has(Mark::LATELY))
+            };
+            let mut words = 0..self.after.buffers[buffer].len();
+            if let Some(word) =
+                words.find(|&at| is_written(self.after, at) && !is_written(self.before, at))
+            {
+                let place = self.after.word_name(&Object::Buffer(*buffer), word as u32);
+                return Err(Diagnostic::error(
+                    Span::NONE,
+                    format!("a store to a new address, {place}"),
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn group(&mut self, old: &[Stretch], new: &[Stretch]) -> Result<(), Diagnostic> {
@@ -291,7 +421,8 @@ impl<'a> Addresses<'a> {
             if let Some(access) = after.accesses(stretch).iter().find(|access| self.is_new(access))
             {
                 let (what, epoch) = (after.describe(stretch, access), stretch.epoch);
-                let place = after.word_name(access.object, access.word);
+                let place =
+                    after.word_name(&after.run.trace.objects[access.object as usize], access.word);
                 let message = format!("{what} at a new address, {place}, after {epoch} barriers");
                 return Err(Diagnostic::error(after.kernel[access.inst].span, message));
             }
@@ -302,7 +433,10 @@ impl<'a> Addresses<'a> {
     fn is_new(&self, access: &Access) -> bool {
         let writes = access.kind != AccessKind::Load;
         let Some(object) = self.counterparts[access.object as usize] else {
-            return self.scope == Scope::Invocation;
+            return match self.after.run.trace.objects[access.object as usize] {
+                Object::Shared(..) => self.scope == Scope::Invocation,
+                Object::Buffer(_) => writes || self.no_new_loads,
+            };
         };
         let mark = self.marks[object].get(access.word as usize);
         (writes || self.no_new_loads)

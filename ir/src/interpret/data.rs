@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Constant, DataType, Diagnostic, Kernel, Launch, Memory, MemoryData, Space};
+use crate::{
+    Constant, DataType, Diagnostic, Kernel, Launch, Layout, Memory, MemoryData, Packing, Space,
+};
 
 /// A point where a host binds a buffer or a texture.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -74,20 +77,21 @@ pub(super) struct View {
     pub(super) size: [u32; 4],
 }
 
-/// The inputs of a dispatch, and afterwards its outputs.
+/// The inputs of a dispatch, and afterwards its outputs. Clones share each buffer until one changes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Data {
     /// The workgroups along x, y and z, for a kernel that leaves them to the host. At first, one.
     pub groups: [u32; 3],
-    pub(super) buffers: Vec<Vec<u32>>,
+    pub(super) buffers: Vec<Arc<Vec<u32>>>,
     pub(super) views: BTreeMap<Binding, View>,
     uniforms: BTreeMap<String, Vec<Constant>>,
+    packings: BTreeMap<Binding, Packing>,
 }
 
 impl Default for Data {
     fn default() -> Self {
-        let (buffers, views, uniforms) = Default::default();
-        Self { groups: [1; 3], buffers, views, uniforms }
+        let (buffers, views, uniforms, packings) = Default::default();
+        Self { groups: [1; 3], buffers, views, uniforms, packings }
     }
 }
 
@@ -109,7 +113,7 @@ impl Data {
         words: impl IntoIterator<Item = u32>,
     ) -> &mut Self {
         self.views.insert(binding, View { buffer: self.buffers.len(), start: 0, size });
-        self.buffers.push(words.into_iter().collect());
+        self.buffers.push(Arc::new(words.into_iter().collect()));
         self
     }
 
@@ -134,6 +138,19 @@ impl Data {
         self
     }
 
+    /// States the rule by which a driver has laid out a `shared` or `packed` block.
+    pub fn set_packing(&mut self, block: &MemoryData, packing: Packing) -> &mut Self {
+        self.packings.extend(Binding::of(block).map(|binding| (binding, packing)));
+        self
+    }
+
+    /// Where a memory's data lies: by its own rule, or by the driver's where it leaves that open.
+    pub fn layout(&self, memory: &MemoryData) -> Layout {
+        let declared = Layout::of(memory);
+        let chosen = || self.packings.get(&Binding::of(memory)?).copied();
+        if declared.is_open() { chosen().map_or(declared, Layout::new) } else { declared }
+    }
+
     /// The words that a binding sees.
     pub fn words(&self, binding: &Binding) -> Option<&[u32]> {
         let view = self.views.get(binding)?;
@@ -143,12 +160,24 @@ impl Data {
     /// The words that a binding sees, for changing.
     pub fn words_mut(&mut self, binding: &Binding) -> Option<&mut [u32]> {
         let view = self.views.get(binding)?;
-        Some(self.buffers[view.buffer].get_mut(view.start..).unwrap_or_default())
+        Some(
+            Arc::make_mut(&mut self.buffers[view.buffer]).get_mut(view.start..).unwrap_or_default(),
+        )
     }
 
     /// Each binding in order, with the number of its buffer and the word where its view starts.
     pub fn bindings(&self) -> impl Iterator<Item = (&Binding, usize, usize)> {
         self.views.iter().map(|(binding, view)| (binding, view.buffer, view.start))
+    }
+
+    /// The words of all buffers and textures.
+    pub fn word_count(&self) -> usize {
+        self.buffers.iter().map(|buffer| buffer.len()).sum()
+    }
+
+    /// The steps after which one workgroup may be taken not to end: enough for some work on each word.
+    pub fn patience(&self) -> u64 {
+        (1 << 28) + 256 * self.word_count() as u64
     }
 
     /// Each uniform that was set, in the order of their names.

@@ -3,10 +3,11 @@
 use cranelift_entity::SecondaryMap;
 use half::f16;
 
+use super::bounds::Doubts;
 use super::code::{Code, Step};
 use super::objects::{MAX_WORDS, Objects};
-use super::race::Moment;
-use super::{Options, Run, Stretch, Tally, Trace, Traffic};
+use super::race::{Clock, Moment};
+use super::{Options, Probe, Run, Stretch, Tally, Trace, Traffic};
 use crate::{Diagnostic, Input, Kernel, Memory, Scalar, Span};
 
 /// The state of one invocation.
@@ -14,6 +15,7 @@ use crate::{Diagnostic, Input, Kernel, Memory, Scalar, Span};
 pub(super) struct Invocation {
     pub(super) registers: Vec<u64>,
     pub(super) locals: Vec<u32>,
+    pub(super) doubts: Doubts,
     /// The step of the barrier where it waits. `None` before it starts and after it ends.
     waits_at: Option<usize>,
 }
@@ -71,12 +73,20 @@ pub(super) struct Machine<'a> {
     pub(super) kernel: &'a Kernel,
     pub(super) objects: &'a mut Objects,
     pub(super) options: &'a Options,
+    pub(super) probe: &'a mut Probe,
     pub(super) grid: Grid,
     pub(super) now: Moment,
+    pub(super) clock: Clock,
+    pub(super) warnings: Vec<Diagnostic>,
+    pub(super) is_tracing: bool,
+    /// The store, unless it is local, and the position of each word of the last access, for bounds.
+    pub(super) touched: Option<Vec<(Option<usize>, usize)>>,
     pub(super) tallies: SecondaryMap<Memory, Tally>,
     pub(super) trace: Trace,
     code: &'a Code,
     steps: u64,
+    /// The count of steps past which the current workgroup may not run.
+    last_step: u64,
     /// The lanes that a move has read and not yet written.
     moved: Vec<u64>,
 }
@@ -87,6 +97,7 @@ pub(super) fn dispatch(
     objects: &mut Objects,
     groups: [u32; 3],
     options: &Options,
+    probe: &mut Probe,
 ) -> Result<Run, Diagnostic> {
     let too_large =
         || Diagnostic::unsupported(Span::NONE, "the dispatch is too large to interpret");
@@ -94,23 +105,76 @@ pub(super) fn dispatch(
     // Without barriers each invocation ends before the next starts, and one state serves them all.
     let pauses = code.steps.iter().any(|step| matches!(step, Step::Barrier { .. }));
     let states = if pauses { size as usize } else { 1 };
-    if states.saturating_mul(code.registers.len() + objects.local_words + 16) > MAX_WORDS {
+    if states.saturating_mul(code.registers.len() + objects.local_words + 16) > MAX_WORDS
+        || !Clock::can_name(kernel)
+    {
         return Err(too_large());
     }
     let (registers, locals) = (code.registers.clone(), vec![0; objects.local_words]);
-    let mut invocations = vec![Invocation { registers, locals, waits_at: None }; states];
+    let doubts = match probe.finds_bounds {
+        true => Doubts::new(registers.len(), locals.len()),
+        false => Doubts::default(),
+    };
+    let mut invocations = vec![Invocation { registers, locals, doubts, waits_at: None }; states];
 
     let trace = Trace { objects: objects.traced.clone(), ..Trace::default() };
     let grid = Grid { workgroup: kernel.workgroup, groups };
-    let (now, tallies, steps, moved) = Default::default();
-    let mut machine =
-        Machine { kernel, objects, options, grid, now, tallies, trace, code, steps, moved };
-    for group in 0..count {
+    let (now, tallies, steps, last_step, moved, warnings) = Default::default();
+    let (clock, is_tracing) = (Clock::new(size, states), options.trace);
+    let touched = probe.finds_bounds.then(Vec::new);
+    let mut machine = Machine {
+        kernel,
+        objects,
+        options,
+        probe,
+        grid,
+        now,
+        clock,
+        warnings,
+        is_tracing,
+        touched,
+        tallies,
+        trace,
+        code,
+        steps,
+        last_step,
+        moved,
+    };
+    let stride = if machine.probe.sample.is_some() { scattering_stride(count) } else { 1 };
+    let mut groups_run = 0;
+    while groups_run < count && machine.probe.sample.is_none_or(|steps| machine.steps < steps) {
+        // A sample starts with the last group and the first, where guards matter.
+        let turn = u64::from(groups_run) * stride % u64::from(count);
+        let group = match (stride, turn as u32) {
+            (1, group) => group,
+            (_, 0) => count - 1,
+            (_, turn) => {
+                ((u64::from(turn) + u64::from(count - 1) - stride) % u64::from(count - 1)) as u32
+            }
+        };
         machine.group(group, size, &mut invocations)?;
+        groups_run += 1;
+    }
+    machine.probe.is_cut_short = groups_run < count;
+    if options.trace && !machine.is_tracing {
+        machine.trace.drop_last_group();
     }
     let mut traffic = Traffic::default();
     machine.tallies.iter().for_each(|(memory, &tally)| traffic.add(&kernel[memory], tally));
-    Ok(Run { groups, steps: machine.steps, traffic, trace: machine.trace })
+    let Machine { steps, trace, warnings, .. } = machine;
+    Ok(Run { groups, steps, traffic, trace, warnings })
+}
+
+/// A stride that visits each of so many places once, and spreads the first visits evenly.
+fn scattering_stride(count: u32) -> u64 {
+    let is_coprime = |&stride: &u64| {
+        let (mut a, mut b) = (stride, u64::from(count));
+        while b != 0 {
+            (a, b) = (b, a % b);
+        }
+        a == 1
+    };
+    (1..=u64::from(count) * 618 / 1000).rev().find(is_coprime).unwrap_or(1)
 }
 
 impl Machine<'_> {
@@ -121,14 +185,21 @@ impl Machine<'_> {
         states: &mut [Invocation],
     ) -> Result<(), Diagnostic> {
         self.objects.start_group();
+        self.clock.start_group(group);
+        self.last_step =
+            self.options.steps.min(self.steps.saturating_add(self.options.group_steps));
         for epoch in 0.. {
+            self.clock.start_epoch();
             for local in 0..size {
-                self.now = Moment { group, epoch, local };
+                self.now = Moment { group, local };
                 let (state, first) = (local as usize % states.len(), self.trace.accesses.len());
+                let was_tracing = self.is_tracing;
                 self.resume(&mut states[state])?;
-                if self.options.trace {
+                self.clock.end_stretch();
+                if was_tracing {
                     let accesses = first..self.trace.accesses.len();
                     self.trace.stretches.push(Stretch { group, epoch, local, accesses });
+                    self.is_tracing &= self.trace.stretches.len() < self.probe.trace_limit;
                 }
                 self.check_convergence(&states[0], &states[state])?;
             }
@@ -175,10 +246,10 @@ impl Machine<'_> {
     }
 
     fn check_budget(&self, span: Span) -> Result<(), Diagnostic> {
-        if self.steps <= self.options.steps {
+        if self.steps <= self.last_step {
             return Ok(());
         }
-        let (steps, who) = (self.options.steps, self.grid.name(self.now));
+        let (steps, who) = (self.last_step, self.grid.name(self.now));
         Err(Diagnostic::unsupported(
             span,
             format!("the dispatch is not done after {steps} steps, in {who}"),
@@ -191,6 +262,7 @@ impl Machine<'_> {
         let mut next = invocation.waits_at.take().map_or(0, |barrier| barrier + 1);
         if next == 0 {
             invocation.locals.fill(0);
+            invocation.doubts.restart();
             self.steps += invocation.locals.len() as u64 / 64;
         }
         let (registers, locals) = (&mut invocation.registers[..], &mut invocation.locals[..]);
@@ -206,7 +278,18 @@ impl Machine<'_> {
                     }
                 }
                 &Step::Input(input, at) => registers[at] = self.grid.input(input, self.now).into(),
-                Step::Access(site) => self.access(site, registers, locals)?,
+                Step::Access(site) => {
+                    self.access(site, registers, locals)?;
+                    if self.probe.finds_bounds {
+                        self.bound_access(site, registers, &mut invocation.doubts);
+                    }
+                }
+                &Step::Fence(fence) => self.clock.fence(fence),
+                Step::Bound(bound) => {
+                    // A sample must end at the same group with bounds as without.
+                    self.steps -= 1;
+                    self.bound(bound, registers, &mut invocation.doubts);
+                }
                 &Step::JumpUnless(condition, _) if registers[condition] != 0 => {}
                 &Step::Jump(label) | &Step::JumpUnless(_, label) => next = labels[label],
                 &Step::Enter(rounds) => registers[rounds] = 0,

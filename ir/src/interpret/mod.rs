@@ -3,6 +3,7 @@
 //! [`run`] changes [`Data`] as a driver would, and stops at what a driver would let pass: an index
 //! out of bounds, a race, a divergent barrier, a read of uninitialized shared memory. [`compare`]
 //! runs a kernel before and after a rewrite, and checks the results and the addresses touched.
+//! [`Expected`] holds a device's results against the interpreter's.
 //!
 //! Workgroups run one after another. Within one, each invocation in turn runs up to the next
 //! barrier. So atomics have one fixed order, and an invocation that waits for another never ends.
@@ -34,26 +35,36 @@
 //! ```
 
 mod access;
+mod accuracy;
 mod address;
+mod bounds;
 mod code;
 mod compare;
 mod data;
+mod expected;
 mod machine;
 mod objects;
 mod race;
 mod sample;
+mod shadow;
+mod swaps;
 #[cfg(test)]
 mod tests;
 mod texture;
 mod trace;
+mod unset;
 
 #[doc(hidden)]
 pub use address::for_each_value;
-pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare};
+pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare, compare_all};
 pub use data::{Binding, Data};
+pub use expected::{Agreement, Expected};
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
+pub use unset::{Unset, first_unset_read};
 
-use crate::{Diagnostic, Kernel};
+use cranelift_entity::EntitySet;
+
+use crate::{Diagnostic, Inst, Kernel};
 
 /// How to [`run`] a kernel.
 #[derive(Clone, Debug)]
@@ -61,6 +72,8 @@ use crate::{Diagnostic, Kernel};
 pub struct Options {
     /// The instructions that the whole dispatch may run.
     pub steps: u64,
+    /// The instructions that one workgroup may run.
+    pub group_steps: u64,
     /// Whether a race is an error.
     pub find_races: bool,
     /// Whether to fill in [`Run::trace`].
@@ -77,6 +90,7 @@ impl Default for Options {
     fn default() -> Self {
         Self {
             steps: 1 << 28,
+            group_steps: u64::MAX,
             find_races: true,
             trace: false,
             spoil_open_results: false,
@@ -97,6 +111,42 @@ pub struct Run {
     pub traffic: Traffic,
     /// The words that were accessed, if [`Options::trace`] asks for them.
     pub trace: Trace,
+    /// The first access that counts on more than GLSL promises, though on no more than drivers do.
+    pub warnings: Vec<Diagnostic>,
+}
+
+/// What the interpreter's own analyses ask of a run, and learn from it.
+struct Probe {
+    /// What is known of the words of buffers. It carries over from one dispatch to the next.
+    shadows: shadow::Shadows,
+    /// Whether to work out how far a device may stray from each word.
+    finds_bounds: bool,
+    /// The steps after which no workgroup starts. With this, they run in a scattered order.
+    sample: Option<u64>,
+    /// Whether the sample left workgroups out.
+    is_cut_short: bool,
+    /// The most accesses, and the most stretches, in the trace.
+    trace_limit: usize,
+    traces_only_writes: bool,
+    /// The accesses that only add to a word, which therefore need not be set.
+    additions: EntitySet<Inst>,
+    /// The buffer and the word of a read that ended the run because the word was not set.
+    unset_read: Option<(usize, usize)>,
+}
+
+impl Default for Probe {
+    fn default() -> Self {
+        Self {
+            shadows: shadow::Shadows::default(),
+            finds_bounds: false,
+            sample: None,
+            is_cut_short: false,
+            trace_limit: usize::MAX,
+            traces_only_writes: false,
+            additions: EntitySet::new(),
+            unset_read: None,
+        }
+    }
 }
 
 /// Runs one dispatch of a [verified](crate::verify) kernel, of [`Data::group_count`] workgroups.
@@ -106,11 +156,22 @@ pub struct Run {
 /// can't tell what a driver would do, or runs out of steps, the severity is
 /// [`Unsupported`](crate::Severity::Unsupported).
 pub fn run(kernel: &Kernel, data: &mut Data, options: &Options) -> Result<Run, Diagnostic> {
-    let groups = data.group_count(kernel)?;
-    let mut objects = objects::Objects::new(data);
-    let code = code::Code::new(kernel, data, &mut objects, options);
-    objects.exchange_buffers(data);
-    let run = machine::dispatch(kernel, &code, &mut objects, groups, options);
-    objects.exchange_buffers(data);
-    run
+    Probe::default().run(kernel, data, options)
+}
+
+impl Probe {
+    fn run(
+        &mut self,
+        kernel: &Kernel,
+        data: &mut Data,
+        options: &Options,
+    ) -> Result<Run, Diagnostic> {
+        let groups = data.group_count(kernel)?;
+        let mut objects = objects::Objects::default();
+        let code = code::Code::new(kernel, data, &mut objects, options, self);
+        objects.borrow(data, &mut self.shadows);
+        let run = machine::dispatch(kernel, &code, &mut objects, groups, options, self);
+        objects.give_back(data, &mut self.shadows);
+        run
+    }
 }

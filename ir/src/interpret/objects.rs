@@ -1,13 +1,20 @@
 //! The words behind each memory while a kernel runs.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
+use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
 use super::address::for_each_value;
 use super::data::View;
 use super::race::Witnesses;
+use super::shadow::{Shadow, Shadows};
 use super::{Binding, Data, Object};
-use crate::{Constant, DataType, Diagnostic, Kernel, Layout, Memory, MemoryData, Op, Space};
+use crate::{
+    Constant, DataType, Diagnostic, InstKind, Kernel, Layout, Memory, MemoryData, Op, Space,
+};
 
 /// The most words in a memory that the interpreter allocates.
 pub(super) const MAX_WORDS: usize = 1 << 26;
@@ -18,17 +25,47 @@ const MAX_BINDINGS: u32 = 1 << 10;
 /// A host's buffer, a shared memory, a uniform or a table.
 #[derive(Default)]
 pub(super) struct Store {
-    pub(super) words: Vec<u32>,
+    pub(super) words: Words,
+    /// For a host's buffer, its number in the data.
+    pub(super) buffer: Option<usize>,
     /// Its number in the trace. `None` for uniforms and tables, which are not traffic.
     pub(super) traced: Option<u32>,
-    /// Whether the kernel has an instruction that writes it.
-    pub(super) is_written: bool,
-    /// For shared memory, whether this workgroup has written each word.
-    pub(super) initialized: Option<Vec<bool>>,
-    /// For each word, once a race is possible.
-    pub(super) witnesses: Vec<Witnesses>,
-    /// For each word and kind of access, the last stretch that the trace has it in, from 1.
-    pub(super) last_traced: Vec<[u32; 3]>,
+    /// The last step that writes it, if any does.
+    pub(super) last_write: Option<usize>,
+    pub(super) shadow: Shadow,
+    pub(super) witnesses: Witnesses,
+    /// For each kind of access and each word, the last stretch that the trace has it in, from 1.
+    pub(super) last_traced: [Vec<u32>; 3],
+    /// Whether a device might write other words of it than this run does.
+    pub(super) has_strays: bool,
+}
+
+/// The words of a store. A buffer that the kernel only reads is not copied.
+pub(super) enum Words {
+    Lent(Arc<Vec<u32>>),
+    Own(Vec<u32>),
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Self::Own(Vec::new())
+    }
+}
+
+impl Words {
+    pub(super) fn get(&self) -> &[u32] {
+        match self {
+            Self::Lent(words) => words,
+            Self::Own(words) => words,
+        }
+    }
+
+    pub(super) fn get_mut(&mut self) -> &mut [u32] {
+        match self {
+            Self::Lent(words) => Arc::make_mut(words).as_mut_slice(),
+            Self::Own(words) => words,
+        }
+    }
 }
 
 /// Where a memory lies.
@@ -40,7 +77,8 @@ pub(super) enum Home {
     Stores(SmallVec<[View; 1]>),
 }
 
-/// Every store. Those for the host's buffers come first, in the same order.
+/// The stores that a kernel uses.
+#[derive(Default)]
 pub(super) struct Objects {
     pub(super) stores: Vec<Store>,
     /// What the traced stores are.
@@ -48,34 +86,46 @@ pub(super) struct Objects {
     /// The words that each invocation's local memories take.
     pub(super) local_words: usize,
     homes: SecondaryMap<Memory, Option<Home>>,
+    /// The store of each of the host's buffers.
+    of_buffer: FxHashMap<usize, usize>,
 }
 
 impl Objects {
-    pub(super) fn new(data: &Data) -> Self {
-        let buffers = 0..data.buffers.len();
-        let store = |buffer: usize| Store { traced: Some(buffer as u32), ..Store::default() };
-        Self {
-            stores: buffers.clone().map(store).collect(),
-            traced: buffers.map(Object::Buffer).collect(),
-            local_words: 0,
-            homes: SecondaryMap::new(),
+    /// Takes the host's buffers, with what earlier dispatches have noted of their words.
+    pub(super) fn borrow(&mut self, data: &mut Data, shadows: &mut Shadows) {
+        for store in &mut self.stores {
+            let Some(buffer) = store.buffer else { continue };
+            let words = std::mem::take(&mut data.buffers[buffer]);
+            store.shadow = shadows.remove(&buffer).unwrap_or_default();
+            store.words = if store.last_write.is_some() {
+                store.shadow.start_dispatch(words.len());
+                Words::Own(Arc::unwrap_or_clone(words))
+            } else {
+                Words::Lent(words)
+            };
         }
     }
 
-    /// Borrows the host's buffers, or gives them back.
-    pub(super) fn exchange_buffers(&mut self, data: &mut Data) {
-        for (store, buffer) in self.stores.iter_mut().zip(&mut data.buffers) {
-            std::mem::swap(&mut store.words, buffer);
+    pub(super) fn give_back(self, data: &mut Data, shadows: &mut Shadows) {
+        for mut store in self.stores {
+            let Some(buffer) = store.buffer else { continue };
+            if store.has_strays {
+                store.shadow.doubt_strays();
+            }
+            shadows.insert(buffer, store.shadow);
+            data.buffers[buffer] = match store.words {
+                Words::Lent(words) => words,
+                Words::Own(words) => Arc::new(words),
+            };
         }
     }
 
     /// Forgets what the last workgroup left in shared memory.
     pub(super) fn start_group(&mut self) {
-        for store in &mut self.stores {
-            if let Some(initialized) = &mut store.initialized {
-                initialized.fill(false);
-                store.witnesses.clear();
-            }
+        for store in self.stores.iter_mut().filter(|store| store.buffer.is_none()) {
+            store.shadow.is_set.iter_mut().for_each(|is_set| is_set.fill(false));
+            store.shadow.updates.fill(0);
+            store.has_strays = false;
         }
     }
 
@@ -103,16 +153,31 @@ impl Objects {
                     .filter(|other| other.space == Space::Shared && other.name == declared.name);
                 let traced = Some(self.traced.len() as u32);
                 self.traced.push(Object::Shared(declared.name.clone(), namesakes.count()));
-                let (words, initialized) = (vec![0; length], Some(vec![false; length]));
-                self.add(Store { words, initialized, traced, ..Store::default() })
+                let mut shadow = Shadow { is_set: Some(vec![false; length]), ..Shadow::default() };
+                shadow.start_dispatch(length);
+                let words = Words::Own(vec![0; length]);
+                self.add(Store { words, shadow, traced, ..Store::default() })
             }
             Space::Table | Space::Uniform => {
-                let words = pack(declared, data.values(declared)?)?;
+                let words = Words::Own(pack(declared, data.values(declared)?)?);
                 self.add(Store { words, ..Store::default() })
             }
-            _ => Home::Stores(views(declared, data)?),
+            _ => Home::Stores(
+                views(declared, data)?.into_iter().map(|view| self.adopt(view)).collect(),
+            ),
         };
         Ok(self.homes[memory].insert(home).clone())
+    }
+
+    /// Turns a view of a host's buffer into one of its store.
+    fn adopt(&mut self, view: View) -> View {
+        let store = self.of_buffer.entry(view.buffer).or_insert_with(|| {
+            let (buffer, traced) = (Some(view.buffer), Some(self.traced.len() as u32));
+            self.traced.push(Object::Buffer(view.buffer));
+            self.stores.push(Store { buffer, traced, ..Store::default() });
+            self.stores.len() - 1
+        });
+        View { buffer: *store, ..view }
     }
 
     fn add(&mut self, store: Store) -> Home {
@@ -130,6 +195,18 @@ pub(super) fn bindings(memory: &MemoryData) -> impl Iterator<Item = Binding> {
         }
     }
     (0..count.min(MAX_BINDINGS)).filter_map(|element| Binding::of_element(memory, element))
+}
+
+/// The numbers of the buffers that a kernel has an instruction to write.
+pub(super) fn written_buffers(kernel: &Kernel, data: &Data) -> BTreeSet<usize> {
+    let written = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
+        InstKind::Store(memory) | InstKind::Atomic(memory, _) => Some(&kernel[memory]),
+        _ => None,
+    });
+    written
+        .flat_map(bindings)
+        .filter_map(|binding| Some(data.views.get(&binding)?.buffer))
+        .collect()
 }
 
 fn views(memory: &MemoryData, data: &Data) -> Result<SmallVec<[View; 1]>, Diagnostic> {

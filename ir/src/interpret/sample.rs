@@ -1,5 +1,8 @@
 //! Makes up inputs for a kernel: the same for the same seed, on every machine.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
 use super::address::{Shape, for_each_value};
 use super::objects::{self, MAX_WORDS};
 use super::{Binding, Data};
@@ -69,7 +72,9 @@ impl Data {
             }
         }
         // Of several views of one binding, the first gives the values and the longest the length.
-        let given: Vec<Binding> = self.views.keys().cloned().collect();
+        let given: BTreeSet<Binding> = (kernel.memories.values().flat_map(objects::bindings))
+            .filter(|binding| self.views.contains_key(binding))
+            .collect();
         for memory in kernel.memories.values() {
             for binding in objects::bindings(memory).filter(|binding| !given.contains(binding)) {
                 let numbers = &mut Numbers::new(seed, &binding.to_string());
@@ -134,7 +139,7 @@ impl Data {
 
     /// The words of one binding of a memory. Empty if there would be too many.
     fn contents(&self, kernel: &Kernel, memory: &MemoryData, numbers: &mut Numbers) -> Vec<u32> {
-        let (element, layout) = (memory.ty.peel_arrays().0, Layout::of(memory));
+        let (element, layout) = (memory.ty.peel_arrays().0, self.layout(memory));
         let sizes = self.groups.iter().chain(&kernel.workgroup);
         let invocations = sizes.fold(4, |product: u32, &size| product.saturating_mul(size));
         let open_length = invocations.saturating_add(OPEN_LENGTH);
@@ -169,7 +174,7 @@ impl Data {
     fn extend(&mut self, binding: Binding, words: Vec<u32>) {
         match self.views.get(&binding) {
             Some(view) => {
-                let buffer = &mut self.buffers[view.buffer];
+                let buffer = Arc::make_mut(&mut self.buffers[view.buffer]);
                 buffer.extend(words.get(buffer.len()..).unwrap_or_default());
             }
             None => _ = self.bind(binding, words),

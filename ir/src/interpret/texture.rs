@@ -182,7 +182,8 @@ impl Machine<'_> {
             site.value.lanes().zip(size).for_each(|(at, length)| registers[at] = length.into());
             return Ok(());
         }
-        let texels = self.objects.stores[view.buffer].words.len().saturating_sub(view.start) / 4;
+        let texels =
+            self.objects.stores[view.buffer].words.get().len().saturating_sub(view.start) / 4;
         let Some(texel) = texture.texel(view.size, registers).filter(|&texel| texel < texels)
         else {
             if !texture.is_image {
@@ -196,12 +197,16 @@ impl Machine<'_> {
         };
         for (channel, at) in site.value.lanes().enumerate().take(4) {
             let position = view.start + 4 * texel + channel;
-            self.touch(site, registers, view.buffer, position)?;
-            let word = &mut self.objects.stores[view.buffer].words[position];
-            match site.action {
-                Action::Store => *word = texture.format.round(channel, registers[at] as u32),
-                Action::Atomic(op) => site.update(op, registers, word),
-                _ => registers[at] = texture.format.round(channel, *word).into(),
+            let stored = matches!(site.action, Action::Store)
+                .then(|| texture.format.round(channel, registers[at] as u32));
+            self.touch(site, registers, (view.buffer, position), stored)?;
+            let words = &mut self.objects.stores[view.buffer].words;
+            match (stored, site.action) {
+                (Some(word), _) => words.get_mut()[position] = word,
+                (_, Action::Atomic(op)) => {
+                    site.update(op, registers, &mut words.get_mut()[position])
+                }
+                _ => registers[at] = texture.format.round(channel, words.get()[position]).into(),
             }
         }
         Ok(())

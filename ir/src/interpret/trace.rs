@@ -48,6 +48,13 @@ impl Traffic {
         self.by_name.iter().map(|(name, &tally)| (&name[..], tally))
     }
 
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (name, &tally) in &other.by_name {
+            self.by_name.entry(name.clone()).or_default().add(tally);
+        }
+        self.total.add(other.total);
+    }
+
     pub(super) fn add(&mut self, memory: &MemoryData, tally: Tally) {
         if tally != Tally::default() {
             self.by_name.entry(memory.name.clone()).or_default().add(tally);
@@ -128,4 +135,15 @@ pub struct Trace {
     pub stretches: Vec<Stretch>,
     /// In the order in which they ran.
     pub accesses: Vec<Access>,
+    /// Whether it lacks the later workgroups.
+    pub(super) is_partial: bool,
+}
+
+impl Trace {
+    /// Removes the workgroup in which tracing stopped.
+    pub(super) fn drop_last_group(&mut self) {
+        let last = self.stretches.last().map(|stretch| stretch.group);
+        self.stretches.retain(|stretch| Some(stretch.group) != last);
+        self.is_partial = true;
+    }
 }

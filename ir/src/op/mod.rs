@@ -90,6 +90,22 @@ impl Op {
         })
     }
 
+    /// Whether GLSL leaves the result open for these operands, as for a shift by 32.
+    pub(crate) fn is_open(self, operands: &[&Constant], result: &Constant) -> bool {
+        let is_int = result.ty().scalar.is_int();
+        match self.description().folding {
+            Folding::Fitting if operands[0].ty().scalar.is_float() => {
+                !operands[0].floats().map(libm::trunc).eq(result.floats())
+            }
+            Folding::Where(defined) | Folding::IntsWhere(defined)
+                if is_int || matches!(self, Self::Clamp | Self::Round) =>
+            {
+                (0..result.ty().lanes()).any(|at| !defined(&lane(operands, at, Constant::float)))
+            }
+            _ => false,
+        }
+    }
+
     /// The result, if it is what every driver would compute.
     pub fn fold(self, operands: &[&Constant]) -> Option<Constant> {
         let result = self.evaluate(operands)?;

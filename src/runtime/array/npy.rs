@@ -77,6 +77,57 @@ impl Npy {
         }
     }
 
+    /// For integers of 8 or 16 bits: the one that stands for 1 in a normalized image.
+    pub fn normalized_unit(&self) -> Option<f64> {
+        match (self.kind, self.width) {
+            (TypeChar::Uint, 1 | 2) => Some(f64::from((1 << (8 * self.width)) - 1)),
+            (TypeChar::Int, 1 | 2) => Some(f64::from((1 << (8 * self.width - 1)) - 1)),
+            _ => None,
+        }
+    }
+
+    /// The numbers in C order, after the first `reversed` axes have been put in reverse. An
+    /// integer beyond 2^53 is rounded.
+    pub fn numbers(&self, reversed: usize) -> impl Iterator<Item = f64> {
+        let (mut view, reversed) = (self.view.clone(), reversed.min(self.shape().len()));
+        view.shape[..reversed].reverse();
+        view.strides[..reversed].reverse();
+        view.positions(Order::C).map(|position| match self.number(self.bits_at(position)) {
+            Number::Int(int) => int as f64,
+            Number::Float(float) => float,
+        })
+    }
+
+    /// Checks that each integer is a value of a type.
+    ///
+    /// # Errors
+    /// If one is not.
+    pub fn check_integers(&self, scalar: Scalar) -> Result<()> {
+        let count =
+            if self.kind == TypeChar::Float || self.holds(scalar) { 0 } else { self.view.len() };
+        (0..count).try_for_each(|at| self.number(self.bits_at(at)).to_bits(scalar).map(drop))
+    }
+
+    /// Writes what precedes the numbers of a file in C order and in the machine's byte order.
+    /// Booleans are `uint32`.
+    ///
+    /// # Errors
+    /// If the writer fails.
+    pub fn write_header(scalar: Scalar, shape: &[usize], writer: impl Write) -> Result<()> {
+        let letter = match scalar {
+            Scalar::F32 | Scalar::F64 => 'f',
+            Scalar::I32 => 'i',
+            _ => 'u',
+        };
+        let dtype = format!("{}{letter}{}", Endianness::of_machine().to_str(), scalar.bytes());
+        npyz::WriteOptions::new_header_only()
+            .dtype(DType::Plain(dtype.parse().map_err(damaged)?))
+            .shape(&Vec::from_iter(shape.iter().map(|&extent| extent as u64)))
+            .writer(writer)
+            .write_header_only()?;
+        Ok(())
+    }
+
     /// Whether the numbers are of this type already, byte order aside.
     pub fn holds(&self, scalar: Scalar) -> bool {
         match scalar {
@@ -148,25 +199,11 @@ impl HostArray {
     ///
     /// # Errors
     /// If the writer fails.
-    pub fn write_npy(&self, writer: impl Write) -> Result<()> {
+    pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
         let ty = self.element();
-        let letter = if ty.scalar.is_float() {
-            'f'
-        } else if ty.scalar == Scalar::I32 {
-            'i'
-        } else {
-            'u'
-        };
-        let dtype = format!("{}{letter}{}", Endianness::of_machine().to_str(), ty.scalar.bytes());
-        let shape: Vec<u64> =
-            self.shape().iter().chain(&lane_axes(ty)).map(|&n| n as u64).collect();
         let mut words = zeroed(self.view.len() * ty.lanes() * ty.scalar.bytes() as usize / 4)?;
         self.copy_unpadded(&mut words);
-        let mut writer = npyz::WriteOptions::new_header_only()
-            .dtype(DType::Plain(dtype.parse().map_err(damaged)?))
-            .shape(&shape)
-            .writer(writer)
-            .write_header_only()?;
+        Npy::write_header(ty.scalar, &[self.shape(), &lane_axes(ty)].concat(), &mut writer)?;
         writer.write_all(bytemuck::cast_slice(&words))?;
         Ok(writer.flush()?)
     }
@@ -207,6 +244,11 @@ fn read_header(reader: &mut impl Read) -> Result<Vec<u8>> {
         if read.len() == count { Ok(read) } else { Err(damaged("it ends inside its header")) }
     };
     let start = more(8)?;
+    if start.starts_with(b"PK") {
+        refuse!(
+            "it is an .npz archive, and no single array: save one of its arrays with `numpy.save`"
+        );
+    }
     if !start.starts_with(b"\x93NUMPY") {
         return Err(damaged("it doesn't start as one"));
     }

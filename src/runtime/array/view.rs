@@ -65,7 +65,11 @@ impl View {
     }
 
     /// The position of each element, with the indices counting up in `order`.
-    pub fn positions(&self, order: Order) -> impl Iterator<Item = usize> + '_ {
+    pub fn positions(&self, order: Order) -> impl Iterator<Item = usize> + use<> {
+        self.clone().into_positions(order)
+    }
+
+    fn into_positions(self, order: Order) -> impl Iterator<Item = usize> {
         let (mut indices, mut next) = (vec![0; self.shape.len()], self.offset as isize);
         (0..self.len()).map(move |_| {
             let position = next as usize;

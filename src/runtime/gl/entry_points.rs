@@ -6,11 +6,17 @@ use glow::HasContext;
 
 use super::egl;
 
+type ResourceProperties =
+    unsafe extern "system" fn(u32, u32, u32, i32, *const u32, i32, *mut i32, *mut i32);
+
 /// Each is missing where the driver lacks it, or the application's context is not EGL's.
 #[derive(Default)]
 pub(super) struct EntryPoints {
     pub reset_status: Option<unsafe extern "system" fn() -> u32>,
     pub unmap_buffer: Option<unsafe extern "system" fn(u32) -> u8>,
+    pub resource_index: Option<unsafe extern "system" fn(u32, u32, *const c_char) -> u32>,
+    /// glow's form of it always asks for no values.
+    pub resource_properties: Option<ResourceProperties>,
 }
 
 impl EntryPoints {
@@ -38,6 +44,8 @@ impl EntryPoints {
             Self {
                 reset_status: std::mem::transmute(reset_status),
                 unmap_buffer: std::mem::transmute(egl::function(c"glUnmapBuffer")),
+                resource_index: std::mem::transmute(egl::function(c"glGetProgramResourceIndex")),
+                resource_properties: std::mem::transmute(egl::function(c"glGetProgramResourceiv")),
             }
         }
     }

@@ -7,6 +7,7 @@
 mod calls;
 mod egl;
 mod entry_points;
+mod reflection;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
@@ -21,6 +22,7 @@ use super::status::Status;
 use super::{Error, Result};
 pub(super) use calls::{Current, Slot};
 pub(super) use egl::Saved;
+pub(super) use reflection::Placement;
 
 /// A flavour of OpenGL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -54,11 +54,14 @@ pub struct Tuning {
     pub trials: Vec<Trial>,
     /// The schedules that were left out because the driver would have compiled them past the budget.
     pub too_long: usize,
+    /// Whether the interpreter gave all the right results, and `O0` on the device none.
+    pub is_interpreted: bool,
 }
 
 impl Device {
     /// Searches for the schedule that runs a module fastest on `data`, and checks each against the
-    /// original's results. What `options.schedule` states stays fixed, and the options as they are
+    /// interpreter's results, or beyond a sample that fits in a tenth of the budget against those of `O0`.
+    /// What `options.schedule` states stays fixed, and the options as they are
     /// win unless a schedule is clearly faster.
     ///
     /// No trial starts after `budget`, though a few runs are always made. `progress` hears of each trial.
@@ -75,9 +78,8 @@ impl Device {
     ) -> Result<Tuning> {
         let overlaps = Overlaps::new();
         // The schedule is for code without index checks, but the winner must be safe on other data.
-        self.compile_for_timing(module, options, data)?;
-        let mut request = Request::new(&self.shared, module, options, &overlaps);
-        request.options.no_bounds_checks = true;
+        let timed = self.timing_options(module, options, data)?;
+        let request = Request::new(&self.shared, module, &timed, &overlaps);
         let tuning = Search::run(&self.shared, &request, data, budget, &mut progress)?;
         let SavedSchedule { level, schedule, .. } = tuning.best.clone();
         let pipeline = self.compile(module, &Options { level, schedule, ..options.clone() })?;
@@ -94,8 +96,8 @@ pub(super) fn remembered(
 ) -> Result<Pipeline> {
     compile::cached(device, request.key().and("tuned"), request.module, || {
         match Search::run(device, request, &data()?, budget, &mut |_| ()) {
-            // Results that depend on the order of atomics can't tell a right schedule from a wrong one.
-            Err(Error::Results(_)) => request.compile(device).map(Rc::new),
+            // Without a reference, a right schedule can't be told from a wrong one.
+            Err(Error::Results(_) | Error::Disagreement(_)) => request.compile(device).map(Rc::new),
             tuning => Ok(tuning?.pipeline.plan),
         }
     })

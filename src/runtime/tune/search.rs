@@ -19,7 +19,8 @@ use crate::runtime::plan::Plan;
 use crate::runtime::{Error, Pipeline, Reference, Result, Workload};
 use crate::{Level, Limit, Options, SavedSchedule, Schedule};
 
-/// The shares of the budget that go to warming a GPU up, and to the final race.
+/// The shares of the budget that go to the interpreter, to warming a GPU up, and to the final race.
+const REFERENCE: f64 = 0.1;
 const WARM_UP: f64 = 0.05;
 const FINAL: f64 = 0.1;
 /// The fastest so many meet in the final race.
@@ -78,7 +79,12 @@ impl<'a> Search<'a> {
         let mut search = Self {
             device,
             request,
-            reference: Reference::new(request.module, &original, data)?,
+            reference: Reference::within(
+                request.module,
+                &original,
+                data,
+                budget.mul_f64(REFERENCE),
+            )?,
             stopwatch: Workload::upload(device, data)?,
             tried: FxHashSet::default(),
             texts: FxHashSet::default(),
@@ -250,6 +256,7 @@ impl<'a> Search<'a> {
             original: times[last + 1],
             trials,
             too_long: self.too_long,
+            is_interpreted: self.reference.is_interpreted(),
         })
     }
 }

@@ -232,6 +232,11 @@ impl Generator<'_, '_> {
         if self.choices.percent(30) {
             self.b.barrier(self.choices.pick(&[Barrier::Shared, Barrier::Memory, Barrier::Buffer]));
         }
+        // A barrier alone orders only shared memory.
+        let mut exchanged = self.arrays.iter().filter(|array| array.role == Role::Exchanged);
+        if exchanged.any(|array| self.b.kernel[array.place.memory].is_storage()) {
+            self.b.barrier(Barrier::Buffer);
+        }
         self.b.barrier(Barrier::Workgroup);
         self.published = !self.published;
         if self.choices.percent(70) {

@@ -99,7 +99,7 @@ fn a_barrier_orders_a_workgroup_and_no_more() {
     let exchange = |partner: &str| {
         format!(
             "a[i] = 1; // here
-             barrier();
+             fence(); barrier();
              b[i] = a[{partner}]; // there"
         )
     };
@@ -107,6 +107,58 @@ fn a_barrier_orders_a_workgroup_and_no_more() {
     assert_fault(
         &exchange("i ^ 4"),
         "race: invocation (4, 0, 0) stores to `a[4]`, which invocation (0, 0, 0) loads in another workgroup",
+    );
+}
+
+#[test]
+fn a_write_to_a_buffer_passes_a_barrier_only_after_its_own_fence() {
+    let exchange = |between: &str| {
+        format!(
+            "if l == 0 {{ a[i] = 1; }} // there
+             {between}
+             if l == 1 {{ b[i] = a[i - 1]; }} // here"
+        )
+    };
+    for between in [
+        "barrier();",
+        "barrier(); fence();",
+        "fence_shared(); fence_image(); barrier();",
+        "if l == 1 { fence(); } barrier();",
+    ] {
+        assert_fault(
+            &exchange(between),
+            "race: invocation (1, 0, 0) loads `a[0]`, which invocation (0, 0, 0) stores to before a barrier that orders only shared memory",
+        );
+    }
+    for between in [
+        "fence_buffer(); barrier();",
+        "if l == 0 { fence_group(); } barrier();",
+        "barrier(); fence(); barrier();",
+    ] {
+        let run = run(&read(&source(&exchange(between))), &mut data(), &Options::default());
+        assert!(run.unwrap().warnings[0].message.ends_with("but not as `coherent` memory"));
+    }
+    assert_fault(
+        "fence(); atomic_add(a[i / 4], 1); // there
+         barrier();
+         if l == 1 { b[i] = a[i / 4]; } // here",
+        "race: invocation (1, 0, 0) loads `a[0]`, which invocation (0, 0, 0) updates before a barrier that orders only shared memory",
+    );
+    assert_runs("for k in 0..20 { a[i] = k; fence(); } barrier(); b[i] = a[i ^ 1];");
+    assert_runs("s[l] = a[i ^ 1]; barrier(); a[i] = s[l];");
+}
+
+#[test]
+fn many_may_store_one_value() {
+    assert_runs("a[0] = 7; s[0] = 7; barrier(); b[i] = s[0];");
+    assert_fault(
+        "a[0] = i / 4; // here",
+        "race: invocation (4, 0, 0) stores to `a[0]`, which invocation (0, 0, 0) stores to in another workgroup",
+    );
+    assert_fault(
+        "if i == 0 { b[0] = a[0]; } // there
+         a[0] = 7; // here",
+        "race: invocation (1, 0, 0) stores to `a[0]`, which invocation (0, 0, 0) loads with no barrier between",
     );
 }
 

@@ -1,8 +1,10 @@
 //! The interpreter's own tests, on kernels written as `.kir`.
 
+mod devices;
 mod faults;
 mod results;
 mod rewrites;
+mod unset;
 
 use super::{Binding, Data};
 use crate::{Kernel, Span, text};

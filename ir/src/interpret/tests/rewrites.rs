@@ -155,9 +155,19 @@ fn a_hoisted_load_must_be_in_bounds() {
 }
 
 #[test]
+fn another_order_of_atomics_may_move_only_what_depends_on_it() {
+    let any_order = Check { any_order: true, ..Check::default() };
+    let append = |value: &str, step: u32| format!("b[atomic_add(a[0], {step})] = {value};");
+    let (forwards, backwards) = (append("i", 1), append("i ^ 3", 1));
+    assert_eq!(check(&forwards, &backwards, &Check::default()).unwrap_err().kind, Results);
+    assert_eq!(check(&forwards, &backwards, &any_order).unwrap().open_words, 8);
+    assert_eq!(check(&forwards, &append("i", 2), &any_order).unwrap_err().kind, Results);
+}
+
+#[test]
 fn a_new_race_or_divergent_barrier_fails_the_rewrite() {
     let kind = |before, after| check(before, after, &Check::default()).unwrap_err().kind;
     assert_eq!(kind("a[i] = 1;", "let unused = a[0]; a[i] = 1;"), Rewrite);
     assert_eq!(kind("barrier();", "if a[l] == 0 { barrier(); }"), Rewrite);
-    assert_eq!(kind("a[0] = 1;", "a[0] = 1;"), Original);
+    assert_eq!(kind("a[0] = i;", "a[0] = i;"), Original);
 }

@@ -28,14 +28,14 @@ pub struct Bench {
 
 impl Bench {
     pub fn run(&self, console: &Console) -> Result {
-        let job = Job::new(&self.job, console)?;
+        let (mut job, arguments) = Job::new(&self.job, console)?;
         let device = job.device()?;
-        let data = job.timing_data(&device)?;
+        let data = job.timing_data(arguments, &device)?;
         let bar = progress_bar("timing");
         bar.tick();
-        job.optimized(&device)?;
-        let optimized = device.compile_for_timing(&job.module, &job.options, &data)?;
-        let original = job.original(&device)?;
+        let options = job.timing_options(&device, &data)?;
+        let original = job.original(&device, &options)?;
+        let optimized = device.compile(&job.module, &options)?;
         if let Some(difference) =
             Reference::new(&job.module, &original, &data)?.difference(&optimized)?
         {

@@ -1,66 +1,17 @@
 //! Turns `--arg` flags into the data of a launch, and the data back into arrays.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use kerneline::ir::interpret::{Binding, Data};
-use kerneline::ir::text::{self, Element, ParamKind};
-use kerneline::ir::{DataType, Extent, Kernel, Memory, Ndarray, Order, Space};
-use kerneline::runtime::Npy;
-use kerneline::{Error, Options, Source};
+use kerneline::Error;
+use kerneline::ir::interpret::{Binding, Data, Unset};
+use kerneline::ir::{DataType, Extent, Kernel, Memory, Ndarray, Order, Scalar, Space};
 
 use super::Result;
+use super::argument::{Argument, refusal};
 use super::numbers::Numbers;
+use super::results::Results;
 use super::slot::{self, Slot};
-use crate::console::Console;
-
-/// One `--arg`.
-pub struct Argument {
-    name: String,
-    text: String,
-    numbers: Numbers,
-    file: Option<Npy>,
-}
-
-impl Argument {
-    pub fn read((name, text): &(String, String)) -> Result<Self> {
-        let (numbers, file) = Numbers::read(text).map_err(|cause| refusal(name, cause))?;
-        Ok(Self { name: name.clone(), text: text.clone(), numbers, file })
-    }
-}
-
-fn refusal(name: &str, cause: String) -> Error {
-    Error::new(format!("can't give `{name}`: {cause}"))
-}
-
-/// Moves a `.kir` kernel's `const` arguments into the options, and lets files choose its open types.
-pub fn specialize(source: &Source, arguments: &mut Vec<Argument>, options: &mut Options) {
-    // The reader reports what is wrong with the text.
-    let definitions = text::parse(&source.text(), 0).unwrap_or_default();
-    let mut signatures = definitions.iter().map(|definition| definition.signature());
-    let Some(signature) = signatures
-        .find(|signature| options.entry.as_ref().is_none_or(|entry| *entry == signature.name))
-    else {
-        return;
-    };
-    arguments.retain(|argument| match signature.param(&argument.name).map(|param| &param.kind) {
-        Some(ParamKind::Const { .. }) => {
-            options.set.push((argument.name.clone(), argument.text.clone()));
-            false
-        }
-        Some(ParamKind::Array(array)) => {
-            if let (Element::Generic { param, .. }, Some(scalar)) =
-                (array.element, argument.numbers.scalar)
-            {
-                let name = &signature.types[param].name;
-                if options.set.iter().all(|(set, _)| set != name) {
-                    options.set.push((name.clone(), scalar.to_string()));
-                }
-            }
-            true
-        }
-        _ => true,
-    });
-}
+use super::texels::Texels;
 
 /// The data of a launch, as it is put together.
 pub struct Inputs<'k> {
@@ -68,20 +19,23 @@ pub struct Inputs<'k> {
     kernels: &'k [Kernel],
     slots: Vec<Slot<'k>>,
     /// What launch lines have bound.
-    preset: Vec<Binding>,
+    preset: HashSet<Binding>,
     /// The shape that each slot was given in, by its position.
     shapes: HashMap<usize, Vec<usize>>,
     /// What gave each uniform its value.
     origins: HashMap<String, String>,
+    /// The conversions that the user should know of.
+    pub notes: Vec<String>,
 }
 
 impl<'k> Inputs<'k> {
     pub fn new(kernels: &'k [Kernel], data: Data) -> Self {
         let preset = data.bindings().map(|(binding, ..)| binding.clone()).collect();
         Self {
+            slots: slot::all(kernels, &data),
             data,
             kernels,
-            slots: slot::all(kernels),
+            notes: Vec::new(),
             preset,
             shapes: HashMap::new(),
             origins: HashMap::new(),
@@ -117,14 +71,14 @@ impl<'k> Inputs<'k> {
         set: &[(String, String)],
         arguments: &[Argument],
         made_up: Option<u64>,
-        console: &Console,
     ) -> Result {
         // The original must see what the optimized form has compiled in.
         let known = set.iter().filter(|(name, _)| self.find(name).is_ok());
         let known = known.map(Argument::read).collect::<Result<Vec<_>>>()?;
         for given in arguments {
             let set = known.iter().rfind(|set| set.name == given.name);
-            if let Some(set) = set.filter(|set| set.numbers.values != given.numbers.values) {
+            if let Some(set) = set.filter(|set| !set.numbers.values(0).eq(given.numbers.values(0)))
+            {
                 return Err(refusal(&given.name, format!("--set has fixed it at {}", set.text)));
             }
         }
@@ -134,20 +88,25 @@ impl<'k> Inputs<'k> {
             .map(|argument| Ok((self.find(&argument.name)?, argument)));
         let mut all = all.collect::<Result<Vec<_>>>()?;
         // Extents come before arrays, and both decide what is made up. That in turn fills the members that no argument gives.
+        let given = HashSet::<usize>::from_iter(all.iter().map(|&(at, _)| at));
+        let others = self.slots.iter().zip(0..).filter(|(_, at)| !given.contains(at));
+        let unfinished =
+            HashSet::<Option<Binding>>::from_iter(others.map(|(slot, _)| slot.binding.clone()));
         let stage = |slot: &Slot| match slot.memory.space {
             Space::Uniform => 0,
             Space::Ndarray(_) => 1,
+            _ if !unfinished.contains(&slot.binding) => 1,
             _ => 2,
         };
         all.sort_by_key(|&(at, _)| stage(&self.slots[at]));
         let (early, late) =
             all.split_at(all.partition_point(|&(at, _)| stage(&self.slots[at]) < 2));
-        early.iter().try_for_each(|&(at, argument)| self.take(at, argument, console))?;
+        early.iter().try_for_each(|&(at, argument)| self.take(at, argument))?;
         if let Some(seed) = made_up {
             self.kernels.iter().for_each(|kernel| _ = self.data.fill(kernel, seed));
         }
         self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
-        late.iter().try_for_each(|&(at, argument)| self.take(at, argument, console))
+        late.iter().try_for_each(|&(at, argument)| self.take(at, argument))
     }
 
     /// A device would run past the end of an ndarray whose buffer is shorter than its extents say.
@@ -183,49 +142,71 @@ impl<'k> Inputs<'k> {
         Some(self.data.uniforms().find(|&(name, _)| name == uniform)?.1.first()?.float(0))
     }
 
-    fn take(&mut self, at: usize, argument: &Argument, console: &Console) -> Result {
-        let Argument { name, numbers, file, .. } = argument;
-        if let (Some(file), Some(scalar)) = (file, self.slots[at].scalar())
-            && !file.holds(scalar)
+    fn take(&mut self, at: usize, Argument { name, numbers, .. }: &Argument) -> Result {
+        let (slot, refuse) = (&self.slots[at], |cause| refusal(name, cause));
+        if let Some(file) =
+            numbers.file().filter(|file| !slot.scalar().is_some_and(|it| file.holds(it)))
         {
-            console.note(&format!("`{name}` is converted from {} to {scalar}", file.dtype()));
+            let is_normalized = match slot.memory.ty.peel_arrays().0 {
+                DataType::Image(ty) | DataType::Sampler(ty) => {
+                    Texels::new(numbers, ty).map_err(refuse)?.unit
+                }
+                _ => None,
+            };
+            let (from, to) = (file.dtype(), slot.scalar());
+            self.notes.push(match (is_normalized, to) {
+                (Some(unit), _) => format!("`{name}` is normalized from {from}: {unit} is 1.0"),
+                (_, Some(to)) => format!("`{name}` is converted from {from} to {to}"),
+                _ => format!("`{name}` is converted from {from} to the types of its members"),
+            });
+            file.check_integers(to.unwrap_or(Scalar::F64))
+                .map_err(|cause| refuse(cause.to_string()))?;
         }
-        self.put(at, numbers).map_err(|cause| refusal(name, cause))
+        self.put(at, numbers).map_err(refuse)
     }
 
     fn put(&mut self, at: usize, numbers: &Numbers) -> Result<(), String> {
         let (memory, binding) = (self.slots[at].memory, self.slots[at].binding.clone());
         self.shapes.insert(at, numbers.shape.clone());
         let Some(binding) = binding else {
-            self.data.set_all(&memory.name, self.slots[at].constants(&numbers.values)?);
+            self.slots[at].length_for(numbers.count())?;
+            self.data.set_all(
+                &memory.name,
+                self.slots[at].constants(&Vec::from_iter(numbers.values(0)))?,
+            );
             self.origins.insert(memory.name.clone(), "as given".into());
             return Ok(());
         };
-        let mut words = self.data.words(&binding).unwrap_or_default().to_vec();
-        match (&memory.space, memory.ty.peel_arrays().0) {
-            (Space::Ndarray(ndarray), _) => {
-                self.fit(at, ndarray, &numbers.shape)?;
-                let reordered = (ndarray.order == Order::Fortran)
-                    .then(|| numbers.transposed(numbers.shape.len() - ndarray.extents.len()));
-                self.slots[at].store(&reordered.as_ref().unwrap_or(numbers).values, &mut words)?;
-            }
-            (_, DataType::Image(texture) | DataType::Sampler(texture)) => {
-                let (size, texels) = texels(numbers, texture.coordinates().lanes())?;
-                self.slots[at].store(&texels, &mut words)?;
-                self.shapes.entry(at).and_modify(|shape| {
-                    *shape = [&shape[..texture.coordinates().lanes()], &[4]].concat()
-                });
-                self.data.bind_texture(binding, size, words);
-                return Ok(());
-            }
-            _ => self.slots[at].store(&numbers.values, &mut words)?,
+        let mut reversed = 0;
+        if let Space::Ndarray(ndarray) = &memory.space {
+            self.fit(at, ndarray, &numbers.shape)?;
+            reversed = if ndarray.order == Order::Fortran { ndarray.extents.len() } else { 0 };
         }
-        match self.data.words_mut(&binding) {
-            // In place, so that other bindings of the buffer see it too.
-            Some(bound) if bound.len() == words.len() => bound.copy_from_slice(&words),
-            _ => _ = self.data.bind(binding, words),
+        let slot = &self.slots[at];
+        if let DataType::Image(ty) | DataType::Sampler(ty) = memory.ty.peel_arrays().0 {
+            let texels = Texels::new(numbers, ty)?;
+            let length = texels.extents.iter().product();
+            let mut words = vec![0; slot.end(length)?];
+            slot.store(length, texels.values()?, &mut words)?;
+            self.shapes.insert(at, [texels.extents, &[4]].concat());
+            self.data.bind_texture(binding, texels.size(), words);
+            return Ok(());
         }
-        Ok(())
+        // An open array ends its buffer. Other members leave what follows them.
+        let length = slot.length_for(numbers.count())?;
+        let bound = self.data.words(&binding);
+        let size = slot.end(length)?.max(bound.filter(|_| !slot.is_open()).map_or(0, <[u32]>::len));
+        // Where the size stays, so does the buffer, and its other bindings see the numbers too.
+        if bound.is_none_or(|bound| bound.len() != size) {
+            let mut words = vec![0; size];
+            words.iter_mut().zip(bound.unwrap_or_default()).for_each(|(new, &old)| *new = old);
+            self.data.bind(binding.clone(), words);
+        }
+        slot.store(
+            length,
+            numbers.values(reversed),
+            self.data.words_mut(&binding).unwrap_or_default(),
+        )
     }
 
     /// Checks a shape against an ndarray, and sets the uniforms that describe it.
@@ -296,27 +277,30 @@ impl<'k> Inputs<'k> {
         extents.chain(slot.shape(0)[1..].iter().copied().map(Some)).collect()
     }
 
-    /// Fills with zeros what the kernel writes or never reads, and demands all else.
-    pub fn allocate_outputs(&mut self) -> Result {
+    /// Fills with zeros what the kernel writes or never reads, and demands all else. Returns
+    /// the name and the words of each array that it writes.
+    pub fn allocate_outputs(&mut self) -> Result<(Vec<String>, Vec<Unset>)> {
         let (uniforms, buffers): (Vec<usize>, Vec<usize>) =
             (0..self.slots.len()).partition(|&at| self.slots[at].binding.is_none());
-        let given: Vec<usize> = self.shapes.keys().copied().collect();
+        let (mut given, mut outputs) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
+        for &at in self.shapes.keys() {
+            given.entry(self.slots[at].binding.clone()).or_default().push(at);
+        }
         for at in buffers.into_iter().chain(uniforms) {
             let slot = &self.slots[at];
-            let is_other_view =
-                |other: &Slot| other.binding == slot.binding && other.memory != slot.memory;
-            let has_value = match &slot.binding {
-                None => {
-                    !slot.memory.initial.is_empty()
-                        || self.data.uniforms().any(|(name, _)| name == slot.memory.name)
-                }
-                Some(binding) => {
-                    self.preset.contains(binding)
-                        || given
-                            .iter()
-                            .any(|&other| other == at || is_other_view(&self.slots[other]))
-                }
-            };
+            let has_value =
+                match &slot.binding {
+                    None => {
+                        !slot.memory.initial.is_empty()
+                            || self.data.uniforms().any(|(name, _)| name == slot.memory.name)
+                    }
+                    Some(binding) => {
+                        self.preset.contains(binding)
+                            || given.get(&slot.binding).into_iter().flatten().any(|&other| {
+                                other == at || self.slots[other].memory != slot.memory
+                            })
+                    }
+                };
             let name = slot.name().to_owned();
             let shape = match self.known_shape(slot) {
                 _ if has_value => continue,
@@ -342,8 +326,14 @@ impl<'k> Inputs<'k> {
             };
             let zeros = Numbers::zeros(shape).map_err(|cause| refusal(&name, cause))?;
             self.put(at, &zeros).map_err(|cause| refusal(&name, cause))?;
+            outputs.extend(self.slots[at].is_written.then_some(at));
         }
-        Ok(())
+        let unset = outputs.into_iter().filter_map(|at| {
+            let (slot, binding) = (&self.slots[at], self.slots[at].binding.clone()?);
+            let words = slot.words_in(self.data.words(&binding)?.len());
+            Some((slot.name().to_owned(), Unset { binding, words }))
+        });
+        Ok(unset.unzip())
     }
 
     /// The name and the position of each slot that the kernel writes.
@@ -356,45 +346,26 @@ impl<'k> Inputs<'k> {
     }
 
     /// What a slot holds now, in the shape that it was given in.
-    pub fn get(&self, at: usize) -> Result<Numbers> {
+    pub fn get(&self, at: usize) -> Result<Results<'_>> {
         let slot = &self.slots[at];
         let words = slot.binding.as_ref().and_then(|binding| self.data.words(binding));
-        let mut numbers =
-            slot.load(words.ok_or_else(|| Error::new(format!("`{}` is no output", slot.name())))?);
-        let shape = self.shapes.get(&at).cloned().or_else(|| self.known_shape(slot));
-        let Some(mut shape) =
-            shape.filter(|shape| shape.iter().product::<usize>() == numbers.values.len())
-        else {
-            return Ok(numbers);
-        };
-        if let Space::Ndarray(Ndarray { order: Order::Fortran, extents, .. }) = &slot.memory.space {
-            shape[..extents.len()].reverse();
-            return Ok(
-                Numbers { shape: shape.clone(), ..numbers }.transposed(shape.len() - extents.len())
-            );
-        }
-        numbers.shape = shape;
-        Ok(numbers)
+        let words = words.ok_or_else(|| Error::new(format!("`{}` is no output", slot.name())))?;
+        Ok(Results::new(
+            slot,
+            words,
+            self.shapes.get(&at).cloned().or_else(|| self.known_shape(slot)),
+        ))
     }
-}
 
-/// The size and the four-channel texels of an image of shape `[.., height, width]`, with or without channels.
-fn texels(numbers: &Numbers, axes: usize) -> Result<([u32; 4], Vec<f64>), String> {
-    let (extents, channels) = match numbers.shape.split_at_checked(axes) {
-        Some((extents, [])) => (extents, 1),
-        Some((extents, &[channels @ 1..=4])) => (extents, channels),
-        _ => {
-            return Err(format!(
-                "its shape is {:?}, but must have {axes} axes, then up to 4 channels",
-                numbers.shape
-            ));
-        }
-    };
-    let mut size = [1; 4];
-    size.iter_mut().zip(extents.iter().rev()).for_each(|(size, &extent)| *size = extent as u32);
-    let padded = numbers
-        .values
-        .chunks(channels)
-        .flat_map(|texel| texel.iter().chain(&[0.0, 0.0, 0.0, 1.0][channels..]));
-    Ok((size, padded.copied().collect()))
+    /// Whether some of the data comes neither from an argument nor from a launch line.
+    pub fn has_made_up(&self) -> bool {
+        let is_made_up = |(slot, at): (&Slot, usize)| {
+            !self.shapes.contains_key(&at)
+                && match &slot.binding {
+                    Some(binding) => !self.preset.contains(binding),
+                    None => !self.origins.contains_key(&slot.memory.name),
+                }
+        };
+        self.slots.iter().zip(0..).any(is_made_up)
+    }
 }

@@ -1,11 +1,15 @@
 //! The subcommands that execute a kernel, and the setting up that they share.
 
+mod argument;
 mod bench;
 mod check;
+mod driver;
 mod inputs;
 mod numbers;
+mod results;
 mod run;
 mod slot;
+mod texels;
 mod tune;
 
 use std::path::{Path, PathBuf};
@@ -14,11 +18,12 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kerneline::ir::interpret::Data;
-use kerneline::ir::{Diagnostic, Kernel, Launch, Scalar, Space};
-use kerneline::runtime::{self, Api, Device, DeviceOptions, Pipeline};
-use kerneline::{Error, Language, Level, Module, Options, Output, Schedule, Source};
+use kerneline::ir::{Diagnostic, Kernel, Launch, Layout, Scalar, Space};
+use kerneline::runtime::Device;
+use kerneline::{Error, Language, Module, Options, Output, Schedule, Source, Version};
 
-use self::inputs::{Argument, Inputs};
+use self::argument::Argument;
+use self::inputs::Inputs;
 use crate::console::Console;
 use crate::destination::{Files, Format};
 use crate::flags::CompileFlags;
@@ -73,95 +78,83 @@ struct JobFlags {
     compile: CompileFlags,
 }
 
-/// A kernel that has been read, with its arguments.
+/// A kernel that has been read.
 struct Job<'a> {
     flags: &'a JobFlags,
     console: &'a Console,
     language: Language,
     module: Module,
     options: Options,
-    arguments: Vec<Argument>,
-    /// Whether a driver can take the source's own text.
-    is_plain_glsl: bool,
+    /// The files that the arguments come from.
+    arrays: Vec<PathBuf>,
+    /// No data, but how the device lays out the blocks that leave it the choice.
+    layouts: Data,
+    /// Whether the module has the bindings and the layouts of the source's own text.
+    has_own_interface: bool,
 }
 
 impl<'a> Job<'a> {
-    fn new(flags: &'a JobFlags, console: &'a Console) -> Result<Self> {
+    /// The arguments come apart from it, since they may be large and are soon done with.
+    fn new(flags: &'a JobFlags, console: &'a Console) -> Result<(Self, Vec<Argument>)> {
         let source: Source = flags.compile.source(&flags.file)?;
         let mut options = flags.compile.options()?;
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
-        if source.language == Language::Kir {
-            inputs::specialize(&source, &mut arguments, &mut options);
-        }
-        let mut module = kerneline::read(&source, &options)?;
+        let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());
+        let arrays = files.map(|argument| PathBuf::from(&argument.text)).collect();
+        let types = match source.language {
+            Language::Kir => argument::specialize(&source, &mut arguments, &mut options),
+            _ => Default::default(),
+        };
+        let read = kerneline::read(&source, &options);
+        let mut module = read.inspect_err(|_| {
+            for name in types.keys().filter(|&name| types[name] == Scalar::F64) {
+                console.note(&format!(
+                    "`{name}` is f64, as its data is: --set {name}=f32 would round that"
+                ));
+            }
+        })?;
         module.warnings.iter().for_each(|warning| console.message(warning));
-        let mut is_plain_glsl = source.language == Language::Glsl
-            && options.defines.is_empty()
-            && options.undefines.is_empty()
-            && module.includes.is_empty();
+        let mut has_own_interface = true;
         for kernel in &mut module.kernels {
-            is_plain_glsl &= !assign_bindings(kernel);
+            has_own_interface &= !assign_bindings(kernel);
             if flags.groups.is_some() && kernel.launch != Launch::Groups {
                 return Err(Error::new(
                     "a `forall` works out its groups, so --groups doesn't apply",
                 ));
             }
         }
-        Ok(Self {
-            flags,
-            console,
-            language: source.language,
-            module,
-            options,
+        let (language, layouts) = (source.language, Data::default());
+        Ok((
+            Self { flags, console, language, module, options, arrays, layouts, has_own_interface },
             arguments,
-            is_plain_glsl,
-        })
+        ))
     }
 
-    /// Fails if one of `outputs` would replace a source or another of them.
+    /// Fails if one of `outputs` would replace an input or another of them, or is misnamed.
     fn claim<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>, format: Format) -> Result {
         let mut files = Files::default();
         files.add_inputs(self.module.includes.iter().chain([&self.flags.file]));
+        files.add_inputs(self.arrays.iter().chain(self.flags.compile.files()));
         outputs.into_iter().try_for_each(|path| files.claim(path, format))
+    }
+
+    fn warn(&self, warnings: Vec<Diagnostic>) {
+        warnings
+            .into_iter()
+            .for_each(|warning| self.console.message(self.error(warning).message()));
     }
 
     fn error(&self, cause: Diagnostic) -> Error {
         Error::at(cause, self.module.sources.clone())
     }
 
-    /// Opens OpenGL ES, unless the target, the source or its doubles call for desktop GL.
-    fn device(&self) -> runtime::Result<Device> {
-        let has_doubles =
-            |kernel: &Kernel| kernel.values.values().any(|value| value.ty.scalar == Scalar::F64);
-        let is_es = match self.options.target.or(self.module.version()) {
-            Some(version) => version.es,
-            None => !self.module.kernels.iter().any(has_doubles),
-        };
-        let mut options = DeviceOptions::default();
-        options.api = if is_es { Api::Es } else { Api::Desktop };
-        options.device.clone_from(&self.flags.device);
-        Device::open(&options)
-    }
-
-    /// The device, or `None` after a note on why only the interpreter can run the kernel.
-    fn device_if_any(&self) -> Result<Option<Device>> {
-        let mut memories = self.module.kernels.iter().flat_map(|kernel| kernel.memories.values());
-        let unbindable = memories.find(|data| {
-            matches!(data.space, Space::Image | Space::Texture | Space::Counter { .. })
-        });
-        let why = match unbindable {
-            Some(data) => format!("`{}` is no buffer", data.name),
-            None => match self.device() {
-                Err(missing @ runtime::Error::NoDriver(_)) => missing.to_string(),
-                opened => return Ok(Some(opened?)),
-            },
-        };
-        self.console.note(&format!("using the interpreter alone, because of this: {why}"));
-        Ok(None)
-    }
-
     /// What the launch lines and the arguments give. `made_up` is the seed for the rest, if any.
-    fn inputs(&self, default_size: &str, made_up: Option<u64>) -> Result<Inputs<'_>> {
+    fn inputs(
+        &self,
+        arguments: &[Argument],
+        default_size: &str,
+        made_up: Option<u64>,
+    ) -> Result<Inputs<'_>> {
         let mut data = match self.launch_lines() {
             Some(text) => kerneline::read_launch_lines(
                 text,
@@ -173,9 +166,17 @@ impl<'a> Job<'a> {
             None => Data::default(),
         };
         data.groups = self.flags.groups.unwrap_or(data.groups);
+        let memories = self.module.kernels.iter().flat_map(|kernel| kernel.memories.values());
+        for block in memories.filter(|memory| Layout::of(memory).is_open()) {
+            data.set_packing(block, self.layouts.layout(block).packing);
+        }
         let mut inputs = Inputs::new(&self.module.kernels, data);
-        inputs.give(&self.options.set, &self.arguments, made_up, self.console)?;
+        inputs.give(&self.options.set, arguments, made_up)?;
         Ok(inputs)
+    }
+
+    fn tell(&self, inputs: &Inputs) {
+        inputs.notes.iter().for_each(|note| self.console.note(note));
     }
 
     fn launch_lines(&self) -> Option<&str> {
@@ -188,48 +189,31 @@ impl<'a> Job<'a> {
     }
 
     /// Data for timing: the size `cpu` or `gpu` of the launch lines, as suits the device.
-    fn timing_data(&self, device: &Device) -> Result<Data> {
+    fn timing_data(&self, arguments: Vec<Argument>, device: &Device) -> Result<Data> {
         if self.launch_lines().is_none()
             && self.flags.args.is_empty()
             && self.flags.groups.is_none()
         {
             self.console.note("the made-up data is tiny: give real sizes with --arg and --groups");
         }
-        Ok(self.inputs(if device.info().is_software() { "cpu" } else { "gpu" }, Some(0))?.data)
+        let size = if device.info().is_software() { "cpu" } else { "gpu" };
+        Ok(self.inputs(&arguments, size, Some(0)).inspect(|inputs| self.tell(inputs))?.data)
     }
 
     /// Optimizes for the target, and shows the warnings that reading has not given already.
     fn compile(&self) -> Result<Output> {
-        let output = self.module.clone().compile(&self.options)?;
+        let mut options = self.options.clone();
+        // Doubles need desktop GL, where the device gets them too.
+        options.target =
+            options.target.or(self.module.version()).or((!self.is_es()).then_some(Version::GL450));
+        let output = self.module.clone().compile(&options)?;
         let new = output.warnings.iter().skip(self.module.warnings.len());
         new.for_each(|warning| self.console.message(warning));
         Ok(output)
     }
-
-    /// The optimized form on the device, after the optimizer's warnings.
-    fn optimized(&self, device: &Device) -> Result<Pipeline> {
-        let pipeline = device.compile(&self.module, &self.options)?;
-        // Pipelines are cached without warnings. An error here is a limit that the device lacks.
-        self.compile().ok();
-        Ok(pipeline)
-    }
-
-    /// The source's own text where the driver takes that, and otherwise its translation at `-O0`.
-    fn original(&self, device: &Device) -> Result<Pipeline> {
-        let text = || &self.module.sources.files()[0].text;
-        if self.is_plain_glsl
-            && let Ok(pipeline) = Pipeline::from_glsl(device, text(), &self.module.kernels[0])
-        {
-            return Ok(pipeline);
-        }
-        let mut options = self.options.clone();
-        (options.level, options.schedule) = (Level::O0, Schedule::default());
-        options.no_bounds_checks = true;
-        Ok(device.compile(&self.module, &options)?)
-    }
 }
 
-/// Gives free bindings to the blocks that leave theirs to the host, and says whether there were any.
+/// Gives free bindings to the blocks that leave theirs to the host, as only desktop GLSL can, and says whether there were any.
 fn assign_bindings(kernel: &mut Kernel) -> bool {
     let blocks = kernel
         .memories

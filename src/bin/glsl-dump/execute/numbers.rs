@@ -1,103 +1,67 @@
-//! Numbers on their way between the user and a kernel's memory.
+//! The numbers that the user gives. They stay as they came until they go into a kernel's memory.
 
 use std::fs::File;
 use std::io::BufReader;
+use std::iter;
 
-use kerneline::Error;
-use kerneline::ir::Scalar;
-use kerneline::runtime::{HostArray, Npy, Order};
-
-use super::Result;
+use kerneline::runtime::Npy;
 
 /// The most numbers that are made as zeros.
 const MAX_ZEROS: usize = 1 << 28;
-/// The most numbers of one array that are printed.
-const MAX_SHOWN: usize = 64;
 
-/// An array in C order. An `f64` holds a value of every scalar type exactly.
+/// An array.
 pub struct Numbers {
     pub shape: Vec<usize>,
-    pub values: Vec<f64>,
-    /// The type that holds them as they came, if one of ours does.
-    pub scalar: Option<Scalar>,
+    contents: Contents,
+}
+
+enum Contents {
+    List(Vec<f64>),
+    Zeros,
+    File(Npy),
 }
 
 impl Numbers {
-    /// Reads `FILE.npy`, `zeros:AxB` or a list. Also returns the file, if there is one.
-    pub fn read(text: &str) -> Result<(Self, Option<Npy>), String> {
+    /// Reads `FILE.npy`, `zeros:AxB` or a list.
+    pub fn read(text: &str) -> Result<Self, String> {
         if let Some(shape) = text.strip_prefix("zeros:") {
             let shape: Option<Vec<usize>> =
                 shape.split(['x', ',']).map(|extent| extent.parse().ok()).collect();
-            return Ok((Self::zeros(shape.ok_or("expected a shape, as in zeros:64x64")?)?, None));
+            return Self::zeros(shape.ok_or("expected a shape, as in zeros:64x64")?);
         }
         if let Some(values) = text.split(',').map(number).collect::<Option<Vec<f64>>>() {
-            return Ok((Self { shape: vec![values.len()], values, scalar: None }, None));
+            return Ok(Self { shape: vec![values.len()], contents: Contents::List(values) });
         }
         let file = File::open(text)
             .map_err(|cause| format!("`{text}` is no number, and can't be read: {cause}"))?;
-        let in_file = |cause| format!("`{text}`: {cause}");
-        let npy = Npy::read(BufReader::new(file)).map_err(in_file)?;
-        let values =
-            npy.to_c_order(Scalar::F64).and_then(|array| array.to_vec()).map_err(in_file)?;
-        Ok((
-            Self { shape: npy.shape().into(), values, scalar: Some(npy.nearest_scalar()) },
-            Some(npy),
-        ))
+        let npy = Npy::read(BufReader::new(file)).map_err(|cause| format!("`{text}`: {cause}"))?;
+        Ok(Self { shape: npy.shape().into(), contents: Contents::File(npy) })
     }
 
     pub fn zeros(shape: Vec<usize>) -> Result<Self, String> {
         let count = shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent));
-        let count = count.filter(|&count| count <= MAX_ZEROS).ok_or("it is too large")?;
-        Ok(Self { shape, values: vec![0.0; count], scalar: None })
+        count.filter(|&count| count <= MAX_ZEROS).ok_or("it is too large")?;
+        Ok(Self { shape, contents: Contents::Zeros })
     }
 
-    /// The contents of a `.npy` file.
-    pub fn to_npy(&self) -> Result<Vec<u8>> {
-        let values = self.values.iter();
-        let array = match self.scalar {
-            Some(Scalar::F32) => {
-                HostArray::new(&self.shape, Order::C, &Vec::from_iter(values.map(|&x| x as f32)))
-            }
-            Some(Scalar::I32) => {
-                HostArray::new(&self.shape, Order::C, &Vec::from_iter(values.map(|&x| x as i32)))
-            }
-            Some(Scalar::U32 | Scalar::Bool) => {
-                HostArray::new(&self.shape, Order::C, &Vec::from_iter(values.map(|&x| x as u32)))
-            }
-            _ => HostArray::new(&self.shape, Order::C, &self.values),
-        };
-        let mut bytes = Vec::new();
-        array?.write_npy(&mut bytes).map_err(Error::from).map(|()| bytes)
+    pub fn count(&self) -> usize {
+        self.shape.iter().product()
     }
 
-    /// The shape and the first numbers, on one line.
-    pub fn summary(&self) -> String {
-        let show = |&x: &f64| {
-            if self.scalar == Some(Scalar::F32) { (x as f32).to_string() } else { x.to_string() }
-        };
-        let shown = Vec::from_iter(self.values.iter().take(MAX_SHOWN).map(show)).join(" ");
-        format!(
-            "{:?} = {shown}{}",
-            self.shape,
-            if self.values.len() > MAX_SHOWN { " ..." } else { "" }
-        )
+    pub fn file(&self) -> Option<&Npy> {
+        match &self.contents {
+            Contents::File(npy) => Some(npy),
+            _ => None,
+        }
     }
 
-    /// Reverses the axes before the last `inner`, which turns C order into Fortran order and back.
-    pub fn transposed(&self, inner: usize) -> Self {
-        let (outer, lanes) = self.shape.split_at(self.shape.len() - inner);
-        let width: usize = lanes.iter().product();
-        let source = |at: usize| {
-            let step = |(position, rest): (usize, usize), &extent: &usize| {
-                (position * extent + rest % extent, rest / extent)
-            };
-            outer.iter().fold((0, at / width), step).0 * width + at % width
-        };
-        let values = (0..self.values.len()).map(|at| self.values[source(at)]).collect();
-        Self {
-            shape: outer.iter().rev().chain(lanes).copied().collect(),
-            values,
-            scalar: self.scalar,
+    /// The numbers in C order, after the first `reversed` axes have been put in reverse. An `f64`
+    /// holds a value of every scalar type exactly.
+    pub fn values(&self, reversed: usize) -> Box<dyn Iterator<Item = f64> + '_> {
+        match &self.contents {
+            Contents::List(values) => Box::new(values.iter().copied()),
+            Contents::Zeros => Box::new(iter::repeat_n(0.0, self.count())),
+            Contents::File(npy) => Box::new(npy.numbers(reversed)),
         }
     }
 }

@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use clap::Args;
-use kerneline::ir::Launch;
+use kerneline::files::Changes;
 use kerneline::ir::interpret::{self, Data};
-use kerneline::runtime::Workload;
+use kerneline::ir::{Launch, Severity};
 
+use super::inputs::Inputs;
 use super::{Job, JobFlags, Result};
 use crate::console::{self, Console};
 use crate::{destination, values};
@@ -32,40 +33,67 @@ pub struct Run {
 
 impl Run {
     pub fn run(&self, console: &Console) -> Result {
-        let job = Job::new(&self.job, console)?;
-        let mut inputs = job.inputs("small", None)?;
+        let (mut job, arguments) = Job::new(&self.job, console)?;
+        job.claim(self.outs.iter().map(|(_, path)| Path::new(path)), destination::Format::Npy)?;
+        let device = match job.unbindable() {
+            _ if self.interpret => None,
+            Some(why) => {
+                job.note_interpreter(&why);
+                None
+            }
+            None => job.device_if_any()?,
+        };
+        let mut inputs = job.inputs(&arguments, "small", None)?;
+        drop(arguments);
+        job.tell(&inputs);
         let outs = self.outs.iter().map(|(name, path)| Ok((inputs.find(name)?, Path::new(path))));
         let outs = outs.collect::<Result<Vec<_>>>()?;
-        job.claim(outs.iter().map(|&(_, path)| path), destination::Format::Npy)?;
-        inputs.allocate_outputs()?;
+        allocate_outputs(&job, &mut inputs)?;
         let needs_groups = job.module.kernels.iter().any(|kernel| kernel.launch == Launch::Groups);
         if needs_groups && self.job.groups.is_none() && job.launch_lines().is_none() {
             console.note("running a single workgroup: --groups gives more");
         }
-        match if self.interpret { None } else { job.device_if_any()? } {
+        match device {
             None => interpret(&job, &mut inputs.data)?,
-            Some(device) => {
-                let workload = Workload::new(&device, &inputs.data)?;
-                workload.run(&job.optimized(&device)?)?;
-                inputs.data = workload.download()?;
-            }
+            Some(device) => job.optimized(&device)?.run(&mut inputs.data)?,
         }
         for (name, slot) in inputs.written().filter(|_| outs.is_empty()) {
             console::print(format!("{name}{}\n", inputs.get(slot)?.summary()).as_bytes())?;
         }
-        let files = outs.into_iter().map(|(slot, path)| Ok((path, inputs.get(slot)?.to_npy()?)));
-        files
-            .collect::<Result<Vec<_>>>()?
-            .iter()
-            .try_for_each(|(path, bytes)| destination::write_atomically(path, bytes))
+        let mut changes = Changes::default();
+        for (slot, path) in outs {
+            destination::stage(&mut changes, path, &inputs.get(slot)?.to_npy()?)?;
+        }
+        changes.commit()
     }
+}
+
+/// Gives zeros to the arrays that no argument gives, unless the kernel would read those.
+fn allocate_outputs(job: &Job, inputs: &mut Inputs) -> Result {
+    let (names, unset) = inputs.allocate_outputs()?;
+    let Some((at, mut read)) =
+        interpret::first_unset_read(&job.module.kernels, &inputs.data, &unset)
+    else {
+        return Ok(());
+    };
+    let name = &names[at];
+    read.message = match read.severity {
+        Severity::Unsupported => format!(
+            "`{name}` is not given, and may be read before it is written. The search for that stopped: {read}"
+        ),
+        _ => format!("`{name}` is read and not given: {read}"),
+    };
+    let advice =
+        format!("give --arg {name}=FILE.npy, or --arg {name}=zeros:SHAPE to start from zeros");
+    Err(job.error(read.with_severity(Severity::Error).help(advice)))
 }
 
 fn interpret(job: &Job, data: &mut Data) -> Result {
     let mut options = interpret::Options::default();
     options.steps = 1 << 40;
     for kernel in &job.module.kernels {
-        interpret::run(kernel, data, &options).map_err(|cause| job.error(cause))?;
+        let run = interpret::run(kernel, data, &options).map_err(|cause| job.error(cause))?;
+        job.warn(run.warnings);
     }
     Ok(())
 }

@@ -1,13 +1,12 @@
 //! The things that `--arg` and `--out` can name, and where their numbers lie.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
-use kerneline::ir::interpret::{Binding, for_each_value};
+use kerneline::ir::interpret::{Binding, Data, for_each_value};
 use kerneline::ir::{
     Constant, DataType, InstKind, Kernel, Layout, MemoryData, Scalar, Space, Type,
 };
-
-use super::numbers::Numbers;
 
 /// The most elements of an array of blocks or images that get names.
 const MAX_ELEMENTS: u32 = 64;
@@ -30,8 +29,8 @@ pub struct Slot<'k> {
     pub is_written: bool,
 }
 
-/// The slots of one source. All of its dispatches start with the same memories.
-pub fn all(kernels: &[Kernel]) -> Vec<Slot<'_>> {
+/// The slots of one source, with blocks as `data` lays them out.
+pub fn all<'k>(kernels: &'k [Kernel], data: &Data) -> Vec<Slot<'k>> {
     let mut uses: HashMap<(&str, Option<i64>), [bool; 2]> = HashMap::new();
     for kernel in kernels {
         for inst in kernel.walk(kernel.body) {
@@ -45,12 +44,17 @@ pub fn all(kernels: &[Kernel]) -> Vec<Slot<'_>> {
             uses.entry(key).or_default()[usize::from(writes)] = true;
         }
     }
-    let Some(kernel) = kernels.first() else { return Vec::new() };
-    let mut slots = Vec::new();
-    for memory in kernel.memories.values() {
+    let (mut slots, mut seen) = (Vec::new(), HashSet::new());
+    let memories =
+        kernels.iter().flat_map(|kernel| kernel.memories.values().map(move |it| (kernel, it)));
+    for (kernel, memory) in memories {
+        let is_given = Binding::of(memory).is_some() || memory.space == Space::Uniform;
+        if !is_given || !seen.insert(&memory.name) {
+            continue;
+        }
         let elements = memory.bindings().map_or(1, |all| all.len() as u32).min(MAX_ELEMENTS);
         for element in 0..elements {
-            for (member, mut slot) in of_memory(kernel, memory, element) {
+            for (member, mut slot) in of_memory(kernel, memory, data.layout(memory), element) {
                 [slot.is_read, slot.is_written] =
                     uses.get(&(&*memory.name, member)).copied().unwrap_or_default();
                 slots.push(slot);
@@ -64,9 +68,10 @@ pub fn all(kernels: &[Kernel]) -> Vec<Slot<'_>> {
 fn of_memory<'k>(
     kernel: &'k Kernel,
     memory: &'k MemoryData,
+    layout: Layout,
     element: u32,
 ) -> Vec<(Option<i64>, Slot<'k>)> {
-    let (layout, inner) = (Layout::of(memory), memory.ty.peel_arrays().0);
+    let inner = memory.ty.peel_arrays().0;
     let index = if memory.binding_levels() > 0 { format!("[{element}]") } else { String::new() };
     let name = format!("{}{index}", memory.name);
     let slot = |names, ty, layout, first: u64| {
@@ -174,14 +179,21 @@ impl Slot<'_> {
         (end <= MAX_WORDS).then_some(end as usize).ok_or_else(|| "it is too large".into())
     }
 
-    /// Puts numbers into a buffer, which grows as needed. An open array ends it.
-    pub fn store(&self, values: &[f64], words: &mut Vec<u32>) -> Result<(), String> {
-        let length = self.length_for(values.len())?;
-        let end = self.end(length)?;
-        words.resize(if self.is_open() { end } else { end.max(words.len()) }, 0);
-        let (mut values, mut misfit) = (values.iter().enumerate(), None);
+    /// Its words in a buffer of so many.
+    pub fn words_in(&self, words: usize) -> Range<usize> {
+        self.first.min(words)..self.end(self.length_in(words)).map_or(words, |end| end.min(words))
+    }
+
+    /// Puts numbers into a buffer that has room for `length` elements of its open array.
+    pub fn store(
+        &self,
+        length: usize,
+        values: impl Iterator<Item = f64>,
+        words: &mut [u32],
+    ) -> Result<(), String> {
+        let (mut values, mut misfit) = (values.enumerate(), None);
         self.for_each_lane(length, |scalar, positions| {
-            let Some((at, &value)) = values.next() else { return };
+            let Some((at, value)) = values.next() else { return };
             match Constant::fitting(scalar, value).map(|number| number.bits()[0]) {
                 Some(bits) => positions
                     .iter()
@@ -197,27 +209,20 @@ impl Slot<'_> {
         misfit.map_or(Ok(()), Err)
     }
 
-    /// Its numbers in a buffer.
-    pub fn load(&self, words: &[u32]) -> Numbers {
-        let fits = |length: usize| self.end(length).is_ok_and(|end| end <= words.len());
+    /// The length of its open array in a buffer of so many words.
+    pub fn length_in(&self, words: usize) -> usize {
+        let fits = |length: usize| self.end(length).is_ok_and(|end| end <= words);
         // The longest that fits, bit by bit.
         let longer = |length: usize, bit: u32| {
             if fits(length | 1 << bit) { length | 1 << bit } else { length }
         };
-        let length = if self.is_open() { (0..30).rev().fold(0, longer) } else { 0 };
-        let mut values = Vec::new();
-        self.for_each_lane(length, |scalar, positions| {
-            let bits = positions
-                .iter()
-                .rfold(0, |bits, &at| bits << 32 | u64::from(words.get(at).copied().unwrap_or(0)));
-            values.push(Constant::from_bits(scalar.into(), [bits]).float(0));
-        });
-        Numbers { shape: self.shape(length), values, scalar: self.scalar() }
+        if self.is_open() { (0..30).rev().fold(0, longer) } else { 0 }
     }
 
     /// The values of a uniform.
     pub fn constants(&self, values: &[f64]) -> Result<Vec<Constant>, String> {
-        self.store(values, &mut Vec::new())?;
+        let length = self.length_for(values.len())?;
+        self.store(length, values.iter().copied(), &mut vec![0; self.end(length)?])?;
         let (mut values, mut constants) = (values.iter().copied(), Vec::new());
         for_each_value(&self.ty, self.layout, 0, &mut |ty, _| {
             constants.push(Constant::from_floats(ty, values.by_ref().take(ty.lanes())));
@@ -225,7 +230,8 @@ impl Slot<'_> {
         Ok(constants)
     }
 
-    fn for_each_lane(&self, length: usize, mut visit: impl FnMut(Scalar, &[usize])) {
+    /// Visits the type and the words of each number, where its open array has `length` elements.
+    pub fn for_each_lane(&self, length: usize, mut visit: impl FnMut(Scalar, &[usize])) {
         let mut words = Vec::new();
         for_each_value(
             &self.ty.closed(length as u32),

@@ -32,18 +32,19 @@ pub struct Tune {
 
 impl Tune {
     pub fn run(&self, console: &Console) -> Result {
-        let job = Job::new(&self.job, console)?;
+        let (mut job, arguments) = Job::new(&self.job, console)?;
         job.claim(self.output.as_deref(), destination::Format::Schedule)?;
         let device = job.device()?;
-        let data = job.timing_data(&device)?;
+        let data = job.timing_data(arguments, &device)?;
+        let timed = job.timing_options(&device, &data)?;
         let (bar, start) = (progress_bar("tuning"), Instant::now());
         bar.tick();
-        let tuning = device.tune(&job.module, &job.options, &data, self.budget, |trial| {
+        let tuning = device.tune(&job.module, &timed, &data, self.budget, |trial| {
             bar.set_position((1e3 * start.elapsed().div_duration_f64(self.budget)) as u64);
             bar.set_message(trial.to_string());
         })?;
         let times = Workload::new(&device, &data)?.race(
-            &[&job.original(&device)?, &tuning.pipeline],
+            &[&job.original(&device, &timed)?, &tuning.pipeline],
             3,
             Duration::ZERO,
             |_| (),
@@ -72,6 +73,9 @@ impl Tune {
         let gain = tuning.untuned.div_duration_f64(tuning.time);
         table += &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
         console::print(table.as_bytes())?;
+        if !tuning.is_interpreted {
+            console.note("the interpreter ran only a part: for the rest, the candidates were held against -O0");
+        }
         if tuning.too_long > 0 {
             console.note(&format!(
                 "a larger --budget would leave time to compile {} more",

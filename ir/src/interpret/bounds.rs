@@ -1,0 +1,238 @@
+//! Works out how far a right device may stray from each word: a running error analysis.
+//!
+//! Every lane and every word has a *radius*. It is 0 for what is exact, and infinite for what
+//! depends on the order of atomics, on a result that GLSL leaves open, or on a decision that
+//! rounding could turn. An integer has one in between only while it holds the bits of a float.
+
+use super::access::{Action, Site};
+use super::accuracy::{self, Evaluation, OPEN};
+use super::machine::Machine;
+use super::swaps;
+use crate::op::{Register, Registers};
+use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision, Scalar, Terminator};
+
+/// The most words that are remembered as one invocation's own.
+const MAX_WRITTEN: usize = 1 << 12;
+
+/// What a step does to the radii.
+pub(super) enum Bound {
+    Op {
+        op: Op,
+        operands: Registers,
+        result: Register,
+        precision: Precision,
+    },
+    Move(Vec<(usize, usize)>),
+    /// A value is held at less than full precision.
+    Narrow(Register),
+    /// A branch with effects follows. No step before `reach` can run after it.
+    Branch {
+        condition: usize,
+        reach: usize,
+    },
+    /// A branch has given its results.
+    Join {
+        condition: usize,
+        results: Registers,
+    },
+}
+
+/// The radii of one invocation.
+#[derive(Clone, Default)]
+pub(super) struct Doubts {
+    registers: Vec<f64>,
+    locals: Vec<f64>,
+    /// Whether it may have taken another path on a device.
+    is_astray: bool,
+    /// The store and the position of the words that it has written.
+    written: Vec<(usize, usize)>,
+}
+
+impl Doubts {
+    pub(super) fn new(registers: usize, locals: usize) -> Self {
+        Self { registers: vec![0.0; registers], locals: vec![0.0; locals], ..Self::default() }
+    }
+
+    pub(super) fn restart(&mut self) {
+        self.locals.fill(0.0);
+        self.written.clear();
+        self.is_astray = false;
+    }
+}
+
+/// Whether a branch does more than give results.
+pub(super) fn has_effects(kernel: &Kernel, branch: Inst) -> bool {
+    kernel.walk_insts(&[branch]).any(|inst| {
+        let kind = &kernel[inst].kind;
+        matches!(kind, InstKind::Store(_) | InstKind::Atomic(..))
+            || kind.regions().any(|region| !matches!(kernel[region].end, Terminator::Yield(_)))
+    })
+}
+
+/// The operation by which an atomic combines its operand with the word, if their order is free.
+fn commutative(kernel: &Kernel, inst: Inst, op: AtomicOp) -> Option<Op> {
+    match op {
+        AtomicOp::Add => Some(Op::Add),
+        AtomicOp::Min => Some(Op::Min),
+        AtomicOp::Max => Some(Op::Max),
+        AtomicOp::And => Some(Op::And),
+        AtomicOp::Or => Some(Op::Or),
+        AtomicOp::Xor => Some(Op::Xor),
+        AtomicOp::Exchange => None,
+        AtomicOp::CompareExchange => swaps::update(kernel, inst),
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn bound(&mut self, bound: &Bound, registers: &[u64], doubts: &mut Doubts) {
+        let radii = &mut doubts.registers;
+        match *bound {
+            Bound::Op { op, ref operands, result, precision } => {
+                Evaluation { op, operands, result, precision, registers }.propagate(radii);
+            }
+            Bound::Move(ref lanes) => {
+                let moved = Vec::from_iter(lanes.iter().map(|&(_, from)| radii[from]));
+                lanes.iter().zip(moved).for_each(|(&(to, _), radius)| radii[to] = radius);
+            }
+            Bound::Narrow(value) => {
+                for at in value.lanes() {
+                    // What has been rounded to this precision loses nothing by being held in it.
+                    radii[at] = radii[at].max(accuracy::narrowing(value.ty.scalar, registers[at]));
+                }
+            }
+            Bound::Join { condition, ref results } if radii[condition] > 0.0 => {
+                results.iter().for_each(|result| radii[result.lanes()].fill(OPEN));
+            }
+            Bound::Branch { condition, reach } if radii[condition] > 0.0 && !doubts.is_astray => {
+                doubts.is_astray = true;
+                for store in 0..self.objects.stores.len() {
+                    if self.objects.stores[store].last_write.is_some_and(|step| step >= reach) {
+                        self.stray_in(store, doubts);
+                    }
+                }
+            }
+            Bound::Join { .. } | Bound::Branch { .. } => {}
+        }
+    }
+
+    /// Notes that the invocation may write any word of a store, its own earlier ones included.
+    fn stray_in(&mut self, number: usize, doubts: &Doubts) {
+        let store = &mut self.objects.stores[number];
+        store.has_strays = true;
+        for &(_, word) in doubts.written.iter().filter(|written| written.0 == number) {
+            store.shadow.set_radius(word, OPEN);
+        }
+    }
+
+    /// Passes on the radii of an access that has just run.
+    pub(super) fn bound_access(&mut self, site: &Site, registers: &[u64], doubts: &mut Doubts) {
+        let is_store = matches!(site.action, Action::Store | Action::Atomic(_));
+        let coordinates = site.operands.iter().filter(|_| !is_store);
+        let mut address = site.address.iter().chain(coordinates).flat_map(|index| index.lanes());
+        let is_elsewhere = address.any(|at| doubts.registers[at] > 0.0);
+        let doubt = if is_elsewhere || (is_store && doubts.is_astray) { OPEN } else { 0.0 };
+        if !matches!(site.action, Action::Store) {
+            doubts.registers[site.value.lanes()].fill(doubt);
+        }
+        let touched = self.touched.take().unwrap_or_default();
+        let halves = site.value.ty.scalar.bytes() as usize / 4;
+        for (at, &(number, word)) in touched.iter().enumerate() {
+            let lane = site.value.at + at / halves;
+            match (site.action, number) {
+                (Action::Store, None) if is_elsewhere => doubts.locals.fill(OPEN),
+                (Action::Store, None) => doubts.locals[word] = doubts.registers[lane],
+                (_, None) => doubts.registers[lane] = doubt + doubts.locals[word],
+                (Action::Store, Some(number)) if site.path.volatile => {
+                    self.combine((number, word), None, doubt + doubts.registers[lane]);
+                }
+                (Action::Store, Some(number)) => {
+                    let shadow = &mut self.objects.stores[number].shadow;
+                    shadow.set_radius(word, doubt + doubts.registers[lane]);
+                    shadow.updates.get_mut(word).into_iter().for_each(|update| *update = 0);
+                }
+                (Action::Atomic(op), Some(number)) => {
+                    self.bound_atomic(site, op, (number, word), doubt, registers, doubts);
+                }
+                (_, Some(number)) => {
+                    let store = &self.objects.stores[number];
+                    let is_unordered = (site.path.volatile && store.last_write.is_some())
+                        || (store.has_strays && store.buffer.is_none());
+                    let radius = if is_unordered { OPEN } else { store.shadow.radius(word) };
+                    doubts.registers[lane] = doubt + radius;
+                }
+            }
+            if let Some(number) = number.filter(|_| is_store) {
+                if is_elsewhere {
+                    self.stray_in(number, doubts);
+                } else if doubts.written.len() < MAX_WRITTEN {
+                    doubts.written.push((number, word));
+                }
+            }
+        }
+        self.touched = Some(touched);
+    }
+
+    fn bound_atomic(
+        &mut self,
+        site: &Site,
+        op: AtomicOp,
+        (number, word): (usize, usize),
+        doubt: f64,
+        registers: &[u64],
+        doubts: &mut Doubts,
+    ) {
+        let (store, scalar) = (&self.objects.stores[number], site.value.ty.scalar);
+        let (before, operand) = (store.shadow.radius(word), site.operands[op.operands() - 1].at);
+        let (given, combination) =
+            (doubts.registers[operand], commutative(self.kernel, site.inst, op));
+        // WGSL's `atomicLoad`, which reads a workgroup's total after a barrier.
+        if matches!(op, AtomicOp::Or | AtomicOp::Add)
+            && self.kernel.as_int(*self.kernel[site.inst].args.last().expect("it has an operand"))
+                == Some(0)
+        {
+            let is_settled = store.buffer.is_none() && !store.has_strays;
+            doubts.registers[site.value.at] = if is_settled { doubt + before } else { OPEN };
+            return;
+        }
+        let (mut old, mut after) = (OPEN, before.max(given));
+        match op {
+            // A loop of load, operation and swap runs as if it were alone.
+            AtomicOp::CompareExchange if combination.is_some() => {
+                (old, after) = (before, given.max(before))
+            }
+            AtomicOp::CompareExchange => after = OPEN,
+            AtomicOp::Exchange => after = given,
+            AtomicOp::Add if scalar == Scalar::F32 => {
+                let size = |at: usize| scalar.float(registers[at]).abs();
+                after = before + given + accuracy::ulp(scalar, size(site.value.at) + size(operand));
+            }
+            _ if scalar.is_int() && after > 0.0 => after = OPEN,
+            _ => {}
+        }
+        doubts.registers[site.value.at] = doubt + old;
+        self.combine(
+            (number, word),
+            combination,
+            doubt + if after.is_nan() { OPEN } else { after },
+        );
+    }
+
+    /// Gives a word its radius after a write that others may meet. The order matters unless all
+    /// of them combine their operands in one way, which `None` doesn't.
+    fn combine(&mut self, (number, word): (usize, usize), op: Option<Op>, radius: f64) {
+        const REPLACED: u8 = u8::MAX;
+        let store = &mut self.objects.stores[number];
+        if store.shadow.updates.is_empty() {
+            store.shadow.updates = vec![0; store.shadow.marks.len()];
+        }
+        let kind = Op::PLAIN.iter().position(|&plain| Some(plain) == op);
+        let kind = kind.map_or(REPLACED, |kind| kind as u8 + 1);
+        let is_free = match std::mem::replace(&mut store.shadow.updates[word], kind) {
+            0 => true,
+            // WGSL's `atomicStore`, which clears a workgroup's total before a barrier.
+            REPLACED => kind != REPLACED && store.buffer.is_none(),
+            last => last == kind,
+        };
+        store.shadow.set_radius(word, if is_free { radius } else { OPEN });
+    }
+}

@@ -1,0 +1,85 @@
+//! An array in a kernel's memory, on its way back to the user.
+
+use kerneline::ir::{Constant, Ndarray, Order, Scalar, Space};
+use kerneline::runtime::Npy;
+
+use super::Result;
+use super::slot::Slot;
+
+/// The most numbers of one array that are printed.
+const MAX_SHOWN: usize = 64;
+
+pub struct Results<'a> {
+    slot: &'a Slot<'a>,
+    words: &'a [u32],
+    /// The elements of its open array.
+    length: usize,
+    shape: Vec<usize>,
+    /// The leading axes that lie in memory in reverse.
+    reversed: usize,
+}
+
+impl<'a> Results<'a> {
+    /// What a slot holds in a buffer, in the `wanted` shape if that has as many numbers.
+    pub fn new(slot: &'a Slot, words: &'a [u32], wanted: Option<Vec<usize>>) -> Self {
+        let length = slot.length_in(words.len());
+        let own = slot.shape(length);
+        let count = |shape: &[usize]| shape.iter().product::<usize>();
+        let wanted = wanted.filter(|wanted| count(wanted) == count(&own));
+        let reversed = match &slot.memory.space {
+            Space::Ndarray(Ndarray { order: Order::Fortran, extents, .. }) if wanted.is_some() => {
+                extents.len()
+            }
+            _ => 0,
+        };
+        Self { slot, words, length, shape: wanted.unwrap_or(own), reversed }
+    }
+
+    /// Visits each number, with its position in C order.
+    fn for_each(&self, mut visit: impl FnMut(usize, Constant)) {
+        let (outer, lanes) = self.shape.split_at(self.reversed);
+        let (width, mut next) = (lanes.iter().product::<usize>(), 0);
+        self.slot.for_each_lane(self.length, |scalar, positions| {
+            let word = |at: usize| u64::from(self.words.get(at).copied().unwrap_or(0));
+            let bits = positions.iter().rfold(0, |bits, &at| bits << 32 | word(at));
+            let step = |(position, rest): (usize, usize), &extent: &usize| {
+                (position * extent + rest % extent, rest / extent)
+            };
+            let position = outer.iter().fold((0, next / width), step).0 * width + next % width;
+            visit(position, Constant::from_bits(scalar.into(), [bits]));
+            next += 1;
+        });
+    }
+
+    /// The contents of a `.npy` file. Numbers of several types become `float64`.
+    pub fn to_npy(&self) -> Result<Vec<u8>> {
+        let (common, mut bytes) = (self.slot.scalar(), Vec::new());
+        let scalar = common.unwrap_or(Scalar::F64);
+        Npy::write_header(scalar, &self.shape, &mut bytes)?;
+        let (start, width) = (bytes.len(), scalar.bytes() as usize);
+        bytes.resize(start + width * self.shape.iter().product::<usize>(), 0);
+        self.for_each(|position, number| {
+            let bits = if common.is_some() { number.bits()[0] } else { number.float(0).to_bits() };
+            let place = &mut bytes[start + position * width..][..width];
+            match width {
+                4 => place.copy_from_slice(&(bits as u32).to_ne_bytes()),
+                _ => place.copy_from_slice(&bits.to_ne_bytes()),
+            }
+        });
+        Ok(bytes)
+    }
+
+    /// The shape and the first numbers, on one line.
+    pub fn summary(&self) -> String {
+        let count = self.shape.iter().product::<usize>();
+        let mut shown = vec![String::new(); count.min(MAX_SHOWN)];
+        self.for_each(|position, number| {
+            if let Some(text) = shown.get_mut(position) {
+                let (x, is_single) = (number.float(0), number.ty().scalar == Scalar::F32);
+                *text = if is_single { (x as f32).to_string() } else { x.to_string() };
+            }
+        });
+        let more = if count > MAX_SHOWN { " ..." } else { "" };
+        format!("{:?} = {}{more}", self.shape, shown.join(" "))
+    }
+}

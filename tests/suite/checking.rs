@@ -1,0 +1,185 @@
+//! `glsl-dump check`: what must fail, and the right kernels that must not.
+
+use kerneline::runtime::{Api, Order};
+
+use crate::desk::Desk;
+use crate::support;
+
+/// A shader of 64 invocations a group, in which `t` is the invocation's own number.
+fn shader(declarations: &str, body: &str) -> String {
+    format!(
+        "#version 430\nlayout(local_size_x = 64) in;\n{declarations}
+        void main() {{ uint t = gl_GlobalInvocationID.x; {body} }}"
+    )
+}
+
+fn is_llvmpipe() -> bool {
+    support::device(Api::Es).is_some_and(|device| device.info().renderer.contains("llvmpipe"))
+}
+
+#[test]
+fn the_device_is_held_against_the_interpreter() {
+    let sum =
+        "kernel sum(x: f32[n], total: mut f32[]) { forall { for i in 0..n { total[] += x[i]; } } }";
+    let squares = "#version 310 es
+precision mediump float;
+layout(local_size_x = 1) in;
+layout(std430, binding = 0) buffer B { highp float x[]; };
+void main() { float s = 0.0; for (int i = 0; i < x.length(); i++) { float v = x[i]; s += v * v; } x[0] = s; }";
+    let desk = Desk::with(&[("sum.kir", sum), ("squares.comp", squares)]);
+    desk.save("x.npy", &[100_000], Order::C, &vec![1.0; 100_000]);
+    // Its loops stop after 65,535 iterations, and its `mediump` has 16 bits.
+    if is_llvmpipe() {
+        desk.fails("check sum.kir --arg x=x.npy", "the device disagrees with the interpreter");
+        for command in ["check", "tune --budget 0", "bench --budget 0"] {
+            desk.fails(
+                &format!("{command} squares.comp --arg x=300,300,300"),
+                "is inf, and should be 270000",
+            );
+        }
+    }
+    desk.succeeds("check squares.comp --arg x=1.1,2.3,3.7,0.01");
+}
+
+#[test]
+fn right_kernels_pass_whatever_the_rounding_and_the_order() {
+    let kernel = |body: &str| {
+        format!(
+            "kernel k(x: f32[n], y: mut f32[n], count: mut i32[]) {{ forall {{ count[] = 0; }} forall i in 0..n {{ {body} }} }}"
+        )
+    };
+    for body in [
+        "atomic_add(y[i % 3], x[i] / 3.0);",
+        "y[i] = sin(x[i] * 3.1415927) + exp(x[i]) - cosh(x[i]) - sinh(x[i]);",
+        "y[i] = fract(sin(x[i] * 12.9898) * 43758.547);",
+        "y[i] = asin(x[i] / 5.0) + log(x[i]);",
+        "if x[i] > 0.0 { y[atomic_add(count[], 1)] = x[i]; }",
+    ] {
+        let desk = Desk::with(&[("k.kir", &kernel(body))]);
+        for flags in ["-O2", "--coarsen 4", "--fast-math"] {
+            desk.succeeds(&format!("check k.kir --arg n=1500 {flags}"));
+        }
+    }
+}
+
+#[test]
+fn something_must_be_stored() {
+    let count = "kernel count(x: mut i32[1], n: i32) { forall i in 0..n { atomic_add(x[0], 1); } }";
+    let rare = shader(
+        "layout(std140, binding = 0) uniform P { uvec2 size; };
+         layout(rgba8, binding = 0) writeonly uniform image2D picture;",
+        "if (t < size.x && size.y > 5u) imageStore(picture, ivec2(t, 0), vec4(1.0));",
+    );
+    let inward = shader("shared uint s[64];", "s[t] = t;");
+    let desk = Desk::with(&[("count.kir", count), ("rare.comp", &rare), ("inward.comp", &inward)]);
+    desk.fails("check count.kir --arg n=0", "nothing was stored");
+    desk.succeeds("check count.kir --arg n=3");
+    desk.fails("check inward.comp", "nothing was stored");
+    desk.fails("check rare.comp --arg size=0,9", "nothing was stored");
+    for seed in 0..4 {
+        assert!(
+            !desk.succeeds(&format!("check -O3 rare.comp --seed {seed}")).out.contains("stores 0")
+        );
+    }
+}
+
+#[test]
+fn a_barrier_alone_orders_no_buffer() {
+    let exchange = |qualifier: &str, fence: &str| {
+        let block = format!(
+            "layout(std430, binding = 0) {qualifier} buffer B {{ uint a[64]; uint o[64]; }};"
+        );
+        let text = shader(&block, &format!("a[t] = t; {fence} barrier(); o[t] = a[63u - t];"));
+        Desk::with(&[("k.comp", &text)]).call("check k.comp")
+    };
+    for qualifier in ["", "coherent"] {
+        let outcome = exchange(qualifier, "");
+        assert!(outcome.code == 1 && outcome.err.contains("race: "), "{outcome:?}");
+        assert!(!outcome.err.contains("data"), "{outcome:?}");
+        let outcome = exchange(qualifier, "memoryBarrierBuffer();");
+        assert_eq!((outcome.code, outcome.err.contains("warning")), (0, qualifier.is_empty()));
+    }
+}
+
+#[test]
+fn many_invocations_may_store_one_value() {
+    let text = shader("layout(std430, binding = 0) buffer B { uint changed; };", "changed = 1u;");
+    let desk = Desk::with(&[("same.comp", &text), ("own.comp", &text.replace("1u", "t"))]);
+    desk.succeeds("check same.comp --groups 3");
+    desk.fails("check own.comp", "race: ");
+}
+
+#[test]
+fn the_driver_must_take_the_source() {
+    let text = shader(
+        "layout(std430) buffer O { uint o[]; };\nshared QUALIFIER uint s[64];",
+        "s[t] = t; barrier(); o[t] = s[63u - t];",
+    );
+    let desk = Desk::with(&[("k.comp", &text)]);
+    desk.succeeds("check k.comp -DQUALIFIER=highp");
+    if is_llvmpipe() {
+        desk.fails("check k.comp -DQUALIFIER=volatile", "refuses this source");
+    }
+}
+
+#[test]
+fn the_data_is_blamed_only_for_what_it_decides() {
+    let blames = |body: &str| {
+        let text =
+            format!("kernel k(at: i32[n], y: mut i32[n]) {{ forall i in 0..n {{ {body} }} }}");
+        let outcome = Desk::with(&[("k.kir", &text)]).call("check k.kir --arg at=0,0,7");
+        assert_eq!(outcome.code, 1, "{body}");
+        outcome.err.contains("data")
+    };
+    assert!(blames("y[i] = at[at[i]];") && blames("y[at[i] % 2] = i;"));
+    assert!(!blames("y[i] = at[n - i];") && !blames("y[i] = 1; foreign(\"subgroupBarrier\");"));
+}
+
+#[test]
+fn doubles_call_for_desktop_gl() {
+    let text = "kernel k(x: mut f64[n]) { forall i in 0..n { x[i] = sqrt(abs(x[i])) / 3.0; } }";
+    let checked = Desk::with(&[("k.kir", text)]).succeeds("check k.kir").out;
+    let places = 1 + usize::from(support::device(Api::Desktop).is_some());
+    assert_eq!(checked.matches("same results").count(), places, "{checked}");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_grows_by_a_few_times_the_data() {
+    use wait4::Wait4;
+
+    let desk = Desk::with(&[(
+        "k.kir",
+        "kernel k(x: mut mat4x4<f32>[n]) { forall i in 0..n { x[i] = -x[i]; } }",
+    )]);
+    let peak = |command: &str, length: usize| {
+        desk.save_as("x.npy", "<f4", &format!("{}, 4, 4", length / 16), &vec![1; 4 * length]);
+        let mut child = desk.command(&format!("{command} k.kir --arg x=x.npy"));
+        // As for large arrays, so that glibc keeps nothing that has been freed.
+        child.env("MALLOC_MMAP_THRESHOLD_", "131072");
+        let usage = child.stdout(std::process::Stdio::null()).spawn().unwrap().wait4().unwrap();
+        assert!(usage.status.success());
+        usage.rusage.maxrss as f64
+    };
+    let (small, large) = (600_000, 1_600_000);
+    for (command, most) in [("run --out x=y.npy", 3.0), ("check", 10.0)] {
+        let growth = (peak(command, large) - peak(command, small)) / (4 * (large - small)) as f64;
+        assert!(growth <= most, "{command}: {growth}");
+    }
+}
+
+#[test]
+fn timing_keeps_the_index_checks_where_a_later_run_needs_them() {
+    let block = "layout(std430, binding = 0) buffer B { uint at[64]; };\nshared uint s[64];";
+    let drifts = shader(block, "s[at[t]] = t; barrier(); at[t] = s[t] + 400000000u;");
+    let steady = shader(block, "s[63u - t] = at[t]; barrier(); at[t] = s[t] + 400000000u;");
+    let desk = Desk::with(&[("drifts.comp", &drifts), ("steady.comp", &steady)]);
+    desk.save("at.npy", &[64], Order::C, &Vec::from_iter((0..64).map(f64::from)));
+    if support::device(Api::Desktop).is_some() {
+        for command in ["bench", "tune"] {
+            let line = |file: &str| format!("{command} {file}.comp --arg at=at.npy --budget 0");
+            desk.fails(&line("drifts"), "index 4000000");
+            assert!(!desk.succeeds(&line("steady")).err.contains("index checks"));
+        }
+    }
+}
