@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use kerneline_ir::{Diagnostic, Span};
-use kerneline_passes::checks::{LOOP_LIMIT, STATUS_WORDS};
+use kerneline_passes::checks::{CLEAR_STATUS, LOOP_LIMIT};
 
 use super::device::Shared;
 use super::gl::{Current, Slot};
@@ -30,7 +30,7 @@ impl Status {
         if device.context.unread.borrow().len() >= MAX_UNREAD {
             read_all(*device.context.enter()?)?;
         }
-        let buffer = Buffer::new(device, &[0; 4 * STATUS_WORDS])?;
+        let buffer = Buffer::new(device, bytemuck::bytes_of(&CLEAR_STATUS))?;
         Ok(Some(Rc::new(Self { buffer, plan: plan.clone(), is_unread: Cell::new(false) })))
     }
 
@@ -45,11 +45,11 @@ impl Status {
 
     /// Takes the report, so that later launches start afresh.
     fn read(&self, gl: Current) -> Result<()> {
-        let mut words = [0_u32; STATUS_WORDS];
+        let mut words = CLEAR_STATUS;
         self.is_unread.set(false);
         gl.read_buffer(self.buffer.raw(), 0, bytemuck::cast_slice_mut(&mut words))?;
-        let [code @ (1..), index, length, _] = words else { return Ok(()) };
-        gl.write_buffer(self.buffer.raw(), 0, &[0; 4 * STATUS_WORDS])?;
+        let [code @ (1..), index, length, ..] = words else { return Ok(()) };
+        gl.write_buffer(self.buffer.raw(), 0, bytemuck::bytes_of(&CLEAR_STATUS))?;
         let cause = match self.plan.checks.get(code as usize - 1) {
             Some(check) => check.failure(index, length),
             None if code == LOOP_LIMIT => loop_limit(),

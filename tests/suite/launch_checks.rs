@@ -277,6 +277,32 @@ fn long_loops_are_right_or_fail() {
 }
 
 #[test]
+fn a_workgroup_that_fills_no_vector_ends_its_loops() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let code = "void main() {
+        if (o[0] < 0) return;
+        int k = 0;
+        do { k++; barrier(); } while (k != o[0]);
+        for (int j = 0; j < o[0]; j++) o[1] += k;
+    }";
+    assert_eq!(run(&shader(&device, code, |_| ()).unwrap(), &[5, 0]).unwrap(), [5, 25]);
+}
+
+#[test]
+fn an_array_of_medium_precision_is_checked_at_its_whole_length() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let text = "#version 310 es
+        layout(local_size_x = 1) in;
+        layout(std430, binding = 0) buffer O { mediump int o[]; };
+        void main() { highp int at = 70000; o[at] = o[0] + 1; }";
+    let options = Options::default();
+    let module = kerneline::read(&Source::new("a.comp", Language::Glsl, text), &options).unwrap();
+    let pipeline = device.compile(&module, &options).unwrap();
+    assert_eq!(run(&pipeline, &vec![2; 70_001]).unwrap()[70_000], 3);
+    assert_fails(run(&pipeline, &vec![2; 70_000]), &["its length is 70000"]);
+}
+
+#[test]
 fn llvmpipe_gets_nothing_that_it_would_crash_on_or_get_wrong() {
     let is_llvmpipe = |device: &Device| device.info().gpu == Gpu::Llvmpipe;
     let Some(device) = support::device(Api::Es).filter(is_llvmpipe) else { return };
@@ -321,7 +347,10 @@ fn generated_kernels_give_the_same_results_with_checks() {
             kernel = optimized;
         }
         for data in [&mut data, &mut expected] {
-            data.bind(Binding::of(&kernel[status]).unwrap(), [0; 4]);
+            data.bind(
+                Binding::of(&kernel[status]).unwrap(),
+                kerneline_passes::checks::CLEAR_STATUS,
+            );
         }
         interpret::run(&kernel, &mut data, &Default::default())
             .unwrap_or_else(|fault| panic!("{seed}: {fault}"));

@@ -1,14 +1,17 @@
 //! What an optimized kernel needs so that llvmpipe is neither silently wrong nor crashes.
 
 use kerneline_ir::{
-    Builder, InstKind, Kernel, Memory, Op, Precision, Qualifiers, Region, Scalar, Space,
+    Builder, Input, InstKind, Kernel, Memory, Op, Precision, Qualifiers, Region, Scalar, Space,
     Terminator, Type, promote_locals,
 };
 
-use super::{LOOP_LIMIT, at_end, declare_status, report, status_word};
+use super::{CLEAR_STATUS, LOOP_LIMIT, at_end, declare_status, report, status_word};
 
 /// Mesa's `LP_MAX_TGSI_NESTING`. Beyond it, llvmpipe runs both arms of each `if`.
 pub const MAX_NESTING: usize = 80;
+
+/// The invocations along x that llvmpipe runs together.
+const LANES: u32 = 8;
 
 /// The most branches and loops around any instruction of a region.
 pub fn nesting(kernel: &Kernel, region: Region) -> usize {
@@ -60,8 +63,35 @@ pub fn detect_loop_limit(kernel: &mut Kernel, status: Option<Memory>) -> Option<
         let is_cut = b.op(Op::Le, &[made, one]);
         b.when(is_cut, |b| report(b, status, code, &[]));
     });
+    if !kernel.workgroup[0].is_multiple_of(LANES) {
+        skip_spare_lanes(kernel, status);
+    }
     promote_locals(kernel);
     Some(status)
+}
+
+/// Keeps the lanes that fill up a workgroup's last vector out of the kernel.
+///
+/// They store nothing and load zeros, so they may never leave a loop, and spend the counter for all.
+/// They do see a buffer's length, which tells them from invocations whose host has bound no block.
+fn skip_spare_lanes(kernel: &mut Kernel, status: Memory) {
+    let body = kernel.body;
+    let mut b = Builder::new(kernel);
+    let words = b.part(&status.into(), 0);
+    let lengths = [b.size(&words), b.constant(CLEAR_STATUS.len() as i32)];
+    let is_unbound = b.op(Op::Ne, &lengths);
+    // From an address that it knows to be the same for all, the driver would load for all.
+    let spare = b.part(&words, 3);
+    let factors = [b.input(Input::LocalIndex), b.load(&spare)];
+    let terms = [b.op(Op::And, &factors), b.constant(4_u32)];
+    let one = words.at(b.op(Op::Add, &terms));
+    let operands = [b.load(&one), b.constant(0_u32)];
+    let reasons = [b.op(Op::Ne, &operands), is_unbound];
+    let (condition, otherwise) = (b.op(Op::Or, &reasons), b.kernel.make_region());
+    b.effect(InstKind::If { then: body, otherwise }, &[condition]);
+    let insts = b.detach();
+    kernel.body = kernel.make_region();
+    kernel.regions[kernel.body].insts = insts;
 }
 
 /// Keeps the indices of shared and local arrays in range, for a kernel that doesn't check them.

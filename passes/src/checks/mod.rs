@@ -1,7 +1,7 @@
 //! Code that makes a kernel report what goes wrong as it runs, for a host that reads the report.
 //!
-//! A report goes to the *status block*, a storage block of [`STATUS_WORDS`] words that start as
-//! zeros. The first invocation to report wins. No pass of [`optimize`](crate::optimize) adds any of this.
+//! A report goes to the *status block*, a storage block that starts as [`CLEAR_STATUS`].
+//! The first invocation to report wins. No pass of [`optimize`](crate::optimize) adds any of this.
 
 mod indices;
 mod llvmpipe;
@@ -13,16 +13,16 @@ use kerneline_ir::{
 };
 pub use llvmpipe::{MAX_NESTING, clamp_indices, detect_loop_limit, nesting};
 
-/// The status block holds a code, an index, a length, and a word that stays 0.
+/// The status block holds a code, an index, a length, and a 0 and a 1 that never change.
 ///
 /// The code is 0 if all went well, [`LOOP_LIMIT`], or the number of an [`IndexCheck`], from 1.
-pub const STATUS_WORDS: usize = 4;
+pub const CLEAR_STATUS: [u32; 5] = [0, 0, 0, 0, 1];
 /// The code for loops that the driver has ended early.
 pub const LOOP_LIMIT: u32 = u32::MAX;
 
 /// Declares the block on a binding after all others.
 fn declare_status(kernel: &mut Kernel) -> Memory {
-    let words = DataType::from(Type::U32).array(Some(STATUS_WORDS as u32));
+    let words = DataType::from(Type::U32).array(None);
     let block = Struct { name: "KernelineStatus".into(), members: vec![Member::new("at", words)] };
     let space = Space::Buffer(Block { packing: Packing::Std430, anonymous: false });
     let mut data = MemoryData::new("kerneline_status", DataType::Struct(block.into()), space);

@@ -2,7 +2,7 @@
 
 use kerneline_ir::interpret::{self, Binding, Data};
 use kerneline_ir::text;
-use kerneline_passes::checks::{STATUS_WORDS, check_indices};
+use kerneline_passes::checks::{CLEAR_STATUS, check_indices};
 use kerneline_passes::{Settings, optimize};
 
 fn kernel(body: &str) -> kerneline_ir::Kernel {
@@ -41,7 +41,7 @@ fn the_first_index_out_of_range_is_reported_and_not_used() {
         let status = check_indices(&mut checked, &mut checks).unwrap();
         let status = Binding::of(&checked[status]).unwrap();
         optimize(&mut checked, &Settings::default()).unwrap();
-        data.bind(status.clone(), [0; STATUS_WORDS]);
+        data.bind(status.clone(), CLEAR_STATUS);
         // The interpreter would stop at an access out of bounds.
         interpret::run(&checked, &mut data, &Default::default()).unwrap();
         let report = data.words(&status).unwrap();

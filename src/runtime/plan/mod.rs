@@ -296,6 +296,7 @@ impl Plan {
             kernel[status].binding = free;
             free
         });
+        rewrite::widen_measured_arrays(&mut kernel);
         rewrite::pass_doubles_as_pairs(&mut kernel, &mut fields)?;
         let code = |kernel: &Kernel, fields: &Fields| -> Result<Code> {
             let written = write(kernel)?;

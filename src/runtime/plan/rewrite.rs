@@ -1,8 +1,10 @@
 //! Small changes to an optimized kernel that a launch needs.
 
+use std::sync::Arc;
+
 use kerneline_ir::{
-    Builder, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Place, Scalar, Space, Type,
-    Value,
+    Builder, DataType, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Place, Precision,
+    Scalar, Space, Type, Value,
 };
 
 use super::{FIRST_GROUP, Field, Fields, GROUP_COUNT};
@@ -76,6 +78,28 @@ pub(super) fn offset_groups(kernel: &mut Kernel, fields: &mut Fields) {
         }
         b.append(inst);
     });
+}
+
+/// Declares the runtime arrays whose length is read at full precision, which changes no layout.
+///
+/// Mesa takes `length()` to have the precision of the elements, and crashes as it narrows that.
+pub(super) fn widen_measured_arrays(kernel: &mut Kernel) {
+    let measured = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
+        InstKind::Size(memory) if kernel[memory].is_storage() => Some(memory),
+        _ => None,
+    });
+    for memory in Vec::from_iter(measured) {
+        kernel[memory].precision = Precision::High;
+        let mut ty = &mut kernel[memory].ty;
+        while let DataType::Array(element, _) = ty {
+            ty = Arc::make_mut(element);
+        }
+        if let DataType::Struct(block) = ty
+            && let Some(last) = Arc::make_mut(block).members.last_mut()
+        {
+            last.precision = Precision::High;
+        }
+    }
 }
 
 /// Declares each `f64` uniform as its two halves, since glow can't set a double.
