@@ -1,5 +1,7 @@
 //! `glsl-dump check`: what must fail, and the right kernels that must not.
 
+use kerneline::ir::interpret::{self, Binding, Check, Data};
+use kerneline::ir::text;
 use kerneline::runtime::{Api, Order};
 
 use crate::desk::Desk;
@@ -143,29 +145,47 @@ fn doubles_call_for_desktop_gl() {
     assert_eq!(checked.matches("same results").count(), places, "{checked}");
 }
 
+/// By how many bytes a peak grows for each byte of data, which has so many words.
+fn growth(peak: impl Fn(usize) -> u64, [small, large]: [usize; 2]) -> f64 {
+    (peak(large) as f64 - peak(small) as f64) / (4 * (large - small)) as f64
+}
+
+const NEGATE: &str = "kernel k(x: mut mat4x4<f32>[n]) { forall i in 0..n { x[i] = -x[i]; } }";
+
+#[test]
+fn a_comparison_takes_a_few_times_the_memory_of_its_data() {
+    let kernel = text::read(NEGATE).unwrap();
+    let peak = |words: usize| {
+        let mut data = Data::default();
+        data.set("n", words as i32 / 16).bind(Binding::Storage(0), vec![0; words]);
+        let compare =
+            || _ = interpret::compare(&kernel, &kernel, &data, &Check::default()).unwrap();
+        allocation_counter::measure(compare).bytes_max
+    };
+    let growth = growth(peak, [600_000, 1_000_000]);
+    assert!((1.0..8.0).contains(&growth), "{growth}");
+}
+
 #[test]
 #[cfg(target_os = "linux")]
-fn memory_grows_by_a_few_times_the_data() {
-    use wait4::Wait4;
+fn a_run_takes_less_than_three_times_the_memory_of_its_data() {
+    use std::io::Read;
 
-    let desk = Desk::with(&[(
-        "k.kir",
-        "kernel k(x: mut mat4x4<f32>[n]) { forall i in 0..n { x[i] = -x[i]; } }",
-    )]);
-    let peak = |command: &str, length: usize| {
-        desk.save_as("x.npy", "<f4", &format!("{}, 4, 4", length / 16), &vec![1; 4 * length]);
-        let mut child = desk.command(&format!("{command} k.kir --arg x=x.npy"));
-        // As for large arrays, so that glibc keeps nothing that has been freed.
-        child.env("MALLOC_MMAP_THRESHOLD_", "131072");
-        let usage = child.stdout(std::process::Stdio::null()).spawn().unwrap().wait4().unwrap();
-        assert!(usage.status.success());
-        usage.rusage.maxrss as f64
+    let desk = Desk::with(&[("k.kir", NEGATE)]);
+    let peak = |words: usize| {
+        desk.save_as("x.npy", "<f4", &format!("{}, 4, 4", words / 16), &vec![1; 4 * words]);
+        let mut command = desk.command("run k.kir --arg x=x.npy --out x=-");
+        command.env("MESA_SHADER_CACHE_DISABLE", "true").stdout(std::process::Stdio::piped());
+        // It stays alive, with all of its work done, until its output has been read.
+        let mut child = command.spawn().unwrap();
+        child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        assert!(child.wait_with_output().unwrap().status.success());
+        let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+        1024 * line.trim_end_matches("kB").trim().parse::<u64>().unwrap()
     };
-    let (small, large) = (600_000, 1_600_000);
-    for (command, most) in [("run --out x=y.npy", 3.0), ("check", 10.0)] {
-        let growth = (peak(command, large) - peak(command, small)) / (4 * (large - small)) as f64;
-        assert!(growth <= most, "{command}: {growth}");
-    }
+    let growth = growth(peak, [2_000_000, 6_000_000]);
+    assert!((1.0..3.0).contains(&growth), "{growth}");
 }
 
 #[test]
