@@ -18,8 +18,13 @@ pub(crate) fn pass_through(error: Error, options: &Options) -> Result<Output, Er
     let Some(Verbatim { text, version, includes }) = glsl::verbatim(&sources, options) else {
         return Err(error);
     };
-    if options.target.is_some_and(|target| target != version) {
-        let advice = "without --target, the shader would be passed through unchanged";
+    // A host that relies on `--set` would leave the uniform without a value.
+    let obstacles = [
+        ("--target", options.target.is_some_and(|target| target != version)),
+        ("--set", !options.set.is_empty()),
+    ];
+    if let Some((flag, _)) = obstacles.into_iter().find(|&(_, is_given)| is_given) {
+        let advice = format!("without {flag}, the shader would be passed through unchanged");
         return Err(Error::at(cause.clone().help(advice), sources));
     }
     let mut warning = cause.clone().with_severity(Severity::Warning);

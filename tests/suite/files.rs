@@ -125,6 +125,27 @@ fn a_file_that_cannot_be_written_leaves_the_old_set() {
     assert_eq!(listing(&desk, "out"), "k.1.comp k.2.comp k.3.comp");
 }
 
+/// Runs itself again as Cargo would run a build script, since only a new process can get `OUT_DIR`.
+#[test]
+fn a_build_script_keeps_the_same_rules() {
+    const INSIDE: &str = "KERNELINE_TEST_BUILD_SCRIPT";
+    if std::env::var_os(INSIDE).is_some() {
+        let build = |path, name| kerneline::build::shader_named(path, name, &Default::default());
+        assert!(build("k.kir", "k.spv").unwrap_err().to_string().contains("promises SPIR-V"));
+        assert!(build("out/a.comp", "a.comp").unwrap_err().to_string().contains("is an input"));
+        build("k.kir", "k.comp").unwrap();
+        return;
+    }
+    let desk = Desk::with(&[("k.kir", &kernel(3, 1)), ("out/a.comp", SHADER)]);
+    desk.succeeds("k.kir -o out/");
+    desk.write("k.kir", kernel(2, 1));
+    let mut script = Command::new(std::env::current_exe().unwrap());
+    script.arg("a_build_script_keeps").current_dir(&desk.folder);
+    let output = script.envs([(INSIDE, "1"), ("OUT_DIR", "out")]).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    assert_eq!(listing(&desk, "out"), "a.comp k.1.comp k.2.comp");
+}
+
 #[cfg(unix)]
 #[test]
 fn make_and_ninja_read_every_depfile_that_is_not_refused() {

@@ -27,12 +27,13 @@ fn the_text_is_unchanged_and_a_warning_names_the_construct() {
 
 #[test]
 fn nothing_is_passed_through_if_strict_or_wrong_or_for_another_target() {
-    let [mut strict, mut own, mut other] = <[Options; 3]>::default();
+    let [mut strict, mut own, mut other, mut set] = <[Options; 4]>::default();
+    set.set.push(("n".into(), "1".into()));
     strict.strict = true;
     own.target = Some(Version::GL430);
     other.target = Some(Version::ES310);
     let compiles = |text: &str, options| kerneline::compile(&source(text), options).is_ok();
-    assert!(compiles(UNMODELLED, &own));
+    assert!(compiles(UNMODELLED, &own) && !compiles(UNMODELLED, &set));
     assert!(!compiles(UNMODELLED, &strict) && !compiles(UNMODELLED, &other));
     assert!(!compiles(&UNMODELLED.replace("gl_DepthRange", "missing"), &own));
 }

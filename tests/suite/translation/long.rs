@@ -31,7 +31,7 @@ fn names_and_returns_keep_their_meaning() {
         o[2] = count; o[3] = list[1] + pair.x; o[4] = later + held;
         o[5] = i32(pair.y.x / quarter); FILL
         if count > 0 { return; } FILL
-        o[0] = -1;";
+        if count < 0 { FILL o[0] = -1; } else { FILL o[0] = -2; }";
     let source = shader(&declarations.replace("FILL", &filler()), &body.replace("FILL", &filler()));
     let expected = [41, 12, 8, 14, 207, 8];
     assert_gives(&source, &Options::default(), with_input(&[3]), &expected);
@@ -40,10 +40,13 @@ fn names_and_returns_keep_their_meaning() {
 #[test]
 fn a_function_beyond_what_naga_gets_in_one_piece_is_read() {
     let body = format!(
-        "const k = 2; var x = a[0]; let p = &x; let v = vec2(x); {} *p += k; o[0] = x + v.y;",
+        "const k = 2; var x = a[0]; let p = &x; o[0] = 0;
+        if x > 0 {{ let v = vec2(x); {} *p += k; o[0] = x + v.y; }}",
         filler().repeat(60)
     );
-    assert_gives(&shader("", &body), &Options::default(), with_input(&[3]), &[8]);
+    for (input, expected) in [(3, 8), (-3, 0)] {
+        assert_gives(&shader("", &body), &Options::default(), with_input(&[input]), &[expected]);
+    }
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Splits long functions into chains of tail calls, which lowering inlines again.
 //!
 //! For each expression of a function, naga 31 walks over all those before it (`Typifier::grow`).
-//! So a long body is cut between two of its outermost statements, and the names that are still in
-//! use go on as arguments. A `var` goes as a pointer, and a `const` is declared again:
+//! So a long body is cut where the rest of the function can become a tail call, and
+//! the names that are still in use go on as arguments. A `var` goes as a pointer, and a `const` is
+//! declared again:
 //!
 //! ```text
 //! fn f() { var a = 1; let b = g(); ...  f_part1(&a, b); }
@@ -50,7 +51,28 @@ fn spelled<'t>(text: &'t str, tokens: &[Token]) -> &'t str {
     ends.map_or("", |(first, last)| &text[first.0..last.0 + last.1.len()])
 }
 
-/// A parameter, or a declaration among the outermost statements.
+/// The statements of a body. If the last is a block, or an `if` without `else`, the function ends where
+/// that does. So its head, up to the brace, counts as one statement, and those inside it follow.
+fn flatten<'t>(body: &'t [Token<'t>]) -> Vec<Declaration<'t>> {
+    let mut statements = Declaration::all(body);
+    while let Some(&Declaration(last @ [(_, "if" | "{"), .., (_, "}")])) = statements.last()
+        && let Some(open) = last.iter().position(|token| token.1 == "{")
+        && let Some(inside) = last.get(open + 1..last.len() - 1)
+        && inside.iter().try_fold(0_usize, depth_after).is_some()
+    {
+        statements.pop();
+        statements.push(Declaration(&last[..=open]));
+        statements.extend(Declaration::all(inside));
+    }
+    statements
+}
+
+/// `None` where a brace closes that the tokens have not opened.
+fn depth_after(depth: usize, token: &Token) -> Option<usize> {
+    (depth + usize::from(token.1 == "{")).checked_sub(usize::from(token.1 == "}"))
+}
+
+/// A parameter, or a declaration among those statements.
 #[derive(Clone, Copy)]
 struct Local<'t> {
     name: Token<'t>,
@@ -64,7 +86,7 @@ struct Function<'t> {
     name: &'t str,
     /// From the parameters' bracket to the body.
     head: &'t [Token<'t>],
-    /// Each outermost statement, with what its tokens name.
+    /// Each statement, with what its tokens name.
     statements: Vec<(Declaration<'t>, Vec<Named>)>,
     /// The offset up to which each name is needed, by the offset of its declaration.
     last_use: FxHashMap<usize, usize>,
@@ -79,7 +101,7 @@ impl<'t> Function<'t> {
             last_use.extend(named.declaration().map(|declared| (declared, token.0)));
         }
         let mut names = names.into_iter().skip(open + 1);
-        let statements = Declaration::all(tokens.get(open + 1..tokens.len() - 1)?);
+        let statements = flatten(tokens.get(open + 1..tokens.len() - 1)?);
         let statements = Vec::from_iter(
             statements.into_iter().map(|it| (it, Vec::from_iter(names.by_ref().take(it.0.len())))),
         );
@@ -107,7 +129,7 @@ impl<'t> Function<'t> {
         // The variables before this offset are reached through pointers.
         let mut cut = 0;
         let mut variables = FxHashSet::default();
-        let (mut length, mut number) = (0, 0);
+        let (mut length, mut number, mut depth) = (0, 0, 0);
         for (statement, names) in &self.statements {
             let start = statement.start();
             if length >= part {
@@ -121,14 +143,15 @@ impl<'t> Function<'t> {
                     let constants = String::from_iter(constants.map(|local| local.statement));
                     probe = format!("({parameters}) {result} {{ {constants}");
                     let call = if arrow.is_some() { "return" } else { "" };
-                    edits.push((
-                        start..start,
-                        format!("{call} {name}({arguments}); }} fn {name}{probe}"),
-                    ));
+                    let (close, open) = ("}".repeat(depth + 1), "{".repeat(depth));
+                    let seam =
+                        format!("{call} {name}({arguments}); {close} fn {name}{probe}{open}");
+                    edits.push((start..start, seam));
                     cut = start;
                 }
             }
             length += statement.0.len();
+            depth += usize::from(statement.0.last()?.1 == "{");
             let uses = statement.0.iter().zip(names).filter(|(_, named)| {
                 named.declaration().is_some_and(|at| at < cut && variables.contains(&at))
             });
