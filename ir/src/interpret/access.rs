@@ -1,23 +1,15 @@
-//! Loads, stores and atomics, with the checks and the records that go with each.
+//! Loads, stores and atomics: from an address to words, within bounds.
 
-use std::fmt::Write as _;
-
-use cranelift_entity::EntitySet;
-
+use super::AccessKind;
 use super::address::{Index, Path, Shape};
 use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
 use super::objects::Home;
-use super::race::{Conflict, Role, Witness};
-use super::shadow::Mark;
+use super::race::Role;
 use super::texture::TextureSite;
-use super::{Access, AccessKind, Binding};
 use crate::op::{Register, Registers};
-use crate::{
-    AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Severity, Space,
-    Value,
-};
+use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Space};
 
 /// What an instruction does at the end of its path.
 #[derive(Clone, Copy)]
@@ -40,9 +32,9 @@ pub(super) struct Site {
     pub(super) memory: Memory,
     home: Home,
     pub(super) path: Path,
-    role: Role,
+    pub(super) role: Role,
     /// Whether it may start from a word that the host has not set.
-    adds: bool,
+    pub(super) adds: bool,
     texture: Option<TextureSite>,
     /// For the size of an ndarray's axis: its extent.
     extent: Option<u32>,
@@ -88,7 +80,7 @@ impl Site {
         })
     }
 
-    fn kind(&self) -> AccessKind {
+    pub(super) fn kind(&self) -> AccessKind {
         match self.action {
             Action::Load | Action::Size => AccessKind::Load,
             Action::Store => AccessKind::Store,
@@ -257,158 +249,5 @@ impl Machine<'_> {
             _ => site.write(registers, words.get_mut(), first),
         }
         Ok(())
-    }
-
-    /// Checks and records an access to one word of a store. `value` is what a plain store puts there.
-    pub(super) fn touch(
-        &mut self,
-        site: &Site,
-        registers: &[u64],
-        (number, word): (usize, usize),
-        value: Option<u32>,
-    ) -> Result<(), Diagnostic> {
-        if let Some(touched) = &mut self.touched {
-            touched.push((Some(number), word));
-        }
-        let (store, kind) = (&mut self.objects.stores[number], site.kind());
-        let Some(object) = store.traced else { return Ok(()) };
-        let length = store.words.get().len();
-        if self.is_tracing && (kind != AccessKind::Load || !self.probe.traces_only_writes) {
-            let last_traced = &mut store.last_traced[kind as usize];
-            if last_traced.is_empty() {
-                *last_traced = vec![0; length];
-            }
-            let stretch = self.trace.stretches.len() as u32 + 1;
-            if std::mem::replace(&mut last_traced[word], stretch) != stretch {
-                let (word, inst) = (word as u32, site.inst);
-                self.trace.accesses.push(Access { object, word, kind, inst });
-                self.is_tracing = self.trace.accesses.len() < self.probe.trace_limit;
-            }
-        }
-        if let Some(is_set) = &mut store.shadow.is_set {
-            is_set[word] |=
-                matches!(site.action, Action::Store | Action::Atomic(AtomicOp::Exchange))
-                    || (site.adds && store.buffer.is_some());
-            if !is_set[word] {
-                self.probe.unset_read = store.buffer.map(|buffer| (buffer, word));
-                let cause = match store.buffer {
-                    Some(_) => " before anything has written it",
-                    None => ", shared memory that is not yet written",
-                };
-                return Err(self.fault(site, registers, cause));
-            }
-        }
-        if kind != AccessKind::Load {
-            store.shadow.marks[word].record(Mark::written(kind, site.value.ty.scalar));
-        }
-        if store.last_write.is_none() || !self.options.find_races {
-            return Ok(());
-        }
-        let access = self.clock.access(site.role, site.inst, site.path.volatile);
-        let is_repeat = value == Some(store.words.get()[word]);
-        let is_shared = store.buffer.is_none();
-        let witnesses = &mut store.witnesses;
-        let rivals = witnesses.record(&self.clock, access, word, length, is_shared);
-        for rival in rivals.into_iter().flatten() {
-            match self.clock.conflict(self.kernel, rival, access, is_shared) {
-                None => {}
-                // Whichever store lands last, the word is the same.
-                Some(_) if is_repeat && rival.role == Role::Store => {}
-                Some(Conflict::NotCoherent) if !self.warnings.is_empty() => {}
-                Some(Conflict::NotCoherent) => {
-                    let race = self.race(site, registers, rival, Conflict::NotCoherent);
-                    self.warnings.push(race.with_severity(Severity::Warning));
-                }
-                Some(conflict) => return Err(self.race(site, registers, rival, conflict)),
-            }
-        }
-        Ok(())
-    }
-
-    fn race(&self, site: &Site, registers: &[u64], rival: Witness, why: Conflict) -> Diagnostic {
-        let other = &self.kernel[rival.inst];
-        let verb = match rival.role {
-            Role::Store => AccessKind::Store,
-            Role::Atomic => AccessKind::Atomic,
-            Role::Load | Role::Seed => AccessKind::Load,
-        }
-        .verb();
-        let apart = match why {
-            Conflict::OtherGroup => "in another workgroup",
-            Conflict::NoBarrier => "with no barrier between",
-            Conflict::NoFence => "before a barrier that orders only shared memory",
-            Conflict::NotCoherent => "before a barrier, but not as `coherent` memory",
-        };
-        let cause = format!(", which {} {verb} {apart}", self.grid.name(self.clock.moment(rival)));
-        let mut fault = self.fault(site, registers, &cause);
-        let through = other.kind.memory().map_or("", |memory| &self.kernel[memory].name);
-        fault = fault.note(other.span, format!("the other access, through `{through}`"));
-        if why == Conflict::NotCoherent {
-            return fault.help("GLSL promises that the write is seen only if it is `coherent`");
-        }
-        fault.message.insert_str(0, "race: ");
-        if why == Conflict::NoFence {
-            return fault.help(
-                "make the memory `coherent`, and put `memoryBarrier()` (in .kir, `fence`) before the barrier",
-            );
-        }
-        self.blame(
-            fault,
-            &[self.kernel.address(site.inst), self.kernel.address(rival.inst)].concat(),
-        )
-    }
-
-    /// Adds that other data might not show a fault, if the host's values decide one of the indices.
-    fn blame(&self, fault: Diagnostic, indices: &[Value]) -> Diagnostic {
-        let kernel = self.kernel;
-        let (mut pending, mut seen) = (indices.to_vec(), EntitySet::new());
-        while let Some(value) = pending.pop() {
-            let Some(inst) = kernel.definition(value).filter(|&inst| seen.insert(inst)) else {
-                continue;
-            };
-            match kernel[inst].kind.memory().map(|memory| (memory, &kernel[memory])) {
-                Some((memory, _)) if kernel.is_extent(memory) => {}
-                Some((_, data)) if Binding::of(data).is_some() || data.space == Space::Uniform => {
-                    let name = &data.name;
-                    return fault
-                        .help(format!("the data decides this: the index depends on `{name}`"));
-                }
-                _ => pending.extend(&kernel[inst].args),
-            }
-        }
-        fault
-    }
-
-    /// An error that says who accesses what, followed by `cause`.
-    pub(super) fn fault(&self, site: &Site, registers: &[u64], cause: &str) -> Diagnostic {
-        let (who, verb) = (self.grid.name(self.now), site.kind().verb());
-        let message = format!("{who} {verb} `{}`{cause}", self.place(site, registers));
-        Diagnostic::error(self.kernel[site.inst].span, message)
-    }
-
-    /// The place that an access addresses, as the source would spell it.
-    fn place(&self, site: &Site, registers: &[u64]) -> String {
-        let memory = &self.kernel[site.memory];
-        let (mut text, mut ty, mut axes) = (memory.name.clone(), Some(memory.ty.clone()), 0);
-        match &memory.space {
-            Space::Buffer(block) | Space::UniformBlock(block) if block.anonymous => text.clear(),
-            Space::Ndarray(shape) if !shape.flat => axes = shape.extents.len(),
-            _ => {}
-        }
-        for (level, register) in site.address.iter().enumerate() {
-            let index = register.get(registers);
-            let lanes: Vec<_> =
-                (0..register.ty.lanes()).map(|at| index.int(at).to_string()).collect();
-            if let Some(DataType::Struct(fields)) = &ty {
-                text.extend((!text.is_empty()).then_some('.'));
-                text += &fields.members[index.int(0) as usize].name;
-            } else if (1..axes).contains(&level) {
-                text.insert_str(text.len() - 1, &format!(", {}", lanes[0]));
-            } else {
-                _ = write!(text, "[{}]", lanes.join(", "));
-            }
-            ty = ty.and_then(|ty| ty.step(index.as_int()));
-        }
-        text
     }
 }

@@ -53,6 +53,7 @@ mod tests;
 mod texture;
 mod trace;
 mod unset;
+mod watch;
 
 #[doc(hidden)]
 pub use address::for_each_value;
