@@ -11,7 +11,9 @@ use crate::decode;
 use crate::front::{glsl, kir};
 use crate::pass_through::pass_through;
 use crate::source::unreadable;
-use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, known};
+use crate::{
+    Error, Language, Message, Module, Options, Output, Shader, Source, Version, known, limits,
+};
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
 pub(crate) const STACK_BYTES: usize = 256 << 20;
@@ -41,8 +43,20 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     let keeps_version = module.version().is_some_and(|own| module.target(options) == own);
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, options),
-        lowered => lowered,
+        lowered => lowered.map(|output| with_limit_warnings(output, options)),
     }
+}
+
+fn with_limit_warnings(mut output: Output, options: &Options) -> Output {
+    for Shader { kernel, names, version, .. } in &output.shaders {
+        let warning = kernel
+            .as_ref()
+            .and_then(|kernel| limits::excess(kernel, names, options.limits_for(*version)));
+        output
+            .warnings
+            .extend(warning.map(|warning| Message::new(warning, Arc::clone(&output.sources))));
+    }
+    output
 }
 
 /// Reads a source into IR, and leaves that as it was written.
@@ -168,7 +182,7 @@ impl Module {
         settings.gpu = options.gpu.unwrap_or_default();
         settings.no_alias = options.no_alias;
         settings.fast_math = options.fast_math;
-        settings.known = known::resolve(&self.kernels, &left)?;
+        settings.known = known::resolve(self.declarations(), &left)?;
         settings.limits = options.limits_for(target);
         settings.schedule = options.schedule.clone();
         settings.explain = options.explain;

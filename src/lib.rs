@@ -25,6 +25,7 @@ mod frozen;
 mod json;
 mod known;
 mod launch_lines;
+mod limits;
 #[cfg(all(doctest, feature = "runtime"))]
 mod manual;
 mod message;

@@ -14,6 +14,8 @@ use crate::{Dialect, Frozen, Message, Version};
 pub struct Module {
     /// One kernel for each dispatch, in launch order. `prefetch` directives go by position in this list.
     pub kernels: Vec<Kernel>,
+    /// The `.kir` kernel that they are the steps of. It declares all the parameters.
+    pub program: Option<Kernel>,
     /// The text that spans refer to.
     pub sources: Arc<Sources>,
     /// What the reader has to say.
@@ -33,6 +35,11 @@ impl Module {
     /// A module of kernels that were built by hand.
     pub fn new(kernels: Vec<Kernel>) -> Self {
         Self { kernels, ..Self::default() }
+    }
+
+    /// Kernels that together declare all that a host can give, used or not.
+    pub fn declarations(&self) -> &[Kernel] {
+        self.program.as_ref().map_or(&self.kernels, std::slice::from_ref)
     }
 
     /// The source's own version, if it is GLSL.

@@ -145,6 +145,12 @@ impl<'k> Builder<'k> {
         }
     }
 
+    /// Appends an instruction that is in no region, as another that gives the same results.
+    pub fn redefine(&mut self, inst: Inst, kind: InstKind, args: &[Value]) {
+        (self.kernel[inst].kind, self.kernel[inst].args) = (kind, args.into());
+        self.append(inst);
+    }
+
     /// Emits an instruction without a result.
     pub fn effect(&mut self, kind: InstKind, args: &[Value]) -> Inst {
         let inst = self.kernel.make_inst(kind, args, self.span);
@@ -305,6 +311,14 @@ impl<'k> Builder<'k> {
         self.begin(InstKind::Loop)
     }
 
+    /// Starts a step of a program, and returns its indices, each from 0 to below its count.
+    pub fn begin_forall(&mut self, counts: &[Value]) -> Values {
+        let body = self.kernel.make_region();
+        self.effect(InstKind::Forall(body), counts);
+        self.open(body, None);
+        counts.iter().map(|_| self.kernel.add_param(body, Type::I32, Precision::High)).collect()
+    }
+
     fn begin(&mut self, kind: fn(Region) -> InstKind) -> Label {
         let body = self.kernel.make_region();
         let inst = self.effect(kind(body), &[]);
@@ -312,7 +326,7 @@ impl<'k> Builder<'k> {
         Label(inst)
     }
 
-    /// Ends the innermost `if`, block or loop.
+    /// Ends the innermost `if`, block, loop or `forall`.
     pub fn end(&mut self) {
         if self.nested.pop().is_none() {
             self.fail("there is no region to end");

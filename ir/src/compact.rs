@@ -52,15 +52,9 @@ impl Mover<'_> {
         self.rename(&mut data.args);
         self.define(&mut data.results, &ValueDef::Result(to));
         let inner = data.kind.regions();
-        match &mut data.kind {
-            InstKind::If { then, otherwise } => {
-                (*then, *otherwise) = (self.new.make_region(), self.new.make_region());
-            }
-            InstKind::Block(body) | InstKind::Loop(body) => {
-                *body = self.new.make_region();
-                self.labels[from] = to.into();
-            }
-            _ => {}
+        data.kind.regions_mut().for_each(|region| *region = self.new.make_region());
+        if let InstKind::Block(_) | InstKind::Loop(_) = data.kind {
+            self.labels[from] = to.into();
         }
         let regions = inner.zip(data.kind.regions());
         self.new.insts.push(data);
@@ -102,7 +96,7 @@ mod tests {
             for j in 0..i { if x[j] < 0.0 { break; } else { sum += 2.0; } }
             x[i] = sum;
         } }";
-        let mut kernel = text::read(source).unwrap();
+        let mut kernel = text::parse(source, 0).unwrap()[0].lower(&Default::default()).unwrap();
         let unused = kernel.constant(12345);
         let (before, unused) = (text::print(&kernel), kernel[unused].def.clone());
         assert!(kernel.walk(kernel.body).count() < kernel.insts.len());

@@ -5,8 +5,8 @@
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Inst, InstData, InstKind, Kernel, Precision, Region, RegionData, Span, Terminator, Type, Value,
-    ValueData, ValueDef, Values,
+    Builder, Inst, InstData, InstKind, Kernel, Precision, Region, RegionData, Span, Terminator,
+    Type, Value, ValueData, ValueDef, Values,
 };
 
 /// Values, and labels, to use in place of others.
@@ -109,20 +109,13 @@ impl Kernel {
 
     /// Copies an instruction and all inside it, and records the copies' values in `map`.
     pub fn copy_inst(&mut self, inst: Inst, map: &mut Substitution) -> Inst {
-        let InstData { kind, args, results, span } = self[inst].clone();
+        let InstData { mut kind, args, results, span } = self[inst].clone();
         let copy = self.make_inst(kind.clone(), &map.get_all(&args), span);
         if kind.regions().next().is_some() {
             map.relabel(inst, copy);
         }
-        self[copy].kind = match kind {
-            InstKind::If { then, otherwise } => InstKind::If {
-                then: self.copy_region(then, map),
-                otherwise: self.copy_region(otherwise, map),
-            },
-            InstKind::Block(body) => InstKind::Block(self.copy_region(body, map)),
-            InstKind::Loop(body) => InstKind::Loop(self.copy_region(body, map)),
-            kind => kind,
-        };
+        kind.regions_mut().for_each(|region| *region = self.copy_region(*region, map));
+        self[copy].kind = kind;
         self[copy].results =
             results.iter().map(|&old| self.make_value_like(old, ValueDef::Result(copy))).collect();
         map.insert_all(&results, &self[copy].results);
@@ -139,6 +132,20 @@ impl Kernel {
         self[copy].insts = insts.iter().map(|&inst| self.copy_inst(inst, map)).collect();
         self[copy].end = map.terminator(&end);
         copy
+    }
+
+    /// Rebuilds the body. For each instruction, at any depth, `emit` builds what stands in its place,
+    /// and [appends](Builder::append) the instruction itself if that is to stay.
+    pub fn rewrite(&mut self, mut emit: impl FnMut(&mut Builder, Inst)) {
+        for region in Vec::from_iter(self.walk_regions(self.body)) {
+            let insts = std::mem::take(&mut self[region].insts);
+            let mut b = Builder::new(self);
+            for inst in insts {
+                b.span = b.kernel[inst].span;
+                emit(&mut b, inst);
+            }
+            self[region].insts = b.detach();
+        }
     }
 
     /// Replaces every use in a region, at any depth.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{Inst, Memory, Op, Region, Span, Value};
+use crate::{Inst, Memory, Op, Region, Span, Type, Value};
 
 /// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
@@ -38,7 +38,8 @@ pub enum InstKind {
     Load(Memory),
     /// Writes its last operand to an address.
     Store(Memory),
-    /// Updates the scalar at an address (a texel's first lane), and gives the old value.
+    /// Updates the value at an address (a texel's first lane), and gives the old one. Each lane is
+    /// an atomic update of its own.
     Atomic(Memory, AtomicOp),
     /// The `i32` length of the array, or the size of the image, at an address.
     Size(Memory),
@@ -63,6 +64,10 @@ pub enum InstKind {
     ///
     /// `continue` is an exit from a block inside the loop, and the step follows that block.
     Loop(Region),
+    /// A step of a [program](crate::Launch::Program): runs a region once for each point of a box, in
+    /// any order or all at once. Each `i32` parameter goes from 0 to below its operand, which the
+    /// host can [work out](crate::Count::of). A return ends one iteration.
+    Forall(Region),
 }
 
 impl InstKind {
@@ -101,7 +106,17 @@ impl InstKind {
     pub fn regions(&self) -> impl DoubleEndedIterator<Item = Region> + Clone + use<> {
         let regions = match *self {
             Self::If { then, otherwise } => [Some(then), Some(otherwise)],
-            Self::Block(body) | Self::Loop(body) => [Some(body), None],
+            Self::Block(body) | Self::Loop(body) | Self::Forall(body) => [Some(body), None],
+            _ => [None, None],
+        };
+        regions.into_iter().flatten()
+    }
+
+    /// The regions directly inside it, for changing.
+    pub fn regions_mut(&mut self) -> impl Iterator<Item = &mut Region> {
+        let regions = match self {
+            Self::If { then, otherwise } => [Some(then), Some(otherwise)],
+            Self::Block(body) | Self::Loop(body) | Self::Forall(body) => [Some(body), None],
             _ => [None, None],
         };
         regions.into_iter().flatten()
@@ -125,11 +140,23 @@ pub enum Input {
     GroupCount(u8),
 }
 
-/// What an atomic does. `Add`, `Min`, `Max` and `Exchange` take `f32` as well as integers.
+/// What an atomic does. It takes the types that its [operation](Self::op) does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum AtomicOp {
     /// Adds the operand.
     Add,
+    /// Subtracts the operand.
+    Sub,
+    /// Multiplies by the operand.
+    Mul,
+    /// Divides by the operand.
+    Div,
+    /// Keeps the remainder.
+    Rem,
+    /// Shifts left.
+    Shl,
+    /// Shifts right.
+    Shr,
     /// Keeps the smaller.
     Min,
     /// Keeps the larger.
@@ -147,6 +174,39 @@ pub enum AtomicOp {
 }
 
 impl AtomicOp {
+    const OPERATIONS: &[(Self, Op)] = &[
+        (Self::Add, Op::Add),
+        (Self::Sub, Op::Sub),
+        (Self::Mul, Op::Mul),
+        (Self::Div, Op::Div),
+        (Self::Rem, Op::Rem),
+        (Self::Shl, Op::Shl),
+        (Self::Shr, Op::Shr),
+        (Self::Min, Op::Min),
+        (Self::Max, Op::Max),
+        (Self::And, Op::And),
+        (Self::Or, Op::Or),
+        (Self::Xor, Op::Xor),
+    ];
+
+    /// The atomic that stores `op` of the old value and its operand.
+    pub fn applying(op: Op) -> Option<Self> {
+        Self::OPERATIONS.iter().find(|pair| pair.1 == op).map(|pair| pair.0)
+    }
+
+    /// What makes the new value of the old one and the operand. The exchanges have none.
+    pub fn op(self) -> Option<Op> {
+        Self::OPERATIONS.iter().find(|pair| pair.0 == self).map(|pair| pair.1)
+    }
+
+    /// Whether it can update a value of this type, with operands of the same.
+    pub fn takes(self, ty: Type) -> bool {
+        match self.op() {
+            Some(op) => op.result_type(&[ty, ty]) == Some(ty),
+            None => ty.is_index() || (self == Self::Exchange && ty == Type::F32),
+        }
+    }
+
     /// The number of operands after the address.
     pub fn operands(self) -> usize {
         if self == Self::CompareExchange { 2 } else { 1 }
@@ -186,7 +246,7 @@ pub struct Foreign {
 /// A list of instructions that is entered at the top.
 #[derive(Clone, Debug, Default)]
 pub struct RegionData {
-    /// The values that change from round to round. Only a loop's region has any.
+    /// The values that change from one iteration of a loop or a `forall` to the next.
     pub params: Values,
     /// The instructions, in order.
     pub insts: Vec<Inst>,

@@ -51,11 +51,11 @@ pub enum ValueDef {
     Constant(Constant),
     /// A result of an instruction.
     Result(Inst),
-    /// A parameter of a loop's region.
+    /// A parameter of the region of a loop or a `forall`.
     Param(Region),
 }
 
-/// The code and the interface of one dispatch.
+/// The code and the interface of one dispatch, or of a [program](Launch::Program) of several.
 ///
 /// Entities that the body doesn't reach are ignored until [`Kernel::compact`] frees them. Local
 /// memories, tables and shared memories that it doesn't use are ignored too. Index a kernel by any handle.

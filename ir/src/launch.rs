@@ -1,6 +1,9 @@
 //! How a host works out the number of workgroups to dispatch.
 
-use crate::{Constant, Memory, Op};
+use crate::{Constant, InstKind, Kernel, Memory, Op, Space, Type, Value};
+
+/// The most operations in a count.
+const MAX_TERMS: usize = 1000;
 
 /// Who chooses the group count.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +20,12 @@ pub enum Launch {
         /// Whether invocations beyond the counts do nothing, so that the tile is free to change.
         is_guarded: bool,
     },
+    /// The kernel is a program, whose [`forall`s](InstKind::Forall) are not yet mapped to dispatches.
+    /// They stand directly in its body, and nothing beside them touches a buffer.
+    Program {
+        /// Whether the source states the workgroup that each dispatch gets.
+        states_workgroup: bool,
+    },
 }
 
 /// An `i32` that a host can compute from a kernel's uniforms.
@@ -31,6 +40,30 @@ pub enum Count {
 }
 
 impl Count {
+    /// The formula for a value, if that is made of `i32` uniforms, constants and operations on two `i32`s.
+    pub fn of(kernel: &Kernel, value: Value) -> Option<Self> {
+        Self::within(kernel, value, &mut { MAX_TERMS })
+    }
+
+    fn within(kernel: &Kernel, value: Value, budget: &mut usize) -> Option<Self> {
+        *budget = budget.checked_sub(1).filter(|_| kernel[value].ty == Type::I32)?;
+        let mut part = |value| crate::text::with_stack(|| Self::within(kernel, value, budget));
+        let inst = kernel.definition(value).map(|inst| &kernel[inst]);
+        let formula = inst.and_then(|inst| match (&inst.kind, &inst.args[..]) {
+            (&InstKind::Load(memory), []) if kernel[memory].space == Space::Uniform => {
+                Some(Self::Uniform(memory))
+            }
+            (InstKind::Op { op: Op::Neg, .. }, &[a]) => {
+                Some(Self::Binary(Op::Sub, Box::new([Self::Fixed(0), part(a)?])))
+            }
+            (InstKind::Op { op, .. }, &[a, b]) => {
+                Some(Self::Binary(*op, Box::new([part(a)?, part(b)?])))
+            }
+            _ => None,
+        });
+        formula.or_else(|| Some(Self::Fixed(computed(kernel, value, budget)?.as_int()? as i32)))
+    }
+
     /// The value, given that of each uniform.
     pub fn evaluate(&self, uniform: &impl Fn(Memory) -> i32) -> i32 {
         match self {
@@ -43,4 +76,16 @@ impl Count {
             }
         }
     }
+}
+
+/// The value of an expression of constants alone.
+fn computed(kernel: &Kernel, value: Value, budget: &mut usize) -> Option<Constant> {
+    if let Some(constant) = kernel.as_constant(value) {
+        return Some(constant.clone());
+    }
+    *budget = budget.checked_sub(1)?;
+    let (op, args) = kernel.as_op(value)?;
+    let operand = |&arg: &Value| crate::text::with_stack(|| computed(kernel, arg, budget));
+    let operands: Vec<Constant> = args.iter().map(operand).collect::<Option<_>>()?;
+    op.evaluate(&Vec::from_iter(&operands))
 }

@@ -90,6 +90,23 @@ pub struct Ndarray {
     pub flat: bool,
 }
 
+impl Ndarray {
+    /// The uniforms that hold its extents, its strides and its offset, in that order.
+    pub fn uniforms(&self) -> Vec<Memory> {
+        self.clone().uniforms_mut().map(|uniform| *uniform).collect()
+    }
+
+    pub(crate) fn uniforms_mut(&mut self) -> impl Iterator<Item = &mut Memory> {
+        let extents = self.extents.iter_mut().filter_map(|extent| match extent {
+            Extent::Named(memory) => Some(memory),
+            Extent::Fixed(_) => None,
+        });
+        let strides =
+            if let Order::Strided(strides) = &mut self.order { &mut **strides } else { &mut [] };
+        extents.chain(strides).chain(&mut self.offset)
+    }
+}
+
 /// The length of an axis. It is never negative.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Extent {
@@ -97,6 +114,11 @@ pub enum Extent {
     Fixed(u32),
     /// The value of an `i32` uniform.
     Named(Memory),
+}
+
+impl Extent {
+    /// The longest axis. It leaves room to step past the end without wrapping.
+    pub const MAX: u32 = (1 << 31) - (1 << 20);
 }
 
 /// How an ndarray's indices map to a position. In a written array, no two map to the same.

@@ -20,6 +20,11 @@ pub enum Scalar {
 }
 
 impl Scalar {
+    /// Whether it is a number of 32 bits.
+    pub const fn is_word(self) -> bool {
+        matches!(self, Self::I32 | Self::U32 | Self::F32)
+    }
+
     /// Whether this is `i32` or `u32`.
     #[inline]
     pub fn is_int(self) -> bool {

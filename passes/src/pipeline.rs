@@ -16,8 +16,10 @@ use crate::flatten::flatten_ndarrays;
 use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
 use crate::prefetch::{Counters, counters, has_barriers, prefetch, remove_idle_stages};
+use crate::program;
 use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
+use crate::shared_races::protect_racing_arrays;
 use crate::specialize::specialize;
 use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
@@ -33,6 +35,7 @@ const MAX_REPEATS: usize = 3;
 /// # Errors
 /// A request in `settings` that this kernel can't meet.
 pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diagnostic> {
+    program::map(kernel, &settings.limits)?;
     let journal = if settings.explain { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
     let before = Counts::of(kernel);
@@ -72,6 +75,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.pass("dead code", |kernel, _| remove_dead_arithmetic(kernel));
             return Ok(());
         }
+        protect_racing_arrays(self.kernel, &mut self.context);
         let counters = (!settings.schedule.prefetches.is_empty()).then(|| counters(self.kernel));
         self.simplify();
         if self.moves_code() {

@@ -89,7 +89,10 @@ fn route(kernel: &Kernel, inst: Inst, home: Memory, splits: bool) -> Option<Rout
         // A float may lose the bits of an integer that reads as a NaN or a denormal.
         let keeps_bits = match kernel[inst].kind {
             _ if held.ty.scalar == own.ty.scalar => true,
-            InstKind::Atomic(_, AtomicOp::Min | AtomicOp::Max) => false,
+            InstKind::Atomic(
+                _,
+                AtomicOp::Min | AtomicOp::Max | AtomicOp::Div | AtomicOp::Rem | AtomicOp::Shr,
+            ) => false,
             InstKind::Atomic(..) => held.ty.scalar.is_int() && own.ty.scalar.is_int(),
             _ => held.ty.scalar.is_int(),
         };

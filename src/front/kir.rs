@@ -11,7 +11,7 @@ use crate::{Module, Options, Version};
 pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
     let definition = choose(text, options)?;
     let (specialization, constants) = specialize(&definition, options)?;
-    Ok(Module { constants, ..instantiate(&definition, &specialization)? })
+    Ok(Module { constants, ..instantiate(&definition, &specialization, options)? })
 }
 
 /// The kernel that `options` names.
@@ -27,8 +27,6 @@ pub(crate) fn specialize(
     options: &Options,
 ) -> Result<(Specialization, Vec<String>), Diagnostic> {
     let mut specialization = Specialization::default();
-    let limits = options.limits_for(options.target.unwrap_or(Version::DEFAULT));
-    specialization.workgroup_limits = Some((limits.workgroup, limits.invocations));
     let mut constants = Vec::new();
     for (name, value) in &options.set {
         if specialization.set(definition.signature(), name, value)? {
@@ -42,8 +40,11 @@ pub(crate) fn specialize(
 pub(crate) fn instantiate(
     definition: &Definition,
     specialization: &Specialization,
+    options: &Options,
 ) -> Result<Module, Diagnostic> {
-    let kernels = definition.instantiate(specialization)?;
+    let program = definition.lower(specialization)?;
+    let limits = options.limits_for(options.target.unwrap_or(Version::DEFAULT));
+    let kernels = kerneline_passes::dispatches(&program, &limits)?;
     let prefetches_of = |dispatch: usize| {
         let all = definition.prefetches().iter();
         all.filter(|directive| directive.dispatch.is_none_or(|only| only == dispatch))
@@ -55,5 +56,9 @@ pub(crate) fn instantiate(
             .collect()
     };
     let prefetches = (0..kernels.len()).map(prefetches_of).collect();
-    Ok(Module { prefetches, ..Module::new(kernels) })
+    Ok(Module {
+        prefetches,
+        program: Some(program).filter(|it| it.is_program()),
+        ..Module::new(kernels)
+    })
 }

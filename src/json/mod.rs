@@ -3,7 +3,7 @@
 mod resources;
 mod types;
 
-use kerneline_ir::{Count, Kernel, Launch, Layout, Memory, Space};
+use kerneline_ir::{Count, Kernel, Launch, Memory};
 use kerneline_passes::Counts;
 use serde::Serialize;
 
@@ -82,7 +82,7 @@ struct Interface<'a> {
     name: &'a str,
     workgroup: [u32; 3],
     launch: Groups<'a>,
-    shared_bytes: u64,
+    shared_bytes: u32,
     #[serde(flatten)]
     resources: Resources<'a>,
     statistics: Statistics,
@@ -92,22 +92,17 @@ impl<'a> Interface<'a> {
     fn of(shader: &'a Shader, kernel: &'a Kernel) -> Self {
         let (names, report) = (&shader.names, &shader.report);
         let launch = match &kernel.launch {
-            Launch::Groups => Groups::Host,
+            Launch::Groups | Launch::Program { .. } => Groups::Host,
             Launch::Forall { counts, tile, .. } => Groups::Forall {
                 iterations: counts.each_ref().map(|count| Formula::of(count, names)),
                 per_group: *tile,
             },
         };
-        let shared = kernel
-            .memories
-            .iter()
-            .filter(|&(memory, data)| data.space == Space::Shared && names.declares(memory));
-        let sizes = shared.map(|(_, data)| Layout::of(data).size(&data.ty));
         Self {
             name: &kernel.name,
             workgroup: kernel.workgroup,
             launch,
-            shared_bytes: sizes.fold(0, u64::saturating_add),
+            shared_bytes: crate::limits::demands(kernel, names).shared_bytes,
             resources: Resources::of(kernel, names),
             statistics: Statistics { before: report.before.into(), after: report.after().into() },
         }

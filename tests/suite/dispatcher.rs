@@ -365,6 +365,7 @@ fn each_step_binds_only_its_own_arrays() {
     let args = Vec::from_iter(arrays.iter().map(AsArg::as_arg));
     let chain = device.kernel(&text).unwrap().specialize(&args).unwrap();
     chain.launch(&args).unwrap();
+    assert!(chain.pipeline().glsl().all(|glsl| glsl.matches("_buffer {").count() == 2));
     assert_eq!(arrays[0].to_vec::<i32>().unwrap(), [10, 20].map(|first| first + steps as i32));
 }
 

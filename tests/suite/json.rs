@@ -39,7 +39,7 @@ fn a_kernel_of_two_dispatches() {
     let text = "
         kernel rows(a: f32[m, 3] @fortran, out: mut vec3<f32>[m], half: f32 = 0.5) {
             forall i in 0..m { out[i] = vec3(a[i, 0], a[i, 1], half); }
-            forall i in 1..m - 1 { out[i].x = 0.0; }
+            forall i in 1..m - 1 { out[i].x = a[i, 2] * half; }
         }";
     assert_document("kernel", &describe("rows.kir", Language::Kir, text));
 }

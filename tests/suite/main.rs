@@ -21,6 +21,8 @@ mod dispatcher;
 mod execute;
 #[cfg(feature = "cli")]
 mod files;
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod foralls;
 mod generated;
 mod glsl_control;
 mod glsl_input;

@@ -9,7 +9,7 @@ use super::objects::Home;
 use super::race::Role;
 use super::texture::TextureSite;
 use crate::op::{Register, Registers};
-use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Op, Scalar, Space};
+use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Scalar, Space};
 
 /// What an instruction does at the end of its path.
 #[derive(Clone, Copy)]
@@ -125,15 +125,10 @@ impl Site {
     pub(super) fn update(&self, op: AtomicOp, registers: &mut [u64], word: &mut u32) {
         let old = Constant::from_bits(self.value.ty, [u64::from(*word)]);
         let operand = self.operands[0].get(registers);
-        let new = match op {
-            AtomicOp::Add => Op::Add.evaluate(&[&old, &operand]),
-            AtomicOp::Min => Op::Min.evaluate(&[&old, &operand]),
-            AtomicOp::Max => Op::Max.evaluate(&[&old, &operand]),
-            AtomicOp::And => Op::And.evaluate(&[&old, &operand]),
-            AtomicOp::Or => Op::Or.evaluate(&[&old, &operand]),
-            AtomicOp::Xor => Op::Xor.evaluate(&[&old, &operand]),
-            AtomicOp::Exchange => Some(operand),
-            AtomicOp::CompareExchange => (old == operand).then(|| self.operands[1].get(registers)),
+        let new = match op.op() {
+            Some(op) => op.evaluate(&[&old, &operand]),
+            None if op == AtomicOp::Exchange => Some(operand),
+            None => (old == operand).then(|| self.operands[1].get(registers)),
         };
         *word = new.map_or(*word, |new| new.bits()[0] as u32);
         self.value.set(registers, &old);

@@ -72,14 +72,15 @@ pub(super) fn has_effects(kernel: &Kernel, branch: Inst) -> bool {
 /// The operation by which an atomic combines its operand with the word, if their order is free.
 fn commutative(kernel: &Kernel, inst: Inst, op: AtomicOp) -> Option<Op> {
     match op {
-        AtomicOp::Add => Some(Op::Add),
-        AtomicOp::Min => Some(Op::Min),
-        AtomicOp::Max => Some(Op::Max),
-        AtomicOp::And => Some(Op::And),
-        AtomicOp::Or => Some(Op::Or),
-        AtomicOp::Xor => Some(Op::Xor),
-        AtomicOp::Exchange => None,
         AtomicOp::CompareExchange => swaps::update(kernel, inst),
+        AtomicOp::Add
+        | AtomicOp::Mul
+        | AtomicOp::Min
+        | AtomicOp::Max
+        | AtomicOp::And
+        | AtomicOp::Or
+        | AtomicOp::Xor => op.op(),
+        _ => None,
     }
 }
 
@@ -205,6 +206,11 @@ impl Machine<'_> {
             AtomicOp::Add if scalar == Scalar::F32 => {
                 let size = |at: usize| scalar.float(registers[at]).abs();
                 after = before + given + accuracy::ulp(scalar, size(site.value.at) + size(operand));
+            }
+            AtomicOp::Mul if scalar == Scalar::F32 => {
+                let [old, factor] =
+                    [site.value.at, operand].map(|at| scalar.float(registers[at]).abs());
+                after = before * factor + given * old + accuracy::ulp(scalar, old * factor);
             }
             _ if scalar.is_int() && after > 0.0 => after = OPEN,
             _ => {}

@@ -139,7 +139,14 @@ pub fn compare(
     data: &Data,
     check: &Check,
 ) -> Result<Comparison, Failure> {
-    compare_all([(before, after)], data, check)
+    let (before, after) = (before.dispatches(), after.dispatches());
+    if before.len() != after.len() {
+        return Err(FailureKind::Rewrite.with()(Diagnostic::error(
+            Span::NONE,
+            "the number of dispatches differs",
+        )));
+    }
+    compare_all(before.iter().zip(after.iter()), data, check)
 }
 
 /// As [`compare`], for dispatches in a row. Each pair starts from what the last original left.
@@ -303,7 +310,7 @@ impl Side<'_> {
     fn tile(&self) -> Option<[u32; 3]> {
         match self.kernel.launch {
             Launch::Forall { tile, .. } => Some(tile),
-            Launch::Groups => None,
+            Launch::Groups | Launch::Program { .. } => None,
         }
     }
 }

@@ -151,13 +151,23 @@ impl Default for Probe {
 }
 
 /// Runs one dispatch of a [verified](crate::verify) kernel, of [`Data::group_count`] workgroups.
+/// Of a program it runs each step, and gives the traffic of all and the rest of the last.
 ///
 /// # Errors
 /// The first fault, at its place in the source, with `data` as it was then. Where the interpreter
 /// can't tell what a driver would do, or runs out of steps, the severity is
 /// [`Unsupported`](crate::Severity::Unsupported).
 pub fn run(kernel: &Kernel, data: &mut Data, options: &Options) -> Result<Run, Diagnostic> {
-    Probe::default().run(kernel, data, options)
+    let (dispatches, mut traffic) = (kernel.dispatches(), Traffic::default());
+    let (last, earlier) = dispatches
+        .split_last()
+        .ok_or_else(|| Diagnostic::error(crate::Span::NONE, "the program has no step"))?;
+    for dispatch in earlier {
+        traffic.merge(&Probe::default().run(dispatch, data, options)?.traffic);
+    }
+    let mut run = Probe::default().run(last, data, options)?;
+    run.traffic.merge(&traffic);
+    Ok(run)
 }
 
 impl Probe {

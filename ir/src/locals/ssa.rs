@@ -86,7 +86,9 @@ impl Survey {
                 .regions()
                 .flat_map(|inner| self.assignments(kernel, inner))
                 .collect();
-            if !inside.is_empty() && self.handed_on <= self.most {
+            // Each iteration of a `forall` has variables of its own.
+            let outlive = !matches!(kernel[inst].kind, InstKind::Forall(_));
+            if outlive && !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
                 self.handed_on += inside.len() * (1 + self.exits[inst]);

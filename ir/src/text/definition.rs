@@ -34,13 +34,21 @@ impl Definition {
         &self.0.kernel.prefetches
     }
 
-    /// A kernel for each dispatch, in order. All start with the same memories for the parameters.
+    /// The whole kernel as IR: a [program](crate::Launch::Program) if it has `forall`s.
     ///
     /// # Errors
     /// The first mistake in the body, or a choice that is missing or doesn't suit the signature.
-    pub fn instantiate(&self, specialization: &Specialization) -> Result<Vec<Kernel>> {
+    pub fn lower(&self, specialization: &Specialization) -> Result<Kernel> {
         // The verifier and SSA construction recurse through the deepest nesting that is allowed.
-        stacker::maybe_grow(6 << 20, 8 << 20, || lower::instantiate(&self.0, specialization))
+        stacker::maybe_grow(6 << 20, 8 << 20, || lower::lower_kernel(&self.0, specialization))
+    }
+
+    /// Each of the kernel's [steps](Kernel::steps) on its own.
+    ///
+    /// # Errors
+    /// As for [`lower`](Self::lower).
+    pub fn instantiate(&self, specialization: &Specialization) -> Result<Vec<Kernel>> {
+        Ok(self.lower(specialization)?.steps())
     }
 }
 
@@ -72,8 +80,6 @@ pub struct Specialization {
     pub layouts: BTreeMap<String, Layout>,
     /// The workgroup size of a kernel that states none and has no `forall`.
     pub workgroup: Option<[u32; 3]>,
-    /// The most invocations along each axis, and in all, of a `forall` that states no workgroup.
-    pub workgroup_limits: Option<([u32; 3], u32)>,
 }
 
 impl Specialization {

@@ -68,6 +68,6 @@ fn fail<T>(span: Span, message: impl Into<String>) -> Result<T> {
 }
 
 /// Runs one level of a recursion, on more stack if the caller's thread has little left.
-fn with_stack<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn with_stack<T>(work: impl FnOnce() -> T) -> T {
     stacker::maybe_grow(256 << 10, 4 << 20, work)
 }

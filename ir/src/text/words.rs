@@ -76,6 +76,12 @@ pub(crate) const SPACES: Table<Space> = &[
 
 pub(crate) const ATOMICS: Table<AtomicOp> = &[
     ("atomic_add", AtomicOp::Add),
+    ("atomic_sub", AtomicOp::Sub),
+    ("atomic_mul", AtomicOp::Mul),
+    ("atomic_div", AtomicOp::Div),
+    ("atomic_rem", AtomicOp::Rem),
+    ("atomic_shl", AtomicOp::Shl),
+    ("atomic_shr", AtomicOp::Shr),
     ("atomic_min", AtomicOp::Min),
     ("atomic_max", AtomicOp::Max),
     ("atomic_and", AtomicOp::And),

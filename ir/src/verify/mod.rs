@@ -5,8 +5,8 @@ pub(crate) mod declarations;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    AtomicOp, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
-    Scalar, Space, Span, Terminator, TextureType, Type, Value, ValueDef,
+    Count, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region, Space,
+    Span, Terminator, TextureType, Type, Value, ValueDef,
 };
 
 /// Checks declarations, scopes, types, addresses, qualifiers and exits.
@@ -59,10 +59,16 @@ impl Verifier<'_> {
             let InstData { kind, args, results, span } = &kernel[inst];
             self.inst(inst).map_err(at(*span))?;
             for inner in kind.regions() {
-                let labelled = !matches!(kind, InstKind::If { .. });
+                let labelled = matches!(kind, InstKind::Block(_) | InstKind::Loop(_));
                 self.labels.extend(labelled.then_some(inst));
                 match kind {
                     InstKind::Loop(_) => self.region(inner, args, &kernel[inner].params, *span)?,
+                    InstKind::Forall(_) => {
+                        let is_step = kernel.is_program() && region == kernel.body;
+                        require(is_step, "a `forall` stands directly in a program")
+                            .map_err(at(*span))?;
+                        self.region(inner, args, &[], *span)?
+                    }
                     _ => self.region(inner, &[], results, *span)?,
                 }
                 self.labels.pop_if(|_| labelled);
@@ -166,6 +172,11 @@ impl Verifier<'_> {
             InstKind::If { .. } => self.typed(args, &[Type::BOOL]),
             InstKind::Block(_) => self.typed(args, &[]),
             InstKind::Loop(_) => Ok(()),
+            InstKind::Forall(_) => {
+                let is_known = |&count: &Value| Count::of(self.kernel, count).is_some();
+                require(args.iter().all(is_known), "the host can't work out this range")?;
+                self.typed(results, &[])
+            }
         }
     }
 
@@ -195,18 +206,15 @@ impl Verifier<'_> {
             }
             (InstKind::Atomic(_, op), &DataType::Value(ty)) => {
                 let ty = if is_image { ty.scalar.into() } else { ty };
-                let takes_floats = matches!(
-                    op,
-                    AtomicOp::Add | AtomicOp::Min | AtomicOp::Max | AtomicOp::Exchange
-                );
                 require(data.space != Space::Local, "a local variable has no atomics")?;
                 if let DataType::Image(TextureType { format: Some(format), .. }) =
                     data.ty.peel_arrays().0
                 {
                     require(format.starts_with("r32"), "atomics need a format of one word")?;
                 }
+                let is_word = ty.is_scalar() && ty.scalar.is_word();
                 require(
-                    ty.is_index() || (takes_floats && ty == Scalar::F32.into()),
+                    op.takes(ty) && (is_word || self.kernel.is_program()),
                     "no such atomic for this type",
                 )?;
                 self.typed(operands, &[ty; 2][..op.operands()]).and(self.typed(results, &[ty]))

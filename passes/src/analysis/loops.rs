@@ -3,6 +3,7 @@
 use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Terminator, Value};
 
 use super::effects::is_removable;
+use super::range::Range;
 
 /// A loop that starts each round by deciding, without side effects, whether to make it.
 #[derive(Clone, Copy)]
@@ -29,6 +30,8 @@ pub(crate) struct Counter {
     /// The next round has `param <update> step`.
     pub(crate) update: Op,
     pub(crate) step: Value,
+    /// Whether the update stops at the end of the type, where the test fails, and doesn't wrap.
+    pub(crate) saturates: bool,
 }
 
 impl TestedLoop {
@@ -57,10 +60,15 @@ impl TestedLoop {
                     .iter()
                     .position(|&other| other == param)
                     .filter(|_| kernel[param].ty.is_index())?;
-                let (update, step) = match kernel.as_op(next[at])? {
-                    (update, &[counter, step]) if counter == param => (update, step),
+                let (update, step, saturates) = match kernel.as_op(next[at])? {
+                    (update, &[counter, step]) if counter == param => (update, step, false),
                     (update @ (Op::Add | Op::Mul), &[step, counter]) if counter == param => {
-                        (update, step)
+                        (update, step, false)
+                    }
+                    (Op::Add, &[held, step])
+                        if is_held_back(kernel, held, param, step, comparison) =>
+                    {
+                        (Op::Add, step, true)
                     }
                     _ => return None,
                 };
@@ -71,6 +79,7 @@ impl TestedLoop {
                     bound,
                     update,
                     step,
+                    saturates,
                 })
             },
         )
@@ -96,9 +105,29 @@ impl Counter {
             if !self.comparison.fold(&[&counter, bound])?.as_bool()? {
                 return Some(round);
             }
-            counter = self.update.fold(&[&counter, step])?;
+            let next = self.update.fold(&[&counter, step])?;
+            if self.saturates && next.int(0) != counter.int(0) + step.int(0) {
+                return Some(round + 1).filter(|&rounds| rounds <= limit);
+            }
+            counter = next;
         }
         None
+    }
+}
+
+/// Whether `held` is `min(param, MAX - step)` in a loop that counts up, or the like for one that counts
+/// down. Such a counter goes through the same values as a plain one, until its test fails.
+fn is_held_back(kernel: &Kernel, held: Value, param: Value, step: Value, comparison: Op) -> bool {
+    let all = Range::all(kernel[param].ty);
+    let (end, limit) = match (kernel.as_op(held), comparison) {
+        (Some((Op::Min, &[counter, limit])), Op::Lt) if counter == param => (all.high, limit),
+        (Some((Op::Max, &[counter, limit])), Op::Gt) if counter == param => (all.low, limit),
+        _ => return false,
+    };
+    match (kernel.as_int(limit).zip(kernel.as_int(step)), kernel.as_op(limit)) {
+        (Some((limit, step)), _) => limit + step == end,
+        (_, Some((Op::Sub, &[last, same]))) => same == step && kernel.as_int(last) == Some(end),
+        _ => false,
     }
 }
 

@@ -2,10 +2,14 @@
 
 pub(crate) mod alias;
 pub(crate) mod bounds;
+pub(crate) mod dependence;
 pub(crate) mod effects;
 pub(crate) mod loops;
+pub(crate) mod omega;
+pub(crate) mod polynomial;
 pub(crate) mod pressure;
 pub(crate) mod range;
 pub(crate) mod ready;
 pub(crate) mod uniformity;
 pub(crate) mod uses;
+pub(crate) mod variance;

@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use egg::Id;
 use kerneline_ir::{Kernel, Memory, Op, Type};
+use num_integer::gcd;
 
 use super::graph::Graph;
 use super::node::Ids;
@@ -169,8 +170,4 @@ impl Graph {
         let range = term.atoms.iter().fold(Range::exactly((term.coefficient as i32).into()), times);
         Range::new(-(1 << 40), 1 << 40).contains(range).then_some(range)
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

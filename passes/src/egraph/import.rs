@@ -1,13 +1,17 @@
 //! Puts values into the e-graph on demand, for those who only need to compare addresses.
 
+use std::sync::Arc;
+
 use egg::Id;
-use kerneline_ir::{Inst, InstKind, Kernel, Value, ValueDef};
+use kerneline_ir::{Constant, Input, Inst, InstKind, Kernel, Memory, Op, Type, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
 use super::address::{Address, Overlap};
 use super::graph::Graph;
 use super::node::{Ids, Kind, Mode, Node, Version};
 use crate::analysis::effects::is_pure;
+use crate::analysis::polynomial::Polynomial;
+use crate::analysis::range::Range;
 
 /// Deeper expressions count as unknown values.
 const MAX_DEPTH: u32 = 48;
@@ -97,6 +101,17 @@ pub(crate) struct Numbering {
     import: Import,
 }
 
+/// What an atom of a polynomial, or any other class, stands for.
+pub(crate) enum Definition {
+    Constant(Arc<Constant>),
+    Input(Input),
+    Op(Op, Ids),
+    /// A read that is the same wherever it stands, such as that of a uniform.
+    Read(InstKind, Ids),
+    /// A value that the e-graph doesn't look into.
+    Opaque(Value),
+}
+
 impl Numbering {
     pub(crate) fn new(kernel: &Kernel) -> Self {
         Self { graph: Graph::new(kernel, false), import: Import::default() }
@@ -107,6 +122,54 @@ impl Numbering {
         self.import.address(&mut self.graph, kernel, inst, &|_| None, &|value| {
             Kind::Opaque(value, kernel[value].ty)
         })
+    }
+
+    /// The class of the values that are known to equal one.
+    pub(crate) fn class(&mut self, kernel: &Kernel, value: Value) -> Id {
+        let leaf = |value| Kind::Opaque(value, kernel[value].ty);
+        let class = self.import.class(&mut self.graph, kernel, value, &|_| None, &leaf, MAX_DEPTH);
+        self.graph.find(class)
+    }
+
+    /// The class of an `i32` uniform.
+    pub(crate) fn uniform(&mut self, memory: Memory) -> Id {
+        self.graph.add(Node::leaf(Kind::Read(
+            InstKind::Load(memory),
+            Version::default(),
+            Type::I32,
+        )))
+    }
+
+    pub(crate) fn ty(&self, class: Id) -> Type {
+        self.graph.ty(class)
+    }
+
+    pub(crate) fn range(&self, class: Id) -> Range {
+        self.graph.facts(class).range
+    }
+
+    /// The normal form of a scalar integer.
+    pub(crate) fn polynomial(&self, class: Id) -> Option<Polynomial<Id>> {
+        let form = self.graph.facts(class).form?;
+        let terms = self.graph.polynomials().terms(form).iter();
+        let terms =
+            terms.map(|term| (term.atoms.iter().copied().collect(), term.coefficient as i32));
+        Some(Polynomial::sum(terms).offset(form.offset.into()))
+    }
+
+    /// The node that a class began with. Its operands are older, so following them comes to an end.
+    pub(crate) fn definition(&self, class: Id) -> Definition {
+        if let Some(constant) = &self.graph.facts(class).constant {
+            return Definition::Constant(constant.clone());
+        }
+        let Node { kind, children } = self.graph.egraph.id_to_node(class);
+        match kind {
+            Kind::Constant(constant) => Definition::Constant(constant.clone()),
+            Kind::Input(input) => Definition::Input(*input),
+            Kind::Op(op, _) => Definition::Op(*op, children.clone()),
+            Kind::Read(kind, ..) => Definition::Read(kind.clone(), children.clone()),
+            Kind::Opaque(value, _) | Kind::OtherRound(value, ..) => Definition::Opaque(*value),
+        }
     }
 
     /// The address of an access to a flat array, as a multiple of a power of two plus a constant.

@@ -6,9 +6,9 @@
 
 use kerneline_ir::{Inst, Kernel, Op};
 
+use super::atom::{Atom, Monomial, Polynomial};
 use super::footprint::TYPICAL_ROUNDS;
 use super::index::{Call, Indices, may_move};
-use super::polynomial::{Atom, Monomial, Polynomial};
 use super::request::{Outcome, Planner};
 use super::survey::Survey;
 

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use kerneline_ir::Inst;
 
+use super::atom::{Atom, Polynomial};
 use super::pattern::Pattern;
-use super::polynomial::{Atom, Polynomial};
 
 /// The rounds that a tile is taken to serve while its shape is chosen.
 pub(super) const TYPICAL_ROUNDS: u32 = 16;

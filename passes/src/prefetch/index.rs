@@ -7,8 +7,8 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
+use super::atom::{Atom, Polynomial};
 use super::edges::away_from_edges;
-use super::polynomial::{Atom, Polynomial};
 use super::survey::Survey;
 use crate::analysis::effects::yields;
 

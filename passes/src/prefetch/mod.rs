@@ -13,12 +13,12 @@
 //! loads, and finds their [footprints](footprint). In the end all tiles get their [storage], and one
 //! walk [rewrites](rewrite) the kernel.
 
+mod atom;
 mod edges;
 mod footprint;
 mod index;
 mod names;
 mod pattern;
-mod polynomial;
 mod request;
 mod rewrite;
 mod storage;
@@ -34,7 +34,7 @@ use crate::analysis::effects::is_barrier;
 use crate::context::Context;
 use crate::journal::Journal;
 use crate::profile::Profile;
-use crate::{Coarsening, Prefetch, Settings};
+use crate::{Coarsening, Prefetch, Settings, program};
 use index::Indices;
 use names::Arrays;
 use names::Loops;
@@ -114,6 +114,8 @@ pub(crate) fn remove_idle_stages(kernel: &mut Kernel) -> bool {
 pub struct Prefetcher<'k> {
     kernel: &'k mut Kernel,
     settings: &'k Settings,
+    /// Why the kernel's `forall` has no dispatch, which every request then reports.
+    fault: Option<Diagnostic>,
     /// What will be done to the kernel next.
     coarsening: Option<Coarsening>,
     survey: Survey,
@@ -134,6 +136,7 @@ impl<'k> Prefetcher<'k> {
     /// Analyses a kernel, in time linear in its size. Of the settings, `no_alias`, `gpu`, `limits`
     /// and the coarsening matter.
     pub fn new(kernel: &'k mut Kernel, settings: &'k Settings) -> Self {
+        let fault = program::map(kernel, &settings.limits).err();
         let survey = Survey::of(kernel, settings.no_alias);
         let (arrays, loops) = (Arrays::of(kernel), Loops::of(kernel));
         let used: FxHashSet<_> =
@@ -149,6 +152,7 @@ impl<'k> Prefetcher<'k> {
         Self {
             kernel,
             settings,
+            fault,
             coarsening: settings.schedule.coarsening,
             survey,
             arrays,
@@ -168,6 +172,7 @@ impl<'k> Prefetcher<'k> {
     /// The array is unknown or written, none of its reads can be staged, or a tile exceeds the
     /// limit. The request is then without effect.
     pub fn add_prefetch(&mut self, request: &Prefetch) -> Result<(), Diagnostic> {
+        self.fault.clone().map_or(Ok(()), Err)?;
         let (kernel, survey) = (&*self.kernel, &self.survey);
         let arrays = self.arrays.named(kernel, survey, request)?;
         let declaration = kernel[arrays[0].0].span;

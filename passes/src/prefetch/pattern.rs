@@ -12,8 +12,8 @@
 use kerneline_ir::{DataType, Inst, Kernel, Memory, Op, Order, Precision, Scalar, Space, Value};
 use rustc_hash::FxHashMap;
 
+use super::atom::{Atom, Monomial, Polynomial};
 use super::index::{Indices, Obstacle};
-use super::polynomial::{Atom, Monomial, Polynomial};
 use super::survey::Survey;
 
 const MAX_NODES: usize = 128;

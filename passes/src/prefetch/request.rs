@@ -3,11 +3,11 @@
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Span};
 use rustc_hash::FxHashMap;
 
+use super::atom::{Atom, Polynomial};
 use super::edges::Guess;
 use super::footprint::{Footprint, Kind};
 use super::index::{Indices, Obstacle};
 use super::pattern::Pattern;
-use super::polynomial::{Atom, Polynomial};
 use super::survey::{Array, Survey, array_of};
 use crate::Prefetch;
 

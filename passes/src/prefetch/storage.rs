@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use kerneline_ir::{DataType, Inst, Kernel, Layout, MemoryData, Space, Type};
 use rustc_hash::FxHashMap;
 
+use super::atom::Atom;
 use super::footprint::Footprint;
-use super::polynomial::Atom;
 use super::request::Tile;
 use super::survey::Survey;
 

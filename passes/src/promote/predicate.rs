@@ -239,6 +239,7 @@ impl<'a> Question<'a> {
         let (first, last) = (*kernel[usual].insts.first()?, *kernel[usual].insts.last()?);
         let fits = [a, b].contains(&counter.param)
             && counter.stride(kernel)? != 0
+            && !counter.saturates
             && [skipped, counter.start, counter.bound]
                 .iter()
                 .all(|&value| ready.is_ready(value, self.start))

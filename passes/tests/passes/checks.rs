@@ -7,7 +7,8 @@ use kerneline_passes::{Settings, optimize};
 
 fn kernel(body: &str) -> kerneline_ir::Kernel {
     let params = "x: i32[n], grid: i32[m, n], y: mut i32[n], k: i32";
-    text::read(&format!("kernel test({params}) {{ forall i in 0..n {{ {body} }} }}")).unwrap()
+    let program = text::read(&format!("kernel test({params}) {{ forall i in 0..n {{ {body} }} }}"));
+    kerneline_passes::dispatches(&program.unwrap(), &Default::default()).unwrap().remove(0)
 }
 
 #[test]

@@ -14,5 +14,7 @@ mod loads;
 mod options;
 mod precision;
 mod promote;
+mod shared_races;
 mod support;
 mod unroll;
+mod updates;

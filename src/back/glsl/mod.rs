@@ -8,8 +8,8 @@
 //! 4. `structure` turns blocks and exits into `if`, `for`, `break` and `continue`.
 //! 5. `print` names and declares everything, and writes the text.
 
+mod atomics;
 mod features;
-mod float_atomics;
 mod images;
 mod liveness;
 mod lower;
@@ -20,13 +20,14 @@ mod print;
 mod reserved;
 mod scopes;
 pub(crate) mod spelling;
+mod stale_copies;
 mod structure;
 mod tree;
 mod updates;
 mod variables;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Kernel, Memory, Span};
+use kerneline_ir::{Diagnostic, Kernel, Memory, Space, Span};
 use rustc_hash::FxHashSet;
 
 use crate::{Dialect, Version};
@@ -54,7 +55,8 @@ pub(crate) fn write(
     version: Version,
 ) -> Result<Glsl, Diagnostic> {
     let mut target = Target::new(version, dialect);
-    let mut kernel = float_atomics::lower(kernel, &target);
+    let mut kernel = atomics::lower(kernel, &target);
+    stale_copies::protect(&mut kernel);
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
     let (mut graph, mut body) = lower::lower(kernel, &mut target);
@@ -89,7 +91,8 @@ fn lose_name(name: &str, span: Span, target: &Target) -> Result<Diagnostic, Diag
     Ok(Diagnostic::warning(span, cause).help("`--emit json` tells the new name"))
 }
 
-/// The memories that the code uses, and those that a host can see but for idle views of a buffer.
+/// The memories that the code uses, and those that a host can see but for idle arrays and idle views
+/// of a buffer.
 fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) -> Vec<Memory> {
     let mut used = EntitySet::new();
     used.extend(code.filter_map(|form| match *form {
@@ -100,9 +103,14 @@ fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) 
     // A host looks for an ndarray's own block, even where its vector view does all the work.
     let stands_in = |&memory: &Memory| kernel.viewed_array(memory).is_none();
     let mut viewed: FxHashSet<_> = used.iter().filter(stands_in).filter_map(view).collect();
+    let is_idle_array = |memory: Memory| {
+        matches!(kernel[memory].space, Space::Ndarray(_))
+            && kernel.vector_view(memory).is_none_or(|view| !used.contains(view))
+    };
     let is_declared = |&memory: &Memory| {
         used.contains(memory)
             || (names::is_interface(&kernel[memory])
+                && !is_idle_array(memory)
                 && view(memory).is_none_or(|bindings| viewed.insert(bindings)))
     };
     kernel.memories.keys().filter(is_declared).collect()

@@ -1,7 +1,8 @@
 //! GLSL's words for types, qualifiers, functions and constants.
 
 use kerneline_ir::{
-    Constant, DataType, Dim, Op, Packing, Precision, Qualifiers, Scalar, TextureType, Type,
+    AtomicOp, Constant, DataType, Dim, Op, Packing, Precision, Qualifiers, Scalar, TextureType,
+    Type,
 };
 
 pub(crate) fn type_name(ty: Type) -> String {
@@ -196,6 +197,26 @@ fn lane(constant: &Constant, at: usize) -> String {
 fn looks_like_mask(bits: u64) -> bool {
     bits >= 0xffff
         && (bits > 1 << 30 || bits.trailing_zeros() >= 16 || (bits + 1).is_power_of_two())
+}
+
+/// What follows `atomic` in the name of a function, if there is one.
+pub(super) fn atomic_name(op: AtomicOp) -> Option<&'static str> {
+    Some(match op {
+        AtomicOp::Add => "Add",
+        AtomicOp::Min => "Min",
+        AtomicOp::Max => "Max",
+        AtomicOp::And => "And",
+        AtomicOp::Or => "Or",
+        AtomicOp::Xor => "Xor",
+        AtomicOp::Exchange => "Exchange",
+        AtomicOp::CompareExchange => "CompSwap",
+        AtomicOp::Sub
+        | AtomicOp::Mul
+        | AtomicOp::Div
+        | AtomicOp::Rem
+        | AtomicOp::Shl
+        | AtomicOp::Shr => return None,
+    })
 }
 
 #[cfg(test)]

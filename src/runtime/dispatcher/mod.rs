@@ -195,7 +195,7 @@ impl Kernel {
         self.device.count(|counters| &mut counters.specializations);
         let signature = self.signature();
         let choices = key.specialize(signature, args, self.given.clone())?;
-        let module = kir::instantiate(&self.definition, &choices)
+        let module = kir::instantiate(&self.definition, &choices, &self.options)
             .map_err(|cause| crate::Error::at(cause, self.sources.clone()))?;
         let mut module = Module { sources: self.sources.clone(), ..module };
         // What overlaps a written array can't be staged, and the launch must work all the same.
@@ -205,7 +205,7 @@ impl Kernel {
                 choices.layouts.get(&wanted.array).is_none_or(|layout| !layout.overlaps)
             });
         }
-        let kernel = &module.kernels[0];
+        let kernel = &module.declarations()[0];
         let workgroup = (kernel.launch == Launch::Groups).then_some(kernel.workgroup);
         let groups = groups(&signature.name, workgroup, ranges)?;
 

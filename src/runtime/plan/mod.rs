@@ -203,7 +203,10 @@ impl Plan {
         let mut plan = Self { sources: output.sources.clone(), ..Self::empty() };
         plan.checks = checks.all.into_iter().map(Check::from).collect();
         let module = request.module;
-        module.kernels.iter().try_for_each(|kernel| plan.declare_inputs(kernel).map(drop))?;
+        module
+            .declarations()
+            .iter()
+            .try_for_each(|kernel| plan.declare_inputs(kernel).map(drop))?;
         for ((shader, source), status) in
             output.shaders.into_iter().zip(&module.kernels).zip(checks.statuses)
         {

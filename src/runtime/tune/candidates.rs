@@ -269,7 +269,9 @@ mod tests {
     #[test]
     fn a_tiled_product_is_among_the_first_seeds_and_one_step_from_larger_tiles() {
         let text = include_str!("../../../examples/matmul.kir");
-        let kernels = [kerneline_ir::text::read(text).unwrap()];
+        let kernels =
+            kerneline_passes::dispatches(&kerneline_ir::text::read(text).unwrap(), &Limits::ES)
+                .unwrap();
         let choices = Choices::new(&kernels, &Schedule::default(), Limits::DESKTOP);
         let spelled = |schedule: &Schedule| {
             Vec::from_iter(schedule.choices().into_iter().map(|(_, value)| value)).join(" ")

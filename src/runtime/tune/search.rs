@@ -282,7 +282,7 @@ fn cost_model_pick(request: &Request) -> Option<[u32; 3]> {
     let after = output.shaders.last()?.kernel.as_ref()?;
     let work = match after.launch {
         Launch::Forall { tile, .. } => tile,
-        Launch::Groups => request.module.kernels.last()?.workgroup,
+        Launch::Groups | Launch::Program { .. } => request.module.kernels.last()?.workgroup,
     };
     Some([0, 1, 2].map(|axis| work[axis] / after.workgroup[axis]))
 }

@@ -212,11 +212,14 @@ impl Generator<'_, '_> {
     }
 
     fn declare_accumulator(&mut self) {
-        use AtomicOp::{Add, And, Max, Min, Or, Xor};
-        let op = self.choices.pick(&[Add, Min, Max, Or, And, Xor]);
+        use AtomicOp::{Add, And, Max, Min, Mul, Or, Sub, Xor};
+        let op = self.choices.pick(&[Add, Min, Max, Or, And, Xor, Sub, Mul]);
         let scalar = self.any_scalar();
-        let scalar =
-            if scalar.is_float() && matches!(op, Or | And | Xor) { Scalar::U32 } else { scalar };
+        let scalar = if scalar.is_float() && matches!(op, Or | And | Xor | Sub | Mul) {
+            Scalar::U32
+        } else {
+            scalar
+        };
         self.declare_buffer(vec![Axis::free(Length::fixed(2))], Role::Accumulated(op), scalar);
     }
 

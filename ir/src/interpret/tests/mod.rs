@@ -23,7 +23,9 @@ fn source(body: &str) -> String {
 
 #[track_caller]
 fn read(source: &str) -> Kernel {
-    text::read(source).unwrap_or_else(|mistake| panic!("{mistake}: {}", line(source, mistake.span)))
+    let kernel = text::read(source)
+        .unwrap_or_else(|mistake| panic!("{mistake}: {}", line(source, mistake.span)));
+    kernel.dispatches()[0].clone()
 }
 
 /// Two workgroups, with 0 to 15 in `a` and 100 to 115 in `b`.

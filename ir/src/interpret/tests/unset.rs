@@ -7,7 +7,7 @@ use crate::text;
 fn first(body: &str, n: i32) -> Option<String> {
     let source = format!("kernel k(x: i32[n], y: mut i32[n], t: mut i32[n, 4]) {{ {body} }}");
     let definitions = text::parse(&source, 0).unwrap();
-    let kernels = definitions[0].instantiate(&Default::default()).unwrap();
+    let kernels = definitions[0].lower(&Default::default()).unwrap().dispatches().to_vec();
     let (mut data, length) = (Data::default(), n.min(8) as usize);
     data.set("n", n).bind(Binding::Storage(0), 0..length as u32);
     let unset = [(1, length), (2, 4 * length)].map(|(binding, words)| {

@@ -10,8 +10,8 @@ use crate::text::ast::{Call, Expr, ExprKind, Name, Number};
 use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
 use crate::{
-    AtomicOp, Constant, DataType, Diagnostic, Foreign, InstKind, Op, Precision, Scalar, Space,
-    Span, Type, Value, Values,
+    AtomicOp, Constant, DataType, Diagnostic, Foreign, InstKind, Op, Precision, Space, Span, Type,
+    Value, Values,
 };
 
 pub(super) fn check_arity(call: &Call, wanted: usize, span: Span) -> Result {
@@ -183,9 +183,7 @@ impl Lowerer<'_> {
             }
             _ => {}
         }
-        let takes_floats =
-            matches!(op, AtomicOp::Add | AtomicOp::Min | AtomicOp::Max | AtomicOp::Exchange);
-        if !(ty.is_index() || takes_floats && ty == Scalar::F32.into()) {
+        if !(op.takes(ty) && (self.in_forall || (ty.is_scalar() && ty.scalar.is_word()))) {
             return fail(target_span, format!("`{}` can't update `{ty}`", call.name));
         }
         let operands: Result<Values> =

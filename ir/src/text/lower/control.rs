@@ -13,8 +13,12 @@ use crate::text::ast::{
 };
 use crate::text::{Result, fail};
 use crate::{
-    Constant, Diagnostic, Inst, Op, Place, Precision, Span, Terminator, Type, Value, Values,
+    Constant, Diagnostic, Extent, Inst, InstKind, Op, Place, Precision, Span, Terminator, Type,
+    Value, Values,
 };
+
+/// How many operations of a loop's bound are looked into.
+const BOUNDS_DEPTH: u32 = 3;
 
 /// What the statements of one kernel or function can leave.
 #[derive(Default)]
@@ -43,7 +47,14 @@ struct Exit {
 
 /// What a loop does before and after its body.
 enum Rounds {
-    Counted { counter: Place, end: Value, step: Value, descends: bool },
+    /// `limit` is the last counter to which the step can be added, unless none can get past that.
+    Counted {
+        counter: Place,
+        end: Value,
+        step: Value,
+        descends: bool,
+        limit: Option<Value>,
+    },
     Other,
 }
 
@@ -173,7 +184,13 @@ impl Lowerer<'_> {
         if continues {
             self.b.end();
         }
-        if let (Rounds::Counted { counter, step, .. }, Some(index)) = (rounds, index) {
+        if let (Rounds::Counted { counter, step, descends, limit, .. }, Some(mut index)) =
+            (rounds, index)
+        {
+            // A counter that wrapped would pass the test again. The end of its type never does.
+            if let Some(limit) = limit {
+                index = self.at(span).op(if descends { Op::Max } else { Op::Min }, &[index, limit]);
+            }
             let next = self.at(span).op(Op::Add, &[index, step]);
             self.b.store(&counter, next);
         }
@@ -218,12 +235,48 @@ impl Lowerer<'_> {
         }
         let counter = self.at(range.name.span).local(range.name.shown(), ty, Precision::High);
         self.b.store(&counter, start);
-        Ok(Rounds::Counted {
-            counter,
-            end,
-            step: amount,
-            descends: known.is_some_and(|step| step < 0),
-        })
+        let descends = known.is_some_and(|step| step < 0);
+        let last: i64 = match ty {
+            Type::U32 => u32::MAX.into(),
+            _ if descends => i32::MIN.into(),
+            _ => i32::MAX.into(),
+        };
+        let has_room = |step: i64| {
+            let bounds = self.bounds(end, BOUNDS_DEPTH);
+            step.abs() == 1
+                || bounds.is_some_and(|bounds| {
+                    bounds.iter().all(|end| (last - end).abs() >= step.abs() - 1)
+                })
+        };
+        let limit = match known {
+            Some(step) if has_room(step) => None,
+            Some(step) => Some(self.b.constant(Constant::splat(ty, last - step))),
+            None => {
+                let last = self.b.constant(Constant::splat(ty, last));
+                Some(self.b.op(Op::Sub, &[last, amount]))
+            }
+        };
+        Ok(Rounds::Counted { counter, end, step: amount, descends, limit })
+    }
+
+    /// The least and the greatest value of a constant or an extent, give or take a constant.
+    fn bounds(&self, value: Value, depth: u32) -> Option<[i64; 2]> {
+        let kernel = &*self.b.kernel;
+        if let Some(number) = self.known(value).and_then(Constant::as_int) {
+            return Some([number; 2]);
+        }
+        let inst = &kernel[kernel.definition(value).filter(|_| kernel[value].ty == Type::I32)?];
+        let operand = |at: usize| self.bounds(inst.args[at], depth.checked_sub(1)?);
+        let [low, high] = match inst.kind {
+            InstKind::Size(_) => [0, Extent::MAX.into()],
+            InstKind::Load(memory) if kernel.is_extent(memory) => [0, Extent::MAX.into()],
+            InstKind::Op { op: op @ (Op::Add | Op::Sub), .. } => {
+                let ([a, b], [c, d]) = (operand(0)?, operand(1)?);
+                if op == Op::Add { [a + c, b + d] } else { [a - d, b - c] }
+            }
+            _ => return None,
+        };
+        (i32::try_from(low).is_ok() && i32::try_from(high).is_ok()).then_some([low, high])
     }
 
     /// Emits the test at the top of a loop, and returns the index of a counted one.

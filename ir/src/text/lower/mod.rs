@@ -1,11 +1,12 @@
-//! Checks a syntax tree and turns it into IR, in one walk for each dispatch.
+//! Checks a syntax tree and turns it into IR, in one walk.
 
+mod assign;
 mod builtin;
 mod control;
 mod declare;
-mod dispatch;
 mod expr;
 mod function;
+mod kernel;
 mod operand;
 mod params;
 mod place;
@@ -25,7 +26,7 @@ use crate::{
     Builder, Constant, Inst, Kernel, Memory, Precision, Span, Struct, Type, Value, verify,
 };
 use control::Frame;
-pub(super) use dispatch::instantiate;
+pub(super) use kernel::lower_kernel;
 use scope::Scope;
 pub(super) use signature::signature;
 

@@ -129,16 +129,21 @@ impl Lowerer<'_> {
 
     /// Emits an operation, with its operands as they are or else adapted to each other.
     pub(super) fn apply(&mut self, op: Op, args: &[Arg], span: Span) -> Result<Value> {
-        let natural: Types = args.iter().map(|arg| self.type_of(arg.0)).collect();
-        let fits = |types: &Types| op.result_type(types).is_some();
-        let types = Some(natural.clone())
-            .filter(fits)
-            .or_else(|| Some(self.adapted(op, args, None)).filter(fits))
-            .or_else(|| Some(self.adapted(op, args, Some(Scalar::F32))).filter(fits))
-            .ok_or_else(|| refusal(op, &natural, span))?;
+        let types = self.operand_types(op, args, span)?;
         let values: Result<Values> =
             args.iter().zip(types).map(|(&arg, ty)| self.widen(arg, ty)).collect();
         Ok(self.emit(op, &values?, span))
+    }
+
+    /// The types at which an operation takes these operands.
+    pub(super) fn operand_types(&self, op: Op, args: &[Arg], span: Span) -> Result<Types> {
+        let natural: Types = args.iter().map(|arg| self.type_of(arg.0)).collect();
+        let fits = |types: &Types| op.result_type(types).is_some();
+        Some(natural.clone())
+            .filter(fits)
+            .or_else(|| Some(self.adapted(op, args, None)).filter(fits))
+            .or_else(|| Some(self.adapted(op, args, Some(Scalar::F32))).filter(fits))
+            .ok_or_else(|| refusal(op, &natural, span))
     }
 
     /// The operands' types once numbers have the scalar of their peers, and scalars their shape.

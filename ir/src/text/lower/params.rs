@@ -17,7 +17,7 @@ use crate::{
     Constant, DataType, Diagnostic, Extent, Memory, MemoryData, Ndarray, Order, Space, Span, Type,
 };
 
-/// What all dispatches of one specialization have in common.
+/// The choices of one specialization, checked against the signature.
 pub(super) struct Choices<'s> {
     pub source: &'s Source,
     pub specialization: &'s Specialization,
@@ -75,13 +75,6 @@ impl<'s> Choices<'s> {
 
     fn layout(&self, name: &str, array: &ArrayParam) -> Layout {
         self.specialization.layouts.get(name).copied().unwrap_or(array.layout)
-    }
-
-    /// Whether the arrays that matter most, the written ones if any, have their first axis fastest.
-    pub fn first_axis_is_fastest(&self) -> bool {
-        let grids = self.arrays().filter(|(_, array)| array.axes.len() > 1);
-        let leading = grids.min_by_key(|(_, array)| !array.mutable);
-        leading.is_some_and(|(name, array)| self.layout(name, array).order == ArrayOrder::Fortran)
     }
 
     fn element(&self, element: Element, span: Span) -> Result<Type> {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Lowerer;
 use super::operand::Operand;
 use super::scope::{Meaning, not_found};
-use crate::text::ast::{Expr, ExprKind, Name};
+use crate::text::ast::{Expr, Name};
 use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
 use crate::{
@@ -230,55 +230,6 @@ impl Lowerer<'_> {
         match self.find(expr)? {
             Found::Place(target) => Ok(target),
             _ => fail(expr.span, "expected an array or a part of one, found a value"),
-        }
-    }
-
-    pub(super) fn assign(&mut self, to: &Expr, op: Option<Op>, from: &Expr) -> Result {
-        let (target, lanes) = match self.find(to)? {
-            Found::Place(target) => (target, None),
-            Found::Lanes(target, lanes) => (target, Some(lanes)),
-            _ => return Err(self.unassignable(to)),
-        };
-        target.check_writable(to.span)?;
-        let held = self.held_type(&target, to.span)?;
-        let ty = lanes.as_ref().map_or(held, |lanes| Type::vector(held.scalar, lanes.len() as u8));
-        let mut new = self.arg(from)?;
-        if let Some(op) = op {
-            let old = match &lanes {
-                Some(lanes) => Found::Lanes(target.clone(), lanes.clone()),
-                None => Found::Place(target.clone()),
-            };
-            let old = (self.read(old, to.span)?, to.span);
-            new.0 = Operand::Value(self.apply(op, &[old, new], to.span.to(from.span))?);
-        }
-        let value = self.coerce(new, ty)?;
-        let Some(lanes) = lanes else {
-            self.at(to.span).store(&target.place, value);
-            return Ok(());
-        };
-        let parts = self.extract(value, &[0, 1, 2, 3][..lanes.len()], to.span);
-        for (at, (&lane, part)) in lanes.iter().zip(parts).enumerate() {
-            if lanes[..at].contains(&lane) {
-                return fail(to.span, "this assigns to one lane twice");
-            }
-            let place = self.b.part(&target.place, lane.into());
-            self.at(to.span).store(&place, part);
-        }
-        Ok(())
-    }
-
-    fn unassignable(&self, mut expr: &Expr) -> Diagnostic {
-        let span = expr.span;
-        while let ExprKind::Index(base, _) | ExprKind::Member(base, _) = &expr.kind {
-            expr = base;
-        }
-        match &expr.kind {
-            ExprKind::Name(name) if let Some(binding) = self.scope.value(name) => {
-                Diagnostic::error(span, format!("`{name}` can't change"))
-                    .note(binding.name.span, "it is declared here")
-                    .help("`var` declares a variable that can")
-            }
-            _ => Diagnostic::error(span, "only variables and elements of arrays can be assigned"),
         }
     }
 }

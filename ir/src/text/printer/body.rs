@@ -92,7 +92,8 @@ impl Printer<'_> {
         let params = data.kind.regions().flat_map(|body| &kernel[body].params).zip(&data.args);
         let params = commas(params.map(|(&param, &first)| {
             let first = self.value(first, Mode::default()).0;
-            format!("{} = {first}", self.define(param, false, Precision::High))
+            let link = if let InstKind::Forall(_) = data.kind { "in 0.." } else { "= " };
+            format!("{} {link}{first}", self.define(param, false, Precision::High))
         }));
         let mut head = String::new();
         if !data.results.is_empty() && !is_unused_atomic {
@@ -110,6 +111,12 @@ impl Printer<'_> {
             InstKind::Loop(body) => {
                 let params = if params.is_empty() { params } else { format!("({params}) ") };
                 self.open(&format!("{head}loop {params}{{"), body);
+            }
+            InstKind::Forall(body) => {
+                self.open(
+                    &format!("forall {params}{}{{", if params.is_empty() { "" } else { " " }),
+                    body,
+                );
             }
             _ => return self.line(&format!("{head}{};", self.expr(inst, Mode::default()).0)),
         }

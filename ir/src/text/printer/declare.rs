@@ -25,16 +25,6 @@ fn is_private(data: &MemoryData) -> bool {
     matches!(data.space, Space::Local | Space::Table | Space::Shared)
 }
 
-/// The uniforms that describe an array, in the order in which reading it declares them.
-fn uniforms_of(shape: &Ndarray) -> Vec<Memory> {
-    let extents = shape.extents.iter().filter_map(|extent| match extent {
-        Extent::Named(memory) => Some(memory),
-        Extent::Fixed(_) => None,
-    });
-    let strides = if let Order::Strided(strides) = &shape.order { &strides[..] } else { &[] };
-    extents.chain(strides).chain(&shape.offset).copied().collect()
-}
-
 /// The attributes of one declaration, each after a space.
 #[derive(Default)]
 struct Attributes(String);
@@ -176,7 +166,7 @@ impl Printer<'_> {
         for (memory, data) in kernel.memories.iter() {
             if let Space::Ndarray(shape) = &data.space {
                 let mut implied = Vec::new();
-                for uniform in uniforms_of(shape) {
+                for uniform in shape.uniforms() {
                     if declared.insert(uniform) {
                         scalars.push(uniform);
                     }
@@ -242,8 +232,11 @@ impl Printer<'_> {
     fn head(&mut self, params: &[String]) {
         let kernel = self.kernel;
         let name = Pool::default().claim(&kernel.name, is_keyword);
-        let mut clauses =
-            format!("workgroup({})", sizes(kernel.workgroup.map(|size| size.to_string())));
+        let mut clauses = String::new();
+        if kernel.launch != (Launch::Program { states_workgroup: false }) {
+            clauses +=
+                &format!(" workgroup({})", sizes(kernel.workgroup.map(|size| size.to_string())));
+        }
         if let Launch::Forall { counts, tile, .. } = &kernel.launch {
             clauses += &format!(
                 " launch({})",
@@ -256,13 +249,13 @@ impl Printer<'_> {
         if name != kernel.name {
             clauses += &format!(" name({})", quoted(&kernel.name));
         }
-        let short = format!("kernel {name}({}) {clauses} {{", params.join(", "));
+        let short = format!("kernel {name}({}){clauses} {{", params.join(", "));
         if short.len() <= MAX_HEAD_WIDTH || params.is_empty() {
             return self.line(&short);
         }
         self.line(&format!("kernel {name}("));
         params.iter().for_each(|param| self.line(&format!("    {param},")));
-        self.line(&format!(") {clauses} {{"));
+        self.line(&format!("){clauses} {{"));
     }
 
     fn memory(&mut self, memory: Memory) {

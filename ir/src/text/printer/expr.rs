@@ -102,9 +102,11 @@ impl Printer<'_> {
                 let word = spelling(words::FOREIGN, &(foreign.is_call, foreign.orders_memory));
                 call(&typed(word), Some(quoted(&foreign.name)))
             }
-            InstKind::Load(_) | InstKind::If { .. } | InstKind::Block(_) | InstKind::Loop(_) => {
-                place.unwrap_or_default()
-            }
+            InstKind::Load(_)
+            | InstKind::If { .. }
+            | InstKind::Block(_)
+            | InstKind::Loop(_)
+            | InstKind::Forall(_) => place.unwrap_or_default(),
         })
     }
 

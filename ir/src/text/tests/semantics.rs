@@ -163,6 +163,7 @@ fn the_contiguous_axis_runs_along_x() {
         choices.layouts.insert("out".into(), Layout { order, ..Layout::default() });
         let kernels = definition.instantiate(&choices).unwrap();
         assert_eq!(run(&kernels, &data, 0), expected);
+        let kernels = kernels[0].dispatches();
         let Launch::Forall { counts, .. } = &kernels[0].launch else { panic!("not a forall") };
         assert_eq!(counts[0].evaluate(&|m| if kernels[0][m].name == "h" { 2 } else { 3 }), along_x);
     }

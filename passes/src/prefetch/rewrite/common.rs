@@ -7,7 +7,7 @@ use kerneline_ir::{
 
 use super::Emitter;
 use crate::analysis::effects::is_pure;
-use crate::prefetch::polynomial::{Atom, Polynomial};
+use crate::prefetch::atom::{Atom, Polynomial};
 
 /// A point before an instruction of the source.
 pub(super) struct Site {

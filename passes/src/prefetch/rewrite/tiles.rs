@@ -5,9 +5,9 @@ use kerneline_ir::{Barrier, Input, Inst, Kernel, Op, Place, Scalar, Value, Value
 use super::common::Site;
 use super::{Emitter, Read};
 use crate::Coarsening;
+use crate::prefetch::atom::{Atom, Polynomial};
 use crate::prefetch::footprint::Footprint;
 use crate::prefetch::pattern::{Node, Step};
-use crate::prefetch::polynomial::{Atom, Polynomial};
 use crate::prefetch::storage::{Stage, Stored};
 
 /// The most cells of a stage that one invocation holds in registers. Further tiles are filled by loops.

@@ -8,7 +8,8 @@ use crate::{Level, Settings, optimize};
 /// Checks the cause, and the text at the error's place.
 #[track_caller]
 fn refuses(source: &str, asked: &str, cause: &str, place: &str) {
-    let mut kernel = text::read(source).unwrap();
+    let mut kernel =
+        crate::dispatches(&text::read(source).unwrap(), &Default::default()).unwrap().remove(0);
     let before = text::print(&kernel);
     let error = stage(&mut kernel, asked, &Settings::default()).unwrap_err();
     assert!(error.message.contains(cause), "{error}");

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 use super::Lowering;
 use crate::back::glsl::features::Feature;
 use crate::back::glsl::operator::Operator;
+use crate::back::glsl::spelling::atomic_name;
 use crate::back::glsl::spelling::type_name;
 use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement, Step, Stmt};
 
@@ -154,9 +155,9 @@ impl Lowering<'_, '_> {
             },
             Space::Image => {
                 self.require(Feature::IMAGE_ATOMICS);
-                format!("imageAtomic{}", atomic_name(op))
+                format!("imageAtomic{}", self.atomic_name(op))
             }
-            _ => format!("atomic{}", atomic_name(op)),
+            _ => format!("atomic{}", self.atomic_name(op)),
         };
         if ty.scalar == Scalar::F32 {
             self.target.require_float_atomic(&self.kernel[memory], op, self.span);
@@ -165,10 +166,17 @@ impl Lowering<'_, '_> {
         self.effect(function, &arguments, ty)
     }
 
+    fn atomic_name(&mut self, op: AtomicOp) -> &'static str {
+        atomic_name(op).unwrap_or_else(|| {
+            self.target.lacks("such atomic on an image", self.span);
+            ""
+        })
+    }
+
     fn counter_function(&mut self, op: AtomicOp) -> String {
         self.require(Feature::COUNTER_OPERATIONS);
         let suffix = if self.target.is_core(Feature::COUNTER_OPERATIONS) { "" } else { "ARB" };
-        format!("atomicCounter{}{suffix}", atomic_name(op))
+        format!("atomicCounter{}{suffix}", self.atomic_name(op))
     }
 
     pub(super) fn size(&mut self, memory: Memory, address: &[Value], ty: Type) -> Node {
@@ -216,18 +224,5 @@ impl Lowering<'_, '_> {
             let array = NodeData::new(Form::Call("ivec2[4]".into()), &offsets, ty);
             arguments.insert(first, self.push(array.placed(Placement::InPlace)));
         }
-    }
-}
-
-fn atomic_name(op: AtomicOp) -> &'static str {
-    match op {
-        AtomicOp::Add => "Add",
-        AtomicOp::Min => "Min",
-        AtomicOp::Max => "Max",
-        AtomicOp::And => "And",
-        AtomicOp::Or => "Or",
-        AtomicOp::Xor => "Xor",
-        AtomicOp::Exchange => "Exchange",
-        AtomicOp::CompareExchange => "CompSwap",
     }
 }

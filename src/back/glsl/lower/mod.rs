@@ -202,6 +202,7 @@ impl Lowering<'_, '_> {
                 return self.list.extend([Stmt::Block(inst, body), Stmt::Joins(joins)]);
             }
             &InstKind::Loop(body) => return self.repeat(inst, body),
+            InstKind::Forall(_) => unreachable!("a program is mapped to dispatches first"),
         };
         if let Some(&result) = results.first() {
             self.define(result, node);

@@ -170,7 +170,7 @@ impl<'a> Job<'a> {
         for block in memories.filter(|memory| Layout::of(memory).is_open()) {
             data.set_packing(block, self.layouts.layout(block).packing);
         }
-        let mut inputs = Inputs::new(&self.module.kernels, data);
+        let mut inputs = Inputs::new(self.module.declarations(), data);
         inputs.give(&self.options.set, arguments, made_up)?;
         Ok(inputs)
     }

@@ -1,6 +1,6 @@
-//! Rewrites atomics on floats into atomics on their bits, for targets that have only those.
+//! Rewrites the atomics that a target lacks into loops of compare-and-swap.
 //!
-//! The floats are declared as `uint`, and every other access to them casts the bits. A second view
+//! That takes integers, so floats are declared as `uint`, and every other access to them casts the bits. A second view
 //! of the buffer would spare the casts, but drivers reorder accesses through different views.
 
 use std::borrow::Cow;
@@ -13,43 +13,50 @@ use kerneline_ir::{
 };
 
 use super::features::Target;
+use super::spelling::atomic_name;
 
 /// A memory and the members that lead to a value in it, whatever the indices between them.
 type Field = (Memory, Vec<usize>);
 
 pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Target) -> Cow<'k, Kernel> {
+    let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
-        InstKind::Atomic(memory, op) => {
-            kernel[kernel[inst].results[0]].ty == Type::F32
-                && kernel[memory].space != Space::Image
-                && target.float_atomic_extension(op).is_none()
+        InstKind::Atomic(memory, op) if kernel[memory].space != Space::Image => {
+            atomic_name(op).is_none()
+                || (type_of(inst) == Type::F32 && target.float_atomic_extension(op).is_none())
         }
         _ => false,
     };
-    let atomics = kernel.walk(kernel.body).filter(lacks_atomic);
-    let fields: BTreeSet<Field> = atomics.filter_map(|inst| field(kernel, inst)).collect();
-    if fields.is_empty() {
+    let atomics = Vec::from_iter(kernel.walk(kernel.body).filter(lacks_atomic));
+    if atomics.is_empty() {
         return Cow::Borrowed(kernel);
     }
+    let of_floats = atomics.iter().filter(|&&inst| type_of(inst) == Type::F32);
+    let fields: BTreeSet<Field> = of_floats.filter_map(|&inst| field(kernel, inst)).collect();
     let (original, mut kernel) = (kernel, kernel.clone());
     for (memory, members) in &fields {
         declare_as_bits(&mut kernel[*memory].ty, members);
         kernel[*memory].precision = Precision::High;
     }
     let mut results = Substitution::default();
-    for region in original.walk_regions(original.body) {
-        let mut b = Builder::new(&mut kernel);
-        for &inst in &original[region].insts {
-            match field(original, inst).filter(|field| fields.contains(field)) {
-                Some((memory, _)) => {
-                    let place = Place { memory, address: original.address(inst).into() };
-                    access_bits(&mut b, &original[inst], &place, &mut results);
-                }
-                None => b.append(inst),
+    kernel.rewrite(|b, inst| {
+        let (data, Some(memory)) = (&original[inst], original[inst].kind.memory()) else {
+            return b.append(inst);
+        };
+        let place = Place { memory, address: original.address(inst).into() };
+        match data.kind {
+            _ if field(original, inst).is_some_and(|field| fields.contains(&field)) => {
+                access_bits(b, data, &place, &mut results)
             }
+            InstKind::Atomic(_, atomic)
+                if let (Some(op), true) = (atomic.op(), lacks_atomic(&inst)) =>
+            {
+                results
+                    .insert(data.results[0], update(b, &place, op, data.args[place.address.len()]));
+            }
+            _ => b.append(inst),
         }
-        kernel[region].insts = b.detach();
-    }
+    });
     kernel.substitute(kernel.body, &results);
     Cow::Owned(kernel)
 }
@@ -89,16 +96,15 @@ fn declare_as_bits(ty: &mut DataType, members: &[usize]) {
 }
 
 fn access_bits(b: &mut Builder, access: &InstData, place: &Place, results: &mut Substitution) {
-    b.span = access.span;
     let operand = access.args.get(place.address.len()).copied();
     let old = match (&access.kind, operand) {
         (InstKind::Atomic(_, AtomicOp::Exchange), Some(new)) => {
             let bits = b.op(Op::Bitcast(Scalar::U32), &[new]);
             b.atomic(AtomicOp::Exchange, place, &[bits])
         }
-        (InstKind::Atomic(_, AtomicOp::Min), Some(operand)) => update(b, place, Op::Min, operand),
-        (InstKind::Atomic(_, AtomicOp::Max), Some(operand)) => update(b, place, Op::Max, operand),
-        (InstKind::Atomic(..), Some(operand)) => update(b, place, Op::Add, operand),
+        (InstKind::Atomic(_, atomic), Some(operand)) if let Some(op) = atomic.op() => {
+            update(b, place, op, operand)
+        }
         (_, Some(stored)) => {
             let bits = b.op(Op::Bitcast(Scalar::U32), &[stored]);
             return b.store(place, bits);
@@ -116,21 +122,25 @@ fn update(b: &mut Builder, place: &Place, op: Op, operand: Value) -> Value {
     let guess = b.load(place);
     let body = b.kernel.make_region();
     let repeat = b.effect(InstKind::Loop(body), &[guess]);
-    let expected = b.kernel.add_param(body, Type::U32, Precision::High);
+    let (word, number) = (b.ty(guess), b.ty(operand));
+    let expected = b.kernel.add_param(body, word, Precision::High);
+    let cast = |b: &mut Builder, value: Value, to: Type| {
+        if word == number { value } else { b.op(Op::Bitcast(to.scalar), &[value]) }
+    };
 
-    let mut round = Builder::new(b.kernel);
-    round.span = b.span;
-    let old = round.op(Op::Bitcast(Scalar::F32), &[expected]);
-    let new = round.op(op, &[old, operand]);
-    let bits = round.op(Op::Bitcast(Scalar::U32), &[new]);
-    let found = round.atomic(AtomicOp::CompareExchange, place, &[expected, bits]);
-    let is_done = round.op(Op::Eq, &[found, expected]);
-    round
+    let mut attempt = Builder::new(b.kernel);
+    attempt.span = b.span;
+    let old = cast(&mut attempt, expected, number);
+    let new = attempt.op(op, &[old, operand]);
+    let bits = cast(&mut attempt, new, word);
+    let found = attempt.atomic(AtomicOp::CompareExchange, place, &[expected, bits]);
+    let is_done = attempt.op(Op::Eq, &[found, expected]);
+    attempt
         .when(is_done, |b| b.terminate(Terminator::Exit(repeat, [expected].into_iter().collect())));
-    b.kernel[body].insts = round.detach();
+    b.kernel[body].insts = attempt.detach();
     b.kernel[body].end = Terminator::Yield([found].into_iter().collect());
 
     b.kernel[expected].name = Some("expected".into());
     b.kernel[found].name = Some("found".into());
-    b.kernel.add_result(repeat, Type::U32, Precision::High)
+    b.kernel.add_result(repeat, word, Precision::High)
 }

@@ -1,0 +1,51 @@
+//! Lowers the atomic updates of a `forall` to plain accesses, or to atomics on single words.
+//!
+//! ```text
+//! atomic_add(y[i], x)       y[i] = y[i] + x                  if no other iteration updates it
+//! atomic_add(v[k], x)       atomic_add(v[k].x, x.x); atomic_add(v[k].y, x.y)
+//! ```
+
+use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Place, Value};
+
+impl Kernel {
+    /// Whether an atomic's lanes are words, the only thing that a GPU updates atomically.
+    pub fn has_atomic_form(&self, atomic: Inst) -> bool {
+        let ty = self[self[atomic].results[0]].ty;
+        !ty.is_matrix() && ty.scalar.is_word()
+    }
+
+    pub(super) fn lower_updates(&mut self, is_private: impl Fn(Inst) -> bool) {
+        self.rewrite(|b, inst| {
+            let InstKind::Atomic(memory, mut atomic) = b.kernel[inst].kind else {
+                return b.append(inst);
+            };
+            let place = Place { memory, address: b.kernel.address(inst).into() };
+            let (mut operand, old) =
+                (b.kernel[inst].args[place.address.len()], b.kernel[inst].results[0]);
+            if let Some(op) =
+                atomic.op().filter(|_| is_private(inst) || !b.kernel.has_atomic_form(inst))
+            {
+                b.kernel[old].precision = b.data_at(&place).1;
+                b.redefine(inst, InstKind::Load(memory), &place.address);
+                let new = b.op(op, &[old, operand]);
+                return b.store(&place, new);
+            }
+            // `x - y` and `x + -y` have the same bits, and GPUs only add.
+            if atomic == AtomicOp::Sub {
+                (atomic, operand) = (AtomicOp::Add, b.op(Op::Neg, &[operand]));
+                (b.kernel[inst].kind, b.kernel[inst].args) =
+                    (InstKind::Atomic(memory, atomic), place.at(operand).address);
+            }
+            if b.ty(old).is_scalar() {
+                return b.append(inst);
+            }
+            let lanes = (0..b.ty(old).rows).map(|lane| {
+                let index = b.constant(i32::from(lane));
+                let part = b.op(Op::Extract, &[operand, index]);
+                b.atomic(atomic, &place.at(index), &[part])
+            });
+            let lanes: Vec<Value> = lanes.collect();
+            b.redefine(inst, InstKind::op(Op::Construct(b.ty(old))), &lanes);
+        });
+    }
+}

@@ -1,0 +1,96 @@
+//! Assignments, plain and compound.
+
+use super::Lowerer;
+use super::operand::{Arg, Operand, mismatch};
+use super::place::Found;
+use crate::text::ast::{Expr, ExprKind};
+use crate::text::{Result, fail};
+use crate::{AtomicOp, Constant, Diagnostic, Op, Place, Span, Type, Value};
+
+impl Lowerer<'_> {
+    pub(super) fn assign(&mut self, to: &Expr, op: Option<Op>, from: &Expr) -> Result {
+        let (target, lanes) = match self.find(to)? {
+            Found::Place(target) => (target, None),
+            Found::Lanes(target, lanes) => (target, Some(lanes)),
+            _ => return Err(self.unassignable(to)),
+        };
+        target.check_writable(to.span)?;
+        let held = self.held_type(&target, to.span)?;
+        let ty = lanes.as_ref().map_or(held, |lanes| Type::vector(held.scalar, lanes.len() as u8));
+        let (mut new, whole) = (self.arg(from)?, to.span.to(from.span));
+        // Other iterations may update the same element. The optimizer finds where none does.
+        let is_shared = self.in_forall && self.b.kernel[target.place.memory].is_storage();
+        let atomic = op.filter(|_| is_shared).and_then(AtomicOp::applying);
+        match op {
+            Some(op) if atomic.is_some() => {
+                new.0 = Operand::Value(self.operand_of_update(op, (ty, to.span), new, whole)?);
+            }
+            Some(op) => {
+                let old = match &lanes {
+                    Some(lanes) => Found::Lanes(target.clone(), lanes.clone()),
+                    None => Found::Place(target.clone()),
+                };
+                let old = (self.read(old, to.span)?, to.span);
+                new.0 = Operand::Value(self.apply(op, &[old, new], whole)?);
+            }
+            None => {}
+        }
+        let value = self.coerce(new, ty)?;
+        let Some(lanes) = lanes else {
+            self.write(&target.place, atomic, value, to.span);
+            return Ok(());
+        };
+        let parts = self.extract(value, &[0, 1, 2, 3][..lanes.len()], to.span);
+        for (at, (&lane, part)) in lanes.iter().zip(parts).enumerate() {
+            if lanes[..at].contains(&lane) {
+                return fail(to.span, "this assigns to one lane twice");
+            }
+            let place = self.b.part(&target.place, lane.into());
+            self.write(&place, atomic, part, to.span);
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, place: &Place, atomic: Option<AtomicOp>, value: Value, span: Span) {
+        match atomic {
+            Some(op) => _ = self.at(span).atomic(op, place, &[value]),
+            None => self.at(span).store(place, value),
+        }
+    }
+
+    /// The right side of `op=`, as a value of the left side's type.
+    fn operand_of_update(
+        &mut self,
+        op: Op,
+        (ty, left): (Type, Span),
+        right: Arg,
+        span: Span,
+    ) -> Result<Value> {
+        let old = (Operand::Value(self.b.constant(Constant::zero(ty))), left);
+        let types = self.operand_types(op, &[old, right], span)?;
+        if types[0] != ty {
+            return Err(mismatch(right.1, ty, types[0]));
+        }
+        let mut value = self.widen(right, types[1])?;
+        // The count of a shift may have the other sign.
+        if types[1].scalar != ty.scalar {
+            value = self.emit(Op::Convert(ty.scalar), &[value], right.1);
+        }
+        self.widen((Operand::Value(value), right.1), ty)
+    }
+
+    fn unassignable(&self, mut expr: &Expr) -> Diagnostic {
+        let span = expr.span;
+        while let ExprKind::Index(base, _) | ExprKind::Member(base, _) = &expr.kind {
+            expr = base;
+        }
+        match &expr.kind {
+            ExprKind::Name(name) if let Some(binding) = self.scope.value(name) => {
+                Diagnostic::error(span, format!("`{name}` can't change"))
+                    .note(binding.name.span, "it is declared here")
+                    .help("`var` declares a variable that can")
+            }
+            _ => Diagnostic::error(span, "only variables and elements of arrays can be assigned"),
+        }
+    }
+}

@@ -1,0 +1,600 @@
+//! Indices and conditions, as constraints on the true integers of two instances.
+//!
+//! The e-graph gives each integer as a polynomial modulo 2^32. Here it is read as if nothing wrapped,
+//! which is what the memory model asks of index arithmetic. Code that
+//! wraps on purpose is told by its large factors, as in a hash, or by an unsigned value that may be
+//! below zero, as in `u32(i - 1) < n`. Nothing is claimed of that.
+
+use egg::Id;
+use kerneline_ir::{
+    DataType, Extent, Input, Inst, InstKind, Kernel, Memory, Op, Region, Space, Terminator, Type,
+    Value, ValueDef,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::paths::{Condition, Paths};
+use super::{Instances, Question, body};
+use crate::analysis::effects::yields;
+use crate::analysis::loops::{TestedLoop, negated};
+use crate::analysis::omega::Formula;
+use crate::analysis::polynomial::Polynomial;
+use crate::egraph::{Definition, Numbering};
+
+/// The largest factor in an index, and in what is compared or divided.
+pub(super) const MAX_STRIDE: i64 = 1 << 24;
+const MAX_SCALE: i64 = 1 << 8;
+/// The largest constant term or divisor. Sums of a few still fit a coefficient.
+const MAX_CONSTANT: i64 = 1 << 29;
+
+/// The atoms and conditions that one question looks into.
+const MAX_STEPS: u32 = 96;
+
+/// One of the two instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Side {
+    First,
+    Second,
+}
+
+impl Side {
+    pub(super) const BOTH: [Self; 2] = [Self::First, Self::Second];
+}
+
+/// An unknown. It has no side if it is the same in both instances.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Variable {
+    Class(Id, Option<Side>),
+    /// The instance's place along an axis.
+    Position(usize, Side),
+    Group(u8),
+    /// How many iterations a loop has made.
+    Iteration(Inst, Option<Side>),
+    /// A quotient, a minimum or the like, which constraints of its own define.
+    Helper(u32, Option<Side>),
+}
+
+impl Variable {
+    pub(super) fn is_common(self) -> bool {
+        matches!(
+            self,
+            Self::Class(_, None)
+                | Self::Group(_)
+                | Self::Iteration(_, None)
+                | Self::Helper(_, None)
+        )
+    }
+}
+
+pub(super) type Term = Polynomial<Variable>;
+type Claim = Formula<Variable>;
+
+pub(super) fn is_modest<A: Copy + Ord>(polynomial: &Polynomial<A>, factor: i64) -> bool {
+    polynomial.terms().all(|(monomial, c)| {
+        i64::from(c).abs() <= if monomial.is_empty() { MAX_CONSTANT } else { factor }
+    })
+}
+
+pub(super) struct Constraints<'a> {
+    pub(super) formulas: Vec<Claim>,
+    kernel: &'a Kernel,
+    numbering: &'a mut Numbering,
+    paths: &'a Paths,
+    instances: Instances,
+    question: &'a Question<'a>,
+    terms: FxHashMap<(Id, Option<Side>), Term>,
+    common: FxHashMap<Id, bool>,
+    /// The unknowns that are not negative.
+    naturals: FxHashSet<Variable>,
+    helpers: u32,
+    steps: u32,
+    /// The classes of which nothing was claimed, and whether an index is among them.
+    unexplained: Vec<Id>,
+    is_vague: bool,
+}
+
+impl<'a> Constraints<'a> {
+    pub(super) fn new(
+        kernel: &'a Kernel,
+        numbering: &'a mut Numbering,
+        paths: &'a Paths,
+        instances: Instances,
+        question: &'a Question<'a>,
+    ) -> Self {
+        let (formulas, terms, common, naturals, unexplained) = Default::default();
+        let (helpers, steps, is_vague) = (0, MAX_STEPS, false);
+        let mut this = Self {
+            formulas,
+            kernel,
+            numbering,
+            paths,
+            instances,
+            question,
+            terms,
+            common,
+            naturals,
+            helpers,
+            steps,
+            unexplained,
+            is_vague,
+        };
+        let counts: Vec<Term> = match instances {
+            Instances::Iterations(forall) => {
+                kernel[forall].args.iter().map(|&count| this.count(count)).collect()
+            }
+            Instances::Invocations => {
+                kernel.workgroup.map(|size| Term::constant(size.min(1 << 20).into())).into()
+            }
+        };
+        for (axis, count) in counts.iter().enumerate() {
+            for position in Side::BOTH.map(|side| Variable::Position(axis, side)) {
+                this.naturals.insert(position);
+                this.formulas.push(Formula::within(&position.into(), count));
+            }
+        }
+        this
+    }
+
+    pub(super) fn differ_along(&mut self, axis: usize) {
+        let [a, b] = Side::BOTH.map(|side| Variable::Position(axis, side).into());
+        self.formulas.push(Formula::different(&a, &b));
+    }
+
+    /// The indices of an access, which are in bounds.
+    pub(super) fn address(&mut self, access: Inst, side: Side) -> Vec<Term> {
+        let kernel = self.kernel;
+        let data = &kernel[kernel[access].kind.memory().expect("an access has a memory")];
+        let (mut ty, mut indices) = (Some(&data.ty), Vec::new());
+        for (level, &index) in kernel.address(access).iter().enumerate() {
+            let class = self.numbering.class(kernel, index);
+            let index = self.term(class, side).filter(|index| is_modest(index, MAX_STRIDE));
+            let index = index.unwrap_or_else(|| self.unknown(class, side));
+            let length = match (&data.space, ty) {
+                (_, Some(&DataType::Array(_, Some(length)))) => {
+                    Some(Term::constant(length.min(1 << 30).into()))
+                }
+                (Space::Ndarray(ndarray), _) if !ndarray.flat => match ndarray.extents.get(level) {
+                    Some(&Extent::Named(uniform)) => Some(self.uniform(uniform)),
+                    _ => None,
+                },
+                _ => None,
+            };
+            // A bound on a product says nothing to a linear solver, and spoils its examples.
+            let is_linear = index.terms().all(|(monomial, _)| monomial.len() < 2);
+            self.formulas.extend(
+                length.filter(|_| is_linear).map(|length| Formula::within(&index, &length)),
+            );
+            ty = if let Some(DataType::Array(element, _)) = ty { Some(element) } else { None };
+            indices.push(index);
+        }
+        self.is_vague |= !self.unexplained.is_empty();
+        indices
+    }
+
+    /// Claims that an instance gets to an access.
+    pub(super) fn reach(&mut self, access: Inst, side: Side) {
+        for condition in self.paths.to(access) {
+            if !self.step() {
+                break;
+            }
+            let claim = match condition {
+                Condition::Is(value, truth) => self.value_is(value, truth, side),
+                Condition::Completed(inst) => self.completes(inst, side),
+            };
+            self.formulas.push(claim);
+        }
+    }
+
+    /// Whether nothing was left out but conditions that each instance's own data can make true.
+    pub(super) fn is_exact(&mut self) -> bool {
+        // Two reads of one array may be of the same element, as in `solid[i] && !solid[i - 1]`.
+        let mut addresses = FxHashMap::<Memory, Vec<Id>>::default();
+        for class in std::mem::take(&mut self.unexplained) {
+            let sources = self
+                .opaque_values_in(class)
+                .into_iter()
+                .filter_map(|value| self.kernel.definition(value));
+            let loads = Vec::from_iter(
+                sources.filter(|&inst| matches!(self.kernel[inst].kind, InstKind::Load(_))),
+            );
+            self.is_vague |= !loads.iter().any(|&load| (self.question.is_own_data)(load));
+            for load in loads {
+                let InstKind::Load(memory) = self.kernel[load].kind else { continue };
+                let address = Vec::from_iter(
+                    self.kernel[load]
+                        .args
+                        .iter()
+                        .map(|&index| self.numbering.class(self.kernel, index)),
+                );
+                self.is_vague |=
+                    *addresses.entry(memory).or_insert_with(|| address.clone()) != address;
+            }
+        }
+        !self.is_vague
+    }
+
+    fn opaque_values_in(&self, class: Id) -> Vec<Value> {
+        let (mut pending, mut seen, mut values) = (vec![class], FxHashSet::default(), Vec::new());
+        while let Some(class) = pending.pop() {
+            match self.numbering.definition(class) {
+                Definition::Op(_, operands) => {
+                    pending.extend(operands.into_iter().filter(|&it| seen.insert(it)))
+                }
+                Definition::Opaque(value) => values.push(value),
+                _ => {}
+            }
+        }
+        values
+    }
+
+    fn step(&mut self) -> bool {
+        self.steps = self.steps.saturating_sub(1);
+        self.is_vague |= self.steps == 0;
+        self.steps > 0
+    }
+
+    /// `None` for a class that is the same in both instances.
+    fn side(&mut self, class: Id, side: Side) -> Option<Side> {
+        (!self.is_common(class)).then_some(side)
+    }
+
+    fn is_common(&mut self, class: Id) -> bool {
+        if let Some(&known) = self.common.get(&class) {
+            return known;
+        }
+        let is_common = match self.numbering.definition(class) {
+            Definition::Constant(_) => true,
+            Definition::Input(input) => matches!(input, Input::GroupId(_) | Input::GroupCount(_)),
+            Definition::Op(_, operands) | Definition::Read(_, operands) => {
+                operands.iter().all(|&it| self.is_common(it))
+            }
+            Definition::Opaque(value) => (self.question.agree)(value),
+        };
+        self.common.insert(class, is_common);
+        is_common
+    }
+
+    fn helper(&mut self, side: Option<Side>) -> Variable {
+        self.helpers += 1;
+        Variable::Helper(self.helpers, side)
+    }
+
+    fn natural(&mut self, variable: Variable) -> Term {
+        if self.naturals.insert(variable) {
+            self.formulas.push(Formula::NotNegative(variable.into()));
+        }
+        variable.into()
+    }
+
+    /// A class as an unknown, of which only the range is claimed.
+    fn variable(&mut self, class: Id, side: Side) -> Term {
+        let (variable, range) =
+            (Variable::Class(class, self.side(class, side)), self.numbering.range(class));
+        if self.numbering.ty(class).is_index() && range.high.abs() <= MAX_CONSTANT {
+            self.formulas.push(Formula::at_most(&variable.into(), &Term::constant(range.high)));
+        }
+        if self.numbering.ty(class).is_index() && range.low >= 0 {
+            self.natural(variable)
+        } else {
+            variable.into()
+        }
+    }
+
+    fn unknown(&mut self, class: Id, side: Side) -> Term {
+        self.unexplained.push(class);
+        self.variable(class, side)
+    }
+
+    fn uniform(&mut self, memory: Memory) -> Term {
+        let class = self.numbering.uniform(memory);
+        self.atom(class, Side::First)
+    }
+
+    fn count(&mut self, count: Value) -> Term {
+        let class = self.numbering.class(self.kernel, count);
+        let count = self.term(class, Side::First).filter(|count| is_modest(count, MAX_STRIDE));
+        // The constant is too large to work with, and any large one will do.
+        count.unwrap_or_else(|| match self.numbering.range(class).only() {
+            Some(_) => self.helper(None).into(),
+            None => self.unknown(class, Side::First),
+        })
+    }
+
+    /// A scalar integer, modulo 2^32.
+    fn term(&mut self, class: Id, side: Side) -> Option<Term> {
+        Some(self.numbering.polynomial(class)?.substitute(|atom| self.atom(atom, side)))
+    }
+
+    fn value(&mut self, value: Value, side: Side) -> Option<Term> {
+        let class = self.numbering.class(self.kernel, value);
+        self.term(class, side)
+    }
+
+    /// A scalar integer as the number that its type makes of it.
+    fn number(&mut self, class: Id, side: Side, factor: i64) -> Option<Term> {
+        let term = self.term(class, side).filter(|term| is_modest(term, factor))?;
+        (self.numbering.ty(class) == Type::I32 || self.is_natural(&term)).then_some(term)
+    }
+
+    fn is_natural(&self, term: &Term) -> bool {
+        term.terms().all(|(_, coefficient)| coefficient > 0)
+            && term.atoms().all(|atom| self.naturals.contains(&atom))
+    }
+
+    fn atom(&mut self, class: Id, side: Side) -> Term {
+        let key = (class, self.side(class, side));
+        if let Some(term) = self.terms.get(&key) {
+            return term.clone();
+        }
+        let term = self.step().then(|| self.explain(class, side)).flatten();
+        let term = term.unwrap_or_else(|| self.unknown(class, side));
+        self.terms.insert(key, term.clone());
+        term
+    }
+
+    fn explain(&mut self, class: Id, side: Side) -> Option<Term> {
+        let kernel = self.kernel;
+        match self.numbering.definition(class) {
+            Definition::Constant(constant) => Some(Term::constant(constant.as_int()?)),
+            Definition::Input(input) => self.input(input, side),
+            Definition::Op(op, operands) => self.operation(class, op, &operands, side),
+            Definition::Read(InstKind::Load(memory), _) if kernel.is_extent(memory) => {
+                Some(self.natural(Variable::Class(class, None)))
+            }
+            Definition::Read(InstKind::Load(memory), _)
+                if kernel[memory].space == Space::Uniform =>
+            {
+                Some(self.variable(class, side))
+            }
+            Definition::Read(InstKind::Size(memory), address) => match &kernel[memory].space {
+                Space::Ndarray(ndarray) => match *ndarray.extents.get(address.len())? {
+                    Extent::Named(uniform) => Some(self.uniform(uniform)),
+                    Extent::Fixed(length) => Some(Term::constant(length.into())),
+                },
+                _ => Some(self.natural(Variable::Class(class, None))),
+            },
+            Definition::Read(..) => None,
+            Definition::Opaque(value) => match kernel[value].def {
+                ValueDef::Param(region) => self.parameter(class, value, region, side),
+                _ => {
+                    let (condition, arms) = self.choice(value)?;
+                    self.select(class, condition, arms, side)
+                }
+            },
+        }
+    }
+
+    fn input(&mut self, input: Input, side: Side) -> Option<Term> {
+        let size = |axis: u8| i64::from(self.kernel.workgroup[usize::from(axis)]);
+        let local = |axis: u8| Term::from(Variable::Position(axis.into(), side));
+        Some(match input {
+            Input::LocalId(axis) => local(axis),
+            Input::LocalIndex => local(0).plus(size(0), &local(1).plus(size(1), &local(2))),
+            Input::GroupId(axis) => self.natural(Variable::Group(axis)),
+            Input::GlobalId(axis) => {
+                local(axis).plus(size(axis), &self.natural(Variable::Group(axis)))
+            }
+            Input::GroupCount(_) => return None,
+        })
+    }
+
+    /// An index of the `forall`, or a counter: its start, plus its step for each iteration so far.
+    fn parameter(&mut self, class: Id, param: Value, region: Region, side: Side) -> Option<Term> {
+        let kernel = self.kernel;
+        if region == body(kernel, self.instances) {
+            return Some(
+                Variable::Position(
+                    kernel[region].params.iter().position(|&index| index == param)?,
+                    side,
+                )
+                .into(),
+            );
+        }
+        let tested = TestedLoop::of(kernel, *self.paths.owners.get(&region)?)?;
+        let counter = tested.counter(kernel).filter(|counter| counter.param == param)?;
+        let sign =
+            [(Op::Add, 1), (Op::Sub, -1)].into_iter().find(|pair| pair.0 == counter.update)?.1;
+        let step = self.numbering.class(kernel, counter.step);
+        let is_invariant = self
+            .opaque_values_in(step)
+            .iter()
+            .all(|&value| self.paths.is_outside(kernel, value, tested.inst));
+        let (start, step) =
+            (self.value(counter.start, side)?, self.term(step, side).filter(|_| is_invariant)?);
+        let side = self.side(class, side);
+        let iteration = Variable::Iteration(tested.inst, side);
+        Some(start.plus(sign, &step.times(&self.natural(iteration))))
+    }
+
+    /// The condition and the two values of an `if` that gives a value.
+    fn choice(&mut self, result: Value) -> Option<(Id, [Id; 2])> {
+        let kernel = self.kernel;
+        let data = &kernel[kernel.definition(result)?];
+        let InstKind::If { then, otherwise } = data.kind else { return None };
+        let at = data.results.iter().position(|&other| other == result)?;
+        let [yes, no] =
+            [then, otherwise].map(|arm| yields(kernel, arm).then(|| kernel[arm].end.values()[at]));
+        let [condition, yes, no] =
+            [data.args[0], yes?, no?].map(|value| self.numbering.class(kernel, value));
+        Some((condition, [yes, no]))
+    }
+
+    fn select(&mut self, class: Id, condition: Id, arms: [Id; 2], side: Side) -> Option<Term> {
+        let [yes, no] = arms.map(|arm| self.term(arm, side).filter(|it| is_modest(it, MAX_STRIDE)));
+        let (arms, result) = ([(yes?, true), (no?, false)], self.helper_for(class, side));
+        let cases = arms.map(|(arm, truth)| {
+            Formula::All(vec![self.is(condition, truth, side), Formula::equal(&result, &arm)])
+        });
+        self.formulas.push(Formula::Any(cases.into()));
+        Some(result)
+    }
+
+    fn helper_for(&mut self, class: Id, side: Side) -> Term {
+        let side = self.side(class, side);
+        self.helper(side).into()
+    }
+
+    fn operation(&mut self, class: Id, op: Op, operands: &[Id], side: Side) -> Option<Term> {
+        let constant = |this: &Self, at: usize| {
+            this.numbering.range(operands[at]).only().filter(|&it| (1..=MAX_CONSTANT).contains(&it))
+        };
+        match (op, operands) {
+            (Op::Select, &[condition, yes, no]) => self.select(class, condition, [yes, no], side),
+            (Op::Min | Op::Max, &[a, b]) => {
+                let (a, b) = (self.number(a, side, MAX_STRIDE)?, self.number(b, side, MAX_STRIDE)?);
+                self.extreme(class, op, [a, b], side)
+            }
+            (Op::Clamp, &[x, low, high]) => {
+                let [x, low, high] = [x, low, high].map(|it| self.number(it, side, MAX_STRIDE));
+                let raised = self.extreme(class, Op::Max, [x?, low?], side)?;
+                self.extreme(class, Op::Min, [raised, high?], side)
+            }
+            (Op::Div | Op::Rem | Op::Mod, &[x, _]) => {
+                let divisor = constant(self, 1)?;
+                Some(
+                    self.divide(class, x, divisor, true, side)?[usize::from(op != Op::Div)].clone(),
+                )
+            }
+            (Op::Shr, &[x, _]) => {
+                let count = constant(self, 1).filter(|&count| count < 29)?;
+                Some(self.divide(class, x, 1 << count, false, side)?[0].clone())
+            }
+            (Op::And, &[x, _]) => {
+                let mask = constant(self, 1).filter(|mask| mask & (mask + 1) == 0)?;
+                Some(self.divide(class, x, mask + 1, false, side)?[1].clone())
+            }
+            _ => None,
+        }
+    }
+
+    fn extreme(&mut self, class: Id, op: Op, [a, b]: [Term; 2], side: Side) -> Option<Term> {
+        let sign = if op == Op::Min { 1 } else { -1 };
+        let result = self.helper_for(class, side);
+        let gaps = [&a, &b].map(|bound| bound.minus(&result).scaled(sign));
+        is_modest(&a.minus(&b), MAX_STRIDE).then(|| {
+            self.formulas.extend(gaps.clone().map(Formula::NotNegative));
+            self.formulas.push(Formula::Any(gaps.map(Formula::Zero).into()));
+            result
+        })
+    }
+
+    /// The quotient and the remainder, rounded toward zero or else down.
+    fn divide(
+        &mut self,
+        class: Id,
+        x: Id,
+        divisor: i64,
+        truncates: bool,
+        side: Side,
+    ) -> Option<[Term; 2]> {
+        let (x, side) = (self.number(x, side, MAX_SCALE)?, self.side(class, side));
+        let [quotient, rest] = [self.helper(side), self.helper(side)];
+        let is_natural = self.is_natural(&x);
+        if is_natural {
+            self.naturals.extend([quotient, rest]);
+        }
+        let [quotient, rest, bound] = [quotient.into(), rest.into(), Term::constant(divisor)];
+        self.formulas.push(Formula::equal(&x, &rest.plus(divisor, &quotient)));
+        self.formulas.push(match truncates && !is_natural {
+            false => Formula::within(&rest, &bound),
+            true => Formula::Any(Vec::from([1, -1].map(|sign| {
+                Formula::All(vec![
+                    Formula::NotNegative(x.scaled(sign)),
+                    Formula::within(&rest.scaled(sign), &bound),
+                ])
+            }))),
+        });
+        Some([quotient, rest])
+    }
+
+    fn value_is(&mut self, condition: Value, truth: bool, side: Side) -> Claim {
+        let class = self.numbering.class(self.kernel, condition);
+        self.is(class, truth, side)
+    }
+
+    /// What follows from the value of a `bool`.
+    fn is(&mut self, class: Id, truth: bool, side: Side) -> Claim {
+        let claim = self.step().then(|| self.explain_truth(class, truth, side)).flatten();
+        claim.unwrap_or_else(|| {
+            let flag = match self.numbering.definition(class) {
+                Definition::Read(..) => self.variable(class, side),
+                _ => self.unknown(class, side),
+            };
+            Formula::equal(&flag, &Term::constant(truth.into()))
+        })
+    }
+
+    fn explain_truth(&mut self, class: Id, truth: bool, side: Side) -> Option<Claim> {
+        let (condition, arms) = match self.numbering.definition(class) {
+            Definition::Constant(constant) => {
+                return Some(Formula::truth(constant.as_bool()? == truth));
+            }
+            Definition::Opaque(value) => self.choice(value)?,
+            Definition::Op(op, operands) => match (op, &operands[..]) {
+                (Op::Not, &[inner]) => return Some(self.is(inner, !truth, side)),
+                (Op::And | Op::Or, _) => {
+                    let parts = operands.iter().map(|&part| self.is(part, truth, side)).collect();
+                    return Some(if truth == (op == Op::And) {
+                        Formula::All(parts)
+                    } else {
+                        Formula::Any(parts)
+                    });
+                }
+                (Op::Select, &[condition, yes, no]) => (condition, [yes, no]),
+                (_, &[a, b]) => {
+                    return self.compare(if truth { op } else { negated(op)? }, a, b, side);
+                }
+                _ => return None,
+            },
+            _ => return None,
+        };
+        let case = |(arm, taken)| {
+            Formula::All(vec![self.is(condition, taken, side), self.is(arm, truth, side)])
+        };
+        Some(Formula::Any(arms.into_iter().zip([true, false]).map(case).collect()))
+    }
+
+    fn compare(&mut self, op: Op, a: Id, b: Id, side: Side) -> Option<Claim> {
+        let (a, b) = (self.number(a, side, MAX_STRIDE)?, self.number(b, side, MAX_STRIDE)?);
+        // A loop's test has the step as a factor, and its counter doesn't wrap.
+        let is_counted = |atom| matches!(atom, Variable::Iteration(..));
+        let difference = a.minus(&b);
+        let scaled = Term::sum(
+            difference
+                .terms()
+                .filter(|term| !term.0.iter().copied().any(is_counted))
+                .map(|(monomial, c)| (monomial.clone(), c)),
+        );
+        Some(match op {
+            _ if !is_modest(&scaled, MAX_SCALE) => return None,
+            Op::Eq => Formula::equal(&a, &b),
+            Op::Ne => Formula::different(&a, &b),
+            Op::Lt => Formula::less(&a, &b),
+            Op::Le => Formula::at_most(&a, &b),
+            Op::Gt => Formula::less(&b, &a),
+            Op::Ge => Formula::at_most(&b, &a),
+            _ => return None,
+        })
+    }
+
+    /// What follows from control coming out at the end of a construct.
+    fn completes(&mut self, inst: Inst, side: Side) -> Claim {
+        let kernel = self.kernel;
+        let (InstKind::If { then, otherwise }, true) = (&kernel[inst].kind, self.step()) else {
+            self.is_vague = true;
+            return Formula::truth(true);
+        };
+        let arms = [(*then, true), (*otherwise, false)]
+            .into_iter()
+            .filter(|&(arm, _)| matches!(kernel[arm].end, Terminator::Yield(_)));
+        let paths = self.paths;
+        let cases = arms.map(|(arm, truth)| {
+            let mut all = vec![self.value_is(kernel[inst].args[0], truth, side)];
+            let escaping =
+                kernel[arm].insts.iter().filter(|&&inner| paths.escaping.contains(inner));
+            all.extend(escaping.map(|&inner| self.completes(inner, side)));
+            Formula::All(all)
+        });
+        let mut cases: Vec<Claim> = cases.collect();
+        if cases.len() == 1 { cases.remove(0) } else { Formula::Any(cases) }
+    }
+}

@@ -1,0 +1,85 @@
+//! Which of a `forall`'s indices each value depends on.
+
+use std::ops::BitOr;
+
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Value};
+use rustc_hash::FxHashMap;
+
+use super::alias::Aliases;
+use super::effects::{plain_read, yields};
+
+/// A set of axes. Iterations that agree along them compute the same value, wherever they do.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Indices(u64);
+
+impl Indices {
+    /// For what the indices alone don't decide, such as a loop's counter.
+    const UNSTABLE: Self = Self(u64::MAX);
+
+    /// Axes beyond the bits share the last one.
+    fn only(axis: usize) -> Self {
+        Self(1 << axis.min(62))
+    }
+
+    pub(crate) fn contains(self, axis: usize) -> bool {
+        self.0 & Self::only(axis).0 != 0
+    }
+
+    pub(crate) fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+}
+
+impl BitOr for Indices {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+pub(crate) struct Variance(FxHashMap<Value, Indices>);
+
+impl Variance {
+    pub(crate) fn of(kernel: &Kernel, forall: Inst, aliases: &Aliases) -> Self {
+        let mut variance = Self(FxHashMap::default());
+        for body in kernel[forall].kind.regions() {
+            variance.0.extend(kernel[body].params.iter().copied().zip((0..).map(Indices::only)));
+            variance.region(kernel, body, aliases);
+        }
+        variance
+    }
+
+    /// What is computed before the `forall` depends on no index.
+    pub(crate) fn value(&self, value: Value) -> Indices {
+        self.0.get(&value).copied().unwrap_or_default()
+    }
+
+    fn all(&self, values: &[Value]) -> Indices {
+        values.iter().fold(Indices::default(), |all, &value| all | self.value(value))
+    }
+
+    fn region(&mut self, kernel: &Kernel, region: Region, aliases: &Aliases) {
+        for &inst in &kernel[region].insts {
+            let data = &kernel[inst];
+            for inner in data.kind.regions() {
+                self.0.extend(kernel[inner].params.iter().map(|&param| (param, Indices::UNSTABLE)));
+                self.region(kernel, inner, aliases);
+            }
+            let indices = match data.kind {
+                InstKind::Op { .. } | InstKind::Size(_) => self.all(&data.args),
+                InstKind::If { .. } => {
+                    let arms = data.kind.regions().filter(|&arm| yields(kernel, arm));
+                    arms.fold(self.all(&data.args), |all, arm| {
+                        all | self.all(kernel[arm].end.values())
+                    })
+                }
+                _ if plain_read(kernel, inst).is_some_and(|memory| !aliases.may_change(memory)) => {
+                    self.all(&data.args)
+                }
+                _ => Indices::UNSTABLE,
+            };
+            self.0.extend(data.results.iter().map(|&result| (result, indices)));
+        }
+    }
+}
