@@ -1,6 +1,15 @@
 //! Changing a kernel in place: making, copying and rewiring instructions.
 //!
-//! New instructions are in no region until the caller lists them in one.
+//! A region's list of instructions is edited through a [`Cursor`]. Three helpers on top of it serve
+//! most passes:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Replace each instruction by any number of others | [`Kernel::rewrite`] |
+//! | Remove instructions | [`Kernel::retain`] |
+//! | Add code at places that an analysis chose beforehand | [`Insertions`] |
+//!
+//! A new or copied instruction is in no region until one of these puts it there.
 
 use rustc_hash::FxHashMap;
 
@@ -59,6 +68,158 @@ impl Substitution {
             }
             Terminator::Return | Terminator::Unreachable => end.clone(),
         }
+    }
+}
+
+/// A position between two instructions of a region, which moves forward and edits as it goes.
+///
+/// It holds the region's instructions until [`finish`](Self::finish), and doesn't borrow the kernel.
+/// So a pass can recurse into inner regions meanwhile, but sees this one as empty.
+///
+/// ```
+/// use kerneline_ir::{Barrier, Builder, Cursor, Input, Kernel, Span};
+///
+/// let mut kernel = Kernel::new("example");
+/// let mut b = Builder::new(&mut kernel);
+/// b.input(Input::LocalIndex);
+/// b.finish()?;
+///
+/// let body = kernel.body;
+/// let mut cursor = Cursor::new(&mut kernel, body);
+/// while let Some(inst) = cursor.take_next() {
+///     cursor.build(&mut kernel, Span::NONE, |b| b.barrier(Barrier::Workgroup));
+///     cursor.insert(inst);
+/// }
+/// cursor.finish(&mut kernel);
+/// assert_eq!(kernel[body].insts.len(), 2);
+/// # Ok::<(), kerneline_ir::Diagnostic>(())
+/// ```
+#[must_use = "the region is empty until `finish`"]
+pub struct Cursor {
+    region: Region,
+    /// The instructions before the position. A peephole may look back at them, and change them.
+    pub before: Vec<Inst>,
+    after: std::vec::IntoIter<Inst>,
+}
+
+impl Cursor {
+    /// A cursor at the start of a region.
+    pub fn new(kernel: &mut Kernel, region: Region) -> Self {
+        let after = std::mem::take(&mut kernel[region].insts).into_iter();
+        Self { region, before: Vec::with_capacity(after.len()), after }
+    }
+
+    /// A cursor at the end of a region, just before its terminator.
+    pub fn at_end(kernel: &mut Kernel, region: Region) -> Self {
+        let before = std::mem::take(&mut kernel[region].insts);
+        Self { region, before, after: Default::default() }
+    }
+
+    /// Removes the next instruction and returns it. [Insert](Self::insert) it again to keep it.
+    #[inline]
+    pub fn take_next(&mut self) -> Option<Inst> {
+        self.after.next()
+    }
+
+    /// Inserts an instruction that is in no region, and moves past it.
+    #[inline]
+    pub fn insert(&mut self, inst: Inst) {
+        self.before.push(inst);
+    }
+
+    /// Moves all instructions of another region here.
+    pub fn inline(&mut self, kernel: &mut Kernel, region: Region) {
+        self.before.append(&mut kernel[region].insts);
+    }
+
+    /// Inserts what `build` emits.
+    pub fn build<T>(
+        &mut self,
+        kernel: &mut Kernel,
+        span: Span,
+        build: impl FnOnce(&mut Builder) -> T,
+    ) -> T {
+        build_onto(kernel, &mut self.before, span, build)
+    }
+
+    /// Gives the region its instructions back, with those that the cursor has not come to.
+    pub fn finish(mut self, kernel: &mut Kernel) {
+        self.before.extend(self.after);
+        kernel[self.region].insts = self.before;
+    }
+
+    /// Ends the region here, and drops the instructions that follow.
+    pub fn terminate(self, kernel: &mut Kernel, end: Terminator) {
+        (kernel[self.region].insts, kernel[self.region].end) = (self.before, end);
+    }
+}
+
+fn build_onto<T>(
+    kernel: &mut Kernel,
+    list: &mut Vec<Inst>,
+    span: Span,
+    build: impl FnOnce(&mut Builder) -> T,
+) -> T {
+    let mut b = Builder::new(kernel);
+    b.span = span;
+    let built = build(&mut b);
+    list.extend(b.detach());
+    built
+}
+
+/// A place for new code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ProgramPoint {
+    /// Before a region's first instruction.
+    Start(Region),
+    /// Just before an instruction.
+    Before(Inst),
+    /// Just after an instruction, and all inside it.
+    After(Inst),
+    /// Just before a region's terminator.
+    End(Region),
+}
+
+/// New code that waits to be placed, so that analyses stay valid until [`apply`](Self::apply).
+/// What is added at one point keeps its order.
+#[derive(Default)]
+pub struct Insertions(FxHashMap<ProgramPoint, Vec<Inst>>);
+
+impl Insertions {
+    /// Adds an instruction that is in no region, or will be in none by then.
+    pub fn insert(&mut self, point: ProgramPoint, inst: Inst) {
+        self.0.entry(point).or_default().push(inst);
+    }
+
+    /// Adds what `build` emits.
+    pub fn build<T>(
+        &mut self,
+        kernel: &mut Kernel,
+        point: ProgramPoint,
+        span: Span,
+        build: impl FnOnce(&mut Builder) -> T,
+    ) -> T {
+        build_onto(kernel, self.0.entry(point).or_default(), span, build)
+    }
+
+    /// Places the code, in one walk over the body. Returns whether there was any.
+    pub fn apply(mut self, kernel: &mut Kernel) -> bool {
+        if self.0.is_empty() {
+            return false;
+        }
+        let mut at = |point| self.0.remove(&point).into_iter().flatten();
+        for region in Vec::from_iter(kernel.walk_regions(kernel.body)) {
+            let mut cursor = Cursor::new(kernel, region);
+            cursor.before.extend(at(ProgramPoint::Start(region)));
+            while let Some(inst) = cursor.take_next() {
+                cursor.before.extend(at(ProgramPoint::Before(inst)));
+                cursor.insert(inst);
+                cursor.before.extend(at(ProgramPoint::After(inst)));
+            }
+            cursor.before.extend(at(ProgramPoint::End(region)));
+            cursor.finish(kernel);
+        }
+        true
     }
 }
 
@@ -138,13 +299,26 @@ impl Kernel {
     /// and [appends](Builder::append) the instruction itself if that is to stay.
     pub fn rewrite(&mut self, mut emit: impl FnMut(&mut Builder, Inst)) {
         for region in Vec::from_iter(self.walk_regions(self.body)) {
-            let insts = std::mem::take(&mut self[region].insts);
-            let mut b = Builder::new(self);
-            for inst in insts {
-                b.span = b.kernel[inst].span;
-                emit(&mut b, inst);
-            }
-            self[region].insts = b.detach();
+            self.rewrite_region(region, &mut emit);
+        }
+    }
+
+    /// Like [`rewrite`](Self::rewrite), for the instructions directly in one region.
+    pub fn rewrite_region(&mut self, region: Region, mut emit: impl FnMut(&mut Builder, Inst)) {
+        let mut cursor = Cursor::new(self, region);
+        let mut b = Builder::new(self);
+        while let Some(inst) = cursor.take_next() {
+            b.span = b.kernel[inst].span;
+            emit(&mut b, inst);
+        }
+        cursor.before = b.detach();
+        cursor.finish(self);
+    }
+
+    /// Removes the instructions of a region, at any depth, for which `keep` is false.
+    pub fn retain(&mut self, region: Region, mut keep: impl FnMut(Inst, &InstData) -> bool) {
+        for region in Vec::from_iter(self.walk_regions(region)) {
+            self.regions[region].insts.retain(|&inst| keep(inst, &self.insts[inst]));
         }
     }
 

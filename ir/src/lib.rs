@@ -42,7 +42,7 @@ pub use constant::Constant;
 pub use data_type::{DataType, Dim, Member, Struct, TextureType};
 pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
 #[doc(hidden)]
-pub use edit::Substitution;
+pub use edit::{Cursor, Insertions, ProgramPoint, Substitution};
 pub use inst::{
     AtomicOp, Barrier, Foreign, Input, InstData, InstKind, RegionData, Terminator, Values,
 };

@@ -4,7 +4,6 @@
 //! in [`PassStats`] may change in any release.
 
 mod analysis;
-mod carry;
 #[doc(hidden)]
 pub mod checks;
 mod coarsen;
@@ -14,17 +13,18 @@ mod dead_code;
 mod dead_stores;
 mod egraph;
 mod flatten;
-mod hoist;
 mod journal;
+mod licm;
 mod notation;
 mod overlaps;
 mod pipeline;
+mod predictive_commoning;
 mod prefetch;
 mod profile;
 mod program;
-mod promote;
 mod qualifiers;
 mod report;
+mod scalar_replacement;
 mod scoped;
 mod settings;
 mod shared_races;

@@ -5,7 +5,6 @@ use std::time::Instant;
 use kerneline_ir::{Diagnostic, InstKind, Kernel, promote_locals, verify};
 
 use crate::analysis::uniformity::divergent_barriers;
-use crate::carry::carry_loads;
 use crate::coarsen;
 use crate::context::Context;
 use crate::control::{join_guards, simplify_control};
@@ -13,12 +12,13 @@ use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
 use crate::dead_stores::remove_dead_stores;
 use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
-use crate::hoist::hoist_invariants;
 use crate::journal::Journal;
+use crate::licm::hoist_invariants;
+use crate::predictive_commoning::reuse_across_iterations;
 use crate::prefetch::{Counters, counters, has_barriers, prefetch, remove_idle_stages};
 use crate::program;
-use crate::promote::{Lazily, promote_elements};
 use crate::qualifiers::add_qualifiers;
+use crate::scalar_replacement::{Lazily, replace_with_scalars};
 use crate::shared_races::protect_racing_arrays;
 use crate::specialize::specialize;
 use crate::speculate::load_arguments_early;
@@ -79,7 +79,7 @@ impl<'k, 's> Pipeline<'k, 's> {
         let counters = (!settings.schedule.prefetches.is_empty()).then(|| counters(self.kernel));
         self.simplify();
         if self.moves_code() {
-            self.improve("arguments", load_arguments_early);
+            self.improve("speculation", load_arguments_early);
             self.unroll();
             self.move_accesses();
         }
@@ -108,7 +108,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             if !self.has_loops() || !self.improve("unroll", unroll_loops) {
                 break;
             }
-            self.improve("local arrays", |kernel, _| promote_locals(kernel));
+            self.improve("SROA", |kernel, _| promote_locals(kernel));
         }
     }
 
@@ -116,21 +116,21 @@ impl<'k, 's> Pipeline<'k, 's> {
     fn move_accesses(&mut self) {
         let promote = |lazily| {
             move |kernel: &mut Kernel, context: &mut Context| {
-                promote_elements(kernel, context, lazily)
+                replace_with_scalars(kernel, context, lazily)
             }
         };
         if !self.has_loops() {
-            self.improve("promote", promote(Lazily::Never));
+            self.improve("scalar replacement", promote(Lazily::Never));
             return;
         }
         for _ in 0..MAX_REPEATS {
-            let hoisted = self.improve("hoist", hoist_invariants);
-            if !self.improve("promote", promote(Lazily::Never)) && !hoisted {
+            let hoisted = self.improve("LICM", hoist_invariants);
+            if !self.improve("scalar replacement", promote(Lazily::Never)) && !hoisted {
                 break;
             }
         }
-        self.improve("promote lazily", promote(Lazily::IfNeeded));
-        self.improve("carry", carry_loads);
+        self.improve("lazy scalar replacement", promote(Lazily::IfNeeded));
+        self.improve("predictive commoning", reuse_across_iterations);
     }
 
     fn prefetch(
@@ -181,7 +181,7 @@ impl<'k, 's> Pipeline<'k, 's> {
 
     fn hoist(&mut self) {
         if self.moves_code() && self.has_loops() {
-            self.pass("hoist", hoist_invariants);
+            self.pass("LICM", hoist_invariants);
         }
     }
 

@@ -1,4 +1,4 @@
-//! Unrolls short loops with a constant number of rounds.
+//! Unrolls short loops with a constant number of iterations.
 //!
 //! Their indices become constants, so that loads merge, tests go and local arrays become values.
 
@@ -7,7 +7,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Substitution, Terminat
 use crate::analysis::loops::TestedLoop;
 use crate::context::Context;
 
-const MAX_ROUNDS: usize = 32;
+const MAX_ITERATIONS: usize = 32;
 
 /// The most instructions that one loop may become.
 const MAX_SIZE: usize = 1500;
@@ -60,35 +60,35 @@ impl Unroller<'_, '_> {
             return contents;
         }
         let counted = TestedLoop::of(self.kernel, inst).and_then(|tested| {
-            Some((tested, tested.counter(self.kernel)?.rounds(self.kernel, MAX_ROUNDS)?))
+            Some((tested, tested.counter(self.kernel)?.iterations(self.kernel, MAX_ITERATIONS)?))
         });
         // Copies of an inner loop share nothing, unless they index an array that could be values.
-        let pays = |rounds: usize| {
-            rounds <= 1
-                || (rounds * contents.size <= MAX_SIZE
+        let pays = |iterations: usize| {
+            iterations <= 1
+                || (iterations * contents.size <= MAX_SIZE
                     && (!contents.has_loop || contents.has_local_array))
         };
-        let Some((tested, rounds)) = counted.filter(|&(_, rounds)| pays(rounds)) else {
+        let Some((tested, iterations)) = counted.filter(|&(_, iterations)| pays(iterations)) else {
             return Contents { has_loop: true, ..contents };
         };
         self.context.journal.note(self.kernel[inst].span, || {
-            format!("this loop is unrolled: it makes {rounds} rounds")
+            format!("this loop is unrolled: it makes {iterations} iterations")
         });
-        unroll(self.kernel, &tested, rounds);
+        unroll(self.kernel, &tested, iterations);
         self.unrolled_any = true;
-        Contents { size: rounds * contents.size, ..contents }
+        Contents { size: iterations * contents.size, ..contents }
     }
 }
 
 /// The loop becomes a block, so that its exits still lead out of it.
-fn unroll(kernel: &mut Kernel, tested: &TestedLoop, rounds: usize) {
+fn unroll(kernel: &mut Kernel, tested: &TestedLoop, iterations: usize) {
     let body = kernel[tested.body].clone();
     let (head, rest) = (&body.insts[..tested.test_at], &body.insts[tested.test_at + 1..]);
     let mut state = std::mem::take(&mut kernel[tested.inst].args);
     let (mut map, block) = (Substitution::default(), kernel.make_region());
-    for round in 0..=rounds {
+    for iteration in 0..=iterations {
         map.insert_all(&body.params, &state);
-        for &inst in head.iter().chain(if round < rounds { rest } else { &[] }) {
+        for &inst in head.iter().chain(if iteration < iterations { rest } else { &[] }) {
             let copy = kernel.copy_inst(inst, &mut map);
             kernel[block].insts.push(copy);
         }

@@ -12,18 +12,18 @@ use crate::{
 };
 
 pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
-    let mut survey = Survey { most, ..Survey::default() };
-    survey.scopes(kernel, kernel.body);
-    if !survey.found_any {
+    let mut assignments = Assignments { most, ..Assignments::default() };
+    assignments.scopes(kernel, kernel.body);
+    if !assignments.found_any {
         return true;
     }
-    survey.assignments(kernel, kernel.body);
-    if survey.handed_on > most {
+    assignments.assignments(kernel, kernel.body);
+    if assignments.handed_on > most {
         return false;
     }
     let body = kernel.body;
     let (current, renamed) = Default::default();
-    Renamer { kernel, assigned: survey.assigned, current, renamed }.region(body, &[]);
+    Renamer { kernel, assigned: assignments.assigned, current, renamed }.region(body, &[]);
     true
 }
 
@@ -38,7 +38,7 @@ fn variable(kernel: &Kernel, inst: Inst) -> Option<Memory> {
 
 /// What must be known before the walk.
 #[derive(Default)]
-struct Survey {
+struct Assignments {
     found_any: bool,
     open: SecondaryMap<Region, bool>,
     /// A region that overwrites the variable before any other access, and contains them all.
@@ -53,7 +53,7 @@ struct Survey {
     most: usize,
 }
 
-impl Survey {
+impl Assignments {
     fn scopes(&mut self, kernel: &Kernel, region: Region) {
         self.open[region] = true;
         for &inst in &kernel[region].insts {

@@ -5,7 +5,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Terminator, Value};
 use super::effects::is_removable;
 use super::range::Range;
 
-/// A loop that starts each round by deciding, without side effects, whether to make it.
+/// A loop that starts each iteration by deciding, without side effects, whether to make it.
 #[derive(Clone, Copy)]
 pub(crate) struct TestedLoop {
     pub(crate) inst: Inst,
@@ -13,21 +13,21 @@ pub(crate) struct TestedLoop {
     /// The position in the body of the `if` that leaves.
     pub(crate) test_at: usize,
     pub(crate) condition: Value,
-    /// The value of the condition that makes another round.
+    /// The value of the condition that makes another iteration.
     pub(crate) stays_if: bool,
     /// The arm that leaves. It has no instructions.
     pub(crate) leaving: Region,
 }
 
-/// A loop parameter that the test compares, and that each round updates by one operation.
+/// A loop parameter that the test compares, and that each iteration updates by one operation.
 #[derive(Clone, Copy)]
 pub(crate) struct Counter {
     pub(crate) param: Value,
     pub(crate) start: Value,
-    /// A round is made if `param <comparison> bound`. The bound may change between rounds.
+    /// An iteration is made if `param <comparison> bound`. The bound may change between iterations.
     pub(crate) comparison: Op,
     pub(crate) bound: Value,
-    /// The next round has `param <update> step`.
+    /// The next iteration has `param <update> step`.
     pub(crate) update: Op,
     pub(crate) step: Value,
     /// Whether the update stops at the end of the type, where the test fails, and doesn't wrap.
@@ -87,7 +87,7 @@ impl TestedLoop {
 }
 
 impl Counter {
-    /// What each round adds, if that is a constant.
+    /// What each iteration adds, if that is a constant.
     pub(crate) fn stride(&self, kernel: &Kernel) -> Option<i64> {
         let step = i64::from(kernel.as_int(self.step)? as i32);
         match self.update {
@@ -97,17 +97,17 @@ impl Counter {
         }
     }
 
-    /// The number of rounds, if all is constant and they are at most `limit`.
-    pub(crate) fn rounds(&self, kernel: &Kernel, limit: usize) -> Option<usize> {
+    /// The number of iterations, if all is constant and they are at most `limit`.
+    pub(crate) fn iterations(&self, kernel: &Kernel, limit: usize) -> Option<usize> {
         let (bound, step) = (kernel.as_constant(self.bound)?, kernel.as_constant(self.step)?);
         let mut counter = kernel.as_constant(self.start)?.clone();
-        for round in 0..=limit {
+        for iteration in 0..=limit {
             if !self.comparison.fold(&[&counter, bound])?.as_bool()? {
-                return Some(round);
+                return Some(iteration);
             }
             let next = self.update.fold(&[&counter, step])?;
             if self.saturates && next.int(0) != counter.int(0) + step.int(0) {
-                return Some(round + 1).filter(|&rounds| rounds <= limit);
+                return Some(iteration + 1).filter(|&iterations| iterations <= limit);
             }
             counter = next;
         }

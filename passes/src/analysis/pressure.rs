@@ -91,7 +91,7 @@ impl Pressure {
         }
     }
 
-    /// A value from outside a loop is needed for all its rounds.
+    /// A value from outside a loop is needed for all its iterations.
     fn needed_until(&self, defined: u32, mut position: u32, mut around: Option<Inst>) -> u32 {
         while let Some(outer) = around.filter(|&outer| self.places[outer].start > defined) {
             (position, around) = (self.places[outer].end, self.loops[outer]);

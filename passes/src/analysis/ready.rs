@@ -9,7 +9,7 @@ use super::pressure::Pressure;
 /// A longer chain of operations is not computed again.
 const MAX_HEIGHT: u8 = 48;
 
-/// The most operations between a loop's parameters and what is asked of its first round.
+/// The most operations between a loop's parameters and what is asked of its first iteration.
 const MAX_ENTRY_DEPTH: u8 = 8;
 
 pub(crate) struct Readiness(SecondaryMap<Value, Ready>);
@@ -55,7 +55,7 @@ impl Readiness {
         self.0[value].after < position
     }
 
-    /// The same for what a value is in the first round of a loop.
+    /// The same for what a value is in the first iteration of a loop.
     pub(crate) fn is_ready_on_entry(
         &self,
         kernel: &Kernel,

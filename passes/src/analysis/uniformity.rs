@@ -1,6 +1,6 @@
 //! Which values and branches may differ between the invocations of a workgroup, and along which axes.
 //!
-//! A value is compared among the invocations that compute it in the same rounds of the loops around
+//! A value is compared among the invocations that compute it in the same iterations of the loops around
 //! it. So a counter can be uniform in a loop that only some invocations enter.
 //!
 //! A load varies with its address alone: in a program without races, invocations that read one
@@ -85,7 +85,7 @@ impl Uniformity {
     }
 
     /// What decides how the invocations that enter an `if`, block or loop get to its end: by which
-    /// arm or exit, after how many rounds, or not at all. Branches that join inside don't count.
+    /// arm or exit, after how many iterations, or not at all. Branches that join inside don't count.
     pub(crate) fn branching(&self, inst: Inst) -> Axes {
         self.axes[self.branching[inst]]
     }

@@ -4,13 +4,13 @@ use crate::analysis::loops::negated;
 use kerneline_ir::{Input, Inst, InstKind, Kernel, Op, Region, Scalar, Value};
 
 use super::group::{Group, Mask, Position, combine, project};
-use super::jam::Jam;
+use super::unroll_and_jam::Lockstep;
 use crate::analysis::effects::{is_pure, plain_read};
 
 /// How far a condition is looked into.
 const MAX_DEPTH: u32 = 10;
 
-impl Jam<'_, '_> {
+impl Lockstep<'_, '_> {
     /// Emits an `if` in the way that lets the copies share most.
     pub(super) fn branch(&mut self, inst: Inst, group: &Group) {
         let data = self.b.kernel[inst].clone();
@@ -56,12 +56,12 @@ impl Jam<'_, '_> {
                 });
             }
         }
-        self.in_slices(group, axes, |jam, slice| {
-            jam.b.begin_if(jam.get(condition, slice.first));
-            jam.region(then, slice, &data.results);
-            jam.b.begin_else();
-            jam.region(otherwise, slice, &data.results);
-            jam.b.end();
+        self.in_slices(group, axes, |this, slice| {
+            this.b.begin_if(this.get(condition, slice.first));
+            this.region(then, slice, &data.results);
+            this.b.begin_else();
+            this.region(otherwise, slice, &data.results);
+            this.b.end();
         });
     }
 
@@ -97,8 +97,8 @@ impl Jam<'_, '_> {
         let conditions = parts.into_iter().map(mask).collect();
         let (narrowed, guard) = group.narrowed(self.b, conditions);
         let is_empty = self.b.kernel[arm].insts.is_empty();
-        self.guarded(guard.filter(|_| !is_empty), |jam| {
-            jam.masked_arm(arm, &narrowed, results, |jam, copy| jam.test(condition, truth, copy))
+        self.guarded(guard.filter(|_| !is_empty), |this| {
+            this.masked_arm(arm, &narrowed, results, |this, copy| this.test(condition, truth, copy))
         });
     }
 

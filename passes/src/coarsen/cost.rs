@@ -16,8 +16,8 @@ use crate::vectorize;
 /// The most instructions that all copies together may have.
 const MAX_SIZE: usize = 12_000;
 
-/// The rounds that a loop is taken to make, unless it makes fewer for certain.
-const ROUNDS: usize = 32;
+/// The iterations that a loop is taken to make, unless it makes fewer for certain.
+const ITERATIONS: usize = 32;
 
 /// A candidate must cost at most so many hundredths of the best smaller one.
 const IMPROVEMENT: u64 = 93;
@@ -148,9 +148,9 @@ impl Meter<'_> {
             }
             InstKind::Block(body) => self.region(body),
             InstKind::Loop(body) => {
-                let rounds = TestedLoop::of(kernel, inst)
-                    .and_then(|tested| tested.counter(kernel)?.rounds(kernel, ROUNDS));
-                self.region(body).saturating_mul(rounds.unwrap_or(ROUNDS) as u64)
+                let iterations = TestedLoop::of(kernel, inst)
+                    .and_then(|tested| tested.counter(kernel)?.iterations(kernel, ITERATIONS));
+                self.region(body).saturating_mul(iterations.unwrap_or(ITERATIONS) as u64)
             }
             InstKind::Op {
                 op: Op::Convert(_) | Op::Bitcast(_) | Op::Extract | Op::Construct(_) | Op::Splat(_),

@@ -10,9 +10,9 @@ mod branches;
 mod cost;
 mod group;
 mod ids;
-mod jam;
 mod launch;
 mod tails;
+mod unroll_and_jam;
 
 use kerneline_ir::{
     Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator, Values,
@@ -157,14 +157,15 @@ fn rewrite(
     let mut b = Builder::new(kernel);
     let label = b.begin_block();
     let retry = (edges == Edges::Retried && !waits).then_some(label);
-    let may_retry = jam::run_together(&mut b, &uniformity, &mut overlaps, body, &ids, retry);
+    let may_retry =
+        unroll_and_jam::run_together(&mut b, &uniformity, &mut overlaps, body, &ids, retry);
     if may_retry {
         b.terminate(Terminator::Return);
     }
     b.end();
     if may_retry {
         ids.for_each_copy(&mut b, |b, one| {
-            _ = jam::run_together(b, &uniformity, &mut overlaps, body, one, None)
+            _ = unroll_and_jam::run_together(b, &uniformity, &mut overlaps, body, one, None)
         });
     }
     b.finish().map(|()| may_retry)

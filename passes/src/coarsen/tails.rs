@@ -10,7 +10,7 @@ use kerneline_ir::{
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Position, combine};
-use super::jam::Jam;
+use super::unroll_and_jam::Lockstep;
 use crate::analysis::effects::plain_read;
 use crate::analysis::uniformity::Axes;
 use crate::egraph::Address;
@@ -30,7 +30,7 @@ struct TailLoad {
     guard: Option<(Region, Place)>,
 }
 
-impl Jam<'_, '_> {
+impl Lockstep<'_, '_> {
     /// Emits a load for all copies, and returns true, if the masks allow it to go unguarded.
     pub(super) fn load_with_tail(
         &mut self,
@@ -46,8 +46,8 @@ impl Jam<'_, '_> {
             return false;
         };
         let axes = self.axes(inst);
-        let indices = |jam: &Self, copy| -> Values {
-            data.args.iter().map(|&index| jam.get(index, copy)).collect()
+        let indices = |this: &Self, copy| -> Values {
+            data.args.iter().map(|&index| this.get(index, copy)).collect()
         };
         for copy in group.distinct(axes) {
             let own = indices(self, copy);

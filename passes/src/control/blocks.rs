@@ -17,7 +17,7 @@ impl Simplifier<'_> {
     ) -> Option<Terminator> {
         let (params, starts) = (self.kernel[body].params.clone(), self.kernel[inst].args.clone());
         let Terminator::Yield(next) = self.renamed.terminator(&self.kernel[body].end) else {
-            // It never makes a second round.
+            // It never makes a second iteration.
             self.rename(&params, &starts);
             self.kernel[body].params.clear();
             self.kernel[inst].args.clear();

@@ -117,7 +117,7 @@ impl Analysis<Node> for Algebra {
             Kind::Constant(constant) => Facts::of_constant(constant),
             Kind::Input(input) => Facts::of_input(*input, egraph.analysis.workgroup),
             Kind::Op(op, _) => Facts::of_op(egraph, *op, &node.children),
-            Kind::Read(.., ty) | Kind::Opaque(_, ty) | Kind::OtherRound(.., ty) => {
+            Kind::Read(.., ty) | Kind::Opaque(_, ty) | Kind::OtherIteration(.., ty) => {
                 Facts::unknown(*ty)
             }
         };

@@ -94,8 +94,8 @@ impl Graph {
 
 /// Compares the addresses of a kernel's accesses.
 ///
-/// It takes each value to be the same wherever it is used, which holds within one round of a loop.
-/// An address that is the same in every round can also be compared with those of other rounds.
+/// It takes each value to be the same wherever it is used, which holds within one iteration of a loop.
+/// An address that is the same in every iteration can also be compared with those of other iterations.
 pub(crate) struct Numbering {
     graph: Graph,
     import: Import,
@@ -168,7 +168,7 @@ impl Numbering {
             Kind::Input(input) => Definition::Input(*input),
             Kind::Op(op, _) => Definition::Op(*op, children.clone()),
             Kind::Read(kind, ..) => Definition::Read(kind.clone(), children.clone()),
-            Kind::Opaque(value, _) | Kind::OtherRound(value, ..) => Definition::Opaque(*value),
+            Kind::Opaque(value, _) | Kind::OtherIteration(value, ..) => Definition::Opaque(*value),
         }
     }
 

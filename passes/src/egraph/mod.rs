@@ -16,7 +16,7 @@
 //! Classes hold everywhere, so what holds only on some paths never becomes a union: a stored value
 //! is forwarded, and a guard is used, by giving the *instruction* another class.
 //!
-//! Rules fire as each node is added, and not in rounds afterwards, because the version of a load
+//! Rules fire as each node is added, and not by equality saturation afterwards, because the version of a load
 //! depends on which addresses are known to be equal by then.
 
 mod address;

@@ -34,8 +34,8 @@ pub(super) enum Kind {
     Read(InstKind, Version, Type),
     /// What only the skeleton can compute, such as a loop's parameter or an atomic's result.
     Opaque(Value, Type),
-    /// What a value is in some other round of a loop. The number tells one such view from another.
-    OtherRound(Value, u32, Type),
+    /// What a value is in some other iteration of a loop. The number tells one such view from another.
+    OtherIteration(Value, u32, Type),
 }
 
 /// How exactly an operation must run. Operations that differ in it are different nodes.

@@ -7,10 +7,10 @@
 use kerneline_ir::{Inst, Kernel, Op};
 
 use super::atom::{Atom, Monomial, Polynomial};
-use super::footprint::TYPICAL_ROUNDS;
+use super::facts::KernelFacts;
+use super::footprint::TYPICAL_ITERATIONS;
 use super::index::{Call, Indices, may_move};
 use super::request::{Outcome, Planner};
-use super::survey::Survey;
 
 /// What some indices of a read, by their levels, must be for it to have its cell.
 pub(super) type Guess = Vec<(usize, Polynomial)>;
@@ -40,23 +40,23 @@ pub(super) fn plan(
     exact: &mut Planner,
     guessed: &mut Indices,
     reads: &[(Inst, Option<Inst>)],
-    covered_rounds: u64,
+    covered_iterations: u64,
 ) -> Outcome {
-    let outcome = exact.plan(reads, covered_rounds);
+    let outcome = exact.plan(reads, covered_iterations);
     if outcome.tiles.len() < 2
         || !outcome.tiles.iter().any(|tile| tile.footprint.kind.pattern.has_calls())
     {
         return outcome;
     }
-    let Planner { kernel, survey, request, .. } = *exact;
+    let Planner { kernel, facts, request, .. } = *exact;
     let mut other =
-        Planner { kernel, survey, request, indices: guessed }.plan(reads, covered_rounds);
+        Planner { kernel, facts, request, indices: guessed }.plan(reads, covered_iterations);
     for tile in &mut other.tiles {
         let guesses = tile
             .footprint
             .reads
             .iter()
-            .map(|read| guess(kernel, survey, exact.indices, guessed, read.0));
+            .map(|read| guess(kernel, facts, exact.indices, guessed, read.0));
         let Some(guesses) = guesses.collect() else { return outcome };
         tile.guesses = guesses;
     }
@@ -64,7 +64,7 @@ pub(super) fn plan(
         outcome
             .tiles
             .iter()
-            .map(|tile| u128::from(tile.footprint.cells(TYPICAL_ROUNDS)))
+            .map(|tile| u128::from(tile.footprint.cells(TYPICAL_ITERATIONS)))
             .sum::<u128>()
     };
     let is_better =
@@ -75,7 +75,7 @@ pub(super) fn plan(
 /// What must be checked of a read. `None` if a guess is not a plain sum.
 fn guess(
     kernel: &Kernel,
-    survey: &Survey,
+    facts: &KernelFacts,
     exact: &mut Indices,
     guessed: &mut Indices,
     load: Inst,
@@ -83,8 +83,8 @@ fn guess(
     let has_call = |sum: &Polynomial| sum.atoms().any(|atom| matches!(atom, Atom::Call(_)));
     let mut checks = Vec::new();
     for (level, &index) in kernel[load].args.iter().enumerate() {
-        let sum = guessed.read(kernel, survey, index).ok().filter(|sum| !has_call(sum))?;
-        if exact.read(kernel, survey, index).ok().is_none_or(|exact| exact != sum) {
+        let sum = guessed.read(kernel, facts, index).ok().filter(|sum| !has_call(sum))?;
+        if exact.read(kernel, facts, index).ok().is_none_or(|exact| exact != sum) {
             checks.push((level, sum));
         }
     }

@@ -1,4 +1,4 @@
-//! The box of cells that some reads reach, from a whole workgroup and in some rounds of their loops.
+//! The box of cells that some reads reach, from a whole workgroup and in some iterations of their loops.
 //!
 //! The slots of a read are `origin + Σ coordinate * step` over the box's axes, exactly. How well the
 //! axes are chosen only decides the box's size.
@@ -10,22 +10,22 @@ use kerneline_ir::Inst;
 use super::atom::{Atom, Polynomial};
 use super::pattern::Pattern;
 
-/// The rounds that a tile is taken to serve while its shape is chosen.
-pub(super) const TYPICAL_ROUNDS: u32 = 16;
+/// The iterations that a tile is taken to serve while its shape is chosen.
+pub(super) const TYPICAL_ITERATIONS: u32 = 16;
 
-/// A local id, or the round of a loop, that moves a read along an axis.
+/// A local id, or the iteration of a loop, that moves a read along an axis.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Mover {
+pub(super) struct AffineTerm {
     pub(super) atom: Atom,
     /// The cells from one of its values to the next.
-    pub(super) pace: i64,
-    /// It takes the values from 0 to below this. `None` for the rounds of the swept loop.
+    pub(super) coefficient: i64,
+    /// It takes the values from 0 to below this. `None` for the iterations of the swept loop.
     pub(super) count: Option<u32>,
 }
 
-impl Mover {
-    fn reach(&self, rounds: u32) -> i64 {
-        self.pace.saturating_mul(i64::from(self.count.unwrap_or(rounds)) - 1)
+impl AffineTerm {
+    fn reach(&self, iterations: u32) -> i64 {
+        self.coefficient.saturating_mul(i64::from(self.count.unwrap_or(iterations)) - 1)
     }
 }
 
@@ -34,24 +34,24 @@ pub(super) struct Axis {
     /// What the slots gain from one cell to the next. Never zero.
     pub(super) step: Polynomial,
     /// Empty for an axis that only tells the reads apart.
-    pub(super) movers: Vec<Mover>,
+    pub(super) terms: Vec<AffineTerm>,
     /// The least and the greatest offset of a read: the halo.
     offsets: [i64; 2],
 }
 
 impl Axis {
     /// The coordinate of the first cell.
-    pub(super) fn first(&self, rounds: u32) -> i64 {
-        self.movers
-            .iter()
-            .fold(self.offsets[0], |first, mover| first.saturating_add(mover.reach(rounds).min(0)))
+    pub(super) fn first(&self, iterations: u32) -> i64 {
+        self.terms.iter().fold(self.offsets[0], |first, term| {
+            first.saturating_add(term.reach(iterations).min(0))
+        })
     }
 
-    pub(super) fn length(&self, rounds: u32) -> u64 {
+    pub(super) fn length(&self, iterations: u32) -> u64 {
         let halo = self.offsets[1].abs_diff(self.offsets[0]) + 1;
-        self.movers
+        self.terms
             .iter()
-            .fold(halo, |length, mover| length.saturating_add(mover.reach(rounds).unsigned_abs()))
+            .fold(halo, |length, term| length.saturating_add(term.reach(iterations).unsigned_abs()))
     }
 
     /// Takes whole steps out of some slots, and returns how many.
@@ -72,7 +72,7 @@ pub(super) struct Kind {
     pub(super) sweep: Option<Inst>,
     /// The position after which the tile can be filled.
     pub(super) after: u32,
-    /// Each mover, with what the slots gain when it grows by one.
+    /// Each term, with what the slots gain when it grows by one.
     pub(super) motion: Vec<(Atom, Option<u32>, Polynomial)>,
 }
 
@@ -86,17 +86,21 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    /// That of one read, whose slots are `origin` where all movers are 0.
+    /// That of one read, whose slots are `origin` where all terms are 0.
     pub(super) fn new(load: Inst, kind: Kind, mut origin: Polynomial) -> Self {
-        let mut directions = BTreeMap::<Polynomial, Vec<Mover>>::new();
+        let mut directions = BTreeMap::<Polynomial, Vec<AffineTerm>>::new();
         for &(atom, count, ref gain) in &kind.motion {
-            if let Some((pace, direction)) = gain.split_scale() {
-                directions.entry(direction).or_default().push(Mover { atom, pace, count });
+            if let Some((coefficient, direction)) = gain.split_scale() {
+                directions.entry(direction).or_default().push(AffineTerm {
+                    atom,
+                    coefficient,
+                    count,
+                });
             }
         }
         let mut groups: Vec<_> = directions
             .into_iter()
-            .map(|(direction, movers)| axes_along(&direction, movers))
+            .map(|(direction, terms)| axes_along(&direction, terms))
             .collect();
         // Steps of a higher degree go first: `w + 2` must be taken out before `1`.
         groups
@@ -112,8 +116,8 @@ impl Footprint {
         Self { kind, origin, axes, reads: vec![(load, offsets)] }
     }
 
-    pub(super) fn cells(&self, rounds: u32) -> u64 {
-        cells(&self.axes, rounds)
+    pub(super) fn cells(&self, iterations: u32) -> u64 {
+        cells(&self.axes, iterations)
     }
 
     /// Grows to hold the one read of another of its kind, unless two boxes would be much smaller.
@@ -123,14 +127,14 @@ impl Footprint {
         offsets
             .extend(axes[other.axes.len()..].iter().map(|axis| axis.take_steps(&mut rest, false)));
         if let Some((offset, step)) = rest.split_scale() {
-            axes.push(Axis { step, movers: Vec::new(), offsets: [0; 2] });
+            axes.push(Axis { step, terms: Vec::new(), offsets: [0; 2] });
             offsets.push(offset);
         }
         for (axis, &offset) in axes.iter_mut().zip(&offsets) {
             axis.offsets = [axis.offsets[0].min(offset), axis.offsets[1].max(offset)];
         }
-        let apart = self.cells(TYPICAL_ROUNDS).saturating_add(other.cells(TYPICAL_ROUNDS));
-        let is_compact = cells(&axes, TYPICAL_ROUNDS) <= apart.saturating_add(apart / 2);
+        let apart = self.cells(TYPICAL_ITERATIONS).saturating_add(other.cells(TYPICAL_ITERATIONS));
+        let is_compact = cells(&axes, TYPICAL_ITERATIONS) <= apart.saturating_add(apart / 2);
         if is_compact {
             self.axes = axes;
             self.reads.push((load, offsets));
@@ -142,9 +146,9 @@ impl Footprint {
     pub(super) fn has_reuse(&self, invocations: u64) -> bool {
         let loops = self.kind.motion.iter().filter(|motion| matches!(motion.0, Atom::Counter(_)));
         let each = loops.fold(invocations, |all, motion| {
-            all.saturating_mul(motion.1.unwrap_or(TYPICAL_ROUNDS).into())
+            all.saturating_mul(motion.1.unwrap_or(TYPICAL_ITERATIONS).into())
         });
-        self.cells(TYPICAL_ROUNDS) < each.saturating_mul(self.reads.len() as u64)
+        self.cells(TYPICAL_ITERATIONS) < each.saturating_mul(self.reads.len() as u64)
     }
 
     /// The numbers of the axes, from the one whose cells are closest in memory.
@@ -155,24 +159,25 @@ impl Footprint {
     }
 }
 
-fn cells(axes: &[Axis], rounds: u32) -> u64 {
-    axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.length(rounds)))
+fn cells(axes: &[Axis], iterations: u32) -> u64 {
+    axes.iter().fold(1, |cells, axis| cells.saturating_mul(axis.length(iterations)))
 }
 
-/// The axes for movers in one direction, finest first. Those whose ranges overlap share one.
-fn axes_along(direction: &Polynomial, mut movers: Vec<Mover>) -> Vec<Axis> {
-    movers.sort_by_key(|mover| mover.pace.abs());
+/// The axes for terms in one direction, finest first. Those whose ranges overlap share one.
+fn axes_along(direction: &Polynomial, mut terms: Vec<AffineTerm>) -> Vec<Axis> {
+    terms.sort_by_key(|term| term.coefficient.abs());
     let (mut axes, mut scale) = (Vec::<Axis>::new(), 1);
-    for mover in movers {
-        let overlaps =
-            |axis: &Axis| (mover.pace / scale).unsigned_abs() < axis.length(TYPICAL_ROUNDS);
-        if mover.pace % scale != 0 || !axes.last().is_some_and(overlaps) {
-            scale = mover.pace.abs();
-            axes.push(Axis { step: direction.scaled(scale), movers: Vec::new(), offsets: [0; 2] });
+    for term in terms {
+        let overlaps = |axis: &Axis| {
+            (term.coefficient / scale).unsigned_abs() < axis.length(TYPICAL_ITERATIONS)
+        };
+        if term.coefficient % scale != 0 || !axes.last().is_some_and(overlaps) {
+            scale = term.coefficient.abs();
+            axes.push(Axis { step: direction.scaled(scale), terms: Vec::new(), offsets: [0; 2] });
         }
-        axes.last_mut()
-            .into_iter()
-            .for_each(|axis| axis.movers.push(Mover { pace: mover.pace / scale, ..mover }));
+        axes.last_mut().into_iter().for_each(|axis| {
+            axis.terms.push(AffineTerm { coefficient: term.coefficient / scale, ..term })
+        });
     }
     axes
 }

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Polynomial};
 use super::edges::away_from_edges;
-use super::survey::Survey;
+use super::facts::KernelFacts;
 use crate::analysis::effects::yields;
 
 const MAX_DEPTH: u32 = 64;
@@ -55,14 +55,14 @@ impl Indices {
         Self { is_guessing: true, ..Self::default() }
     }
 
-    pub(super) fn read(&mut self, kernel: &Kernel, survey: &Survey, index: Value) -> Reading {
-        Reader { kernel, survey, indices: self, depth: 0 }.lane(index, 0)
+    pub(super) fn read(&mut self, kernel: &Kernel, facts: &KernelFacts, index: Value) -> Reading {
+        Reader { kernel, facts, indices: self, depth: 0 }.lane(index, 0)
     }
 }
 
 struct Reader<'a> {
     kernel: &'a Kernel,
-    survey: &'a Survey,
+    facts: &'a KernelFacts,
     indices: &'a mut Indices,
     depth: u32,
 }
@@ -83,7 +83,7 @@ impl Reader<'_> {
             if self.depth > MAX_DEPTH { Err(Obstacle::Length) } else { self.expand(value, lane) };
         self.depth -= 1;
         let is_common =
-            self.survey.common_after(value).is_some() && !self.kernel[value].ty.is_matrix();
+            self.facts.common_after(value).is_some() && !self.kernel[value].ty.is_matrix();
         let is_fixed_call = |atom: Atom| match atom {
             Atom::Call(call) => {
                 !self.indices.calls[call].operands.iter().any(|operand| may_move(&operand.1))
@@ -104,7 +104,7 @@ impl Reader<'_> {
     /// One value for all loads of a shape, in case no pass has merged them.
     fn first_alike(&mut self, value: Value) -> Value {
         let load = self.kernel.definition(value).map(|inst| &self.kernel[inst]);
-        match load.filter(|_| self.survey.common_after(value) == Some(0)) {
+        match load.filter(|_| self.facts.common_after(value) == Some(0)) {
             Some(InstData { kind: InstKind::Load(memory), args, .. }) => {
                 *self.indices.loads.entry((*memory, args.clone())).or_insert(value)
             }
@@ -121,7 +121,7 @@ impl Reader<'_> {
             }
             ValueDef::Constant(_) => return Ok(Atom::Common(value, lane).into()),
             &ValueDef::Param(body) => {
-                let inst = self.survey.owners[body].expect("a region with parameters is a loop's");
+                let inst = self.facts.owners[body].expect("a region with parameters is a loop's");
                 return self.induction(inst, value).ok_or(Obstacle::Flow(inst));
             }
             &ValueDef::Result(inst) => inst,
@@ -143,13 +143,13 @@ impl Reader<'_> {
 
     /// Whether an `if` picks one of two values, and no common value in it is bound to its arm.
     fn is_choice(&self, inst: Inst) -> bool {
-        let (kernel, survey) = (self.kernel, self.survey);
+        let (kernel, facts) = (self.kernel, self.facts);
         let arms = kernel[inst].kind.regions();
         let mut inside =
             arms.clone().flat_map(|arm| kernel.walk(arm)).flat_map(|inner| &kernel[inner].results);
         arms.clone().all(|arm| yields(kernel, arm))
             && inside
-                .all(|&value| survey.common_after(value).is_none() || survey.is_ready(value, inst))
+                .all(|&value| facts.common_after(value).is_none() || facts.is_ready(value, inst))
     }
 
     fn input(&self, input: Input) -> Option<Polynomial> {
@@ -164,9 +164,9 @@ impl Reader<'_> {
         })
     }
 
-    /// A loop's counter, or another parameter that each round moves by the same amount.
+    /// A loop's counter, or another parameter that each iteration moves by the same amount.
     fn induction(&mut self, inst: Inst, param: Value) -> Option<Polynomial> {
-        let (kernel, counted) = (self.kernel, self.survey.counted.get(&inst)?);
+        let (kernel, counted) = (self.kernel, self.facts.counted.get(&inst)?);
         let counter = Polynomial::from(Atom::Counter(inst));
         if param == counted.counter.param {
             return Some(counter);
@@ -180,13 +180,13 @@ impl Reader<'_> {
         };
         let is_regular = kernel[param].ty.is_index()
             && counted.stride.abs() == 1
-            && self.survey.is_ready(step, inst);
+            && self.facts.is_ready(step, inst);
         let step = self.lane(is_regular.then_some(step)?, 0).ok().filter(|step| !may_move(step))?;
-        let rounds = counter.plus(-1, &self.lane(counted.counter.start, 0).ok()?);
+        let iterations = counter.plus(-1, &self.lane(counted.counter.start, 0).ok()?);
         Some(
             self.lane(kernel[inst].args[at], 0)
                 .ok()?
-                .plus(sign * counted.stride, &rounds.times(&step)),
+                .plus(sign * counted.stride, &iterations.times(&step)),
         )
     }
 

@@ -9,12 +9,13 @@
 //! }
 //! ```
 //!
-//! The kernel is [surveyed](survey) once. Each [request] then reads the [indices](index) of its own
+//! The kernel is [analysed](facts) once. Each [request] then reads the [indices](index) of its own
 //! loads, and finds their [footprints](footprint). In the end all tiles get their [storage], and one
 //! walk [rewrites](rewrite) the kernel.
 
 mod atom;
 mod edges;
+mod facts;
 mod footprint;
 mod index;
 mod names;
@@ -22,7 +23,6 @@ mod pattern;
 mod request;
 mod rewrite;
 mod storage;
-mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -35,14 +35,14 @@ use crate::context::Context;
 use crate::journal::Journal;
 use crate::profile::Profile;
 use crate::{Coarsening, Prefetch, Settings, program};
+use facts::KernelFacts;
 use index::Indices;
 use names::Arrays;
 use names::Loops;
 pub(crate) use names::{Counters, counters};
-use request::{MAX_COVERED_ROUNDS, Outcome, Planner, Tile, check_steady, refusal};
+use request::{MAX_COVERED_ITERATIONS, Outcome, Planner, Tile, check_steady, refusal};
 use rewrite::{Loaders, Rewrite};
 use storage::{Packer, Stage};
-use survey::Survey;
 
 /// Carries out the requests in the settings, and returns warnings. `source` has the counters as written.
 pub(crate) fn prefetch(
@@ -53,7 +53,7 @@ pub(crate) fn prefetch(
 ) -> Result<Vec<Diagnostic>, Diagnostic> {
     let mut prefetcher = Prefetcher { coarsening, ..Prefetcher::new(kernel, context.settings) };
     for request in &context.settings.schedule.prefetches {
-        // A tile covers all rounds of a loop that was unrolled.
+        // A tile covers all iterations of a loop that was unrolled.
         let is_gone = |name: &&String| {
             prefetcher.loops.named(name).is_empty() && source.contains(name.as_str())
         };
@@ -118,7 +118,7 @@ pub struct Prefetcher<'k> {
     fault: Option<Diagnostic>,
     /// What will be done to the kernel next.
     coarsening: Option<Coarsening>,
-    survey: Survey,
+    facts: KernelFacts,
     arrays: Arrays,
     loops: Loops,
     /// The exact readings, and the guessed ones.
@@ -127,7 +127,7 @@ pub struct Prefetcher<'k> {
     own_bytes: u64,
     /// The tiles so far, by the instruction at which they are filled.
     tiles: FxHashMap<Inst, Vec<Tile>>,
-    stated_rounds: FxHashMap<Inst, u32>,
+    stated_iterations: FxHashMap<Inst, u32>,
     staged: EntitySet<Inst>,
     warnings: Vec<Diagnostic>,
 }
@@ -137,7 +137,7 @@ impl<'k> Prefetcher<'k> {
     /// and the coarsening matter.
     pub fn new(kernel: &'k mut Kernel, settings: &'k Settings) -> Self {
         let fault = program::map(kernel, &settings.limits).err();
-        let survey = Survey::of(kernel, settings.no_alias);
+        let facts = KernelFacts::of(kernel, settings.no_alias);
         let (arrays, loops) = (Arrays::of(kernel), Loops::of(kernel));
         let used: FxHashSet<_> =
             kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()).collect();
@@ -148,19 +148,19 @@ impl<'k> Prefetcher<'k> {
         let own_bytes =
             shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
         let indices = [Indices::default(), Indices::guessing()];
-        let (tiles, stated_rounds, staged, warnings) = Default::default();
+        let (tiles, stated_iterations, staged, warnings) = Default::default();
         Self {
             kernel,
             settings,
             fault,
             coarsening: settings.schedule.coarsening,
-            survey,
+            facts,
             arrays,
             loops,
             indices,
             own_bytes,
             tiles,
-            stated_rounds,
+            stated_iterations,
             staged,
             warnings,
         }
@@ -173,15 +173,15 @@ impl<'k> Prefetcher<'k> {
     /// limit. The request is then without effect.
     pub fn add_prefetch(&mut self, request: &Prefetch) -> Result<(), Diagnostic> {
         self.fault.clone().map_or(Ok(()), Err)?;
-        let (kernel, survey) = (&*self.kernel, &self.survey);
-        let arrays = self.arrays.named(kernel, survey, request)?;
+        let (kernel, facts) = (&*self.kernel, &self.facts);
+        let arrays = self.arrays.named(kernel, facts, request)?;
         let declaration = kernel[arrays[0].0].span;
-        arrays.iter().try_for_each(|&array| check_steady(kernel, survey, request, array))?;
-        let mut reads = self.loops.reads(survey, &arrays, request)?;
+        arrays.iter().try_for_each(|&array| check_steady(kernel, facts, request, array))?;
+        let mut reads = self.loops.reads(facts, &arrays, request)?;
         let is_repeated = reads.iter().any(|read| self.staged.contains(read.0));
         reads.retain(|read| !self.staged.contains(read.0));
         let outcome = self
-            .plan(request, &reads, MAX_COVERED_ROUNDS)
+            .plan(request, &reads, MAX_COVERED_ITERATIONS)
             .or_else(|_| self.plan(request, &reads, 0))?;
         let mut refusals = outcome.refusals.into_iter();
         if outcome.tiles.is_empty() && !is_repeated {
@@ -200,7 +200,7 @@ impl<'k> Prefetcher<'k> {
         self.warnings.extend(left.map(|warning| warning.help("only this read stays as it is")));
         for tile in outcome.tiles {
             self.staged.extend(tile.footprint.reads.iter().map(|read| read.0));
-            self.stated_rounds.extend(tile.footprint.kind.sweep.zip(request.tile));
+            self.stated_iterations.extend(tile.footprint.kind.sweep.zip(request.tile));
             self.tiles.entry(tile.first).or_default().push(tile);
         }
         Ok(())
@@ -219,11 +219,11 @@ impl<'k> Prefetcher<'k> {
         &mut self,
         request: &Prefetch,
         reads: &[(Inst, Option<Inst>)],
-        covered_rounds: u64,
+        covered_iterations: u64,
     ) -> Result<Outcome, Diagnostic> {
         let [indices, guessed] = &mut self.indices;
-        let mut planner = Planner { kernel: self.kernel, survey: &self.survey, indices, request };
-        let outcome = edges::plan(&mut planner, guessed, reads, covered_rounds);
+        let mut planner = Planner { kernel: self.kernel, facts: &self.facts, indices, request };
+        let outcome = edges::plan(&mut planner, guessed, reads, covered_iterations);
         self.check_size(request, &outcome.tiles).map(|()| outcome)
     }
 
@@ -246,7 +246,7 @@ impl<'k> Prefetcher<'k> {
         let mut totals = FxHashMap::<Inst, u64>::default();
         for tile in tiles {
             let (span, sweep) = (self.kernel[tile.first].span, tile.footprint.kind.sweep);
-            let stated = sweep.and_then(|inst| self.stated_rounds.get(&inst).copied());
+            let stated = sweep.and_then(|inst| self.stated_iterations.get(&inst).copied());
             if let Some(other) =
                 stated.filter(|&other| request.tile.is_some_and(|own| own != other))
             {
@@ -256,10 +256,14 @@ impl<'k> Prefetcher<'k> {
                     &format!("another prefetch splits this loop into tiles of {other}"),
                 ));
             }
-            let all = sweep.and_then(|inst| self.survey.counted[&inst].rounds).unwrap_or(u32::MAX);
-            let rounds = request.tile.or(stated).unwrap_or(1).min(all).max(1);
+            let all =
+                sweep.and_then(|inst| self.facts.counted[&inst].iterations).unwrap_or(u32::MAX);
+            let iterations = request.tile.or(stated).unwrap_or(1).min(all).max(1);
             let bytes = |tile: &Tile| {
-                storage::bytes(storage::element_of(self.kernel, tile), tile.footprint.cells(rounds))
+                storage::bytes(
+                    storage::element_of(self.kernel, tile),
+                    tile.footprint.cells(iterations),
+                )
             };
             let earlier = self.tiles.get(&tile.first).into_iter().flatten();
             let total = totals
@@ -280,15 +284,15 @@ impl<'k> Prefetcher<'k> {
 
     fn finish(mut self, journal: &mut Journal) -> Result<Vec<Diagnostic>, Diagnostic> {
         let tiles = self.tiles.drain().flat_map(|(_, tiles)| tiles).collect();
-        let mut stages = storage::stages(self.kernel, &self.survey, tiles);
+        let mut stages = storage::stages(self.kernel, &self.facts, tiles);
         if stages.is_empty() {
             return Ok(self.warnings);
         }
         let loaders = Loaders::of(self.kernel, self.coarsening);
-        let rewrite = Rewrite::around(self.kernel, &self.survey, &stages);
+        let rewrite = Rewrite::around(self.kernel, &self.facts, &stages);
         let packer = Packer {
-            survey: &self.survey,
-            stated_rounds: &self.stated_rounds,
+            facts: &self.facts,
+            stated_iterations: &self.stated_iterations,
             free_bytes: self.free_bytes().saturating_sub(rewrite.extra_bytes()),
             loaders: loaders.count(),
             has_banks: Profile::of(self.settings.gpu).has_banks,
@@ -317,12 +321,12 @@ fn explain(kernel: &Kernel, stage: &Stage, journal: &mut Journal) {
                 .memory_order()
                 .into_iter()
                 .rev()
-                .map(|axis| footprint.axes[axis].length(stage.rounds));
+                .map(|axis| footprint.axes[axis].length(stage.iterations));
             let shape: Vec<String> =
                 lengths.filter(|&length| length > 1).map(|length| length.to_string()).collect();
             let shape = if shape.is_empty() { "1".to_owned() } else { shape.join(" x ") };
             let how_often = if stage.is_swept {
-                format!(" for each {} rounds of this loop", stage.rounds)
+                format!(" for each {} iterations of this loop", stage.iterations)
             } else {
                 String::new()
             };

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use kerneline_ir::{DataType, Diagnostic, Inst, InstKind, Kernel, Space, Span};
 
+use super::facts::{Array, KernelFacts};
 use super::request::refusal;
-use super::survey::{Array, Survey};
 use crate::Prefetch;
 use crate::analysis::loops::TestedLoop;
 
@@ -66,7 +66,7 @@ impl Arrays {
     pub(super) fn named(
         &self,
         kernel: &Kernel,
-        survey: &Survey,
+        facts: &KernelFacts,
         request: &Prefetch,
     ) -> Result<Vec<Array>, Diagnostic> {
         let Some(named) = self.0.get(&request.array) else {
@@ -76,14 +76,14 @@ impl Arrays {
             );
         };
         let mut arrays = named.clone();
-        if !arrays.iter().any(|array| survey.reads.contains_key(array)) {
+        if !arrays.iter().any(|array| facts.reads.contains_key(array)) {
             // Its reads may have been merged into another view of its binding.
             let is_view = |other: &&Array| {
                 named
                     .iter()
                     .any(|own| own.0 != other.0 && kernel[own.0].shares_binding(&kernel[other.0]))
             };
-            arrays.extend(survey.reads.keys().filter(is_view));
+            arrays.extend(facts.reads.keys().filter(is_view));
         }
         Ok(arrays)
     }
@@ -124,12 +124,12 @@ impl Loops {
     /// The reads that a request is about, in order, each with the innermost loop around it that it names.
     pub(super) fn reads(
         &self,
-        survey: &Survey,
+        facts: &KernelFacts,
         arrays: &[Array],
         request: &Prefetch,
     ) -> Result<Vec<(Inst, Option<Inst>)>, Diagnostic> {
-        let lists = arrays.iter().filter_map(|array| survey.reads.get(array));
-        let start = |inst: Inst| survey.positions[inst].start;
+        let lists = arrays.iter().filter_map(|array| facts.reads.get(array));
+        let start = |inst: Inst| facts.positions[inst].start;
         let Some(name) = &request.over else {
             return Ok(lists.flatten().map(|&load| (load, None)).collect());
         };
@@ -143,7 +143,7 @@ impl Loops {
             lists.flat_map(|list| self.named(name).iter().map(move |inst| (list, inst)))
         {
             let inside = list[list.partition_point(|&load| start(load) < start(inst))..].iter();
-            let inside = inside.take_while(|&&load| start(load) <= survey.positions[inst].end);
+            let inside = inside.take_while(|&&load| start(load) <= facts.positions[inst].end);
             reads.extend(inside.map(|&load| (start(load), (load, Some(inst)))));
         }
         Ok(reads.into_values().collect())

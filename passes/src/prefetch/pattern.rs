@@ -13,8 +13,8 @@ use kerneline_ir::{DataType, Inst, Kernel, Memory, Op, Order, Precision, Scalar,
 use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Monomial, Polynomial};
+use super::facts::KernelFacts;
 use super::index::{Indices, Obstacle};
-use super::survey::Survey;
 
 const MAX_NODES: usize = 128;
 
@@ -60,7 +60,7 @@ impl Pattern {
     /// The pattern of a load, and what its slots hold.
     pub(super) fn of(
         kernel: &Kernel,
-        survey: &Survey,
+        facts: &KernelFacts,
         indices: &mut Indices,
         load: Inst,
         memory: Memory,
@@ -79,7 +79,7 @@ impl Pattern {
                 Some(number) if !is_array => Step::Fixed(number as i32),
                 _ => {
                     let inner_levels = if is_fortran { level } else { args.len() - 1 - level };
-                    let sum = indices.read(kernel, survey, index)?;
+                    let sum = indices.read(kernel, facts, index)?;
                     Step::Node(splitter.operand(
                         indices,
                         Scalar::I32,

@@ -5,14 +5,14 @@ use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Polynomial};
 use super::edges::Guess;
+use super::facts::{Array, KernelFacts, array_of};
 use super::footprint::{Footprint, Kind};
 use super::index::{Indices, Obstacle};
 use super::pattern::Pattern;
-use super::survey::{Array, Survey, array_of};
 use crate::Prefetch;
 
-/// The most rounds of constant loops that a tile covers whole, unless the request says otherwise.
-pub(super) const MAX_COVERED_ROUNDS: u64 = 128;
+/// The most iterations of constant loops that a tile covers whole, unless the request says otherwise.
+pub(super) const MAX_COVERED_ITERATIONS: u64 = 128;
 
 /// A read tries to join this many of the latest tiles of its kind.
 const MAX_JOIN_TRIES: usize = 16;
@@ -40,7 +40,7 @@ pub(super) struct Outcome {
 
 pub(super) struct Planner<'a> {
     pub(super) kernel: &'a Kernel,
-    pub(super) survey: &'a Survey,
+    pub(super) facts: &'a KernelFacts,
     pub(super) indices: &'a mut Indices,
     pub(super) request: &'a Prefetch,
 }
@@ -52,7 +52,7 @@ pub(super) fn refusal(request: &Prefetch, span: Span, cause: &str) -> Diagnostic
 /// Fails if other invocations might see a tile and the array differ.
 pub(super) fn check_steady(
     kernel: &Kernel,
-    survey: &Survey,
+    facts: &KernelFacts,
     request: &Prefetch,
     array: Array,
 ) -> Result<(), Diagnostic> {
@@ -60,7 +60,7 @@ pub(super) fn check_steady(
     if data.is_volatile() {
         return Err(refusal(request, data.span, "it is `coherent` or `volatile`"));
     }
-    let Some(write) = survey.write_to(array) else { return Ok(()) };
+    let Some(write) = facts.write_to(array) else { return Ok(()) };
     let span = kernel[write].span;
     Err(match array_of(kernel, write).map(|written| &kernel[written.0]) {
         Some(other) if !std::ptr::eq(other, data) && !other.shares_binding(data) => {
@@ -74,11 +74,15 @@ pub(super) fn check_steady(
 
 impl Planner<'_> {
     /// Each read comes with the loop that the request names for it, if it names one.
-    pub(super) fn plan(&mut self, reads: &[(Inst, Option<Inst>)], covered_rounds: u64) -> Outcome {
+    pub(super) fn plan(
+        &mut self,
+        reads: &[(Inst, Option<Inst>)],
+        covered_iterations: u64,
+    ) -> Outcome {
         let (mut outcome, mut footprints) = (Outcome::default(), Vec::<Footprint>::new());
         let mut by_kind = FxHashMap::<Kind, Vec<usize>>::default();
         for &(load, sweep) in reads {
-            match self.footprint(load, sweep, covered_rounds) {
+            match self.footprint(load, sweep, covered_iterations) {
                 Ok(None) => {}
                 Ok(Some(single)) => {
                     let alike = by_kind.entry(single.kind.clone()).or_default();
@@ -109,7 +113,7 @@ impl Planner<'_> {
     }
 
     fn start(&self, inst: Inst) -> u32 {
-        self.survey.positions[inst].start
+        self.facts.positions[inst].start
     }
 
     fn explain(&self, load: Inst, obstacle: Obstacle) -> Diagnostic {
@@ -128,23 +132,23 @@ impl Planner<'_> {
         &mut self,
         load: Inst,
         named: Option<Inst>,
-        covered_rounds: u64,
+        covered_iterations: u64,
     ) -> Result<Option<Footprint>, Diagnostic> {
-        let (kernel, survey) = (self.kernel, self.survey);
-        let memory = kernel[load].kind.memory().filter(|_| survey.is_steady_load(kernel, load));
+        let (kernel, facts) = (self.kernel, self.facts);
+        let memory = kernel[load].kind.memory().filter(|_| facts.is_steady_load(kernel, load));
         let memory = memory.ok_or_else(|| {
             refusal(self.request, kernel[load].span, "its block is chosen at run time")
         })?;
-        let (pattern, mut slots) = Pattern::of(kernel, survey, self.indices, load, memory)
+        let (pattern, mut slots) = Pattern::of(kernel, facts, self.indices, load, memory)
             .map_err(|cause| self.explain(load, cause))?;
         let commons = slots.atoms().chain(pattern.commons()).filter_map(|atom| match atom {
-            Atom::Common(value, _) => Some((survey.common_after(value)?, value)),
+            Atom::Common(value, _) => Some((facts.common_after(value)?, value)),
             _ => None,
         });
         let latest = commons.max();
         let mut after = latest.map_or(0, |latest| latest.0);
         let mut around =
-            survey.ancestors(load).filter(|&inst| matches!(kernel[inst].kind, InstKind::Loop(_)));
+            facts.ancestors(load).filter(|&inst| matches!(kernel[inst].kind, InstKind::Loop(_)));
         let is_broadcast = !slots.atoms().any(|atom| matches!(atom, Atom::Local(_)));
         if let Some((inst, (_, value))) =
             named.or(around.next().filter(|_| is_broadcast)).zip(latest)
@@ -155,18 +159,18 @@ impl Planner<'_> {
                 kernel.definition(value).map_or(Obstacle::Flow(inst), Obstacle::Data),
             ));
         }
-        let moving: Vec<Inst> = survey
+        let moving: Vec<Inst> = facts
             .ancestors(load)
             .filter(|&inst| slots.atoms().any(|atom| atom == Atom::Counter(inst)))
             .collect();
-        let (covered, sweep) = self.choose_loops(load, &moving, after, named, covered_rounds);
+        let (covered, sweep) = self.choose_loops(load, &moving, after, named, covered_iterations);
         match named {
             Some(named) if !moving.contains(&named) => return Ok(None),
             Some(named) if sweep != Some(named) => {
                 return Err(refusal(
                     self.request,
                     kernel[load].span,
-                    "its index moves with an inner loop whose rounds are not constant",
+                    "its index moves with an inner loop whose iterations are not constant",
                 )
                 .note(kernel[named].span, "this is the loop to sweep"));
             }
@@ -185,14 +189,15 @@ impl Planner<'_> {
             take(Atom::Local(axis), Some(size), 1, Polynomial::default());
         }
         for (inst, counted) in
-            moving[..covered].iter().chain(&sweep).map(|&inst| (inst, survey.counted[&inst]))
+            moving[..covered].iter().chain(&sweep).map(|&inst| (inst, facts.counted[&inst]))
         {
-            // While a tile is filled, the swept loop's counter is that of the tile's first round.
+            // While a tile is filled, the swept loop's counter is that of the tile's first iteration.
             let (count, first) =
                 match kernel.as_int(counted.counter.start).filter(|_| Some(inst) != sweep) {
-                    Some(start) => {
-                        (counted.rounds.map(|rounds| rounds.max(1)), Polynomial::constant(start))
-                    }
+                    Some(start) => (
+                        counted.iterations.map(|iterations| iterations.max(1)),
+                        Polynomial::constant(start),
+                    ),
                     None => (None, Atom::Counter(inst).into()),
                 };
             take(Atom::Counter(inst), count, counted.stride, first);
@@ -201,29 +206,30 @@ impl Planner<'_> {
     }
 
     /// Of the loops that move a read, from the inside out: how many a tile covers whole, and the
-    /// next one if it is swept. For each round of the others, the tile is filled anew.
+    /// next one if it is swept. For each iteration of the others, the tile is filled anew.
     fn choose_loops(
         &self,
         load: Inst,
         moving: &[Inst],
         after: u32,
         named: Option<Inst>,
-        covered_rounds: u64,
+        covered_iterations: u64,
     ) -> (usize, Option<Inst>) {
-        let mut rounds = 1_u64;
+        let mut iterations = 1_u64;
         for (covered, &inst) in moving.iter().enumerate() {
-            let counted = &self.survey.counted[&inst];
-            // A read in the test also runs for the round that is not made.
+            let counted = &self.facts.counted[&inst];
+            // A read in the test also runs for the iteration that is not made.
             let test = self.kernel[counted.tested.body].insts[counted.tested.test_at];
             if self.start(inst) <= after || self.start(load) < self.start(test) {
                 return (covered, None);
             }
-            rounds = rounds
-                .saturating_mul(counted.rounds.map_or(u64::MAX, |rounds| rounds.max(1).into()));
+            iterations = iterations.saturating_mul(
+                counted.iterations.map_or(u64::MAX, |iterations| iterations.max(1).into()),
+            );
             let is_swept = match named {
-                Some(named) => inst == named || counted.rounds.is_none(),
+                Some(named) => inst == named || counted.iterations.is_none(),
                 None => {
-                    rounds > covered_rounds
+                    iterations > covered_iterations
                         || (self.request.tile.is_some() && covered + 1 == moving.len())
                 }
             };
@@ -236,17 +242,17 @@ impl Planner<'_> {
 
     /// Finds the shortest stretch of code around a footprint's reads, outside the loops that it doesn't change in.
     fn place(&self, footprint: Footprint) -> Result<Tile, Diagnostic> {
-        let (kernel, survey) = (self.kernel, self.survey);
+        let (kernel, facts) = (self.kernel, self.facts);
         let is_loop = |&inst: &Inst| matches!(kernel[inst].kind, InstKind::Loop(_));
-        let outwards = |inst: Inst| std::iter::once(inst).chain(survey.ancestors(inst));
+        let outwards = |inst: Inst| std::iter::once(inst).chain(facts.ancestors(inst));
         let (first_read, last_read) =
             (footprint.reads[0].0, footprint.reads[footprint.reads.len() - 1].0);
         let first = outwards(first_read)
-            .find(|&inst| survey.positions[inst].region_end >= self.start(last_read));
+            .find(|&inst| facts.positions[inst].region_end >= self.start(last_read));
         let first = first.unwrap_or(first_read);
         let last = outwards(last_read)
-            .find(|&inst| survey.positions[inst].parent == survey.positions[first].parent);
-        let steady_loop = survey
+            .find(|&inst| facts.positions[inst].parent == facts.positions[first].parent);
+        let steady_loop = facts
             .ancestors(first)
             .filter(is_loop)
             .filter(|&inst| self.start(inst) > footprint.kind.after)
@@ -256,13 +262,12 @@ impl Planner<'_> {
             .sweep
             .or(steady_loop)
             .map_or((first, last.unwrap_or(last_read)), |inst| (inst, inst));
-        let is_ragged =
-            |inst: &Inst| !survey.counted.contains_key(inst) && !survey.is_in_step(*inst);
-        if let Some(ragged) = survey.ancestors(first).filter(is_loop).find(is_ragged) {
+        let is_ragged = |inst: &Inst| !facts.counted.contains_key(inst) && !facts.is_in_step(*inst);
+        if let Some(ragged) = facts.ancestors(first).filter(is_loop).find(is_ragged) {
             return Err(refusal(
                 self.request,
                 kernel[first_read].span,
-                "it is read in a loop whose rounds differ between invocations",
+                "it is read in a loop whose iterations differ between invocations",
             )
             .note(kernel[ragged].span, "no barrier can stand in this loop"));
         }

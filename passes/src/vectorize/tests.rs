@@ -129,7 +129,7 @@ fn a_written_array_is_never_reached_through_both_blocks() {
     let bodies = [
         "y[i] = x[i]; y[same] += 1.0;",
         "y[same] = 1.0; y[i] += x[i];",
-        "y[i] = x[i]; for round in 0..n { y[same] += y[i]; }",
+        "y[i] = x[i]; for iteration in 0..n { y[same] += y[i]; }",
         "y[i] = x[i]; atomic_add(y[same], 1.0);",
     ];
     for body in bodies {

@@ -4,16 +4,16 @@
 
 mod algebra;
 mod aliases;
-mod carry;
 mod checks;
 mod coarsen;
 mod control;
 mod dead_stores;
-mod hoist;
+mod licm;
 mod loads;
 mod options;
 mod precision;
-mod promote;
+mod predictive_commoning;
+mod scalar_replacement;
 mod shared_races;
 mod support;
 mod unroll;

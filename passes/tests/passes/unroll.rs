@@ -4,7 +4,10 @@ use crate::support::holds;
 
 #[test]
 fn short_constant_loops_are_unrolled() {
-    holds("for j in 0..4 { c[j] = a[j / 2]; }").loops(0).loads("a", 2).says("it makes 4 rounds");
+    holds("for j in 0..4 { c[j] = a[j / 2]; }")
+        .loops(0)
+        .loads("a", 2)
+        .says("it makes 4 iterations");
     holds("for j in 6..0 step -2 { c[j] = j; }").loops(0);
     holds("var j = 1; while j < 32 { c[j] = j; j *= 2; }").loops(0);
     holds("for i in 0..3 { for j in 0..3 { grid[i, j] = a[i + j]; } }").loops(0).loads("a", 5);

@@ -113,11 +113,11 @@ impl Walk<'_, '_> {
         self.kernel[inst].results.clone().into_iter().for_each(|result| self.define_opaque(result));
     }
 
-    /// Defines the parameters, and records what earlier rounds may have written.
+    /// Defines the parameters, and records what earlier iterations may have written.
     fn loop_head(&mut self, inst: Inst, body: Region) {
         self.operands(inst);
         self.loops_seen += 1;
-        let round = self.loops_seen;
+        let iteration = self.loops_seen;
         let mut earlier = Import::default();
         if let Some(counter) =
             TestedLoop::of(self.kernel, inst).and_then(|tested| tested.counter(self.kernel))
@@ -127,7 +127,7 @@ impl Walk<'_, '_> {
             let (graph, ty) = (&mut self.classes.graph, self.kernel[param].ty);
             earlier.classes.insert(
                 param,
-                graph.add_within(Node::leaf(Kind::OtherRound(param, round, ty)), range),
+                graph.add_within(Node::leaf(Kind::OtherIteration(param, iteration, ty)), range),
             );
             let now = graph.add_within(Node::leaf(Kind::Opaque(param, ty)), range);
             let (less, greater) = if rises { (start, now) } else { (now, start) };
@@ -135,7 +135,7 @@ impl Walk<'_, '_> {
         }
         let (kernel, classes, renamed) = (&*self.kernel, &mut self.classes, &self.renamed);
         let known = |value: Value| classes.of[renamed.get(value)];
-        let leaf = |value: Value| Kind::OtherRound(value, round, kernel[value].ty);
+        let leaf = |value: Value| Kind::OtherIteration(value, iteration, kernel[value].ty);
         let mut writes = Vec::new();
         for inst in kernel.walk(body) {
             let family = written(kernel, inst).map(|memory| self.aliases.family(memory));

@@ -10,7 +10,7 @@ use crate::analysis::effects::is_pure;
 use crate::prefetch::atom::{Atom, Polynomial};
 
 /// A point before an instruction of the source.
-pub(super) struct Site {
+pub(super) struct FillPoint {
     position: u32,
     /// What stands for each value that was computed for this point.
     computed: Substitution,
@@ -18,29 +18,29 @@ pub(super) struct Site {
     is_for_all: bool,
 }
 
-impl Site {
+impl FillPoint {
     pub(super) fn for_active(self) -> Self {
         Self { is_for_all: false, ..self }
     }
 }
 
 impl Emitter<'_, '_> {
-    pub(super) fn site(&self, inst: Inst) -> Site {
-        let position = self.survey.positions[inst].start;
-        Site { position, computed: Substitution::default(), is_for_all: true }
+    pub(super) fn point(&self, inst: Inst) -> FillPoint {
+        let position = self.facts.positions[inst].start;
+        FillPoint { position, computed: Substitution::default(), is_for_all: true }
     }
 
-    /// A common value that is ready at the site. It is in scope as long as the current region is open.
-    pub(super) fn common(&mut self, value: Value, site: &mut Site) -> Value {
+    /// A common value that is ready at the point. It is in scope as long as the current region is open.
+    pub(super) fn common(&mut self, value: Value, point: &mut FillPoint) -> Value {
         let ValueDef::Result(inst) = self.b.kernel[value].def else { return self.map.get(value) };
-        let is_known = !site.is_for_all || self.survey.is_in_step(inst);
-        if is_known && self.survey.is_in_scope(inst, site.position) {
+        let is_known = !point.is_for_all || self.facts.is_in_step(inst);
+        if is_known && self.facts.is_in_scope(inst, point.position) {
             return self.map.get(value);
-        } else if site.computed.get(value) != value {
-            return site.computed.get(value);
+        } else if point.computed.get(value) != value {
+            return point.computed.get(value);
         }
         let data = self.b.kernel[inst].clone();
-        let mut args: Values = data.args.iter().map(|&arg| self.common(arg, site)).collect();
+        let mut args: Values = data.args.iter().map(|&arg| self.common(arg, point)).collect();
         let (ty, precision) = (self.b.ty(value), self.b.kernel[value].precision);
         let span = std::mem::replace(&mut self.b.span, data.span);
         let copy = match data.kind {
@@ -50,14 +50,14 @@ impl Emitter<'_, '_> {
             InstKind::If { .. } => {
                 let at = data.results.iter().take_while(|&&result| result != value).count();
                 for arm in data.kind.regions() {
-                    args.push(self.common(self.b.kernel[arm].end.values()[at], site));
+                    args.push(self.common(self.b.kernel[arm].end.values()[at], point));
                 }
                 self.b.op_at(precision, Op::Select, &args)
             }
             kind => self.b.value(kind, &args, ty, precision),
         };
         self.b.span = span;
-        site.computed.insert(value, copy);
+        point.computed.insert(value, copy);
         copy
     }
 
@@ -123,13 +123,13 @@ impl Emitter<'_, '_> {
     }
 
     /// An atom that is no slot and no call, in its own type.
-    pub(super) fn atom(&mut self, atom: Atom, site: &mut Site) -> Value {
+    pub(super) fn atom(&mut self, atom: Atom, point: &mut FillPoint) -> Value {
         match atom {
             Atom::Local(axis) => self.b.input(Input::LocalId(axis)),
             Atom::Group(axis) => self.b.input(Input::GroupId(axis)),
-            Atom::Counter(inst) => self.map.get(self.survey.counted[&inst].counter.param),
+            Atom::Counter(inst) => self.map.get(self.facts.counted[&inst].counter.param),
             Atom::Common(value, lane) => {
-                let operands = [self.common(value, site), self.b.constant(i32::from(lane))];
+                let operands = [self.common(value, point), self.b.constant(i32::from(lane))];
                 if self.b.ty(value).is_scalar() {
                     operands[0]
                 } else {
@@ -141,12 +141,12 @@ impl Emitter<'_, '_> {
     }
 
     /// A polynomial as an `i32`.
-    pub(super) fn evaluate(&mut self, polynomial: &Polynomial, site: &mut Site) -> Value {
+    pub(super) fn evaluate(&mut self, polynomial: &Polynomial, point: &mut FillPoint) -> Value {
         let mut terms = Values::new();
         for (monomial, coefficient) in polynomial.terms() {
             let mut product = None;
             for &atom in monomial {
-                let factor = self.atom(atom, site);
+                let factor = self.atom(atom, point);
                 let factor =
                     self.times(factor, if product.is_none() { coefficient.into() } else { 1 });
                 product =

@@ -45,7 +45,7 @@ impl Emitter<'_, '_> {
         for (at, &inst) in insts.iter().enumerate() {
             if let Some(&stage) = self.stages.get(&(inst, false)) {
                 self.guarded(&insts[std::mem::replace(&mut pending, at)..at]);
-                self.fill(stage, &mut self.site(inst));
+                self.fill(stage, &mut self.point(inst));
             }
             if self.opened.contains(&inst) || self.only_leaves(inst) {
                 self.guarded(&insts[std::mem::replace(&mut pending, at + 1)..at]);
@@ -75,9 +75,9 @@ impl Emitter<'_, '_> {
         let active = self.is_active();
         match data.kind {
             InstKind::If { then, otherwise }
-                if self.opened.contains(&inst) && self.survey.is_ready(data.args[0], inst) =>
+                if self.opened.contains(&inst) && self.facts.is_ready(data.args[0], inst) =>
             {
-                let condition = self.common(data.args[0], &mut self.site(inst));
+                let condition = self.common(data.args[0], &mut self.point(inst));
                 self.b.begin_if(condition);
                 self.arm(inst, then);
                 self.b.begin_else();

@@ -15,12 +15,12 @@ impl Emitter<'_, '_> {
             }
             InstKind::If { .. } | InstKind::Block(_) => true,
             InstKind::Loop(_) => {
-                self.survey.counted.get(&inst).is_some_and(|counted| counted.rounds.is_some())
+                self.facts.counted.get(&inst).is_some_and(|counted| counted.iterations.is_some())
             }
             _ => {
                 is_pure(kernel, inst)
                     || self.reads.get(&inst).is_some_and(|read| read.guess.is_none())
-                    || self.survey.is_steady_load(kernel, inst) && is_within_type(kernel, inst)
+                    || self.facts.is_steady_load(kernel, inst) && is_within_type(kernel, inst)
             }
         };
         kernel.walk_insts(&[inst]).all(is_harmless) && !may_escape(kernel, inst)
@@ -36,7 +36,7 @@ impl Emitter<'_, '_> {
         self.copy_all(&insts[..start], None);
         // One who leaves gets zeros for all that its guard computes, so common values need their own.
         let is_first_to_leave = |inst: Inst| {
-            self.survey.uniformity.control(inst).is_empty() && may_escape(self.b.kernel, inst)
+            self.facts.uniformity.control(inst).is_empty() && may_escape(self.b.kernel, inst)
         };
         let parts: Vec<_> =
             insts[start..end].chunk_by(|_, &next| !is_first_to_leave(next)).collect();
@@ -46,10 +46,10 @@ impl Emitter<'_, '_> {
 
     /// Idle invocations get zeros for the results.
     fn if_active(&mut self, insts: &[Inst]) {
-        let (kernel, survey) = (&*self.b.kernel, self.survey);
-        let end = survey.positions[insts[insts.len() - 1]].end;
+        let (kernel, facts) = (&*self.b.kernel, self.facts);
+        let end = facts.positions[insts[insts.len() - 1]].end;
         let is_wanted =
-            |value: &Value| survey.last_uses[*value] > end || survey.common_after(*value).is_some();
+            |value: &Value| facts.last_uses[*value] > end || facts.common_after(*value).is_some();
         let results: Values =
             insts.iter().flat_map(|&inst| kernel[inst].results.clone()).filter(is_wanted).collect();
         let escapes = insts.iter().any(|&inst| may_escape(kernel, inst));

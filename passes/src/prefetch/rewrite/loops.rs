@@ -1,4 +1,4 @@
-//! Opened loops: all invocations make all rounds, and a swept loop makes them tile by tile.
+//! Opened loops: all invocations make all iterations, and a swept loop makes them tile by tile.
 
 use kerneline_ir::{
     AtomicOp, Barrier, Constant, Input, Inst, Kernel, Op, Place, Region, Scalar, Terminator, Value,
@@ -6,15 +6,15 @@ use kerneline_ir::{
 
 use super::Emitter;
 use crate::analysis::effects::may_escape;
+use crate::prefetch::facts::{Counted, KernelFacts};
 use crate::prefetch::storage::Stage;
-use crate::prefetch::survey::{Counted, Survey};
 
 /// Whether a workgroup with nobody in a loop must find that out, and skip it.
 ///
 /// The guard that they all fail may be all that keeps a bound such as `n - 1u` from being huge. A
 /// bound that the host gives as it is can be trusted.
-pub(super) fn needs_vote(kernel: &Kernel, survey: &Survey, inst: Inst) -> bool {
-    let Some(counted) = survey.counted.get(&inst) else { return false };
+pub(super) fn needs_vote(kernel: &Kernel, facts: &KernelFacts, inst: Inst) -> bool {
+    let Some(counted) = facts.counted.get(&inst) else { return false };
     let is_constant = |&value: &Value| kernel.as_constant(value).is_some();
     let is_read = |inst: Inst| {
         kernel[inst].kind.memory().is_some() && kernel[inst].args.iter().all(is_constant)
@@ -29,7 +29,7 @@ pub(super) fn needs_vote(kernel: &Kernel, survey: &Survey, inst: Inst) -> bool {
     let is_trusted = matches!(counter.comparison, Op::Lt | Op::Gt)
         && is_given(counter.start)
         && is_given(counter.bound);
-    !(is_trusted || counted.rounds.is_some() || survey.uniformity.control(inst).is_empty())
+    !(is_trusted || counted.iterations.is_some() || facts.uniformity.control(inst).is_empty())
 }
 
 /// A counted loop while it is emitted.
@@ -49,7 +49,7 @@ impl Emitter<'_, '_> {
         self.is_storage_in_use = true;
         let (data, first) =
             (self.b.kernel[body].clone(), self.map.get_all(&self.b.kernel[inst].args));
-        let counted = self.survey.counted.get(&inst).copied();
+        let counted = self.facts.counted.get(&inst).copied();
         let carried = (0..first.len())
             .filter(|&at| counted.is_none_or(|counted| counted.counter.param != data.params[at]));
         let params: Vec<Value> = carried.clone().map(|at| data.params[at]).collect();
@@ -78,14 +78,14 @@ impl Emitter<'_, '_> {
 
     fn counted_loop(&mut self, inst: Inst, opened: &Opened) {
         let (counted, stage) = (&opened.counted, self.stages.get(&(inst, true)).copied());
-        let mut site = self.site(inst);
+        let mut point = self.point(inst);
         let [start, bound] = [counted.counter.start, counted.counter.bound]
-            .map(|value| self.common(value, &mut site));
-        stage.into_iter().for_each(|stage| self.prepare(stage, &mut site));
+            .map(|value| self.common(value, &mut point));
+        stage.into_iter().for_each(|stage| self.prepare(stage, &mut point));
         let counter = self.variable(counted.counter.param, start);
         let is_entered = match self.voted.contains(&inst) {
             true => Some(self.vote()),
-            false => self.survey.uniformity.control(inst).is_empty().then(|| self.is_active()),
+            false => self.facts.uniformity.control(inst).is_empty().then(|| self.is_active()),
         };
         is_entered.into_iter().for_each(|condition| self.b.begin_if(condition));
         let label = self.b.begin_loop();
@@ -93,19 +93,19 @@ impl Emitter<'_, '_> {
         let more = self.b.op(counted.counter.comparison, &[index, bound]);
         self.b.exit_unless(more, label);
         self.map.insert(counted.counter.param, index);
-        let rounds = match stage {
+        let iterations = match stage {
             Some(stage) => {
-                self.fill(stage, &mut site);
-                self.tile_rounds(inst, opened, stage, [index, bound])
+                self.fill(stage, &mut point);
+                self.tile_iterations(inst, opened, stage, [index, bound])
             }
             None => {
-                self.round(opened, true);
+                self.iteration(opened, true);
                 self.b.constant(1)
             }
         };
-        let next = self.advance(counted, index, rounds);
+        let next = self.advance(counted, index, iterations);
         self.b.store(&counter, next);
-        if self.survey.is_in_step(inst) && self.is_left_early(opened) {
+        if self.facts.is_in_step(inst) && self.is_left_early(opened) {
             let active = self.is_active();
             self.b.exit_unless(active, label);
         }
@@ -123,21 +123,21 @@ impl Emitter<'_, '_> {
         opened.rest.iter().any(|&inst| may_escape(self.b.kernel, inst))
     }
 
-    /// The counter, so many rounds later.
-    fn advance(&mut self, counted: &Counted, index: Value, rounds: Value) -> Value {
+    /// The counter, so many iterations later.
+    fn advance(&mut self, counted: &Counted, index: Value, iterations: Value) -> Value {
         let ty = self.b.ty(index);
-        let distance = match self.b.kernel.as_int(rounds) {
-            Some(rounds) => self.b.constant(Constant::splat(ty, rounds * counted.stride)),
+        let distance = match self.b.kernel.as_int(iterations) {
+            Some(iterations) => self.b.constant(Constant::splat(ty, iterations * counted.stride)),
             None => {
-                let distance = self.times(rounds, counted.stride);
+                let distance = self.times(iterations, counted.stride);
                 self.convert(distance, ty.scalar)
             }
         };
         self.b.op(Op::Add, &[index, distance])
     }
 
-    /// One round. Unless it `is_guarded`, only active invocations get here or it is harmless.
-    fn round(&mut self, opened: &Opened, is_guarded: bool) {
+    /// One iteration. Unless it `is_guarded`, only active invocations get here or it is harmless.
+    fn iteration(&mut self, opened: &Opened, is_guarded: bool) {
         self.bind(&opened.params, &opened.places);
         for insts in [&opened.head, &opened.rest] {
             if is_guarded { self.sequence(insts) } else { self.copy_all(insts, None) }
@@ -145,51 +145,60 @@ impl Emitter<'_, '_> {
         self.store_all(&opened.places, &opened.next);
     }
 
-    /// Emits the rounds that one tile serves, and returns their number.
-    fn tile_rounds(
+    /// Emits the iterations that one tile serves, and returns their number.
+    fn tile_iterations(
         &mut self,
         inst: Inst,
         opened: &Opened,
         stage: &Stage,
         [first, bound]: [Value; 2],
     ) -> Value {
-        let (counted, full) = (&opened.counted, self.b.constant(stage.rounds as i32));
+        let (counted, full) = (&opened.counted, self.b.constant(stage.iterations as i32));
         let is_ragged =
-            counted.rounds.is_none_or(|rounds| rounds % stage.rounds != 0) && stage.rounds > 1;
-        let count =
-            if is_ragged { self.rounds_left(counted, [first, bound], stage.rounds) } else { full };
+            counted.iterations.is_none_or(|iterations| iterations % stage.iterations != 0)
+                && stage.iterations > 1;
+        let count = if is_ragged {
+            self.iterations_left(counted, [first, bound], stage.iterations)
+        } else {
+            full
+        };
         let body = || opened.head.iter().chain(&opened.rest).copied();
         let has_stage = body()
             .any(|inst| self.opened.contains(&inst) || self.stages.contains_key(&(inst, false)));
         let is_guarded = has_stage || self.is_left_early(opened);
         let only =
             (!is_guarded && !body().all(|inst| self.is_harmless(inst))).then(|| self.is_active());
-        let rounds = |this: &mut Self, count: Value| {
-            this.count_up("round", count, |this, round| {
-                let index = this.advance(counted, first, round);
+        let iterations = |this: &mut Self, count: Value| {
+            this.count_up("iteration", count, |this, iteration| {
+                let index = this.advance(counted, first, iteration);
                 this.map.insert(counted.counter.param, index);
-                this.rounds.insert(inst, round);
-                this.round(opened, is_guarded);
+                this.iterations.insert(inst, iteration);
+                this.iteration(opened, is_guarded);
             });
         };
         only.into_iter().for_each(|active| self.b.begin_if(active));
-        // A constant count lets the rounds be unrolled. Nested stages would double at each level.
+        // A constant count lets the iterations be unrolled. Nested stages would double at each level.
         if is_ragged && !has_stage {
             let is_full = self.b.op(Op::Eq, &[count, full]);
             self.b.begin_if(is_full);
-            rounds(self, full);
+            iterations(self, full);
             self.b.begin_else();
-            rounds(self, count);
+            iterations(self, count);
             self.b.end();
         } else {
-            rounds(self, count);
+            iterations(self, count);
         }
         only.into_iter().for_each(|_| self.b.end());
         count
     }
 
-    /// The rounds from one that is made on, as an `i32` of at most `most`.
-    fn rounds_left(&mut self, counted: &Counted, [index, bound]: [Value; 2], most: u32) -> Value {
+    /// The iterations from one that is made on, as an `i32` of at most `most`.
+    fn iterations_left(
+        &mut self,
+        counted: &Counted,
+        [index, bound]: [Value; 2],
+        most: u32,
+    ) -> Value {
         let distance =
             self.b.op(Op::Sub, &if counted.stride > 0 { [bound, index] } else { [index, bound] });
         let mut left = self.convert(distance, Scalar::U32);

@@ -21,32 +21,29 @@ use kerneline_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::edges::Guess;
+use super::facts::KernelFacts;
 use super::storage::{Stage, Stored};
-use super::survey::Survey;
 use control::{Outcome, Scope};
 pub(super) use tiles::Loaders;
 
 /// The constructs to open.
 pub(super) struct Rewrite<'a> {
-    survey: &'a Survey,
+    facts: &'a KernelFacts,
     opened: FxHashSet<Inst>,
     /// The opened loops that run only if some invocation is in them.
     voted: FxHashSet<Inst>,
 }
 
 impl<'a> Rewrite<'a> {
-    pub(super) fn around(kernel: &Kernel, survey: &'a Survey, stages: &[Stage]) -> Self {
+    pub(super) fn around(kernel: &Kernel, facts: &'a KernelFacts, stages: &[Stage]) -> Self {
         let mut opened = FxHashSet::default();
         for stage in stages {
             opened.extend(stage.is_swept.then_some(stage.at));
-            survey.ancestors(stage.at).all(|outer| opened.insert(outer));
+            facts.ancestors(stage.at).all(|outer| opened.insert(outer));
         }
-        let voted = opened
-            .iter()
-            .copied()
-            .filter(|&inst| loops::needs_vote(kernel, survey, inst))
-            .collect();
-        Self { survey, opened, voted }
+        let voted =
+            opened.iter().copied().filter(|&inst| loops::needs_vote(kernel, facts, inst)).collect();
+        Self { facts, opened, voted }
     }
 
     /// The shared memory that it needs besides the tiles.
@@ -83,13 +80,13 @@ impl<'a> Rewrite<'a> {
         let reads = stored().flat_map(|(stage, stored)| {
             stored.tile.footprint.reads.iter().enumerate().map(move |(at, (load, offsets))| {
                 let guess = stored.tile.guesses.get(at).filter(|guess| !guess.is_empty());
-                (*load, Read { stored, rounds: stage.rounds, offsets, guess })
+                (*load, Read { stored, iterations: stage.iterations, offsets, guess })
             })
         });
         let body = kernel.body;
         let mut emitter = Emitter {
             b: Builder::new(kernel),
-            survey: self.survey,
+            facts: self.facts,
             opened: self.opened,
             voted: self.voted,
             stages: stages.iter().map(|stage| ((stage.at, stage.is_swept), stage)).collect(),
@@ -100,7 +97,7 @@ impl<'a> Rewrite<'a> {
             map: Substitution::default(),
             scopes: Vec::new(),
             outcomes: FxHashMap::default(),
-            rounds: FxHashMap::default(),
+            iterations: FxHashMap::default(),
             is_storage_in_use: false,
         };
         emitter.whole(body);
@@ -112,14 +109,14 @@ impl<'a> Rewrite<'a> {
 #[derive(Clone, Copy)]
 struct Read<'a> {
     stored: &'a Stored,
-    rounds: u32,
+    iterations: u32,
     offsets: &'a [i64],
     guess: Option<&'a Guess>,
 }
 
 struct Emitter<'a, 'k> {
     b: Builder<'k>,
-    survey: &'a Survey,
+    facts: &'a KernelFacts,
     opened: FxHashSet<Inst>,
     voted: FxHashSet<Inst>,
     /// By their instruction, and by whether they sweep it or stand before it.
@@ -135,8 +132,8 @@ struct Emitter<'a, 'k> {
     /// The opened regions around the current point, outermost first.
     scopes: Vec<Scope>,
     outcomes: FxHashMap<Inst, Outcome>,
-    /// For each swept loop, the current round within its tile.
-    rounds: FxHashMap<Inst, Value>,
+    /// For each swept loop, the current iteration within its tile.
+    iterations: FxHashMap<Inst, Value>,
     /// Whether an invocation may still be reading an earlier tile when another gets here.
     is_storage_in_use: bool,
 }

@@ -2,7 +2,7 @@
 
 use kerneline_ir::{Barrier, Input, Inst, Kernel, Op, Place, Scalar, Value, Values};
 
-use super::common::Site;
+use super::common::FillPoint;
 use super::{Emitter, Read};
 use crate::Coarsening;
 use crate::prefetch::atom::{Atom, Polynomial};
@@ -78,27 +78,27 @@ impl Emitter<'_, '_> {
     }
 
     /// Computes the common values that a stage needs, so that they are in scope for all of it.
-    pub(super) fn prepare(&mut self, stage: &Stage, site: &mut Site) {
+    pub(super) fn prepare(&mut self, stage: &Stage, point: &mut FillPoint) {
         for Footprint { kind, origin, axes, .. } in
             stage.tiles.iter().map(|stored| &stored.tile.footprint)
         {
             let steps = axes.iter().flat_map(|axis| axis.step.atoms());
             for atom in origin.atoms().chain(steps).chain(kind.pattern.commons()) {
                 if let Atom::Common(value, _) = atom {
-                    self.common(value, site);
+                    self.common(value, point);
                 }
             }
         }
     }
 
     /// The loads stand before the first barrier, so that waiting for them and for it is one wait.
-    pub(super) fn fill(&mut self, stage: &Stage, site: &mut Site) {
+    pub(super) fn fill(&mut self, stage: &Stage, point: &mut FillPoint) {
         self.b.span = self.b.kernel[stage.at].span;
-        self.prepare(stage, site);
+        self.prepare(stage, point);
         let ((is_loader, rank), loaders) = (self.loader(), self.loaders.count());
         let (mut held, mut looped) = (Vec::new(), Vec::new());
         for stored in &stage.tiles {
-            let cells = stored.tile.footprint.cells(stage.rounds) as u32;
+            let cells = stored.tile.footprint.cells(stage.iterations) as u32;
             if held.len() as u32 + cells.div_ceil(loaders) > MAX_HELD_CELLS {
                 looped.push((stored, cells));
                 continue;
@@ -107,7 +107,7 @@ impl Emitter<'_, '_> {
                 let has_cell =
                     (cells - first < loaders).then(|| self.unsigned(Op::Lt, rank, cells - first));
                 let exists = has_cell.map(|has_cell| self.both(is_loader, has_cell)).or(is_loader);
-                held.push(self.fetch(stored, stage.rounds, exists, (rank, first), site));
+                held.push(self.fetch(stored, stage.iterations, exists, (rank, first), point));
             }
         }
         if std::mem::replace(&mut self.is_storage_in_use, true) {
@@ -122,7 +122,7 @@ impl Emitter<'_, '_> {
                 let first = this.convert(first, Scalar::U32);
                 let number = this.b.op(Op::Add, &[rank, first]);
                 let exists = (cells % loaders != 0).then(|| this.unsigned(Op::Lt, number, cells));
-                let fetched = this.fetch(stored, stage.rounds, exists, (number, 0), site);
+                let fetched = this.fetch(stored, stage.iterations, exists, (number, 0), point);
                 this.put(fetched);
             });
             is_loader.into_iter().for_each(|_| self.b.end());
@@ -142,20 +142,20 @@ impl Emitter<'_, '_> {
     fn fetch(
         &mut self,
         stored: &Stored,
-        rounds: u32,
+        iterations: u32,
         exists: Option<Value>,
         (mut number, mut extra): (Value, u32),
-        site: &mut Site,
+        point: &mut FillPoint,
     ) -> Fetched {
         let footprint = &stored.tile.footprint;
         self.b.span = self.b.kernel[footprint.reads[0].0].span;
         let mut order = footprint.memory_order();
-        order.retain(|&axis| footprint.axes[axis].length(rounds) > 1);
+        order.retain(|&axis| footprint.axes[axis].length(iterations) > 1);
         let mut moves = Vec::new();
         let mut cell: Values = [self.b.constant(stored.base as i32)].into_iter().collect();
         for (at, &axis) in order.iter().enumerate() {
             let (length, is_last) =
-                (footprint.axes[axis].length(rounds) as u32, at + 1 == order.len());
+                (footprint.axes[axis].length(iterations) as u32, at + 1 == order.len());
             if extra != 0 && (is_last || extra % length != 0) {
                 number = self.unsigned(Op::Add, number, std::mem::take(&mut extra));
             }
@@ -169,11 +169,10 @@ impl Emitter<'_, '_> {
             cell.push(self.times(coordinate, stored.strides[axis] as i64));
             moves.push((coordinate, &footprint.axes[axis].step));
         }
-        let corner = footprint
-            .axes
-            .iter()
-            .fold(footprint.origin.clone(), |sum, axis| sum.plus(axis.first(rounds), &axis.step));
-        let source = self.address(footprint, &corner, &moves, site);
+        let corner = footprint.axes.iter().fold(footprint.origin.clone(), |sum, axis| {
+            sum.plus(axis.first(iterations), &axis.step)
+        });
+        let source = self.address(footprint, &corner, &moves, point);
         let cell = Place::from(self.pools[&stored.element]).at(self.sum(cell));
         Fetched { exists, cell, element: self.load_if(exists, &source) }
     }
@@ -184,7 +183,7 @@ impl Emitter<'_, '_> {
         footprint: &Footprint,
         corner: &Polynomial,
         moves: &[(Value, &Polynomial)],
-        site: &mut Site,
+        point: &mut FillPoint,
     ) -> Place {
         let (pattern, mut values) = (&footprint.kind.pattern, Vec::<Value>::new());
         for node in &pattern.nodes {
@@ -194,12 +193,12 @@ impl Emitter<'_, '_> {
                     let moved = moves.iter().map(|&(coordinate, step)| (of_slot(step), coordinate));
                     let called = calls.iter().map(|(factor, node)| (factor.clone(), values[*node]));
                     let mut terms: Values =
-                        [self.evaluate(&of_slot(corner), site)].into_iter().collect();
+                        [self.evaluate(&of_slot(corner), point)].into_iter().collect();
                     for (factor, value) in
                         called.chain(moved).filter(|term| term.0.leading().is_some())
                     {
                         let operands =
-                            [self.convert(value, Scalar::I32), self.evaluate(&factor, site)];
+                            [self.convert(value, Scalar::I32), self.evaluate(&factor, point)];
                         let is_unit = factor == Polynomial::constant(1);
                         terms.push(if is_unit {
                             operands[0]
@@ -214,7 +213,7 @@ impl Emitter<'_, '_> {
                     let operands: Values = operands.iter().map(|&node| values[node]).collect();
                     self.b.op_at(*precision, *op, &operands)
                 }
-                &Node::Common(value, lane) => self.atom(Atom::Common(value, lane), site),
+                &Node::Common(value, lane) => self.atom(Atom::Common(value, lane), point),
             });
         }
         let index = |step: &Step| match *step {
@@ -226,11 +225,11 @@ impl Emitter<'_, '_> {
 
     pub(super) fn read_tile(&mut self, load: Inst, read: Read) {
         let (old, cell) = (self.b.kernel[load].results[0], self.cell(load, read));
-        let mut site = self.site(load).for_active();
+        let mut point = self.point(load).for_active();
         let mut is_right = None;
         for (level, guess) in read.guess.into_iter().flatten() {
             let index = self.map.get(self.b.kernel[load].args[*level]);
-            let both = [self.convert(index, Scalar::I32), self.evaluate(guess, &mut site)];
+            let both = [self.convert(index, Scalar::I32), self.evaluate(guess, &mut point)];
             let is_equal = self.b.op(Op::Eq, &both);
             is_right = Some(self.both(is_right, is_equal));
         }
@@ -250,27 +249,27 @@ impl Emitter<'_, '_> {
     }
 
     /// A read's cell. It lies in the tile for idle invocations too, since it depends on no data.
-    fn cell(&mut self, load: Inst, Read { stored, rounds, offsets, .. }: Read) -> Place {
+    fn cell(&mut self, load: Inst, Read { stored, iterations, offsets, .. }: Read) -> Place {
         let (mut terms, mut constant) = (Values::new(), stored.base as i64);
         let axes = stored.tile.footprint.axes.iter().zip(&stored.strides).enumerate();
         for (at, (axis, &stride)) in axes.filter(|&(_, (_, &stride))| stride > 0) {
-            constant += (offsets.get(at).unwrap_or(&0) - axis.first(rounds)) * stride as i64;
-            for mover in &axis.movers {
-                let value = match mover.atom {
-                    Atom::Counter(inst) if mover.count.is_none() => self.rounds[&inst],
-                    Atom::Counter(inst) => self.rounds_made(inst),
-                    atom => self.atom(atom, &mut self.site(load)),
+            constant += (offsets.get(at).unwrap_or(&0) - axis.first(iterations)) * stride as i64;
+            for term in &axis.terms {
+                let value = match term.atom {
+                    Atom::Counter(inst) if term.count.is_none() => self.iterations[&inst],
+                    Atom::Counter(inst) => self.iterations_made(inst),
+                    atom => self.atom(atom, &mut self.point(load)),
                 };
-                terms.push(self.times(value, mover.pace * stride as i64));
+                terms.push(self.times(value, term.coefficient * stride as i64));
             }
         }
         terms.push(self.b.constant(constant as i32));
         Place::from(self.pools[&stored.element]).at(self.sum(terms))
     }
 
-    /// The rounds that a loop with a constant start has made before the current one.
-    fn rounds_made(&mut self, inst: Inst) -> Value {
-        let counted = self.survey.counted[&inst];
+    /// The iterations that a loop with a constant start has made before the current one.
+    fn iterations_made(&mut self, inst: Inst) -> Value {
+        let counted = self.facts.counted[&inst];
         let ends = [self.map.get(counted.counter.param), counted.counter.start];
         let distance =
             self.b.op(Op::Sub, &if counted.stride > 0 { ends } else { [ends[1], ends[0]] });

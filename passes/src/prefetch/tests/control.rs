@@ -55,7 +55,7 @@ fn every_kind_of_counter() {
 }
 
 #[test]
-fn invocations_may_leave_a_swept_loop_at_different_rounds() {
+fn invocations_may_leave_a_swept_loop_at_different_iterations() {
     for exit in [
         "break;",
         "continue;",
@@ -132,7 +132,7 @@ fn idle_invocations_load_nothing_out_of_bounds() {
 }
 
 #[test]
-fn rounds_that_only_read_tiles_have_no_guard() {
+fn iterations_that_only_read_tiles_have_no_guard() {
     let guards = |asked| {
         let kernel = holds(MATMUL, asked).kernel;
         let is_guard = |&inst: &Inst| {

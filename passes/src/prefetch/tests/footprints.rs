@@ -115,7 +115,7 @@ fn gaps_take_no_cells() {
 }
 
 #[test]
-fn an_index_may_be_a_variable_that_each_round_moves() {
+fn an_index_may_be_a_variable_that_each_iteration_moves() {
     takes(16 * 4, "a", "var at = x; for p in 0..k { s += a[at] * p; at += w / 2; }");
     takes(16 * 4, "a", "var at = x + 100; for p in k..0 step -1 { s += a[at] * p; at -= 5; }");
 }

@@ -49,9 +49,9 @@ fn an_index_that_depends_on_data() {
 fn a_loop_that_invocations_do_not_make_together() {
     refuses(&summing("for p in 0..x { s += a[p]; }"), "a", "differs between invocations", "a[p]");
     let nested = summing("while s < x { for p in 0..k { s += a[p]; } s += 1; }");
-    refuses(&nested, "a", "a loop whose rounds differ between invocations", "a[p]");
+    refuses(&nested, "a", "a loop whose iterations differ between invocations", "a[p]");
     let inner = summing("for c in 0..k { for p in 0..w { s += a[c + p]; } }");
-    refuses(&inner, "a:c", "an inner loop whose rounds are not constant", "a[c + p]");
+    refuses(&inner, "a:c", "an inner loop whose iterations are not constant", "a[c + p]");
 }
 
 #[test]

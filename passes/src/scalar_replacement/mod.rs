@@ -35,12 +35,16 @@ pub(crate) enum Lazily {
 }
 
 /// Returns whether an element was promoted.
-pub(crate) fn promote_elements(kernel: &mut Kernel, context: &mut Context, lazily: Lazily) -> bool {
-    let plans = plan::plan(kernel, context, lazily);
-    if plans.promotions.is_empty() {
+pub(crate) fn replace_with_scalars(
+    kernel: &mut Kernel,
+    context: &mut Context,
+    lazily: Lazily,
+) -> bool {
+    let replacements = plan::plan(kernel, context, lazily);
+    if replacements.promotions.is_empty() {
         return false;
     }
-    apply::apply(kernel, &plans);
+    apply::apply(kernel, &replacements);
     promote_locals(kernel);
     true
 }

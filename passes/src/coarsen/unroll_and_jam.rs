@@ -27,7 +27,7 @@ pub(super) fn run_together(
     retry: Option<Label>,
 ) -> bool {
     let (values, variables, arrays, labels) = Default::default();
-    let mut jam = Jam {
+    let mut this = Lockstep {
         b,
         uniformity,
         overlaps,
@@ -39,11 +39,11 @@ pub(super) fn run_together(
         retry,
         may_retry: false,
     };
-    jam.region(body, &Group::whole(ids.copies()), &[]);
-    jam.may_retry
+    this.region(body, &Group::whole(ids.copies()), &[]);
+    this.may_retry
 }
 
-pub(super) struct Jam<'a, 'k> {
+pub(super) struct Lockstep<'a, 'k> {
     pub(super) b: &'a mut Builder<'k>,
     pub(super) uniformity: &'a Uniformity,
     pub(super) overlaps: &'a mut Overlaps,
@@ -60,7 +60,7 @@ pub(super) struct Jam<'a, 'k> {
     pub(super) may_retry: bool,
 }
 
-impl Jam<'_, '_> {
+impl Lockstep<'_, '_> {
     fn key(&self, value: Value, copy: Position) -> (Value, Position) {
         (value, project(copy, self.uniformity.value(value)))
     }
@@ -99,12 +99,12 @@ impl Jam<'_, '_> {
         let data = self.b.kernel[inst].clone();
         match data.kind {
             InstKind::If { .. } => {
-                self.through_variables(&data.results, group, |jam| jam.branch(inst, group))
+                self.through_variables(&data.results, group, |this| this.branch(inst, group))
             }
             InstKind::Block(body) | InstKind::Loop(body) => {
-                self.through_variables(&data.results, group, |jam| {
-                    jam.in_slices(group, jam.uniformity.branching(inst), |jam, slice| {
-                        jam.labelled(inst, body, slice)
+                self.through_variables(&data.results, group, |this| {
+                    this.in_slices(group, this.uniformity.branching(inst), |this, slice| {
+                        this.labelled(inst, body, slice)
                     });
                 })
             }
@@ -112,10 +112,10 @@ impl Jam<'_, '_> {
                 group.distinct(self.axes(inst)).for_each(|copy| self.emit(inst, copy))
             }
             _ if self.load_with_tail(inst, group, tail) => {}
-            _ => self.through_variables(&data.results, group, |jam| {
-                jam.in_slices(group, jam.axes(inst), |jam, slice| {
-                    jam.emit(inst, slice.first);
-                    jam.assign(&data.results, &data.results, slice);
+            _ => self.through_variables(&data.results, group, |this| {
+                this.in_slices(group, this.axes(inst), |this, slice| {
+                    this.emit(inst, slice.first);
+                    this.assign(&data.results, &data.results, slice);
                 });
             }),
         }
@@ -170,7 +170,7 @@ impl Jam<'_, '_> {
     ) {
         for copy in group.distinct(axes) {
             let (slice, guard) = group.slice(self.b, copy, axes);
-            self.guarded(guard, |jam| emit(jam, &slice));
+            self.guarded(guard, |this| emit(this, &slice));
         }
     }
 
@@ -189,7 +189,7 @@ impl Jam<'_, '_> {
         let label = if is_loop { self.b.begin_loop() } else { self.b.begin_block() };
         self.labels.insert(inst, label);
         self.read(&params, group);
-        // Giving up in a late round would waste the earlier ones, and follow their writes.
+        // Giving up in a late iteration would waste the earlier ones, and follow their writes.
         let retry = self.retry.take_if(|_| is_loop);
         self.region(body, group, if is_loop { &params } else { &data.results });
         self.b.end();

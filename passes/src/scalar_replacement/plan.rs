@@ -16,7 +16,7 @@ use crate::overlaps::Overlaps;
 /// The most stores that one cell may put on the ways out of its stretch.
 const MAX_FLUSHES: usize = 32;
 
-pub(super) struct Plans {
+pub(super) struct Replacements {
     pub(super) promotions: Vec<Promotion>,
     pub(super) predicates: Predicates,
     pub(super) ready: Readiness,
@@ -43,7 +43,7 @@ pub(super) struct Part {
     pub(super) store_if: Option<Predicate>,
 }
 
-pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Plans {
+pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Replacements {
     let pressure = Pressure::of(kernel);
     let mut planner = Planner {
         overlaps: Overlaps::new(kernel, context),
@@ -68,7 +68,7 @@ pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Pl
         .filter(has_control)
         .flat_map(|region| planner.region(region))
         .collect();
-    Plans { promotions, predicates: planner.predicates, ready: planner.ready }
+    Replacements { promotions, predicates: planner.predicates, ready: planner.ready }
 }
 
 struct Planner<'a, 's> {

@@ -41,7 +41,7 @@ fn every_way_out_stores_the_element() {
 }
 
 #[test]
-fn an_element_that_no_round_touches_is_left_alone() {
+fn an_element_that_no_iteration_touches_is_left_alone() {
     holds("for j in 5..n { b[k + 1000] += a[j]; }").loads("b", 0).stores("b", 0);
     holds("for j in 0..n { if a[j] < 9 { break; } b[k + 1000] += 1; }")
         .loads("b", 0)
@@ -109,7 +109,7 @@ fn loads_that_are_redundant_on_some_paths_go() {
 }
 
 #[test]
-fn a_loop_that_skips_one_round_needs_no_flag() {
+fn a_loop_that_skips_one_iteration_needs_no_flag() {
     for body in
         ["if j != k { b[n] += a[j] * c[n]; }", "if k == j { continue; } b[n] += a[j] * c[n];"]
     {
@@ -117,7 +117,7 @@ fn a_loop_that_skips_one_round_needs_no_flag() {
         skipping.inputs = vec![[0, 0], [1, 0], [1, 1], [2, 0], [2, 1], [5, 3]];
         skipping.holds().loads("b", 1).loads("c", 1).stores("b", 1);
     }
-    // The second round never comes, so nothing may be loaded for it.
+    // The second iteration never comes, so nothing may be loaded for it.
     let mut leaving =
         case("for j in 0..n { if j != k { out[0] += c[n]; } if a[j] < 9 { break; } }");
     leaving.inputs = vec![[5, 0]];

@@ -1,4 +1,4 @@
-//! Hands an element from one round of a loop to the next, which would load it again.
+//! Hands an element from one iteration of a loop to the next, which would load it again.
 //!
 //! ```text
 //! for (j = 1; j < n; j++)              if (1 < n) x = a[0];
@@ -17,13 +17,13 @@ use crate::analysis::ready::{Ahead, Readiness};
 use crate::context::Context;
 use crate::egraph::Address;
 use crate::overlaps::Overlaps;
-use crate::promote::name_for;
+use crate::scalar_replacement::name_for;
 
 /// The most loads of one loop that are tried.
 const MAX_CANDIDATES: usize = 64;
 
 /// Returns whether a load is carried.
-pub(crate) fn carry_loads(kernel: &mut Kernel, context: &mut Context) -> bool {
+pub(crate) fn reuse_across_iterations(kernel: &mut Kernel, context: &mut Context) -> bool {
     let pressure = Pressure::of(kernel);
     let (overlaps, ready) = (Overlaps::new(kernel, context), Readiness::of(kernel, &pressure));
     let mut planner = Planner { kernel, context, overlaps, pressure, ready };
@@ -35,7 +35,7 @@ pub(crate) fn carry_loads(kernel: &mut Kernel, context: &mut Context) -> bool {
             loops.filter_map(|tested| Some((tested.inst, planner.plan(tested)?))).collect(),
         ));
     }
-    plans.retain(|(_, plans): &(Region, FxHashMap<Inst, Plan>)| !plans.is_empty());
+    plans.retain(|(_, plans): &(Region, FxHashMap<Inst, CarriedLoads>)| !plans.is_empty());
     let ready = planner.ready;
     for (region, plans) in &plans {
         let insts = std::mem::take(&mut kernel[*region].insts);
@@ -60,27 +60,27 @@ struct Planner<'a, 's> {
     ready: Readiness,
 }
 
-struct Plan {
+struct CarriedLoads {
     tested: TestedLoop,
     position: u32,
-    /// Each load, with the value that it will have in the next round.
+    /// Each load, with the value that it will have in the next iteration.
     carried: Vec<(Inst, Value)>,
 }
 
 impl Planner<'_, '_> {
-    fn plan(&mut self, tested: TestedLoop) -> Option<Plan> {
+    fn plan(&mut self, tested: TestedLoop) -> Option<CarriedLoads> {
         let kernel = self.kernel;
         let counter = tested.counter(kernel)?;
         let (stride, place) = (counter.stride(kernel)?, self.pressure.place(tested.inst));
-        let round = &kernel[tested.body].insts[tested.test_at + 1..];
+        let iteration = &kernel[tested.body].insts[tested.test_at + 1..];
         let mut last_access = FxHashMap::<Address, usize>::default();
         for (at, &inst) in
-            round.iter().enumerate().filter(|&(_, &inst)| held_value(kernel, inst).is_some())
+            iteration.iter().enumerate().filter(|&(_, &inst)| held_value(kernel, inst).is_some())
         {
             last_access.insert(self.overlaps.address(kernel, inst), at);
         }
-        // The first round must be certain to make the load, which comes before the loop from now on.
-        let certain = round.iter().take_while(|&&inst| !may_escape(kernel, inst)).enumerate();
+        // The first iteration must be certain to make the load, which comes before the loop from now on.
+        let certain = iteration.iter().take_while(|&&inst| !may_escape(kernel, inst)).enumerate();
         let loads = certain.filter(|&(_, &inst)| {
             matches!(kernel[inst].kind, InstKind::Load(_)) && held_value(kernel, inst).is_some()
         });
@@ -107,25 +107,24 @@ impl Planner<'_, '_> {
                 continue;
             };
             let (before, after) = (
-                self.overlaps.writes(kernel, &round[..at]),
-                self.overlaps.writes(kernel, &round[source_at + 1..]),
+                self.overlaps.writes(kernel, &iteration[..at]),
+                self.overlaps.writes(kernel, &iteration[source_at + 1..]),
             );
-            let value = held_value(kernel, round[source_at])?;
+            let value = held_value(kernel, iteration[source_at])?;
             if !self.overlaps.may_overwrite(kernel, &before, load)
-                && !self.overlaps.may_overwrite(kernel, &after, round[source_at])
+                && !self.overlaps.may_overwrite(kernel, &after, iteration[source_at])
                 && self.pressure.reserve(
                     place.clone(),
                     registers(kernel[value].ty),
                     self.context.profile.registers,
                 )
             {
-                let reason =
-                    "only the first round needs it: the others take what the round before had at";
-                self.context.journal.moved(kernel, load, reason, kernel[round[source_at]].span);
+                let reason = "only the first iteration needs it: the others take what the iteration before had at";
+                self.context.journal.moved(kernel, load, reason, kernel[iteration[source_at]].span);
                 carried.push((load, value));
             }
         }
-        (!carried.is_empty()).then_some(Plan { tested, position: place.start, carried })
+        (!carried.is_empty()).then_some(CarriedLoads { tested, position: place.start, carried })
     }
 }
 
@@ -140,7 +139,7 @@ fn held_value(kernel: &Kernel, inst: Inst) -> Option<Value> {
     }
 }
 
-/// Whether the counter is all that changes some values between rounds. They are ready on entry.
+/// Whether the counter is all that changes some values between iterations. They are ready on entry.
 fn depends_only_on(
     kernel: &Kernel,
     values: &[Value],
@@ -157,8 +156,8 @@ fn depends_only_on(
     })
 }
 
-impl Plan {
-    /// Emits the first round's loads, and rewrites the loop.
+impl CarriedLoads {
+    /// Emits the first iteration's loads, and rewrites the loop.
     fn apply(&self, b: &mut Builder, ready: &Readiness) {
         let TestedLoop { inst, body, condition, stays_if, .. } = self.tested;
         let mut ahead = Ahead::of(self.position);

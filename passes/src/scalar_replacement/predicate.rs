@@ -32,9 +32,9 @@ type Test = (Value, When);
 enum When {
     /// It is the same throughout the stretch.
     Always,
-    FirstRound(Inst),
-    /// Only for a counted loop's own test, which then tells whether that round is made.
-    SecondRound(Inst),
+    FirstIteration(Inst),
+    /// Only for a counted loop's own test, which then tells whether that iteration is made.
+    SecondIteration(Inst),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -124,8 +124,8 @@ impl Predicates {
         let [otherwise, then] = arms.map(|arm| self.emit_once(b, ready, ahead, arm, emitted));
         let condition = match when {
             When::Always => ready.compute(b, ahead, condition),
-            When::FirstRound(entered) => ready.compute_on_entry(b, ahead, condition, entered),
-            When::SecondRound(entered) => {
+            When::FirstIteration(entered) => ready.compute_on_entry(b, ahead, condition, entered),
+            When::SecondIteration(entered) => {
                 let counter = TestedLoop::of(b.kernel, entered)
                     .and_then(|tested| tested.counter(b.kernel))
                     .expect("the loop is as it was planned for");
@@ -210,27 +210,27 @@ impl<'a> Question<'a> {
         &self.events[before(positions.start)..before(positions.end)]
     }
 
-    /// An answer that is known before the stretch is the same for every round. So a round that goes
+    /// An answer that is known before the stretch is the same for every iteration. So an iteration that goes
     /// on to the next counts as leaving the loop, and only the first test matters.
     fn tested_loop(&mut self, tested: &TestedLoop, after: Answer) -> Answer {
         let insts = &self.facts.kernel[tested.body].insts;
         let entered = self
             .sequence(&insts[tested.test_at + 1..], self.after_end(tested.body, after))
-            .or_else(|| self.all_rounds_but_one(tested, after));
+            .or_else(|| self.all_iterations_but_one(tested, after));
         let arms = if tested.stays_if { [after, entered] } else { [entered, after] };
-        let after_head = self.choice(tested.condition, When::FirstRound(tested.inst), arms);
+        let after_head = self.choice(tested.condition, When::FirstIteration(tested.inst), arms);
         self.sequence(&insts[..tested.test_at], after_head)
     }
 
     /// The answer for a loop that has been entered, and whose events all lie under `if (j != i)`,
-    /// as in a sum over all other particles. One of its first two rounds passes that test.
-    fn all_rounds_but_one(&mut self, tested: &TestedLoop, after: Answer) -> Answer {
+    /// as in a sum over all other particles. One of its first two iterations passes that test.
+    fn all_iterations_but_one(&mut self, tested: &TestedLoop, after: Answer) -> Answer {
         let Facts { kernel, pressure, ready, escaping } = *self.facts;
-        let (counter, round) =
+        let (counter, iteration) =
             (tested.counter(kernel)?, &kernel[tested.body].insts[tested.test_at + 1..]);
         let events = self.events_in(pressure.place(tested.inst)).len();
         let branch =
-            *round.iter().find(|&&inst| !self.events_in(pressure.place(inst)).is_empty())?;
+            *iteration.iter().find(|&&inst| !self.events_in(pressure.place(inst)).is_empty())?;
         let InstKind::If { then, otherwise } = kernel[branch].kind else { return None };
         let condition = kernel[branch].args[0];
         let (op @ (Op::Eq | Op::Ne), &[a, b]) = kernel.as_op(condition)? else { return None };
@@ -243,14 +243,14 @@ impl<'a> Question<'a> {
             && [skipped, counter.start, counter.bound]
                 .iter()
                 .all(|&value| ready.is_ready(value, self.start))
-            && !round.iter().any(|&inst| escaping.contains(inst))
+            && !iteration.iter().any(|&inst| escaping.contains(inst))
             && self.events_in(pressure.place(first).start..pressure.place(last).end).len()
                 == events;
         let passed = fits.then(|| self.region(usual, after))?;
         let later =
-            self.test((tested.condition, When::SecondRound(tested.inst)), [after?, passed?]);
+            self.test((tested.condition, When::SecondIteration(tested.inst)), [after?, passed?]);
         let arms = if op == Op::Ne { [later, passed] } else { [passed, later] };
-        self.choice(condition, When::FirstRound(tested.inst), arms)
+        self.choice(condition, When::FirstIteration(tested.inst), arms)
     }
 
     fn choice(&mut self, condition: Value, when: When, arms: [Answer; 2]) -> Answer {
@@ -260,7 +260,7 @@ impl<'a> Question<'a> {
         }
         let is_ready = match when {
             When::Always => self.facts.ready.is_ready(condition, self.start),
-            When::FirstRound(entered) | When::SecondRound(entered) => {
+            When::FirstIteration(entered) | When::SecondIteration(entered) => {
                 self.facts.ready.is_ready_on_entry(kernel, condition, entered, self.start)
             }
         };

@@ -5,7 +5,7 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use super::plan::{Part, Plans, Promotion};
+use super::plan::{Part, Promotion, Replacements};
 use super::predicate::{NEVER, Predicate};
 use crate::analysis::ready::Ahead;
 
@@ -17,12 +17,12 @@ struct Insertions {
     at_end: FxHashMap<Region, Vec<Inst>>,
 }
 
-pub(super) fn apply(kernel: &mut Kernel, plans: &Plans) {
+pub(super) fn apply(kernel: &mut Kernel, replacements: &Replacements) {
     let mut insertions = Insertions::default();
-    let rewrites: Vec<_> = plans
+    let rewrites: Vec<_> = replacements
         .promotions
         .iter()
-        .map(|promotion| Rewrite::begin(kernel, plans, promotion, &mut insertions))
+        .map(|promotion| Rewrite::begin(kernel, replacements, promotion, &mut insertions))
         .collect();
     // What belongs to an access comes closer to it than what belongs to a stretch that ends there.
     rewrites.iter().for_each(|rewrite| rewrite.redirect_accesses(kernel, &mut insertions));
@@ -54,7 +54,7 @@ fn insert<T>(
 }
 
 struct Rewrite<'p> {
-    plans: &'p Plans,
+    replacements: &'p Replacements,
     promotion: &'p Promotion,
     /// The cell's place in memory, and the variable that stands for it.
     element: Place,
@@ -69,7 +69,7 @@ impl<'p> Rewrite<'p> {
     /// Declares the variables, and loads the element.
     fn begin(
         kernel: &mut Kernel,
-        plans: &'p Plans,
+        replacements: &'p Replacements,
         promotion: &'p Promotion,
         insertions: &mut Insertions,
     ) -> Self {
@@ -88,7 +88,7 @@ impl<'p> Rewrite<'p> {
                 let indices = b.kernel.address(cell.model).to_vec();
                 let address = indices
                     .into_iter()
-                    .map(|index| plans.ready.compute(b, &mut ahead, index))
+                    .map(|index| replacements.ready.compute(b, &mut ahead, index))
                     .collect();
                 let element = Place { memory: cell.address.memory, address };
                 let (name, (ty, precision)) = (name_for(b.kernel, &element), b.data_at(&element));
@@ -98,9 +98,11 @@ impl<'p> Rewrite<'p> {
                 let is_loaded = flag(b, &format!("{name}_loaded"));
                 let is_dirty =
                     promotion.parts.iter().map(|_| flag(b, &format!("{name}_changed"))).collect();
-                let rewrite = Self { plans, promotion, element, variable, is_loaded, is_dirty };
+                let rewrite =
+                    Self { replacements, promotion, element, variable, is_loaded, is_dirty };
                 if let Some(predicate) = promotion.load_if.filter(|&predicate| predicate != NEVER) {
-                    let condition = plans.predicates.emit(b, &plans.ready, &mut ahead, predicate);
+                    let condition =
+                        replacements.predicates.emit(b, &replacements.ready, &mut ahead, predicate);
                     b.when(condition, |b| b.copy(&rewrite.variable, &rewrite.element));
                 }
                 rewrite
@@ -159,9 +161,9 @@ impl<'p> Rewrite<'p> {
 
     fn store(&self, b: &mut Builder, part: &Part, is_dirty: &Place, predicate: Option<Predicate>) {
         let condition = match predicate {
-            Some(predicate) => self.plans.predicates.emit(
+            Some(predicate) => self.replacements.predicates.emit(
                 b,
-                &self.plans.ready,
+                &self.replacements.ready,
                 &mut Ahead::of(self.promotion.position),
                 predicate,
             ),

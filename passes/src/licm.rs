@@ -1,7 +1,7 @@
-//! Moves loads and arithmetic that are the same in every round out of their loop.
+//! Moves loads and arithmetic that are the same in every iteration out of their loop.
 //!
 //! A load moves only if the loop would have made it, or it is proven in bounds and nothing writes
-//! it. So where a loop may make no round, the loads go under a copy of its first test:
+//! it. So where a loop may make no iteration, the loads go under a copy of its first test:
 //!
 //! ```text
 //! for (j = 0; j < n; j++)          if (0 < n) {
@@ -54,12 +54,12 @@ enum Certainty {
 }
 
 /// What is known of one loop.
-struct Survey {
+struct LoopFacts {
     inst: Inst,
     /// The test that can be copied to guard the loop.
     test: Option<TestedLoop>,
     writes: Writes,
-    /// The values that may differ between rounds.
+    /// The values that may differ between iterations.
     varying: FxHashSet<Value>,
     /// The instructions that could move, in order.
     invariant: Vec<(Inst, Certainty)>,
@@ -82,7 +82,7 @@ impl Hoister<'_, '_> {
     }
 
     fn hoist(&mut self, inst: Inst, body: Region, out: &mut Vec<Inst>) {
-        let mut survey = Survey {
+        let mut facts = LoopFacts {
             inst,
             test: TestedLoop::of(self.kernel, inst),
             writes: self.overlaps.writes(self.kernel, &[inst]),
@@ -90,18 +90,18 @@ impl Hoister<'_, '_> {
             invariant: Vec::new(),
         };
         self.lengths.enter();
-        self.survey(body, Certainty::OnEntry, &mut survey);
+        self.classify(body, Certainty::OnEntry, &mut facts);
         self.lengths.leave();
-        let moving = self.choose(&survey, body);
+        let moving = self.choose(&facts, body);
         for region in self.kernel.walk_regions(body).collect::<Vec<_>>() {
             self.kernel[region].insts.retain(|inner| !moving.contains(inner));
         }
         let (mut guarded, mut needs_guard) = (Vec::new(), false);
         for &(moved, certainty) in
-            survey.invariant.iter().filter(|(moved, _)| moving.contains(moved))
+            facts.invariant.iter().filter(|(moved, _)| moving.contains(moved))
         {
             if !is_pure(self.kernel, moved) {
-                let reason = "it is the same in every round, and now comes before the loop at";
+                let reason = "it is the same in every iteration, and now comes before the loop at";
                 self.context.journal.moved(self.kernel, moved, reason, self.kernel[inst].span);
                 needs_guard |= certainty == Certainty::AfterFirstTest;
                 self.moved_load = true;
@@ -115,35 +115,35 @@ impl Hoister<'_, '_> {
     }
 
     /// Sorts a region's instructions into varying and invariant ones.
-    fn survey(&mut self, region: Region, mut certainty: Certainty, survey: &mut Survey) {
-        survey.varying.extend(&self.kernel[region].params);
+    fn classify(&mut self, region: Region, mut certainty: Certainty, facts: &mut LoopFacts) {
+        facts.varying.extend(&self.kernel[region].params);
         for at in 0..self.kernel[region].insts.len() {
             let inst = self.kernel[region].insts[at];
-            if self.kernel[inst].args.iter().all(|arg| !survey.varying.contains(arg))
-                && self.can_move(inst, certainty, survey)
+            if self.kernel[inst].args.iter().all(|arg| !facts.varying.contains(arg))
+                && self.can_move(inst, certainty, facts)
             {
-                survey.invariant.push((inst, certainty));
+                facts.invariant.push((inst, certainty));
                 continue;
             }
-            survey.varying.extend(&self.kernel[inst].results);
+            facts.varying.extend(&self.kernel[inst].results);
             let inside = if matches!(self.kernel[inst].kind, InstKind::Block(_)) {
                 certainty
             } else {
                 Certainty::Never
             };
-            self.kernel[inst].kind.regions().for_each(|inner| self.survey(inner, inside, survey));
-            if survey.test.is_some_and(|test| test.body == region && test.test_at == at) {
+            self.kernel[inst].kind.regions().for_each(|inner| self.classify(inner, inside, facts));
+            if facts.test.is_some_and(|test| test.body == region && test.test_at == at) {
                 certainty = Certainty::AfterFirstTest;
             } else if certainty != Certainty::Never && may_escape(self.kernel, inst) {
                 certainty = Certainty::Never;
             } else if certainty == Certainty::OnEntry && !is_pure(self.kernel, inst) {
                 // A guard would have to repeat it.
-                survey.test = None;
+                facts.test = None;
             }
         }
     }
 
-    fn can_move(&mut self, inst: Inst, certainty: Certainty, survey: &Survey) -> bool {
+    fn can_move(&mut self, inst: Inst, certainty: Certainty, facts: &LoopFacts) -> bool {
         if is_pure(self.kernel, inst) {
             return true;
         }
@@ -151,12 +151,12 @@ impl Hoister<'_, '_> {
         let is_harmless =
             || !self.overlaps.aliases.may_change(memory) && self.lengths.covers(self.kernel, inst);
         if (certainty == Certainty::Never && !is_harmless())
-            || self.overlaps.may_overwrite(self.kernel, &survey.writes, inst)
+            || self.overlaps.may_overwrite(self.kernel, &facts.writes, inst)
         {
             return false;
         }
-        if !self.reserve(survey.inst, inst, self.context.profile.registers) {
-            self.context.journal.over_budget(self.kernel, inst, self.kernel[survey.inst].span);
+        if !self.reserve(facts.inst, inst, self.context.profile.registers) {
+            self.context.journal.over_budget(self.kernel, inst, self.kernel[facts.inst].span);
             return false;
         }
         self.lengths.learn(self.kernel, inst);
@@ -169,8 +169,8 @@ impl Hoister<'_, '_> {
     }
 
     /// All the invariant loads, the arithmetic that there are registers for, and what those need.
-    fn choose(&mut self, survey: &Survey, body: Region) -> FxHashSet<Inst> {
-        let invariant: FxHashSet<Inst> = survey.invariant.iter().map(|&(inst, _)| inst).collect();
+    fn choose(&mut self, facts: &LoopFacts, body: Region) -> FxHashSet<Inst> {
+        let invariant: FxHashSet<Inst> = facts.invariant.iter().map(|&(inst, _)| inst).collect();
         let mut used_inside = FxHashSet::<Value>::default();
         for region in self.kernel.walk_regions(body) {
             let staying = self.kernel[region].insts.iter().filter(|inst| !invariant.contains(inst));
@@ -181,16 +181,16 @@ impl Hoister<'_, '_> {
             );
         }
         let mut moving = FxHashSet::default();
-        for &(inst, _) in &survey.invariant {
+        for &(inst, _) in &facts.invariant {
             let is_wanted = used_inside.contains(&self.kernel[inst].results[0]);
             if !is_pure(self.kernel, inst)
                 || (is_wanted
-                    && self.reserve(survey.inst, inst, self.context.profile.arithmetic_registers))
+                    && self.reserve(facts.inst, inst, self.context.profile.arithmetic_registers))
             {
                 moving.insert(inst);
             }
         }
-        for &(inst, _) in survey.invariant.iter().rev() {
+        for &(inst, _) in facts.invariant.iter().rev() {
             if moving.contains(&inst) {
                 moving.extend(
                     self.kernel[inst]
@@ -207,22 +207,23 @@ impl Hoister<'_, '_> {
 
 /// Appends `if (first test) { hoisted; loop }`.
 fn guard(kernel: &mut Kernel, test: &TestedLoop, mut hoisted: Vec<Inst>, out: &mut Vec<Inst>) {
-    let mut first_round = Substitution::default();
-    first_round.insert_all(&kernel[test.body].params, &kernel[test.inst].args);
+    let mut first_iteration = Substitution::default();
+    first_iteration.insert_all(&kernel[test.body].params, &kernel[test.inst].args);
     for at in 0..test.test_at {
-        out.push(kernel.copy_inst(kernel[test.body].insts[at], &mut first_round));
+        out.push(kernel.copy_inst(kernel[test.body].insts[at], &mut first_iteration));
     }
     let (entered, skipped) = (kernel.make_region(), kernel.make_region());
     let (then, otherwise) = if test.stays_if { (entered, skipped) } else { (skipped, entered) };
     let guard = kernel.make_inst(
         InstKind::If { then, otherwise },
-        &[first_round.get(test.condition)],
+        &[first_iteration.get(test.condition)],
         kernel[test.inst].span,
     );
     kernel[guard].results = kernel.renew_results(test.inst, guard);
     hoisted.push(test.inst);
     kernel[entered].insts = hoisted;
     kernel[entered].end = Terminator::Yield(kernel[test.inst].results.clone());
-    kernel[skipped].end = Terminator::Yield(first_round.get_all(kernel[test.leaving].end.values()));
+    kernel[skipped].end =
+        Terminator::Yield(first_iteration.get_all(kernel[test.leaving].end.values()));
     out.push(guard);
 }

@@ -39,8 +39,8 @@ pub(super) struct Counted {
     pub(super) tested: TestedLoop,
     pub(super) counter: Counter,
     pub(super) stride: i64,
-    /// The rounds that it makes unless it is left early, if that is a constant.
-    pub(super) rounds: Option<u32>,
+    /// The iterations that it makes unless it is left early, if that is a constant.
+    pub(super) iterations: Option<u32>,
 }
 
 impl Counted {
@@ -49,15 +49,15 @@ impl Counted {
         !matches!(self.counter.comparison, Op::Le | Op::Ge)
     }
 
-    fn constant_rounds(&self, kernel: &Kernel) -> Option<u32> {
+    fn constant_iterations(&self, kernel: &Kernel) -> Option<u32> {
         let (start, bound) =
             (kernel.as_int(self.counter.start)?, kernel.as_int(self.counter.bound)?);
         let distance = (bound - start) * self.stride.signum() - i64::from(self.is_strict());
-        let rounds = (distance.div_euclid(self.stride.abs()) + 1).max(0);
-        let last = start + rounds * self.stride;
+        let iterations = (distance.div_euclid(self.stride.abs()) + 1).max(0);
+        let last = start + iterations * self.stride;
         let stops = self.counter.comparison != Op::Ne || last == bound;
         let wraps = !Range::all(kernel[self.counter.param].ty).contains(Range::exactly(last));
-        u32::try_from(rounds).ok().filter(|_| stops && !wraps)
+        u32::try_from(iterations).ok().filter(|_| stops && !wraps)
     }
 }
 
@@ -71,7 +71,7 @@ pub(super) fn array_of(kernel: &Kernel, access: Inst) -> Option<Array> {
     Some((memory, member.and_then(|&member| kernel.as_int(member))))
 }
 
-pub(super) struct Survey {
+pub(super) struct KernelFacts {
     pub(super) uniformity: Uniformity,
     pub(super) positions: SecondaryMap<Inst, Position>,
     /// No use of a value has a greater position.
@@ -87,11 +87,11 @@ pub(super) struct Survey {
     position: u32,
 }
 
-impl Survey {
+impl KernelFacts {
     pub(super) fn of(kernel: &Kernel, no_alias: bool) -> Self {
         let (positions, last_uses, owners, counted, reads, writes, common) = Default::default();
         let (uniformity, aliases) = (Uniformity::of(kernel), Aliases::of(kernel, no_alias));
-        let mut survey = Self {
+        let mut facts = Self {
             uniformity,
             positions,
             last_uses,
@@ -106,20 +106,16 @@ impl Survey {
         for (value, _) in
             kernel.values.iter().filter(|&(value, _)| kernel.as_constant(value).is_some())
         {
-            survey.common[value] = Some(Common::default());
+            facts.common[value] = Some(Common::default());
         }
         let mut seen = rustc_hash::FxHashSet::default();
         for inst in kernel.walk(kernel.body).filter(|&inst| written(kernel, inst).is_some()) {
             if let Some(array) = array_of(kernel, inst).filter(|&array| seen.insert(array)) {
-                survey
-                    .writes
-                    .entry(survey.aliases.family(array.0))
-                    .or_default()
-                    .push((array, inst));
+                facts.writes.entry(facts.aliases.family(array.0)).or_default().push((array, inst));
             }
         }
-        survey.region(kernel, kernel.body, None);
-        survey
+        facts.region(kernel, kernel.body, None);
+        facts
     }
 
     /// The position after which a value can be computed, if it is common.
@@ -138,7 +134,7 @@ impl Survey {
         end < position && position <= region_end
     }
 
-    /// Whether all invocations or none run an instruction, each of its rounds, and get to its end.
+    /// Whether all invocations or none run an instruction, each of its iterations, and get to its end.
     pub(super) fn is_in_step(&self, inst: Inst) -> bool {
         (self.uniformity.control(inst) | self.uniformity.branching(inst)).is_empty()
     }
@@ -225,9 +221,9 @@ impl Survey {
         kernel[tested.body].insts[..tested.test_at]
             .iter()
             .for_each(|&inst| self.classify(kernel, inst));
-        let counted = Counted { tested, counter, stride, rounds: None };
+        let counted = Counted { tested, counter, stride, iterations: None };
         (approaches && self.is_ready(counter.start, inst) && self.is_ready(counter.bound, inst))
-            .then(|| Counted { rounds: counted.constant_rounds(kernel), ..counted })
+            .then(|| Counted { iterations: counted.constant_iterations(kernel), ..counted })
     }
 
     fn classify(&mut self, kernel: &Kernel, inst: Inst) {
