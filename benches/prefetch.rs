@@ -71,7 +71,7 @@ fn sample(original: &Kernel, requests: &[Prefetch]) -> Result<Vec<f64>> {
         timed(&mut seconds, || prefetcher.add_prefetch(request))?;
     }
     timed(&mut seconds, || prefetcher.apply())?;
-    let (module, mut options) = (Module::new(vec![original.clone()]), Options::default());
+    let (module, mut options) = (Module::new(original.clone()), Options::default());
     options.schedule.prefetches = requests.to_vec();
     timed(&mut seconds, || module.compile(&options))?;
     Ok(seconds)

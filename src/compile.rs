@@ -1,10 +1,9 @@
 //! The way from a source to its shaders: read, optimize, write.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, Sources, Span, verify};
-use kerneline_passes::{Level, Prefetch, Schedule, Settings};
+use kerneline_ir::{Diagnostic, Sources, Span, verify};
+use kerneline_passes::{Level, Schedule, Settings};
 
 use crate::back::{self, glsl::Glsl};
 use crate::decode;
@@ -102,24 +101,30 @@ fn read_into(
 }
 
 impl Module {
-    /// Optimizes each kernel and writes it as GLSL. The options that steer reading have no effect.
+    /// Optimizes the kernel and writes it as GLSL. The options that steer reading have no effect.
     ///
     /// ```
     /// use kerneline::{Module, Options, ir};
     ///
     /// let mut kernel = ir::text::read("kernel k(x: mut f32[1]) workgroup(1) { x[0] += 1.0; }")?;
-    /// assert!(Module::new(vec![kernel.clone()]).compile(&Options::default()).is_ok());
+    /// assert!(Module::new(kernel.clone()).compile(&Options::default()).is_ok());
     /// let body = kernel.body;
     /// kernel[body].insts.reverse();
-    /// assert!(Module::new(vec![kernel]).compile(&Options::default()).is_err());
+    /// assert!(Module::new(kernel).compile(&Options::default()).is_err());
     /// # Ok::<(), ir::Diagnostic>(())
     /// ```
     ///
     /// # Errors
-    /// A kernel fails [`verify`], the target lacks what it needs, or `options` asks for what it can't give.
+    /// The kernel fails [`verify`], the target lacks what it needs, or `options` asks for what it can't give.
     pub fn compile(self, options: &Options) -> Result<Output, Error> {
+        self.compile_to_run(options).map(|output| with_limit_warnings(output, options))
+    }
+
+    /// As [`compile`](Self::compile), without the warnings about what other devices may lack.
+    #[doc(hidden)]
+    pub fn compile_to_run(self, options: &Options) -> Result<Output, Error> {
         self.on_own_stack(|module| {
-            module.kernels.iter().try_for_each(verify)?;
+            verify(&module.kernel)?;
             module.lower(options)
         })
     }
@@ -138,26 +143,14 @@ impl Module {
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
         let version = self.target(options);
-        let common = self.settings(options, version)?;
+        let settings = self.settings(options, version)?;
         if options.level == Level::O0 && options.schedule != Schedule::default() {
             let cause = "-O0 ignores --prefetch, --coarsen and --workgroup";
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
-        let has_several = self.kernels.len() > 1;
-        let read: Vec<_> = self.kernels.iter().filter(|_| has_several).map(arrays_read).collect();
         let mut shaders = Vec::new();
-        for (index, mut kernel) in self.kernels.into_iter().enumerate() {
-            let mut settings = common.clone();
-            let prefetches = &mut settings.schedule.prefetches;
-            prefetches.extend(self.prefetches.get(index).into_iter().flatten().cloned());
-            // One dispatch may write what another stages.
-            let reads =
-                |dispatch: &BTreeSet<String>, wanted: &Prefetch| dispatch.contains(&wanted.array);
-            prefetches.retain(|wanted| {
-                !read.iter().any(|other| reads(other, wanted)) || reads(&read[index], wanted)
-            });
-            let report = kerneline_passes::optimize(&mut kernel, &settings)?;
+        for (kernel, report) in kerneline_passes::optimize_program(&self.kernel, &settings)? {
             let Glsl { text, names, warnings } =
                 back::glsl::write(&kernel, &self.dialect, version)?;
             let warnings = report.warnings.iter().cloned().chain(warnings);
@@ -182,18 +175,10 @@ impl Module {
         settings.gpu = options.gpu.unwrap_or_default();
         settings.no_alias = options.no_alias;
         settings.fast_math = options.fast_math;
-        settings.known = known::resolve(self.declarations(), &left)?;
+        settings.known = known::resolve(&self.kernel, &left)?;
         settings.limits = options.limits_for(target);
         settings.schedule = options.schedule.clone();
         settings.explain = options.explain;
         Ok(settings)
     }
-}
-
-fn arrays_read(kernel: &Kernel) -> BTreeSet<String> {
-    let loaded = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
-        InstKind::Load(memory) => Some(memory),
-        _ => None,
-    });
-    BTreeSet::from_iter(loaded).into_iter().map(|memory| kernel[memory].name.clone()).collect()
 }

@@ -5,15 +5,15 @@ use kerneline_ir::{Constant, DataType, Diagnostic, Kernel, MemoryData, Scalar, S
 /// The value of each name, which must be a uniform, an extent or a uniform block's member.
 /// Where a name stands twice, the later value counts.
 pub(crate) fn resolve(
-    kernels: &[Kernel],
+    kernel: &Kernel,
     set: &[&(String, String)],
 ) -> Result<Vec<(String, Constant)>, Diagnostic> {
-    let candidates: Vec<_> = kernels.iter().flat_map(settable).collect();
+    let candidates = settable(kernel);
     let mut known: Vec<(String, Constant)> = Vec::new();
     for (name, text) in set {
         let &Settable { ref path, ty, span, .. } = find(name, &candidates)?;
         let value = parse(name, text, ty).map_err(|cause| Diagnostic::error(span, cause))?;
-        if value.as_int().is_some_and(|number| number < 0) && is_extent(kernels, name) {
+        if value.as_int().is_some_and(|number| number < 0) && is_extent(kernel, name) {
             let cause = format!("can't set `{name}`: an extent is never negative");
             return Err(Diagnostic::error(span, cause));
         }
@@ -23,10 +23,8 @@ pub(crate) fn resolve(
     Ok(known)
 }
 
-fn is_extent(kernels: &[Kernel], name: &str) -> bool {
-    kernels.iter().any(|kernel| {
-        kernel.memories.iter().any(|(memory, data)| data.name == name && kernel.is_extent(memory))
-    })
+fn is_extent(kernel: &Kernel, name: &str) -> bool {
+    kernel.memories.iter().any(|(memory, data)| data.name == name && kernel.is_extent(memory))
 }
 
 /// Something that a value can be given for.

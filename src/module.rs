@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Kernel, Sources};
-use kerneline_passes::Prefetch;
+use kerneline_ir::{Diagnostic, Kernel, Sources};
+use kerneline_passes::Limits;
 
-use crate::{Dialect, Frozen, Message, Version};
+use crate::{Dialect, Error, Frozen, Message, Version};
 
-/// Kernels that are not yet optimized, with what is known of their source.
-#[derive(Clone, Debug, Default)]
+/// A kernel that is not yet optimized, with what is known of its source.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Module {
-    /// One kernel for each dispatch, in launch order. `prefetch` directives go by position in this list.
-    pub kernels: Vec<Kernel>,
-    /// The `.kir` kernel that they are the steps of. It declares all the parameters.
-    pub program: Option<Kernel>,
+    /// The kernel as it was written. With `forall`s, it is a [program](Kernel::is_program).
+    pub kernel: Kernel,
     /// The text that spans refer to.
     pub sources: Arc<Sources>,
     /// What the reader has to say.
@@ -25,21 +23,27 @@ pub struct Module {
     /// The specialization constants and overrides that have their defaults compiled in.
     pub frozen: Vec<Frozen>,
     pub(crate) dialect: Dialect,
-    /// What the source itself asks to stage, for each kernel.
-    pub(crate) prefetches: Vec<Vec<Prefetch>>,
     /// The names of [`Options::set`] that the reader has taken.
     pub(crate) constants: Vec<String>,
 }
 
 impl Module {
-    /// A module of kernels that were built by hand.
-    pub fn new(kernels: Vec<Kernel>) -> Self {
-        Self { kernels, ..Self::default() }
+    /// A module of a kernel that was built by hand.
+    pub fn new(kernel: Kernel) -> Self {
+        let (sources, warnings, includes, frozen, dialect, constants) = Default::default();
+        Self { kernel, sources, warnings, includes, frozen, dialect, constants }
     }
 
-    /// Kernels that together declare all that a host can give, used or not.
-    pub fn declarations(&self) -> &[Kernel] {
-        self.program.as_ref().map_or(&self.kernels, std::slice::from_ref)
+    /// The dispatches that run the kernel as it was written, for the interpreter.
+    ///
+    /// # Errors
+    /// The iterations of a `forall` race, or need an atomic that no GPU has.
+    pub fn dispatches(&self) -> Result<Vec<Kernel>, Error> {
+        kerneline_passes::dispatches(&self.kernel, &Limits::ES).map_err(|cause| self.error(cause))
+    }
+
+    pub(crate) fn error(&self, cause: Diagnostic) -> Error {
+        Error::at(cause, self.sources.clone())
     }
 
     /// The source's own version, if it is GLSL.

@@ -131,7 +131,7 @@ impl Flags {
     fn measure(&self, device: &Device, case: &Case, size: &str, gpu: Gpu) -> Result<Row> {
         let data = kerneline::read_launch_lines(&case.text, size)?;
         // Every form is plain text under the original's bindings and group count, as an application has it.
-        let link = |glsl: &str| Pipeline::from_glsl(device, glsl, &case.module.kernels[0]);
+        let link = |glsl: &str| Pipeline::from_glsl(device, glsl, &case.module.kernel);
         let optimized = |options: &Options| -> Result<Pipeline> {
             Ok(link(&case.module.clone().compile(options)?.shaders[0].glsl)?)
         };

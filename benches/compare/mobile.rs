@@ -87,7 +87,7 @@ pub fn count(flags: &Flags, cases: &[Case], compilers: &Path) -> Result {
 fn forms(flags: &Flags, case: &Case, family: Gpu) -> Result<[Form; 3]> {
     let data = kerneline::read_launch_lines(&case.text, flags.size.as_deref().unwrap_or("cpu"))?;
     let size = |sizes: [u32; 3]| sizes.into_iter().map(f64::from).product::<f64>();
-    let original = &case.module.kernels[0];
+    let original = &case.module.kernel;
     let form = |name: &str, title: &str, glsl: &str, kernel: &Kernel| -> Result<Form> {
         let mut options = interpret::Options::default();
         (options.find_races, options.steps) = (false, u64::MAX);

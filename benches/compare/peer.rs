@@ -48,7 +48,7 @@ pub fn round_trip(case: &Case, no_alias: bool) -> Result<Option<String>> {
 
 /// The source with `restrict` and `readonly`, which tell the peer what `--no-alias` tells Kerneline.
 fn with_promises(case: &Case) -> String {
-    let kernel = &case.module.kernels[0];
+    let kernel = &case.module.kernel;
     let mut text = case.text.clone();
     for (memory, data) in kernel.memories.iter() {
         let (Space::Buffer(_), DataType::Struct(block)) = (&data.space, data.ty.peel_arrays().0)

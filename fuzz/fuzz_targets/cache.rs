@@ -31,9 +31,9 @@ impl Bench {
         (options.cache_dir, options.max_programs) = (Some(folder.path().into()), 0);
         let source = Source::new("scale.kir", Language::Kir, KERNEL);
         let module = kerneline::read(&source, &Options::default()).unwrap();
-        let input = Data::sample(&module.kernels[0], 0);
+        let input = Data::sample(&module.kernel, 0);
         let mut expected = input.clone();
-        interpret::run(&module.kernels[0], &mut expected, &Default::default()).unwrap();
+        interpret::run(&module.kernel, &mut expected, &Default::default()).unwrap();
 
         let device = Device::open(&options).expect("this target needs a GL driver");
         for _ in 0..2 {

@@ -18,7 +18,16 @@ impl Kernel {
         let mut old = std::mem::replace(self, Kernel::new(""));
         let (values, labels) = Default::default();
         let (from, to) = (old.body, self.body);
-        Mover { old: &mut old, new: self, values, labels }.region(from, to);
+        let mut prefetches = std::mem::take(&mut old.prefetches);
+        let mut mover = Mover { old: &mut old, new: self, values, labels };
+        mover.region(from, to);
+        prefetches.retain_mut(|(_, forall)| {
+            forall.take().is_none_or(|old| {
+                *forall = mover.labels[old].expand();
+                forall.is_some()
+            })
+        });
+        self.prefetches = prefetches;
         let Kernel { name, workgroup, launch, memories, .. } = old;
         (self.name, self.workgroup, self.launch, self.memories) =
             (name, workgroup, launch, memories);
@@ -53,7 +62,7 @@ impl Mover<'_> {
         self.define(&mut data.results, &ValueDef::Result(to));
         let inner = data.kind.regions();
         data.kind.regions_mut().for_each(|region| *region = self.new.make_region());
-        if let InstKind::Block(_) | InstKind::Loop(_) = data.kind {
+        if let InstKind::Block(_) | InstKind::Loop(_) | InstKind::Forall(_) = data.kind {
             self.labels[from] = to.into();
         }
         let regions = inner.zip(data.kind.regions());

@@ -69,6 +69,9 @@ pub struct Kernel {
     pub launch: Launch,
     /// The region that each invocation runs.
     pub body: Region,
+    /// The source's `prefetch` directives, each with the `forall` that holds it. One without is for
+    /// every step. A pass that replaces a `forall` hands its directives on.
+    pub prefetches: Vec<(crate::text::Prefetch, Option<Inst>)>,
     /// The memories, in declaration order.
     pub memories: PrimaryMap<Memory, MemoryData>,
     /// The regions.
@@ -89,6 +92,7 @@ impl Kernel {
             workgroup: [1; 3],
             launch: Launch::Groups,
             body: regions.push(RegionData::default()),
+            prefetches: Vec::new(),
             memories: PrimaryMap::new(),
             regions,
             insts: PrimaryMap::new(),

@@ -1,6 +1,6 @@
 //! How a host works out the number of workgroups to dispatch.
 
-use crate::{Constant, InstKind, Kernel, Memory, Op, Space, Type, Value};
+use crate::{Constant, Extent, InstKind, Kernel, Memory, Op, Space, Type, Value};
 
 /// The most operations in a count.
 const MAX_TERMS: usize = 1000;
@@ -37,6 +37,15 @@ pub enum Count {
     Uniform(Memory),
     /// An operation on two `i32`s that gives one.
     Binary(Op, Box<[Count; 2]>),
+}
+
+impl From<Extent> for Count {
+    fn from(extent: Extent) -> Self {
+        match extent {
+            Extent::Fixed(length) => Self::Fixed(length as i32),
+            Extent::Named(uniform) => Self::Uniform(uniform),
+        }
+    }
 }
 
 impl Count {

@@ -88,9 +88,17 @@ pub struct Ndarray {
     pub offset: Option<Memory>,
     /// Whether accesses give that position, and the memory's type is a single array level.
     pub flat: bool,
+    /// Whether it is no parameter, but room that the host allocates from the extents, in C order.
+    /// It keeps its contents from one dispatch to the next, and has any contents when a launch starts.
+    pub is_temporary: bool,
 }
 
 impl Ndarray {
+    /// A parameter in C order.
+    pub fn new(extents: Vec<Extent>) -> Self {
+        Self { extents, order: Order::C, offset: None, flat: false, is_temporary: false }
+    }
+
     /// The uniforms that hold its extents, its strides and its offset, in that order.
     pub fn uniforms(&self) -> Vec<Memory> {
         self.clone().uniforms_mut().map(|uniform| *uniform).collect()
@@ -171,6 +179,11 @@ impl MemoryData {
     /// Whether it is bound as a storage buffer.
     pub fn is_storage(&self) -> bool {
         matches!(self.space, Space::Buffer(_) | Space::Ndarray(_))
+    }
+
+    /// Whether it is an ndarray that [the host allocates](Ndarray::is_temporary).
+    pub fn is_temporary(&self) -> bool {
+        matches!(&self.space, Space::Ndarray(ndarray) if ndarray.is_temporary)
     }
 
     /// How code names a member of this block: after the instance's name, if there is one.

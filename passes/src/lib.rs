@@ -1,4 +1,5 @@
-//! Kerneline's analyses and passes. [`optimize`] runs the pipeline on one kernel.
+//! Kerneline's analyses and passes. [`optimize_program`] turns a program into optimized dispatches,
+//! and [`optimize`] runs the pipeline on one of them.
 //!
 //! The passes themselves are private. [`Settings`] and [`Report`] grow without notice, and the names
 //! in [`PassStats`] may change in any release.
@@ -37,6 +38,6 @@ mod views;
 pub use notation::ParseError;
 pub use pipeline::optimize;
 pub use prefetch::Prefetcher;
-pub use program::dispatches;
+pub use program::{dispatches, optimize_program};
 pub use report::{Counts, PassStats, Remark, Report, Verdict};
 pub use settings::{Coarsening, Gpu, Level, Limits, Prefetch, Schedule, Settings};

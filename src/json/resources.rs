@@ -62,6 +62,8 @@ struct Shape<'a> {
     /// The name of a second block on the same binding.
     #[serde(skip_serializing_if = "Option::is_none")]
     vector_view: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    temporary: bool,
 }
 
 #[derive(Serialize)]
@@ -187,6 +189,7 @@ impl<'a> Describer<'a> {
                 strides: strides.iter().copied().map(uniform).collect(),
                 first: ndarray.offset.map(uniform),
                 vector_view: view.map(|view| names.block(view)),
+                temporary: ndarray.is_temporary,
             }),
         };
         self.resource(memory, names.block(memory), buffer)

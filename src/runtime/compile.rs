@@ -50,7 +50,7 @@ impl Device {
         data: &Data,
     ) -> Result<Options> {
         Workload::new(self, data)?.time(&self.compile(module, options)?, 1)?;
-        let no_bounds_checks = options.no_bounds_checks || !steers_itself(&module.kernels, data);
+        let no_bounds_checks = options.no_bounds_checks || !steers_itself(&module.kernel, data);
         Ok(Options { no_bounds_checks, ..options.clone() })
     }
 }
@@ -106,24 +106,24 @@ impl<'a> Request<'a> {
     fn optimize(&self) -> Result<(Output, Checks), crate::Error> {
         // ES has no initializers of uniforms, so each launch sets the defaults.
         let mut module = self.module.clone();
-        let memories = module.kernels.iter_mut().flat_map(|kernel| kernel.memories.values_mut());
-        memories
-            .filter(|data| matches!(data.space, Space::Uniform))
-            .for_each(|data| data.initial.clear());
+        let uniforms = module.kernel.memories.values_mut().filter(|it| it.space == Space::Uniform);
+        uniforms.for_each(|data| data.initial.clear());
+        verify(&module.kernel).map_err(|cause| module.error(cause))?;
         let (mut checked, mut checks) = (module.clone(), Checks::default());
-        for kernel in &mut checked.kernels {
-            verify(kernel).map_err(|cause| crate::Error::at(cause, module.sources.clone()))?;
-            let is_wanted = !self.options.no_bounds_checks;
-            checks
-                .statuses
-                .push(is_wanted.then(|| check_indices(kernel, &mut checks.all)).flatten());
+        if !self.options.no_bounds_checks {
+            let status = check_indices(&mut checked.kernel, &mut checks.all);
+            checks.status = status.and_then(|status| checked.kernel[status].binding);
+        }
+        if checks.status.is_some() {
+            // A check can hide a race from the analysis.
+            module.dispatches()?;
         }
         let output = match checked.clone().compile(&self.options) {
             // A check can hide the pattern that a schedule needs. If the kernel as written takes
             // the schedule, this one gives the same results without it.
             Err(_) if !checks.all.is_empty() => {
                 module.compile(&self.options)?;
-                checked.prefetches.clear();
+                checked.kernel.prefetches.clear();
                 checked.compile(&Options { schedule: Schedule::default(), ..self.options.clone() })
             }
             output => output,

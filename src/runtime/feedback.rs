@@ -10,21 +10,18 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::plan::written_memories;
 
 /// Whether an index, or a branch in a kernel that indexes its own arrays, may depend on a buffer
-/// that the kernels write. A driver confines no access to a shared or a local array.
-pub(super) fn steers_itself(kernels: &[Kernel], data: &Data) -> bool {
+/// that the kernel writes. A driver confines no access to a shared or a local array.
+pub(super) fn steers_itself(kernel: &Kernel, data: &Data) -> bool {
     let numbers =
         FxHashMap::from_iter(data.bindings().map(|(binding, buffer, _)| (binding, buffer)));
-    let buffers = |kernel: &Kernel, memory: Memory| {
+    let buffers = |memory: Memory| {
         let bindings = kernel[memory].bindings().filter(|_| kernel[memory].is_storage());
         let bindings = bindings.unwrap_or_default();
         bindings.map_while(|binding| numbers.get(&Binding::Storage(binding)).copied())
     };
-    let written =
-        kernels.iter().flat_map(|it| written_memories(it).flat_map(|memory| buffers(it, memory)));
-    let written = FxHashSet::from_iter(written);
-    kernels.iter().any(|kernel| {
-        let is_written = |memory| buffers(kernel, memory).any(|buffer| written.contains(&buffer));
-        follows(kernel, is_written)
+    let written = FxHashSet::from_iter(written_memories(kernel).flat_map(buffers));
+    follows(kernel, |memory| {
+        kernel[memory].is_temporary() || buffers(memory).any(|buffer| written.contains(&buffer))
     })
 }
 

@@ -11,27 +11,26 @@ use super::{Pipeline, Result};
 const MAX_VARIABLES: usize = 1 << 12;
 
 impl Pipeline {
-    /// Tells `data` how the driver has laid out the `shared` and `packed` blocks of `kernels`, of
+    /// Tells `data` how the driver has laid out the `shared` and `packed` blocks of `kernel`, of
     /// which this is a form. Returns whether each follows std140 or std430.
     ///
     /// # Errors
     /// If the device is lost or dropped.
-    pub fn lay_out(&self, kernels: &[Kernel], data: &mut Data) -> Result<bool> {
+    pub fn lay_out(&self, kernel: &Kernel, data: &mut Data) -> Result<bool> {
         let gl = self.device.context.enter()?;
-        for (kernel, program) in kernels.iter().zip(self.programs()) {
-            for block in kernel.memories.values().filter(|it| Layout::of(it).is_open()) {
-                let Some(look_up) = gl.placements(program.raw(), block.is_storage()) else {
-                    return Ok(false);
-                };
-                let fits = |&packing: &Packing| {
-                    let mut probe =
-                        Probe { look_up: &look_up, left: MAX_VARIABLES, top_level_stride: None };
-                    probe.block(block, Layout::new(packing))
-                };
-                match [Packing::Std140, Packing::Std430].into_iter().find(fits) {
-                    Some(packing) => _ = data.set_packing(block, packing),
-                    None => return Ok(false),
-                }
+        for block in kernel.memories.values().filter(|it| Layout::of(it).is_open()) {
+            // A program that lacks the block has nothing against either rule.
+            let fits = |&packing: &Packing| {
+                self.programs().all(|program| {
+                    gl.placements(program.raw(), block.is_storage()).is_some_and(|look_up| {
+                        Probe { look_up: &look_up, left: MAX_VARIABLES, top_level_stride: None }
+                            .block(block, Layout::new(packing))
+                    })
+                })
+            };
+            match [Packing::Std140, Packing::Std430].into_iter().find(fits) {
+                Some(packing) => _ = data.set_packing(block, packing),
+                None => return Ok(false),
             }
         }
         Ok(true)

@@ -1,12 +1,13 @@
 //! A compiled kernel, linked for one device, and the GL calls that launch it.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use glow::UniformLocation;
 
-use super::buffer::zeroed;
+use super::buffer::{check_size, zeroed};
 use super::device::Shared;
 use super::gl::{Current, Slot};
 use super::plan::{Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Plan, Step};
@@ -24,6 +25,8 @@ pub struct Pipeline {
     words: RefCell<Vec<u32>>,
     /// For each position among a step's attachments, the buffer that parts were last copied into.
     scratch: RefCell<Vec<Option<Buffer>>>,
+    /// By their bindings. Each stays from launch to launch, until one needs a larger.
+    temporaries: RefCell<BTreeMap<u32, Buffer>>,
     status: Option<Rc<Status>>,
 }
 
@@ -40,6 +43,22 @@ pub(super) trait Inputs {
 
     /// The buffer for one of the source's bindings, and the words of it that are in use.
     fn buffer(&self, is_uniform_block: bool, binding: u32) -> (&Buffer, Range<usize>);
+}
+
+/// What a launch supplies, and the temporaries beside it.
+struct Buffers<'a, I> {
+    inputs: &'a I,
+    temporaries: &'a BTreeMap<u32, Buffer>,
+}
+
+impl<I: Inputs> Buffers<'_, I> {
+    #[inline]
+    fn buffer(&self, is_uniform_block: bool, binding: u32) -> (&Buffer, Range<usize>) {
+        match self.temporaries.get(&binding).filter(|_| !is_uniform_block) {
+            Some(buffer) => (buffer, 0..buffer.bytes() / 4),
+            None => self.inputs.buffer(is_uniform_block, binding),
+        }
+    }
 }
 
 impl Pipeline {
@@ -69,6 +88,7 @@ impl Pipeline {
             programs: plan.steps.iter().enumerate().map(link).collect::<Result<_>>()?,
             words: RefCell::new(plan.defaults.clone()),
             scratch: RefCell::new(vec![None; widest.unwrap_or(0)]),
+            temporaries: RefCell::default(),
             status,
             device: device.clone(),
             plan,
@@ -94,6 +114,15 @@ impl Pipeline {
         let words = &mut **self.words.borrow_mut();
         words.copy_from_slice(&self.plan.defaults);
         inputs.set_words(&self.plan, words)?;
+        let temporaries = &mut *self.temporaries.borrow_mut();
+        for (&binding, need) in &self.plan.temporaries {
+            let bytes = usize::try_from(need.bytes(words)?).unwrap_or(usize::MAX);
+            if temporaries.get(&binding).is_none_or(|buffer| buffer.bytes() < bytes) {
+                check_size(&self.device, bytes)?;
+                temporaries.insert(binding, Buffer::new(&self.device, &zeroed(bytes)?)?);
+            }
+        }
+        let inputs = &Buffers { inputs, temporaries };
         for (step, (whole, piece)) in self.plan.steps.iter().zip(&self.programs) {
             let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
                 [0, 1, 2]
@@ -171,7 +200,7 @@ impl Pipeline {
         gl: Current,
         index: usize,
         parts: &[Part],
-        inputs: &impl Inputs,
+        inputs: &Buffers<impl Inputs>,
         words: &mut [u32],
     ) -> Result<glow::Buffer> {
         let needed: usize = parts.iter().map(|part| span(part, inputs).1.len()).sum();
@@ -197,7 +226,7 @@ impl Pipeline {
         &self,
         gl: Current,
         attachments: &[Attachment],
-        inputs: &impl Inputs,
+        inputs: &Buffers<impl Inputs>,
         words: &[u32],
     ) {
         for (Attachment { parts, .. }, packed) in attachments.iter().zip(&*self.scratch.borrow()) {
@@ -216,7 +245,7 @@ impl Pipeline {
 }
 
 /// A part's buffer, and the words from the first that one of its arrays uses to the last.
-fn span<'a>(part: &Part, inputs: &'a impl Inputs) -> (&'a Buffer, Range<usize>) {
+fn span<'a>(part: &Part, inputs: &'a Buffers<impl Inputs>) -> (&'a Buffer, Range<usize>) {
     let (buffer, first) = inputs.buffer(false, part.sources[0]);
     let others = part.sources[1..].iter().map(|&binding| inputs.buffer(false, binding).1);
     (buffer, others.fold(first, |all, one| all.start.min(one.start)..all.end.max(one.end)))

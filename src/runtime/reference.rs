@@ -25,7 +25,7 @@ const MIN_STEPS: u64 = 1 << 22;
 #[derive(Debug)]
 pub struct Reference<'a> {
     workload: Workload<'a>,
-    interpreted: Expected<'a>,
+    interpreted: Expected,
     /// The storage bindings that the kernel writes.
     outputs: BTreeMap<u32, Output>,
 }
@@ -56,7 +56,7 @@ impl<'a> Reference<'a> {
     ///
     /// # Errors
     /// The same.
-    pub fn new(module: &'a Module, original: &Pipeline, data: &'a Data) -> Result<Self> {
+    pub fn new(module: &Module, original: &Pipeline, data: &'a Data) -> Result<Self> {
         Self::within(module, original, data, Duration::from_secs(1))
     }
 
@@ -65,19 +65,19 @@ impl<'a> Reference<'a> {
     /// # Errors
     /// If the two disagree, and as for [`Workload::new`] and [`Workload::run`].
     pub fn within(
-        module: &'a Module,
+        module: &Module,
         original: &Pipeline,
         data: &'a Data,
         time: Duration,
     ) -> Result<Self> {
         let mut laid_out = data.clone();
-        let steps = match original.lay_out(&module.kernels, &mut laid_out)? {
+        let steps = match original.lay_out(&module.kernel, &mut laid_out)? {
             true => MIN_STEPS.max((time.as_secs_f64() * STEPS_A_SECOND) as u64),
             false => 0,
         };
         let mut reference = Self {
             workload: Workload::upload(&original.device, data)?,
-            interpreted: Expected::sampled(&module.kernels, &laid_out, steps),
+            interpreted: Expected::sampled(&module.dispatches()?, &laid_out, steps),
             outputs: outputs(module, data),
         };
         let mut results = reference.results(original)?;
@@ -96,13 +96,13 @@ impl<'a> Reference<'a> {
     /// As for [`Workload::new`].
     pub fn compared(
         device: &Device,
-        module: &'a Module,
+        module: &Module,
         data: &'a Data,
         comparison: Comparison,
     ) -> Result<Self> {
         Ok(Self {
             workload: Workload::new(device, data)?,
-            interpreted: Expected::compared(&module.kernels, data, comparison),
+            interpreted: Expected::compared(&module.dispatches()?, data, comparison),
             outputs: outputs(module, data),
         })
     }
@@ -158,18 +158,17 @@ impl<'a> Reference<'a> {
 
 fn outputs(module: &Module, data: &Data) -> BTreeMap<u32, Output> {
     let mut outputs = BTreeMap::new();
-    for kernel in &module.kernels {
-        for memory in written_memories(kernel).map(|memory| &kernel[memory]) {
-            let bindings = memory.bindings().filter(|_| memory.is_storage()).unwrap_or_default();
-            for binding in bindings.take_while(|&at| data.words(&Binding::Storage(at)).is_some()) {
-                let output = outputs.entry(binding).or_insert_with(|| Output {
-                    name: memory.name.clone(),
-                    float: None,
-                    words: Vec::new(),
-                    slack: 0.0,
-                });
-                output.float = output.float.max(widest_float(&memory.ty, 0));
-            }
+    let kernel = &module.kernel;
+    for memory in written_memories(kernel).map(|memory| &kernel[memory]) {
+        let bindings = memory.bindings().filter(|_| memory.is_storage()).unwrap_or_default();
+        for binding in bindings.take_while(|&at| data.words(&Binding::Storage(at)).is_some()) {
+            let output = outputs.entry(binding).or_insert_with(|| Output {
+                name: memory.name.clone(),
+                float: None,
+                words: Vec::new(),
+                slack: 0.0,
+            });
+            output.float = output.float.max(widest_float(&memory.ty, 0));
         }
     }
     outputs

@@ -150,6 +150,8 @@ impl<'a> Workload<'a> {
                 match self.buffers.get(&binding) {
                     Some(buffer) if buffer.is_in(&pipeline.device.context) => {}
                     Some(_) => refuse!("the workload and the pipeline belong to different devices"),
+                    None if !attachment.is_uniform_block
+                        && pipeline.plan.temporaries.contains_key(&number) => {}
                     None => refuse!("nothing is bound to {binding}"),
                 }
             }

@@ -118,8 +118,7 @@ fn tangled_kernels_keep_their_results() {
         if let Some(&name) = [None, Some("x")].get(seed as usize % 3) {
             kernel.values.values_mut().for_each(|value| value.name = name.map(Into::into));
         }
-        let glsl =
-            Module::new(vec![kernel.clone()]).compile(&options).unwrap().shaders.remove(0).glsl;
+        let glsl = Module::new(kernel.clone()).compile(&options).unwrap().shaders.remove(0).glsl;
         let written =
             read_again(&glsl).unwrap_or_else(|error| panic!("seed {seed}: {error}\n{glsl}"));
         let mut check = Check::default();

@@ -104,8 +104,7 @@ fn each_operation_keeps_its_meaning_and_its_precision() {
         let original = kernel(&signatures, &types, precision);
         let mut options = Options::default();
         (options.level, options.target) = (Level::O0, Some(Version { number, es }));
-        let glsl =
-            Module::new(vec![original.clone()]).compile(&options).unwrap().shaders.remove(0).glsl;
+        let glsl = Module::new(original.clone()).compile(&options).unwrap().shaders.remove(0).glsl;
         let written = read_again(&glsl).unwrap_or_else(|error| panic!("{error}"));
         let mut check = Check::default();
         check.options.narrow_precision = true;

@@ -26,7 +26,7 @@ fn translate(version: &str, globals: &str, body: &str, target: Version) -> Resul
 }
 
 fn write(kernel: Kernel) -> String {
-    Module::new(vec![kernel]).compile(&options(Version::ES310)).unwrap().shaders.remove(0).glsl
+    Module::new(kernel).compile(&options(Version::ES310)).unwrap().shaders.remove(0).glsl
 }
 
 #[test]

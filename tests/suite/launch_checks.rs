@@ -164,7 +164,7 @@ fn timing_takes_the_code_without_checks_once_that_with_them_has_passed() {
     let module = kerneline::read(&Source::new("g.kir", Language::Kir, GATHER), &options).unwrap();
     let data = |index: u32| {
         let mut data = Data::default();
-        data.set("n", 3).set("m", 1).bind(Binding::Storage(1), [index]).fill(&module.kernels[0], 0);
+        data.set("n", 3).set("m", 1).bind(Binding::Storage(1), [index]).fill(&module.kernel, 0);
         data
     };
     let timed = device.compile_for_timing(&module, &options, &data(2)).unwrap();

@@ -39,6 +39,7 @@ mod prefetch;
 mod shader_file;
 mod snapshots;
 mod support;
+mod temporaries;
 #[cfg(feature = "naga")]
 mod translation;
 #[cfg(feature = "runtime")]

@@ -41,7 +41,7 @@ pub fn files_in(folder: &str) -> Vec<PathBuf> {
 /// Reads a shader that Kerneline wrote.
 pub fn read_again(glsl: &str) -> Result<Kernel, kerneline::Error> {
     let source = Source::new("output.comp", Language::Glsl, glsl);
-    Ok(kerneline::read(&source, &Options::default())?.kernels.remove(0))
+    Ok(kerneline::read(&source, &Options::default())?.kernel)
 }
 
 impl ShaderFile {
@@ -49,7 +49,8 @@ impl ShaderFile {
         let (name, text) = (path.display().to_string(), std::fs::read_to_string(path).unwrap());
         let source = Source::open(path).unwrap();
         let module = kerneline::read(&source, &Options::default());
-        let original = module.unwrap_or_else(|error| panic!("{error}")).kernels.remove(0);
+        let original = module.and_then(|module| module.dispatches());
+        let original = original.unwrap_or_else(|error| panic!("{error}")).remove(0);
         let mut data = read_launch_lines(&text, "small").unwrap();
         let mut results = data.fill(&original, 1).clone();
         interpret::run(&original, &mut results, &check().options)

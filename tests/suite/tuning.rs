@@ -51,7 +51,7 @@ fn the_winner_is_no_slower_than_the_default_and_its_file_repeats_it() {
     let Some(device) = support::device(Api::Es) else { return };
     let matmul = module(MATMUL);
     let mut data = Data::default();
-    data.set("m", 37).set("k", 19).set("n", 41).fill(&matmul.kernels[0], 0);
+    data.set("m", 37).set("k", 19).set("n", 41).fill(&matmul.kernel, 0);
     let mut heard = 0;
     let tuning = device
         .tune(&matmul, &Options::default(), &data, Duration::from_secs(1), |_| heard += 1)
@@ -77,7 +77,7 @@ fn the_check_of_candidates_tells_rounding_from_a_fault() {
     let pipeline =
         |factor, step| device.compile(&module(&text(factor, step)), &Options::default()).unwrap();
     let original = module(&text("3.0", "2000000000"));
-    let data = Data::sample(&original.kernels[0], 1);
+    let data = Data::sample(&original.kernel, 1);
     let reference = Reference::new(&original, &pipeline("3.0", "2000000000"), &data).unwrap();
     let difference = |factor, step| reference.difference(&pipeline(factor, step)).unwrap();
     assert!(difference("3.01", "2000000000").unwrap().contains("of `x`"));
@@ -93,7 +93,7 @@ fn beyond_the_interpreter_s_sample_the_original_form_is_the_reference() {
     };
     let form = |value| device.compile(&fill(value), &Options::default()).unwrap();
     let (original, mut data) = (fill("i"), Data::default());
-    data.set("n", 1_500_000).fill(&original.kernels[0], 0);
+    data.set("n", 1_500_000).fill(&original.kernel, 0);
     let reference = |value| Reference::within(&original, &form(value), &data, Duration::ZERO);
     let wrong = reference("min(i, n - 2)").unwrap_err().to_string();
     assert!(wrong.contains("interpreter: word 1499999 of `y` is 1499998"), "{wrong}");
@@ -115,7 +115,7 @@ fn a_kernel_whose_atomics_pick_addresses_can_be_tuned() {
     );
     let mut data = Data::default();
     data.set("n", 3000);
-    compaction.kernels.iter().for_each(|kernel| _ = data.fill(kernel, 0));
+    data.fill(&compaction.kernel, 0);
     let mut options = Options::default();
     options.schedule.coarsening = Some("4".parse().unwrap());
     let tuning = device.tune(&compaction, &options, &data, Duration::ZERO, |_| ()).unwrap();

@@ -1,16 +1,16 @@
 //! Checks a rewrite against its original: the same bits in the end, and no new address on the way.
 
-use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
 use super::machine::Grid;
 use super::objects::written_buffers;
 use super::race::Moment;
-use super::shadow::{Mark, Shadows};
+use super::shadow::{Mark, Shadow, Shadows};
 use super::{Access, AccessKind, Data, Object, Options, Probe, Run, Stretch, Traffic};
-use crate::{Diagnostic, Inst, InstKind, Kernel, Launch, Span};
+use crate::{Diagnostic, InstKind, Kernel, Launch, Span};
 
 /// The most accesses in one trace. The workgroups beyond it are compared as a whole dispatch.
 const TRACE_LIMIT: usize = 1 << 19;
@@ -139,33 +139,106 @@ pub fn compare(
     data: &Data,
     check: &Check,
 ) -> Result<Comparison, Failure> {
-    let (before, after) = (before.dispatches(), after.dispatches());
-    if before.len() != after.len() {
-        return Err(FailureKind::Rewrite.with()(Diagnostic::error(
-            Span::NONE,
-            "the number of dispatches differs",
-        )));
-    }
-    compare_all(before.iter().zip(after.iter()), data, check)
+    compare_all(&before.dispatches(), &after.dispatches(), data, check)
 }
 
-/// As [`compare`], for dispatches in a row. Each pair starts from what the last original left.
+/// As [`compare`], for dispatches in a row.
+///
+/// If the two lists pair up, so that each pair writes the same bindings, each pair is compared on
+/// what the last original left. Otherwise only what each list leaves in the parameters counts.
 ///
 /// # Errors
 /// As for [`compare`].
-pub fn compare_all<'k>(
-    pairs: impl IntoIterator<Item = (&'k Kernel, &'k Kernel)>,
+pub fn compare_all(
+    before: &[Kernel],
+    after: &[Kernel],
     data: &Data,
     check: &Check,
 ) -> Result<Comparison, Failure> {
-    let (before, after, warnings, shadows) = Default::default();
-    let (results, scope, open_words) = (data.clone(), Scope::Invocation, 0);
-    let mut seen = Comparison { before, after, results, scope, open_words, warnings, shadows };
-    pairs.into_iter().try_for_each(|(before, after)| seen.dispatch(before, after, check))?;
+    let mut seen = Comparison {
+        before: Traffic::default(),
+        after: Traffic::default(),
+        results: data.clone(),
+        scope: Scope::Invocation,
+        open_words: 0,
+        warnings: Vec::new(),
+        shadows: Shadows::default(),
+    };
+    let has_temporary = |kernel: &Kernel| kernel.memories.values().any(|it| it.is_temporary());
+    let same_writes = |(old, new)| written_buffers(old, data) == written_buffers(new, data);
+    let pair_up = before.len() == after.len()
+        && !before.iter().chain(after).any(has_temporary)
+        && (before.len() == 1 || before.iter().zip(after).all(same_writes));
+    if pair_up {
+        before.iter().zip(after).try_for_each(|(old, new)| seen.dispatch(old, new, check))?;
+    } else {
+        seen.programs(before, after, check)?;
+    }
     Ok(seen)
 }
 
+/// How far other rounding, or another order of atomics, may move each word that `kernels` write.
+/// Nothing may move unless `check` allows that.
+fn bounds_of(kernels: &[Kernel], data: &Data, check: &Check) -> Shadows {
+    let mut probe = Probe { finds_bounds: true, ..Probe::default() };
+    let (options, mut data) =
+        (Options { find_races: false, ..check.options.clone() }, data.clone());
+    let is_known = (check.any_rounding || (check.any_order && kernels.iter().any(has_atomics)))
+        && kernels.iter().all(|kernel| probe.run(kernel, &mut data, &options).is_ok());
+    if is_known { probe.shadows } else { Shadows::default() }
+}
+
+fn has_atomics(kernel: &Kernel) -> bool {
+    kernel.walk(kernel.body).any(|inst| matches!(kernel[inst].kind, InstKind::Atomic(..)))
+}
+
 impl Comparison {
+    /// Runs each list to its end. Steps may have been fused or split, so no trace is compared.
+    fn programs(
+        &mut self,
+        before: &[Kernel],
+        after: &[Kernel],
+        check: &Check,
+    ) -> Result<(), Failure> {
+        let start = &self.results;
+        // Temporaries are not bound yet, so these are parameters.
+        let written = before.iter().chain(after).flat_map(|kernel| written_buffers(kernel, start));
+        let written = BTreeSet::from_iter(written);
+        let run_all = |kernels: &[Kernel]| {
+            let (mut data, mut probe) = (start.clone(), Probe::default());
+            let (traffic, trace, warnings) = Default::default();
+            let mut all = Run { groups: [0; 3], steps: 0, traffic, trace, warnings };
+            for kernel in kernels {
+                let run = probe.run(kernel, &mut data, &check.options)?;
+                all.traffic.merge(&run.traffic);
+                all.warnings.extend(run.warnings);
+            }
+            all.trace.is_partial = true;
+            probe.shadows.retain(|buffer, _| written.contains(buffer));
+            let buffers = written.iter().map(|&at| (at, data.buffers[at].clone())).collect();
+            Ok((all, buffers, probe.shadows))
+        };
+        let (run, buffers, shadows) = run_all(before).map_err(FailureKind::Original.with())?;
+        let kernel = &Kernel::new("");
+        let old = Side { kernel, data: start, buffers, shadows: &shadows, run };
+        let (run, buffers, marks) = run_all(after).map_err(FailureKind::Rewrite.with())?;
+        let new = Side { kernel, data: start, buffers, shadows: &marks, run };
+
+        let bounds = LazyCell::new(|| bounds_of(before, start, check));
+        self.open_words = same_results(&old, &new, check.tolerance, || &bounds)
+            .map_err(FailureKind::Results.with())?;
+        if let Err(difference) = same_words_written(&old, &new, Mark::is_written)
+            && !(check.any_order && bounds.values().any(Shadow::has_open_words))
+        {
+            return Err(FailureKind::Accesses.with()(difference));
+        }
+        let (Side { buffers, run, .. }, after) = (old, new.run.traffic);
+        (self.before, self.after, self.warnings) = (run.traffic, after, run.warnings);
+        buffers.into_iter().for_each(|(at, words)| self.results.buffers[at] = words);
+        (self.scope, self.shadows) = (Scope::Dispatch, shadows);
+        Ok(())
+    }
+
     fn dispatch(&mut self, before: &Kernel, after: &Kernel, check: &Check) -> Result<(), Failure> {
         let data = &mut self.results;
         let written = &written_buffers(before, data) | &written_buffers(after, data);
@@ -190,26 +263,15 @@ impl Comparison {
         let side = |kernel, (run, buffers), shadows| Side { kernel, data, buffers, shadows, run };
         let (old, new) = (side(before, old, &first.shadows), side(after, new, &second.shadows));
 
-        let is_atomic = |inst: Inst| matches!(before[inst].kind, InstKind::Atomic(..));
-        let may_differ =
-            check.any_rounding || (check.any_order && before.walk(before.body).any(is_atomic));
-        let bounds = OnceCell::new();
-        let bounds = || {
-            bounds.get_or_init(|| {
-                let mut probe = Probe { finds_bounds: true, ..Probe::default() };
-                let options = Options { find_races: false, ..check.options.clone() };
-                let run = may_differ.then(|| probe.run(before, &mut data.clone(), &options));
-                if matches!(run, Some(Ok(_))) { probe.shadows } else { Shadows::default() }
-            })
-        };
-        self.open_words += same_results(&old, &new, check.tolerance, bounds)
+        let bounds = LazyCell::new(|| bounds_of(std::slice::from_ref(before), data, check));
+        self.open_words += same_results(&old, &new, check.tolerance, || &bounds)
             .map_err(FailureKind::Results.with())?;
         let addresses = Addresses::new(&old, &new, check);
         self.scope = self.scope.max(addresses.scope);
         // Where the order of atomics picks addresses, stores move between invocations.
-        let has_strays = || bounds().values().any(|shadow| shadow.has_open_words());
+        let has_strays = || bounds.values().any(Shadow::has_open_words);
         if let Err(difference) = addresses.check()
-            && !(check.any_order && before.walk(before.body).any(is_atomic) && has_strays())
+            && !(check.any_order && has_atomics(before) && has_strays())
         {
             return Err(FailureKind::Accesses.with()(difference));
         }
@@ -247,6 +309,28 @@ fn same_results<'b>(
         }
     }
     Ok(open)
+}
+
+/// The check for stores to new addresses that needs no trace.
+fn same_words_written(
+    before: &Side,
+    after: &Side,
+    counts: fn(Mark) -> bool,
+) -> Result<(), Diagnostic> {
+    for (&buffer, words) in &after.buffers {
+        let is_written =
+            |side: &Side, word| side.shadows.get(&buffer).is_some_and(|it| counts(it.mark(word)));
+        if let Some(word) =
+            (0..words.len()).find(|&at| is_written(after, at) && !is_written(before, at))
+        {
+            let place = after.word_name(&Object::Buffer(buffer), word as u32);
+            return Err(Diagnostic::error(
+                Span::NONE,
+                format!("a store to a new address, {place}"),
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn difference(before: &Side, after: &Side, buffer: usize, word: usize) -> Diagnostic {
@@ -362,7 +446,7 @@ impl<'a> Addresses<'a> {
         let (old, new) = (&before.run.trace.stretches, &after.run.trace.stretches);
         let is_partial = before.run.trace.is_partial || after.run.trace.is_partial;
         if is_partial {
-            self.same_words_written()?;
+            same_words_written(before, after, |mark| mark.has(Mark::LATELY))?;
         }
         if self.scope == Scope::Dispatch {
             return if is_partial { Ok(()) } else { self.unit(old, new) };
@@ -374,27 +458,6 @@ impl<'a> Addresses<'a> {
         let same_group = |a: &Stretch, b: &Stretch| a.group == b.group;
         for (old, new) in old.chunk_by(same_group).zip(new.chunk_by(same_group)) {
             self.group(old, new)?;
-        }
-        Ok(())
-    }
-
-    /// The check of a whole dispatch's stores that needs no trace.
-    fn same_words_written(&self) -> Result<(), Diagnostic> {
-        for buffer in self.after.buffers.keys() {
-            let is_written = |side: &Side, word: usize| {
-                let marks = side.shadows.get(buffer).map(|shadow| &shadow.marks);
-                marks.and_then(|marks| marks.get(word)).is_some_and(|mark| mark.has(Mark::LATELY))
-            };
-            let mut words = 0..self.after.buffers[buffer].len();
-            if let Some(word) =
-                words.find(|&at| is_written(self.after, at) && !is_written(self.before, at))
-            {
-                let place = self.after.word_name(&Object::Buffer(*buffer), word as u32);
-                return Err(Diagnostic::error(
-                    Span::NONE,
-                    format!("a store to a new address, {place}"),
-                ));
-            }
         }
         Ok(())
     }

@@ -14,8 +14,8 @@ const CLOSE_F64: f64 = 1e-12;
 
 /// What dispatches in a row leave in their buffers, and how far a right device may stray from it.
 #[derive(Debug)]
-pub struct Expected<'a> {
-    kernels: &'a [Kernel],
+pub struct Expected {
+    kernels: Vec<Kernel>,
     start: Data,
     /// The steps after which no workgroup started.
     sample: Option<u64>,
@@ -49,20 +49,26 @@ pub struct Agreement {
     pub first_wrong: Option<(usize, String, String)>,
 }
 
-impl<'a> Expected<'a> {
+impl Expected {
     /// What the original `kernels` of a comparison left, which started from `data`.
-    pub fn compared(kernels: &'a [Kernel], data: &Data, comparison: Comparison) -> Self {
+    pub fn compared(kernels: &[Kernel], data: &Data, comparison: Comparison) -> Self {
         let Comparison { results, shadows, .. } = comparison;
         let (partial, unknown, bounds) = Default::default();
         let outcome = Outcome { results, shadows, partial, unknown };
-        Self { kernels, start: data.clone(), sample: None, outcome, bounds }
+        Self { kernels: kernels.to_vec(), start: data.clone(), sample: None, outcome, bounds }
     }
 
     /// Interprets for about so many steps. The dispatch in which they run out gets a scattered
     /// sample of its workgroups. Nothing is known of later ones, or of one that can't run.
-    pub fn sampled(kernels: &'a [Kernel], data: &Data, steps: u64) -> Self {
+    pub fn sampled(kernels: &[Kernel], data: &Data, steps: u64) -> Self {
         let outcome = Outcome::of(kernels, data, Some(steps), false);
-        Self { kernels, start: data.clone(), sample: Some(steps), outcome, bounds: OnceCell::new() }
+        Self {
+            kernels: kernels.to_vec(),
+            start: data.clone(),
+            sample: Some(steps),
+            outcome,
+            bounds: OnceCell::new(),
+        }
     }
 
     /// Whether every word is known.
@@ -120,7 +126,7 @@ impl<'a> Expected<'a> {
 
     fn bounds(&self) -> &Shadows {
         self.bounds
-            .get_or_init(|| Outcome::of(self.kernels, &self.start, self.sample, true).shadows)
+            .get_or_init(|| Outcome::of(&self.kernels, &self.start, self.sample, true).shadows)
     }
 }
 

@@ -14,7 +14,7 @@
 //!
 //! let mut kernel = Kernel::new("squares");
 //! kernel.workgroup = [4, 1, 1];
-//! let shape = Ndarray { extents: vec![Extent::Fixed(4)], order: Order::C, offset: None, flat: false };
+//! let shape = Ndarray::new(vec![Extent::Fixed(4)]);
 //! let out = MemoryData::new("out", DataType::from(Type::U32).array(None), Space::Ndarray(shape));
 //! let out = kernel.memories.push(MemoryData { binding: Some(0), ..out });
 //! let mut b = Builder::new(&mut kernel);
@@ -178,6 +178,7 @@ impl Probe {
         options: &Options,
     ) -> Result<Run, Diagnostic> {
         let groups = data.group_count(kernel)?;
+        data.allocate_temporaries(kernel)?;
         let mut objects = objects::Objects::default();
         let code = code::Code::new(kernel, data, &mut objects, options, self);
         objects.borrow(data, &mut self.shadows);

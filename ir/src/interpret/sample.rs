@@ -7,8 +7,8 @@ use super::address::{Shape, for_each_value};
 use super::objects::{self, MAX_WORDS};
 use super::{Binding, Data};
 use crate::{
-    Constant, DataType, Dim, Extent, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Scalar,
-    Space, TextureType, Type,
+    Constant, DataType, Diagnostic, Dim, Extent, Kernel, Layout, Memory, MemoryData, Ndarray,
+    Order, Scalar, Space, TextureType, Type,
 };
 
 /// The least length of an array that only its buffer bounds.
@@ -75,7 +75,7 @@ impl Data {
         let given: BTreeSet<Binding> = (kernel.memories.values().flat_map(objects::bindings))
             .filter(|binding| self.views.contains_key(binding))
             .collect();
-        for memory in kernel.memories.values() {
+        for memory in kernel.memories.values().filter(|memory| !memory.is_temporary()) {
             for binding in objects::bindings(memory).filter(|binding| !given.contains(binding)) {
                 let numbers = &mut Numbers::new(seed, &binding.to_string());
                 match memory.ty.peel_arrays().0 {
@@ -87,6 +87,22 @@ impl Data {
             }
         }
         self
+    }
+
+    /// Binds the kernel's temporaries, unless an earlier dispatch has. They start with words that no
+    /// right result comes from: a NaN, or an integer far out of any range.
+    pub(super) fn allocate_temporaries(&mut self, kernel: &Kernel) -> Result<(), Diagnostic> {
+        for memory in kernel.memories.values().filter(|memory| memory.is_temporary()) {
+            let Space::Ndarray(ndarray) = &memory.space else { continue };
+            let ty = memory.ty.peel_arrays().0.clone().array(Some(self.span(kernel, ndarray)));
+            let length = objects::size(&MemoryData { ty, ..memory.clone() })?;
+            for binding in objects::bindings(memory) {
+                if self.words(&binding).is_none_or(|words| words.len() < length) {
+                    self.bind(binding, vec![0x7ffa_dead; length]);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// The value of an `i32` uniform, which becomes `default` if it has none.

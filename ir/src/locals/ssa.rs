@@ -86,9 +86,7 @@ impl Assignments {
                 .regions()
                 .flat_map(|inner| self.assignments(kernel, inner))
                 .collect();
-            // Each iteration of a `forall` has variables of its own.
-            let outlive = !matches!(kernel[inst].kind, InstKind::Forall(_));
-            if outlive && !inside.is_empty() && self.handed_on <= self.most {
+            if !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
                 self.handed_on += inside.len() * (1 + self.exits[inst]);
@@ -145,6 +143,11 @@ impl Renamer<'_> {
         }
         let variables = self.assigned.get(&inst).cloned().unwrap_or_default();
         let mut on_entry = self.read_all(&variables);
+        if let InstKind::Forall(body) = kind {
+            // Each iteration has variables of its own, so what it assigns ends with it.
+            self.region(body, &[]);
+            return self.write_all(&variables, &on_entry);
+        }
         if let InstKind::Loop(body) = kind {
             self.kernel[inst].args.extend(on_entry);
             on_entry = self

@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
+use crate::text::Prefetch;
 use crate::{
     Inst, InstData, InstKind, Kernel, Memory, Region, RegionData, Space, Terminator, Value,
     ValueData, ValueDef, Values,
@@ -20,12 +21,19 @@ impl Kernel {
         }
         let top = &self[self.body].insts;
         let positions: FxHashMap<Inst, usize> = top.iter().copied().zip(0..).collect();
+        let mut prefetches = FxHashMap::<Option<Inst>, Vec<&Prefetch>>::default();
+        self.prefetches
+            .iter()
+            .for_each(|(it, forall)| prefetches.entry(*forall).or_default().push(it));
         let (mut steps, mut effects) = (Vec::new(), Vec::new());
         for (position, &inst) in top.iter().enumerate() {
             match self[inst].kind {
                 InstKind::Forall(_) => {
                     let roots = effects.iter().copied().chain([position]).collect();
-                    steps.push(self.copy_of(&self.slice(roots, &positions)));
+                    let mut step = self.copy_of(&self.slice(roots, &positions));
+                    let own = [None, Some(inst)].into_iter().filter_map(|it| prefetches.get(&it));
+                    step.prefetches = own.flatten().map(|&it| (it.clone(), None)).collect();
+                    steps.push(step);
                 }
                 InstKind::Op { .. } | InstKind::Load(_) => {}
                 // Such as a store to a local array of an inlined function.

@@ -10,7 +10,7 @@ use kerneline_ir::{
     Builder, Constant, DataType, Extent, Foreign, Inst, InstKind, Kernel, Memory, Op, Place,
     Precision, Region, Scalar, Space, Span, Terminator, Type, Value, Values, promote_locals,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{at_end, declare_status, report};
 use crate::Settings;
@@ -50,24 +50,44 @@ enum Length {
     Open(Memory),
 }
 
-/// Adds the checks to a verified kernel, and to the end of `checks`. Returns the status block.
-/// A kernel whose indices are all proved stays as it is, and has none.
+/// Adds the checks to a verified kernel or program, and to the end of `checks`. Returns the status
+/// block. A kernel whose indices are all proved stays as it is, and has none.
 pub fn check_indices(kernel: &mut Kernel, checks: &mut Vec<IndexCheck>) -> Option<Memory> {
     let sites = kernel.walk(kernel.body).flat_map(|inst| sites_of(kernel, inst));
     let sites = unproved(kernel, sites.collect());
     if sites.is_empty() {
         return None;
     }
+    let bodies = reporting_bodies(kernel, &sites);
     let failure = instrument(kernel, &sites, checks.len(), |_, _, _| ());
     checks.extend(sites.into_iter().map(|site| site.check));
     let status = declare_status(kernel);
-    at_end(kernel, |b| {
-        let [code, index, length] = failure.0.each_ref().map(|place| b.load(place));
-        let has_failed = failure.has_happened(b);
-        b.when(has_failed, |b| report(b, status, code, &[index, length]));
-    });
+    for body in bodies {
+        at_end(kernel, body, |b| {
+            let [code, index, length] = failure.0.each_ref().map(|place| b.load(place));
+            let has_failed = failure.has_happened(b);
+            b.when(has_failed, |b| report(b, status, code, &[index, length]));
+        });
+    }
     promote_locals(kernel);
     Some(status)
+}
+
+/// The kernel's body, or those of a program's steps that have a check or follow one outside any step.
+fn reporting_bodies(kernel: &Kernel, sites: &[Site]) -> Vec<Region> {
+    if !kernel.is_program() {
+        return vec![kernel.body];
+    }
+    let checked = FxHashSet::from_iter(sites.iter().map(|site| site.inst));
+    let (mut bodies, mut follows_check) = (Vec::new(), false);
+    for &inst in &kernel[kernel.body].insts {
+        let has_check = kernel.walk_insts(&[inst]).any(|inner| checked.contains(&inner));
+        match kernel[inst].kind {
+            InstKind::Forall(body) => bodies.extend((has_check || follows_check).then_some(body)),
+            _ => follows_check |= has_check,
+        }
+    }
+    bodies
 }
 
 /// The indices of an instruction, but for constants within a fixed length.
@@ -130,14 +150,20 @@ fn unproved(kernel: &Kernel, sites: Vec<Site>) -> Vec<Site> {
     let (probe, mut copy) = (InstKind::Foreign(probe.into()), kernel.clone());
     instrument(&mut copy, &sites, 0, |b, code, holds| _ = b.effect(probe.clone(), &[code, holds]));
     let settings = Settings::default();
-    let mut context = Context::new(&settings, Journal::default());
-    simplify_control(&mut copy);
-    egraph::rewrite(&mut copy, &mut context, Clamps::Narrow);
     let mut may_fail = vec![false; sites.len()];
-    for inst in copy.walk(copy.body).filter(|&inst| copy[inst].kind == probe) {
-        let [code, holds] = [0, 1].map(|at| copy.as_constant(copy[inst].args[at]));
-        let site = code.expect("a constant stays one").int(0) as usize - 1;
-        may_fail[site] |= holds.and_then(Constant::as_bool) != Some(true);
+    // Mapping turns a `forall`'s ranges into guards, from which the e-graph learns them.
+    for mut copy in copy.dispatches().into_owned() {
+        simplify_control(&mut copy);
+        egraph::rewrite(
+            &mut copy,
+            &mut Context::new(&settings, Journal::default()),
+            Clamps::Narrow,
+        );
+        for inst in copy.walk(copy.body).filter(|&inst| copy[inst].kind == probe) {
+            let [code, holds] = [0, 1].map(|at| copy.as_constant(copy[inst].args[at]));
+            let site = code.expect("a constant stays one").int(0) as usize - 1;
+            may_fail[site] |= holds.and_then(Constant::as_bool) != Some(true);
+        }
     }
     sites.into_iter().zip(may_fail).filter_map(|(site, may)| may.then_some(site)).collect()
 }

@@ -46,7 +46,7 @@ pub fn detect_loop_limit(kernel: &mut Kernel, status: Option<Memory>) -> Option<
     }
     let status = status.unwrap_or_else(|| declare_status(kernel));
     kernel[status].qualifiers = Qualifiers { restrict: true, ..Qualifiers::default() };
-    at_end(kernel, |b| {
+    at_end(kernel, kernel.body, |b| {
         // The driver can't know this zero, so it can't unroll the loop.
         let spare = status_word(b, status, 3);
         let (zero, one) = (b.load(&spare), b.constant(1_u32));

@@ -8,8 +8,8 @@ mod llvmpipe;
 
 pub use indices::{IndexCheck, check_indices};
 use kerneline_ir::{
-    AtomicOp, Block, Builder, DataType, Inst, InstKind, Kernel, Member, Memory, MemoryData, Op,
-    Packing, Place, Space, Struct, Terminator, Type, Value, Values,
+    AtomicOp, Block, Builder, DataType, InstKind, Kernel, Member, Memory, MemoryData, Op, Packing,
+    Place, Region, Space, Struct, Terminator, Type, Value, Values,
 };
 pub use llvmpipe::{MAX_NESTING, clamp_indices, detect_loop_limit, nesting};
 
@@ -45,25 +45,30 @@ fn report(b: &mut Builder, status: Memory, code: Value, details: &[Value]) {
     b.when(is_first, |b| {
         for (word, &detail) in (1..).zip(details) {
             let place = status_word(b, status, word);
-            b.store(&place, detail);
+            // As an atomic, it is no race between the iterations of a `forall`.
+            b.atomic(AtomicOp::Exchange, &place, &[detail]);
         }
     });
 }
 
-/// Emits code that every invocation runs last. Returns become exits from a block before it.
-fn at_end(kernel: &mut Kernel, emit: impl FnOnce(&mut Builder)) {
-    let body = kernel.body;
-    let returning: Vec<_> =
-        kernel.walk_regions(body).filter(|&at| kernel[at].end == Terminator::Return).collect();
+/// Emits code that each invocation runs last in `body`, which is the kernel's or a `forall`'s.
+/// Returns become exits from a block before it.
+fn at_end(kernel: &mut Kernel, body: Region, emit: impl FnOnce(&mut Builder)) {
+    let returns = |kernel: &Kernel, region: Region| kernel[region].end == Terminator::Return;
     let mut b = Builder::new(kernel);
-    if !returning.is_empty() {
-        let block = b.effect(InstKind::Block(body), &[]);
-        for region in returning {
+    if b.kernel.walk_regions(body).any(|region| returns(b.kernel, region)) {
+        let inner = b.kernel.make_region();
+        b.kernel[inner].insts = std::mem::take(&mut b.kernel[body].insts);
+        b.kernel[inner].end =
+            std::mem::replace(&mut b.kernel[body].end, Terminator::Yield(Values::new()));
+        let block = b.effect(InstKind::Block(inner), &[]);
+        for region in
+            Vec::from_iter(b.kernel.walk_regions(inner).filter(|&it| returns(b.kernel, it)))
+        {
             b.kernel[region].end = Terminator::Exit(block, Values::new());
         }
-        b.kernel.body = b.kernel.make_region();
     }
     emit(&mut b);
-    let last: Vec<Inst> = b.detach();
-    kernel.regions[kernel.body].insts.extend(last);
+    let last = b.detach();
+    kernel[body].insts.extend(last);
 }

@@ -3,8 +3,77 @@
 mod races;
 
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, usual_workgroup};
+use rustc_hash::FxHashSet;
 
-use crate::Limits;
+use crate::{Level, Limits, Prefetch, Report, Settings, optimize};
+
+/// The optimized dispatches that run a program, in launch order. Any other kernel gives one.
+///
+/// They need not pair up with the program's steps, and may declare
+/// [temporaries](kerneline_ir::Ndarray::is_temporary) of their own.
+///
+/// # Errors
+/// As for [`dispatches`] and [`optimize`].
+pub fn optimize_program(
+    program: &Kernel,
+    settings: &Settings,
+) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
+    let mut steps = dispatches(program, &settings.limits)?;
+    let (requests, mut warnings) = share_out_prefetches(program, &mut steps, settings);
+    let optimized = steps.into_iter().zip(requests).map(|(mut step, prefetches)| {
+        let mut settings = settings.clone();
+        settings.schedule.prefetches = prefetches;
+        let mut report = optimize(&mut step, &settings)?;
+        report.warnings.append(&mut warnings);
+        Ok((step, report))
+    });
+    optimized.collect()
+}
+
+/// What each dispatch is to stage, by the schedule and by its own directives, and a warning for
+/// each array that none of them uses.
+fn share_out_prefetches(
+    program: &Kernel,
+    steps: &mut [Kernel],
+    settings: &Settings,
+) -> (Vec<Vec<Prefetch>>, Vec<Diagnostic>) {
+    let requests = steps.iter_mut().map(|step| {
+        let own = step.prefetches.drain(..);
+        let own = own.map(|(it, _)| Prefetch { array: it.array, over: it.over, tile: it.tile });
+        Vec::from_iter(settings.schedule.prefetches.iter().cloned().chain(own))
+    });
+    let mut requests = Vec::from_iter(requests);
+    if !program.is_program() || settings.level == Level::O0 || requests.iter().all(Vec::is_empty) {
+        return (requests, Vec::new());
+    }
+    let mut loaded = Vec::new();
+    for step in &*steps {
+        loaded.push(FxHashSet::from_iter(step.walk(step.body).filter_map(|inst| {
+            let InstKind::Load(memory) = step[inst].kind else { return None };
+            Some(&*step[memory].name)
+        })));
+    }
+    let loaded_anywhere = FxHashSet::from_iter(loaded.iter().flatten().copied());
+    let arrays = || program.memories.values().filter(|data| data.is_storage());
+    let names = FxHashSet::from_iter(arrays().map(|data| &*data.name));
+    let mut unread = FxHashSet::default();
+    for ((step, loaded), requests) in steps.iter().zip(&loaded).zip(&mut requests) {
+        requests.retain(|Prefetch { array, .. }| {
+            // One dispatch may write what another stages.
+            if loaded_anywhere.contains(&**array) {
+                return loaded.contains(&**array);
+            }
+            // The prefetcher explains a name that is unknown, and an array that is only written.
+            unread.insert(array.clone());
+            !names.contains(&**array) || step.memories.values().any(|data| data.name == *array)
+        });
+    }
+    let warnings = arrays().filter(|data| unread.contains(&data.name)).map(|data| {
+        let message = format!("`{}` is never read, so nothing is prefetched", data.name);
+        Diagnostic::warning(data.span, message)
+    });
+    (requests, warnings.collect())
+}
 
 /// A dispatch for each step of a program, as written. Any other kernel is its own one dispatch.
 ///

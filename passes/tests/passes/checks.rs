@@ -7,8 +7,7 @@ use kerneline_passes::{Settings, optimize};
 
 fn kernel(body: &str) -> kerneline_ir::Kernel {
     let params = "x: i32[n], grid: i32[m, n], y: mut i32[n], k: i32";
-    let program = text::read(&format!("kernel test({params}) {{ forall i in 0..n {{ {body} }} }}"));
-    kerneline_passes::dispatches(&program.unwrap(), &Default::default()).unwrap().remove(0)
+    text::read(&format!("kernel test({params}) {{ forall i in 0..n {{ {body} }} }}")).unwrap()
 }
 
 #[test]
@@ -34,6 +33,7 @@ fn the_first_index_out_of_range_is_reported_and_not_used() {
         ("y[i] = x[max(i - 1, k)];", "x", None, 9, 4),
         ("if k >= 0 { y[i] = x[k] + x[k + 1]; }", "x", None, 9, 4),
         ("if i < 3 { y[i] = grid[i, 0]; }", "grid", Some(0), 2, 2),
+        ("if i == 0 { return; } y[i] = x[i + 1];", "x", None, 4, 4),
         ("y[i - 1] = 1;", "y", None, -1, 4),
         ("var j = 0; while x[j] != 1234 { j += 1; } y[i] = j;", "x", None, 4, 4),
     ] {

@@ -48,7 +48,7 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
     let kernel = lower::kernel(checked)?;
     let extensions::Language { version, extensions } = preprocessor.language;
     let dialect = Dialect { version: Some(version), extensions, licence };
-    Ok((Module { includes, dialect, ..Module::new(vec![kernel]) }, warnings))
+    Ok((Module { includes, dialect, ..Module::new(kernel) }, warnings))
 }
 
 /// What looks like a mistake may be what an unfamiliar extension adds to the language.

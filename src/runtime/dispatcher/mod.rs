@@ -195,17 +195,15 @@ impl Kernel {
         self.device.count(|counters| &mut counters.specializations);
         let signature = self.signature();
         let choices = key.specialize(signature, args, self.given.clone())?;
-        let module = kir::instantiate(&self.definition, &choices, &self.options)
+        let kernel = (self.definition.lower(&choices))
             .map_err(|cause| crate::Error::at(cause, self.sources.clone()))?;
-        let mut module = Module { sources: self.sources.clone(), ..module };
+        let mut module = Module { sources: self.sources.clone(), ..Module::new(kernel) };
         // What overlaps a written array can't be staged, and the launch must work all the same.
         let mut options = self.options.clone();
-        for prefetches in module.prefetches.iter_mut().chain([&mut options.schedule.prefetches]) {
-            prefetches.retain(|wanted| {
-                choices.layouts.get(&wanted.array).is_none_or(|layout| !layout.overlaps)
-            });
-        }
-        let kernel = &module.declarations()[0];
+        let is_apart = |array: &str| choices.layouts.get(array).is_none_or(|it| !it.overlaps);
+        module.kernel.prefetches.retain(|(wanted, _)| is_apart(&wanted.array));
+        options.schedule.prefetches.retain(|wanted| is_apart(&wanted.array));
+        let kernel = &module.kernel;
         let workgroup = (kernel.launch == Launch::Groups).then_some(kernel.workgroup);
         let groups = groups(&signature.name, workgroup, ranges)?;
 

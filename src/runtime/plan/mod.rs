@@ -6,11 +6,13 @@ mod pack;
 mod rewrite;
 mod safety;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    Constant, Count, DataType, InstKind, Kernel, Launch, Memory, Op, Scalar, Sources, Space, Type,
+    Constant, Count, DataType, InstKind, Kernel, Launch, Memory, MemoryData, Op, Scalar, Sources,
+    Space, Type,
 };
 use kerneline_passes::{Gpu, checks};
 use rustc_hash::FxHashMap;
@@ -42,6 +44,9 @@ pub(super) struct Plan {
     pub inputs: Vec<Input>,
     /// The words before it does.
     pub defaults: Vec<u32>,
+    /// The arrays that no launch supplies, by their bindings.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub temporaries: BTreeMap<u32, Need>,
     /// What the codes in the status block stand for, from 1.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
@@ -57,8 +62,8 @@ pub(super) struct Plan {
 #[derive(Default)]
 pub(super) struct Checks {
     pub all: Vec<checks::IndexCheck>,
-    /// The status block of each kernel.
-    pub statuses: Vec<Option<Memory>>,
+    /// The binding of the status block.
+    pub status: Option<u32>,
 }
 
 /// One dispatch.
@@ -203,17 +208,16 @@ impl Plan {
         let mut plan = Self { sources: output.sources.clone(), ..Self::empty() };
         plan.checks = checks.all.into_iter().map(Check::from).collect();
         let module = request.module;
-        module
-            .declarations()
-            .iter()
-            .try_for_each(|kernel| plan.declare_inputs(kernel).map(drop))?;
-        for ((shader, source), status) in
-            output.shaders.into_iter().zip(&module.kernels).zip(checks.statuses)
-        {
+        plan.declare_inputs(&module.kernel)?;
+        for shader in output.shaders {
             let Some(kernel) = shader.kernel else {
                 refuse!("a shader that was passed through has no known interface");
             };
-            plan.add_step(kernel, source, status, request, device, |kernel| {
+            let is_status = |data: &MemoryData| {
+                data.is_storage() && checks.status.is_some_and(|at| data.binding == Some(at))
+            };
+            let status = kernel.memories.keys().find(|&memory| is_status(&kernel[memory]));
+            plan.add_step(kernel, status, request, device, |kernel| {
                 glsl::write(kernel, &module.dialect, shader.version)
                     .map_err(|cause| crate::Error::at(cause, output.sources.clone()))
             })?;
@@ -268,7 +272,6 @@ impl Plan {
     fn add_step(
         &mut self,
         mut kernel: Kernel,
-        source: &Kernel,
         mut status: Option<Memory>,
         request: &Request,
         device: &DeviceInfo,
@@ -282,7 +285,8 @@ impl Plan {
         }
         safety::check_limits(&kernel, device)?;
         let mut fields = self.declare_inputs(&kernel)?;
-        let (forall, group_size) = (forall(&kernel, &fields), Some(group_size(&kernel, source)));
+        let (forall, group_size) =
+            (forall(&kernel, &fields), Some(group_size(&kernel, &request.module.kernel)));
         let stated = request.options.limits_for(device.glsl).storage_blocks;
         let room = Room {
             stated,
@@ -290,7 +294,9 @@ impl Plan {
             bindings: device.storage_bindings,
         };
         let own = self.attach(&kernel, status, request.overlaps, room)?;
-        let needs = Need::all(&kernel, status, &fields);
+        let mut needs = Need::all(&kernel, status, &fields);
+        let temporaries = needs.extract_if(.., |need| need.is_temporary);
+        self.temporaries.extend(temporaries.map(|need| (need.binding, need)));
         pack::apply(&mut kernel, &self.attachments[own.clone()], &mut fields);
         // From the top, where an application is least likely to keep a buffer of its own.
         let taken = self.attachments[own.clone()].iter().filter(|it| !it.is_uniform_block);
@@ -380,6 +386,7 @@ fn forall(kernel: &Kernel, fields: &Fields) -> Option<([Formula; 3], [u32; 3])> 
 fn group_size(optimized: &Kernel, source: &Kernel) -> [u32; 3] {
     match optimized.launch {
         Launch::Forall { tile, is_guarded: true, .. } => tile,
+        _ if source.is_program() => optimized.workgroup,
         _ => source.workgroup,
     }
 }

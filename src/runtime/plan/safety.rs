@@ -1,8 +1,10 @@
 //! What keeps a launch from a wrong result or a crash: the checks in its code, the sizes that its
 //! buffers must have, and the kernels that a device can't take.
 
+use std::collections::BTreeSet;
+
 use kerneline_ir::{
-    DataType, Diagnostic, Extent, Kernel, Layout, Memory, Order, Packing, Space, Span,
+    Count, DataType, Diagnostic, Kernel, Layout, Memory, Order, Packing, Space, Span,
 };
 use kerneline_passes::Gpu;
 use kerneline_passes::checks::{IndexCheck, MAX_NESTING, nesting};
@@ -48,6 +50,8 @@ pub(in crate::runtime) struct Need {
     pub is_uniform_block: bool,
     /// The source's binding.
     pub binding: u32,
+    #[serde(skip)]
+    pub is_temporary: bool,
     name: String,
     /// Those of a block without its runtime array, or of an ndarray's element.
     bytes: u64,
@@ -59,18 +63,19 @@ pub(in crate::runtime) struct Need {
 
 impl Need {
     pub(super) fn all(kernel: &Kernel, status: Option<Memory>, fields: &Fields) -> Vec<Self> {
-        let word = |uniform: Memory| super::formula(&kerneline_ir::Count::Uniform(uniform), fields);
+        let word = |uniform: Memory| super::formula(&Count::Uniform(uniform), fields);
         let mut needs = Vec::new();
-        for memory in used_memories(kernel).filter(|&memory| Some(memory) != status) {
+        // A temporary is bound wherever it is declared, so it needs a buffer even if it is unused.
+        let temporaries = kernel.memories.keys().filter(|&memory| kernel[memory].is_temporary());
+        let memories = BTreeSet::from_iter(used_memories(kernel).chain(temporaries));
+        for memory in memories.into_iter().filter(|&memory| Some(memory) != status) {
             let data = &kernel[memory];
             let (mut extents, mut strides, mut offset) = (Vec::new(), Vec::new(), None);
             let inner = data.ty.peel_arrays().0;
             let bytes = match &data.space {
                 Space::Ndarray(shape) => {
-                    extents.extend(shape.extents.iter().map(|extent| match *extent {
-                        Extent::Fixed(length) => Formula::Fixed(length as i32),
-                        Extent::Named(uniform) => word(uniform),
-                    }));
+                    let counts = shape.extents.iter().map(|&extent| Count::from(extent));
+                    extents.extend(counts.map(|count| super::formula(&count, fields)));
                     if let Order::Strided(uniforms) = &shape.order {
                         strides.extend(uniforms.iter().copied().map(word));
                     }
@@ -90,6 +95,7 @@ impl Need {
             needs.extend(data.bindings().into_iter().flatten().map(|binding| Self {
                 is_uniform_block: !data.is_storage(),
                 binding,
+                is_temporary: data.is_temporary(),
                 name: data.name.clone(),
                 bytes,
                 extents: extents.clone(),
@@ -102,10 +108,19 @@ impl Need {
 
     /// Fails unless a buffer of so many bytes will do for a launch with these words.
     pub(in crate::runtime) fn check(&self, words: &[u32], bytes: usize) -> Result<()> {
+        let (name, needed) = (&self.name, self.bytes(words)?);
+        if needed > bytes as i128 {
+            refuse!("`{name}` needs {needed} bytes, but its buffer has {bytes}");
+        }
+        Ok(())
+    }
+
+    /// The least size of the buffer in a launch with these words.
+    pub(in crate::runtime) fn bytes(&self, words: &[u32]) -> Result<i128> {
         let (name, value) = (&self.name, |formula: &Formula| i128::from(formula.evaluate(words)));
         let extents = self.extents.iter().map(value);
         match extents.clone().min() {
-            Some(0) => return Ok(()),
+            Some(0) => return Ok(0),
             Some(extent @ ..0) => refuse!("`{name}` can't have the extent {extent}"),
             _ => {}
         }
@@ -117,11 +132,7 @@ impl Need {
         if value(&self.offset) + back < 0 {
             refuse!("the offset and the strides of `{name}` reach before its buffer");
         }
-        let needed = (value(&self.offset) + forth + 1).saturating_mul(self.bytes.into());
-        if needed > bytes as i128 {
-            refuse!("`{name}` needs {needed} bytes, but its buffer has {bytes}");
-        }
-        Ok(())
+        Ok((value(&self.offset) + forth + 1).saturating_mul(self.bytes.into()))
     }
 }
 
@@ -143,7 +154,7 @@ fn end_of(layout: Layout, ty: &DataType) -> u64 {
 fn used_memories(kernel: &Kernel) -> impl Iterator<Item = Memory> {
     let used = kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory());
     let used = used.map(|memory| kernel.viewed_array(memory).unwrap_or(memory));
-    std::collections::BTreeSet::from_iter(used).into_iter()
+    BTreeSet::from_iter(used).into_iter()
 }
 
 /// Refuses what the driver would take, and then get wrong.

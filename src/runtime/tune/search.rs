@@ -102,7 +102,7 @@ impl<'a> Search<'a> {
         search.attempt(Level::O3, given.clone())?.iter().for_each(&mut *progress);
 
         let limits = request.options.limits_for(device.info.glsl);
-        let mut choices = Choices::new(&request.module.kernels, given, limits);
+        let mut choices = Choices::new(&request.module.dispatches()?, given, limits);
         choices.keep_stageable(|schedule| {
             has_time() && scheduled(request, Level::O3, schedule).compile(device).is_ok()
         });
@@ -282,7 +282,7 @@ fn cost_model_pick(request: &Request) -> Option<[u32; 3]> {
     let after = output.shaders.last()?.kernel.as_ref()?;
     let work = match after.launch {
         Launch::Forall { tile, .. } => tile,
-        Launch::Groups | Launch::Program { .. } => request.module.kernels.last()?.workgroup,
+        Launch::Groups | Launch::Program { .. } => request.module.kernel.workgroup,
     };
     Some([0, 1, 2].map(|axis| work[axis] / after.workgroup[axis]))
 }

@@ -98,7 +98,7 @@ impl Generator<'_, '_> {
         let offset =
             matches!(order, Order::Strided(_)).then(|| self.uniform(&format!("{name}_offset"), 1));
         let ty = axes.iter().fold(element, |ty, _| ty.array(None));
-        let space = Space::Ndarray(Ndarray { extents, order, offset, flat: false });
+        let space = Space::Ndarray(Ndarray { order, offset, ..Ndarray::new(extents) });
         let memory = MemoryData { binding: Some(binding), ..MemoryData::new(name, ty, space) };
         (self.b.kernel.memories.push(memory), count)
     }

@@ -19,7 +19,7 @@ pub fn emit(case: &Case) -> Result<Option<Shader>, Finding> {
     (options.target, options.level, options.gpu) =
         (Some(version), settings.level, Some(settings.gpu));
     (options.no_alias, options.schedule) = (settings.no_alias, settings.schedule.clone());
-    match Module::new(vec![case.kernel.clone()]).compile(&options) {
+    match Module::new(case.kernel.clone()).compile(&options) {
         Ok(mut output) => Ok(output.shaders.pop()),
         Err(_) if is_scheduled(settings) => Ok(None),
         Err(refusal) => Err(Finding::new("the compiler refuses the kernel", refusal)),
@@ -41,6 +41,6 @@ pub fn glsl_read_again(case: &Case) -> Result<(), Finding> {
     })?;
     // GLSL doesn't say that it is a `forall`, whose tiles are free to change.
     let scope = if keeps_launch(&case.settings) { Scope::Invocation } else { Scope::Dispatch };
-    stands_in(&Case { data, ..case.clone() }, &module.kernels[0], Some(scope), || glsl.clone())?;
+    stands_in(&Case { data, ..case.clone() }, &module.kernel, Some(scope), || glsl.clone())?;
     Ok(())
 }

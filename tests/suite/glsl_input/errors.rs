@@ -146,7 +146,7 @@ fn what_is_not_modelled_is_no_mistake() {
 fn what_only_the_reference_compiler_accepts_gets_a_warning() {
     let warning = |module: Module| module.warnings[0].diagnostic().message.clone();
     let no_size = read_text("#version 310 es\nvoid main() {}", &Options::default()).unwrap();
-    assert_eq!(no_size.kernels[0].workgroup, [1; 3]);
+    assert_eq!(no_size.kernel.workgroup, [1; 3]);
     assert!(warning(no_size).contains("no workgroup size"));
     let reads = "layout(binding = 1) writeonly buffer W { int w; }; void main() { o[0] = abs(w); }";
     assert!(warning(read("310 es", reads).unwrap()).contains("loses its `writeonly`"));

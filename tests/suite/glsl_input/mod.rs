@@ -36,7 +36,7 @@ fn results<const N: usize>(module: Result<Module, Error>) -> [i32; N] {
     let module = module.unwrap_or_else(|error| panic!("{error}"));
     let mut data = Data::default();
     data.bind(Binding::Storage(0), [0; N]);
-    interpret::run(&module.kernels[0], &mut data, &interpret::Options::default()).unwrap();
+    interpret::run(&module.kernel, &mut data, &interpret::Options::default()).unwrap();
     std::array::from_fn(|at| data.words(&Binding::Storage(0)).unwrap()[at] as i32)
 }
 
@@ -117,7 +117,7 @@ fn an_array_without_a_length_ends_after_its_highest_index() {
             o[0] = s[2][o[0] + 1]; o[1] = s[0][0];
         }";
     let module = read("430", rest);
-    let length = |name| memory(&module.as_ref().unwrap().kernels[0], name).ty.length();
+    let length = |name| memory(&module.as_ref().unwrap().kernel, name).ty.length();
     assert_eq!([length("s"), length("unused")], [Some(3), Some(1)]);
     assert_eq!(results(module), [7, 2]);
 }
@@ -135,7 +135,7 @@ fn only_subgroup_barriers_order_memory() {
 #[test]
 fn a_swizzle_stores_only_its_lanes() {
     let module = read("430", "shared ivec4 v; void main() { v.zx = ivec2(1, 2); }").unwrap();
-    let kernel = &module.kernels[0];
+    let kernel = &module.kernel;
     let lanes = kernel.walk(kernel.body).map(|inst| kernel.as_int(kernel.address(inst)[0]));
     assert_eq!(Vec::from_iter(lanes), [Some(2), Some(0)]);
 }
@@ -149,7 +149,7 @@ fn counters_give_the_old_value_except_when_decremented() {
             o[1] = int(atomicCounterDecrement(c) - start);
             o[2] = int(atomicCounterDecrement(c) - start);
         }";
-    let kernel = &read("310 es", rest).unwrap().kernels[0];
+    let kernel = &read("310 es", rest).unwrap().kernel;
     let mut data = Data::sample(kernel, 0);
     interpret::run(kernel, &mut data, &interpret::Options::default()).unwrap();
     assert_eq!(data.words(&Binding::Storage(0)).unwrap()[..3], [0, 0, u32::MAX]);

@@ -15,7 +15,7 @@ const DECLARATIONS: &str =
 /// Whether each use of an operation is `precise`, with its precision.
 fn uses(version: &str, body: &str, wanted: Op) -> Vec<(Precision, bool)> {
     let module = read(version, &format!("{DECLARATIONS} void main() {{ {body} }}"));
-    let kernel = &module.unwrap_or_else(|error| panic!("{error}")).kernels[0];
+    let kernel = &module.unwrap_or_else(|error| panic!("{error}")).kernel;
     let found = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
         InstKind::Op { op, precise } if op == wanted => {
             Some((kernel[kernel[inst].results[0]].precision, precise))
@@ -71,7 +71,7 @@ fn a_sampler_is_as_precise_as_the_parameters_that_it_is_passed_to() {
         float wide(highp sampler2D s) { return texture(s, vec2(0)).x; }
         float narrow(lowp sampler2D s) { return texture(s, vec2(0)).x; }
         void main() { o[0] = int(wide(raised) + narrow(kept)); }";
-    let kernel = &read("310 es", rest).unwrap().kernels[0];
+    let kernel = &read("310 es", rest).unwrap().kernel;
     assert_eq!(["raised", "kept"].map(|name| memory(kernel, name).precision), [High, Medium]);
 }
 

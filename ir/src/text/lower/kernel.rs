@@ -33,6 +33,10 @@ pub(in crate::text) fn lower_kernel(
     let locals = lowerer.finish()?;
     restore_locals(&mut kernel, &locals);
     check_prefetches(item, &kernel)?;
+    let foralls = Vec::from_iter(kernel.foralls());
+    let holder = |step: Option<usize>| foralls.get(step?).copied();
+    kernel.prefetches =
+        item.prefetches.iter().map(|it| (it.clone(), holder(it.dispatch))).collect();
     Ok(kernel)
 }
 

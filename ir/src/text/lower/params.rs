@@ -247,7 +247,7 @@ impl Lowerer<'_> {
             true => self.layout_uniforms(param, "offset", vec!["offset".into()], choices)?.pop(),
             false => None,
         };
-        Ok(Ndarray { extents, order, offset, flat })
+        Ok(Ndarray { order, offset, flat, ..Ndarray::new(extents) })
     }
 
     /// The uniforms that an attribute names, or else new ones that are named after the array.

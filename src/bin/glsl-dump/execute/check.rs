@@ -2,9 +2,8 @@
 //! on the device against that.
 
 use clap::Args;
-use kerneline::Output;
 use kerneline::ir::interpret::{self, Comparison, Data};
-use kerneline::ir::{Diagnostic, Severity, Span};
+use kerneline::ir::{Diagnostic, Kernel, Severity, Span};
 use kerneline::runtime::{self, Device, Reference};
 
 use super::argument::Argument;
@@ -46,7 +45,9 @@ impl Check {
         let device = if self.interpret { None } else { job.device_if_any()? };
         device.iter().try_for_each(|device| job.link_source(device))?;
         let output = job.compile()?;
-        let (data, mut seen) = self.in_the_interpreter(&job, &output, arguments)?;
+        let optimized = output.shaders.iter().filter_map(|shader| shader.kernel.clone()).collect();
+        let forms = [job.module.dispatches()?, optimized];
+        let (data, mut seen) = self.in_the_interpreter(&job, &forms, arguments)?;
         job.warn(std::mem::take(&mut seen.warnings));
         let (before, after) = (seen.before.total(), seen.after.total());
         let line = format!(
@@ -75,7 +76,7 @@ impl Check {
     fn in_the_interpreter(
         &self,
         job: &Job,
-        output: &Output,
+        forms: &[Vec<Kernel>; 2],
         mut arguments: Vec<Argument>,
     ) -> Result<(Data, Comparison)> {
         let is_small = arguments.iter().map(|it| it.numbers.count()).sum::<usize>() <= SMALL;
@@ -86,7 +87,7 @@ impl Check {
             if attempt == 0 {
                 job.tell(&inputs);
             }
-            let seen = self.compare(job, output, &inputs.data)?;
+            let seen = self.compare(job, forms, &inputs.data)?;
             if seen.has_stored() {
                 return Ok((inputs.data, seen));
             }
@@ -101,24 +102,26 @@ impl Check {
         Err(job.error(Diagnostic::error(Span::NONE, cause).help(advice)))
     }
 
-    fn compare(&self, job: &Job, output: &Output, data: &Data) -> Result<Comparison> {
+    fn compare(
+        &self,
+        job: &Job,
+        [original, optimized]: &[Vec<Kernel>; 2],
+        data: &Data,
+    ) -> Result<Comparison> {
         let (mut check, fast_math) = (interpret::Check::default(), job.options.fast_math);
         check.tolerance =
             self.tolerance.unwrap_or(if fast_math { FAST_MATH_TOLERANCE } else { 0.0 });
         (check.any_order, check.any_rounding) = (true, fast_math && self.tolerance.is_none());
         // Only a workgroup that seems not to end is given up on.
         (check.options.steps, check.options.group_steps) = (u64::MAX, data.patience());
-        let optimized = output.shaders.iter().filter_map(|shader| shader.kernel.as_ref());
-        interpret::compare_all(job.module.kernels.iter().zip(optimized), data, &check).map_err(
-            |failure| {
-                let mut diagnostic = failure.diagnostic;
-                diagnostic.message = match diagnostic.severity {
-                    Severity::Unsupported => format!("this can't be checked: {diagnostic}"),
-                    _ => format!("{}: {diagnostic}", failure.kind),
-                };
-                job.error(diagnostic)
-            },
-        )
+        interpret::compare_all(original, optimized, data, &check).map_err(|failure| {
+            let mut diagnostic = failure.diagnostic;
+            diagnostic.message = match diagnostic.severity {
+                Severity::Unsupported => format!("this can't be checked: {diagnostic}"),
+                _ => format!("{}: {diagnostic}", failure.kind),
+            };
+            job.error(diagnostic)
+        })
     }
 }
 

@@ -26,7 +26,7 @@ impl Job<'_> {
             |kernel: &Kernel| kernel.values.values().any(|value| value.ty.scalar == Scalar::F64);
         match self.options.target.or(self.module.version()) {
             Some(version) => version.es,
-            None => !self.module.kernels.iter().any(has_doubles),
+            None => !has_doubles(&self.module.kernel),
         }
     }
 
@@ -43,7 +43,7 @@ impl Job<'_> {
 
     /// Why the runtime can't launch the kernel, if it can't.
     pub(super) fn unbindable(&self) -> Option<String> {
-        let mut memories = self.module.kernels.iter().flat_map(|kernel| kernel.memories.values());
+        let mut memories = self.module.kernel.memories.values();
         let unbindable = memories.find(|data| {
             matches!(data.space, Space::Image | Space::Texture | Space::Counter { .. })
         });
@@ -61,7 +61,7 @@ impl Job<'_> {
         if self.state_open_packings(Packing::Shared)
             && !self
                 .unoptimized(device, &self.options)?
-                .lay_out(&self.module.kernels, &mut self.layouts)?
+                .lay_out(&self.module.kernel, &mut self.layouts)?
         {
             self.state_open_packings(Packing::Std140);
             self.has_own_interface = false;
@@ -72,8 +72,7 @@ impl Job<'_> {
     /// Returns whether any block had left its layout to the driver.
     fn state_open_packings(&mut self, packing: Packing) -> bool {
         let mut any = false;
-        for memory in self.module.kernels.iter_mut().flat_map(|kernel| kernel.memories.values_mut())
-        {
+        for memory in self.module.kernel.memories.values_mut() {
             if Layout::of(memory).is_open()
                 && let Space::Buffer(block) | Space::UniformBlock(block) = &mut memory.space
             {
@@ -136,11 +135,11 @@ impl Job<'_> {
     /// The source's own text where that can run on our data, and otherwise its translation at `-O0`.
     /// Only that can have index checks, if `options` asks for them.
     pub(super) fn original(&self, device: &Device, options: &Options) -> Result<Pipeline> {
-        let (kernels, mut layouts) = (&self.module.kernels, Data::default());
+        let (kernel, mut layouts) = (&self.module.kernel, Data::default());
         if let Some(text) =
             self.own_text().filter(|_| self.has_own_interface && options.no_bounds_checks)
-            && let Ok(pipeline) = Pipeline::from_glsl(device, &text, &kernels[0])
-            && pipeline.lay_out(kernels, &mut layouts)?
+            && let Ok(pipeline) = Pipeline::from_glsl(device, &text, kernel)
+            && pipeline.lay_out(kernel, &mut layouts)?
             && layouts == self.layouts
         {
             return Ok(pipeline);

@@ -16,7 +16,7 @@ use super::texels::Texels;
 /// The data of a launch, as it is put together.
 pub struct Inputs<'k> {
     pub data: Data,
-    kernels: &'k [Kernel],
+    kernel: &'k Kernel,
     slots: Vec<Slot<'k>>,
     /// What launch lines have bound.
     preset: HashSet<Binding>,
@@ -29,12 +29,12 @@ pub struct Inputs<'k> {
 }
 
 impl<'k> Inputs<'k> {
-    pub fn new(kernels: &'k [Kernel], data: Data) -> Self {
+    pub fn new(kernel: &'k Kernel, data: Data) -> Self {
         let preset = data.bindings().map(|(binding, ..)| binding.clone()).collect();
         Self {
-            slots: slot::all(kernels, &data),
+            slots: slot::all(kernel, &data),
             data,
-            kernels,
+            kernel,
             notes: Vec::new(),
             preset,
             shapes: HashMap::new(),
@@ -103,7 +103,7 @@ impl<'k> Inputs<'k> {
             all.split_at(all.partition_point(|&(at, _)| stage(&self.slots[at]) < 2));
         early.iter().try_for_each(|&(at, argument)| self.take(at, argument))?;
         if let Some(seed) = made_up {
-            self.kernels.iter().for_each(|kernel| _ = self.data.fill(kernel, seed));
+            self.data.fill(self.kernel, seed);
         }
         self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
         late.iter().try_for_each(|&(at, argument)| self.take(at, argument))
@@ -114,10 +114,10 @@ impl<'k> Inputs<'k> {
         let Space::Ndarray(ndarray) = &slot.memory.space else { return Ok(()) };
         for &extent in &ndarray.extents {
             if let Extent::Named(uniform) = extent
-                && self.number(&slot.kernel[uniform].name).is_some_and(|n| n < 0.0)
+                && self.number(&self.kernel[uniform].name).is_some_and(|n| n < 0.0)
             {
                 return Err(refusal(
-                    &slot.kernel[uniform].name,
+                    &self.kernel[uniform].name,
                     "an extent can't be negative".into(),
                 ));
             }
@@ -211,7 +211,7 @@ impl<'k> Inputs<'k> {
 
     /// Checks a shape against an ndarray, and sets the uniforms that describe it.
     fn fit(&mut self, at: usize, ndarray: &Ndarray, shape: &[usize]) -> Result<(), String> {
-        let (kernel, name) = (self.slots[at].kernel, &self.slots[at].memory.name);
+        let (kernel, name) = (self.kernel, &self.slots[at].memory.name);
         let lanes = self.slots[at].shape(0).split_off(1);
         let extents =
             shape.strip_suffix(&lanes[..]).filter(|extents| extents.len() == ndarray.extents.len());
@@ -229,7 +229,7 @@ impl<'k> Inputs<'k> {
         })?;
         for (axis, (&extent, &length)) in ndarray.extents.iter().zip(extents).enumerate() {
             let here = format!("in `{name}` (axis {axis} of {shape:?})");
-            match (extent, self.extent(kernel, extent).filter(|&wanted| wanted != length)) {
+            match (extent, self.extent(extent).filter(|&wanted| wanted != length)) {
                 (Extent::Fixed(_), Some(wanted)) => {
                     return Err(format!("an extent must be {wanted}, but is {length} {here}"));
                 }
@@ -261,10 +261,10 @@ impl<'k> Inputs<'k> {
         Ok(())
     }
 
-    fn extent(&self, kernel: &Kernel, extent: Extent) -> Option<usize> {
+    fn extent(&self, extent: Extent) -> Option<usize> {
         match extent {
             Extent::Fixed(length) => Some(length as usize),
-            Extent::Named(uniform) => self.number(&kernel[uniform].name).map(|n| n as usize),
+            Extent::Named(uniform) => self.number(&self.kernel[uniform].name).map(|n| n as usize),
         }
     }
 
@@ -273,7 +273,7 @@ impl<'k> Inputs<'k> {
         let Space::Ndarray(ndarray) = &slot.memory.space else {
             return (!slot.is_open()).then(|| slot.shape(0));
         };
-        let extents = ndarray.extents.iter().map(|&extent| self.extent(slot.kernel, extent));
+        let extents = ndarray.extents.iter().map(|&extent| self.extent(extent));
         extents.chain(slot.shape(0)[1..].iter().copied().map(Some)).collect()
     }
 

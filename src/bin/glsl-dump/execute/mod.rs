@@ -114,14 +114,9 @@ impl<'a> Job<'a> {
             }
         })?;
         module.warnings.iter().for_each(|warning| console.message(warning));
-        let mut has_own_interface = true;
-        for kernel in &mut module.kernels {
-            has_own_interface &= !assign_bindings(kernel);
-            if flags.groups.is_some() && kernel.launch != Launch::Groups {
-                return Err(Error::new(
-                    "a `forall` works out its groups, so --groups doesn't apply",
-                ));
-            }
+        let has_own_interface = !assign_bindings(&mut module.kernel);
+        if flags.groups.is_some() && module.kernel.launch != Launch::Groups {
+            return Err(Error::new("a `forall` works out its groups, so --groups doesn't apply"));
         }
         let (language, layouts) = (source.language, Data::default());
         Ok((
@@ -166,11 +161,11 @@ impl<'a> Job<'a> {
             None => Data::default(),
         };
         data.groups = self.flags.groups.unwrap_or(data.groups);
-        let memories = self.module.kernels.iter().flat_map(|kernel| kernel.memories.values());
+        let memories = self.module.kernel.memories.values();
         for block in memories.filter(|memory| Layout::of(memory).is_open()) {
             data.set_packing(block, self.layouts.layout(block).packing);
         }
-        let mut inputs = Inputs::new(self.module.declarations(), data);
+        let mut inputs = Inputs::new(&self.module.kernel, data);
         inputs.give(&self.options.set, arguments, made_up)?;
         Ok(inputs)
     }
@@ -206,7 +201,7 @@ impl<'a> Job<'a> {
         // Doubles need desktop GL, where the device gets them too.
         options.target =
             options.target.or(self.module.version()).or((!self.is_es()).then_some(Version::GL450));
-        let output = self.module.clone().compile(&options)?;
+        let output = self.module.clone().compile_to_run(&options)?;
         let new = output.warnings.iter().skip(self.module.warnings.len());
         new.for_each(|warning| self.console.message(warning));
         Ok(output)

@@ -5,7 +5,7 @@ use std::path::Path;
 use clap::Args;
 use kerneline::files::Changes;
 use kerneline::ir::interpret::{self, Data};
-use kerneline::ir::{Launch, Severity};
+use kerneline::ir::{Kernel, Launch, Severity};
 
 use super::inputs::Inputs;
 use super::{Job, JobFlags, Result};
@@ -48,13 +48,14 @@ impl Run {
         job.tell(&inputs);
         let outs = self.outs.iter().map(|(name, path)| Ok((inputs.find(name)?, Path::new(path))));
         let outs = outs.collect::<Result<Vec<_>>>()?;
-        allocate_outputs(&job, &mut inputs)?;
-        let needs_groups = job.module.kernels.iter().any(|kernel| kernel.launch == Launch::Groups);
+        let dispatches = job.module.dispatches()?;
+        allocate_outputs(&job, &dispatches, &mut inputs)?;
+        let needs_groups = job.module.kernel.launch == Launch::Groups;
         if needs_groups && self.job.groups.is_none() && job.launch_lines().is_none() {
             console.note("running a single workgroup: --groups gives more");
         }
         match device {
-            None => interpret(&job, &mut inputs.data)?,
+            None => interpret(&job, &dispatches, &mut inputs.data)?,
             Some(device) => job.optimized(&device)?.run(&mut inputs.data)?,
         }
         for (name, slot) in inputs.written().filter(|_| outs.is_empty()) {
@@ -69,11 +70,9 @@ impl Run {
 }
 
 /// Gives zeros to the arrays that no argument gives, unless the kernel would read those.
-fn allocate_outputs(job: &Job, inputs: &mut Inputs) -> Result {
+fn allocate_outputs(job: &Job, dispatches: &[Kernel], inputs: &mut Inputs) -> Result {
     let (names, unset) = inputs.allocate_outputs()?;
-    let Some((at, mut read)) =
-        interpret::first_unset_read(&job.module.kernels, &inputs.data, &unset)
-    else {
+    let Some((at, mut read)) = interpret::first_unset_read(dispatches, &inputs.data, &unset) else {
         return Ok(());
     };
     let name = &names[at];
@@ -88,10 +87,10 @@ fn allocate_outputs(job: &Job, inputs: &mut Inputs) -> Result {
     Err(job.error(read.with_severity(Severity::Error).help(advice)))
 }
 
-fn interpret(job: &Job, data: &mut Data) -> Result {
+fn interpret(job: &Job, dispatches: &[Kernel], data: &mut Data) -> Result {
     let mut options = interpret::Options::default();
     options.steps = 1 << 40;
-    for kernel in &job.module.kernels {
+    for kernel in dispatches {
         let run = interpret::run(kernel, data, &options).map_err(|cause| job.error(cause))?;
         job.warn(run.warnings);
     }

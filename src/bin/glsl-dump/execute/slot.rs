@@ -16,7 +16,6 @@ const MAX_WORDS: u64 = 1 << 29;
 pub struct Slot<'k> {
     /// The plainest first.
     pub names: Vec<String>,
-    pub kernel: &'k Kernel,
     pub memory: &'k MemoryData,
     /// `None` for a uniform.
     pub binding: Option<Binding>,
@@ -30,31 +29,27 @@ pub struct Slot<'k> {
 }
 
 /// The slots of one source, with blocks as `data` lays them out.
-pub fn all<'k>(kernels: &'k [Kernel], data: &Data) -> Vec<Slot<'k>> {
+pub fn all<'k>(kernel: &'k Kernel, data: &Data) -> Vec<Slot<'k>> {
     let mut uses: HashMap<(&str, Option<i64>), [bool; 2]> = HashMap::new();
-    for kernel in kernels {
-        for inst in kernel.walk(kernel.body) {
-            let Some(memory) = kernel[inst].kind.memory().map(|memory| &kernel[memory]) else {
-                continue;
-            };
-            let is_block = matches!(memory.space, Space::Buffer(_) | Space::UniformBlock(_));
-            let member = kernel.address(inst).get(memory.binding_levels()).filter(|_| is_block);
-            let writes = matches!(kernel[inst].kind, InstKind::Store(_) | InstKind::Atomic(..));
-            let key = (&*memory.name, member.and_then(|&member| kernel.as_int(member)));
-            uses.entry(key).or_default()[usize::from(writes)] = true;
-        }
+    for inst in kernel.walk(kernel.body) {
+        let Some(memory) = kernel[inst].kind.memory().map(|memory| &kernel[memory]) else {
+            continue;
+        };
+        let is_block = matches!(memory.space, Space::Buffer(_) | Space::UniformBlock(_));
+        let member = kernel.address(inst).get(memory.binding_levels()).filter(|_| is_block);
+        let writes = matches!(kernel[inst].kind, InstKind::Store(_) | InstKind::Atomic(..));
+        let key = (&*memory.name, member.and_then(|&member| kernel.as_int(member)));
+        uses.entry(key).or_default()[usize::from(writes)] = true;
     }
     let (mut slots, mut seen) = (Vec::new(), HashSet::new());
-    let memories =
-        kernels.iter().flat_map(|kernel| kernel.memories.values().map(move |it| (kernel, it)));
-    for (kernel, memory) in memories {
+    for memory in kernel.memories.values().filter(|memory| !memory.is_temporary()) {
         let is_given = Binding::of(memory).is_some() || memory.space == Space::Uniform;
         if !is_given || !seen.insert(&memory.name) {
             continue;
         }
         let elements = memory.bindings().map_or(1, |all| all.len() as u32).min(MAX_ELEMENTS);
         for element in 0..elements {
-            for (member, mut slot) in of_memory(kernel, memory, data.layout(memory), element) {
+            for (member, mut slot) in of_memory(memory, data.layout(memory), element) {
                 [slot.is_read, slot.is_written] =
                     uses.get(&(&*memory.name, member)).copied().unwrap_or_default();
                 slots.push(slot);
@@ -66,7 +61,6 @@ pub fn all<'k>(kernels: &'k [Kernel], data: &Data) -> Vec<Slot<'k>> {
 
 /// Each with the number of its member, if it is one.
 fn of_memory<'k>(
-    kernel: &'k Kernel,
     memory: &'k MemoryData,
     layout: Layout,
     element: u32,
@@ -78,7 +72,6 @@ fn of_memory<'k>(
         let binding = Binding::of_element(memory, element);
         Slot {
             names,
-            kernel,
             memory,
             binding,
             ty,

@@ -142,8 +142,7 @@ pub(super) fn module(
     let Lowerer { mut emit, extensions, .. } = lowerer;
     emit.builder.allow_reads();
     emit.builder.finish()?;
-    let mut module =
-        Module { constants, frozen: program.frozen.clone(), ..Module::new(vec![kernel]) };
+    let mut module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
     let require = |name: &str| Extension { name: name.into(), required: true };
     module.dialect.extensions = extensions.into_iter().map(require).collect();
     let mut warnings = bindings::unmatched(&program.resources, &options.bindings);

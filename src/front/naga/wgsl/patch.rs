@@ -71,9 +71,8 @@ impl Patched {
     }
 
     pub(super) fn restore_module(&self, module: &mut Module) {
-        for kernel in &mut module.kernels {
-            kernel.insts.values_mut().for_each(|inst| self.restore_span(&mut inst.span));
-            kernel.memories.values_mut().for_each(|data| self.restore_span(&mut data.span));
-        }
+        let kernel = &mut module.kernel;
+        kernel.insts.values_mut().for_each(|inst| self.restore_span(&mut inst.span));
+        kernel.memories.values_mut().for_each(|data| self.restore_span(&mut data.span));
     }
 }
