@@ -33,8 +33,8 @@ pub fn check_source(language: Language, bytes: &[u8]) {
     for shader in output.shaders {
         let Some(kernel) = shader.kernel else { continue };
         properties::read_back(&kernel).unwrap();
-        // Only in `.kir` can a foreign name or a texture function be one that GLSL doesn't have.
-        if language == Language::Kir && mentions(bytes, &["foreign", "sample_with"]) {
+        // Only in `.kir` can a foreign name, or a texture's operands, be what GLSL doesn't have.
+        if language == Language::Kir && mentions(bytes, &["foreign", "sample_with", "texture_"]) {
             continue;
         }
         let again = Source::new("emitted.comp", Language::Glsl, shader.glsl.clone());

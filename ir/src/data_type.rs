@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Precision, Qualifiers, Scalar, Type};
+use crate::{Precision, Qualifiers, TextureType, Type};
 
 /// The type of a memory, or of a part of one.
 ///
@@ -130,79 +130,6 @@ impl Member {
             row_major: false,
             offset: None,
             align: None,
-        }
-    }
-}
-
-/// The shape of a texture.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Dim {
-    /// A line of texels.
-    D1,
-    /// A plane.
-    D2,
-    /// A volume.
-    D3,
-    /// Six faces.
-    Cube,
-    /// A plane with coordinates that are not normalized.
-    Rect,
-    /// A view of a buffer.
-    Buffer,
-    /// A plane that the platform supplies, such as a camera frame.
-    External,
-}
-
-/// The type of an image or a sampler.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct TextureType {
-    /// The shape.
-    pub dim: Dim,
-    /// The type of a texel's lanes.
-    pub scalar: Scalar,
-    /// Whether it has layers.
-    pub arrayed: bool,
-    /// Whether a texel has several samples.
-    pub multisampled: bool,
-    /// Whether sampling compares depths.
-    pub shadow: bool,
-    /// An image's stated format, such as `rgba8`.
-    pub format: Option<String>,
-}
-
-impl TextureType {
-    /// Whether a word names an image format.
-    pub fn is_format(word: &str) -> bool {
-        const CHANNELS: [&str; 12] = [
-            "8", "8_snorm", "8i", "8ui", "16", "16_snorm", "16f", "16i", "16ui", "32f", "32i",
-            "32ui",
-        ];
-        let channel = ["rgba", "rg", "r"].iter().find_map(|lanes| word.strip_prefix(lanes));
-        channel.is_some_and(|channel| CHANNELS.contains(&channel))
-            || matches!(word, "r11f_g11f_b10f" | "rgb10_a2" | "rgb10_a2ui")
-    }
-
-    /// What a load of one texel gives.
-    pub fn texel(&self) -> Type {
-        Type::vector(self.scalar, 4)
-    }
-
-    /// The type of a texel's integer coordinates.
-    pub fn coordinates(&self) -> Type {
-        let layer = u8::from(self.arrayed);
-        let axes = match self.dim {
-            Dim::D1 | Dim::Buffer => 1 + layer,
-            Dim::D2 | Dim::Rect | Dim::External => 2 + layer,
-            Dim::D3 | Dim::Cube => 3,
-        };
-        Type::vector(Scalar::I32, axes)
-    }
-
-    /// The type of its size, which leaves out a cube's faces.
-    pub fn size(&self) -> Type {
-        match self.dim {
-            Dim::Cube if !self.arrayed => Type::vector(Scalar::I32, 2),
-            _ => self.coordinates(),
         }
     }
 }

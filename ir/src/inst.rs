@@ -1,10 +1,8 @@
 //! Instructions, and the regions that nest them.
 
-use std::sync::Arc;
-
 use smallvec::SmallVec;
 
-use crate::{Inst, Memory, Op, Region, Span, Type, Value};
+use crate::{DeviceOp, Inst, Memory, Op, Region, Span, TextureOp, Type, Value};
 
 /// A short list of values.
 pub type Values = SmallVec<[Value; 4]>;
@@ -43,13 +41,12 @@ pub enum InstKind {
     Atomic(Memory, AtomicOp),
     /// The `i32` length of the array, or the size of the image, at an address.
     Size(Memory),
-    /// Calls a texture function, such as `texelFetch`, on the sampler at an address.
-    /// The operands after the address are the call's other arguments. On an image it is `imageSamples`.
-    Sample(Memory, Arc<str>),
+    /// Reads the sampler at an address. The operation's own operands follow the address.
+    Sample(Memory, TextureOp),
     /// Orders memory accesses, and perhaps waits for the workgroup.
     Barrier(Barrier),
-    /// Something that the IR doesn't model, such as a subgroup operation. Never moved or merged.
-    Foreign(Arc<Foreign>),
+    /// Asks the subgroup or the device. Never moved or merged.
+    Device(DeviceOp),
     /// Runs one of two regions, by its `bool` operand. The results are what that region yields.
     If {
         /// The region for true.
@@ -230,17 +227,6 @@ pub enum Barrier {
     Image,
     /// Orders accesses to atomic counters.
     Counter,
-}
-
-/// A function or variable of the target language that is passed on by name. It has at most one result.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Foreign {
-    /// The name to print.
-    pub name: String,
-    /// Whether it is called, and not just read.
-    pub is_call: bool,
-    /// Whether it counts as a barrier.
-    pub orders_memory: bool,
 }
 
 /// A list of instructions that is entered at the top.

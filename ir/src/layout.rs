@@ -162,7 +162,7 @@ fn vector(ty: Type, length: u8) -> Measure {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Scalar::{Bool, F32, F64, U32};
+    use crate::Scalar;
 
     const STD140: Layout = Layout::new(Packing::Std140);
     const STD430: Layout = Layout::new(Packing::Std430);
@@ -182,13 +182,13 @@ mod tests {
     fn arrays_and_structs_align_to_16_bytes_only_in_std140() {
         let block = fields([
             Type::F32.into(),
-            Type::vector(F32, 2).into(),
-            Type::vector(U32, 3).into(),
+            Type::vector(Scalar::F32, 2).into(),
+            Type::vector(Scalar::U32, 3).into(),
             Type::BOOL.into(),
-            nested([Type::I32.into(), Type::vector(Bool, 2).into()]),
+            nested([Type::I32.into(), Type::vector(Scalar::Bool, 2).into()]),
             Type::F32.into(),
             DataType::from(Type::F32).array(Some(2)),
-            Type::matrix(F32, 2, 2).into(),
+            Type::matrix(Scalar::F32, 2, 2).into(),
             DataType::from(Type::U32).array(None),
         ]);
         assert_eq!(STD140.offsets(&block), [0, 8, 16, 28, 32, 48, 64, 96, 128]);
@@ -198,7 +198,7 @@ mod tests {
 
     #[test]
     fn doubles_take_twice_the_room() {
-        let dvec3 = DataType::from(Type::vector(F64, 3));
+        let dvec3 = DataType::from(Type::vector(Scalar::F64, 3));
         assert_eq!((STD140.size(&dvec3), STD140.array_stride(&dvec3)), (24, 32));
         assert_eq!(
             STD430.offsets(&fields([Type::F32.into(), Type::F64.into(), dvec3])),
@@ -208,7 +208,7 @@ mod tests {
 
     #[test]
     fn row_major_reaches_matrices_at_any_depth() {
-        let matrix = Type::matrix(F32, 2, 3);
+        let matrix = Type::matrix(Scalar::F32, 2, 3);
         let mut block = fields([nested([matrix.into()]), Type::F32.into()]);
         assert_eq!((STD430.offsets(&block)[1], STD430.lane_strides(matrix)), (32, (16, 4)));
         block.members[0].row_major = true;

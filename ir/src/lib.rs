@@ -20,6 +20,7 @@ mod builder;
 mod compact;
 mod constant;
 mod data_type;
+mod device;
 mod diagnostic;
 pub mod dsl;
 mod edit;
@@ -33,19 +34,19 @@ mod memory;
 mod op;
 mod program;
 pub mod text;
+mod texture;
 mod types;
 mod vector_view;
 mod verify;
 
 pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};
 pub use constant::Constant;
-pub use data_type::{DataType, Dim, Member, Struct, TextureType};
+pub use data_type::{DataType, Member, Struct};
+pub use device::{DeviceOp, Foreign, Scan, Slot};
 pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
 #[doc(hidden)]
 pub use edit::{Cursor, Insertions, ProgramPoint, Substitution};
-pub use inst::{
-    AtomicOp, Barrier, Foreign, Input, InstData, InstKind, RegionData, Terminator, Values,
-};
+pub use inst::{AtomicOp, Barrier, Input, InstData, InstKind, RegionData, Terminator, Values};
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
 pub use layout::Layout;
@@ -54,5 +55,6 @@ pub use locals::promote_locals;
 pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
 pub use op::Op;
 pub use program::usual_workgroup;
-pub use types::{Precision, Scalar, Type};
+pub use texture::{Dim, Encoding, ImageFormat, Level, Offsets, TextureOp, TextureType};
+pub use types::{FloatWidth, IntWidth, Precision, Scalar, Type};
 pub use verify::verify;

@@ -4,54 +4,88 @@
 
 use std::fmt;
 
-/// The type of one lane of a value.
+/// The type of one lane of a value: a kind and a width.
+///
+/// Each kind lists the widths that it has, so that a `match` on the constants is exhaustive, and
+/// stops compiling when a width is added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Scalar {
     /// True or false. Takes 32 bits in a block.
     Bool,
     /// A signed integer that wraps.
-    I32,
+    Sint(IntWidth),
     /// An unsigned integer that wraps.
-    U32,
-    /// An IEEE 754 single.
-    F32,
-    /// An IEEE 754 double.
-    F64,
+    Uint(IntWidth),
+    /// An IEEE 754 float.
+    Float(FloatWidth),
+}
+
+/// The width of an integer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum IntWidth {
+    /// 32 bits.
+    Bits32 = 32,
+}
+
+/// The width of a float.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FloatWidth {
+    /// A single.
+    Bits32 = 32,
+    /// A double.
+    Bits64 = 64,
 }
 
 impl Scalar {
+    /// A signed integer of 32 bits.
+    pub const I32: Self = Self::Sint(IntWidth::Bits32);
+    /// An unsigned integer of 32 bits.
+    pub const U32: Self = Self::Uint(IntWidth::Bits32);
+    /// A single.
+    pub const F32: Self = Self::Float(FloatWidth::Bits32);
+    /// A double.
+    pub const F64: Self = Self::Float(FloatWidth::Bits64);
+
+    /// The width, as it is stored in a block.
+    pub const fn bits(self) -> u32 {
+        match self {
+            Self::Bool => 32,
+            Self::Sint(width) | Self::Uint(width) => width as u32,
+            Self::Float(width) => width as u32,
+        }
+    }
+
     /// Whether it is a number of 32 bits.
     pub const fn is_word(self) -> bool {
         matches!(self, Self::I32 | Self::U32 | Self::F32)
     }
 
-    /// Whether this is `i32` or `u32`.
+    /// Whether this is an integer.
     #[inline]
     pub fn is_int(self) -> bool {
-        matches!(self, Self::I32 | Self::U32)
+        matches!(self, Self::Sint(_) | Self::Uint(_))
     }
 
-    /// Whether this is `f32` or `f64`.
+    /// Whether this is a float.
     #[inline]
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F32 | Self::F64)
+        matches!(self, Self::Float(_))
     }
 
     /// The size in a block, in bytes.
     pub fn bytes(self) -> u32 {
-        if self == Self::F64 { 8 } else { 4 }
+        self.bits() / 8
     }
 }
 
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Bool => "bool",
-            Self::I32 => "i32",
-            Self::U32 => "u32",
-            Self::F32 => "f32",
-            Self::F64 => "f64",
-        })
+        match self {
+            Self::Bool => f.write_str("bool"),
+            Self::Sint(_) => write!(f, "i{}", self.bits()),
+            Self::Uint(_) => write!(f, "u{}", self.bits()),
+            Self::Float(_) => write!(f, "f{}", self.bits()),
+        }
     }
 }
 

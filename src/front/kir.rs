@@ -4,6 +4,7 @@ use kerneline_ir::Diagnostic;
 use kerneline_ir::text::{self, Definition, Specialization};
 
 use super::choose_entry;
+use crate::dialect::{TEXTURE_FUNCTIONS, image_format, meaning};
 use crate::{Module, Options};
 
 /// Reads the text of file 0.
@@ -13,9 +14,15 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> 
     Ok(Module { constants, ..Module::new(definition.lower(&specialization)?) })
 }
 
+/// The kernels of file 0, which may quote GLSL's names for formats and texture functions.
+pub(crate) fn parse(text: &str) -> Result<Vec<Definition>, Diagnostic> {
+    let texture_op = |name: &str| meaning(TEXTURE_FUNCTIONS, name);
+    text::parse_with(text, 0, text::Glossary { format: image_format, texture_op })
+}
+
 /// The kernel that `options` names.
 pub(crate) fn choose(text: &str, options: &Options) -> Result<Definition, Diagnostic> {
-    let definitions = text::parse(text, 0)?;
+    let definitions = parse(text)?;
     let names: Vec<_> = definitions.iter().map(|kernel| kernel.signature().name.as_str()).collect();
     Ok(definitions[choose_entry("kernel", &names, options)?].clone())
 }

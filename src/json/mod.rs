@@ -8,7 +8,7 @@ use kerneline_passes::Counts;
 use serde::Serialize;
 
 use crate::back::glsl::Names;
-use crate::back::glsl::spelling::type_name;
+use crate::dialect::type_name;
 use crate::{Frozen, Output, Shader};
 use resources::Resources;
 

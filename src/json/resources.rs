@@ -9,17 +9,17 @@ use serde::Serialize;
 
 use super::Formula;
 use super::types::{Field, StructEntry, TypeEntry, Types, lengths};
-use crate::back::glsl::spelling::{packing_name, qualifier_names};
 use crate::back::glsl::{Names, as_block};
+use crate::dialect::{format_name, packing_name, qualifier_names};
 
 #[derive(Default, Serialize)]
 pub(super) struct Resources<'a> {
     storage_buffers: Vec<Resource<'a, Buffer<'a>>>,
     uniform_buffers: Vec<Resource<'a, Buffer<'a>>>,
-    uniforms: Vec<Resource<'a, Uniform<'a>>>,
-    images: Vec<Resource<'a, Uniform<'a>>>,
-    samplers: Vec<Resource<'a, Uniform<'a>>>,
-    counters: Vec<Resource<'a, Uniform<'a>>>,
+    uniforms: Vec<Resource<'a, Uniform>>,
+    images: Vec<Resource<'a, Uniform>>,
+    samplers: Vec<Resource<'a, Uniform>>,
+    counters: Vec<Resource<'a, Uniform>>,
     structs: Vec<StructEntry<'a>>,
 }
 
@@ -67,7 +67,7 @@ struct Shape<'a> {
 }
 
 #[derive(Serialize)]
-struct Uniform<'a> {
+struct Uniform {
     #[serde(flatten)]
     ty: TypeEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,7 +75,7 @@ struct Uniform<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    format: Option<&'a str>,
+    format: Option<String>,
     /// All lanes, in declaration order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     default: Vec<serde_json::Value>,
@@ -195,14 +195,14 @@ impl<'a> Describer<'a> {
         self.resource(memory, names.block(memory), buffer)
     }
 
-    fn uniform(&mut self, memory: Memory) -> Resource<'a, Uniform<'a>> {
+    fn uniform(&mut self, memory: Memory) -> Resource<'a, Uniform> {
         let &MemoryData { ref ty, ref space, ref initial, location, .. } = &self.kernel[memory];
         let offset = match *space {
             Space::Counter { offset } => Some(offset),
             _ => None,
         };
         let format = match ty.peel_arrays().0 {
-            DataType::Image(image) => image.format.as_deref(),
+            DataType::Image(image) => image.format.map(format_name),
             _ => None,
         };
         let (ty, default) = (self.types.entry(ty, None), initial.iter().flat_map(lanes).collect());

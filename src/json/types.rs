@@ -8,7 +8,8 @@ use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use crate::back::glsl::Names;
-use crate::back::glsl::spelling::{array_levels, texture_name, type_name};
+use crate::back::glsl::spelling::array_levels;
+use crate::dialect::{texture_name, type_name};
 
 #[derive(Default, Serialize)]
 pub(super) struct TypeEntry {

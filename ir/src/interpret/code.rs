@@ -302,8 +302,8 @@ impl Lowering<'_> {
                 Step::Barrier { rounds: self.rounds.clone(), span: *span }
             }
             InstKind::Barrier(fence) => Step::Fence(fence),
-            InstKind::Foreign(ref foreign) => {
-                let message = format!("the interpreter can't run `{}`", foreign.name);
+            InstKind::Device(ref op) => {
+                let message = format!("the interpreter can't run `{op}`");
                 Step::Refuse(Diagnostic::unsupported(*span, message).into())
             }
             _ => match kind.memory().map(|memory| Site::new(self, inst, memory)) {

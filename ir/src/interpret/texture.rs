@@ -7,80 +7,40 @@ use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
 use crate::op::Register;
-use crate::{DataType, Diagnostic, Dim, Inst, InstKind, Scalar, TextureType};
+use crate::{
+    DataType, Diagnostic, Dim, Encoding, ImageFormat, Inst, InstKind, Scalar, TextureOp,
+    TextureType,
+};
 
-/// What a format keeps of a texel.
-#[derive(Clone, Copy)]
-struct Format {
-    /// The width of each channel, or 0 where there is none.
-    bits: [u32; 4],
-    encoding: Encoding,
-}
+/// The format that keeps all four words as they are.
+const WHOLE: ImageFormat = ImageFormat { bits: [32; 4], encoding: Encoding::Uint };
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Encoding {
-    Float,
-    Unorm,
-    Snorm,
-    Signed,
-    Unsigned,
-}
-
-impl Format {
-    /// The format that keeps all four words as they are.
-    const WHOLE: Self = Self { bits: [32; 4], encoding: Encoding::Unsigned };
-
-    /// Reads a name such as `rgba8_snorm`.
-    fn parse(name: &str) -> Option<Self> {
-        let (bits, suffix) = match name.strip_prefix("rgb10_a2") {
-            Some(suffix) => ([10, 10, 10, 2], suffix),
-            None => {
-                let rest = name.trim_start_matches(['r', 'g', 'b', 'a']);
-                let suffix = rest.trim_start_matches(|c: char| c.is_ascii_digit());
-                let width = rest[..rest.len() - suffix.len()].parse().ok();
-                let width = width.filter(|width| [8, 16, 32].contains(width))?;
-                let channels = name.len() - rest.len();
-                (std::array::from_fn(|at| if at < channels { width } else { 0 }), suffix)
-            }
-        };
-        let encoding = match suffix {
-            "f" => Encoding::Float,
-            "" => Encoding::Unorm,
-            "_snorm" => Encoding::Snorm,
-            "i" => Encoding::Signed,
-            "ui" => Encoding::Unsigned,
-            _ => return None,
-        };
-        Some(Self { bits, encoding })
-    }
-
-    /// What a load gives after `word` was stored to a channel.
-    fn round(self, channel: usize, word: u32) -> u32 {
-        let (bits, x) = (self.bits[channel], f32::from_bits(word));
-        let steps = |low: f32, bits: u32| {
-            let largest = ((1_u64 << bits) - 1) as f32;
-            (libm::rintf(x.clamp(low, 1.0) * largest) as i32 as f32 / largest).to_bits()
-        };
-        match (bits, self.encoding) {
-            (0, _) if channel < 3 => 0,
-            (0, Encoding::Signed | Encoding::Unsigned) => 1,
-            (0, _) => 1_f32.to_bits(),
-            (32, _) => word,
-            (_, Encoding::Float) => f16::from_f32_const(x).to_f32_const().to_bits(),
-            (_, Encoding::Unorm) => steps(0.0, bits),
-            (_, Encoding::Snorm) => steps(-1.0, bits - 1),
-            (_, Encoding::Signed) => {
-                (word as i32).clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1) as u32
-            }
-            (_, Encoding::Unsigned) => word.min((1 << bits) - 1),
-        }
+/// What a load gives after `word` was stored to a channel.
+fn quantize(format: ImageFormat, channel: usize, word: u32) -> u32 {
+    let (bits, x) = (u32::from(format.bits[channel]), f32::from_bits(word));
+    let steps = |low: f32, bits: u32| {
+        let largest = ((1_u64 << bits) - 1) as f32;
+        (libm::rintf(x.clamp(low, 1.0) * largest) as i32 as f32 / largest).to_bits()
+    };
+    match (bits, format.encoding) {
+        // A missing colour reads as 0, and a missing alpha as 1.
+        (0, _) if channel < 3 => 0,
+        (0, Encoding::Sint | Encoding::Uint) => 1,
+        (0, _) => 1_f32.to_bits(),
+        (32, _) => word,
+        (_, Encoding::Float) => f16::from_f32_const(x).to_f32_const().to_bits(),
+        (_, Encoding::Ufloat) => unreachable!("an access to this format is refused"),
+        (_, Encoding::Unorm) => steps(0.0, bits),
+        (_, Encoding::Snorm) => steps(-1.0, bits - 1),
+        (_, Encoding::Sint) => (word as i32).clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1) as u32,
+        (_, Encoding::Uint) => word.min((1 << bits) - 1),
     }
 }
 
 /// What an access to an image or a sampler needs beyond its [`Site`].
 pub(super) struct TextureSite {
     pub(super) asks_size: bool,
-    format: Format,
+    format: ImageFormat,
     is_image: bool,
     /// Whether a size counts six faces as one layer.
     is_cube: bool,
@@ -103,16 +63,15 @@ impl TextureSite {
             Diagnostic::unsupported(kernel[inst].span, format!("the interpreter can't {what}"))
         };
         let levels = kernel[inst].kind.memory().map_or(0, |memory| kernel[memory].binding_levels());
-        let site = if let InstKind::Sample(_, function) = &kernel[inst].kind {
+        let site = if let InstKind::Sample(_, op) = kernel[inst].kind {
             let operands = code.all_registers(&kernel[inst].args[levels..]);
-            Self::sampler(ty, function, &operands)
-                .ok_or_else(|| refuse(format!("run `{function}`")))?
+            Self::sampler(ty, op, &operands).ok_or_else(|| refuse(format!("run `{op}`")))?
         } else {
             let address = code.all_registers(&kernel.address(inst)[levels..]);
-            let format = ty.format.as_ref().map_or(Ok(Format::WHOLE), |name| {
-                Format::parse(name)
-                    .ok_or_else(|| refuse(format!("access images of format `{name}`")))
-            })?;
+            let format = ty.format.unwrap_or(WHOLE);
+            if format.encoding == Encoding::Ufloat {
+                return Err(refuse(format!("access images of format `{format}`")));
+            }
             let (coordinates, sample) = (address.first().copied(), address.get(1).copied());
             Self { format, is_image: true, sample, ..Self::plain(ty, coordinates) }
         };
@@ -122,7 +81,7 @@ impl TextureSite {
     fn plain(ty: &TextureType, coordinates: Option<Register>) -> Self {
         Self {
             asks_size: coordinates.is_none(),
-            format: Format::WHOLE,
+            format: WHOLE,
             is_image: false,
             is_cube: ty.dim == Dim::Cube,
             coordinates,
@@ -132,14 +91,16 @@ impl TextureSite {
         }
     }
 
-    /// Only functions that don't depend on a sampler's state, which the host sets.
-    fn sampler(ty: &TextureType, function: &str, operands: &[Register]) -> Option<Self> {
-        let (operands, offset) = match function {
-            "textureSize" => {
+    /// Only operations that don't depend on a sampler's state, which the host sets.
+    fn sampler(ty: &TextureType, op: TextureOp, operands: &[Register]) -> Option<Self> {
+        let (operands, offset) = match op {
+            TextureOp::Size => {
                 return Some(Self { level: operands.first().copied(), ..Self::plain(ty, None) });
             }
-            "texelFetch" => (operands, None),
-            "texelFetchOffset" => operands.split_last().map(|(&last, rest)| (rest, Some(last)))?,
+            TextureOp::Fetch { offset: false } => (operands, None),
+            TextureOp::Fetch { offset: true } => {
+                operands.split_last().map(|(&last, rest)| (rest, Some(last)))?
+            }
             _ => return None,
         };
         let second = operands.get(1).copied();
@@ -198,7 +159,7 @@ impl Machine<'_> {
         for (channel, at) in site.value.lanes().enumerate().take(4) {
             let position = view.start + 4 * texel + channel;
             let stored = matches!(site.action, Action::Store)
-                .then(|| texture.format.round(channel, registers[at] as u32));
+                .then(|| quantize(texture.format, channel, registers[at] as u32));
             self.touch(site, registers, (view.buffer, position), stored)?;
             let words = &mut self.objects.stores[view.buffer].words;
             match (stored, site.action) {
@@ -206,7 +167,9 @@ impl Machine<'_> {
                 (_, Action::Atomic(op)) => {
                     site.update(op, registers, &mut words.get_mut()[position])
                 }
-                _ => registers[at] = texture.format.round(channel, words.get()[position]).into(),
+                _ => {
+                    registers[at] = quantize(texture.format, channel, words.get()[position]).into()
+                }
             }
         }
         Ok(())

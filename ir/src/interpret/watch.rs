@@ -97,12 +97,12 @@ impl Machine<'_> {
         let through = other.kind.memory().map_or("", |memory| &self.kernel[memory].name);
         fault = fault.note(other.span, format!("the other access, through `{through}`"));
         if why == Conflict::NotCoherent {
-            return fault.help("GLSL promises that the write is seen only if it is `coherent`");
+            return fault.help("the write is certain to be seen only if the memory is `coherent`");
         }
         fault.message.insert_str(0, "race: ");
         if why == Conflict::NoFence {
             return fault.help(
-                "make the memory `coherent`, and put `memoryBarrier()` (in .kir, `fence`) before the barrier",
+                "make the memory `coherent`, and put a memory barrier (in .kir, `fence`) before the barrier",
             );
         }
         self.blame(

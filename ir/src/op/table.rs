@@ -7,12 +7,11 @@ use super::signature::{
     self as rule, ALGEBRA, ANY, BITS, BOOL_VECTOR, FLAT, FLOAT, INT, NUMBER, SIGNED, SINGLE, SQUARE,
 };
 use super::{Description, arithmetic as math, geometry};
-use crate::Scalar::{self, Bool, F32, I32, U32};
-use crate::{Constant, Type};
+use crate::{Constant, Scalar, Type};
 
-const VEC2: Type = Type::vector(F32, 2);
-const VEC4: Type = Type::vector(F32, 4);
-const UVEC2: Type = Type::vector(U32, 2);
+const VEC2: Type = Type::vector(Scalar::F32, 2);
+const VEC4: Type = Type::vector(Scalar::F32, 4);
+const UVEC2: Type = Type::vector(Scalar::U32, 2);
 
 macro_rules! operations {
     (
@@ -74,24 +73,24 @@ operations! {
         Shl = "shl", LanesBy(rule::shift), Where(math::is_shift), Int(|x| x[0] << (x[1] & 31));
         /// Extends the sign of an `i32`. Open unless the count is from 0 to 31.
         Shr = "shr", LanesBy(rule::shift), Where(math::is_shift), Int(|x| x[0] >> (x[1] & 31));
-        BitCount = "bit_count", LanesTo(1, INT, I32), Exact, Int(|x| (x[0] as u32).count_ones().into());
+        BitCount = "bit_count", LanesTo(1, INT, Scalar::I32), Exact, Int(|x| (x[0] as u32).count_ones().into());
         BitReverse = "bit_reverse", Lanes(1, INT), Exact, Int(|x| (x[0] as u32).reverse_bits().into());
-        FindLsb = "find_lsb", LanesTo(1, INT, I32), Exact, Int(|x| if x[0] == 0 { -1 } else { x[0].trailing_zeros().into() });
-        FindMsb = "find_msb", LanesTo(1, INT, I32), Exact, Int(|x| 63 - i64::from(x[0].max(!x[0]).leading_zeros()));
+        FindLsb = "find_lsb", LanesTo(1, INT, Scalar::I32), Exact, Int(|x| if x[0] == 0 { -1 } else { x[0].trailing_zeros().into() });
+        FindMsb = "find_msb", LanesTo(1, INT, Scalar::I32), Exact, Int(|x| 63 - i64::from(x[0].max(!x[0]).leading_zeros()));
         /// `bitfieldExtract`: a value, then an `i32` offset and width.
         ExtractBits = "extract_bits", By(rule::extract_bits), Where(|x| math::is_field(x[1], x[2])), Whole(math::extract_bits);
         /// `bitfieldInsert`: a base and a field, then an `i32` offset and width.
         InsertBits = "insert_bits", By(rule::insert_bits), Where(|x| math::is_field(x[2], x[3])), Int(math::insert_bits);
 
         /// Lane by lane, as are all comparisons.
-        Eq = "eq", LanesTo(2, FLAT, Bool), Exact, Float(|x| f64::from(x[0] == x[1]));
-        Ne = "ne", LanesTo(2, FLAT, Bool), Exact, Float(|x| f64::from(x[0] != x[1]));
-        Lt = "lt", LanesTo(2, NUMBER, Bool), Exact, Float(|x| f64::from(x[0] < x[1]));
-        Le = "le", LanesTo(2, NUMBER, Bool), Exact, Float(|x| f64::from(x[0] <= x[1]));
-        Gt = "gt", LanesTo(2, NUMBER, Bool), Exact, Float(|x| f64::from(x[0] > x[1]));
-        Ge = "ge", LanesTo(2, NUMBER, Bool), Exact, Float(|x| f64::from(x[0] >= x[1]));
-        IsNan = "is_nan", LanesTo(1, FLOAT, Bool), Exact, Float(|x| f64::from(x[0].is_nan()));
-        IsInf = "is_inf", LanesTo(1, FLOAT, Bool), Exact, Float(|x| f64::from(x[0].is_infinite()));
+        Eq = "eq", LanesTo(2, FLAT, Scalar::Bool), Exact, Float(|x| f64::from(x[0] == x[1]));
+        Ne = "ne", LanesTo(2, FLAT, Scalar::Bool), Exact, Float(|x| f64::from(x[0] != x[1]));
+        Lt = "lt", LanesTo(2, NUMBER, Scalar::Bool), Exact, Float(|x| f64::from(x[0] < x[1]));
+        Le = "le", LanesTo(2, NUMBER, Scalar::Bool), Exact, Float(|x| f64::from(x[0] <= x[1]));
+        Gt = "gt", LanesTo(2, NUMBER, Scalar::Bool), Exact, Float(|x| f64::from(x[0] > x[1]));
+        Ge = "ge", LanesTo(2, NUMBER, Scalar::Bool), Exact, Float(|x| f64::from(x[0] >= x[1]));
+        IsNan = "is_nan", LanesTo(1, FLOAT, Scalar::Bool), Exact, Float(|x| f64::from(x[0].is_nan()));
+        IsInf = "is_inf", LanesTo(1, FLOAT, Scalar::Bool), Exact, Float(|x| f64::from(x[0].is_infinite()));
         Any = "any", Reduce(1, BOOL_VECTOR), Always, Whole(|x, _| x[0].bits().contains(&1).into());
         All = "all", Reduce(1, BOOL_VECTOR), Always, Whole(|x, _| (!x[0].bits().contains(&0)).into());
         /// A condition (one, or one for each lane), the value for true, and the value for false.
@@ -113,7 +112,7 @@ operations! {
         /// What `frexp` returns.
         FrexpSignificand = "frexp_significand", Lanes(1, FLOAT), Never, Float(|x| libm::frexp(x[0]).0);
         /// The other output of `frexp`.
-        FrexpExponent = "frexp_exponent", LanesTo(1, FLOAT, I32), Never, Float(|x| libm::frexp(x[0]).1.into());
+        FrexpExponent = "frexp_exponent", LanesTo(1, FLOAT, Scalar::I32), Never, Float(|x| libm::frexp(x[0]).1.into());
         Ldexp = "ldexp", LanesBy(rule::ldexp), Never, Float(|x| libm::ldexp(x[0], x[1] as i32));
         Fma = "fma", Lanes(3, FLOAT), Never, Whole(math::fma);
         /// The linear blend. With `bool` weights it is a `select`.

@@ -36,6 +36,7 @@ pub(crate) struct Items {
     pub structs: Vec<StructItem>,
     pub consts: Vec<Variable>,
     pub functions: BTreeMap<Arc<str>, Function>,
+    pub glossary: super::Glossary,
 }
 
 #[derive(Debug)]

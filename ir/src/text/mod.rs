@@ -33,7 +33,7 @@ pub use signature::{
     ArrayOrder, ArrayParam, Axis, Element, Layout, Param, ParamKind, Signature, TypeParam,
 };
 
-use crate::{Diagnostic, Kernel, Span};
+use crate::{Diagnostic, ImageFormat, Kernel, Span, TextureOp};
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -43,7 +43,30 @@ type Result<T = ()> = std::result::Result<T, Diagnostic>;
 /// The first mistake in the syntax or in a signature. Bodies are checked by
 /// [`Definition::instantiate`], since their types depend on the specialization.
 pub fn parse(text: &str, file: u32) -> Result<Vec<Definition>> {
-    let (items, kernels) = parser::parse_file(text, file)?;
+    parse_with(text, file, Glossary::default())
+}
+
+/// What the names of a target language mean. A text may quote those in place of its own words.
+#[derive(Clone, Copy, Debug)]
+pub struct Glossary {
+    /// For `image<f32, d2, "NAME">`.
+    pub format: fn(&str) -> Option<ImageFormat>,
+    /// For `sample_with<T>("NAME", sampler, ...)`.
+    pub texture_op: fn(&str) -> Option<TextureOp>,
+}
+
+impl Default for Glossary {
+    fn default() -> Self {
+        Self { format: |_| None, texture_op: |_| None }
+    }
+}
+
+/// Like [`parse`], for a text that may quote a target's names.
+///
+/// # Errors
+/// As for [`parse`].
+pub fn parse_with(text: &str, file: u32, glossary: Glossary) -> Result<Vec<Definition>> {
+    let (items, kernels) = parser::parse_file(text, file, glossary)?;
     let items = std::sync::Arc::new(items);
     kernels.into_iter().map(|kernel| Definition::new(items.clone(), kernel)).collect()
 }

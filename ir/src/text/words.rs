@@ -1,7 +1,12 @@
 //! The language's vocabulary, in tables that the parser, the lowering and the printer all read.
 
+use std::sync::LazyLock;
+
+use rustc_hash::FxHashMap;
+
 use crate::{
-    AtomicOp, Barrier, Dim, Input, Op, Packing, Precision, Qualifiers, Scalar, Space, Type,
+    AtomicOp, Barrier, DeviceOp, Dim, Input, Op, Packing, Precision, Qualifiers, Scalar, Space,
+    TextureOp, Type,
 };
 
 /// Words, each with its meaning.
@@ -100,6 +105,12 @@ pub(crate) const BARRIERS: Table<Barrier> = &[
     ("fence_image", Barrier::Image),
     ("fence_counter", Barrier::Counter),
 ];
+
+/// The texture and device operations, which print their own names.
+pub(crate) static TEXTURE_OPS: LazyLock<FxHashMap<String, TextureOp>> =
+    LazyLock::new(|| TextureOp::all().map(|op| (op.to_string(), op)).collect());
+pub(crate) static DEVICE_OPS: LazyLock<FxHashMap<String, DeviceOp>> =
+    LazyLock::new(|| DeviceOp::all().map(|op| (op.to_string(), op)).collect());
 
 /// Whether a foreign name is called, and whether it orders memory.
 pub(crate) const FOREIGN: Table<(bool, bool)> = &[

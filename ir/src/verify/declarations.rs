@@ -130,19 +130,13 @@ fn elements(ty: &DataType) -> Check<u32> {
 }
 
 fn texture(ty: &TextureType) -> Check {
-    let scalar_of = |format: &str| match format {
-        _ if format.ends_with("ui") => Scalar::U32,
-        _ if format.ends_with('i') => Scalar::I32,
-        _ => Scalar::F32,
-    };
     let has_layers = matches!(ty.dim, Dim::D1 | Dim::D2 | Dim::Cube);
     let has_depths = (has_layers || ty.dim == Dim::Rect) && ty.scalar == Scalar::F32;
-    let format = ty.format.as_deref();
     require(
         matches!(ty.scalar, Scalar::F32 | Scalar::I32 | Scalar::U32),
         "no texel has this type",
     )?;
-    require(format.is_none_or(|it| scalar_of(it) == ty.scalar), "its format holds another type")?;
+    require(ty.format.is_none_or(|it| it.scalar() == ty.scalar), "its format holds another type")?;
     require(!ty.arrayed || has_layers, "this shape has no layers")?;
     require(!ty.multisampled || ty.dim == Dim::D2, "only a plane has several samples")?;
     require(!ty.shadow || (has_depths && !ty.multisampled), "this type compares no depths")

@@ -5,8 +5,8 @@ pub(crate) mod declarations;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    Count, DataType, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region, Space,
-    Span, Terminator, TextureType, Type, Value, ValueDef,
+    Count, DataType, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
+    Space, Span, Terminator, TextureOp, TextureType, Type, Value, ValueDef,
 };
 
 /// Checks declarations, scopes, types, addresses, qualifiers and exits.
@@ -166,8 +166,15 @@ impl Verifier<'_> {
                 format!("in an access to `{}`: {cause}", self.kernel[*memory].name)
             }),
             InstKind::Barrier(_) => self.typed(args, &[]).and(self.typed(results, &[])),
-            InstKind::Foreign(_) => {
+            InstKind::Device(DeviceOp::Foreign(_)) => {
                 require(results.len() <= 1, "a foreign call has at most one result")
+            }
+            InstKind::Device(op) => {
+                let types = self.types(args);
+                let instance = op.instance(types.first().copied().unwrap_or(Type::U32));
+                let fitting = instance.filter(|(operands, _)| **operands == *types);
+                let (_, result) = fitting.ok_or_else(|| format!("`{op}` can't take {types:?}"))?;
+                self.typed(results, result.as_slice())
             }
             InstKind::If { .. } => self.typed(args, &[Type::BOOL]),
             InstKind::Block(_) => self.typed(args, &[]),
@@ -210,7 +217,7 @@ impl Verifier<'_> {
                 if let DataType::Image(TextureType { format: Some(format), .. }) =
                     data.ty.peel_arrays().0
                 {
-                    require(format.starts_with("r32"), "atomics need a format of one word")?;
+                    require(format.is_word(), "atomics need a format of one word")?;
                 }
                 let is_word = ty.is_scalar() && ty.scalar.is_word();
                 require(
@@ -221,8 +228,9 @@ impl Verifier<'_> {
             }
             (InstKind::Size(_), DataType::Array(_, None)) => self.typed(results, &[Type::I32]),
             (InstKind::Size(_), DataType::Image(image)) => self.typed(results, &[image.size()]),
-            (InstKind::Sample(..), DataType::Sampler(_) | DataType::Image(_)) => {
-                require(results.len() == 1, "sampling has one result")
+            (InstKind::Sample(_, op), DataType::Sampler(ty))
+            | (InstKind::Sample(_, op @ TextureOp::Samples), DataType::Image(ty)) => {
+                self.typed(results, &[op.result_type(ty)])
             }
             _ => Err("the address leads to the wrong kind of data".to_owned()),
         }

@@ -40,7 +40,7 @@ pub(crate) fn written(kernel: &Kernel, inst: Inst) -> Option<Memory> {
 pub(crate) fn is_barrier(kernel: &Kernel, inst: Inst) -> bool {
     match &kernel[inst].kind {
         InstKind::Barrier(_) => true,
-        InstKind::Foreign(foreign) => foreign.orders_memory,
+        InstKind::Device(op) => op.orders_memory(),
         _ => false,
     }
 }

@@ -249,7 +249,7 @@ impl Flow<'_> {
         };
         let node = self.source(match data.kind {
             InstKind::Input(Input::GlobalId(axis) | Input::LocalId(axis)) => varies(Some(axis)),
-            InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Foreign(_) => {
+            InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Device(_) => {
                 varies(None)
             }
             InstKind::Load(memory) if kernel[memory].is_volatile() => varies(None),

@@ -7,7 +7,7 @@
 //! source's axes and lines.
 
 use kerneline_ir::{
-    Builder, Constant, DataType, Extent, Foreign, Inst, InstKind, Kernel, Memory, Op, Place,
+    Builder, Constant, DataType, DeviceOp, Extent, Inst, InstKind, Kernel, Memory, Op, Place,
     Precision, Region, Scalar, Space, Span, Terminator, Type, Value, Values, promote_locals,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -146,8 +146,7 @@ fn unproved(kernel: &Kernel, sites: Vec<Site>) -> Vec<Site> {
         return sites;
     }
     // A foreign call is never removed, so it shows what became of its operands.
-    let probe = Foreign { name: "in range".into(), is_call: true, orders_memory: false };
-    let (probe, mut copy) = (InstKind::Foreign(probe.into()), kernel.clone());
+    let (probe, mut copy) = (InstKind::Device(DeviceOp::foreign("in range")), kernel.clone());
     instrument(&mut copy, &sites, 0, |b, code, holds| _ = b.effect(probe.clone(), &[code, holds]));
     let settings = Settings::default();
     let mut may_fail = vec![false; sites.len()];

@@ -20,7 +20,7 @@ pub(super) fn free_axes(kernel: &Kernel) -> [bool; 3] {
         match &kernel[inst].kind {
             // A `forall` tests each id that it reads.
             &InstKind::Input(Input::GlobalId(axis)) => free[usize::from(axis)] = true,
-            InstKind::Input(_) | InstKind::Barrier(_) | InstKind::Foreign(_) => return [false; 3],
+            InstKind::Input(_) | InstKind::Barrier(_) | InstKind::Device(_) => return [false; 3],
             kind if kind.memory().is_some_and(|memory| kernel[memory].space == Space::Shared) => {
                 return [false; 3];
             }

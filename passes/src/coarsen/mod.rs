@@ -114,7 +114,7 @@ fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
             kernel[memory].is_volatile() && !matches!(kernel[memory].space, Space::Counter { .. })
         };
         let reason = match &kernel[inst].kind {
-            InstKind::Foreign(_) => "this operation may depend on which invocations run together",
+            InstKind::Device(_) => "this operation may depend on which invocations run together",
             InstKind::Barrier(Barrier::Workgroup) if !uniformity.control(inst).is_empty() => {
                 "only some invocations may reach this barrier"
             }

@@ -5,7 +5,7 @@ use kerneline_ir::interpret::Binding;
 use crate::support::{Outcome, case, holds};
 
 const RELOAD: &str = "out[0] = p[1]; q[0] = 9; out[1] = p[1];";
-const IMAGE: &str = r#"image pic: image<i32, d2, "r32i"> @binding(0);"#;
+const IMAGE: &str = "image pic: image<i32, d2, r32sint> @binding(0);";
 
 /// Whether a memory is `restrict`, and whether `readonly`.
 fn qualifiers(outcome: &Outcome, name: &str) -> (bool, bool) {
@@ -69,7 +69,7 @@ fn texels_are_told_apart_by_each_coordinate() {
 
 #[test]
 fn a_sampler_may_read_what_an_image_writes() {
-    let fetch = r#"sample_with<vec4<i32>>("texelFetch", photo, vec2(0), 0).x"#;
+    let fetch = "texture_fetch(photo, vec2(0), 0).x";
     let body = format!(
         "{IMAGE} texture photo: sampler<i32, d2> @binding(0);
         for j in 0..n {{ c[j] = {fetch}; pic[vec2(j, 1)] = vec4(9); }}"

@@ -134,7 +134,7 @@ fn what_copies_would_not_keep_right_is_refused_with_its_reason() {
         &format!("if n == 0 {{ return; }} {EXCHANGE} {SEARCH}"),
         "may leave early after a barrier",
     );
-    refused(r#"sums[x] = foreign<i32>("subgroupAdd", x);"#, "which invocations run together");
+    refused("sums[x] = subgroup_add(x);", "which invocations run together");
     refused("buffer d: Flag @binding(9) @coherent; sums[x] = d.is_set;", "wait for each other");
 }
 

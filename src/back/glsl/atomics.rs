@@ -13,7 +13,7 @@ use kerneline_ir::{
 };
 
 use super::features::Target;
-use super::spelling::atomic_name;
+use crate::dialect::{ATOMICS, spelling};
 
 /// A memory and the members that lead to a value in it, whatever the indices between them.
 type Field = (Memory, Vec<usize>);
@@ -22,7 +22,7 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Target) -> Cow<'k, Kernel> 
     let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
         InstKind::Atomic(memory, op) if kernel[memory].space != Space::Image => {
-            atomic_name(op).is_none()
+            spelling(ATOMICS, op).is_none()
                 || (type_of(inst) == Type::F32 && target.float_atomic_extension(op).is_none())
         }
         _ => false,

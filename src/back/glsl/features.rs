@@ -1,11 +1,15 @@
 //! What each version of GLSL has, and the extension that gives it to an older one.
 
+use std::collections::BTreeSet;
+
 use kerneline_ir::{
-    AtomicOp, Constant, DataType, Diagnostic, Dim, MemoryData, Op, Scalar, Space, Span, TextureType,
+    AtomicOp, Constant, DataType, Diagnostic, Dim, Encoding, ImageFormat, MemoryData, Offsets, Op,
+    Scalar, Space, Span, TextureOp, TextureType,
 };
 
 use super::images::lacks_direction;
 use super::spelling::needs_bit_cast;
+use crate::dialect::{GROUP_VOTE, SUBGROUP_BASIC, float_atomic_extensions, format_name};
 use crate::{Dialect, Extension, Version};
 
 /// Stands for a version that doesn't exist.
@@ -78,11 +82,6 @@ features! {
     VOTES = "votes among invocations", (460, &[]), NOWHERE;
 }
 
-/// The extensions that give floats atomics.
-const FLOAT_ATOMICS: [&str; 2] = ["GL_NV_shader_atomic_float", "GL_EXT_shader_atomic_float"];
-const FLOAT_BOUNDS: [&str; 2] =
-    ["GL_INTEL_shader_atomic_float_minmax", "GL_EXT_shader_atomic_float2"];
-
 /// Extensions whose work is done once the input is read.
 const PREPROCESSING: [&str; 4] = [
     "GL_GOOGLE_include_directive",
@@ -91,36 +90,38 @@ const PREPROCESSING: [&str; 4] = [
     "GL_EXT_shader_implicit_conversions",
 ];
 
-const ES_FORMATS: [&str; 13] = [
-    "rgba32f",
-    "rgba16f",
-    "r32f",
-    "rgba8",
-    "rgba8_snorm",
-    "rgba32i",
-    "rgba16i",
-    "rgba8i",
-    "r32i",
-    "rgba32ui",
-    "rgba16ui",
-    "rgba8ui",
-    "r32ui",
-];
+/// Whether GLSL ES has an image format without an extension.
+fn is_es_format(format: ImageFormat) -> bool {
+    match format.bits {
+        [32, 0, 0, 0] | [32, 32, 32, 32] | [8, 8, 8, 8] => true,
+        [16, 16, 16, 16] => !matches!(format.encoding, Encoding::Unorm | Encoding::Snorm),
+        _ => false,
+    }
+}
 
 /// The version to write, and what has been asked of it so far.
 pub(super) struct Target<'a> {
     pub version: Version,
     dialect: &'a Dialect,
     needed: Vec<&'static str>,
-    calls_foreign: bool,
+    /// The extensions of device operations, for an input that isn't GLSL.
+    device_extensions: BTreeSet<&'static str>,
+    /// Whether the code has a device operation, which any extension of the input's may provide.
+    asks_device: bool,
     /// The first thing that it lacks.
     lack: Option<Diagnostic>,
 }
 
 impl<'a> Target<'a> {
     pub fn new(version: Version, dialect: &'a Dialect) -> Self {
-        let mut target =
-            Self { version, dialect, needed: Vec::new(), calls_foreign: false, lack: None };
+        let mut target = Self {
+            version,
+            dialect,
+            needed: Vec::new(),
+            device_extensions: BTreeSet::new(),
+            asks_device: false,
+            lack: None,
+        };
         target.require(Feature::COMPUTE, Span::NONE);
         target
     }
@@ -217,23 +218,30 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn require_texture_function(&mut self, function: &str, span: Span) {
-        let feature = match function {
-            "textureGather" | "textureGatherOffset" => Feature::GATHER,
-            "textureGatherOffsets" => Feature::GATHER_OFFSETS,
-            "textureQueryLevels" => Feature::QUERY_LEVELS,
-            "textureSamples" | "imageSamples" => Feature::QUERY_SAMPLES,
-            _ => return,
+    pub fn require_texture_op(&mut self, op: TextureOp, span: Span) {
+        let feature = match op {
+            TextureOp::Gather(Offsets::Four) => Feature::GATHER_OFFSETS,
+            TextureOp::Gather(_) => Feature::GATHER,
+            TextureOp::Levels => Feature::QUERY_LEVELS,
+            TextureOp::Samples => Feature::QUERY_SAMPLES,
+            TextureOp::Size | TextureOp::Fetch { .. } | TextureOp::Filter { .. } => return,
         };
         self.require(feature, span);
     }
 
-    pub fn require_foreign(&mut self, name: &str, span: Span) {
-        self.calls_foreign = true;
-        if matches!(name, "anyInvocation" | "allInvocations" | "allInvocationsEqual") {
-            self.require(Feature::VOTES, span);
-        } else if self.version.es && name.ends_with("ARB") {
-            self.lacks(&format!("`{name}`"), span);
+    /// `extension` is the one that has the function or variable `name`, if that is known.
+    pub fn require_device(&mut self, name: &str, extension: Option<&'static str>, span: Span) {
+        self.asks_device = true;
+        match extension {
+            Some(GROUP_VOTE) => self.require(Feature::VOTES, span),
+            _ if self.version.es && name.ends_with("ARB") => self.lacks(&format!("`{name}`"), span),
+            // GLSL input has enabled what it uses.
+            Some(extension) if self.dialect.version.is_none() => {
+                self.device_extensions.insert(extension);
+                self.device_extensions
+                    .extend(extension.contains("subgroup").then_some(SUBGROUP_BASIC));
+            }
+            _ => {}
         }
     }
 
@@ -247,12 +255,7 @@ impl<'a> Target<'a> {
 
     /// The extension of the input's that has this atomic for floats.
     pub fn float_atomic_extension(&self, op: AtomicOp) -> Option<&'static str> {
-        let extension = match op {
-            AtomicOp::Add => self.enabled(&FLOAT_ATOMICS),
-            AtomicOp::Exchange => self.enabled(&FLOAT_ATOMICS).or(self.enabled(&FLOAT_BOUNDS)),
-            _ => self.enabled(&FLOAT_BOUNDS),
-        };
-        extension.filter(|_| self.is_akin())
+        self.enabled(float_atomic_extensions(op)).filter(|_| self.is_akin())
     }
 
     pub fn require_float_atomic(&mut self, memory: &MemoryData, op: AtomicOp, span: Span) {
@@ -268,8 +271,6 @@ impl<'a> Target<'a> {
 
     pub fn require_texture(&mut self, memory: &MemoryData, texture: &TextureType) {
         let is_image = matches!(memory.ty.peel_arrays().0, DataType::Image(_));
-        let format = texture.format.as_deref();
-
         let needs = [
             (is_image, Feature::IMAGES),
             (texture.dim == Dim::D1, Feature::LINES),
@@ -282,18 +283,15 @@ impl<'a> Target<'a> {
                 if is_image { Feature::MULTISAMPLED_IMAGES } else { Feature::MULTISAMPLED },
             ),
             (texture.multisampled && texture.arrayed, Feature::MULTISAMPLED_ARRAYS),
-            (is_image && format.is_none() && !self.is_native(), Feature::PLAIN_IMAGES),
+            (is_image && texture.format.is_none() && !self.is_native(), Feature::PLAIN_IMAGES),
             (lacks_direction(memory) && !self.is_native(), Feature::READ_WRITE_IMAGES),
         ];
-        if let Some(format) = format.filter(|format| !ES_FORMATS.contains(format))
-            && !self.offers(Feature::IMAGE_FORMATS)
-        {
-            self.lacks(&format!("image format `{format}`"), memory.span);
+        let rare = texture.format.filter(|&format| !is_es_format(format));
+        if let Some(format) = rare.filter(|_| !self.offers(Feature::IMAGE_FORMATS)) {
+            self.lacks(&format!("image format `{}`", format_name(format)), memory.span);
         }
-        let is_rare = format.is_some_and(|format| !ES_FORMATS.contains(&format));
-        for (_, feature) in
-            needs.into_iter().chain([(is_rare, Feature::IMAGE_FORMATS)]).filter(|need| need.0)
-        {
+        let needs = needs.into_iter().chain([(rare.is_some(), Feature::IMAGE_FORMATS)]);
+        for (_, feature) in needs.filter(|need| need.0) {
             self.require(feature, memory.span);
         }
     }
@@ -306,7 +304,8 @@ impl<'a> Target<'a> {
         self.lack.clone().map_or(Ok(()), Err)?;
         let mut extensions: Vec<Extension> = Vec::new();
         let kept = self.dialect.extensions.iter().filter(|own| self.keeps(&own.name)).cloned();
-        let added = self.needed.iter().map(|&name| Extension { name: name.into(), required: true });
+        let added = self.device_extensions.iter().chain(&self.needed);
+        let added = added.map(|&name| Extension { name: name.into(), required: true });
         for extension in kept.chain(added) {
             if extensions.iter().all(|earlier| earlier.name != extension.name) {
                 extensions.push(extension);
@@ -320,8 +319,7 @@ impl<'a> Target<'a> {
         let gives =
             |feature: &Feature| feature.es.1.contains(&name) || feature.desktop.1.contains(&name);
         let is_known = Feature::ALL.iter().any(gives)
-            || FLOAT_ATOMICS.contains(&name)
-            || FLOAT_BOUNDS.contains(&name);
+            || float_atomic_extensions(AtomicOp::Exchange).contains(&name);
         let is_of_other_family =
             if self.version.es { name.starts_with("GL_ARB_") } else { name.starts_with("GL_OES_") };
         // Before 4.30, extensions unlock more overloads and syntax than the table tells apart.
@@ -329,8 +327,6 @@ impl<'a> Target<'a> {
         if PREPROCESSING.contains(&name) || (is_of_other_family && !self.is_native()) {
             return false;
         }
-        self.needed.contains(&name)
-            || is_old
-            || (!is_known && (self.is_akin() || self.calls_foreign))
+        self.needed.contains(&name) || is_old || (!is_known && (self.is_akin() || self.asks_device))
     }
 }

@@ -10,7 +10,7 @@ use super::features::Target;
 /// Whether it is an image that GLSL ES refuses for want of such a mark.
 pub(super) fn lacks_direction(memory: &MemoryData) -> bool {
     let DataType::Image(image) = memory.ty.peel_arrays().0 else { return false };
-    let is_one_word = image.format.as_deref().is_some_and(|format| format.starts_with("r32"));
+    let is_one_word = image.format.is_some_and(|format| format.is_word());
     !(is_one_word || memory.qualifiers.readonly || memory.qualifiers.writeonly)
 }
 

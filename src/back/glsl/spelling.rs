@@ -1,79 +1,8 @@
-//! GLSL's words for types, qualifiers, functions and constants.
+//! Spells constants, swizzles and array lengths.
 
-use kerneline_ir::{
-    AtomicOp, Constant, DataType, Dim, Op, Packing, Precision, Qualifiers, Scalar, TextureType,
-    Type,
-};
+use kerneline_ir::{Constant, DataType, Scalar};
 
-pub(crate) fn type_name(ty: Type) -> String {
-    let (scalar, prefix) = match ty.scalar {
-        Scalar::Bool => ("bool", "b"),
-        Scalar::I32 => ("int", "i"),
-        Scalar::U32 => ("uint", "u"),
-        Scalar::F32 => ("float", ""),
-        Scalar::F64 => ("double", "d"),
-    };
-    match (ty.columns, ty.rows) {
-        (1, 1) => scalar.to_owned(),
-        (1, rows) => format!("{prefix}vec{rows}"),
-        (columns, rows) if columns == rows => format!("{prefix}mat{rows}"),
-        (columns, rows) => format!("{prefix}mat{columns}x{rows}"),
-    }
-}
-
-/// The name of an `image` or a `sampler` type.
-pub(crate) fn texture_name(kind: &'static str, texture: &TextureType) -> String {
-    let prefix = match texture.scalar {
-        Scalar::I32 => "i",
-        Scalar::U32 => "u",
-        _ => "",
-    };
-    let dim = match texture.dim {
-        Dim::D1 => "1D",
-        Dim::D2 => "2D",
-        Dim::D3 => "3D",
-        Dim::Cube => "Cube",
-        Dim::Rect => "2DRect",
-        Dim::Buffer => "Buffer",
-        Dim::External => "ExternalOES",
-    };
-    let suffixes =
-        [(texture.multisampled, "MS"), (texture.arrayed, "Array"), (texture.shadow, "Shadow")];
-    [prefix, kind, dim].into_iter().chain(chosen(suffixes)).collect()
-}
-
-/// The words whose conditions hold.
-fn chosen<const N: usize>(words: [(bool, &'static str); N]) -> impl Iterator<Item = &'static str> {
-    words.into_iter().filter_map(|(holds, word)| holds.then_some(word))
-}
-
-pub(crate) fn qualifier_names(qualifiers: Qualifiers) -> impl Iterator<Item = &'static str> {
-    let Qualifiers { restrict, readonly, writeonly, coherent, volatile } = qualifiers;
-    chosen([
-        (coherent, "coherent"),
-        (volatile, "volatile"),
-        (restrict, "restrict"),
-        (readonly, "readonly"),
-        (writeonly, "writeonly"),
-    ])
-}
-
-pub(crate) fn packing_name(packing: Packing) -> &'static str {
-    match packing {
-        Packing::Std140 => "std140",
-        Packing::Std430 => "std430",
-        Packing::Shared => "shared",
-        Packing::Packed => "packed",
-    }
-}
-
-pub(super) fn precision_name(precision: Precision) -> &'static str {
-    match precision {
-        Precision::Low => "lowp",
-        Precision::Medium => "mediump",
-        Precision::High => "highp",
-    }
-}
+use crate::dialect::type_name;
 
 /// The element type and the length of each of a type's array levels, from the outermost.
 pub(crate) fn array_levels(mut ty: &DataType) -> impl Iterator<Item = (&DataType, Option<u32>)> {
@@ -96,44 +25,6 @@ pub(super) fn lane_name(lane: u8) -> char {
 /// Such as `.zyx`.
 pub(super) fn swizzle(lanes: &[u8]) -> String {
     std::iter::once('.').chain(lanes.iter().map(|&lane| lane_name(lane))).collect()
-}
-
-/// The built-in function for an operation. Most have the name that the IR gives them.
-pub(super) fn function_name(op: Op) -> &'static str {
-    match op {
-        Op::BitCount => "bitCount",
-        Op::BitReverse => "bitfieldReverse",
-        Op::FindLsb => "findLSB",
-        Op::FindMsb => "findMSB",
-        Op::ExtractBits => "bitfieldExtract",
-        Op::InsertBits => "bitfieldInsert",
-        Op::Eq => "equal",
-        Op::Ne => "notEqual",
-        Op::Lt => "lessThan",
-        Op::Le => "lessThanEqual",
-        Op::Gt => "greaterThan",
-        Op::Ge => "greaterThanEqual",
-        Op::IsNan => "isnan",
-        Op::IsInf => "isinf",
-        Op::RoundEven => "roundEven",
-        Op::InverseSqrt => "inversesqrt",
-        Op::Atan2 => "atan",
-        Op::FaceForward => "faceforward",
-        Op::OuterProduct => "outerProduct",
-        Op::PackUnorm2x16 => "packUnorm2x16",
-        Op::PackSnorm2x16 => "packSnorm2x16",
-        Op::PackUnorm4x8 => "packUnorm4x8",
-        Op::PackSnorm4x8 => "packSnorm4x8",
-        Op::PackHalf2x16 => "packHalf2x16",
-        Op::PackDouble2x32 => "packDouble2x32",
-        Op::UnpackUnorm2x16 => "unpackUnorm2x16",
-        Op::UnpackSnorm2x16 => "unpackSnorm2x16",
-        Op::UnpackUnorm4x8 => "unpackUnorm4x8",
-        Op::UnpackSnorm4x8 => "unpackSnorm4x8",
-        Op::UnpackHalf2x16 => "unpackHalf2x16",
-        Op::UnpackDouble2x32 => "unpackDouble2x32",
-        _ => op.name(),
-    }
 }
 
 /// Whether a lane has no literal that every compiler reads exactly.
@@ -199,28 +90,10 @@ fn looks_like_mask(bits: u64) -> bool {
         && (bits > 1 << 30 || bits.trailing_zeros() >= 16 || (bits + 1).is_power_of_two())
 }
 
-/// What follows `atomic` in the name of a function, if there is one.
-pub(super) fn atomic_name(op: AtomicOp) -> Option<&'static str> {
-    Some(match op {
-        AtomicOp::Add => "Add",
-        AtomicOp::Min => "Min",
-        AtomicOp::Max => "Max",
-        AtomicOp::And => "And",
-        AtomicOp::Or => "Or",
-        AtomicOp::Xor => "Xor",
-        AtomicOp::Exchange => "Exchange",
-        AtomicOp::CompareExchange => "CompSwap",
-        AtomicOp::Sub
-        | AtomicOp::Mul
-        | AtomicOp::Div
-        | AtomicOp::Rem
-        | AtomicOp::Shl
-        | AtomicOp::Shr => return None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
+    use kerneline_ir::Type;
+
     use super::*;
 
     #[test]

@@ -3,11 +3,11 @@
 //! Names are resolved, conversions and broadcasts are explicit, and constant expressions are folded.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kerneline_ir::{
-    AtomicOp, Barrier, Constant, Foreign, Input, Memory, Op, Precision, Qualifiers, Span,
+    AtomicOp, Barrier, Constant, DeviceOp, Input, Memory, Op, Precision, Qualifiers, Span,
+    TextureOp,
 };
 use smallvec::SmallVec;
 
@@ -199,9 +199,9 @@ pub(super) enum Intrinsic {
     Store,
     /// The operands are a place, the address of a texel if that is an image, and the atomic's own.
     Atomic(AtomicOp),
-    Sample(Arc<str>),
+    Sample(TextureOp),
     Barrier(Barrier),
-    Foreign(Arc<Foreign>),
+    Device(DeviceOp),
     /// A function with `out` parameters, which come last.
     Split(Split),
 }

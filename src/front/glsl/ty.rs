@@ -4,8 +4,10 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use kerneline_ir::{DataType, Dim, MAX_UNROLLED_COPY, Member, Scalar, Struct, TextureType, Type};
+use kerneline_ir::{DataType, ImageFormat, MAX_UNROLLED_COPY, Member, Struct, TextureType, Type};
 use rustc_hash::FxHashMap;
+
+use crate::dialect;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Ty {
@@ -172,15 +174,12 @@ impl Ty {
     }
 
     /// What a memory of this type holds. An image gets `format`.
-    pub(super) fn data(&self, format: Option<&str>) -> DataType {
+    pub(super) fn data(&self, format: Option<ImageFormat>) -> DataType {
         match self {
             Self::Value(ty) => (*ty).into(),
             Self::Array(element, length) => element.data(format).array(*length),
             Self::Struct(record) => DataType::Struct(record.data.clone()),
-            Self::Image(image) => DataType::Image(TextureType {
-                format: format.map(str::to_owned),
-                ..(**image).clone()
-            }),
+            Self::Image(image) => DataType::Image(TextureType { format, ..(**image).clone() }),
             Self::Sampler(sampler) => DataType::Sampler((**sampler).clone()),
             Self::Counter | Self::Void => Type::U32.into(),
         }
@@ -202,7 +201,12 @@ impl Ty {
         match name {
             "void" => Some(Self::Void),
             "atomic_uint" => Some(Self::Counter),
-            _ => value_type(name).map(Self::Value).or_else(|| texture_type(name)),
+            _ if let Some(ty) = dialect::value_type(name) => Some(Self::Value(ty)),
+            _ => match dialect::texture_type(name)? {
+                DataType::Image(image) => Some(Self::Image(image.into())),
+                DataType::Sampler(sampler) => Some(Self::Sampler(sampler.into())),
+                _ => None,
+            },
         }
     }
 }
@@ -213,94 +217,15 @@ impl From<Type> for Ty {
     }
 }
 
-/// Each scalar with its name, and the letter that its vectors' names start with.
-const SCALARS: [(Scalar, &str, &str); 5] = [
-    (Scalar::F32, "float", ""),
-    (Scalar::I32, "int", "i"),
-    (Scalar::U32, "uint", "u"),
-    (Scalar::Bool, "bool", "b"),
-    (Scalar::F64, "double", "d"),
-];
-
-const DIMS: [(Dim, &str); 7] = [
-    (Dim::Rect, "2DRect"),
-    (Dim::D1, "1D"),
-    (Dim::D2, "2D"),
-    (Dim::D3, "3D"),
-    (Dim::Cube, "Cube"),
-    (Dim::Buffer, "Buffer"),
-    (Dim::External, "ExternalOES"),
-];
-
-fn value_type(name: &str) -> Option<Type> {
-    SCALARS.iter().find_map(|&(scalar, scalar_name, prefix)| {
-        if name == scalar_name {
-            return Some(scalar.into());
-        }
-        match *name.strip_prefix(prefix)?.as_bytes() {
-            [b'v', b'e', b'c', rows @ b'2'..=b'4'] => Some(Type::vector(scalar, rows - b'0')),
-            [b'm', b'a', b't', columns @ rows @ b'2'..=b'4']
-            | [b'm', b'a', b't', columns @ b'2'..=b'4', b'x', rows @ b'2'..=b'4']
-                if scalar.is_float() =>
-            {
-                Some(Type::matrix(scalar, columns - b'0', rows - b'0'))
-            }
-            _ => None,
-        }
-    })
-}
-
-fn texture_type(name: &str) -> Option<Ty> {
-    let (scalar, is_image, rest) = SCALARS[..3].iter().find_map(|&(scalar, _, prefix)| {
-        let rest = name.strip_prefix(prefix)?;
-        let image = rest.strip_prefix("image");
-        Some((scalar, image.is_some(), image.or_else(|| rest.strip_prefix("sampler"))?))
-    })?;
-    let (dim, mut rest) =
-        DIMS.iter().find_map(|&(dim, name)| Some((dim, rest.strip_prefix(name)?)))?;
-    let [multisampled, arrayed, shadow] = ["MS", "Array", "Shadow"]
-        .map(|word| rest.strip_prefix(word).map(|after| rest = after).is_some());
-    let layers = matches!(dim, Dim::D1 | Dim::D2 | Dim::Cube);
-    let plain_sampler = !is_image && scalar == Scalar::F32 && !multisampled;
-    let exists = rest.is_empty()
-        && (!multisampled || dim == Dim::D2)
-        && (!arrayed || layers)
-        && (!shadow || (plain_sampler && (layers || dim == Dim::Rect)))
-        && (dim != Dim::External || plain_sampler);
-    let texture = TextureType { dim, scalar, arrayed, multisampled, shadow, format: None };
-    exists.then(|| if is_image { Ty::Image(texture.into()) } else { Ty::Sampler(texture.into()) })
-}
-
-fn scalar_names(scalar: Scalar) -> (&'static str, &'static str) {
-    let entry = SCALARS.iter().find(|entry| entry.0 == scalar);
-    entry.map_or(("", ""), |&(_, name, prefix)| (name, prefix))
-}
-
-fn write_texture(f: &mut fmt::Formatter<'_>, noun: &str, texture: &TextureType) -> fmt::Result {
-    let dim = DIMS.iter().find(|entry| entry.0 == texture.dim).map_or("", |entry| entry.1);
-    write!(f, "{}{noun}{dim}", scalar_names(texture.scalar).1)?;
-    [(texture.multisampled, "MS"), (texture.arrayed, "Array"), (texture.shadow, "Shadow")]
-        .iter()
-        .filter(|(present, _)| *present)
-        .try_for_each(|(_, word)| f.write_str(word))
-}
-
 impl fmt::Display for Ty {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Void => f.write_str("void"),
             Self::Counter => f.write_str("atomic_uint"),
             Self::Struct(record) => f.write_str(&record.data.name),
-            Self::Image(image) => write_texture(f, "image", image),
-            Self::Sampler(sampler) => write_texture(f, "sampler", sampler),
-            Self::Value(Type { scalar, rows, columns }) => {
-                match (scalar_names(*scalar), columns, rows) {
-                    ((name, _), 1, 1) => f.write_str(name),
-                    ((_, prefix), 1, _) => write!(f, "{prefix}vec{rows}"),
-                    ((_, prefix), ..) if columns == rows => write!(f, "{prefix}mat{rows}"),
-                    ((_, prefix), ..) => write!(f, "{prefix}mat{columns}x{rows}"),
-                }
-            }
+            Self::Image(image) => f.write_str(&dialect::texture_name("image", image)),
+            Self::Sampler(sampler) => f.write_str(&dialect::texture_name("sampler", sampler)),
+            Self::Value(ty) => f.write_str(&dialect::type_name(*ty)),
             Self::Array(..) => {
                 write!(f, "{}", self.element())?;
                 let mut level = self;

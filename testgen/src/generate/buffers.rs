@@ -2,8 +2,8 @@
 
 use kerneline_ir::interpret::Binding;
 use kerneline_ir::{
-    Block, DataType, Dim, Layout, Member, Memory, MemoryData, Ndarray, Order, Packing, Place,
-    Scalar, Space, Struct, TextureType, Type,
+    Block, DataType, Dim, ImageFormat, Layout, Member, Memory, MemoryData, Ndarray, Order, Packing,
+    Place, Scalar, Space, Struct, TextureType, Type,
 };
 
 use super::arrays::{Array, Axis, Role};
@@ -127,12 +127,8 @@ impl Generator<'_, '_> {
 
     /// An image of one channel, so that a load doesn't give what was stored, perhaps on two units.
     pub(super) fn declare_image(&mut self, axes: &[Axis], scalar: Scalar) {
-        let format = match scalar {
-            Scalar::I32 => "r32i",
-            Scalar::U32 => "r32ui",
-            _ => "r32f",
-        };
-        let (format, dim) = (Some(format.into()), Dim::D2);
+        let format = ImageFormat::all().find(|it| it.is_word() && it.scalar() == scalar);
+        let dim = Dim::D2;
         let ty =
             TextureType { dim, scalar, arrayed: false, multisampled: false, shadow: false, format };
         let [height, width] = [0, 1].map(|axis| self.value_of(axes[axis].length) as u32);

@@ -126,10 +126,10 @@ fn an_array_without_a_length_ends_after_its_highest_index() {
 fn only_subgroup_barriers_order_memory() {
     let kernel = declared("subgroups.comp");
     let ordering = kernel.walk(kernel.body).filter_map(|inst| match &kernel[inst].kind {
-        InstKind::Foreign(foreign) if foreign.orders_memory => Some(&*foreign.name),
+        InstKind::Device(op) if op.orders_memory() => Some(op.to_string()),
         _ => None,
     });
-    assert_eq!(Vec::from_iter(ordering), ["subgroupBarrier"]);
+    assert_eq!(Vec::from_iter(ordering), ["subgroup_barrier"]);
 }
 
 #[test]

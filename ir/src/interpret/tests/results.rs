@@ -120,7 +120,7 @@ fn views_of_one_binding_share_words_by_their_layouts() {
 #[test]
 fn an_image_rounds_to_its_format_and_ignores_what_lies_outside() {
     let source = r#"kernel test(a: mut i32[16]) workgroup(4) {
-        image picture: image<i32, d2, "rgba8i"> @binding(0);
+        image picture: image<i32, d2, rgba8sint> @binding(0);
         let i = i32(global_id.x);
         picture[vec2(i, 0)] = vec4(i * 40);
         let texel = picture[vec2(i, 0)];

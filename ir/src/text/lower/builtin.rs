@@ -10,8 +10,8 @@ use crate::text::ast::{Call, Expr, ExprKind, Name, Number};
 use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
 use crate::{
-    AtomicOp, Constant, DataType, Diagnostic, Foreign, InstKind, Op, Precision, Space, Span, Type,
-    Value, Values,
+    AtomicOp, Constant, DataType, DeviceOp, Diagnostic, Foreign, InstKind, Op, Precision, Space,
+    Span, TextureOp, Type, Value, Values,
 };
 
 pub(super) fn check_arity(call: &Call, wanted: usize, span: Span) -> Result {
@@ -40,6 +40,7 @@ impl Lowerer<'_> {
         self.items.functions.contains_key(&name.text)
             || meaning(words::ATOMICS, &name.text).is_some()
             || meaning(words::FOREIGN, &name.text).is_some()
+            || words::DEVICE_OPS.contains_key(&*name.text)
     }
 
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Result<Option<Operand>> {
@@ -57,9 +58,11 @@ impl Lowerer<'_> {
             let (name, args) = split_name(call, span)?;
             let foreign = Arc::new(Foreign { name: name.to_owned(), is_call, orders_memory });
             let args = self.values(args)?;
-            let inst = self.at(span).effect(InstKind::Foreign(foreign), &args);
+            let inst = self.at(span).effect(InstKind::Device(DeviceOp::Foreign(foreign)), &args);
             let result = ty.map(|ty| self.b.kernel.add_result(inst, ty, Precision::High));
             return Ok(result.map(Operand::Value));
+        } else if let Some(op) = words::DEVICE_OPS.get(name) {
+            return Ok(self.device_call(op, call, span)?.map(Operand::Value));
         }
         self.computing_call(call, ty, span).map(|value| Some(Operand::Value(value)))
     }
@@ -89,7 +92,16 @@ impl Lowerer<'_> {
                 "precise" => self.in_mode(self.precision, true, only_arg(call, span)?),
                 "size" => self.size(only_arg(call, span)?, span),
                 "from_bits" => self.bit_pattern(ty.ok_or_else(untyped)?, only_arg(call, span)?),
-                "sample_with" => self.sample(ty.ok_or_else(untyped)?, call, span),
+                "sample_with" => {
+                    let (name, args) = split_name(call, span)?;
+                    match (self.items.glossary.texture_op)(name) {
+                        Some(op) => self.sample(op, args, span),
+                        None => fail(span, format!("there is no texture function `{name}`")),
+                    }
+                }
+                _ if let Some(&op) = words::TEXTURE_OPS.get(name) => {
+                    self.sample(op, &call.args, span)
+                }
                 _ => Err(self.unknown_function(&call.name)),
             }
         }
@@ -99,7 +111,8 @@ impl Lowerer<'_> {
         let known = (self.items.functions.keys().map(|name| &**name))
             .chain(Op::PLAIN.iter().map(|op| op.name()))
             .chain(words::ATOMICS.iter().map(|entry| entry.0))
-            .chain(words::BARRIERS.iter().map(|entry| entry.0));
+            .chain(words::BARRIERS.iter().map(|entry| entry.0))
+            .chain(words::TEXTURE_OPS.keys().chain(words::DEVICE_OPS.keys()).map(|name| &**name));
         not_found("function", &name.text, name.span, known)
     }
 
@@ -201,13 +214,28 @@ impl Lowerer<'_> {
         }
     }
 
-    fn sample(&mut self, ty: Type, call: &Call, span: Span) -> Result<Value> {
-        let (function, [sampler, rest @ ..]) = split_name(call, span)? else {
-            return fail(span, "`sample_with` takes a sampler after the function's name");
-        };
+    fn sample(&mut self, op: TextureOp, args: &[Expr], span: Span) -> Result<Value> {
+        let refusal = || fail(span, format!("`{op}` takes a sampler first"));
+        let [sampler, rest @ ..] = args else { return refusal() };
         let place = self.target(sampler)?.place;
+        let (DataType::Sampler(ty) | DataType::Image(ty)) = self.b.data_at(&place).0 else {
+            return refusal();
+        };
         let args = [&place.address[..], &self.values(rest)?].concat();
-        let kind = InstKind::Sample(place.memory, function.into());
-        Ok(self.at(span).value(kind, &args, ty, Precision::High))
+        let kind = InstKind::Sample(place.memory, op);
+        Ok(self.at(span).value(kind, &args, op.result_type(&ty), Precision::High))
+    }
+
+    fn device_call(&mut self, op: &DeviceOp, call: &Call, span: Span) -> Result<Option<Value>> {
+        let args = self.args(&call.args)?;
+        let generic = args.first().map_or(Type::U32, |arg| self.type_of(arg.0));
+        let Some((operands, result)) = op.instance(generic) else {
+            return fail(span, format!("`{op}` can't take `{generic}`"));
+        };
+        check_arity(call, operands.len(), span)?;
+        let args = args.into_iter().zip(operands).map(|(arg, ty)| self.coerce(arg, ty));
+        let args: Values = args.collect::<Result<_>>()?;
+        let inst = self.at(span).effect(InstKind::Device(op.clone()), &args);
+        Ok(result.map(|ty| self.b.kernel.add_result(inst, ty, Precision::High)))
     }
 }

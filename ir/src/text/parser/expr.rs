@@ -5,7 +5,7 @@ use crate::text::ast::{BaseType, Call, Expr, ExprKind, Number, TypeExpr};
 use crate::text::lexer::Kind;
 use crate::text::words::{self, Infix, meaning};
 use crate::text::{Result, fail};
-use crate::{Diagnostic, Op, Scalar, TextureType};
+use crate::{Diagnostic, Encoding, ImageFormat, Op, Scalar, TextureType};
 
 impl Parser<'_> {
     pub(super) fn expr(&mut self) -> Result<Expr> {
@@ -160,22 +160,23 @@ impl Parser<'_> {
         let (arrayed, multisampled, shadow, format) = Default::default();
         let mut texture = TextureType { dim, scalar, arrayed, multisampled, shadow, format };
         while self.eat(",")? {
-            let flag = match self.token.text {
-                "arrayed" => &mut texture.arrayed,
-                "multisampled" => &mut texture.multisampled,
-                "shadow" => &mut texture.shadow,
-                _ if self.token.kind == Kind::Text => {
-                    if !TextureType::is_format(self.token.text.trim_matches('"')) {
-                        return self.expected("an image format such as \"rgba8\"");
+            match self.token.text {
+                "arrayed" => texture.arrayed = true,
+                "multisampled" => texture.multisampled = true,
+                "shadow" => texture.shadow = true,
+                word => {
+                    texture.format = match self.token.kind {
+                        Kind::Text => (self.glossary.format)(word.trim_matches('"')),
+                        _ => ImageFormat::named(word),
+                    };
+                    if texture.format.is_none() {
+                        let example = ImageFormat::new(4, 8, Encoding::Unorm);
+                        return self.expected(&format!(
+                            "`arrayed`, `multisampled`, `shadow` or an image format such as `{example}`"
+                        ));
                     }
-                    texture.format = Some(self.string()?);
-                    continue;
                 }
-                _ => {
-                    return self.expected("`arrayed`, `multisampled`, `shadow` or a quoted format");
-                }
-            };
-            *flag = true;
+            }
             self.advance()?;
         }
         self.expect(">").map(|()| texture)

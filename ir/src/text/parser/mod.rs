@@ -6,7 +6,7 @@ mod stmt;
 
 use super::ast::{Expr, Items, KernelItem, Name, TypeExpr};
 use super::lexer::{Kind, Lexer, Token};
-use super::{Prefetch, Result, fail, with_stack, words};
+use super::{Glossary, Prefetch, Result, fail, with_stack, words};
 use crate::{Diagnostic, MAX_NESTING, Span};
 
 const MAX_SOURCE_BYTES: usize = 1 << 28;
@@ -14,8 +14,16 @@ const MAX_SOURCE_BYTES: usize = 1 << 28;
 /// Leaves room for expressions in the deepest region that a kernel may have.
 const MAX_DEPTH: usize = MAX_NESTING + 200;
 
-pub(super) fn parse_file(text: &str, file: u32) -> Result<(Items, Vec<KernelItem>)> {
-    Parser::whole(text, file, Parser::file)
+pub(super) fn parse_file(
+    text: &str,
+    file: u32,
+    glossary: Glossary,
+) -> Result<(Items, Vec<KernelItem>)> {
+    let (items, kernels) = Parser::whole(text, file, |parser| {
+        parser.glossary = glossary;
+        parser.file()
+    })?;
+    Ok((Items { glossary, ..items }, kernels))
 }
 
 /// Reads a value that stands in no file.
@@ -30,6 +38,7 @@ pub(super) fn parse_type(text: &str) -> Result<TypeExpr> {
 
 struct Parser<'t> {
     lexer: Lexer<'t>,
+    glossary: Glossary,
     /// The first token that is not yet consumed.
     token: Token<'t>,
     previous: Span,
@@ -42,7 +51,7 @@ struct Parser<'t> {
 }
 
 impl<'t> Parser<'t> {
-    fn whole<T>(text: &'t str, file: u32, rule: fn(&mut Self) -> Result<T>) -> Result<T> {
+    fn whole<T>(text: &'t str, file: u32, rule: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         if text.len() > MAX_SOURCE_BYTES {
             return fail(Span::NONE, format!("the text is longer than {MAX_SOURCE_BYTES} bytes"));
         }
@@ -50,6 +59,7 @@ impl<'t> Parser<'t> {
         let token = lexer.token()?;
         let mut parser = Self {
             lexer,
+            glossary: Glossary::default(),
             token,
             previous: token.span,
             depth: 0,

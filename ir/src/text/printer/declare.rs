@@ -58,7 +58,7 @@ fn texture(word: &str, ty: &TextureType) -> String {
     let head = [ty.scalar.to_string(), spelling(words::DIMS, &ty.dim).to_owned()];
     format!(
         "{word}<{}>",
-        commas(head.into_iter().chain(flags).chain(ty.format.as_deref().map(quoted)))
+        commas(head.into_iter().chain(flags).chain(ty.format.map(|it| it.to_string())))
     )
 }
 

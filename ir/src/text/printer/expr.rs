@@ -3,7 +3,9 @@
 use super::literal::{constant, constructor, quoted};
 use super::{Printer, commas};
 use crate::text::words::{self, Infix, spelling};
-use crate::{Count, DataType, Input, Inst, InstKind, Memory, Op, Precision, Space, Type, Value};
+use crate::{
+    Count, DataType, DeviceOp, Input, Inst, InstKind, Memory, Op, Precision, Space, Type, Value,
+};
 
 const UNARY: u8 = Infix::TIGHTEST + 1;
 const ATOM: u8 = UNARY + 1;
@@ -96,12 +98,13 @@ impl Printer<'_> {
             }
             InstKind::Atomic(_, op) => call(spelling(words::ATOMICS, op), None),
             InstKind::Size(_) => call("size", None),
-            InstKind::Sample(_, function) => call(&typed("sample_with"), Some(quoted(function))),
+            InstKind::Sample(_, op) => call(&op.to_string(), None),
             InstKind::Barrier(barrier) => call(spelling(words::BARRIERS, barrier), None),
-            InstKind::Foreign(foreign) => {
+            InstKind::Device(DeviceOp::Foreign(foreign)) => {
                 let word = spelling(words::FOREIGN, &(foreign.is_call, foreign.orders_memory));
                 call(&typed(word), Some(quoted(&foreign.name)))
             }
+            InstKind::Device(op) => call(&op.to_string(), None),
             InstKind::Load(_)
             | InstKind::If { .. }
             | InstKind::Block(_)

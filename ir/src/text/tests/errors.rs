@@ -25,7 +25,7 @@ fn refuses_body(body: &str, cause: &str) {
 #[test]
 fn syntax() {
     refuses("«»", "no `kernel`");
-    refuses(r#"kernel k() { image p: image<f32, d2, «"rcba8"»>; }"#, "an image format");
+    refuses(r#"kernel k() { image p: image<f32, d2, «rcba8unorm»>; }"#, "an image format");
     refuses("«void» main() {}", "expected `kernel`");
     refuses("kernel k() { «/*» }", "never closed");
     refuses("kernel k() { «»", "never closed");
@@ -137,12 +137,12 @@ fn an_atomic_on_an_image_needs_a_format_of_one_word() {
     let with = |format| {
         format!(
             r#"kernel k() workgroup(1) {{
-                image p: image<i32, d2, "{format}">; «atomic_add(p[vec2(0, 0)], 1)»;
+                image p: image<i32, d2, {format}>; «atomic_add(p[vec2(0, 0)], 1)»;
             }}"#
         )
     };
-    refuses(&with("rgba8i"), "one word");
-    instantiate(&with("r32i").replace(['«', '»'], "")).unwrap();
+    refuses(&with("rgba8sint"), "one word");
+    instantiate(&with("r32sint").replace(['«', '»'], "")).unwrap();
 }
 
 #[test]

@@ -34,15 +34,15 @@ fn every_kind_of_memory_and_access() {
         kernel all(a: f32[n, 3] @strides @offset @overlaps, gain: f32 @location(2) = 0.5) workgroup(2, 3) {
             buffer lights: Lights @binding(3) @restrict;
             uniform_block camera: Camera @anonymous;
-            image picture: image<f32, d2, "rgba8"> @binding(0) @writeonly;
+            image picture: image<f32, d2, rgba8unorm> @binding(0) @writeonly;
             texture photo: sampler<f32, d2, arrayed> @lowp;
             counter hits: u32 @binding(1) @offset(4);
             shared seen: u32[2];
             table weights: f32[2] = [0.25, 0.75];
-            let texel = sample_with<vec4<f32>>("texture", photo, lights.all[size(lights.all) - 1].at);
+            let texel = texture_sample(photo, lights.all[size(lights.all) - 1].at);
             picture[vec2<i32>(global_id.xy)] = precise(texel * camera.zoom) + mediump(a[0, 1] * gain);
             fence_image;
-            seen[0] = foreign<u32>("subgroupAdd", atomic_add(hits, 1));
+            seen[0] = foreign<u32>("mid3", subgroup_shuffle(subgroup_add(atomic_add(hits, 1)), 2));
             atomic_compare_exchange(lights.count, 0, u32(weights[local_id.x]));
         }"#;
     let kernel = &instantiate(text).unwrap()[0];

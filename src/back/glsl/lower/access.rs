@@ -1,14 +1,15 @@
 //! Spells loads, stores, atomics and texture reads in GLSL.
 
-use kerneline_ir::{AtomicOp, DataType, Inst, Memory, Precision, Scalar, Space, Type, Value};
+use kerneline_ir::{
+    AtomicOp, DataType, Inst, Memory, Offsets, Precision, Scalar, Space, TextureOp, Type, Value,
+};
 use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::back::glsl::features::Feature;
 use crate::back::glsl::operator::Operator;
-use crate::back::glsl::spelling::atomic_name;
-use crate::back::glsl::spelling::type_name;
 use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement, Step, Stmt};
+use crate::dialect::{ATOMICS, IMAGE_SAMPLES, TEXTURE_FUNCTIONS, spelling, type_name};
 
 impl Lowering<'_, '_> {
     /// The path to a part of a memory, to be written where it is used.
@@ -167,7 +168,7 @@ impl Lowering<'_, '_> {
     }
 
     fn atomic_name(&mut self, op: AtomicOp) -> &'static str {
-        atomic_name(op).unwrap_or_else(|| {
+        spelling(ATOMICS, op).unwrap_or_else(|| {
             self.target.lacks("such atomic on an image", self.span);
             ""
         })
@@ -190,15 +191,15 @@ impl Lowering<'_, '_> {
         self.push(size.at(Precision::High).placed(Placement::Open))
     }
 
-    pub(super) fn sample(&mut self, inst: Inst, memory: Memory, function: &str) -> Node {
+    pub(super) fn sample(&mut self, inst: Inst, memory: Memory, op: TextureOp) -> Node {
         let (data, address) = (&self.kernel[inst], self.kernel.address(inst));
         let mut arguments = self.arguments(memory, address);
         arguments.extend(self.all(&data.args[address.len()..]));
-        if function == "textureGatherOffsets" {
+        if op == TextureOp::Gather(Offsets::Four) {
             self.gather_offsets(&mut arguments);
         }
         let is_varying = |&argument: &Node| !self.graph[argument].is_constant;
-        let varying_offset = function == "textureGatherOffset" && {
+        let varying_offset = op == TextureOp::Gather(Offsets::One) && {
             let mut later = arguments.iter().skip(2);
             later.any(|node| {
                 self.graph[*node].ty == Type::vector(Scalar::I32, 2) && is_varying(node)
@@ -207,11 +208,15 @@ impl Lowering<'_, '_> {
         if varying_offset {
             self.require(Feature::GATHER_OFFSETS);
         }
-        self.target.require_texture_function(function, self.span);
+        self.target.require_texture_op(op, self.span);
         let precision =
-            if function == "textureSize" { Precision::High } else { self.kernel[memory].precision };
+            if op == TextureOp::Size { Precision::High } else { self.kernel[memory].precision };
         let ty = self.kernel[data.results[0]].ty;
-        let call = NodeData::new(Form::Call(function.to_owned().into()), &arguments, ty);
+        let name = match self.kernel[memory].space {
+            Space::Image => IMAGE_SAMPLES,
+            _ => spelling(TEXTURE_FUNCTIONS, op).expect("GLSL has every texture operation"),
+        };
+        let call = NodeData::new(Form::Call(name.into()), &arguments, ty);
         self.push(NodeData { reads_memory: true, ..call.at(precision) })
     }
 

@@ -11,13 +11,14 @@ use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
-    Barrier, Constant, Foreign, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
+    Barrier, Constant, DeviceOp, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
     Region, Scalar, Space, Span, Terminator, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
 use super::features::{Feature, Target};
 use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Stmt};
+use crate::dialect::{BARRIERS, DeviceBuiltin, LOCAL_INDEX, POSITIONS, meaning, spelling};
 
 /// Translates the kernel's body, and tells `target` what that needs.
 pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) {
@@ -191,9 +192,9 @@ impl Lowering<'_, '_> {
             }
             &InstKind::Atomic(memory, op) => self.atomic(inst, memory, op),
             &InstKind::Size(memory) => self.size(memory, args, self.kernel[results[0]].ty),
-            InstKind::Sample(memory, function) => self.sample(inst, *memory, function),
+            &InstKind::Sample(memory, op) => self.sample(inst, memory, op),
             &InstKind::Barrier(barrier) => return self.barrier(barrier),
-            InstKind::Foreign(foreign) => self.foreign(foreign, args, results.first().copied()),
+            InstKind::Device(op) => self.device(op, args, results.first().copied()),
             &InstKind::If { then, otherwise } => return self.branch(inst, then, otherwise),
             &InstKind::Block(body) => {
                 let joins = self.joins(results);
@@ -214,15 +215,15 @@ impl Lowering<'_, '_> {
             NodeData::new(Form::Builtin(name.into()), &[], Type::vector(Scalar::U32, rows))
                 .at(Precision::High)
         };
-        let (name, axis) = match input {
-            Input::GlobalId(axis) => ("gl_GlobalInvocationID", axis),
-            Input::LocalId(axis) => ("gl_LocalInvocationID", axis),
-            Input::GroupId(axis) => ("gl_WorkGroupID", axis),
-            Input::GroupCount(axis) => ("gl_NumWorkGroups", axis),
-            Input::LocalIndex => {
-                return self.push(builtin("gl_LocalInvocationIndex", 1).placed(Placement::Free));
-            }
+        let (Input::GlobalId(axis)
+        | Input::LocalId(axis)
+        | Input::GroupId(axis)
+        | Input::GroupCount(axis)) = input
+        else {
+            return self.push(builtin(LOCAL_INDEX, 1).placed(Placement::Free));
         };
+        let position = POSITIONS.iter().find(|entry| entry.1(axis) == input);
+        let name = position.expect("the table has every position").0;
         let known = self.builtins.get(name).copied();
         let vector =
             known.unwrap_or_else(|| self.push(builtin(name, 3).placed(Placement::InPlace)));
@@ -239,39 +240,33 @@ impl Lowering<'_, '_> {
     }
 
     fn barrier(&mut self, barrier: Barrier) {
-        const SHARED: &str = "memoryBarrierShared";
-        let name = match barrier {
-            Barrier::Workgroup => "barrier",
-            Barrier::Memory => "memoryBarrier",
-            Barrier::GroupMemory => "groupMemoryBarrier",
-            Barrier::Shared => SHARED,
-            Barrier::Buffer => "memoryBarrierBuffer",
-            Barrier::Image => "memoryBarrierImage",
-            Barrier::Counter => "memoryBarrierAtomicCounter",
-        };
         // On some drivers, `barrier` alone doesn't make writes to shared memory visible.
         let ordered = matches!(self.list.last(), Some(&Stmt::Let(last))
             if matches!(&self.graph[last].form, Form::Call(before)
-                if [SHARED, "memoryBarrier", "groupMemoryBarrier"].contains(&&**before)));
+                if matches!(meaning(BARRIERS, before), Some(Barrier::Shared | Barrier::Memory | Barrier::GroupMemory))));
         if barrier == Barrier::Workgroup && !ordered {
-            self.effect(SHARED, &[], Type::BOOL);
+            self.barrier(Barrier::Shared);
         }
-        self.effect(name, &[], Type::BOOL);
+        self.effect(spelling(BARRIERS, barrier).expect("GLSL has every barrier"), &[], Type::BOOL);
     }
 
-    fn foreign(&mut self, foreign: &Foreign, args: &[Value], result: Option<Value>) -> Node {
-        self.target.require_foreign(&foreign.name, self.span);
-        let name = Cow::from(foreign.name.clone());
-        let form = if foreign.is_call { Form::Call(name) } else { Form::Builtin(name) };
+    fn device(&mut self, op: &DeviceOp, args: &[Value], result: Option<Value>) -> Node {
+        let builtin = DeviceBuiltin::of(op);
+        let name = builtin.map_or_else(|| op.to_string(), |it| it.name.clone());
+        self.target.require_device(&name, builtin.and_then(|it| it.extension), self.span);
+        let is_call = match op {
+            DeviceOp::Foreign(foreign) => foreign.is_call,
+            _ => !name.starts_with("gl_"),
+        };
+        let (form, placement) = match is_call {
+            true => (Form::Call(name.into()), Placement::Effect),
+            false => (Form::Builtin(name.into()), Placement::Variable),
+        };
         let (ty, precision) = result.map_or((Type::BOOL, Precision::High), |result| {
             (self.kernel[result].ty, self.kernel[result].precision)
         });
-        let data = NodeData::new(form, &self.all(args), ty).at(precision);
-        self.push(data.placed(if foreign.is_call {
-            Placement::Effect
-        } else {
-            Placement::Variable
-        }))
+        let data = NodeData::new(form, &self.all(args), ty);
+        self.push(data.at(precision).placed(placement))
     }
 
     fn branch(&mut self, inst: Inst, then: Region, otherwise: Region) {

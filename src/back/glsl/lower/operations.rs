@@ -1,15 +1,15 @@
 //! Spells each pure operation in GLSL.
 
-use std::borrow::Cow;
-
 use kerneline_ir::{Constant, Op, Precision, Scalar, Type, Value};
 use smallvec::SmallVec;
 
 use super::Lowering;
 use crate::back::glsl::features::Feature;
 use crate::back::glsl::operator::Operator;
-use crate::back::glsl::spelling::{function_name, type_name};
 use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement};
+use crate::dialect::{
+    BIT_CASTS, FUNCTIONS, deciding_operands, spelling, stated_precision, type_name,
+};
 
 /// What the IR says of an operation's result.
 #[derive(Clone, Copy)]
@@ -52,7 +52,7 @@ impl Lowering<'_, '_> {
             Op::Add => self.add(x, wanted),
             Op::Sub => self.binary(Operator::SUB, x, wanted),
             Op::Mul if ty.is_matrix() && x.iter().all(|&m| self.unsplat(m).is_none()) => {
-                self.compute(Form::Call("matrixCompMult".into()), x, wanted)
+                self.compute(call(op), x, wanted)
             }
             Op::Mul => self.binary(Operator::MUL, x, wanted),
             Op::MatMul => self.compute(Form::Binary(Operator::MUL), x, wanted),
@@ -196,7 +196,7 @@ impl Lowering<'_, '_> {
         let mut arms = [x[1], x[2]];
         self.pin(&mut arms, least, true);
         let data = if by_lane {
-            NodeData::new(Form::Call("mix".into()), &[arms[1], arms[0], x[0]], ty)
+            NodeData::new(call(Op::Mix), &[arms[1], arms[0], x[0]], ty)
         } else {
             self.choice(x[0], arms[0], arms[1])
         };
@@ -205,12 +205,8 @@ impl Lowering<'_, '_> {
 
     fn bit_cast(&mut self, operand: Node, ty: Type) -> Node {
         self.require(Feature::BIT_CASTS);
-        let name = match (self.graph[operand].ty.scalar, ty.scalar) {
-            (Scalar::I32, _) => "intBitsToFloat",
-            (Scalar::U32, _) => "uintBitsToFloat",
-            (_, Scalar::I32) => "floatBitsToInt",
-            _ => "floatBitsToUint",
-        };
+        let name = spelling(BIT_CASTS, (self.graph[operand].ty.scalar, ty.scalar));
+        let name = name.expect("a bit cast keeps the width");
         let call = NodeData::new(Form::Call(name.into()), &[operand], ty).at(Precision::High);
         self.finish(call, Wanted { ty, least: Precision::High, precise: false })
     }
@@ -255,9 +251,9 @@ impl Lowering<'_, '_> {
         if let Some(scalars) = scalars {
             operands[broadcast].copy_from_slice(&scalars);
         }
-        let form = Form::Call(Cow::Borrowed(function_name(op)));
-        match (declared_precision(op), op) {
-            (Some(precision), _) => {
+        let form = call(op);
+        match stated_precision(op) {
+            Some(precision) => {
                 if op == Op::PackUnorm2x16 || op == Op::PackSnorm2x16 {
                     self.pin(&mut operands, wanted.least, true);
                 }
@@ -269,10 +265,7 @@ impl Lowering<'_, '_> {
                 }
                 self.finish(call, wanted)
             }
-            (_, Op::ExtractBits | Op::InsertBits) => {
-                self.compute_by(x.len() - 2, form, &operands, wanted)
-            }
-            _ => self.compute(form, &operands, wanted),
+            None => self.compute_by(deciding_operands(op, x.len()), form, &operands, wanted),
         }
     }
 
@@ -295,20 +288,7 @@ fn broadcast_operands(op: Op) -> std::ops::Range<usize> {
     }
 }
 
-/// The precision of a function's result, where GLSL ES states it and doesn't infer it.
-fn declared_precision(op: Op) -> Option<Precision> {
-    match op {
-        Op::BitCount | Op::FindLsb | Op::FindMsb => Some(Precision::Low),
-        Op::UnpackUnorm4x8 | Op::UnpackSnorm4x8 | Op::UnpackHalf2x16 => Some(Precision::Medium),
-        Op::BitReverse
-        | Op::Ldexp
-        | Op::PackUnorm2x16
-        | Op::PackSnorm2x16
-        | Op::PackUnorm4x8
-        | Op::PackSnorm4x8
-        | Op::PackHalf2x16
-        | Op::UnpackUnorm2x16
-        | Op::UnpackSnorm2x16 => Some(Precision::High),
-        _ => None,
-    }
+/// The built-in function for an operation that `spell` has no other form for.
+fn call(op: Op) -> Form {
+    Form::Call(spelling(FUNCTIONS, op).expect("GLSL has a function for it").into())
 }

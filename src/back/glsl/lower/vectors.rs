@@ -4,8 +4,8 @@ use kerneline_ir::{Constant, Precision, Type};
 use smallvec::SmallVec;
 
 use super::Lowering;
-use crate::back::glsl::spelling::type_name;
 use crate::back::glsl::tree::{Form, Lanes, Node, NodeData, Nodes, Placement};
+use crate::dialect::type_name;
 
 impl Lowering<'_, '_> {
     pub(super) fn swizzle(&mut self, vector: Node, lanes: &[u8]) -> Node {

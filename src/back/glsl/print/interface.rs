@@ -12,8 +12,9 @@ use super::Plan;
 use super::text::Text;
 use crate::back::glsl::features::{Feature, Target};
 use crate::back::glsl::names::as_block;
-use crate::back::glsl::spelling::{
-    array_suffix, literal, packing_name, precision_name, qualifier_names, texture_name, type_name,
+use crate::back::glsl::spelling::{array_suffix, literal};
+use crate::dialect::{
+    format_name, packing_name, precision_name, qualifier_names, texture_name, type_name,
 };
 
 /// A block with more members has a line for each.
@@ -170,7 +171,7 @@ impl Declarer<'_, '_> {
         let mut layout = Vec::new();
         if let DataType::Image(texture) | DataType::Sampler(texture) = data.ty.peel_arrays().0 {
             self.target.require_texture(data, texture);
-            layout.extend(texture.format.clone());
+            layout.extend(texture.format.map(format_name));
         }
         let needs_binding = data.is_storage() || data.space == Space::Image;
         // An ES host has no call to bind these with, and they would all share binding 0.

@@ -1,6 +1,6 @@
 //! Turns an array into the texels of an image or a texture.
 
-use kerneline::ir::TextureType;
+use kerneline::ir::{Encoding, TextureType};
 
 use super::numbers::Numbers;
 
@@ -27,11 +27,13 @@ impl<'a> Texels<'a> {
                 ));
             }
         };
-        let format = ty.format.as_deref();
-        let least = format.filter(|name| !name.ends_with(['f', 'i']));
-        let least = least.map(|name| if name.ends_with("_snorm") { -1.0 } else { 0.0 });
+        let least = ty.format.and_then(|format| match format.encoding {
+            Encoding::Unorm => Some(0.0),
+            Encoding::Snorm => Some(-1.0),
+            _ => None,
+        });
         // Where the shader states no format, the data's own type does.
-        let is_normalized = least.is_some() || (format.is_none() && ty.scalar.is_float());
+        let is_normalized = least.is_some() || (ty.format.is_none() && ty.scalar.is_float());
         let unit = numbers.file().and_then(|file| file.normalized_unit()).filter(|_| is_normalized);
         Ok(Self { numbers, extents, channels, least, unit })
     }

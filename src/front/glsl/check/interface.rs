@@ -136,7 +136,7 @@ impl Checker<'_> {
             qualifiers: qualifiers.memory,
             precision: self.declared_precision(declarator),
             span: name.span,
-            ..MemoryData::new(name.text, ty.data(qualifiers.layout.format.as_deref()), space)
+            ..MemoryData::new(name.text, ty.data(qualifiers.layout.format), space)
         }
     }
 

@@ -1,8 +1,9 @@
 //! Precision, by section 4.7 of the GLSL ES specification. On the desktop everything is `highp`.
 
-use kerneline_ir::{Diagnostic, Dim, Op, Precision, Scalar, Span, Type};
+use kerneline_ir::{Diagnostic, Dim, Precision, Scalar, Span, TextureOp, Type};
 
 use super::{Checker, Declarator};
+use crate::dialect::{deciding_operands, stated_precision};
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Expr, ExprKind, Intrinsic, Split};
 use crate::front::glsl::ty::Ty;
@@ -50,13 +51,11 @@ impl Checker<'_> {
             ExprKind::Aggregate(_) if matches!(ty, Ty::Struct(_)) => Some(Precision::High),
             ExprKind::Op(op, _)
                 if self.language.version.es
-                    && let Some(stated) = stated(*op) =>
+                    && let Some(stated) = stated_precision(*op) =>
             {
                 Some(stated)
             }
-            ExprKind::Intrinsic(Intrinsic::Sample(name), _) if &**name == "textureSize" => {
-                Some(Precision::High)
-            }
+            ExprKind::Intrinsic(Intrinsic::Sample(TextureOp::Size), _) => Some(Precision::High),
             ExprKind::Intrinsic(
                 Intrinsic::Load | Intrinsic::Sample(_) | Intrinsic::Split(Split::Modf),
                 operands,
@@ -95,11 +94,10 @@ impl Checker<'_> {
 fn deciding(kind: &ExprKind) -> &[Expr] {
     let operands = kind.operands();
     match kind {
-        ExprKind::Op(Op::Shl | Op::Shr | Op::Extract | Op::ExtractBits, _)
-        | ExprKind::Update { op: Op::Shl | Op::Shr, .. }
-        | ExprKind::Part(_)
-        | ExprKind::Assign(_) => &operands[..1],
-        ExprKind::Op(Op::InsertBits, _) => &operands[..2],
+        ExprKind::Op(op, _) | ExprKind::Update { op, .. } => {
+            &operands[..deciding_operands(*op, operands.len())]
+        }
+        ExprKind::Part(_) | ExprKind::Assign(_) => &operands[..1],
         ExprKind::Sequence(_) => &operands[operands.len() - 1..],
         _ => operands,
     }
@@ -115,20 +113,6 @@ fn family(ty: &Ty) -> Option<Ty> {
         Ty::Value(ty) if ty.scalar.is_int() => Some(Type::I32.into()),
         Ty::Value(ty) if ty.scalar.is_float() => Some(Type::from(ty.scalar).into()),
         Ty::Image(_) | Ty::Sampler(_) | Ty::Counter => Some(ty.clone()),
-        _ => None,
-    }
-}
-
-/// The precision of a function's result, where its declaration states one.
-fn stated(op: Op) -> Option<Precision> {
-    match op {
-        Op::BitCount | Op::FindLsb | Op::FindMsb => Some(Precision::Low),
-        Op::UnpackUnorm4x8 | Op::UnpackSnorm4x8 | Op::UnpackHalf2x16 => Some(Precision::Medium),
-        Op::Bitcast(_) | Op::BitReverse | Op::Ldexp => Some(Precision::High),
-        Op::PackUnorm2x16 | Op::PackSnorm2x16 | Op::PackUnorm4x8 | Op::PackSnorm4x8 => {
-            Some(Precision::High)
-        }
-        Op::PackHalf2x16 | Op::UnpackUnorm2x16 | Op::UnpackSnorm2x16 => Some(Precision::High),
         _ => None,
     }
 }

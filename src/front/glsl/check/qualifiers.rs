@@ -1,6 +1,6 @@
 //! The qualifiers of a declaration, as they are written.
 
-use kerneline_ir::{Packing, Precision};
+use kerneline_ir::{ImageFormat, Packing, Precision};
 
 #[derive(Clone, Default)]
 pub(in crate::front::glsl) struct Qualifiers {
@@ -34,5 +34,5 @@ pub(in crate::front::glsl) struct Layout {
     pub local_size: [Option<u32>; 3],
     pub packing: Option<Packing>,
     pub row_major: Option<bool>,
-    pub format: Option<String>,
+    pub format: Option<ImageFormat>,
 }

@@ -21,17 +21,17 @@ impl Lowering<'_> {
                 self.b.barrier(*barrier);
                 None
             }
-            Intrinsic::Foreign(foreign) => {
+            Intrinsic::Device(op) => {
                 let values = self.values(operands)?;
-                self.emit(InstKind::Foreign(foreign.clone()), &values, call)
+                self.emit(InstKind::Device(op.clone()), &values, call)
             }
             Intrinsic::Split(split) => self.split(*split, operands, call)?,
-            Intrinsic::Sample(function) => {
+            Intrinsic::Sample(op) => {
                 let Place { memory, mut address } = self.place(operands[0])?;
                 for &operand in &operands[1..] {
                     self.flatten(operand, &mut address)?;
                 }
-                self.emit(InstKind::Sample(memory, function.clone()), &address, call)
+                self.emit(InstKind::Sample(memory, *op), &address, call)
             }
             Intrinsic::Size => {
                 let (place, _) = self.access(operands, 0, call)?;

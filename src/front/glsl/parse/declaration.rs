@@ -2,7 +2,8 @@
 
 use kerneline_ir::Diagnostic;
 
-use super::{Parser, qualifier};
+use super::Parser;
+use crate::dialect::{PRECISIONS, meaning};
 use crate::front::glsl::check::{Declarator, Name, Qualifiers, Storage};
 use crate::front::glsl::token::Class;
 use crate::front::glsl::tree::{Body, Expr, Exprs, Stmt};
@@ -61,7 +62,7 @@ impl<'a> Parser<'a> {
     }
 
     fn default_precision(&mut self) -> Result<()> {
-        let precision = qualifier::precision(self.text())
+        let precision = meaning(PRECISIONS, self.text())
             .ok_or_else(|| self.expected("`lowp`, `mediump` or `highp`"))?;
         self.advance();
         let ty = self.type_specifier()?;

@@ -1,8 +1,9 @@
 //! The qualifiers in front of a declaration, in any order.
 
-use kerneline_ir::{Diagnostic, Packing, Precision, TextureType};
+use kerneline_ir::Diagnostic;
 
 use super::Parser;
+use crate::dialect::{PACKINGS, PRECISIONS, QUALIFIERS, image_format, meaning};
 use crate::front::glsl::check::{Layout, Name, Qualifiers, Storage};
 use crate::front::glsl::token::Class;
 use crate::front::glsl::{Result, stage};
@@ -28,11 +29,7 @@ impl Parser<'_> {
             "layout" => return self.layout(&mut all.layout).map(|()| true),
             "const" => all.constant = true,
             "precise" => all.precise = true,
-            "restrict" => all.memory.restrict = true,
-            "readonly" => all.memory.readonly = true,
-            "writeonly" => all.memory.writeonly = true,
-            "coherent" => all.memory.coherent = true,
-            "volatile" => all.memory.volatile = true,
+            _ if let Some(flag) = meaning(QUALIFIERS, text) => *flag(&mut all.memory) = true,
             // It concerns only the outputs of other stages.
             "invariant" => {}
             "attribute" | "varying" | "flat" | "smooth" | "noperspective" | "centroid"
@@ -43,7 +40,7 @@ impl Parser<'_> {
             "subroutine" => {
                 return Err(Diagnostic::unsupported(span, "subroutines are not modelled"));
             }
-            _ => match (precision(text), storage(text)) {
+            _ => match (meaning(PRECISIONS, text), storage(text)) {
                 (Some(_), _) if all.precision.is_some() => return twice("precision"),
                 (_, Some(_)) if all.storage.is_some() => return twice("storage"),
                 (None, None) => return Ok(false),
@@ -89,15 +86,6 @@ impl Parser<'_> {
     }
 }
 
-pub(super) fn precision(word: &str) -> Option<Precision> {
-    match word {
-        "lowp" => Some(Precision::Low),
-        "mediump" => Some(Precision::Medium),
-        "highp" => Some(Precision::High),
-        _ => None,
-    }
-}
-
 fn storage(word: &str) -> Option<Storage> {
     match word {
         "in" => Some(Storage::In),
@@ -112,13 +100,10 @@ fn storage(word: &str) -> Option<Storage> {
 
 fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()> {
     match text {
-        "std140" => layout.packing = Some(Packing::Std140),
-        "std430" => layout.packing = Some(Packing::Std430),
-        "shared" => layout.packing = Some(Packing::Shared),
-        "packed" => layout.packing = Some(Packing::Packed),
+        _ if let Some(packing) = meaning(PACKINGS, text) => layout.packing = Some(packing),
         "row_major" => layout.row_major = Some(true),
         "column_major" => layout.row_major = Some(false),
-        _ if TextureType::is_format(text) => layout.format = Some(text.to_owned()),
+        _ if let Some(format) = image_format(text) => layout.format = Some(format),
         "set" | "push_constant" | "constant_id" | "local_size_x_id" | "local_size_y_id"
         | "local_size_z_id" => {
             let message =

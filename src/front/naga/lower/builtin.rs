@@ -1,6 +1,6 @@
 //! The entry point, and the built-in values that it is called with.
 
-use kerneline_ir::{Constant, Input, Scalar, Type, Value};
+use kerneline_ir::{Constant, DeviceOp, Input, Scalar, Type, Value};
 use naga::{Binding, BuiltIn, Handle, TypeInner};
 
 use super::{Item, Lowerer};
@@ -31,6 +31,7 @@ impl<'p> Lowerer<'p, '_> {
     }
 
     pub(super) fn builtin(&mut self, builtin: BuiltIn) -> Result<Value> {
+        let mut read = |op| Ok(self.device(op, &[], Type::U32));
         let input: fn(u8) -> Input = match builtin {
             BuiltIn::GlobalInvocationId => Input::GlobalId,
             BuiltIn::LocalInvocationId => Input::LocalId,
@@ -43,12 +44,10 @@ impl<'p> Lowerer<'p, '_> {
                     .emit
                     .constant(Constant::from_ints(Type::vector(Scalar::U32, 3), size)));
             }
-            BuiltIn::NumSubgroups => return Ok(self.subgroup_input("gl_NumSubgroups")),
-            BuiltIn::SubgroupId => return Ok(self.subgroup_input("gl_SubgroupID")),
-            BuiltIn::SubgroupSize => return Ok(self.subgroup_input("gl_SubgroupSize")),
-            BuiltIn::SubgroupInvocationId => {
-                return Ok(self.subgroup_input("gl_SubgroupInvocationID"));
-            }
+            BuiltIn::NumSubgroups => return read(DeviceOp::SubgroupCount),
+            BuiltIn::SubgroupId => return read(DeviceOp::SubgroupId),
+            BuiltIn::SubgroupSize => return read(DeviceOp::SubgroupSize),
+            BuiltIn::SubgroupInvocationId => return read(DeviceOp::SubgroupIndex),
             other => return unsupported(format!("the built-in value `{other:?}`")),
         };
         let axes = [0, 1, 2].map(|axis| self.emit.input(input(axis)));

@@ -12,7 +12,6 @@ mod subgroup;
 mod texture;
 mod texture_builtins;
 
-use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use kerneline_ir::{Diagnostic, Kernel, Label, Memory, Span, Value};
@@ -22,7 +21,7 @@ use rustc_hash::FxHashMap;
 use super::emitter::Emitter;
 use super::shape::Shape;
 use super::{Program, Result, bindings, invalid, wgsl};
-use crate::{Extension, Frozen, Module, Options};
+use crate::{Frozen, Module, Options};
 pub(super) use expression::constant;
 pub(super) use pointer::Pointer;
 pub(super) use statement::Ordered;
@@ -103,7 +102,6 @@ pub(super) struct Lowerer<'p, 'k> {
     texture_uses: FxHashMap<Memory, texture::Use>,
     /// What the barriers so far have ordered.
     ordered: Ordered,
-    extensions: BTreeSet<&'static str>,
     steps: u64,
     /// The calls and blocks around the current statement.
     depth: usize,
@@ -131,7 +129,6 @@ pub(super) fn module(
         tables: FxHashMap::default(),
         texture_uses: FxHashMap::default(),
         ordered: Ordered::default(),
-        extensions: BTreeSet::new(),
         steps: 0,
         depth: 0,
     };
@@ -139,12 +136,10 @@ pub(super) fn module(
     lowerer.declare_variables(&options.bindings)?;
     lowerer.entry_point(&entry.function)?;
     lowerer.publish_ordered_writes();
-    let Lowerer { mut emit, extensions, .. } = lowerer;
+    let Lowerer { mut emit, .. } = lowerer;
     emit.builder.allow_reads();
     emit.builder.finish()?;
-    let mut module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
-    let require = |name: &str| Extension { name: name.into(), required: true };
-    module.dialect.extensions = extensions.into_iter().map(require).collect();
+    let module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
     let mut warnings = bindings::unmatched(&program.resources, &options.bindings);
     warnings.extend(Frozen::warning(&module.frozen));
     Ok((module, warnings))

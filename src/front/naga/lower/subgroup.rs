@@ -1,8 +1,6 @@
-//! Subgroup operations, as calls of the functions of `GL_KHR_shader_subgroup`.
+//! Subgroup operations.
 
-use std::sync::Arc;
-
-use kerneline_ir::{Foreign, InstKind, Precision, Scalar, Type, Value};
+use kerneline_ir::{DeviceOp, InstKind, Op, Precision, Scalar, Scan, Type, Value};
 use naga::{
     BallotFindBitOrder, CollectiveOperation, Direction, GatherMode, Statement, SubgroupOperation,
 };
@@ -10,43 +8,18 @@ use naga::{
 use super::{Item, Lowerer};
 use crate::front::naga::{Result, unsupported};
 
-const BASIC: &str = "GL_KHR_shader_subgroup_basic";
-const VOTE: &str = "GL_KHR_shader_subgroup_vote";
-const BALLOT: &str = "GL_KHR_shader_subgroup_ballot";
-const ARITHMETIC: &str = "GL_KHR_shader_subgroup_arithmetic";
-const SHUFFLE: &str = "GL_KHR_shader_subgroup_shuffle";
-const RELATIVE: &str = "GL_KHR_shader_subgroup_shuffle_relative";
-const QUAD: &str = "GL_KHR_shader_subgroup_quad";
-
-fn foreign(name: String, is_call: bool, orders_memory: bool) -> InstKind {
-    InstKind::Foreign(Arc::new(Foreign { name, is_call, orders_memory }))
-}
-
 impl Lowerer<'_, '_> {
-    pub(super) fn subgroup_input(&mut self, name: &str) -> Value {
-        self.extensions.insert(BASIC);
-        self.emit.value(foreign(name.into(), false, false), &[], Type::U32, Precision::High)
-    }
-
     pub fn subgroup_barrier(&mut self) {
-        self.extensions.insert(BASIC);
-        self.emit.effect(foreign("subgroupBarrier".into(), true, true), &[]);
+        self.emit.effect(InstKind::Device(DeviceOp::SubgroupBarrier), &[]);
     }
 
     /// Whether this is the subgroup's first active invocation.
     pub fn subgroup_elect(&mut self) -> Value {
-        self.subgroup_call(BASIC, "Elect", &[], Type::BOOL)
+        self.device(DeviceOp::SubgroupElect, &[], Type::BOOL)
     }
 
-    fn subgroup_call(
-        &mut self,
-        extension: &'static str,
-        name: &str,
-        args: &[Value],
-        ty: Type,
-    ) -> Value {
-        self.extensions.extend([BASIC, extension]);
-        self.emit.value(foreign(format!("subgroup{name}"), true, false), args, ty, Precision::High)
+    pub(super) fn device(&mut self, op: DeviceOp, args: &[Value], ty: Type) -> Value {
+        self.emit.value(InstKind::Device(op), args, ty, Precision::High)
     }
 
     pub(super) fn subgroup_statement(&mut self, statement: &Statement) -> Result {
@@ -55,36 +28,26 @@ impl Lowerer<'_, '_> {
                 let vote = self.optional(predicate)?.unwrap_or_else(|| self.emit.constant(true));
                 (
                     result,
-                    self.subgroup_call(BALLOT, "Ballot", &[vote], Type::vector(Scalar::U32, 4)),
+                    self.device(DeviceOp::SubgroupBallot, &[vote], Type::vector(Scalar::U32, 4)),
                 )
             }
             Statement::SubgroupBallotFindBit { order, argument, result } => {
-                let name = if order == BallotFindBitOrder::Lsb {
-                    "BallotFindLSB"
-                } else {
-                    "BallotFindMSB"
-                };
+                let is_lowest = order == BallotFindBitOrder::Lsb;
+                let op = if is_lowest { DeviceOp::BallotLowest } else { DeviceOp::BallotHighest };
                 let ballot = self.value(argument)?;
-                (result, self.subgroup_call(BALLOT, name, &[ballot], Type::U32))
+                (result, self.device(op, &[ballot], Type::U32))
             }
             Statement::SubgroupGather { mode, argument, result } => {
-                let (extension, name, lane) = gather(mode);
+                let (op, lane) = gather(mode);
                 let (argument, lane) = (self.value(argument)?, self.optional(lane)?);
                 let lane = lane.map(|lane| self.emit.convert(lane, Scalar::U32));
                 let args: Vec<_> = [argument].into_iter().chain(lane).collect();
-                (result, self.subgroup_call(extension, name, &args, self.emit.ty(argument)))
+                (result, self.device(op, &args, self.emit.ty(argument)))
             }
             Statement::SubgroupCollectiveOperation { op, collective_op, argument, result } => {
-                let is_vote = matches!(op, SubgroupOperation::All | SubgroupOperation::Any);
-                let scan = match collective_op {
-                    CollectiveOperation::Reduce => "",
-                    CollectiveOperation::InclusiveScan => "Inclusive",
-                    CollectiveOperation::ExclusiveScan => "Exclusive",
-                };
-                let (argument, extension) =
-                    (self.value(argument)?, if is_vote { VOTE } else { ARITHMETIC });
-                let name = format!("{scan}{op:?}");
-                (result, self.subgroup_call(extension, &name, &[argument], self.emit.ty(argument)))
+                let argument = self.value(argument)?;
+                let op = collective(op, collective_op);
+                (result, self.device(op, &[argument], self.emit.ty(argument)))
             }
             _ => return unsupported("this statement"),
         };
@@ -93,20 +56,38 @@ impl Lowerer<'_, '_> {
     }
 }
 
-/// The extension, the function, and the operand that picks the invocation to read.
-fn gather(
-    mode: GatherMode,
-) -> (&'static str, &'static str, Option<naga::Handle<naga::Expression>>) {
+fn collective(op: SubgroupOperation, among: CollectiveOperation) -> DeviceOp {
+    let scan = match among {
+        CollectiveOperation::Reduce => Scan::Reduce,
+        CollectiveOperation::InclusiveScan => Scan::Inclusive,
+        CollectiveOperation::ExclusiveScan => Scan::Exclusive,
+    };
+    let op = match op {
+        SubgroupOperation::All if scan == Scan::Reduce => return DeviceOp::SubgroupAll,
+        SubgroupOperation::Any if scan == Scan::Reduce => return DeviceOp::SubgroupAny,
+        SubgroupOperation::Add => Op::Add,
+        SubgroupOperation::Mul => Op::Mul,
+        SubgroupOperation::Min => Op::Min,
+        SubgroupOperation::Max => Op::Max,
+        SubgroupOperation::And | SubgroupOperation::All => Op::And,
+        SubgroupOperation::Or | SubgroupOperation::Any => Op::Or,
+        SubgroupOperation::Xor => Op::Xor,
+    };
+    DeviceOp::SubgroupCombine(scan, op)
+}
+
+/// The operation, and the operand that picks the invocation to read.
+fn gather(mode: GatherMode) -> (DeviceOp, Option<naga::Handle<naga::Expression>>) {
     match mode {
-        GatherMode::BroadcastFirst => (BALLOT, "BroadcastFirst", None),
-        GatherMode::Broadcast(lane) => (BALLOT, "Broadcast", Some(lane)),
-        GatherMode::Shuffle(lane) => (SHUFFLE, "Shuffle", Some(lane)),
-        GatherMode::ShuffleXor(mask) => (SHUFFLE, "ShuffleXor", Some(mask)),
-        GatherMode::ShuffleDown(distance) => (RELATIVE, "ShuffleDown", Some(distance)),
-        GatherMode::ShuffleUp(distance) => (RELATIVE, "ShuffleUp", Some(distance)),
-        GatherMode::QuadBroadcast(lane) => (QUAD, "QuadBroadcast", Some(lane)),
-        GatherMode::QuadSwap(Direction::X) => (QUAD, "QuadSwapHorizontal", None),
-        GatherMode::QuadSwap(Direction::Y) => (QUAD, "QuadSwapVertical", None),
-        GatherMode::QuadSwap(Direction::Diagonal) => (QUAD, "QuadSwapDiagonal", None),
+        GatherMode::BroadcastFirst => (DeviceOp::SubgroupBroadcastFirst, None),
+        GatherMode::Broadcast(lane) => (DeviceOp::SubgroupBroadcast, Some(lane)),
+        GatherMode::Shuffle(lane) => (DeviceOp::SubgroupShuffle, Some(lane)),
+        GatherMode::ShuffleXor(mask) => (DeviceOp::SubgroupShuffleXor, Some(mask)),
+        GatherMode::ShuffleDown(distance) => (DeviceOp::SubgroupShuffleDown, Some(distance)),
+        GatherMode::ShuffleUp(distance) => (DeviceOp::SubgroupShuffleUp, Some(distance)),
+        GatherMode::QuadBroadcast(lane) => (DeviceOp::QuadBroadcast, Some(lane)),
+        GatherMode::QuadSwap(Direction::X) => (DeviceOp::QuadSwapX, None),
+        GatherMode::QuadSwap(Direction::Y) => (DeviceOp::QuadSwapY, None),
+        GatherMode::QuadSwap(Direction::Diagonal) => (DeviceOp::QuadSwapDiagonal, None),
     }
 }

@@ -1,9 +1,10 @@
-//! Textures and storage images, as GLSL's functions take them.
+//! Textures and storage images.
 //!
 //! GL binds a texture and its sampler to one unit, so each texture may have one sampler.
 
 use kerneline_ir::{
-    Constant, DataType, Dim, InstKind, Memory, Op, Precision, Scalar, TextureType, Type, Value,
+    self as ir, Constant, DataType, Dim, InstKind, Memory, Offsets, Op, Precision, Scalar,
+    TextureOp, TextureType, Type, Value,
 };
 
 use super::{Lowerer, Pointer};
@@ -54,8 +55,14 @@ impl Pointer {
 }
 
 impl Lowerer<'_, '_> {
-    fn texture_call(&mut self, texture: &Pointer, name: &str, args: &[Value], ty: Type) -> Value {
-        let kind = InstKind::Sample(texture.place.memory, name.into());
+    fn texture_call(
+        &mut self,
+        texture: &Pointer,
+        op: TextureOp,
+        args: &[Value],
+        ty: Type,
+    ) -> Value {
+        let kind = InstKind::Sample(texture.place.memory, op);
         self.emit.value(kind, &[&texture.place.address[..], args].concat(), ty, Precision::High)
     }
 
@@ -88,19 +95,14 @@ impl Lowerer<'_, '_> {
             sampling;
         let ty = texture.texture_type()?;
         self.record_use(texture, sampling.sampler, reference.is_some())?;
-        let suffix = if offset.is_some() { "Offset" } else { "" };
         let axes = ty.coordinates().rows + u8::from(ty.dim == Dim::Cube && ty.arrayed);
         coordinates = self.emit.truncate(coordinates, axes);
         if let Some(lane) = gather {
             let lane = reference.is_none().then(|| self.emit.convert(lane, Scalar::I32));
             let args: Vec<_> =
                 [Some(coordinates), reference, offset, lane].into_iter().flatten().collect();
-            return Ok(self.texture_call(
-                texture,
-                &format!("textureGather{suffix}"),
-                &args,
-                ty.texel(),
-            ));
+            let op = TextureOp::Gather(offset.map_or(Offsets::None, |_| Offsets::One));
+            return Ok(self.texture_call(texture, op, &args, ty.texel()));
         }
         let mut args = match reference {
             None => vec![coordinates],
@@ -125,14 +127,15 @@ impl Lowerer<'_, '_> {
             Level::Exact(_) if !has_lod => Level::Base,
             level => level,
         };
-        let (name, choice) = match level {
-            Level::Base => ("texture", vec![]),
-            Level::Exact(lod) => ("textureLod", vec![self.emit.convert(lod, Scalar::F32)]),
-            Level::Gradients(x, y) => ("textureGrad", vec![x, y]),
+        let (level, choice) = match level {
+            Level::Base => (ir::Level::Base, vec![]),
+            Level::Exact(lod) => (ir::Level::Exact, vec![self.emit.convert(lod, Scalar::F32)]),
+            Level::Gradients(x, y) => (ir::Level::Gradients, vec![x, y]),
         };
         args.extend(choice.into_iter().chain(offset));
         let result = if reference.is_some() { Type::F32 } else { ty.texel() };
-        Ok(self.texture_call(texture, &format!("{name}{suffix}"), &args, result))
+        let op = TextureOp::Filter { projective: false, level, offset: offset.is_some() };
+        Ok(self.texture_call(texture, op, &args, result))
     }
 
     /// The `i32` size, with the number of layers last.
@@ -142,8 +145,8 @@ impl Lowerer<'_, '_> {
             return Ok(self.emit.size(&texture.place));
         }
         let level = level.unwrap_or_else(|| self.emit.constant(0));
-        let level = has_levels(ty).then(|| self.emit.convert(level, Scalar::I32));
-        Ok(self.texture_call(texture, "textureSize", level.as_slice(), ty.size()))
+        let level = ty.has_levels().then(|| self.emit.convert(level, Scalar::I32));
+        Ok(self.texture_call(texture, TextureOp::Size, level.as_slice(), ty.size()))
     }
 
     /// The `i32` number of levels, or of samples in a texture that has several.
@@ -151,12 +154,9 @@ impl Lowerer<'_, '_> {
         if texture.is_image() {
             return unsupported("the number of an image's samples");
         }
-        let name = if texture.texture_type()?.multisampled {
-            "textureSamples"
-        } else {
-            "textureQueryLevels"
-        };
-        Ok(self.texture_call(texture, name, &[], Type::I32))
+        let is_multisampled = texture.texture_type()?.multisampled;
+        let op = if is_multisampled { TextureOp::Samples } else { TextureOp::Levels };
+        Ok(self.texture_call(texture, op, &[], Type::I32))
     }
 
     /// Integer coordinates as GLSL takes them.
@@ -222,14 +222,10 @@ impl Lowerer<'_, '_> {
         self.record_use(texture, None, false)?;
         let choice = choice.unwrap_or_else(|| self.emit.constant(0));
         let choice =
-            (has_levels(ty) || ty.multisampled).then(|| self.emit.convert(choice, Scalar::I32));
+            (ty.has_levels() || ty.multisampled).then(|| self.emit.convert(choice, Scalar::I32));
         let args: Vec<_> = [at].into_iter().chain(choice).collect();
-        Ok(self.texture_call(texture, "texelFetch", &args, ty.texel()))
+        Ok(self.texture_call(texture, TextureOp::Fetch { offset: false }, &args, ty.texel()))
     }
-}
-
-fn has_levels(ty: &TextureType) -> bool {
-    !ty.multisampled && !matches!(ty.dim, Dim::Rect | Dim::Buffer)
 }
 
 fn with_shadow(ty: &DataType, shadow: bool) -> DataType {

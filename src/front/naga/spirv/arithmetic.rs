@@ -1,6 +1,5 @@
 //! The arithmetic that naga gets wrong or lacks: signs by opcode, and NaNs in comparisons.
 
-use kerneline_ir::Scalar::{I32, U32};
 use kerneline_ir::{Op as IrOp, Scalar, Type, Value, Values};
 use spirv::{GlslStd450Op as Std, Op};
 
@@ -25,34 +24,34 @@ fn direct(op: Op) -> Option<(IrOp, Sign)> {
         Op::ISub => (IrOp::Sub, Either),
         Op::IMul => (IrOp::Mul, Either),
         Op::SNegate => (IrOp::Neg, Either),
-        Op::SDiv => (IrOp::Div, As(I32)),
-        Op::UDiv => (IrOp::Div, As(U32)),
-        Op::SRem => (IrOp::Rem, As(I32)),
-        Op::UMod => (IrOp::Rem, As(U32)),
+        Op::SDiv => (IrOp::Div, As(Scalar::I32)),
+        Op::UDiv => (IrOp::Div, As(Scalar::U32)),
+        Op::SRem => (IrOp::Rem, As(Scalar::I32)),
+        Op::UMod => (IrOp::Rem, As(Scalar::U32)),
         Op::FMod => (IrOp::Mod, Either),
         Op::BitwiseAnd | Op::LogicalAnd => (IrOp::And, Either),
         Op::BitwiseOr | Op::LogicalOr => (IrOp::Or, Either),
         Op::BitwiseXor => (IrOp::Xor, Either),
         Op::Not | Op::LogicalNot => (IrOp::Not, Either),
         Op::ShiftLeftLogical => (IrOp::Shl, Either),
-        Op::ShiftRightLogical => (IrOp::Shr, As(U32)),
-        Op::ShiftRightArithmetic => (IrOp::Shr, As(I32)),
+        Op::ShiftRightLogical => (IrOp::Shr, As(Scalar::U32)),
+        Op::ShiftRightArithmetic => (IrOp::Shr, As(Scalar::I32)),
         Op::BitCount => (IrOp::BitCount, Either),
         Op::BitReverse => (IrOp::BitReverse, Either),
-        Op::BitFieldInsert => (IrOp::InsertBits, As(I32)),
-        Op::BitFieldSExtract => (IrOp::ExtractBits, As(I32)),
+        Op::BitFieldInsert => (IrOp::InsertBits, As(Scalar::I32)),
+        Op::BitFieldSExtract => (IrOp::ExtractBits, As(Scalar::I32)),
         Op::IEqual | Op::LogicalEqual => (IrOp::Eq, Either),
         Op::INotEqual | Op::LogicalNotEqual => (IrOp::Ne, Either),
-        Op::SLessThan => (IrOp::Lt, As(I32)),
-        Op::SLessThanEqual => (IrOp::Le, As(I32)),
-        Op::SGreaterThan => (IrOp::Gt, As(I32)),
-        Op::SGreaterThanEqual => (IrOp::Ge, As(I32)),
-        Op::ULessThan => (IrOp::Lt, As(U32)),
-        Op::ULessThanEqual => (IrOp::Le, As(U32)),
-        Op::UGreaterThan => (IrOp::Gt, As(U32)),
-        Op::UGreaterThanEqual => (IrOp::Ge, As(U32)),
-        Op::ConvertFToS => (IrOp::Convert(I32), Either),
-        Op::ConvertFToU => (IrOp::Convert(U32), Either),
+        Op::SLessThan => (IrOp::Lt, As(Scalar::I32)),
+        Op::SLessThanEqual => (IrOp::Le, As(Scalar::I32)),
+        Op::SGreaterThan => (IrOp::Gt, As(Scalar::I32)),
+        Op::SGreaterThanEqual => (IrOp::Ge, As(Scalar::I32)),
+        Op::ULessThan => (IrOp::Lt, As(Scalar::U32)),
+        Op::ULessThanEqual => (IrOp::Le, As(Scalar::U32)),
+        Op::UGreaterThan => (IrOp::Gt, As(Scalar::U32)),
+        Op::UGreaterThanEqual => (IrOp::Ge, As(Scalar::U32)),
+        Op::ConvertFToS => (IrOp::Convert(Scalar::I32), Either),
+        Op::ConvertFToU => (IrOp::Convert(Scalar::U32), Either),
         _ => return None,
     })
 }
@@ -88,8 +87,8 @@ pub(super) fn covers(op: Op) -> bool {
 /// Whether naga, which goes by the type, finds the sign that a subgroup operation states.
 pub(super) fn has_sign_of(op: Op, ty: impl FnOnce() -> Result<Type>) -> bool {
     let sign = match op {
-        Op::GroupNonUniformSMin | Op::GroupNonUniformSMax => I32,
-        Op::GroupNonUniformUMin | Op::GroupNonUniformUMax => U32,
+        Op::GroupNonUniformSMin | Op::GroupNonUniformSMax => Scalar::I32,
+        Op::GroupNonUniformUMin | Op::GroupNonUniformUMax => Scalar::U32,
         _ => return true,
     };
     ty().is_ok_and(|ty| ty.scalar == sign)
@@ -99,7 +98,7 @@ pub(super) fn has_sign_of(op: Op, ty: impl FnOnce() -> Result<Type>) -> bool {
 fn signed(emit: &mut Emitter, sign: Sign, args: &[Value]) -> Values {
     let scalar = match (sign, args.first()) {
         (As(scalar), _) => scalar,
-        (Either, first) => first.map_or(I32, |&first| emit.ty(first).scalar),
+        (Either, first) => first.map_or(Scalar::I32, |&first| emit.ty(first).scalar),
     };
     let convert =
         |&arg: &Value| if emit.ty(arg).scalar.is_int() { emit.convert(arg, scalar) } else { arg };
@@ -128,16 +127,16 @@ pub(super) fn apply(emit: &mut Emitter, op: Op, args: &[Value], ty: Type) -> Res
             if op == Op::FOrdNotEqual { differ } else { emit.op(IrOp::Not, &[differ]) }
         }
         (Op::SMod, &[dividend, divisor], _) => {
-            let [dividend, divisor] = [dividend, divisor].map(|it| emit.convert(it, I32));
+            let [dividend, divisor] = [dividend, divisor].map(|it| emit.convert(it, Scalar::I32));
             floored_remainder(emit, dividend, divisor)
         }
         (Op::BitFieldUExtract, &[base, offset, count], _) => {
-            let args =
-                [(base, U32), (offset, I32), (count, I32)].map(|(it, sign)| emit.convert(it, sign));
+            let args = [(base, Scalar::U32), (offset, Scalar::I32), (count, Scalar::I32)]
+                .map(|(it, sign)| emit.convert(it, sign));
             emit.op(IrOp::ExtractBits, &args)
         }
-        (Op::ConvertSToF, &[number], _) => emit.convert(number, I32),
-        (Op::ConvertUToF, &[number], _) => emit.convert(number, U32),
+        (Op::ConvertSToF, &[number], _) => emit.convert(number, Scalar::I32),
+        (Op::ConvertUToF, &[number], _) => emit.convert(number, Scalar::U32),
         (Op::VectorExtractDynamic, ..) => emit.op(IrOp::Extract, args),
         (Op::VectorInsertDynamic, &[vector, lane, index], _) => {
             emit.op(IrOp::Insert, &[vector, index, lane])
@@ -165,7 +164,8 @@ fn floored_remainder(emit: &mut Emitter, dividend: Value, divisor: Value) -> Val
 /// Both parts of an `OpIAddCarry`, an `OpISubBorrow` or a multiplication to 64 bits.
 pub(super) fn wide(emit: &mut Emitter, op: Op, args: [Value; 2]) -> [Value; 2] {
     let scalar = emit.ty(args[0]).scalar;
-    let args = args.map(|it| emit.convert(it, if op == Op::SMulExtended { I32 } else { U32 }));
+    let args = args
+        .map(|it| emit.convert(it, if op == Op::SMulExtended { Scalar::I32 } else { Scalar::U32 }));
     let parts = match op {
         Op::IAddCarry => {
             let sum = emit.op(IrOp::Add, &args);
@@ -180,22 +180,22 @@ pub(super) fn wide(emit: &mut Emitter, op: Op, args: [Value; 2]) -> [Value; 2] {
 /// The functions of GLSL.std.450 that [`extended`] takes.
 pub(super) fn direct_extended(function: Std) -> Option<(IrOp, Sign)> {
     Some(match function {
-        Std::SAbs => (IrOp::Abs, As(I32)),
-        Std::SSign => (IrOp::Sign, As(I32)),
-        Std::SMin => (IrOp::Min, As(I32)),
-        Std::SMax => (IrOp::Max, As(I32)),
-        Std::SClamp => (IrOp::Clamp, As(I32)),
-        Std::UMin => (IrOp::Min, As(U32)),
-        Std::UMax => (IrOp::Max, As(U32)),
-        Std::UClamp => (IrOp::Clamp, As(U32)),
+        Std::SAbs => (IrOp::Abs, As(Scalar::I32)),
+        Std::SSign => (IrOp::Sign, As(Scalar::I32)),
+        Std::SMin => (IrOp::Min, As(Scalar::I32)),
+        Std::SMax => (IrOp::Max, As(Scalar::I32)),
+        Std::SClamp => (IrOp::Clamp, As(Scalar::I32)),
+        Std::UMin => (IrOp::Min, As(Scalar::U32)),
+        Std::UMax => (IrOp::Max, As(Scalar::U32)),
+        Std::UClamp => (IrOp::Clamp, As(Scalar::U32)),
         Std::FindILsb => (IrOp::FindLsb, Either),
-        Std::FindSMsb => (IrOp::FindMsb, As(I32)),
-        Std::FindUMsb => (IrOp::FindMsb, As(U32)),
+        Std::FindSMsb => (IrOp::FindMsb, As(Scalar::I32)),
+        Std::FindUMsb => (IrOp::FindMsb, As(Scalar::U32)),
         Std::NMin => (IrOp::Min, Either),
         Std::NMax => (IrOp::Max, Either),
         Std::FClamp | Std::NClamp => (IrOp::Clamp, Either),
         Std::SmoothStep => (IrOp::Smoothstep, Either),
-        Std::PackDouble2x32 => (IrOp::PackDouble2x32, As(U32)),
+        Std::PackDouble2x32 => (IrOp::PackDouble2x32, As(Scalar::U32)),
         Std::UnpackDouble2x32 => (IrOp::UnpackDouble2x32, Either),
         _ => return None,
     })

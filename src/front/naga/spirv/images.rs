@@ -35,19 +35,22 @@ pub(super) fn texture_type(scalar: Scalar, description: [Word; 6]) -> Result<Dat
     };
     let ty = TextureType { dim, scalar, arrayed, multisampled, shadow: false, format: None };
     Ok(match sampled {
-        2 => DataType::Image(TextureType { format: format_name(format), ..ty }),
+        2 => DataType::Image(TextureType { format: image_format(format)?, ..ty }),
         _ => DataType::Sampler(ty),
     })
 }
 
 /// GLSL has the same names, with an underscore for each capital inside.
-fn format_name(format: ImageFormat) -> Option<String> {
+fn image_format(format: ImageFormat) -> Result<Option<kerneline_ir::ImageFormat>> {
     let mut name = String::new();
     for letter in format!("{format:?}").chars() {
         name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
         name.push(letter.to_ascii_lowercase());
     }
-    (format != ImageFormat::Unknown).then(|| name.replace("rgb10a2", "rgb10_a2"))
+    match crate::dialect::image_format(&name.replace("rgb10a2", "rgb10_a2")) {
+        None if format != ImageFormat::Unknown => unsupported(format!("the format `{name}`")),
+        known => Ok(known),
+    }
 }
 
 /// The ids before the mask of optional operands.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{DataType, Dim, Qualifiers, Scalar, TextureType, Type};
+use kerneline_ir::{DataType, Dim, ImageFormat, Qualifiers, Scalar, TextureType, Type};
 use naga::proc::IndexableLength;
 use naga::{
     AddressSpace, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
@@ -146,20 +146,14 @@ fn texture(dim: ImageDimension, arrayed: bool, class: ImageClass) -> Result<Data
         }
         ImageClass::Depth { multi } => DataType::Sampler(texture(Scalar::F32, multi, None)),
         ImageClass::Storage { format, .. } => {
-            DataType::Image(texture(scalar(format.into())?, false, Some(format_name(format)?)))
+            DataType::Image(texture(scalar(format.into())?, false, Some(image_format(format)?)))
         }
         ImageClass::External => return unsupported("a `texture_external`"),
     })
 }
 
-fn format_name(format: StorageFormat) -> Result<String> {
-    const SUFFIXES: [(&str, &str); 5] =
-        [("unorm", ""), ("snorm", "_snorm"), ("uint", "ui"), ("sint", "i"), ("float", "f")];
-    let name = match format {
-        StorageFormat::Bgra8Unorm => return unsupported("the format `bgra8unorm`"),
-        StorageFormat::Rg11b10Ufloat => return Ok("r11f_g11f_b10f".into()),
-        _ => format!("{format:?}").to_lowercase().replace("rgb10a2", "rgb10_a2"),
-    };
-    let respelled = |(from, to): &(&str, &str)| Some(name.strip_suffix(from)?.to_owned() + to);
-    Ok(SUFFIXES.iter().find_map(respelled).unwrap_or(name))
+/// naga and the IR both use WebGPU's names.
+fn image_format(format: StorageFormat) -> Result<ImageFormat> {
+    let name = format!("{format:?}").to_lowercase();
+    ImageFormat::named(&name).map_or_else(|| unsupported(format!("the format `{name}`")), Ok)
 }

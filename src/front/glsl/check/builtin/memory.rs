@@ -1,9 +1,10 @@
 //! The built-in functions on memory: barriers, atomics, counters and images.
 
-use kerneline_ir::{AtomicOp, Barrier, Scalar, TextureType, Type};
+use kerneline_ir::{AtomicOp, Scalar, TextureOp, TextureType, Type};
 
 use super::Builtin;
 use super::pattern::{INTEGERS, NUMBERS, Pattern, Slot::Lane};
+use crate::dialect::{ATOMICS, BARRIERS, float_atomic_extensions, meaning};
 use crate::front::glsl::check::call::Overload;
 use crate::front::glsl::extensions::Language;
 use crate::front::glsl::tree::Intrinsic;
@@ -14,7 +15,7 @@ pub(super) fn overloads(
     arguments: &[Ty],
     language: &Language,
 ) -> Option<Vec<Overload>> {
-    if let Some(barrier) = barrier(name) {
+    if let Some(barrier) = meaning(BARRIERS, name) {
         return Some(vec![Builtin::Intrinsic(Intrinsic::Barrier(barrier)).taking([], Ty::Void)]);
     }
     if let Some(verb) = name.strip_prefix("atomicCounter") {
@@ -29,43 +30,12 @@ pub(super) fn overloads(
     Some(Pattern::new(Builtin::Atomic(op), scalars, forms).overloads(arguments))
 }
 
-fn barrier(name: &str) -> Option<Barrier> {
-    Some(match name {
-        "barrier" => Barrier::Workgroup,
-        "memoryBarrier" => Barrier::Memory,
-        "groupMemoryBarrier" => Barrier::GroupMemory,
-        "memoryBarrierShared" => Barrier::Shared,
-        "memoryBarrierBuffer" => Barrier::Buffer,
-        "memoryBarrierImage" => Barrier::Image,
-        "memoryBarrierAtomicCounter" => Barrier::Counter,
-        _ => return None,
-    })
-}
-
 fn atomic(verb: &str) -> Option<AtomicOp> {
-    Some(match verb {
-        "Add" => AtomicOp::Add,
-        "Min" => AtomicOp::Min,
-        "Max" => AtomicOp::Max,
-        "And" => AtomicOp::And,
-        "Or" => AtomicOp::Or,
-        "Xor" => AtomicOp::Xor,
-        "Exchange" => AtomicOp::Exchange,
-        "CompSwap" => AtomicOp::CompareExchange,
-        _ => return None,
-    })
+    meaning(ATOMICS, verb)
 }
 
 fn takes_floats(op: AtomicOp, language: &Language) -> bool {
-    let any = |extensions: &[&str]| extensions.iter().any(|extension| language.offers(extension));
-    let adds = || any(&["GL_NV_shader_atomic_float", "GL_EXT_shader_atomic_float"]);
-    let bounds = || any(&["GL_INTEL_shader_atomic_float_minmax", "GL_EXT_shader_atomic_float2"]);
-    match op {
-        AtomicOp::Add => adds(),
-        AtomicOp::Min | AtomicOp::Max => bounds(),
-        AtomicOp::Exchange => adds() || bounds(),
-        _ => false,
-    }
+    float_atomic_extensions(op).iter().any(|extension| language.offers(extension))
 }
 
 fn counter(verb: &str) -> Option<Overload> {
@@ -83,7 +53,7 @@ fn counter(verb: &str) -> Option<Overload> {
 fn image(verb: &str, first: Option<&Ty>, language: &Language) -> Option<Vec<Overload>> {
     let intrinsic = match verb {
         "Size" => Intrinsic::Size,
-        "Samples" => Intrinsic::Sample("imageSamples".into()),
+        "Samples" => Intrinsic::Sample(TextureOp::Samples),
         "Load" => Intrinsic::Load,
         "Store" => Intrinsic::Store,
         _ => Intrinsic::Atomic(atomic(verb.strip_prefix("Atomic")?)?),

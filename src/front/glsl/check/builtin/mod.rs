@@ -1,15 +1,13 @@
 //! The built-in functions and variables.
 
-mod foreign;
+mod device;
 mod math;
 mod memory;
 mod pattern;
 mod texture;
 mod variables;
 
-use std::sync::Arc;
-
-use kerneline_ir::{AtomicOp, Diagnostic, Foreign, Op, Span, Type};
+use kerneline_ir::{AtomicOp, Diagnostic, Op, Span, Type};
 use smallvec::smallvec;
 
 use super::call::{Callee, Overload};
@@ -31,10 +29,6 @@ pub(super) enum Builtin {
     CounterIncrement,
     CounterDecrement,
     CounterSubtract,
-    /// Passed on by name.
-    Foreign {
-        orders_memory: bool,
-    },
 }
 
 impl Builtin {
@@ -52,13 +46,13 @@ impl Checker<'_> {
             .or_else(|| memory::overloads(name, arguments, self.language))
             .or_else(|| texture::overloads(name, arguments, self.language))
             .or_else(|| {
-                let (extension, function) = foreign::function(name)?;
-                self.language.offers(extension).then(|| function.overloads(arguments))
+                let (extension, overloads) = device::function(name, arguments)?;
+                self.language.offers(extension).then_some(overloads)
             })
     }
 
     pub(super) fn unknown_function(&self, name: Name) -> Diagnostic {
-        match foreign::function(name.text) {
+        match device::function(name.text, &[]) {
             Some((extension, _)) => needs_extension(name, extension),
             None => self.undeclared(name, "the function "),
         }
@@ -117,11 +111,6 @@ impl Checker<'_> {
                 arguments[1] = self.unary("-", arguments[1], span)?;
                 Intrinsic::Atomic(AtomicOp::Add)
             }
-            Builtin::Foreign { orders_memory } => Intrinsic::Foreign(Arc::new(Foreign {
-                name: name.text.to_owned(),
-                is_call: true,
-                orders_memory,
-            })),
         };
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, span))
     }

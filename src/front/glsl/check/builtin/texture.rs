@@ -1,34 +1,38 @@
-//! The built-in functions on samplers. A function's name and its sampler's type tell its parameters.
+//! The built-in functions on samplers. A function's operation and its sampler's type tell its parameters.
 
-use kerneline_ir::{Dim, Scalar, TextureType, Type};
+use kerneline_ir::{Dim, Level, Offsets, Scalar, TextureOp, TextureType, Type};
 
 use super::Builtin;
+use crate::dialect::{TEXTURE_FUNCTIONS, meaning};
 use crate::front::glsl::check::call::Overload;
 use crate::front::glsl::extensions::Language;
 use crate::front::glsl::tree::Intrinsic;
 use crate::front::glsl::ty::Ty;
 
-/// The alternative lists of parameters after the sampler, and the result.
-type Signatures = (Vec<Vec<Ty>>, Type);
+/// The alternative lists of parameters after the sampler.
+type Forms = Vec<Vec<Ty>>;
 
 pub(super) fn overloads(
     name: &str,
     arguments: &[Ty],
     language: &Language,
 ) -> Option<Vec<Overload>> {
-    let name =
-        modern_name(name).filter(|_| !language.version.es).unwrap_or_else(|| name.to_owned());
-    let signatures = match &*name {
-        "textureSize" | "textureQueryLevels" | "textureSamples" => query,
-        "texelFetch" | "texelFetchOffset" => fetch,
-        "textureGather" | "textureGatherOffset" | "textureGatherOffsets" => gather,
-        _ => Lookup::parse(&name).map(|_| lookup)?,
-    };
+    let modern = modern_name(name).filter(|_| !language.version.es);
+    let op = meaning(TEXTURE_FUNCTIONS, modern.as_deref().unwrap_or(name))?;
     let Some(ty @ Ty::Sampler(sampler)) = arguments.first() else { return Some(Vec::new()) };
-    let (forms, result) = signatures(&name, sampler).unwrap_or((Vec::new(), Type::I32));
-    let builtin = Builtin::Intrinsic(Intrinsic::Sample(name.into()));
+    let forms = match op {
+        TextureOp::Size => Some(vec![Vec::from_iter(sampler.has_levels().then(|| ints(1)))]),
+        TextureOp::Levels => sampler.has_levels().then(|| vec![vec![]]),
+        TextureOp::Samples => sampler.multisampled.then(|| vec![vec![]]),
+        TextureOp::Fetch { offset } => fetch(offset, sampler),
+        TextureOp::Gather(offsets) => gather(offsets, sampler),
+        TextureOp::Filter { projective, level, offset } => {
+            filter(projective, level, offset, sampler)
+        }
+    };
+    let (builtin, result) = (Builtin::Intrinsic(Intrinsic::Sample(op)), op.result_type(sampler));
     let overload = |form| builtin.clone().taking(std::iter::once(ty.clone()).chain(form), result);
-    Some(forms.into_iter().map(overload).collect())
+    Some(forms.into_iter().flatten().map(overload).collect())
 }
 
 /// What a name of the compatibility profile, such as `texture2DLod`, is called today.
@@ -47,80 +51,35 @@ fn ints(count: u8) -> Ty {
     Type::vector(Scalar::I32, count).into()
 }
 
-/// The coordinates of a position within one layer.
-fn axes(sampler: &TextureType) -> u8 {
-    match sampler.dim {
-        Dim::D1 | Dim::Buffer => 1,
-        Dim::D2 | Dim::Rect | Dim::External => 2,
-        Dim::D3 | Dim::Cube => 3,
-    }
-}
-
-fn has_levels(sampler: &TextureType) -> bool {
-    !sampler.multisampled && !matches!(sampler.dim, Dim::Rect | Dim::Buffer)
-}
-
-fn query(name: &str, sampler: &TextureType) -> Option<Signatures> {
-    match name {
-        "textureSize" => {
-            Some((vec![Vec::from_iter(has_levels(sampler).then(|| ints(1)))], sampler.size()))
-        }
-        "textureSamples" => sampler.multisampled.then(|| (vec![vec![]], Type::I32)),
-        _ => has_levels(sampler).then(|| (vec![vec![]], Type::I32)),
-    }
-}
-
-fn fetch(name: &str, sampler: &TextureType) -> Option<Signatures> {
+fn fetch(offset: bool, sampler: &TextureType) -> Option<Forms> {
     let mut form = vec![sampler.coordinates().into()];
-    form.extend((has_levels(sampler) || sampler.multisampled).then(|| ints(1)));
-    form.extend(name.ends_with("Offset").then(|| ints(axes(sampler))));
-    (sampler.dim != Dim::Cube && !sampler.shadow).then(|| (vec![form], sampler.texel()))
+    form.extend((sampler.has_levels() || sampler.multisampled).then(|| ints(1)));
+    form.extend(offset.then(|| ints(sampler.axes())));
+    (sampler.dim != Dim::Cube && !sampler.shadow).then(|| vec![form])
 }
 
-fn gather(name: &str, sampler: &TextureType) -> Option<Signatures> {
-    let mut form = vec![floats(axes(sampler) + u8::from(sampler.arrayed))];
+fn gather(offsets: Offsets, sampler: &TextureType) -> Option<Forms> {
+    let mut form = vec![floats(sampler.axes() + u8::from(sampler.arrayed))];
     form.extend(sampler.shadow.then(|| floats(1)));
-    match (name, sampler.dim) {
+    match (offsets, sampler.dim) {
         _ if sampler.multisampled => return None,
-        ("textureGather", Dim::D2 | Dim::Rect | Dim::Cube) => {}
-        ("textureGatherOffset", Dim::D2 | Dim::Rect) => form.push(ints(2)),
+        (Offsets::None, Dim::D2 | Dim::Rect | Dim::Cube) => {}
+        (Offsets::One, Dim::D2 | Dim::Rect) => form.push(ints(2)),
         (_, Dim::D2 | Dim::Rect) => form.push(ints(2).array(Some(4))),
         _ => return None,
     }
     let with_component = (!sampler.shadow).then(|| [&form[..], &[ints(1)]].concat());
-    Some((std::iter::once(form).chain(with_component).collect(), sampler.texel()))
+    Some(std::iter::once(form).chain(with_component).collect())
 }
 
-/// The parts of a name such as `textureProjLodOffset`.
-struct Lookup {
-    projects: bool,
-    level: bool,
-    gradients: bool,
-    offset: bool,
-}
-
-impl Lookup {
-    fn parse(name: &str) -> Option<Self> {
-        let mut rest = name.strip_prefix("texture")?;
-        let [projects, level, gradients, offset] = ["Proj", "Lod", "Grad", "Offset"]
-            .map(|word| rest.strip_prefix(word).map(|after| rest = after).is_some());
-        (rest.is_empty() && !(level && gradients)).then_some(Self {
-            projects,
-            level,
-            gradients,
-            offset,
-        })
-    }
-}
-
-fn lookup(name: &str, sampler: &TextureType) -> Option<Signatures> {
-    let Lookup { projects, level, gradients, offset } = Lookup::parse(name)?;
-    let (axes, is_cube) = (axes(sampler), sampler.dim == Dim::Cube);
+fn filter(projects: bool, level: Level, offset: bool, sampler: &TextureType) -> Option<Forms> {
+    let (level, gradients) = (level == Level::Exact, level == Level::Gradients);
+    let (axes, is_cube) = (sampler.axes(), sampler.dim == Dim::Cube);
     if sampler.multisampled
         || sampler.dim == Dim::Buffer
         || (is_cube && (projects || offset))
         || (projects && sampler.arrayed)
-        || (level && !has_levels(sampler))
+        || (level && !sampler.has_levels())
     {
         return None;
     }
@@ -142,9 +101,9 @@ fn lookup(name: &str, sampler: &TextureType) -> Option<Signatures> {
     let rest: Vec<_> = rest.into_iter().filter_map(|(present, ty)| present.then_some(ty)).collect();
     let mut forms: Vec<_> =
         coordinates.into_iter().map(|first| [first, rest.clone()].concat()).collect();
-    if !level && !gradients && has_levels(sampler) {
+    if !level && !gradients && sampler.has_levels() {
         // The reference compiler allows a bias in compute shaders too.
         forms.extend(forms.clone().into_iter().map(|form| [form, vec![floats(1)]].concat()));
     }
-    Some((forms, if sampler.shadow { Type::F32 } else { sampler.texel() }))
+    Some(forms)
 }

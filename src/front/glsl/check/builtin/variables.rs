@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use kerneline_ir::{Constant, Diagnostic, Foreign, Input, Precision, Scalar, Type};
+use kerneline_ir::{Constant, DeviceOp, Diagnostic, Foreign, Input, Precision, Scalar, Type};
 
 use super::needs_extension;
+use crate::dialect::{DeviceBuiltin, LOCAL_INDEX, POSITIONS, meaning};
 use crate::front::glsl::Result;
 use crate::front::glsl::check::{Checker, Name};
 use crate::front::glsl::tree::{Expr, ExprKind, Exprs, Intrinsic};
@@ -17,17 +18,17 @@ impl Checker<'_> {
         name: Name,
     ) -> Result<Option<Expr>> {
         let Some(word) = name.text.strip_prefix("gl_") else { return Ok(None) };
+        let read = |op| ExprKind::Intrinsic(Intrinsic::Device(op), Exprs::new());
         let foreign = || {
             let foreign =
                 Foreign { name: name.text.to_owned(), is_call: false, orders_memory: false };
-            ExprKind::Intrinsic(Intrinsic::Foreign(Arc::new(foreign)), Exprs::new())
+            read(DeviceOp::Foreign(Arc::new(foreign)))
         };
         let (kind, ty) = match word {
-            "GlobalInvocationID" => (ExprKind::Axes(Input::GlobalId), UVEC3),
-            "LocalInvocationID" => (ExprKind::Axes(Input::LocalId), UVEC3),
-            "WorkGroupID" => (ExprKind::Axes(Input::GroupId), UVEC3),
-            "NumWorkGroups" => (ExprKind::Axes(Input::GroupCount), UVEC3),
-            "LocalInvocationIndex" => (ExprKind::Input(Input::LocalIndex), Type::U32),
+            _ if let Some(position) = meaning(POSITIONS, name.text) => {
+                (ExprKind::Axes(position), UVEC3)
+            }
+            _ if name.text == LOCAL_INDEX => (ExprKind::Input(Input::LocalIndex), Type::U32),
             "WorkGroupSize" => {
                 if self.workgroup == [None; 3] {
                     return Err(Diagnostic::error(
@@ -45,33 +46,40 @@ impl Checker<'_> {
             "DepthRange" => {
                 return Err(Diagnostic::unsupported(name.span, "`gl_DepthRange` is not modelled"));
             }
-            _ if word.starts_with("Max") || word == "MinProgramTexelOffset" => {
-                self.driver_constant = Some(name.span);
-                let axes = if word.starts_with("MaxComputeWorkGroup") { 3 } else { 1 };
-                (foreign(), Type::vector(Scalar::I32, axes))
+            _ => {
+                let (kind, ty, extension) = match DeviceBuiltin::named(name.text) {
+                    Some(DeviceBuiltin { op, extension, .. }) => {
+                        let ty = op.instance(Type::U32).and_then(|(_, result)| result);
+                        (read(op.clone()), ty.expect("a variable has a type"), *extension)
+                    }
+                    None if word.starts_with("Max") || word == "MinProgramTexelOffset" => {
+                        (foreign(), Type::I32, None)
+                    }
+                    None if let Some(extension) = vendor(word) => {
+                        (foreign(), Type::U32, Some(extension))
+                    }
+                    None => return Ok(None),
+                };
+                match extension {
+                    Some(extension) if self.language.offers(extension) => {}
+                    Some(extension) => return Err(needs_extension(name, extension)),
+                    // A limit is a constant expression to GLSL, but only the driver knows its value.
+                    None => self.driver_constant = Some(name.span),
+                }
+                (kind, ty)
             }
-            _ => match of_extension(word) {
-                Some((extension, ty)) if self.language.offers(extension) => (foreign(), ty),
-                Some((extension, _)) => return Err(needs_extension(name, extension)),
-                None => return Ok(None),
-            },
         };
         Ok(Some(self.add(kind, ty, name.span)))
     }
 }
 
-/// The extension that has a variable, and its type.
-fn of_extension(word: &str) -> Option<(&'static str, Type)> {
+/// The extension that has a `uint` variable which the IR passes on by name.
+fn vendor(word: &str) -> Option<&'static str> {
     Some(match word {
-        "NumSubgroups" | "SubgroupID" | "SubgroupSize" | "SubgroupInvocationID" => {
-            ("GL_KHR_shader_subgroup_basic", Type::U32)
-        }
-        "SubgroupEqMask" | "SubgroupGeMask" | "SubgroupGtMask" | "SubgroupLeMask"
-        | "SubgroupLtMask" => ("GL_KHR_shader_subgroup_ballot", Type::vector(Scalar::U32, 4)),
-        "SubGroupSizeARB" | "SubGroupInvocationARB" => ("GL_ARB_shader_ballot", Type::U32),
+        "SubGroupSizeARB" | "SubGroupInvocationARB" => "GL_ARB_shader_ballot",
         "WarpSizeNV" | "WarpsPerSMNV" | "SMCountNV" | "ThreadInWarpNV" | "WarpIDNV" | "SMIDNV"
         | "ThreadEqMaskNV" | "ThreadGeMaskNV" | "ThreadGtMaskNV" | "ThreadLeMaskNV"
-        | "ThreadLtMaskNV" => ("GL_NV_shader_thread_group", Type::U32),
+        | "ThreadLtMaskNV" => "GL_NV_shader_thread_group",
         _ => return None,
     })
 }

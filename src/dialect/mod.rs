@@ -1,4 +1,23 @@
-//! What a GLSL file says outside its code: version, extensions and licence.
+//! What the readers and the writer all know of GLSL: its versions, and its names for the IR's
+//! types and operations. Each name stands in one table, which is read in both directions.
+
+mod builtins;
+mod types;
+
+pub(crate) use builtins::*;
+pub(crate) use types::*;
+
+/// Words, each with its meaning.
+type Table<T> = &'static [(&'static str, T)];
+
+pub(crate) fn meaning<T: Copy>(table: Table<T>, word: &str) -> Option<T> {
+    table.iter().find(|entry| entry.0 == word).map(|entry| entry.1)
+}
+
+/// The first word that has a meaning, if GLSL has one.
+pub(crate) fn spelling<T: PartialEq>(table: Table<T>, meaning: T) -> Option<&'static str> {
+    table.iter().find(|entry| entry.1 == meaning).map(|entry| entry.0)
+}
 
 /// A version of GLSL.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
