@@ -116,7 +116,7 @@ fn memories_that_glsl_could_not_declare() {
         ("x: f32[2], y: f32 @offset(|4|8|)", "buffer «s»: B @std430;", "overlaps"),
         ("x: f32 @align(|3|8|)", "buffer «s»: B @std430;", "power of 2"),
         ("x: f32 @offset(4)", "buffer «s»: B |@packed|@std140|;", "need std140"),
-        ("x: f32", r#"image «s»: image<f32, d2, "|r32ui|r32f|">;"#, "another type"),
+        ("x: f32", r#"image «s»: image<f32, d2, |r32uint|r32float|>;"#, "another type"),
         ("x: f32", "texture «s»: sampler<f32, |d3|d2|, arrayed>;", "no layers"),
         ("x: f32", "texture «s»: sampler<f32, |d1|d2|, multisampled>;", "several samples"),
         ("x: f32", "texture «s»: sampler<|i32|f32|, d2, shadow>;", "no depths"),
