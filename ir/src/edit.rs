@@ -316,10 +316,13 @@ impl Kernel {
     }
 
     /// Removes the instructions of a region, at any depth, for which `keep` is false.
-    pub fn retain(&mut self, region: Region, mut keep: impl FnMut(Inst, &InstData) -> bool) {
-        for region in Vec::from_iter(self.walk_regions(region)) {
-            self.regions[region].insts.retain(|&inst| keep(inst, &self.insts[inst]));
+    pub fn retain(&mut self, region: Region, keep: &impl Fn(&Kernel, Inst) -> bool) {
+        let mut insts = std::mem::take(&mut self[region].insts);
+        insts.retain(|&inst| keep(self, inst));
+        for &inst in &insts {
+            self[inst].kind.regions().for_each(|inner| self.retain(inner, keep));
         }
+        self[region].insts = insts;
     }
 
     /// Replaces every use in a region, at any depth.

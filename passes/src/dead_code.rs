@@ -1,7 +1,14 @@
-//! Removes what no effect depends on: instructions, whole `if`s and loops, results and parameters.
+//! Aggressive dead-code elimination: removes the instructions, whole `if`s and loops, results and
+//! parameters that no effect depends on.
 //!
-//! Everything starts out dead, so a value that only feeds itself around a loop goes too. Once much
-//! is dead the kernel is compacted, so no handle but a memory's outlives this pass.
+//! ```text
+//! for j in 0..n { unused += a[j]; }  c[i] = 1;    =>    c[i] = 1;
+//! ```
+//!
+//! Effects are live, and so are the operands of what is live and the branches that decide whether it
+//! runs. Nothing else can be observed. Everything starts out dead, so a value that only feeds itself
+//! around a loop goes too. Once much is dead the kernel is compacted, so no handle but a memory's
+//! outlives this pass.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Terminator, Value, ValueDef, Values};
@@ -23,14 +30,14 @@ pub(crate) fn remove_dead_arithmetic(kernel: &mut Kernel) {
 
 fn remove_unless(kernel: &mut Kernel, has_effect: fn(&Kernel, Inst) -> bool) {
     let mut liveness = Liveness::default();
-    liveness.survey(kernel, kernel.body, None, has_effect);
+    liveness.find_roots(kernel, kernel.body, None, has_effect);
     while let Some(item) = liveness.pending.pop() {
         match item {
             Item::Inst(inst) => liveness.mark_inst(kernel, inst),
             Item::Value(value) => liveness.mark_value(kernel, value),
         }
     }
-    liveness.sweep(kernel, kernel.body);
+    liveness.sweep(kernel);
     if liveness.insts.iter().count() * 100 < kernel.insts.len() * LEAST_LIVE_PERCENT {
         kernel.compact();
     }
@@ -57,7 +64,7 @@ struct Liveness {
 }
 
 impl Liveness {
-    fn survey(
+    fn find_roots(
         &mut self,
         kernel: &Kernel,
         region: Region,
@@ -71,7 +78,7 @@ impl Liveness {
             if regions.peek().is_none() && has_effect(kernel, inst) {
                 self.pending.push(Item::Inst(inst));
             }
-            regions.for_each(|inner| self.survey(kernel, inner, Some(inst), has_effect));
+            regions.for_each(|inner| self.find_roots(kernel, inner, Some(inst), has_effect));
         }
         let target = match kernel[region].end {
             Terminator::Exit(label, _) => Some(label),
@@ -92,6 +99,7 @@ impl Liveness {
             return;
         }
         self.pending.extend(self.parents[inst].map(Item::Inst));
+        // A loop's operands are live only if their parameters are.
         if !matches!(kernel[inst].kind, InstKind::Loop(_)) {
             self.pending.extend(kernel[inst].args.iter().copied().map(Item::Value));
         }
@@ -140,23 +148,19 @@ impl Liveness {
             .collect()
     }
 
-    fn sweep(&self, kernel: &mut Kernel, region: Region) {
-        let mut insts = std::mem::take(&mut kernel[region].insts);
-        insts.retain(|&inst| self.insts.contains(inst));
-        for &inst in &insts {
+    fn sweep(&self, kernel: &mut Kernel) {
+        kernel.retain(kernel.body, &|_, inst| self.insts.contains(inst));
+        for inst in self.insts.iter() {
             let Some(first) = first_region(kernel, inst) else { continue };
-            let kind = kernel[inst].kind.clone();
-            kind.regions().for_each(|inner| self.sweep(kernel, inner));
+            // A dead result also goes from every yield and exit that gives it a value.
             let results = kernel[inst].results.clone();
             for &source in &self.sources[first] {
-                kernel[source]
-                    .end
-                    .values_mut()
-                    .into_iter()
-                    .for_each(|values| *values = self.live_part(values, &results));
+                if let Some(values) = kernel[source].end.values_mut() {
+                    *values = self.live_part(values, &results);
+                }
             }
             kernel[inst].results = self.live_part(&results, &results);
-            if let InstKind::Loop(body) = kind {
+            if let InstKind::Loop(body) = kernel[inst].kind {
                 let params = kernel[body].params.clone();
                 kernel[inst].args = self.live_part(&kernel[inst].args, &params);
                 kernel[body].params = self.live_part(&params, &params);
@@ -165,6 +169,5 @@ impl Liveness {
                 }
             }
         }
-        kernel[region].insts = insts;
     }
 }

@@ -1,8 +1,16 @@
-//! Removes stores that nothing can read: those that are overwritten first on every path, and those
-//! to local and shared arrays that are never loaded.
+//! Dead-store elimination: removes stores that nothing can read.
+//!
+//! ```text
+//! c[i] = 0;  x = a[j];  c[i] = x;    =>    x = a[j];  c[i] = x;        if a[j] is not c[i]
+//! ```
+//!
+//! A store is dead if every path overwrites it before a read that may overlap it, a barrier or an exit.
+//! Another invocation could see it only by a race. Stores to local and shared arrays that are never
+//! loaded are dead too.
 
 use std::collections::VecDeque;
 
+use cranelift_entity::EntitySet;
 use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator};
 use rustc_hash::FxHashSet;
 
@@ -22,27 +30,32 @@ pub(crate) fn remove_dead_stores(kernel: &mut Kernel, context: &mut Context) {
         kernel.walk(kernel.body).filter(|&inst| !matches!(kernel[inst].kind, InstKind::Store(_)));
     let read = reads.filter_map(|inst| kernel[inst].kind.memory()).collect();
     let (overlaps, body) = (Overlaps::new(kernel, context), kernel.body);
-    Sweeper { kernel, context, overlaps, read }.region(body, Pending::new());
+    let mut walk = Walk { kernel, context, overlaps, read, dead: EntitySet::new() };
+    walk.region(body, Pending::new());
+    let dead = walk.dead;
+    kernel.retain(body, &|_, inst| !dead.contains(inst));
 }
 
-struct Sweeper<'a, 's> {
-    kernel: &'a mut Kernel,
+struct Walk<'a, 's> {
+    kernel: &'a Kernel,
     context: &'a mut Context<'s>,
     overlaps: Overlaps,
     read: FxHashSet<Memory>,
+    dead: EntitySet<Inst>,
 }
 
-impl Sweeper<'_, '_> {
+impl Walk<'_, '_> {
     /// Given what is pending once a region yields, returns what is pending before it.
     fn region(&mut self, region: Region, mut pending: Pending) -> Pending {
+        // An exit skips the stores that follow the region.
         if !matches!(self.kernel[region].end, Terminator::Yield(_)) {
             pending.clear();
         }
-        let mut insts = std::mem::take(&mut self.kernel[region].insts);
-        insts.reverse();
-        insts.retain(|&inst| self.stays(inst, &mut pending));
-        insts.reverse();
-        self.kernel[region].insts = insts;
+        for &inst in self.kernel[region].insts.iter().rev() {
+            if !self.stays(inst, &mut pending) {
+                self.dead.insert(inst);
+            }
+        }
         pending
     }
 
@@ -51,10 +64,12 @@ impl Sweeper<'_, '_> {
             InstKind::If { then, otherwise } => {
                 let other = self.region(otherwise, pending.clone());
                 *pending = self.region(then, std::mem::take(pending));
+                // A store is certain to come only if both arms lead to it.
                 pending.retain(|(address, _)| other.iter().any(|(same, _)| same == address));
             }
             InstKind::Block(body) => *pending = self.region(body, std::mem::take(pending)),
             InstKind::Loop(body) => {
+                // The next iteration may read anything first.
                 pending.clear();
                 self.region(body, Pending::new());
             }

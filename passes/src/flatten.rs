@@ -1,6 +1,11 @@
-//! Turns an ndarray's index for each axis into one position.
+//! Linearizes ndarrays: turns an index for each axis into one position.
 //!
-//! This comes late, because `a[i + 1, j]` and `a[i, j]` are plainly different only before it.
+//! ```text
+//! a[i, j]    =>    a[i * n + j]
+//! ```
+//!
+//! That position is what the array's order means, so no address changes. This comes late, because
+//! `a[i + 1, j]` and `a[i, j]` are plainly different only before it.
 
 use kerneline_ir::{
     Builder, Extent, Inst, InstKind, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Type,
@@ -14,15 +19,10 @@ pub(crate) fn flatten_ndarrays(kernel: &mut Kernel) -> bool {
     if shaped.is_empty() {
         return false;
     }
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let insts = std::mem::take(&mut kernel[region].insts);
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            flatten_access(&mut b, inst);
-            b.append(inst);
-        }
-        kernel[region].insts = b.detach();
-    }
+    kernel.rewrite(|b, inst| {
+        flatten_access(b, inst);
+        b.append(inst);
+    });
     for memory in shaped {
         let data = &mut kernel[memory];
         data.ty = data.ty.peel_arrays().0.clone().array(None);
@@ -56,7 +56,6 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
         (b.kernel[inst].kind, b.kernel[inst].args) = (kind, args);
         return;
     }
-    b.span = b.kernel[inst].span;
     let indices: Vec<Value> = b.kernel[inst].args.drain(..ndarray.extents.len()).collect();
     let indices: Vec<Value> = indices.into_iter().map(|index| signed(b, index)).collect();
     let axes = indices.iter().copied().zip(ndarray.extents.iter().copied());

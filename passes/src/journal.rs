@@ -1,6 +1,7 @@
 //! Collects the passes' decisions, and sums them up as one verdict for each load of the source.
 //!
 //! A load is known by its span, since inlining and unrolling make many instructions of one.
+//! Each decision also goes to the log, as it is made.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -56,6 +57,7 @@ impl Journal {
         let matters = self.is_on
             && kernel[inst].kind.memory().is_some_and(|memory| is_traffic(&kernel[memory].space));
         matters.then(|| {
+            tracing::debug!(?verdict, ?span, ?cause, "{reason}");
             self.decisions
                 .entry((span, verdict))
                 .insert_entry(remark(span, verdict, reason, cause))
@@ -111,7 +113,9 @@ impl Journal {
     /// A decision about a loop, a declaration or the whole kernel.
     pub(crate) fn note(&mut self, span: Span, reason: impl FnOnce() -> String) {
         if self.is_on {
-            self.notes.push(remark(span, Verdict::Note, &reason(), Span::NONE));
+            let reason = reason();
+            tracing::debug!(?span, "{reason}");
+            self.notes.push(remark(span, Verdict::Note, &reason, Span::NONE));
         }
     }
 

@@ -10,6 +10,7 @@ pub mod checks;
 mod coarsen;
 mod context;
 mod control;
+mod cost;
 mod dead_code;
 mod dead_stores;
 mod egraph;

@@ -1,5 +1,7 @@
-//! Moves loads and arithmetic that are the same in every iteration out of their loop.
+//! Loop-invariant code motion (LICM): moves loads and arithmetic that are the same in every iteration
+//! out of their loop.
 //!
+//! Arithmetic can't fault. A load is invariant if its address is, and no write in the loop may overlap it.
 //! A load moves only if the loop would have made it, or it is proven in bounds and nothing writes
 //! it. So where a loop may make no iteration, the loads go under a copy of its first test:
 //!
@@ -10,7 +12,7 @@
 //!                                  }
 //! ```
 
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
+use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::bounds::Lengths;
@@ -24,7 +26,7 @@ use crate::overlaps::{Overlaps, Writes};
 pub(crate) fn hoist_invariants(kernel: &mut Kernel, context: &mut Context) -> bool {
     let (overlaps, pressure) = (Overlaps::new(kernel, context), Pressure::of(kernel));
     let body = kernel.body;
-    let mut hoister = Hoister {
+    let mut licm = Licm {
         kernel,
         context,
         overlaps,
@@ -32,11 +34,11 @@ pub(crate) fn hoist_invariants(kernel: &mut Kernel, context: &mut Context) -> bo
         lengths: Lengths::default(),
         moved_load: false,
     };
-    hoister.region(body);
-    hoister.moved_load
+    licm.region(body);
+    licm.moved_load
 }
 
-struct Hoister<'a, 's> {
+struct Licm<'a, 's> {
     kernel: &'a mut Kernel,
     context: &'a mut Context<'s>,
     overlaps: Overlaps,
@@ -65,23 +67,24 @@ struct LoopFacts {
     invariant: Vec<(Inst, Certainty)>,
 }
 
-impl Hoister<'_, '_> {
+impl Licm<'_, '_> {
     fn region(&mut self, region: Region) {
         self.lengths.enter();
-        let mut out = Vec::new();
-        for inst in std::mem::take(&mut self.kernel[region].insts) {
+        let mut cursor = Cursor::new(self.kernel, region);
+        while let Some(inst) = cursor.take_next() {
+            // Inner loops go first, so that what leaves one can leave the next too.
             self.kernel[inst].kind.regions().for_each(|inner| self.region(inner));
             self.lengths.learn(self.kernel, inst);
             match self.kernel[inst].kind {
-                InstKind::Loop(body) => self.hoist(inst, body, &mut out),
-                _ => out.push(inst),
+                InstKind::Loop(body) => self.hoist(inst, body, &mut cursor),
+                _ => cursor.insert(inst),
             }
         }
-        self.kernel[region].insts = out;
+        cursor.finish(self.kernel);
         self.lengths.leave();
     }
 
-    fn hoist(&mut self, inst: Inst, body: Region, out: &mut Vec<Inst>) {
+    fn hoist(&mut self, inst: Inst, body: Region, cursor: &mut Cursor) {
         let mut facts = LoopFacts {
             inst,
             test: TestedLoop::of(self.kernel, inst),
@@ -93,9 +96,7 @@ impl Hoister<'_, '_> {
         self.classify(body, Certainty::OnEntry, &mut facts);
         self.lengths.leave();
         let moving = self.choose(&facts, body);
-        for region in self.kernel.walk_regions(body).collect::<Vec<_>>() {
-            self.kernel[region].insts.retain(|inner| !moving.contains(inner));
-        }
+        self.kernel.retain(body, &|_, inner| !moving.contains(&inner));
         let (mut guarded, mut needs_guard) = (Vec::new(), false);
         for &(moved, certainty) in
             facts.invariant.iter().filter(|(moved, _)| moving.contains(moved))
@@ -106,11 +107,12 @@ impl Hoister<'_, '_> {
                 needs_guard |= certainty == Certainty::AfterFirstTest;
                 self.moved_load = true;
             }
-            if needs_guard { guarded.push(moved) } else { out.push(moved) }
+            // What follows a guarded load may use it, so it goes under the guard too.
+            if needs_guard { guarded.push(moved) } else { cursor.insert(moved) }
         }
         match TestedLoop::of(self.kernel, inst).filter(|_| needs_guard) {
-            Some(test) => guard(self.kernel, &test, guarded, out),
-            None => out.push(inst),
+            Some(test) => guard(self.kernel, &test, guarded, cursor),
+            None => cursor.insert(inst),
         }
     }
 
@@ -148,6 +150,7 @@ impl Hoister<'_, '_> {
             return true;
         }
         let Some(memory) = plain_read(self.kernel, inst) else { return false };
+        // A load that the loop might not make must neither leave its buffer nor race with a write.
         let is_harmless =
             || !self.overlaps.aliases.may_change(memory) && self.lengths.covers(self.kernel, inst);
         if (certainty == Certainty::Never && !is_harmless())
@@ -190,6 +193,7 @@ impl Hoister<'_, '_> {
                 moving.insert(inst);
             }
         }
+        // Backwards, so that the operands of operands are reached.
         for &(inst, _) in facts.invariant.iter().rev() {
             if moving.contains(&inst) {
                 moving.extend(
@@ -206,11 +210,11 @@ impl Hoister<'_, '_> {
 }
 
 /// Appends `if (first test) { hoisted; loop }`.
-fn guard(kernel: &mut Kernel, test: &TestedLoop, mut hoisted: Vec<Inst>, out: &mut Vec<Inst>) {
+fn guard(kernel: &mut Kernel, test: &TestedLoop, mut hoisted: Vec<Inst>, cursor: &mut Cursor) {
     let mut first_iteration = Substitution::default();
     first_iteration.insert_all(&kernel[test.body].params, &kernel[test.inst].args);
     for at in 0..test.test_at {
-        out.push(kernel.copy_inst(kernel[test.body].insts[at], &mut first_iteration));
+        cursor.insert(kernel.copy_inst(kernel[test.body].insts[at], &mut first_iteration));
     }
     let (entered, skipped) = (kernel.make_region(), kernel.make_region());
     let (then, otherwise) = if test.stays_if { (entered, skipped) } else { (skipped, entered) };
@@ -223,7 +227,8 @@ fn guard(kernel: &mut Kernel, test: &TestedLoop, mut hoisted: Vec<Inst>, out: &m
     hoisted.push(test.inst);
     kernel[entered].insts = hoisted;
     kernel[entered].end = Terminator::Yield(kernel[test.inst].results.clone());
+    // A loop that makes no iteration gives what its first test would have left with.
     kernel[skipped].end =
         Terminator::Yield(first_iteration.get_all(kernel[test.leaving].end.values()));
-    out.push(guard);
+    cursor.insert(guard);
 }

@@ -1,4 +1,5 @@
-//! The order of the passes.
+//! The order of the passes. Control-flow simplification, the e-graph and dead-code elimination run
+//! again after each pass that changed something.
 
 use std::time::Instant;
 
@@ -36,13 +37,17 @@ const MAX_REPEATS: usize = 3;
 /// A request in `settings` that this kernel can't meet.
 pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diagnostic> {
     program::map(kernel, &settings.limits)?;
-    let journal = if settings.explain { Journal::for_source(kernel) } else { Journal::default() };
+    let _span = tracing::info_span!("optimize", kernel = %kernel.name).entered();
+    let is_watched = settings.explain
+        || tracing::enabled!(target: "kerneline_passes::journal", tracing::Level::DEBUG);
+    let journal = if is_watched { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
     let before = Counts::of(kernel);
     let mut pipeline = Pipeline::new(kernel, settings, journal);
     pipeline.report.warnings = warnings;
     pipeline.run()?;
-    let remarks = pipeline.context.journal.into_remarks(pipeline.kernel);
+    let journal = if settings.explain { pipeline.context.journal } else { Journal::default() };
+    let remarks = journal.into_remarks(pipeline.kernel);
     Ok(Report { before, remarks, ..pipeline.report })
 }
 
@@ -83,13 +88,21 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.unroll();
             self.move_accesses();
         }
-        if !spreads_work(settings) {
+        if spreads_work(settings) {
+            self.spread_work(counters)?;
+        } else {
             self.finish();
-            return Ok(());
         }
+        Ok(())
+    }
+
+    /// Prefetching and coarsening. `counters` has the loops' names as written, if a prefetch is asked for.
+    fn spread_work(&mut self, counters: Option<Counters>) -> Result<(), Diagnostic> {
+        let settings = self.context.settings;
         let request = self.pass("workgroup", coarsen::prepare)?;
         let adds_all_barriers = counters.is_some() && !has_barriers(self.kernel);
         counters.map_or(Ok(()), |counters| self.prefetch(&counters, request))?;
+        // The cost model judges each candidate by what the later passes make of it.
         let try_out =
             |trial: &mut Kernel| Pipeline::new(trial, settings, Journal::default()).settle(true);
         let is_coarsened = self.pass("coarsen", |kernel, context| {
@@ -154,12 +167,14 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.simplify();
             self.hoist();
         }
+        // Neighbours have shared their loads by now, so clamps may lose their common spelling.
         self.clamps = Clamps::Narrow;
         self.simplify();
         self.finish();
     }
 
     fn finish(&mut self) {
+        // Flattening makes products of indices and extents, of which some are invariant.
         if self.improve("flatten", |kernel, _| flatten_ndarrays(kernel)) {
             self.hoist();
         }
@@ -229,11 +244,14 @@ impl<'k, 's> Pipeline<'k, 's> {
         name: &'static str,
         pass: impl FnOnce(&mut Kernel, &mut Context) -> T,
     ) -> T {
+        let _span = tracing::info_span!("pass", name).entered();
         let start = Instant::now();
         let outcome = pass(self.kernel, &mut self.context);
         let time = start.elapsed();
         debug_assert_eq!(verify(self.kernel), Ok(()), "after the pass `{name}`");
-        self.report.passes.push(PassStats { name, after: Counts::of(self.kernel), time });
+        let after = Counts::of(self.kernel);
+        tracing::info!(?time, after.loads, after.stores, "done");
+        self.report.passes.push(PassStats { name, after, time });
         outcome
     }
 }

@@ -1,12 +1,16 @@
-//! Hands an element from one iteration of a loop to the next, which would load it again.
+//! Predictive commoning: hands an element from one iteration to the next, which would load it again.
 //!
 //! ```text
 //! for (j = 1; j < n; j++)              if (1 < n) x = a[0];
 //!     a[j] = a[j - 1] + b[j];    =>    for (j = 1; j < n; j++) a[j] = x = x + b[j];
 //! ```
+//!
+//! That is sound if the load's address in the next iteration is one that this iteration accesses, and
+//! no write between the two may overlap it. The load before the loop is the first iteration's own.
 
 use kerneline_ir::{
-    Builder, Inst, InstKind, Kernel, Op, Place, Region, Space, Value, promote_locals,
+    Builder, Insertions, Inst, InstKind, Kernel, Op, Place, ProgramPoint, Space, Value,
+    promote_locals,
 };
 use rustc_hash::FxHashMap;
 
@@ -27,29 +31,15 @@ pub(crate) fn reuse_across_iterations(kernel: &mut Kernel, context: &mut Context
     let pressure = Pressure::of(kernel);
     let (overlaps, ready) = (Overlaps::new(kernel, context), Readiness::of(kernel, &pressure));
     let mut planner = Planner { kernel, context, overlaps, pressure, ready };
-    let mut plans = Vec::new();
-    for region in kernel.walk_regions(kernel.body) {
-        let loops = kernel[region].insts.iter().filter_map(|&inst| TestedLoop::of(kernel, inst));
-        plans.push((
-            region,
-            loops.filter_map(|tested| Some((tested.inst, planner.plan(tested)?))).collect(),
-        ));
-    }
-    plans.retain(|(_, plans): &(Region, FxHashMap<Inst, CarriedLoads>)| !plans.is_empty());
-    let ready = planner.ready;
-    for (region, plans) in &plans {
-        let insts = std::mem::take(&mut kernel[*region].insts);
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            plans.get(&inst).into_iter().for_each(|plan| plan.apply(&mut b, &ready));
-            b.append(inst);
-        }
-        kernel[*region].insts = b.detach();
-    }
-    if !plans.is_empty() {
+    let loops = kernel.walk(kernel.body).filter_map(|inst| TestedLoop::of(kernel, inst));
+    let carried: Vec<CarriedLoads> = loops.filter_map(|tested| planner.plan(tested)).collect();
+    let (ready, mut insertions) = (planner.ready, Insertions::default());
+    carried.iter().for_each(|loads| loads.apply(kernel, &ready, &mut insertions));
+    let has_changed = insertions.apply(kernel);
+    if has_changed {
         promote_locals(kernel);
     }
-    !plans.is_empty()
+    has_changed
 }
 
 struct Planner<'a, 's> {
@@ -106,6 +96,7 @@ impl Planner<'_, '_> {
             else {
                 continue;
             };
+            // The value is held from its source to the end of this iteration, and on to the load.
             let (before, after) = (
                 self.overlaps.writes(kernel, &iteration[..at]),
                 self.overlaps.writes(kernel, &iteration[source_at + 1..]),
@@ -157,11 +148,19 @@ fn depends_only_on(
 }
 
 impl CarriedLoads {
-    /// Emits the first iteration's loads, and rewrites the loop.
-    fn apply(&self, b: &mut Builder, ready: &Readiness) {
-        let TestedLoop { inst, body, condition, stays_if, .. } = self.tested;
-        let mut ahead = Ahead::of(self.position);
-        b.span = b.kernel[inst].span;
+    fn apply(&self, kernel: &mut Kernel, ready: &Readiness, insertions: &mut Insertions) {
+        let TestedLoop { inst, body, .. } = self.tested;
+        let span = kernel[inst].span;
+        let stores = insertions
+            .build(kernel, ProgramPoint::Before(inst), span, |b| self.load_first(b, ready));
+        stores.into_iter().for_each(|store| insertions.insert(ProgramPoint::End(body), store));
+    }
+
+    /// Loads the first iteration's elements into variables, which the loop then reads.
+    /// Returns the stores that set those variables for the next iteration.
+    fn load_first(&self, b: &mut Builder, ready: &Readiness) -> Vec<Inst> {
+        let TestedLoop { inst, condition, stays_if, .. } = self.tested;
+        let (mut ahead, mut stores) = (Ahead::of(self.position), Vec::new());
         let first_test = ready.compute_on_entry(b, &mut ahead, condition, inst);
         let enters = if stays_if { first_test } else { b.op(Op::Not, &[first_test]) };
         b.begin_if(enters);
@@ -184,9 +183,9 @@ impl CarriedLoads {
             b.store(&variable, first);
             b.kernel[load].kind = InstKind::Load(variable.memory);
             b.kernel[load].args.clear();
-            let hand_on = b.kernel.make_inst(InstKind::Store(variable.memory), &[next], data.span);
-            b.kernel[body].insts.push(hand_on);
+            stores.push(b.kernel.make_inst(InstKind::Store(variable.memory), &[next], data.span));
         }
         b.end();
+        stores
     }
 }

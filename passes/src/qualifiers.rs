@@ -1,4 +1,11 @@
-//! Declares `restrict` and `readonly` where they are proven, since drivers act on both.
+//! Attribute inference: declares `restrict` and `readonly` where they are proven, since drivers act on both.
+//!
+//! ```text
+//! buffer a;  x = a[i];    =>    restrict readonly buffer a;  x = a[i];
+//! ```
+//!
+//! Both only state what the alias analysis found: that no other memory in use may overlap this one,
+//! and that nothing which may overlap it is written.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! A hash map that forgets what was inserted in a region when the walk leaves it.
+//!
+//! Regions nest as the dominator tree does, so what is in the map dominates the current instruction.
 
 use std::hash::Hash;
 

@@ -1,9 +1,13 @@
-//! Compiles in the values that the user gives for uniforms and extents.
+//! Specialization: compiles in the values that the user gives for uniforms and extents.
 //!
-//! The declarations stay, so that a host which still sets them keeps working.
+//! ```text
+//! for j in 0..n { ... }    =>    for j in 0..4 { ... }        with --set n=4
+//! ```
+//!
+//! The user promises those values. The declarations stay, so that a host which still sets them keeps working.
 
 use kerneline_ir::{
-    Builder, Constant, Count, DataType, Extent, Inst, InstKind, Kernel, Launch, Memory, Op, Space,
+    Constant, Count, DataType, Extent, Inst, InstKind, Kernel, Launch, Memory, Op, Space,
     Substitution, Value,
 };
 
@@ -11,20 +15,14 @@ type Known = [(String, Constant)];
 
 pub(crate) fn specialize(kernel: &mut Kernel, known: &Known) {
     let mut renamed = Substitution::default();
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let insts = std::mem::take(&mut kernel[region].insts);
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            let Some((constant, lanes)) = loaded_constant(b.kernel, inst, known) else {
-                b.append(inst);
-                continue;
-            };
-            let whole = b.constant(constant);
-            let value = lanes.iter().fold(whole, |whole, &at| b.op(Op::Extract, &[whole, at]));
-            renamed.insert(b.kernel[inst].results[0], value);
-        }
-        kernel[region].insts = b.detach();
-    }
+    kernel.rewrite(|b, inst| {
+        let Some((constant, lanes)) = loaded_constant(b.kernel, inst, known) else {
+            return b.append(inst);
+        };
+        let whole = b.constant(constant);
+        let value = lanes.iter().fold(whole, |whole, &at| b.op(Op::Extract, &[whole, at]));
+        renamed.insert(b.kernel[inst].results[0], value);
+    });
     kernel.substitute(kernel.body, &renamed);
     fix_extents(kernel, known);
 }

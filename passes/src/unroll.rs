@@ -1,8 +1,13 @@
-//! Unrolls short loops with a constant number of iterations.
+//! Full unrolling of short loops with a constant trip count.
 //!
-//! Their indices become constants, so that loads merge, tests go and local arrays become values.
+//! ```text
+//! for j in 0..2 { s += a[i + j]; }    =>    s += a[i + 0];  s += a[i + 1];
+//! ```
+//!
+//! The copies run what the iterations ran, in the same order. Their indices become constants, so that
+//! loads merge, tests go and local arrays become values.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Substitution, Terminator};
+use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Space, Substitution, Terminator};
 
 use crate::analysis::loops::TestedLoop;
 use crate::context::Context;
@@ -86,14 +91,16 @@ fn unroll(kernel: &mut Kernel, tested: &TestedLoop, iterations: usize) {
     let (head, rest) = (&body.insts[..tested.test_at], &body.insts[tested.test_at + 1..]);
     let mut state = std::mem::take(&mut kernel[tested.inst].args);
     let (mut map, block) = (Substitution::default(), kernel.make_region());
+    let mut cursor = Cursor::new(kernel, block);
+    // The code before the test runs once more than the rest.
     for iteration in 0..=iterations {
         map.insert_all(&body.params, &state);
         for &inst in head.iter().chain(if iteration < iterations { rest } else { &[] }) {
-            let copy = kernel.copy_inst(inst, &mut map);
-            kernel[block].insts.push(copy);
+            cursor.insert(kernel.copy_inst(inst, &mut map));
         }
         state = map.get_all(body.end.values());
     }
-    kernel[block].end = Terminator::Yield(map.get_all(kernel[tested.leaving].end.values()));
+    let results = map.get_all(kernel[tested.leaving].end.values());
+    cursor.terminate(kernel, Terminator::Yield(results));
     kernel[tested.inst].kind = InstKind::Block(block);
 }

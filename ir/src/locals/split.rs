@@ -1,7 +1,11 @@
-//! Scalar replacement: splits local structs and arrays into memories of their own.
+//! Scalar replacement of aggregates (SROA): splits local structs and arrays into memories of their own.
+//!
+//! ```text
+//! t[0] = a;  t[1] = b;  use(t[0])    =>    t_0 = a;  t_1 = b;  use(t_0)
+//! ```
 //!
 //! A struct is always split, so an array of structs becomes an array for each member. An array
-//! level is split if every access gives it a constant index.
+//! level is split if every access gives it a constant index, so that each access reaches one known part.
 
 use std::collections::BTreeMap;
 

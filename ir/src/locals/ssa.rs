@@ -1,14 +1,19 @@
-//! SSA construction for local memories that hold one scalar, vector or matrix.
+//! SSA construction (mem2reg) for local memories that hold one scalar, vector or matrix.
 //!
-//! With structured control flow this is one forward walk that knows each variable's current value.
-//! A variable that an `if`, block or loop assigns becomes one of its results, and a loop's parameter.
+//! ```text
+//! x = 0;  if c { x = 1 }  use(x)    =>    x1 = if c { 1 } else { 0 };  use(x1)
+//! ```
+//!
+//! Structured control flow needs no dominance frontiers: one forward walk knows each variable's current
+//! value. A variable that an `if`, block or loop assigns becomes one of its results, and a loop's
+//! parameter. That is sound because no other invocation, and no other memory, can reach a local one.
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Constant, Inst, InstKind, Kernel, Memory, Op, Region, Space, Span, Substitution, Terminator,
-    Type, Value, Values,
+    Constant, Cursor, Inst, InstKind, Kernel, Memory, Op, Region, Space, Span, Substitution,
+    Terminator, Type, Value, Values,
 };
 
 pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
@@ -17,7 +22,7 @@ pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
     if !assignments.found_any {
         return true;
     }
-    assignments.assignments(kernel, kernel.body);
+    assignments.collect(kernel, kernel.body);
     if assignments.handed_on > most {
         return false;
     }
@@ -75,17 +80,14 @@ impl Assignments {
         self.open[region] = false;
     }
 
-    fn assignments(&mut self, kernel: &Kernel, region: Region) -> Vec<Memory> {
+    fn collect(&mut self, kernel: &Kernel, region: Region) -> Vec<Memory> {
         let mut all = Vec::new();
         for &inst in &kernel[region].insts {
             if let InstKind::Store(_) = kernel[inst].kind {
                 all.extend(variable(kernel, inst));
             }
-            let mut inside: Vec<_> = kernel[inst]
-                .kind
-                .regions()
-                .flat_map(|inner| self.assignments(kernel, inner))
-                .collect();
+            let mut inside: Vec<_> =
+                kernel[inst].kind.regions().flat_map(|inner| self.collect(kernel, inner)).collect();
             if !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
@@ -110,14 +112,14 @@ struct Renamer<'k> {
 impl Renamer<'_> {
     /// Rewrites a region, and makes it yield the variables in `yielded` too.
     fn region(&mut self, region: Region, yielded: &[Memory]) {
-        let mut insts = Vec::new();
-        for inst in std::mem::take(&mut self.kernel[region].insts) {
+        let mut cursor = Cursor::new(self.kernel, region);
+        while let Some(inst) = cursor.take_next() {
             self.renamed.apply(&mut self.kernel[inst].args);
             match variable(self.kernel, inst) {
-                Some(memory) => self.access(inst, memory, &mut insts),
+                Some(memory) => self.access(inst, memory, &mut cursor),
                 None => {
                     self.construct(inst);
-                    insts.push(inst);
+                    cursor.insert(inst);
                 }
             }
         }
@@ -132,8 +134,7 @@ impl Renamer<'_> {
         if let Some(values) = end.values_mut() {
             values.extend(handed_on);
         }
-        self.kernel[region].insts = insts;
-        self.kernel[region].end = end;
+        cursor.terminate(self.kernel, end);
     }
 
     fn construct(&mut self, inst: Inst) {
@@ -154,6 +155,7 @@ impl Renamer<'_> {
                 .join(&variables, |kernel, ty, precision| kernel.add_param(body, ty, precision));
         }
         for region in kind.regions() {
+            // Each arm starts from the values on entry, whatever the other arm assigned.
             self.write_all(&variables, &on_entry);
             self.region(region, &variables);
         }
@@ -178,10 +180,10 @@ impl Renamer<'_> {
         joined
     }
 
-    fn access(&mut self, inst: Inst, memory: Memory, out: &mut Vec<Inst>) {
+    fn access(&mut self, inst: Inst, memory: Memory, cursor: &mut Cursor) {
         let (address, span) = (Values::from(self.kernel.address(inst)), self.kernel[inst].span);
         let mut emit =
-            |this: &mut Self, op: Op, args: &[Value]| this.emit(op, args, memory, span, out);
+            |this: &mut Self, op: Op, args: &[Value]| this.emit(op, args, memory, span, cursor);
         let stored = self.kernel[inst].args.get(address.len()).copied();
         // The variable's value, then its column and its lane, as far as the access needs them.
         let mut levels = self.read_all(&[memory]);
@@ -208,12 +210,12 @@ impl Renamer<'_> {
         args: &[Value],
         memory: Memory,
         span: Span,
-        out: &mut Vec<Inst>,
+        cursor: &mut Cursor,
     ) -> Value {
         let types: Vec<_> = args.iter().map(|&arg| self.kernel[arg].ty).collect();
         let ty = op.result_type(&types).expect("the verifier has followed this address");
         let inst = self.kernel.make_inst(InstKind::op(op), args, span);
-        out.push(inst);
+        cursor.insert(inst);
         self.kernel.add_result(inst, ty, self.kernel[memory].precision)
     }
 

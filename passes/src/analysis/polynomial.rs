@@ -1,26 +1,27 @@
-//! Polynomials modulo 2^32, over atoms of any kind.
-
-use std::collections::BTreeMap;
+//! Polynomials modulo 2^32, over atoms of any kind: the algebra of every index analysis.
+//!
+//! `i32` and `u32` have the same ring, so a polynomial says nothing of signedness.
 
 use num_integer::gcd;
 use smallvec::SmallVec;
 
 /// Sorted factors.
-pub(crate) type Monomial<A> = SmallVec<[A; 3]>;
+pub(crate) type Monomial<A> = SmallVec<[A; 4]>;
 
-/// The coefficient of each monomial. None is zero.
+/// Terms in the order of their monomials, each with a coefficient that is not zero. So two
+/// polynomials are equal exactly if their terms are.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Polynomial<A>(BTreeMap<Monomial<A>, i32>);
+pub(crate) struct Polynomial<A>(SmallVec<[(Monomial<A>, i32); 2]>);
 
 impl<A> Default for Polynomial<A> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self(SmallVec::new())
     }
 }
 
 impl<A: Copy + Ord> From<A> for Polynomial<A> {
     fn from(atom: A) -> Self {
-        Self::sum([(std::iter::once(atom).collect(), 1)])
+        Self(smallvec::smallvec![(Monomial::from_slice(&[atom]), 1)])
     }
 }
 
@@ -30,26 +31,34 @@ impl<A: Copy + Ord> Polynomial<A> {
     }
 
     pub(crate) fn sum(terms: impl IntoIterator<Item = (Monomial<A>, i32)>) -> Self {
-        let mut sum = BTreeMap::<Monomial<A>, i32>::new();
-        for (mut monomial, coefficient) in terms {
-            monomial.sort_unstable();
-            let total = sum.entry(monomial).or_default();
-            *total = total.wrapping_add(coefficient);
-        }
-        sum.retain(|_, coefficient| *coefficient != 0);
-        Self(sum)
+        let mut sum = Self(terms.into_iter().collect());
+        sum.0.iter_mut().for_each(|(monomial, _)| monomial.sort_unstable());
+        sum.0.sort_unstable();
+        sum.0.dedup_by(|next, kept| {
+            let is_alike = next.0 == kept.0;
+            if is_alike {
+                kept.1 = kept.1.wrapping_add(next.1);
+            }
+            is_alike
+        });
+        sum.0.retain(|term| term.1 != 0);
+        sum
     }
 
     pub(crate) fn terms(&self) -> impl ExactSizeIterator<Item = (&Monomial<A>, i32)> {
-        self.0.iter().map(|(monomial, &coefficient)| (monomial, coefficient))
+        self.0.iter().map(|(monomial, coefficient)| (monomial, *coefficient))
     }
 
     pub(crate) fn atoms(&self) -> impl Iterator<Item = A> + '_ {
-        self.0.keys().flatten().copied()
+        self.0.iter().flat_map(|term| &term.0).copied()
     }
 
     pub(crate) fn coefficient(&self, monomial: &[A]) -> i64 {
-        self.0.get(monomial).map_or(0, |&coefficient| coefficient.into())
+        self.terms().find(|term| term.0[..] == *monomial).map_or(0, |term| term.1.into())
+    }
+
+    pub(crate) fn degree(&self) -> usize {
+        self.leading().map_or(0, |term| term.0.len())
     }
 
     /// A term of the highest degree, unless this is zero.
@@ -58,11 +67,23 @@ impl<A: Copy + Ord> Polynomial<A> {
         term.map(|(monomial, coefficient)| (monomial, coefficient.into()))
     }
 
+    /// The terms of `factor * self`, for [`sum`](Self::sum).
+    pub(crate) fn scaled_terms(&self, factor: i64) -> impl Iterator<Item = (Monomial<A>, i32)> {
+        // `from_slice` copies at once, where `clone` goes atom by atom.
+        self.terms().map(move |(monomial, c)| {
+            (Monomial::from_slice(monomial), c.wrapping_mul(factor as i32))
+        })
+    }
+
+    /// The terms of `self * other`, for [`sum`](Self::sum).
+    pub(crate) fn product_terms(&self, other: &Self) -> impl Iterator<Item = (Monomial<A>, i32)> {
+        let pairs = self.terms().flat_map(|left| other.terms().map(move |right| (left, right)));
+        pairs.map(|((a, x), (b, y))| (a.iter().chain(b).copied().collect(), x.wrapping_mul(y)))
+    }
+
     /// `self + factor * other`.
     pub(crate) fn plus(&self, factor: i64, other: &Self) -> Self {
-        let scaled =
-            other.terms().map(|(monomial, c)| (monomial.clone(), c.wrapping_mul(factor as i32)));
-        Self::sum(self.0.clone().into_iter().chain(scaled))
+        Self::sum(self.scaled_terms(1).chain(other.scaled_terms(factor)))
     }
 
     pub(crate) fn minus(&self, other: &Self) -> Self {
@@ -74,14 +95,11 @@ impl<A: Copy + Ord> Polynomial<A> {
     }
 
     pub(crate) fn scaled(&self, factor: i64) -> Self {
-        Self::default().plus(factor, self)
+        Self::sum(self.scaled_terms(factor))
     }
 
     pub(crate) fn times(&self, other: &Self) -> Self {
-        let pairs = self.terms().flat_map(|left| other.terms().map(move |right| (left, right)));
-        Self::sum(
-            pairs.map(|((a, x), (b, y))| (a.iter().chain(b).copied().collect(), x.wrapping_mul(y))),
-        )
+        Self::sum(self.product_terms(other))
     }
 
     /// What an atom is multiplied by, in the terms that have it.

@@ -1,6 +1,6 @@
 //! Chooses how to coarsen, by trying each of a profile's candidates and estimating the result.
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Op, Region};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Region};
 
 use super::launch::{free_axes, size_forall};
 use super::{Edges, rewrite};
@@ -10,6 +10,7 @@ use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::Pressure;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
+use crate::cost::{INSTRUCTION, op_cost};
 use crate::profile::Profile;
 use crate::vectorize;
 
@@ -152,12 +153,9 @@ impl Meter<'_> {
                     .and_then(|tested| tested.counter(kernel)?.iterations(kernel, ITERATIONS));
                 self.region(body).saturating_mul(iterations.unwrap_or(ITERATIONS) as u64)
             }
-            InstKind::Op {
-                op: Op::Convert(_) | Op::Bitcast(_) | Op::Extract | Op::Construct(_) | Op::Splat(_),
-                ..
-            } => 0,
-            InstKind::Op { op: Op::Div | Op::Mod | Op::Rem, .. } => 8 * lanes,
-            InstKind::Op { .. } => lanes,
+            InstKind::Op { op, .. } => {
+                u64::from(op_cost(op, kernel[data.results[0]].ty) / INSTRUCTION) * lanes
+            }
             _ if is_pure(kernel, inst) => 0,
             InstKind::Load(_)
                 if data.args.iter().all(|&index| self.uniformity.value(index).is_empty()) =>

@@ -1,4 +1,11 @@
-//! Lets one invocation do the work of several, so that they can share their loads.
+//! Thread coarsening: lets one invocation do the work of several, so that they can share their loads.
+//!
+//! ```text
+//! for p in 0..k {                      for p in 0..k {
+//!     s += a[i, p] * b[p, j];    =>        s0 += a[2 * i, p] * b[p, j];
+//! }                                        s1 += a[2 * i + 1, p] * b[p, j];
+//!                                      }
+//! ```
 //!
 //! The workgroup shrinks and the group count stays. Each original invocation becomes a *copy* of the
 //! code, with the ids that it had. The copies run in lockstep, instruction by instruction, which is

@@ -4,8 +4,8 @@
 //! what the first copy reads. And one load can serve all copies that want its address.
 
 use kerneline_ir::{
-    Builder, Inst, InstKind, Kernel, Op, Place, Precision, Region, Space, Type, Value, ValueDef,
-    Values,
+    Cursor, Inst, InstKind, Kernel, Op, Place, Precision, Region, Space, Span, Type, Value,
+    ValueDef, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -97,25 +97,26 @@ impl TailLoads {
     pub(super) fn settle(self, kernel: &mut Kernel, group: &Group) {
         for TailLoad { users, guard, .. } in self.loads {
             let Some((block, flag)) = guard else { continue };
-            let mut b = Builder::new(kernel);
-            // A later slice is live only if an earlier one is.
-            let follows = |later: Position, earlier: Position| {
-                later != earlier && (0..3).all(|axis| earlier[axis] <= later[axis])
-            };
-            let earliest = users
-                .iter()
-                .filter(|(copy, _)| !users.iter().any(|(other, _)| follows(*copy, *other)));
-            let guards: Option<Vec<Value>> = earliest
-                .map(|&(copy, axes)| {
-                    group.slice(&mut b, copy, axes).1.filter(|_| copy != group.first)
-                })
-                .collect();
-            let is_wanted = guards
-                .and_then(|guards| combine(&mut b, Op::Or, guards))
-                .unwrap_or_else(|| b.constant(true));
-            b.store(&flag, is_wanted);
-            let insts = b.detach();
-            kernel[block].insts = insts;
+            let mut cursor = Cursor::new(kernel, block);
+            cursor.build(kernel, Span::NONE, |b| {
+                // A later slice is live only if an earlier one is.
+                let follows = |later: Position, earlier: Position| {
+                    later != earlier && (0..3).all(|axis| earlier[axis] <= later[axis])
+                };
+                let earliest = users
+                    .iter()
+                    .filter(|(copy, _)| !users.iter().any(|(other, _)| follows(*copy, *other)));
+                let guards: Option<Vec<Value>> = earliest
+                    .map(|&(copy, axes)| {
+                        group.slice(b, copy, axes).1.filter(|_| copy != group.first)
+                    })
+                    .collect();
+                let is_wanted = guards
+                    .and_then(|guards| combine(b, Op::Or, guards))
+                    .unwrap_or_else(|| b.constant(true));
+                b.store(&flag, is_wanted);
+            });
+            cursor.finish(kernel);
         }
     }
 }

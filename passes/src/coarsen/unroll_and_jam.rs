@@ -1,4 +1,4 @@
-//! Emits the copies' code in lockstep.
+//! Unroll-and-jam of the implicit loop over invocations: emits the copies' code in lockstep.
 //!
 //! An instruction is emitted once for all copies that agree along the axes that it varies with. A
 //! loop or block that they may leave apart is emitted once for each slice that stays together.

@@ -1,6 +1,6 @@
 //! Removes blocks and loops that `if`s and straight code can stand for.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, ValueDef};
+use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Terminator, ValueDef};
 
 use super::Simplifier;
 use crate::analysis::effects::yields;
@@ -13,7 +13,7 @@ impl Simplifier<'_> {
         &mut self,
         inst: Inst,
         body: Region,
-        out: &mut Vec<Inst>,
+        cursor: &mut Cursor,
     ) -> Option<Terminator> {
         let (params, starts) = (self.kernel[body].params.clone(), self.kernel[inst].args.clone());
         let Terminator::Yield(next) = self.renamed.terminator(&self.kernel[body].end) else {
@@ -22,15 +22,16 @@ impl Simplifier<'_> {
             self.kernel[body].params.clear();
             self.kernel[inst].args.clear();
             self.kernel[inst].kind = InstKind::Block(body);
-            return self.block(inst, body, out);
+            return self.block(inst, body, cursor);
         };
         for ((&param, &start), next) in params.iter().zip(&starts).zip(next) {
+            // A parameter that every iteration hands on unchanged is its first value.
             if next == param || next == start {
                 self.rename(&[param], &[start]);
             }
         }
         self.region(body);
-        out.push(inst);
+        cursor.insert(inst);
         (!self.exits.contains_key(&inst)).then_some(Terminator::Unreachable)
     }
 
@@ -38,7 +39,7 @@ impl Simplifier<'_> {
         &mut self,
         inst: Inst,
         body: Region,
-        out: &mut Vec<Inst>,
+        cursor: &mut Cursor,
     ) -> Option<Terminator> {
         self.region(body);
         let exits = self.exits.get(&inst).copied().unwrap_or(0);
@@ -47,13 +48,13 @@ impl Simplifier<'_> {
             && (exits > MAX_NESTED_EXITS
                 || !tail.holds_exits(self.kernel, &self.kernel[body].insts, false))
         {
-            out.push(inst);
+            cursor.insert(inst);
             return None;
         }
         if exits > 0 {
             tail.turn_exits_into_yields(self.kernel, body);
         }
-        out.append(&mut self.kernel[body].insts);
+        cursor.inline(self.kernel, body);
         match self.kernel[body].end.clone() {
             Terminator::Yield(values) => {
                 self.rename(&self.kernel[inst].results.clone(), &values);
@@ -113,8 +114,9 @@ impl Tail {
             if yields(kernel, arm) {
                 let mut renamed = Substitution::default();
                 renamed.insert_all(&joined, kernel[arm].end.values());
-                kernel[arm].insts.append(&mut rest);
-                kernel[arm].end = end.clone();
+                let mut cursor = Cursor::at_end(kernel, arm);
+                cursor.before.append(&mut rest);
+                cursor.terminate(kernel, end.clone());
                 kernel.substitute(arm, &renamed);
             }
             self.turn_exits_into_yields(kernel, arm);

@@ -1,6 +1,8 @@
 //! Turns small `if`s into selects, and joins `if`s that test the same thing.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef};
+use kerneline_ir::{
+    Cursor, Inst, InstKind, Kernel, Op, Region, Substitution, Terminator, ValueDef,
+};
 
 use super::Simplifier;
 use super::guards::{join_returns, returns_if};
@@ -15,7 +17,7 @@ const MAX_THREADED: usize = 16;
 
 impl Simplifier<'_> {
     /// Appends an `if` whose arms are already simple.
-    pub(super) fn branch(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+    pub(super) fn branch(&mut self, inst: Inst, cursor: &mut Cursor) {
         if let Some((Op::Not, &[inner])) = self.kernel.as_op(self.kernel[inst].args[0]) {
             let negation = std::mem::replace(&mut self.kernel[inst].args[0], inner);
             let [otherwise, then] = arms(self.kernel, inst);
@@ -23,44 +25,46 @@ impl Simplifier<'_> {
             let is_spent = |last: &mut Inst| {
                 self.kernel[*last].results[..] == [negation] && self.uses[negation] == 1
             };
-            if out.pop_if(is_spent).is_none() {
+            if cursor.before.pop_if(is_spent).is_none() {
                 self.uses[inner] += 1;
             }
         }
         if is_small_and_pure(self.kernel, inst) {
-            return self.select(inst, out);
+            return self.select(inst, cursor);
         }
-        self.bring_together(inst, out);
-        self.append_branch(inst, out, MAX_THREADED);
+        self.bring_together(inst, cursor);
+        self.append_branch(inst, cursor, MAX_THREADED);
     }
 
     /// If an `if` can be joined with an earlier one, moves the little that lies between them up.
-    fn bring_together(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+    fn bring_together(&mut self, inst: Inst, cursor: &mut Cursor) {
         let kernel = &*self.kernel;
-        let between = out
+        let between = cursor
+            .before
             .iter()
             .rev()
             .take(MAX_SPECULATED)
             .take_while(|&&other| is_cheap(kernel, other))
             .count();
-        let Some(at) = out.len().checked_sub(between + 1) else { return };
-        let earlier = &kernel[out[at]];
+        let Some(at) = cursor.before.len().checked_sub(between + 1) else { return };
+        let earlier = &kernel[cursor.before[at]];
         let is_independent =
             |&other: &Inst| kernel[other].args.iter().all(|arg| !earlier.results.contains(arg));
-        if returns_if(kernel, out[at]).is_some() && returns_if(kernel, inst).is_some() {
-            let earlier = out.remove(at);
-            let either = join_returns(self.kernel, earlier, inst, out);
+        if returns_if(kernel, cursor.before[at]).is_some() && returns_if(kernel, inst).is_some() {
+            let earlier = cursor.before.remove(at);
+            let either = join_returns(self.kernel, earlier, inst, cursor);
             self.uses[either] = 1;
         } else if matches!(earlier.kind, InstKind::If { .. })
             && earlier.args == kernel[inst].args
-            && out[at + 1..].iter().all(is_independent)
+            && cursor.before[at + 1..].iter().all(is_independent)
         {
-            out[at..].rotate_left(1);
+            cursor.before[at..].rotate_left(1);
         }
     }
 
-    fn append_branch(&mut self, inst: Inst, out: &mut Vec<Inst>, depth: usize) {
-        let earlier = out
+    fn append_branch(&mut self, inst: Inst, cursor: &mut Cursor, depth: usize) {
+        let earlier = cursor
+            .before
             .last()
             .copied()
             .filter(|&last| matches!(self.kernel[last].kind, InstKind::If { .. }));
@@ -71,29 +75,29 @@ impl Simplifier<'_> {
                 self.merge(earlier, inst)
             }
             Some(earlier) if depth > 0 && self.thread(earlier, inst, depth - 1) => {
-                out.pop();
-                self.append_branch(earlier, out, depth - 1);
+                cursor.before.pop();
+                self.append_branch(earlier, cursor, depth - 1);
             }
             _ => {
-                out.push(inst);
+                cursor.insert(inst);
                 // After an arm that leaves, the other one needs no nesting.
                 let [a, b] = arms(self.kernel, inst);
                 let rest = if yields(self.kernel, a) { a } else { b };
                 if self.kernel[inst].results.is_empty()
                     && yields(self.kernel, a) != yields(self.kernel, b)
                 {
-                    out.append(&mut self.kernel[rest].insts);
+                    cursor.inline(self.kernel, rest);
                 }
             }
         }
     }
 
-    fn select(&mut self, inst: Inst, out: &mut Vec<Inst>) {
+    fn select(&mut self, inst: Inst, cursor: &mut Cursor) {
         let kernel = &mut *self.kernel;
         let [otherwise, then] = arms(kernel, inst);
         let (condition, span) = (kernel[inst].args[0], kernel[inst].span);
-        out.append(&mut kernel[then].insts);
-        out.append(&mut kernel[otherwise].insts);
+        cursor.inline(kernel, then);
+        cursor.inline(kernel, otherwise);
         for (at, result) in kernel[inst].results.clone().into_iter().enumerate() {
             let operands =
                 [condition, kernel[then].end.values()[at], kernel[otherwise].end.values()[at]];
@@ -101,7 +105,7 @@ impl Simplifier<'_> {
             kernel[select].results.push(result);
             kernel[result].def = ValueDef::Result(select);
             self.uses[condition] += 1;
-            out.push(select);
+            cursor.insert(select);
         }
     }
 
@@ -109,6 +113,7 @@ impl Simplifier<'_> {
     fn merge(&mut self, earlier: Inst, later: Inst) {
         let kernel = &mut *self.kernel;
         for (first, second) in arms(kernel, earlier).into_iter().zip(arms(kernel, later)) {
+            // Inside an arm, each result of `earlier` is what that arm yields.
             let mut renamed = Substitution::default();
             renamed.insert_all(&kernel[earlier].results, kernel[first].end.values());
             kernel.substitute(second, &renamed);
@@ -116,8 +121,9 @@ impl Simplifier<'_> {
             {
                 self.uses[value] += self.uses[result];
             }
-            let moved = std::mem::take(&mut kernel[second].insts);
-            kernel[first].insts.extend(moved);
+            let mut cursor = Cursor::at_end(kernel, first);
+            cursor.inline(kernel, second);
+            cursor.finish(kernel);
             kernel[first].end = match kernel[second].end.clone() {
                 Terminator::Yield(values) => Terminator::Yield(
                     kernel[first].end.values().iter().copied().chain(values).collect(),
@@ -131,7 +137,7 @@ impl Simplifier<'_> {
         }
     }
 
-    /// Turns `if (a || b) exit` into `if (a) exit; else if (b) exit`, so that what `b` loads serves
+    /// Jump threading: turns `if (a || b) exit` into `if (a) exit; else if (b) exit`, so that what `b` loads serves
     /// the code after it. `earlier` is the `if` that computes the condition of `later`.
     fn thread(&mut self, earlier: Inst, later: Inst, depth: usize) -> bool {
         let kernel = &mut *self.kernel;
@@ -154,9 +160,9 @@ impl Simplifier<'_> {
         kernel[later].args[0] = kernel[open].end.values()[0];
         kernel[earlier].results = kernel.renew_results(later, earlier);
         kernel[open].end = Terminator::Yield(kernel[later].results.clone());
-        let mut insts = std::mem::take(&mut kernel[open].insts);
-        self.append_branch(later, &mut insts, depth);
-        self.kernel[open].insts = insts;
+        let mut cursor = Cursor::at_end(kernel, open);
+        self.append_branch(later, &mut cursor, depth);
+        cursor.finish(self.kernel);
         true
     }
 }

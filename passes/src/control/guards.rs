@@ -1,10 +1,16 @@
-//! Joins the early returns of a short kernel into one, as in `x < 1 || x >= shape[1]`.
+//! Joins the early returns of a short kernel into one.
+//!
+//! ```text
+//! if x < 1 { return; }  if x >= shape[1] { return; }    =>    if x < 1 || x >= shape[1] { return; }
+//! ```
+//!
+//! The `||` short-circuits, so the second load is made only where it was before.
 //!
 //! Drivers make the loads of such a condition side by side and once for a workgroup, and reuse them
 //! after it. Behind a guard of its own, each load waits for a branch and is made by every invocation.
 
 use kerneline_ir::{
-    Builder, Inst, InstKind, Kernel, Op, Precision, Substitution, Terminator, Type, Value,
+    Builder, Cursor, Inst, InstKind, Kernel, Op, Precision, Substitution, Terminator, Type, Value,
 };
 
 use super::branches::{arms, is_cheap};
@@ -16,53 +22,48 @@ const MAX_BETWEEN: usize = 8;
 /// This comes last, since a load in the condition is written again where later code needs it.
 /// Returns whether it joined any, which leaves dead code behind.
 pub(crate) fn join_guards(kernel: &mut Kernel) -> bool {
-    let (body, mut out, mut has_joined) = (kernel.body, Vec::new(), false);
-    for inst in std::mem::take(&mut kernel[body].insts) {
+    let (mut cursor, mut has_joined) = (Cursor::new(kernel, kernel.body), false);
+    while let Some(inst) = cursor.take_next() {
         let is_argument = |other: Inst| {
             plain_read(kernel, other).is_some()
                 && kernel[other].args.iter().all(|&index| kernel.as_constant(index).is_some())
         };
-        let between = out
+        let between = cursor
+            .before
             .iter()
             .rev()
             .take(MAX_BETWEEN)
             .take_while(|&&other| is_cheap(kernel, other) || is_argument(other));
-        let earlier = out.len().checked_sub(between.count() + 1);
-        let Some(at) = earlier
-            .filter(|&at| returns_if(kernel, out[at]).and(returns_if(kernel, inst)).is_some())
-        else {
-            out.push(inst);
+        let earlier = cursor.before.len().checked_sub(between.count() + 1);
+        let Some(at) = earlier.filter(|&at| {
+            returns_if(kernel, cursor.before[at]).and(returns_if(kernel, inst)).is_some()
+        }) else {
+            cursor.insert(inst);
             continue;
         };
-        let between = out.split_off(at + 1);
-        let either = short_circuit(kernel, out[at], &between, inst);
+        let between = cursor.before.split_off(at + 1);
+        let either = short_circuit(kernel, cursor.before[at], &between, inst);
         return_if(kernel, inst, either);
-        out.push(inst);
-        out.extend(between);
+        cursor.insert(inst);
+        cursor.before.extend(between);
         has_joined = true;
     }
-    kernel[body].insts = out;
+    cursor.finish(kernel);
     has_joined
 }
 
 /// Turns the guard `earlier` into an `if` whose result tells whether it or `later` would return.
 fn short_circuit(kernel: &mut Kernel, earlier: Inst, between: &[Inst], later: Inst) -> Value {
-    let mut copies = Substitution::default();
-    let mut b = Builder::new(kernel);
-    for &inst in between {
-        let copy = b.kernel.copy_inst(inst, &mut copies);
-        b.append(copy);
-    }
-    b.kernel[later].args[0] = copies.get(b.kernel[later].args[0]);
-    let (yes, second) = (b.constant(true), leaving_condition(&mut b, later));
-    let mut insts = b.detach();
-    for arm in arms(kernel, earlier) {
-        let returned = kernel[arm].end == Terminator::Return;
-        kernel[arm].end = Terminator::Yield([if returned { yes } else { second }][..].into());
-        if !returned {
-            kernel[arm].insts = std::mem::take(&mut insts);
-        }
-    }
+    let [stays, returns] = {
+        let [otherwise, then] = arms(kernel, earlier);
+        if kernel[then].end == Terminator::Return { [otherwise, then] } else { [then, otherwise] }
+    };
+    let (mut cursor, mut copies) = (Cursor::new(kernel, stays), Substitution::default());
+    between.iter().for_each(|&inst| cursor.insert(kernel.copy_inst(inst, &mut copies)));
+    kernel[later].args[0] = copies.get(kernel[later].args[0]);
+    let second = cursor.build(kernel, kernel[later].span, |b| leaving_condition(b, later));
+    cursor.terminate(kernel, Terminator::Yield([second][..].into()));
+    kernel[returns].end = Terminator::Yield([kernel.constant(true)][..].into());
     kernel.add_result(earlier, Type::BOOL, Precision::High)
 }
 
@@ -71,12 +72,12 @@ pub(super) fn join_returns(
     kernel: &mut Kernel,
     earlier: Inst,
     later: Inst,
-    out: &mut Vec<Inst>,
+    cursor: &mut Cursor,
 ) -> Value {
-    let mut b = Builder::new(kernel);
-    let conditions = [earlier, later].map(|guard| leaving_condition(&mut b, guard));
-    let either = b.op(Op::Or, &conditions);
-    out.extend(b.detach());
+    let either = cursor.build(kernel, kernel[later].span, |b| {
+        let conditions = [earlier, later].map(|guard| leaving_condition(b, guard));
+        b.op(Op::Or, &conditions)
+    });
     return_if(kernel, later, either);
     either
 }

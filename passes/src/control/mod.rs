@@ -1,7 +1,15 @@
-//! Simplifies control flow, so that more code is on every path and later passes see plain shapes.
+//! Control-flow simplification: if-conversion, jump threading, and the removal of needless blocks.
 //!
-//! Inlined calls, `continue` and short-circuit operators leave blocks and `if`s that say little.
-//! This pass leaves dead code behind.
+//! ```text
+//! b: { if c { exit b; } s; }          =>    if c {} else { s; }
+//! x = if c { p + 1 } else { q }       =>    x = select(c, p + 1, q)
+//! if c { s; }  if c { t; }            =>    if c { s; t; }
+//! ```
+//!
+//! Every path keeps its effects in their order. Only pure operations come to run on more paths.
+//!
+//! Inlined calls, `continue` and short-circuit operators leave blocks and `if`s that say little. Without
+//! them more code dominates what follows it. This pass leaves dead code behind.
 
 mod blocks;
 mod branches;
@@ -9,7 +17,7 @@ mod guards;
 
 use cranelift_entity::SecondaryMap;
 pub(crate) use guards::join_guards;
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
+use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::effects::yields;
@@ -33,36 +41,35 @@ struct Simplifier<'k> {
 
 impl Simplifier<'_> {
     fn region(&mut self, region: Region) {
-        let mut out = Vec::new();
-        for inst in std::mem::take(&mut self.kernel[region].insts) {
+        let mut cursor = Cursor::new(self.kernel, region);
+        while let Some(inst) = cursor.take_next() {
             self.renamed.apply(&mut self.kernel[inst].args);
-            if let Some(end) = self.inst(inst, &mut out) {
+            if let Some(end) = self.inst(inst, &mut cursor) {
                 // What follows never runs, and its exits were never counted.
-                (self.kernel[region].insts, self.kernel[region].end) = (out, end);
-                return;
+                return cursor.terminate(self.kernel, end);
             }
         }
         let end = self.renamed.terminator(&self.kernel[region].end);
         if let Terminator::Exit(label, _) = end {
             *self.exits.entry(label).or_default() += 1;
         }
-        (self.kernel[region].insts, self.kernel[region].end) = (out, end);
+        cursor.terminate(self.kernel, end);
     }
 
     /// Appends what an instruction becomes. Returns a terminator if the enclosing region ends here.
-    fn inst(&mut self, inst: Inst, out: &mut Vec<Inst>) -> Option<Terminator> {
+    fn inst(&mut self, inst: Inst, cursor: &mut Cursor) -> Option<Terminator> {
         match self.kernel[inst].kind {
             InstKind::If { then, otherwise } => {
                 self.region(then);
                 self.region(otherwise);
                 let completes = yields(self.kernel, then) || yields(self.kernel, otherwise);
-                self.branch(inst, out);
+                self.branch(inst, cursor);
                 (!completes).then_some(Terminator::Unreachable)
             }
-            InstKind::Block(body) => self.block(inst, body, out),
-            InstKind::Loop(body) => self.repeat(inst, body, out),
+            InstKind::Block(body) => self.block(inst, body, cursor),
+            InstKind::Loop(body) => self.repeat(inst, body, cursor),
             _ => {
-                out.push(inst);
+                cursor.insert(inst);
                 None
             }
         }

@@ -9,9 +9,10 @@ use egg::Id;
 use kerneline_ir::{Kernel, Memory, Op, Type};
 use num_integer::gcd;
 
+use super::form::Form;
 use super::graph::Graph;
 use super::node::Ids;
-use super::polynomial::{Form, Term};
+use crate::analysis::polynomial::Monomial;
 use crate::analysis::range::Range;
 
 const MODULUS: i64 = 1 << 32;
@@ -70,7 +71,7 @@ impl Address {
 }
 
 impl Graph {
-    /// Replaces each integer vector by its lanes, which have polynomials.
+    /// Replaces each integer vector by its lanes, which have forms.
     pub(super) fn scalarized(&mut self, operands: &[Id]) -> Ids {
         let mut lanes = Ids::new();
         for &operand in operands {
@@ -102,7 +103,7 @@ impl Graph {
         let [index @ Index { shift: 0, .. }] = address.indices[..] else { return None };
         let form = Form { offset: 0, ..index.form };
         let base = Address { indices: [Index { form, ..index }].into(), ..address };
-        (self.polynomials().trailing_zeros(form) >= alignment.ilog2())
+        (self.forms().trailing_zeros(form) >= alignment.ilog2())
             .then_some((base, index.form.offset))
     }
 
@@ -113,7 +114,7 @@ impl Graph {
             let shift = (op == Op::Shr).then(|| form_of(operands[1]).as_constant())??;
             let inner = form_of(operands[0]);
             let is_lossless =
-                (1..32).contains(&shift) && shift <= self.polynomials().trailing_zeros(inner);
+                (1..32).contains(&shift) && shift <= self.forms().trailing_zeros(inner);
             is_lossless.then(|| Index { form: inner, shift, shifted_as: Some(self.ty(class)) })
         });
         unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(Index {
@@ -146,28 +147,28 @@ impl Graph {
         if a.variable == b.variable {
             return a.offset != b.offset;
         }
-        let terms = self.polynomials().combine(a, u32::MAX, b);
+        let terms = self.forms().variable(a).minus(self.forms().variable(b));
         let offset = i64::from(a.offset.wrapping_sub(b.offset) as i32);
-        let coefficients = terms.iter().map(|term| i64::from(term.coefficient as i32).abs());
+        let divisor = terms.terms().fold(0, |all, term| gcd(all, i64::from(term.1)));
         // An odd factor reaches every residue, so only powers of two count unless nothing wraps.
-        if offset % coefficients.clone().fold(MODULUS, gcd) != 0 {
+        if offset % gcd(divisor, MODULUS) != 0 {
             return true;
         }
         let add = |sum: Range, term| Some(sum.corners(self.term_range(term)?, |x, y| x + y));
         let never_wraps =
             |difference: &Range| difference.low > -MODULUS && difference.high < MODULUS;
-        let difference = terms.iter().try_fold(Range::exactly(offset), add).filter(never_wraps);
+        let difference = terms.terms().try_fold(Range::exactly(offset), add).filter(never_wraps);
         difference.is_some_and(|difference| {
-            !difference.contains(Range::exactly(0)) || offset % coefficients.fold(0, gcd) != 0
+            !difference.contains(Range::exactly(0)) || offset % divisor != 0
         })
     }
 
     /// `None` beyond 2^40, so that sums of terms can't overflow.
-    fn term_range(&self, term: &Term) -> Option<Range> {
+    fn term_range(&self, (atoms, coefficient): (&Monomial<Id>, i32)) -> Option<Range> {
         let times = |product: Range, &atom: &Id| {
             product.corners(self.facts(atom).range, i64::saturating_mul)
         };
-        let range = term.atoms.iter().fold(Range::exactly((term.coefficient as i32).into()), times);
+        let range = atoms.iter().fold(Range::exactly(coefficient.into()), times);
         Range::new(-(1 << 40), 1 << 40).contains(range).then_some(range)
     }
 }

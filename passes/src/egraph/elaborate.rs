@@ -1,6 +1,7 @@
-//! Turns classes back into instructions.
+//! Elaboration: turns classes back into instructions.
 //!
-//! The walk follows the skeleton and knows which classes have a value in scope. An instruction
+//! The walk follows the skeleton and knows which classes have a value in scope, which is one that
+//! dominates the current instruction. An instruction
 //! whose class has one disappears. Otherwise it becomes the node of its class that adds least to
 //! what is in scope, and if no node can be computed here it stays as written, which is always right.
 //!
@@ -12,7 +13,7 @@ use std::sync::Arc;
 use cranelift_entity::{EntitySet, SecondaryMap};
 use egg::Id;
 use kerneline_ir::{
-    Inst, InstKind, Kernel, Op, Precision, Region, Scalar, Span, Substitution, Type, Value, Values,
+    Cursor, Inst, InstKind, Kernel, Op, Precision, Region, Span, Substitution, Type, Value, Values,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -21,12 +22,11 @@ use super::node::{Kind, Node};
 use crate::analysis::effects::plain_read;
 use crate::analysis::pressure::Pressure;
 use crate::context::Context;
+use crate::cost::{Cost, INSTRUCTION, op_cost};
 use crate::scoped::ScopedMap;
 
 /// The deepest expression that waits for its user, and that is searched for a cheaper spelling.
 const MAX_DEPTH: u8 = 8;
-
-type Cost = u32;
 
 pub(super) fn elaborate(kernel: &mut Kernel, context: &mut Context, classes: &Classes) {
     let mut elaborator = Elaborator {
@@ -37,12 +37,11 @@ pub(super) fn elaborate(kernel: &mut Kernel, context: &mut Context, classes: &Cl
         in_scope: ScopedMap::default(),
         renamed: Substitution::default(),
         choices: FxHashMap::default(),
-        out: Vec::new(),
         kernel,
         context,
         classes,
     };
-    elaborator.survey();
+    elaborator.scan();
     elaborator.region(elaborator.kernel.body);
 }
 
@@ -88,8 +87,6 @@ struct Elaborator<'a, 's> {
     renamed: Substitution,
     /// The best node of each class, for the instruction at hand. `None` if there is none.
     choices: FxHashMap<Id, Option<(Cost, &'a Node)>>,
-    /// The current region's new instructions.
-    out: Vec<Inst>,
 }
 
 impl<'a> Elaborator<'a, '_> {
@@ -97,7 +94,7 @@ impl<'a> Elaborator<'a, '_> {
         self.classes.graph.find(self.classes.of[value].expect("the walk gave every value a class"))
     }
 
-    fn survey(&mut self) {
+    fn scan(&mut self) {
         for inst in self.kernel.walk(self.kernel.body) {
             let InstKind::Op { op, .. } = self.kernel[inst].kind else { continue };
             let result = self.kernel[inst].results[0];
@@ -118,35 +115,35 @@ impl<'a> Elaborator<'a, '_> {
     }
 
     fn region(&mut self, region: Region) {
-        let outer = std::mem::take(&mut self.out);
+        let mut cursor = Cursor::new(self.kernel, region);
         self.in_scope.enter();
         self.kernel[region].params.clone().into_iter().for_each(|param| self.define(param));
-        for inst in std::mem::take(&mut self.kernel[region].insts) {
+        while let Some(inst) = cursor.take_next() {
             match self.kernel[inst].kind {
                 InstKind::Op { .. } if self.waiting.contains(inst) => {}
-                InstKind::Op { .. } | InstKind::Input(_) => self.pure(inst),
-                _ if plain_read(self.kernel, inst).is_some() => self.read(inst),
-                _ => self.keep(inst),
+                InstKind::Op { .. } | InstKind::Input(_) => self.pure(&mut cursor, inst),
+                _ if plain_read(self.kernel, inst).is_some() => self.read(&mut cursor, inst),
+                _ => self.keep(&mut cursor, inst),
             }
         }
         self.in_scope.leave();
         self.kernel[region].end = self.renamed.terminator(&self.kernel[region].end);
-        self.kernel[region].insts = std::mem::replace(&mut self.out, outer);
+        cursor.finish(self.kernel);
     }
 
     /// Emits an instruction as written.
-    fn keep(&mut self, inst: Inst) {
+    fn keep(&mut self, cursor: &mut Cursor, inst: Inst) {
         for at in 0..self.kernel[inst].args.len() {
             let arg = self.kernel[inst].args[at];
             if let Some(step) =
                 self.kernel.definition(arg).filter(|&step| self.waiting.remove(step))
             {
-                self.pure(step);
+                self.pure(cursor, step);
             }
             self.kernel[inst].args[at] = self.renamed.get(arg);
         }
         self.kernel[inst].kind.regions().for_each(|region| self.region(region));
-        self.out.push(inst);
+        cursor.insert(inst);
         let joins = self.kernel[inst].kind.regions().next().is_some();
         for result in self.kernel[inst].results.clone() {
             match self.value_of(self.class(result)) {
@@ -170,13 +167,13 @@ impl<'a> Elaborator<'a, '_> {
         }
     }
 
-    fn pure(&mut self, inst: Inst) {
+    fn pure(&mut self, cursor: &mut Cursor, inst: Inst) {
         let result = self.kernel[inst].results[0];
         let class = self.class(result);
         self.choices.clear();
         match self.cost(class, MAX_DEPTH) {
             Some(cost) if self.value_of(class).is_some() || cost < self.cost_as_written(inst) => {
-                self.replace(inst)
+                self.replace(cursor, inst)
             }
             _ => {
                 let is_float = |value: &Value| self.kernel[*value].ty.scalar.is_float();
@@ -184,23 +181,23 @@ impl<'a> Elaborator<'a, '_> {
                 if !is_float(&result) && !self.kernel[inst].args.iter().any(is_float) {
                     self.kernel[result].precision = Precision::High;
                 }
-                self.keep(inst);
+                self.keep(cursor, inst);
             }
         }
     }
 
-    fn read(&mut self, inst: Inst) {
+    fn read(&mut self, cursor: &mut Cursor, inst: Inst) {
         let (class, span) = (self.class(self.kernel[inst].results[0]), self.kernel[inst].span);
         self.choices.clear();
         if self.cost(class, MAX_DEPTH).is_none() {
-            return self.keep(inst);
+            return self.keep(cursor, inst);
         }
         let holder = self.value_of(class);
         if holder.is_some_and(|holder| {
             !self.pressure.reuse(self.kernel, holder, inst, self.context.profile.registers)
         }) {
             self.context.journal.over_budget(self.kernel, inst, Span::NONE);
-            return self.keep(inst);
+            return self.keep(cursor, inst);
         }
         let earlier = holder
             .and_then(|holder| self.kernel.definition(holder))
@@ -214,23 +211,24 @@ impl<'a> Elaborator<'a, '_> {
             (None, None) => ("its value is known already", Span::NONE),
         };
         self.context.journal.removed(self.kernel, inst, reason, cause);
-        self.replace(inst);
+        self.replace(cursor, inst);
     }
 
     /// Computes an instruction's result from the chosen nodes, and drops the instruction.
-    fn replace(&mut self, inst: Inst) {
+    fn replace(&mut self, cursor: &mut Cursor, inst: Inst) {
         let result = self.kernel[inst].results[0];
-        let value = self.emit(self.class(result), self.kernel[inst].span);
+        let value = self.emit(cursor, self.class(result), self.kernel[inst].span);
         self.renamed.insert(result, value);
     }
 
-    fn emit(&mut self, class: Id, span: Span) -> Value {
+    fn emit(&mut self, cursor: &mut Cursor, class: Id, span: Span) -> Value {
         let class = self.classes.graph.find(class);
         if let Some(value) = self.value_of(class) {
             return value;
         }
         let (_, node) = self.choices[&class].expect("only classes with a cost are chosen");
-        let operands: Values = node.children.iter().map(|&child| self.emit(child, span)).collect();
+        let operands: Values =
+            node.children.iter().map(|&child| self.emit(cursor, child, span)).collect();
         let (kind, precision) = match node.kind {
             Kind::Op(op, mode) => (InstKind::Op { op, precise: mode.precise }, mode.precision),
             Kind::Input(input) => (InstKind::Input(input), Precision::High),
@@ -239,7 +237,7 @@ impl<'a> Elaborator<'a, '_> {
         let inst = self.kernel.make_inst(kind, &operands, span);
         let value = self.kernel.add_result(inst, self.classes.graph.ty(class), precision);
         self.kernel[value].name = self.names.get(&class).cloned();
-        self.out.push(inst);
+        cursor.insert(inst);
         self.in_scope.insert(class, value);
         value
     }
@@ -284,31 +282,22 @@ impl<'a> Elaborator<'a, '_> {
         let steps = steps
             .filter_map(|&arg| self.kernel.definition(arg))
             .filter(|&step| self.waiting.contains(step));
-        op_cost(op, self.kernel[self.kernel[inst].results[0]].ty)
+        price(op, self.kernel[self.kernel[inst].results[0]].ty)
             + steps.map(|step| self.cost_as_written(step)).sum::<Cost>()
     }
 
     fn op_cost(&self, op: Op, class: Id) -> Cost {
         let ty = self.classes.graph.ty(class);
         if op == Op::Div && ty.is_index() && self.divisions.contains(&class) {
-            op_cost(op, ty) / 2
+            price(op, ty) / 2
         } else {
-            op_cost(op, ty)
+            price(op, ty)
         }
     }
 }
 
-/// Roughly the instructions that an operation takes, in halves.
-fn op_cost(op: Op, ty: Type) -> Cost {
-    match op {
-        Op::Convert(Scalar::I32 | Scalar::U32) | Op::Bitcast(_) => 1,
-        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::I32 => 60,
-        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::U32 => 40,
-        Op::Div | Op::Pow => 8,
-        Op::Clamp | Op::Select => 4,
-        // Scalar index arithmetic shows which ids it depends on, and a vector's doesn't.
-        Op::Extract if ty.scalar.is_int() => 16,
-        Op::Insert => 3,
-        _ => 2,
-    }
+/// Scalar index arithmetic shows which ids it depends on, and a vector's doesn't. So taking an integer
+/// out of a vector counts as dear.
+fn price(op: Op, ty: Type) -> Cost {
+    if op == Op::Extract && ty.scalar.is_int() { 8 * INSTRUCTION } else { op_cost(op, ty) }
 }

@@ -6,11 +6,11 @@ use egg::{Analysis, DidMerge, EGraph, Id};
 use kerneline_ir::{Constant, Input, Op, Scalar, Type};
 use smallvec::SmallVec;
 
+use super::form::{Form, Forms};
 use super::node::{Kind, Node};
-use super::polynomial::{Form, Polynomials};
 use crate::analysis::range::Range;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Facts {
     pub(super) ty: Type,
     pub(super) constant: Option<Arc<Constant>>,
@@ -24,7 +24,7 @@ pub(super) struct Facts {
 
 /// The state that the analysis shares between classes.
 pub(super) struct Algebra {
-    pub(super) polynomials: Polynomials,
+    pub(super) forms: Forms,
     pub(super) workgroup: [u32; 3],
 }
 
@@ -75,35 +75,36 @@ impl Facts {
         let forms: Option<SmallVec<[Form; 4]>> =
             operands.iter().map(|operand| operand.form).collect();
         drop(operands);
-        facts.form = forms.and_then(|forms| form_of(&mut egraph.analysis.polynomials, op, &forms));
+        facts.form = forms.and_then(|forms| form_of(&mut egraph.analysis.forms, op, &forms));
         facts
     }
 }
 
-fn form_of(polynomials: &mut Polynomials, op: Op, operands: &[Form]) -> Option<Form> {
+fn form_of(forms: &mut Forms, op: Op, operands: &[Form]) -> Option<Form> {
     const MINUS_ONE: u32 = u32::MAX;
     match (op, operands) {
-        (Op::Add, &[a, b]) => polynomials.add_multiple(a, 1, b),
-        (Op::Sub, &[a, b]) => polynomials.add_multiple(a, MINUS_ONE, b),
-        (Op::Mul, &[a, b]) => polynomials.multiply(a, b),
-        (Op::Neg, &[a]) => polynomials.add_multiple(Form::constant(0), MINUS_ONE, a),
-        (Op::Not, &[a]) => polynomials.add_multiple(Form::constant(MINUS_ONE), MINUS_ONE, a),
+        (Op::Add, &[a, b]) => forms.add_multiple(a, 1, b),
+        (Op::Sub, &[a, b]) => forms.add_multiple(a, MINUS_ONE, b),
+        (Op::Mul, &[a, b]) => forms.multiply(a, b),
+        (Op::Neg, &[a]) => forms.add_multiple(Form::constant(0), MINUS_ONE, a),
+        // In two's complement, `!a` is `-1 - a`.
+        (Op::Not, &[a]) => forms.add_multiple(Form::constant(MINUS_ONE), MINUS_ONE, a),
         (Op::Shl, &[a, count]) => {
-            polynomials.add_multiple(Form::constant(0), 1_u32.checked_shl(count.as_constant()?)?, a)
+            forms.add_multiple(Form::constant(0), 1_u32.checked_shl(count.as_constant()?)?, a)
         }
         (Op::Convert(to) | Op::Bitcast(to), &[a]) if to.is_int() => Some(a),
+        // The mask keeps only bits that the variable part leaves zero, as in `(4 * i + 1) & 3`.
         (Op::And, &[a, mask])
-            if mask
-                .as_constant()?
-                .checked_shr(polynomials.trailing_zeros(Form { offset: 0, ..a }))
+            if mask.as_constant()?.checked_shr(forms.trailing_zeros(Form { offset: 0, ..a }))
                 == Some(0) =>
         {
             Some(Form::constant(a.offset & mask.offset))
         }
+        // The constant only fills bits that are zero, so nothing carries: `(2 * i) | 1` is a sum.
         (Op::Or | Op::Xor, &[a, b])
-            if b.as_constant()?.checked_shr(polynomials.trailing_zeros(a)) == Some(0) =>
+            if b.as_constant()?.checked_shr(forms.trailing_zeros(a)) == Some(0) =>
         {
-            polynomials.add_multiple(a, 1, b)
+            forms.add_multiple(a, 1, b)
         }
         _ => None,
     }
@@ -122,18 +123,22 @@ impl Analysis<Node> for Algebra {
             }
         };
         if facts.ty.is_index() && facts.form.is_none() {
-            facts.form = Some(egraph.analysis.polynomials.atom(id));
+            facts.form = egraph.analysis.forms.atom(id);
         }
         facts
     }
 
-    /// Both forms are true of the class, so the older one stays, and with it the addresses made from it.
+    /// All facts about either class hold of both. egg analyses the parents of each class whose facts
+    /// this reports as changed again, at the next rebuild.
     fn merge(&mut self, kept: &mut Facts, other: Facts) -> DidMerge {
-        kept.range = kept.range.meet(other.range);
-        if kept.constant.is_none() && other.constant.is_some() {
-            *kept = other;
-        }
-        // Parents are not analysed again: the next run of the e-graph starts from the better facts.
-        DidMerge(false, false)
+        // Both forms are true, so the older one stays, and with it the addresses made from it.
+        let merged = if kept.constant.is_none() && other.constant.is_some() {
+            other.clone()
+        } else {
+            Facts { range: kept.range.meet(other.range), ..kept.clone() }
+        };
+        let changed = DidMerge(merged != *kept, merged != other);
+        *kept = merged;
+        changed
     }
 }

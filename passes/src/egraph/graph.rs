@@ -8,8 +8,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::facts::{Algebra, Facts, has_range};
+use super::form::{Form, Forms, Sum};
 use super::node::{Ids, Kind, Mode, Node};
-use super::polynomial::{Form, Polynomials, Sum, Term};
 use super::rules::{self, Stage};
 use crate::analysis::loops::mirrored;
 use crate::analysis::range::Range;
@@ -33,10 +33,7 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn new(kernel: &Kernel, fast_math: bool) -> Self {
-        let egraph = EGraph::new(Algebra {
-            polynomials: Polynomials::default(),
-            workgroup: kernel.workgroup,
-        });
+        let egraph = EGraph::new(Algebra { forms: Forms::default(), workgroup: kernel.workgroup });
         Self {
             egraph,
             by_form: FxHashMap::default(),
@@ -59,8 +56,8 @@ impl Graph {
         self.facts(class).ty
     }
 
-    pub(super) fn polynomials(&self) -> &Polynomials {
-        &self.egraph.analysis.polynomials
+    pub(super) fn forms(&self) -> &Forms {
+        &self.egraph.analysis.forms
     }
 
     /// The nodes of a class, oldest first.
@@ -147,7 +144,8 @@ impl Graph {
         self.egraph.union(older, new);
     }
 
-    /// Restores congruence. Most unions can't break it, and a rebuild visits the whole graph.
+    /// Restores congruence, and hands better facts on to parents. Most unions join a class that has no
+    /// parents yet and so can't break congruence, and a rebuild visits the whole graph.
     pub(super) fn close(&mut self) {
         if self.is_stale {
             self.egraph.rebuild();
@@ -205,24 +203,25 @@ impl Graph {
             self.add_offset(relative, form.offset.wrapping_sub(other.offset));
         }
         let terms_of =
-            |form: Option<Form>| form.map_or(0, |form| self.polynomials().terms(form).len());
+            |form: Option<Form>| form.map_or(0, |form| self.forms().variable(form).terms().len());
         let terms_before: usize =
             operands.iter().map(|&operand| terms_of(self.facts(operand).form)).sum();
-        let terms = self.polynomials().terms(form).to_vec();
-        let cancelled =
-            terms.len() < terms_before && terms.iter().all(|term| !term.atoms.contains(&class));
-        if self.depth == 1 && (cancelled || (terms.len() == 1 && terms[0].atoms[..] != [class])) {
-            let sum = terms.iter().fold(None, |sum, term| Some(self.add_term(sum, term, ty)));
+        let variable = self.forms().variable(form);
+        let (count, is_atom) = (variable.terms().len(), variable.atoms().any(|atom| atom == class));
+        // Written out term by term, it is shorter only if terms cancelled or just one is left.
+        if self.depth == 1 && !is_atom && (count < terms_before || count == 1) {
+            let terms = Vec::from_iter(variable.scaled_terms(1));
+            let sum =
+                terms.iter().fold(None, |sum, (atoms, c)| Some(self.add_term(sum, atoms, *c, ty)));
             sum.map(|sum| self.add_offset(sum, form.offset));
         }
     }
 
-    fn add_term(&mut self, sum: Option<Id>, term: &Term, ty: Type) -> Id {
-        let subtracts = sum.is_some() && (term.coefficient as i32) < 0;
-        let coefficient =
-            if subtracts { term.coefficient.wrapping_neg() } else { term.coefficient };
+    fn add_term(&mut self, sum: Option<Id>, atoms: &[Id], coefficient: i32, ty: Type) -> Id {
+        let subtracts = sum.is_some() && coefficient < 0;
+        let coefficient = if subtracts { coefficient.unsigned_abs() } else { coefficient as u32 };
         let mut factors: Ids =
-            term.atoms.iter().map(|&atom| self.exact(Op::Convert(ty.scalar), &[atom])).collect();
+            atoms.iter().map(|&atom| self.exact(Op::Convert(ty.scalar), &[atom])).collect();
         if coefficient != 1 {
             factors.push(self.number(ty, coefficient.into()));
         }

@@ -99,7 +99,12 @@ impl Graph {
 pub(crate) struct Numbering {
     graph: Graph,
     import: Import,
+    /// The classes that [`Self::expansion`] uses.
+    expandable: FxHashMap<Value, Id>,
 }
+
+/// A value, and one of its lanes.
+pub(crate) type Lane = (Value, u8);
 
 /// What an atom of a polynomial, or any other class, stands for.
 pub(crate) enum Definition {
@@ -114,7 +119,11 @@ pub(crate) enum Definition {
 
 impl Numbering {
     pub(crate) fn new(kernel: &Kernel) -> Self {
-        Self { graph: Graph::new(kernel, false), import: Import::default() }
+        Self {
+            graph: Graph::new(kernel, false),
+            import: Import::default(),
+            expandable: FxHashMap::default(),
+        }
     }
 
     /// The address of an access.
@@ -151,10 +160,71 @@ impl Numbering {
     /// The normal form of a scalar integer.
     pub(crate) fn polynomial(&self, class: Id) -> Option<Polynomial<Id>> {
         let form = self.graph.facts(class).form?;
-        let terms = self.graph.polynomials().terms(form).iter();
-        let terms =
-            terms.map(|term| (term.atoms.iter().copied().collect(), term.coefficient as i32));
-        Some(Polynomial::sum(terms).offset(form.offset.into()))
+        Some(self.graph.forms().variable(form).offset(form.offset.into()))
+    }
+
+    /// One lane of a value, as a polynomial in lanes of the values that it is computed from. Where it
+    /// is no such polynomial, it is its own atom. A scalar has the lane 0.
+    ///
+    /// Unlike a class, each atom is a value that dominates this one, so a pass can use it in new code.
+    pub(crate) fn expansion(
+        &mut self,
+        kernel: &Kernel,
+        value: Value,
+        lane: u8,
+    ) -> Polynomial<Lane> {
+        let class = self.expandable(kernel, value, MAX_DEPTH);
+        self.expand(class, lane).unwrap_or_else(|| (value, lane).into())
+    }
+
+    /// A value's class if all its lanes have expansions, and else a leaf that hides how it is computed.
+    fn expandable(&mut self, kernel: &Kernel, value: Value, depth: u32) -> Id {
+        if let Some(&class) = self.expandable.get(&value) {
+            return class;
+        }
+        let ty = kernel[value].ty;
+        let computed = match kernel[value].def {
+            ValueDef::Constant(ref constant) => Some(self.graph.constant(constant.clone())),
+            ValueDef::Result(inst) if depth > 0 && kernel.as_op(value).is_some() => {
+                let args = kernel[inst].args.iter();
+                let operands: Ids =
+                    args.map(|&arg| self.expandable(kernel, arg, depth - 1)).collect();
+                Some(self.graph.pure(kernel, inst, &operands))
+            }
+            _ => None,
+        };
+        let class = computed
+            .filter(|&class| {
+                !ty.is_matrix() && (0..ty.rows).all(|lane| self.expand(class, lane).is_some())
+            })
+            .unwrap_or_else(|| self.graph.add(Node::leaf(Kind::Opaque(value, ty))));
+        self.expandable.insert(value, class);
+        class
+    }
+
+    fn expand(&mut self, class: Id, lane: u8) -> Option<Polynomial<Lane>> {
+        let is_scalar = self.ty(class).is_scalar();
+        let class =
+            if is_scalar { self.graph.find(class) } else { self.graph.part(class, lane.into()) };
+        let sum = self.polynomial(class).unwrap_or_else(|| class.into());
+        let terms = sum.terms().map(|(atoms, coefficient)| {
+            Some((
+                atoms.iter().map(|&atom| self.as_lane(atom)).collect::<Option<_>>()?,
+                coefficient,
+            ))
+        });
+        terms.collect::<Option<Vec<_>>>().map(Polynomial::sum)
+    }
+
+    /// The scalar leaf, or the lane of a leaf, that a class is.
+    fn as_lane(&self, class: Id) -> Option<Lane> {
+        let (whole, lane) = match self.definition(class) {
+            Definition::Op(Op::Extract, operands) => (operands[0], self.range(operands[1]).only()?),
+            _ => (class, 0),
+        };
+        let Definition::Opaque(value) = self.definition(whole) else { return None };
+        let ty = self.ty(whole);
+        (!ty.is_matrix() && (0..ty.rows.into()).contains(&lane)).then_some((value, lane as u8))
     }
 
     /// The node that a class began with. Its operands are older, so following them comes to an end.

@@ -1,4 +1,4 @@
-//! The e-graph: load elimination, store forwarding, constant folding and algebra.
+//! The e-graph: global value numbering (GVN), load elimination, store forwarding, constant folding and algebra.
 //!
 //! Writes, barriers and control flow stay in an ordered skeleton. Pure operations and loads are
 //! e-nodes. A load is `Read(memory, address, version)`, where the version is the last write that may
@@ -23,13 +23,13 @@ mod address;
 mod build;
 mod elaborate;
 mod facts;
+mod form;
 mod graph;
 mod guards;
 mod import;
 mod lanes;
 mod node;
 mod pattern;
-mod polynomial;
 mod rules;
 #[cfg(test)]
 pub(crate) mod tests;

@@ -1,4 +1,4 @@
-//! Checks all that the graph claims of random expressions against their values: polynomials, ranges,
+//! Checks all that the graph claims of random expressions against their values: forms, ranges,
 //! rewrites of lanes, and which addresses are apart.
 
 use egg::Id;
@@ -7,9 +7,9 @@ use kerneline_ir::{Constant, Kernel, Op, Scalar, Type, Value, text};
 use rustc_hash::FxHashMap;
 
 use super::address::Overlap;
+use super::form::Form;
 use super::graph::Graph;
 use super::node::{Kind, Mode, Node};
-use super::polynomial::Form;
 use crate::analysis::range::Range;
 
 const PAIR: Type = Type::vector(Scalar::I32, 2);
@@ -163,8 +163,8 @@ impl Trial {
         let times = |product: u32, &atom: &Id| {
             Some(product.wrapping_mul(known.get(&self.graph.find(atom))?.int(0) as u32))
         };
-        self.graph.polynomials().terms(form).iter().try_fold(form.offset, |sum, term| {
-            Some(sum.wrapping_add(term.atoms.iter().try_fold(term.coefficient, times)?))
+        self.graph.forms().variable(form).terms().try_fold(form.offset, |sum, term| {
+            Some(sum.wrapping_add(term.0.iter().try_fold(term.1 as u32, times)?))
         })
     }
 
@@ -203,7 +203,7 @@ fn nodes_forms_and_ranges_agree_with_values() {
             assert!(facts.range.contains(Range::exactly(number)), "{number} for {nodes:?}");
             let by_form = trial.polynomial(form, &known);
             assert!(by_form.is_none_or(|bits| bits == number as u32), "{number} for {nodes:?}");
-            sums += usize::from(trial.graph.polynomials().terms(form).len() > 1);
+            sums += usize::from(trial.graph.forms().variable(form).terms().len() > 1);
         }
     }
     assert!(sums > 100, "only {sums} forms had several terms");
@@ -246,4 +246,18 @@ fn strided_indices_are_apart_only_if_they_never_meet() {
         trial.overlap(&x[0], &y[0]);
     }
     assert!(apart > 50, "only {apart} pairs were apart");
+}
+
+#[test]
+fn a_union_hands_the_narrower_range_on_to_parents() {
+    let mut graph = Graph::new(&Kernel::new("test"), false);
+    let [wide, narrow] = [(0, 100), (1, 3)].map(|(value, high)| {
+        let leaf = Node::leaf(Kind::Opaque(Value::from_u32(value), Type::I32));
+        graph.add_within(leaf, Range::new(0, high))
+    });
+    let one = graph.number(Type::I32, 1);
+    let next = graph.exact(Op::Add, &[wide, one]);
+    graph.equate(wide, narrow);
+    graph.close();
+    assert_eq!(graph.facts(next).range, Range::new(1, 4));
 }

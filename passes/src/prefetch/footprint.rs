@@ -72,7 +72,7 @@ pub(super) struct Kind {
     pub(super) sweep: Option<Inst>,
     /// The position after which the tile can be filled.
     pub(super) after: u32,
-    /// Each term, with what the slots gain when it grows by one.
+    /// Each local id and counter, with its number of values and what the slots gain when it grows by one.
     pub(super) motion: Vec<(Atom, Option<u32>, Polynomial)>,
 }
 
@@ -86,7 +86,7 @@ pub(super) struct Footprint {
 }
 
 impl Footprint {
-    /// That of one read, whose slots are `origin` where all terms are 0.
+    /// That of one read, whose slots are `origin` at the first local id and iteration.
     pub(super) fn new(load: Inst, kind: Kind, mut origin: Polynomial) -> Self {
         let mut directions = BTreeMap::<Polynomial, Vec<AffineTerm>>::new();
         for &(atom, count, ref gain) in &kind.motion {
@@ -103,8 +103,7 @@ impl Footprint {
             .map(|(direction, terms)| axes_along(&direction, terms))
             .collect();
         // Steps of a higher degree go first: `w + 2` must be taken out before `1`.
-        groups
-            .sort_by_key(|axes| std::cmp::Reverse(axes[0].step.leading().map(|term| term.0.len())));
+        groups.sort_by_key(|axes| std::cmp::Reverse(axes[0].step.degree()));
         let (mut axes, mut offsets) = (Vec::new(), Vec::new());
         for (finer, axis) in groups.into_iter().flat_map(|axes| axes.into_iter().enumerate().rev())
         {

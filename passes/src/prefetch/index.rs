@@ -1,6 +1,8 @@
 //! Reads an index as a polynomial that is linear in local ids, counters and calls.
 //!
-//! A *call* is any other operation on such polynomials, such as a `clamp` or a `%`.
+//! The e-graph's [`Numbering`] does the algebra, and gives a polynomial in values. This file says what
+//! each of those values means to a workgroup. A *call* is an operation that is no polynomial of its
+//! operands, such as a `clamp` or a `%`.
 
 use kerneline_ir::{
     Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision, Scalar, Value, ValueDef, Values,
@@ -11,12 +13,13 @@ use super::atom::{Atom, Polynomial};
 use super::edges::away_from_edges;
 use super::facts::KernelFacts;
 use crate::analysis::effects::yields;
+use crate::egraph::Numbering;
 
 const MAX_DEPTH: u32 = 64;
 
-/// A sum with more terms, or a product with more factors, is a call.
-const MAX_TERMS: usize = 24;
-const MAX_DEGREE: usize = 6;
+/// The most terms of a reading, and the most factors of one term.
+const MAX_TERMS: usize = 64;
+const MAX_DEGREE: usize = 8;
 
 /// Why the elements that a read reaches can't be told beforehand.
 #[derive(Clone, Copy)]
@@ -40,8 +43,8 @@ pub(super) struct Call {
 }
 
 /// The readings so far, which later requests share.
-#[derive(Default)]
 pub(super) struct Indices {
+    numbering: Numbering,
     pub(super) calls: Vec<Call>,
     /// Whether indices are [guessed](super::edges), and not read exactly.
     is_guessing: bool,
@@ -51,8 +54,18 @@ pub(super) struct Indices {
 }
 
 impl Indices {
-    pub(super) fn guessing() -> Self {
-        Self { is_guessing: true, ..Self::default() }
+    pub(super) fn new(kernel: &Kernel, is_guessing: bool) -> Self {
+        let (calls, numbers, loads, readings) = Default::default();
+        Self { numbering: Numbering::new(kernel), calls, is_guessing, numbers, loads, readings }
+    }
+
+    /// The atom for a call. Equal calls have the same one.
+    fn atom(&mut self, call: Call) -> Polynomial {
+        let number = self.numbers.entry(call).or_insert_with_key(|call| {
+            self.calls.push(call.clone());
+            self.calls.len() - 1
+        });
+        Atom::Call(*number).into()
     }
 
     pub(super) fn read(&mut self, kernel: &Kernel, facts: &KernelFacts, index: Value) -> Reading {
@@ -90,6 +103,7 @@ impl Reader<'_> {
             }
             _ => false,
         };
+        // What the whole workgroup agrees on is computed as written, however intricate it is.
         let reading = match reading {
             Ok(polynomial) if !is_common || !polynomial.atoms().any(is_fixed_call) => {
                 Ok(polynomial)
@@ -114,11 +128,36 @@ impl Reader<'_> {
 
     fn expand(&mut self, value: Value, lane: u8) -> Reading {
         let kernel = self.kernel;
+        if kernel[value].ty.is_matrix() {
+            return Err(Obstacle::Length);
+        }
+        let sum = self.indices.numbering.expansion(kernel, value, lane);
+        if sum == (value, lane).into() {
+            return self.leaf(value, lane);
+        }
+        sum.terms().try_fold(Polynomial::default(), |sum, (atoms, coefficient)| {
+            let product =
+                atoms.iter().try_fold(Polynomial::constant(1), |product, &(value, lane)| {
+                    let factor = self.lane(value, lane)?;
+                    within_limits(self.times(product, factor))
+                })?;
+            within_limits(sum.plus(coefficient.into(), &product))
+        })
+    }
+
+    /// A product of two things that move is not linear, so it is a call.
+    fn times(&mut self, x: Polynomial, y: Polynomial) -> Polynomial {
+        if !may_move(&x) || !may_move(&y) {
+            return x.times(&y);
+        }
+        let operands = vec![(Scalar::I32, x), (Scalar::I32, y)];
+        self.indices.atom(Call { op: Op::Mul, precision: Precision::High, operands })
+    }
+
+    /// What a value means that is no polynomial of other values.
+    fn leaf(&mut self, value: Value, lane: u8) -> Reading {
+        let kernel = self.kernel;
         let inst = match &kernel[value].def {
-            _ if kernel[value].ty.is_matrix() => return Err(Obstacle::Length),
-            ValueDef::Constant(constant) if constant.ty().scalar.is_int() => {
-                return Ok(Polynomial::constant(constant.int(lane.into())));
-            }
             ValueDef::Constant(_) => return Ok(Atom::Common(value, lane).into()),
             &ValueDef::Param(body) => {
                 let inst = self.facts.owners[body].expect("a region with parameters is a loop's");
@@ -128,11 +167,11 @@ impl Reader<'_> {
         };
         match kernel[inst].kind {
             InstKind::Input(input) => self.input(input).ok_or(Obstacle::Data(inst)),
-            InstKind::Op { op, .. } => self.operation(op, &kernel[inst].args, value, lane),
+            InstKind::Op { op, .. } => self.call(op, &kernel[inst].args, value, lane),
             InstKind::If { then, otherwise } if self.is_choice(inst) => {
                 let at = kernel[inst].results.iter().take_while(|&&result| result != value).count();
                 let [yes, no] = [then, otherwise].map(|arm| kernel[arm].end.values()[at]);
-                self.operation(Op::Select, &[kernel[inst].args[0], yes, no], value, lane)
+                self.call(Op::Select, &[kernel[inst].args[0], yes, no], value, lane)
             }
             InstKind::If { .. } | InstKind::Block(_) | InstKind::Loop(_) => {
                 Err(Obstacle::Flow(inst))
@@ -190,24 +229,11 @@ impl Reader<'_> {
         )
     }
 
-    fn operation(&mut self, op: Op, args: &[Value], result: Value, lane: u8) -> Reading {
+    fn call(&mut self, op: Op, args: &[Value], result: Value, lane: u8) -> Reading {
         let kernel = self.kernel;
-        let lane_at = |index: Value| kernel.as_int(index).and_then(|at| u8::try_from(at).ok());
-        match (op, args) {
-            (Op::Splat(_), &[scalar]) => return self.lane(scalar, 0),
-            (Op::Construct(_), _) => return self.lane(args[usize::from(lane)], 0),
-            (Op::Extract, &[whole, index])
-                if kernel[whole].ty.is_vector()
-                    && let Some(at) = lane_at(index) =>
-            {
-                return self.lane(whole, at);
-            }
-            (Op::Insert, &[whole, index, part]) if let Some(at) = lane_at(index) => {
-                return self.lane(if at == lane { part } else { whole }, lane);
-            }
-            _ if op.is_lanewise() => {}
-            _ if args.iter().chain([&result]).all(|&value| kernel[value].ty.is_scalar()) => {}
-            _ => return Err(Obstacle::Length),
+        let is_scalar = |&value: &Value| kernel[value].ty.is_scalar();
+        if !op.is_lanewise() && !args.iter().chain([&result]).all(is_scalar) {
+            return Err(Obstacle::Length);
         }
         let operands = args.iter().map(|&arg| Ok((kernel[arg].ty.scalar, self.lane(arg, lane)?)));
         let call = Call {
@@ -215,39 +241,13 @@ impl Reader<'_> {
             precision: kernel[result].precision,
             operands: operands.collect::<Result<_, _>>()?,
         };
-        let guess = || self.indices.is_guessing.then(|| away_from_edges(&call)).flatten();
-        let linear = kernel[result]
-            .ty
-            .scalar
-            .is_int()
-            .then(|| call.as_polynomial().or_else(guess))
-            .flatten();
-        Ok(linear.unwrap_or_else(|| {
-            let Indices { calls, numbers, .. } = &mut *self.indices;
-            let number = numbers.entry(call).or_insert_with_key(|call| {
-                calls.push(call.clone());
-                calls.len() - 1
-            });
-            Atom::Call(*number).into()
-        }))
+        let may_guess = self.indices.is_guessing && kernel[result].ty.scalar.is_int();
+        let guess = may_guess.then(|| away_from_edges(&call)).flatten();
+        Ok(guess.unwrap_or_else(|| self.indices.atom(call)))
     }
 }
 
-impl Call {
-    fn as_polynomial(&self) -> Option<Polynomial> {
-        let polynomial = match (self.op, &self.operands[..]) {
-            (Op::Convert(_) | Op::Bitcast(_), [(from, x)]) if from.is_int() => x.clone(),
-            (Op::Neg, [(_, x)]) => x.scaled(-1),
-            (Op::Add, [(_, x), (_, y)]) => x.plus(1, y),
-            (Op::Sub, [(_, x), (_, y)]) => x.plus(-1, y),
-            (Op::Mul, [(_, x), (_, y)]) if !may_move(x) || !may_move(y) => x.times(y),
-            (Op::Shl, [(_, x), (_, count)]) if count.atoms().next().is_none() => {
-                let count = u32::try_from(count.leading().map_or(0, |term| term.1)).ok()?;
-                x.scaled(1_u32.checked_shl(count)?.into())
-            }
-            _ => return None,
-        };
-        let degree = polynomial.leading().map_or(0, |term| term.0.len());
-        (polynomial.terms().len() <= MAX_TERMS && degree <= MAX_DEGREE).then_some(polynomial)
-    }
+fn within_limits(sum: Polynomial) -> Reading {
+    let is_small = sum.terms().len() <= MAX_TERMS && sum.degree() <= MAX_DEGREE;
+    if is_small { Ok(sum) } else { Err(Obstacle::Length) }
 }

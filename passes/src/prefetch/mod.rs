@@ -9,6 +9,10 @@
 //! }
 //! ```
 //!
+//! That is sound because nothing in the dispatch may write the array, so a copy of an element stays
+//! right. Filling a tile loads elements that the source may not, so each such load is tested against
+//! the array's bounds. Every invocation must reach the barriers, also those that a guard leaves idle.
+//!
 //! The kernel is [analysed](facts) once. Each [request] then reads the [indices](index) of its own
 //! loads, and finds their [footprints](footprint). In the end all tiles get their [storage], and one
 //! walk [rewrites](rewrite) the kernel.
@@ -78,11 +82,8 @@ pub(crate) fn remove_idle_stages(kernel: &mut Kernel) -> bool {
     if kernel.walk(kernel.body).any(|inst| is_shared(kernel, inst) && !is_store(inst)) {
         return false;
     }
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let mut insts = std::mem::take(&mut kernel[region].insts);
-        insts.retain(|&inst| !is_barrier(kernel, inst) && !is_shared(kernel, inst));
-        kernel[region].insts = insts;
-    }
+    kernel
+        .retain(kernel.body, &|kernel, inst| !is_barrier(kernel, inst) && !is_shared(kernel, inst));
     true
 }
 
@@ -147,7 +148,7 @@ impl<'k> Prefetcher<'k> {
             .filter(|data| data.space == Space::Shared);
         let own_bytes =
             shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
-        let indices = [Indices::default(), Indices::guessing()];
+        let indices = [false, true].map(|is_guessing| Indices::new(kernel, is_guessing));
         let (tiles, stated_iterations, staged, warnings) = Default::default();
         Self {
             kernel,

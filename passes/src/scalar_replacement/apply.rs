@@ -1,21 +1,13 @@
 //! Rewrites the accesses of promoted cells as those of local variables.
 
 use kerneline_ir::{
-    Builder, Constant, DataType, Inst, InstKind, Kernel, Op, Place, Precision, Region, Type, Value,
+    Builder, Constant, DataType, Insertions, InstKind, Kernel, Op, Place, Precision, ProgramPoint,
+    Type, Value,
 };
-use rustc_hash::FxHashMap;
 
 use super::plan::{Part, Promotion, Replacements};
 use super::predicate::{NEVER, Predicate};
 use crate::analysis::ready::Ahead;
-
-/// The new instructions, by where they go.
-#[derive(Default)]
-struct Insertions {
-    before: FxHashMap<Inst, Vec<Inst>>,
-    after: FxHashMap<Inst, Vec<Inst>>,
-    at_end: FxHashMap<Region, Vec<Inst>>,
-}
 
 pub(super) fn apply(kernel: &mut Kernel, replacements: &Replacements) {
     let mut insertions = Insertions::default();
@@ -27,30 +19,7 @@ pub(super) fn apply(kernel: &mut Kernel, replacements: &Replacements) {
     // What belongs to an access comes closer to it than what belongs to a stretch that ends there.
     rewrites.iter().for_each(|rewrite| rewrite.redirect_accesses(kernel, &mut insertions));
     rewrites.iter().for_each(|rewrite| rewrite.flush(kernel, &mut insertions));
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let mut insts = Vec::new();
-        for inst in std::mem::take(&mut kernel[region].insts) {
-            insts.extend(insertions.before.remove(&inst).into_iter().flatten());
-            insts.push(inst);
-            insts.extend(insertions.after.remove(&inst).into_iter().flatten());
-        }
-        insts.extend(insertions.at_end.remove(&region).into_iter().flatten());
-        kernel[region].insts = insts;
-    }
-}
-
-/// Appends what `build` emits to a list of insertions.
-fn insert<T>(
-    kernel: &mut Kernel,
-    list: &mut Vec<Inst>,
-    model: Inst,
-    build: impl FnOnce(&mut Builder) -> T,
-) -> T {
-    let mut b = Builder::new(kernel);
-    b.span = b.kernel[model].span;
-    let built = build(&mut b);
-    list.extend(b.detach());
-    built
+    insertions.apply(kernel);
 }
 
 struct Rewrite<'p> {
@@ -79,49 +48,44 @@ impl<'p> Rewrite<'p> {
             .iter()
             .copied()
             .find(|&inst| matches!(kernel[inst].kind, InstKind::Load(_)));
-        insert(
-            kernel,
-            insertions.before.entry(promotion.first).or_default(),
-            first_load.unwrap_or(cell.model),
-            |b| {
-                let mut ahead = Ahead::of(promotion.position);
-                let indices = b.kernel.address(cell.model).to_vec();
-                let address = indices
-                    .into_iter()
-                    .map(|index| replacements.ready.compute(b, &mut ahead, index))
-                    .collect();
-                let element = Place { memory: cell.address.memory, address };
-                let (name, (ty, precision)) = (name_for(b.kernel, &element), b.data_at(&element));
-                let zero = b.constant(Constant::zero(ty.as_value().expect("a cell holds a value")));
-                let variable = b.local(&name, ty, precision);
-                b.store(&variable, zero);
-                let is_loaded = flag(b, &format!("{name}_loaded"));
-                let is_dirty =
-                    promotion.parts.iter().map(|_| flag(b, &format!("{name}_changed"))).collect();
-                let rewrite =
-                    Self { replacements, promotion, element, variable, is_loaded, is_dirty };
-                if let Some(predicate) = promotion.load_if.filter(|&predicate| predicate != NEVER) {
-                    let condition =
-                        replacements.predicates.emit(b, &replacements.ready, &mut ahead, predicate);
-                    b.when(condition, |b| b.copy(&rewrite.variable, &rewrite.element));
-                }
-                rewrite
-            },
-        )
+        let span = kernel[first_load.unwrap_or(cell.model)].span;
+        insertions.build(kernel, ProgramPoint::Before(promotion.first), span, |b| {
+            let mut ahead = Ahead::of(promotion.position);
+            let indices = b.kernel.address(cell.model).to_vec();
+            let address = indices
+                .into_iter()
+                .map(|index| replacements.ready.compute(b, &mut ahead, index))
+                .collect();
+            let element = Place { memory: cell.address.memory, address };
+            let (name, (ty, precision)) = (name_for(b.kernel, &element), b.data_at(&element));
+            let zero = b.constant(Constant::zero(ty.as_value().expect("a cell holds a value")));
+            let variable = b.local(&name, ty, precision);
+            b.store(&variable, zero);
+            let is_loaded = flag(b, &format!("{name}_loaded"));
+            let is_dirty =
+                promotion.parts.iter().map(|_| flag(b, &format!("{name}_changed"))).collect();
+            let rewrite = Self { replacements, promotion, element, variable, is_loaded, is_dirty };
+            if let Some(predicate) = promotion.load_if.filter(|&predicate| predicate != NEVER) {
+                let condition =
+                    replacements.predicates.emit(b, &replacements.ready, &mut ahead, predicate);
+                b.when(condition, |b| b.copy(&rewrite.variable, &rewrite.element));
+            }
+            rewrite
+        })
     }
 
     fn redirect_accesses(&self, kernel: &mut Kernel, insertions: &mut Insertions) {
         let Promotion { cell, load_if, parts, .. } = self.promotion;
         for (part, is_dirty) in parts.iter().zip(&self.is_dirty) {
             for &store in &part.stores {
-                insert(kernel, insertions.after.entry(store).or_default(), store, |b| {
-                    raise(b, is_dirty)
-                });
+                let span = kernel[store].span;
+                insertions.build(kernel, ProgramPoint::After(store), span, |b| raise(b, is_dirty));
             }
         }
         for &access in &cell.accesses {
+            let span = kernel[access].span;
             let is_load = matches!(kernel[access].kind, InstKind::Load(_));
-            insert(kernel, insertions.before.entry(access).or_default(), access, |b| {
+            insertions.build(kernel, ProgramPoint::Before(access), span, |b| {
                 if load_if.is_none() && is_load {
                     let is_loaded = b.load(&self.is_loaded);
                     let is_missing = b.op(Op::Not, &[is_loaded]);
@@ -130,6 +94,7 @@ impl<'p> Rewrite<'p> {
                 if load_if.is_none() {
                     raise(b, &self.is_loaded);
                 }
+                // Another load may read this element, so memory must stay up to date.
                 if cell.is_observed && !is_load {
                     let store = b.kernel[access].clone();
                     b.effect(store.kind, &store.args);
@@ -147,13 +112,13 @@ impl<'p> Rewrite<'p> {
     /// Stores the element on every way out.
     fn flush(&self, kernel: &mut Kernel, insertions: &mut Insertions) {
         for (part, is_dirty) in self.promotion.parts.iter().zip(&self.is_dirty) {
-            let model = part.stores[part.stores.len() - 1];
+            let span = kernel[part.stores[part.stores.len() - 1]].span;
             for &region in &self.promotion.ways_out {
-                insert(kernel, insertions.at_end.entry(region).or_default(), model, |b| {
+                insertions.build(kernel, ProgramPoint::End(region), span, |b| {
                     self.store(b, part, is_dirty, None)
                 });
             }
-            insert(kernel, insertions.after.entry(self.promotion.last).or_default(), model, |b| {
+            insertions.build(kernel, ProgramPoint::After(self.promotion.last), span, |b| {
                 self.store(b, part, is_dirty, part.store_if)
             });
         }

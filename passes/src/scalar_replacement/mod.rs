@@ -1,9 +1,16 @@
-//! Keeps an element in a register across loops and branches.
+//! Scalar replacement (register promotion): keeps an element in a register across loops and branches.
+//!
+//! ```text
+//! for (j = 0; j < n; j++)          if (0 < n) x = c[i];
+//!     c[i] += a[j];          =>    for (j = 0; j < n; j++) x += a[j];
+//!                                  if (0 < n) c[i] = x;
+//! ```
 //!
 //! A *cell* is one address over a stretch of one region. It is loaded at most once before the
 //! stretch and stored at most once on each way out, and the accesses between become those of a
 //! local variable. That takes accumulators out of loops, merges known values at joins, and removes
-//! loads that are redundant on some paths.
+//! loads that are redundant on some paths. It is sound because the stretch has no barrier, and no
+//! other access in it may write the element. If one may read it, the stores stay.
 //!
 //! No invocation may load or store an address that it didn't before. This would be wrong, since
 //! another invocation may own `c[0]` when `n` is 0:

@@ -140,6 +140,7 @@ impl Planner<'_, '_> {
         let ways_out = self.ways_out(stretch, deferred);
         let flushes = parts.len() * (1 + ways_out.len());
         let new_loads = usize::from(load_if != Some(NEVER));
+        // Outside loops it must save an access, and add none of either kind.
         let is_shorter = new_loads <= loads.len()
             && flushes <= deferred.len()
             && new_loads + flushes < loads.len() + deferred.len();

@@ -1,4 +1,8 @@
-//! Turns four accesses to adjacent, aligned elements of an ndarray into one access to a vector.
+//! SLP vectorization: turns four accesses to adjacent, aligned elements of an ndarray into one.
+//!
+//! ```text
+//! a[4 * i], a[4 * i + 1], a[4 * i + 2], a[4 * i + 3]    =>    v = vectors[i];  v.x, v.y, v.z, v.w
+//! ```
 //!
 //! A vector touches just the elements that the four touched, so nothing new is stored or loaded.
 //! It goes through a [second block](Kernel::add_vector_view) on the array's binding, and the scalar
@@ -99,21 +103,14 @@ pub(crate) fn vectorize(kernel: &mut Kernel, context: &mut Context) {
 
 /// A vector is loaded where its first lane was, and stored where its last lane was.
 fn rewrite(kernel: &mut Kernel, members: &FxHashMap<Inst, (Memory, Quad)>) {
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let insts = std::mem::take(&mut kernel[region].insts);
+    for region in Vec::from_iter(kernel.walk_regions(kernel.body)) {
+        // A value from another region might not dominate its use here.
         let mut writer = Writer::default();
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            b.span = b.kernel[inst].span;
-            match members.get(&inst) {
-                Some(&(view, quad)) if b.kernel[inst].results.is_empty() => {
-                    writer.store(&mut b, view, quad)
-                }
-                Some(&(view, quad)) => writer.load(&mut b, view, quad, inst),
-                None => b.append(inst),
-            }
-        }
-        kernel[region].insts = b.detach();
+        kernel.rewrite_region(region, |b, inst| match members.get(&inst) {
+            Some(&(view, quad)) if b.kernel[inst].results.is_empty() => writer.store(b, view, quad),
+            Some(&(view, quad)) => writer.load(b, view, quad, inst),
+            None => b.append(inst),
+        });
     }
 }
 
@@ -133,9 +130,8 @@ impl Writer {
             self.loaded.insert(quad, b.load(&place));
         }
         let lane = quad.iter().take_while(|&&other| other != inst).count();
-        b.kernel[inst].args = [self.loaded[&quad], b.constant(lane as i32)][..].into();
-        b.kernel[inst].kind = InstKind::op(Op::Extract);
-        b.append(inst);
+        let args = [self.loaded[&quad], b.constant(lane as i32)];
+        b.redefine(inst, InstKind::op(Op::Extract), &args);
     }
 
     fn store(&mut self, b: &mut Builder, view: Memory, quad: Quad) {

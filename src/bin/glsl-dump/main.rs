@@ -15,6 +15,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use console::{Console, ConsoleFlags};
 
@@ -59,6 +60,11 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    let log: Option<Targets> = std::env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
+    tracing_subscriber::registry()
+        .with(log.unwrap_or_default())
+        .with(fmt::layer().with_writer(std::io::stderr))
+        .init();
     let cli = Cli::parse();
     let console = Console::new(&cli.console);
     match cli.command {

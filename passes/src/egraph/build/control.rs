@@ -1,6 +1,6 @@
 //! The walk through `if`s, blocks and loops: what is known inside them, and what after.
 
-use kerneline_ir::{Inst, InstKind, Op, Region, Terminator, Value};
+use kerneline_ir::{Cursor, Inst, InstKind, Op, Region, Terminator, Value};
 
 use super::Walk;
 use crate::analysis::effects::{is_barrier, written, yields};
@@ -12,39 +12,41 @@ use crate::egraph::versions::Write;
 
 impl Walk<'_, '_> {
     pub(super) fn region(&mut self, region: Region) {
-        let mut insts = Vec::new();
-        let end = self.sequence(region, &mut insts);
+        let end = self.sequence(region);
         end.values().iter().for_each(|&value| _ = self.class(value));
-        (self.kernel[region].insts, self.kernel[region].end) = (insts, end);
+        self.kernel[region].end = end;
     }
 
-    /// Moves what stays of a region to `out`, and returns how that ends.
-    fn sequence(&mut self, region: Region, out: &mut Vec<Inst>) -> Terminator {
-        for inst in std::mem::take(&mut self.kernel[region].insts) {
+    /// Leaves in a region what stays of it, and returns how that ends.
+    fn sequence(&mut self, region: Region) -> Terminator {
+        let mut cursor = Cursor::new(self.kernel, region);
+        while let Some(inst) = cursor.take_next() {
             self.renamed.apply(&mut self.kernel[inst].args);
             match self.kernel[inst].kind {
                 InstKind::If { then, otherwise } => {
-                    if let Some(end) = self.branch(inst, [otherwise, then], out) {
+                    if let Some(end) = self.branch(inst, [otherwise, then], &mut cursor) {
+                        cursor.terminate(self.kernel, end.clone());
                         return end;
                     }
                 }
                 InstKind::Block(body) | InstKind::Loop(body) => {
                     self.labelled(inst, body);
-                    out.push(inst);
+                    cursor.insert(inst);
                 }
-                _ => out.extend(self.simple(inst).then_some(inst)),
+                _ => cursor.before.extend(self.simple(inst).then_some(inst)),
             }
         }
+        cursor.finish(self.kernel);
         self.renamed.terminator(&self.kernel[region].end)
     }
 
     /// `arms` are for false and true. Returns a terminator if the enclosing region ends here.
-    fn branch(&mut self, inst: Inst, arms: [Region; 2], out: &mut Vec<Inst>) -> Option<Terminator> {
+    fn branch(&mut self, inst: Inst, arms: [Region; 2], cursor: &mut Cursor) -> Option<Terminator> {
         let condition = self.operands(inst)[0];
         if let Some(truth) = self.guards.truth(&self.classes.graph, condition) {
-            return self.splice(inst, arms[usize::from(truth)], out);
+            return self.splice(inst, arms[usize::from(truth)], cursor);
         }
-        out.push(inst);
+        cursor.insert(inst);
         // After an arm that exits, the other one goes on outside the `if`, where its loads serve more code.
         if let Some(exits_if) =
             [true, false].into_iter().find(|&truth| !yields(self.kernel, arms[usize::from(truth)]))
@@ -53,7 +55,7 @@ impl Walk<'_, '_> {
             self.escaping.extend(writes);
             self.guards.assume(&self.classes.graph, condition, !exits_if);
             let rest = arms[usize::from(!exits_if)];
-            let end = self.splice(inst, rest, out);
+            let end = self.splice(inst, rest, cursor);
             self.kernel[rest].end = Terminator::default();
             self.kernel[inst].results.clear();
             return end;
@@ -87,8 +89,10 @@ impl Walk<'_, '_> {
     }
 
     /// Goes on with an arm's instructions as if they stood in place of their `if`.
-    fn splice(&mut self, inst: Inst, arm: Region, out: &mut Vec<Inst>) -> Option<Terminator> {
-        match self.sequence(arm, out) {
+    fn splice(&mut self, inst: Inst, arm: Region, cursor: &mut Cursor) -> Option<Terminator> {
+        let end = self.sequence(arm);
+        cursor.inline(self.kernel, arm);
+        match end {
             Terminator::Yield(values) => {
                 self.renamed.insert_all(&self.kernel[inst].results, &values);
                 None

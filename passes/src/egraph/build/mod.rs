@@ -11,10 +11,10 @@ use egg::Id;
 use kerneline_ir::{Inst, InstKind, Kernel, Span, Substitution, Value};
 use rustc_hash::FxHashMap;
 
+use super::form::Form;
 use super::graph::Graph;
 use super::guards::Guards;
 use super::node::{Ids, Kind, Mode, Node};
-use super::polynomial::Form;
 use super::rules::{self, Stage};
 use super::versions::{Versions, Write};
 use super::{Address, Clamps};

@@ -108,6 +108,18 @@ fn a_sliding_window_is_one_run_of_cells() {
 }
 
 #[test]
+fn every_spelling_of_a_polynomial_has_the_same_tile() {
+    for odd in ["2 * p + 1", "(2 * p) | 1", "(p << 1) ^ 1", "!(-2 * p - 2)", "max(p, p) + p + 1"] {
+        takes(3 + 16, "a", &format!("for p in 0..k {{ s += a[2 * x + ({odd})] * p; }}"));
+    }
+}
+
+#[test]
+fn an_index_may_multiply_what_moves() {
+    takes(4 * 3, "a", "for j in 0..3 { s = 3 * s + a[(x + 1) * (j + 2)]; }");
+}
+
+#[test]
 fn gaps_take_no_cells() {
     takes(3 * 16, "a", "for p in 0..k { s += a[3 * p + 2] * a[3 * p] - a[3 * p + 1]; }");
     takes(16, "a", "for p in 0..k { s += a[7 * p]; }");

@@ -1,0 +1,26 @@
+//! What operations cost, for the e-graph and for coarsening. A GPU's [profile](crate::profile) has the
+//! costs of accesses.
+
+use kerneline_ir::{Op, Scalar, Type};
+
+/// Roughly the time that one lane of an operation takes.
+pub(crate) type Cost = u32;
+
+/// The cost of an addition.
+pub(crate) const INSTRUCTION: Cost = 2;
+
+/// The cost of an operation with a result of type `ty`.
+pub(crate) fn op_cost(op: Op, ty: Type) -> Cost {
+    match op {
+        // These mostly rename registers. They cost a little, so that the spelling with fewer wins.
+        Op::Convert(to) if to.is_int() => 1,
+        Op::Bitcast(_) | Op::Extract | Op::Construct(_) | Op::Splat(_) => 1,
+        // GPUs have no integer divider, and signs take more steps still.
+        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::I32 => 30 * INSTRUCTION,
+        Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::U32 => 20 * INSTRUCTION,
+        Op::Div | Op::Rem | Op::Mod | Op::Pow => 4 * INSTRUCTION,
+        Op::Clamp | Op::Select => 2 * INSTRUCTION,
+        Op::Insert => INSTRUCTION + 1,
+        _ => INSTRUCTION,
+    }
+}
