@@ -38,6 +38,8 @@ mod texture;
 mod types;
 mod vector_view;
 mod verify;
+#[doc(hidden)]
+pub mod words;
 
 pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};
 pub use constant::Constant;

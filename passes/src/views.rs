@@ -1,13 +1,19 @@
 //! Reaches each buffer through one block, where several blocks state its binding.
 //!
+//! ```text
+//! floats.at[i] = x;  y = uints.at[j];    =>    uints.at[i] = uint_bits(x);  y = uints.at[j];
+//! ```
+//!
 //! llvmpipe and NVIDIA's driver reorder accesses through two such *views*, and the passes could
 //! tell nothing of how their addresses relate. So all accesses go through a *home* view, with bit
 //! casts. That is a view of the same shape as the others, or else an array of single words.
+//! Each access reaches the same bytes as before, in the same order.
 
 use std::collections::BTreeMap;
 
+use kerneline_ir::words::{WordOffset, reinterpret};
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Layout, Memory, MemoryData, Op,
+    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Layout, Memory, MemoryData,
     Packing, Place, Precision, Qualifiers, Scalar, Space, Substitution, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
@@ -175,79 +181,50 @@ fn common_qualifiers(kernel: &Kernel, views: &[Memory]) -> Qualifiers {
 
 fn redirect(kernel: &mut Kernel, moves: &FxHashMap<Inst, (Memory, Route)>) {
     let mut results = Substitution::default();
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let insts = std::mem::take(&mut kernel[region].insts);
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            let Some((home, route)) = moves.get(&inst) else {
-                b.append(inst);
-                continue;
-            };
-            if let Some(new) = access_through(&mut b, inst, *home, route) {
-                let old = b.kernel[inst].results[0];
-                b.kernel[new].name = b.kernel[old].name.clone();
-                results.insert(old, new);
-            }
+    kernel.rewrite(|b, inst| {
+        let Some((home, route)) = moves.get(&inst) else { return b.append(inst) };
+        if let Some(new) = access_through(b, inst, *home, route) {
+            let old = b.kernel[inst].results[0];
+            b.kernel[new].name = b.kernel[old].name.clone();
+            results.insert(old, new);
         }
-        kernel[region].insts = b.detach();
-    }
+    });
     kernel.substitute(kernel.body, &results);
 }
 
 /// Emits an access anew, and returns its result.
 fn access_through(b: &mut Builder, inst: Inst, home: Memory, route: &Route) -> Option<Value> {
-    let InstData { kind, args, results, span } = b.kernel[inst].clone();
+    let InstData { kind, args, results, .. } = b.kernel[inst].clone();
     let (address, operands) = args.split_at(b.kernel.address(inst).len());
     let ty = b.ty(*results.first().or(operands.last())?);
-    b.span = span;
-    let places: Vec<Place> = match route {
-        Route::Alike => vec![Place { memory: home, address: address.into() }],
+    let place = match route {
+        Route::Alike => Place { memory: home, address: address.into() },
         Route::Words { first, strides } => {
-            let words = b.part(&home.into(), 0);
-            let lane = |lane| words.at(word_index(b, first.wrapping_add(lane), address, strides));
-            (0..ty.rows.into()).map(lane).collect()
+            let (words, start) =
+                (b.part(&home.into(), 0), WordOffset::zero(Scalar::I32).plus(*first));
+            let at = address
+                .iter()
+                .zip(strides)
+                .fold(start, |at, (&index, &stride)| at.step(b, index, stride));
+            match kind {
+                InstKind::Load(_) => return Some(at.load(b, &words, ty, [0, 1])),
+                InstKind::Store(_) => {
+                    at.store(b, &words, operands[0], [0, 1]);
+                    return None;
+                }
+                _ => at.place(b, &words),
+            }
         }
     };
-    let held = b.data_at(&places[0]).0.as_value()?.scalar;
-    let operands: Values = operands.iter().map(|&operand| cast(b, operand, held)).collect();
-    let result = match (kind, &places[..]) {
-        (InstKind::Atomic(_, op), _) => b.atomic(op, &places[0], &operands),
-        (InstKind::Load(_), [place]) => b.load(place),
-        (InstKind::Load(_), _) => {
-            let lanes: Values = places.iter().map(|place| b.load(place)).collect();
-            b.op(Op::Construct(ty.with_scalar(held)), &lanes)
-        }
+    let held = b.data_at(&place).0.as_value()?.scalar;
+    let operands: Values = operands.iter().map(|&operand| reinterpret(b, operand, held)).collect();
+    let result = match kind {
+        InstKind::Atomic(_, op) => b.atomic(op, &place, &operands),
+        InstKind::Load(_) => b.load(&place),
         _ => {
-            for (lane, place) in (0_i32..).zip(&places) {
-                let lane = b.constant(lane);
-                let is_whole = places.len() == 1;
-                let part =
-                    if is_whole { operands[0] } else { b.op(Op::Extract, &[operands[0], lane]) };
-                b.store(place, part);
-            }
+            b.store(&place, operands[0]);
             return None;
         }
     };
-    Some(cast(b, result, ty.scalar))
-}
-
-fn word_index(b: &mut Builder, first: u32, address: &[Value], strides: &[u32]) -> Value {
-    let (mut known, mut terms) = (first, Vec::new());
-    for (&index, &stride) in address.iter().zip(strides) {
-        if let Some(index) = b.kernel.as_int(index) {
-            known = known.wrapping_add(stride.wrapping_mul(index as u32));
-            continue;
-        }
-        let (index, factor) = (cast(b, index, Scalar::I32), b.constant(stride as i32));
-        terms.push(if stride == 1 { index } else { b.op(Op::Mul, &[index, factor]) });
-    }
-    terms.extend((known != 0).then(|| b.constant(known as i32)));
-    terms
-        .into_iter()
-        .reduce(|sum, term| b.op(Op::Add, &[sum, term]))
-        .unwrap_or_else(|| b.constant(0))
-}
-
-fn cast(b: &mut Builder, value: Value, to: Scalar) -> Value {
-    if b.ty(value).scalar == to { value } else { b.op(Op::Bitcast(to), &[value]) }
+    Some(reinterpret(b, result, ty.scalar))
 }

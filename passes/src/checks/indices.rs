@@ -7,8 +7,9 @@
 //! source's axes and lines.
 
 use kerneline_ir::{
-    Builder, Constant, DataType, DeviceOp, Extent, Inst, InstKind, Kernel, Memory, Op, Place,
-    Precision, Region, Scalar, Space, Span, Terminator, Type, Value, Values, promote_locals,
+    Builder, Constant, DataType, DeviceOp, Extent, Insertions, Inst, InstKind, Kernel, Memory, Op,
+    Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, Type, Value, Values,
+    promote_locals,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -36,7 +37,7 @@ pub struct IndexCheck {
 
 /// An operand that is an index.
 #[derive(Clone)]
-struct Site {
+struct CheckedIndex {
     inst: Inst,
     operand: usize,
     length: Length,
@@ -74,7 +75,7 @@ pub fn check_indices(kernel: &mut Kernel, checks: &mut Vec<IndexCheck>) -> Optio
 }
 
 /// The kernel's body, or those of a program's steps that have a check or follow one outside any step.
-fn reporting_bodies(kernel: &Kernel, sites: &[Site]) -> Vec<Region> {
+fn reporting_bodies(kernel: &Kernel, sites: &[CheckedIndex]) -> Vec<Region> {
     if !kernel.is_program() {
         return vec![kernel.body];
     }
@@ -91,7 +92,7 @@ fn reporting_bodies(kernel: &Kernel, sites: &[Site]) -> Vec<Region> {
 }
 
 /// The indices of an instruction, but for constants within a fixed length.
-fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<Site> {
+fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
     let (data, mut sites) = (&kernel[inst], Vec::new());
     let mut add = |operand: usize, length, array: Option<&str>, axis| {
         let index = data.args[operand];
@@ -102,7 +103,7 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<Site> {
         }
         let is_signed = kernel[index].ty == Type::I32;
         let check = IndexCheck { array: array.map(Into::into), axis, is_signed, span: data.span };
-        sites.push(Site { inst, operand, length, check });
+        sites.push(CheckedIndex { inst, operand, length, check });
     };
     if let InstKind::Op { op: Op::Extract | Op::Insert, .. } = data.kind {
         let whole = &kernel[data.args[0]];
@@ -141,7 +142,7 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<Site> {
 /// Has the e-graph simplify a copy with every check, and keeps those that don't become true.
 ///
 /// The proofs hold even after another check has failed, since the copy skips that access too.
-fn unproved(kernel: &Kernel, sites: Vec<Site>) -> Vec<Site> {
+fn unproved(kernel: &Kernel, sites: Vec<CheckedIndex>) -> Vec<CheckedIndex> {
     if sites.is_empty() {
         return sites;
     }
@@ -191,49 +192,47 @@ impl Failure {
 /// Checks `sites`, whose codes follow `codes_used`. `observe` gets each code and condition.
 fn instrument(
     kernel: &mut Kernel,
-    sites: &[Site],
+    sites: &[CheckedIndex],
     codes_used: usize,
     observe: impl Fn(&mut Builder, Value, Value),
 ) -> Failure {
-    let mut by_inst: FxHashMap<Inst, Vec<(u32, &Site)>> = FxHashMap::default();
+    let mut by_inst: FxHashMap<Inst, Vec<(u32, &CheckedIndex)>> = FxHashMap::default();
     for (code, site) in (codes_used as u32 + 1..).zip(sites) {
         by_inst.entry(site.inst).or_default().push((code, site));
     }
-    let regions: Vec<Region> = kernel.walk_regions(kernel.body).collect();
-    let endless: FxHashMap<Region, Inst> =
+    let endless: Vec<(Region, Inst)> =
         kernel.walk(kernel.body).filter_map(|at| Some((uncounted_body(kernel, at)?, at))).collect();
     let mut b = Builder::new(kernel);
     let names = ["failed_check", "failed_index", "failed_length"];
     let failure = Failure(names.map(|name| b.local(name, Type::U32, Precision::High)));
-    for region in regions {
-        let mut b = Builder::new(kernel);
-        if region == b.kernel.body {
-            let zero = b.constant(0_u32);
-            failure.0.iter().for_each(|place| b.store(place, zero));
-        }
-        for inst in std::mem::take(&mut b.kernel[region].insts) {
-            b.span = b.kernel[inst].span;
-            let mut all = None;
-            for &(code, site) in by_inst.get(&inst).into_iter().flatten() {
-                let (code, index) = (b.constant(code), b.kernel[inst].args[site.operand]);
-                let length = length_at(&mut b, site, all);
-                let holds = is_below(&mut b, index, length);
-                observe(&mut b, code, holds);
-                failure.record_unless(&mut b, holds, [code, index, length]);
-                all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
-            }
-            match all {
-                Some(holds) => perform_if(&mut b, inst, holds),
-                None => b.append(inst),
-            }
-        }
-        // The zeros of a skipped load could keep such a loop going for ever.
-        if let Some(&repeat) = endless.get(&region) {
-            let (has_failed, results) = (failure.has_happened(&mut b), zeros(&mut b, repeat));
+    let mut insertions = Insertions::default();
+    insertions.build(kernel, ProgramPoint::Start(kernel.body), Span::NONE, |b| {
+        let zero = b.constant(0_u32);
+        failure.0.iter().for_each(|place| b.store(place, zero));
+    });
+    // The zeros of a skipped load could keep such a loop going for ever.
+    for (body, repeat) in endless {
+        insertions.build(kernel, ProgramPoint::End(body), kernel[repeat].span, |b| {
+            let (has_failed, results) = (failure.has_happened(b), zeros(b, repeat));
             b.when(has_failed, |b| b.terminate(Terminator::Exit(repeat, results)));
-        }
-        kernel[region].insts = b.detach();
+        });
     }
+    kernel.rewrite(|b, inst| {
+        let mut all = None;
+        for &(code, site) in by_inst.get(&inst).into_iter().flatten() {
+            let (code, index) = (b.constant(code), b.kernel[inst].args[site.operand]);
+            let length = length_at(b, site, all);
+            let holds = is_below(b, index, length);
+            observe(b, code, holds);
+            failure.record_unless(b, holds, [code, index, length]);
+            all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
+        }
+        match all {
+            Some(holds) => perform_if(b, inst, holds),
+            None => b.append(inst),
+        }
+    });
+    insertions.apply(kernel);
     failure
 }
 
@@ -247,7 +246,7 @@ fn uncounted_body(kernel: &Kernel, inst: Inst) -> Option<Region> {
 }
 
 /// `is_valid` tells whether the checks of the indices before this one hold, if there are any.
-fn length_at(b: &mut Builder, site: &Site, is_valid: Option<Value>) -> Value {
+fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> Value {
     match site.length {
         Length::Known(Extent::Fixed(length)) => b.constant(length.min(i32::MAX as u32) as i32),
         Length::Known(Extent::Named(uniform)) => b.load(&uniform.into()),

@@ -98,25 +98,21 @@ fn skip_spare_lanes(kernel: &mut Kernel, status: Memory) {
 ///
 /// llvmpipe tests the addresses in buffers, but these arrays lie unguarded in the host's memory.
 pub fn clamp_indices(kernel: &mut Kernel) {
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let mut b = Builder::new(kernel);
-        for inst in std::mem::take(&mut b.kernel[region].insts) {
-            let is_unguarded =
-                |&at: &Memory| matches!(b.kernel[at].space, Space::Shared | Space::Local);
-            let mut ty =
-                b.kernel[inst].kind.memory().filter(is_unguarded).map(|at| b.kernel[at].ty.clone());
-            for operand in 0..b.kernel.address(inst).len() {
-                let Some(whole) = ty else { break };
-                let index = b.kernel[inst].args[operand];
-                let known = b.kernel.as_int(index);
-                if let (None, Some(length)) = (known, whole.length()) {
-                    let bounds = [b.op(Op::Convert(Scalar::U32), &[index]), b.constant(length - 1)];
-                    b.kernel[inst].args[operand] = b.op(Op::Min, &bounds);
-                }
-                ty = whole.step(known);
+    kernel.rewrite(|b, inst| {
+        let is_unguarded =
+            |&at: &Memory| matches!(b.kernel[at].space, Space::Shared | Space::Local);
+        let mut ty =
+            b.kernel[inst].kind.memory().filter(is_unguarded).map(|at| b.kernel[at].ty.clone());
+        for operand in 0..b.kernel.address(inst).len() {
+            let Some(whole) = ty else { break };
+            let index = b.kernel[inst].args[operand];
+            let known = b.kernel.as_int(index);
+            if let (None, Some(length)) = (known, whole.length()) {
+                let bounds = [b.op(Op::Convert(Scalar::U32), &[index]), b.constant(length - 1)];
+                b.kernel[inst].args[operand] = b.op(Op::Min, &bounds);
             }
-            b.append(inst);
+            ty = whole.step(known);
         }
-        kernel[region].insts = b.detach();
-    }
+        b.append(inst);
+    });
 }

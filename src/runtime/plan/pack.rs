@@ -7,13 +7,14 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use kerneline_ir::words::WordOffset;
 use kerneline_ir::{
     Block, Builder, DataType, Inst, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op,
-    Packing, Place, Qualifiers, Scalar, Space, Struct, Type, Value,
+    Packing, Qualifiers, Scalar, Space, Struct, Substitution, Type, Value,
 };
 use serde::{Deserialize, Serialize};
 
-use super::rewrite::{add_uniform, for_each_inst, redefine, unused_name};
+use super::rewrite::{add_uniform, unused_name};
 use super::{Field, Fields, Plan, written_memories};
 use crate::runtime::array::words_of;
 use crate::runtime::error::refuse;
@@ -211,13 +212,15 @@ pub(super) fn apply(kernel: &mut Kernel, attachments: &[Attachment], fields: &mu
                 .extend(served(part).into_iter().map(|memory| (memory, Target { block, shift })));
         }
     }
-    for_each_inst(kernel, |b, inst| {
+    let mut results = Substitution::default();
+    kernel.rewrite(|b, inst| {
         match b.kernel[inst].kind.memory().and_then(|memory| Some((memory, *targets.get(&memory)?)))
         {
-            Some((memory, target)) => redirect(b, inst, memory, target),
+            Some((memory, target)) => redirect(b, inst, memory, target, &mut results),
             None => b.append(inst),
         }
     });
+    kernel.substitute(kernel.body, &results);
     // A memory can't be deleted, but a local one that nothing uses is ignored.
     for &memory in targets.keys() {
         kernel[memory] = MemoryData::new(&kernel[memory].name, Type::I32, Space::Local);
@@ -245,106 +248,66 @@ fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory
     kernel.memories.push(MemoryData { binding: Some(attachment.binding), qualifiers, ..data })
 }
 
-fn redirect(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
-    if let InstKind::Size(_) = b.kernel[inst].kind {
-        return measure(b, inst, memory, target);
-    }
-    let address = b.kernel.address(inst).to_vec();
+fn redirect(
+    b: &mut Builder,
+    inst: Inst,
+    memory: Memory,
+    target: Target,
+    results: &mut Substitution,
+) {
+    let (data, scalars) = (b.kernel[inst].clone(), b.part(&target.block.into(), 0));
+    let (address, operands) = data.args.split_at(b.kernel.address(inst).len());
     // An address in a vector view starts with the block's one member.
     let is_view = matches!(b.kernel[memory].space, Space::Buffer(_));
-    let (first, ty) = position(b, memory, &address[usize::from(is_view)..], target);
-    let scalars = b.part(&target.block.into(), 0);
-    if ty.is_scalar() {
-        let data = &mut b.kernel[inst];
-        data.args = [&scalars.at(first).address[..], &data.args[address.len()..]].concat().into();
-        data.kind.memory_mut().into_iter().for_each(|memory| *memory = target.block);
-        return b.append(inst);
-    }
-    if let InstKind::Store(_) = b.kernel[inst].kind {
-        return store_lanes(b, &scalars, first, b.kernel[inst].args[address.len()]);
-    }
-    let parts = load_parts(b, &scalars, first, ty);
-    redefine(b, inst, Op::Construct(ty), &parts);
-    b.append(inst);
-}
-
-/// Takes a flat array to reach to the end of its block, as it does to the end of its own buffer.
-fn measure(b: &mut Builder, inst: Inst, memory: Memory, target: Target) {
-    let (zero, scalars) = (b.constant(0), b.part(&target.block.into(), 0));
-    let ((first, ty), end) = (position(b, memory, &[zero], target), b.size(&scalars));
-    let rest = b.op(Op::Sub, &[end, first]);
-    let stride = b.constant((4 * words_of(ty) as u32 / ty.scalar.bytes()) as i32);
-    redefine(b, inst, Op::Div, &[rest, stride]);
-    b.append(inst);
+    let (at, ty) = position(b, memory, &address[usize::from(is_view)..], target);
+    let result = match data.kind {
+        // A flat array reaches to the end of its block, as it does to the end of its own buffer.
+        InstKind::Size(_) => at.remaining(b, &scalars, element_stride(ty)),
+        InstKind::Store(_) => return at.store(b, &scalars, operands[0], strides(ty)),
+        InstKind::Atomic(_, op) => {
+            let place = at.place(b, &scalars);
+            b.atomic(op, &place, operands)
+        }
+        _ => at.load(b, &scalars, ty, strides(ty)),
+    };
+    b.kernel[result].name = b.kernel[data.results[0]].name.clone();
+    results.insert(data.results[0], result);
 }
 
 /// The position of an access's first scalar in the block, and the type that it moves.
-fn position(b: &mut Builder, memory: Memory, address: &[Value], target: Target) -> (Value, Type) {
-    let mut ty = element(&b.kernel[memory]);
-    let scalar_words = ty.scalar.bytes() as i32 / 4;
-    let mut position = scaled(b, address[0], words_of(ty) as i32 / scalar_words);
-    for &index in &address[1..] {
-        let step = scaled(b, index, part_stride(ty));
-        position = b.op(Op::Add, &[position, step]);
-        ty = ty.parts().map_or(ty, |(part, _)| part);
+fn position(
+    b: &mut Builder,
+    memory: Memory,
+    address: &[Value],
+    target: Target,
+) -> (WordOffset, Type) {
+    let (mut at, mut ty) = (WordOffset::zero(Scalar::I32), element(&b.kernel[memory]));
+    if let Some((&index, inner)) = address.split_first() {
+        at = at.step(b, index, element_stride(ty));
+        for &index in inner {
+            at = at.step(b, index, strides(ty)[usize::from(!ty.is_matrix())]);
+            ty = ty.parts().map_or(ty, |(part, _)| part);
+        }
     }
     if let Some(shift) = target.shift {
         let mut shift = b.load(&shift.into());
-        if scalar_words == 2 {
+        // The shift counts 32-bit words.
+        if ty.scalar.bytes() == 8 {
             let one = b.constant(1);
             shift = b.op(Op::Shr, &[shift, one]);
         }
-        position = b.op(Op::Add, &[position, shift]);
+        at = at.step(b, shift, 1);
     }
-    (position, ty)
+    (at, ty)
 }
 
-/// The scalars from one of a vector's lanes, or a matrix's columns, to the next.
-fn part_stride(ty: Type) -> i32 {
+/// The scalars from one element of an array to the next.
+fn element_stride(ty: Type) -> u32 {
+    4 * words_of(ty) as u32 / ty.scalar.bytes()
+}
+
+/// The scalars from one of a value's columns to the next, and from one of its lanes to the next.
+fn strides(ty: Type) -> [u32; 2] {
     let (column, lane) = Layout::new(Packing::Std430).lane_strides(ty);
-    if ty.is_matrix() { (column / lane) as i32 } else { 1 }
-}
-
-fn scaled(b: &mut Builder, mut index: Value, factor: i32) -> Value {
-    if b.ty(index) != Type::I32 {
-        index = b.op(Op::Convert(Scalar::I32), &[index]);
-    }
-    if factor == 1 {
-        return index;
-    }
-    let factor = b.constant(factor);
-    b.op(Op::Mul, &[index, factor])
-}
-
-/// The position of each lane or column of a value that starts at `first`.
-fn part_positions(b: &mut Builder, first: Value, ty: Type) -> Vec<Value> {
-    let later = (1..ty.parts().map_or(0, |(_, count)| count.into())).map(|index: i32| {
-        let distance = b.constant(index * part_stride(ty));
-        b.op(Op::Add, &[first, distance])
-    });
-    std::iter::once(first).chain(later).collect()
-}
-
-fn load_parts(b: &mut Builder, scalars: &Place, first: Value, ty: Type) -> Vec<Value> {
-    let positions = part_positions(b, first, ty);
-    let load = |position| match ty.parts() {
-        Some((column, _)) if ty.is_matrix() => {
-            let lanes = load_parts(b, scalars, position, column);
-            b.op(Op::Construct(column), &lanes)
-        }
-        _ => b.load(&scalars.at(position)),
-    };
-    positions.into_iter().map(load).collect()
-}
-
-fn store_lanes(b: &mut Builder, scalars: &Place, first: Value, value: Value) {
-    let ty = b.ty(value);
-    if ty.is_scalar() {
-        return b.store(&scalars.at(first), value);
-    }
-    for (index, position) in part_positions(b, first, ty).into_iter().enumerate() {
-        let index = b.constant(index as i32);
-        let part = b.op(Op::Extract, &[value, index]);
-        store_lanes(b, scalars, position, part);
-    }
+    [(column / lane) as u32, 1]
 }

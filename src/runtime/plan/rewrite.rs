@@ -3,32 +3,13 @@
 use std::sync::Arc;
 
 use kerneline_ir::{
-    Builder, DataType, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Place, Precision,
-    Scalar, Space, Type, Value,
+    DataType, Input, InstKind, Kernel, Memory, MemoryData, Op, Place, Precision, Scalar, Space,
+    Type,
 };
 
 use super::{FIRST_GROUP, Field, Fields, GROUP_COUNT};
 use crate::runtime::Result;
 use crate::runtime::error::refuse;
-
-/// Lets `change` emit what stands in place of each instruction.
-pub(super) fn for_each_inst(kernel: &mut Kernel, mut change: impl FnMut(&mut Builder, Inst)) {
-    for region in kernel.walk_regions(kernel.body).collect::<Vec<_>>() {
-        let insts = std::mem::take(&mut kernel[region].insts);
-        let mut b = Builder::new(kernel);
-        for inst in insts {
-            b.span = b.kernel[inst].span;
-            change(&mut b, inst);
-        }
-        kernel[region].insts = b.detach();
-    }
-}
-
-/// Makes an instruction give its result by an operation.
-pub(super) fn redefine(b: &mut Builder, inst: Inst, op: Op, args: &[Value]) {
-    b.kernel[inst].kind = InstKind::op(op);
-    b.kernel[inst].args = args.into();
-}
 
 /// A name that no memory has.
 pub(super) fn unused_name(kernel: &Kernel, stem: &str) -> String {
@@ -58,25 +39,22 @@ pub(super) fn offset_groups(kernel: &mut Kernel, fields: &mut Fields) {
             let field = Field { ty: Type::vector(Scalar::U32, 3), word };
             Place::from(add_uniform(kernel, fields, stem, field))
         });
-    for_each_inst(kernel, |b, inst| {
-        match b.kernel[inst].kind {
-            InstKind::Input(input @ (Input::GroupId(axis) | Input::GlobalId(axis))) => {
-                let lane = b.part(&first, axis.into());
-                let mut skipped = b.load(&lane);
-                if let Input::GlobalId(_) = input {
-                    let size = b.constant(b.kernel.workgroup[usize::from(axis)]);
-                    skipped = b.op(Op::Mul, &[skipped, size]);
-                }
-                let own = b.input(input);
-                redefine(b, inst, Op::Add, &[own, skipped]);
+    kernel.rewrite(|b, inst| match b.kernel[inst].kind {
+        InstKind::Input(input @ (Input::GroupId(axis) | Input::GlobalId(axis))) => {
+            let lane = b.part(&first, axis.into());
+            let mut skipped = b.load(&lane);
+            if let Input::GlobalId(_) = input {
+                let size = b.constant(b.kernel.workgroup[usize::from(axis)]);
+                skipped = b.op(Op::Mul, &[skipped, size]);
             }
-            InstKind::Input(Input::GroupCount(axis)) => {
-                b.kernel[inst].kind = InstKind::Load(count.memory);
-                b.kernel[inst].args = b.part(&count, axis.into()).address;
-            }
-            _ => {}
+            let own = b.input(input);
+            b.redefine(inst, InstKind::op(Op::Add), &[own, skipped]);
         }
-        b.append(inst);
+        InstKind::Input(Input::GroupCount(axis)) => {
+            let lane = b.part(&count, axis.into());
+            b.redefine(inst, InstKind::Load(count.memory), &lane.address);
+        }
+        _ => b.append(inst),
     });
 }
 
@@ -118,12 +96,12 @@ pub(super) fn pass_doubles_as_pairs(kernel: &mut Kernel, fields: &mut Fields) ->
         field.ty = pair;
         doubles.push(*memory);
     }
-    for_each_inst(kernel, |b, inst| {
+    kernel.rewrite(|b, inst| {
         if let InstKind::Load(memory) = b.kernel[inst].kind
             && doubles.contains(&memory)
         {
             let halves = b.load(&memory.into());
-            redefine(b, inst, Op::PackDouble2x32, &[halves]);
+            return b.redefine(inst, InstKind::op(Op::PackDouble2x32), &[halves]);
         }
         b.append(inst);
     });

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use kerneline_ir::words::WordOffset;
 use kerneline_ir::{
     Backing, Barrier, Block, DataType, Input, Member, MemoryData, Op, Packing, Scalar, Space,
     Struct, Type, Value,
@@ -117,7 +118,7 @@ impl Lowerer<'_, '_> {
             Some(slots) if is_wrapped => Route::Padded(Rc::clone(&slots.members[0].1)),
             Some(slots) => Route::Padded(Rc::new(slots)),
             None => {
-                let offset = self.emit.constant(0_u32);
+                let offset = WordOffset::zero(Scalar::U32);
                 Route::Words(Words { offset, matrices: Matrices::default(), lane_stride: None })
             }
         };

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use kerneline_ir::words::WordOffset;
 use kerneline_ir::{AtomicOp, Constant, Op, Place, Precision, Scalar, Space, Type, Value, Values};
 
 use super::Lowerer;
@@ -29,11 +30,34 @@ pub(super) enum Route {
 
 #[derive(Clone, Copy)]
 pub(super) struct Words {
-    /// A `u32` that counts words.
-    pub offset: Value,
+    pub offset: WordOffset,
     pub matrices: Matrices,
     /// The bytes between lanes, in the column of a matrix that is stored by rows.
     pub lane_stride: Option<u32>,
+}
+
+impl Words {
+    /// The bytes between the columns of a value here, and between its lanes.
+    fn byte_strides(self, ty: Type) -> [u32; 2] {
+        let (line, lane) = (self.matrices.stride_of(ty), ty.scalar.bytes());
+        match ty.is_matrix() {
+            true if self.matrices.row_major => [lane, line],
+            true => [line, lane],
+            false => [0, self.lane_stride.unwrap_or(lane)],
+        }
+    }
+
+    fn strides(self, ty: Type) -> Result<[u32; 2]> {
+        let [column, lane] = self.byte_strides(ty);
+        Ok([in_words(column)?, in_words(lane)?])
+    }
+}
+
+fn in_words(bytes: u32) -> Result<u32> {
+    if !bytes.is_multiple_of(4) {
+        return unsupported("an offset or a stride that is no multiple of 4");
+    }
+    Ok(bytes / 4)
 }
 
 impl Pointer {
@@ -121,20 +145,14 @@ impl Lowerer<'_, '_> {
                 (self.emit.constant(1_u32), fields[member as usize].offset)
             }
             (Kind::Array { stride, .. }, _) => (index, *stride),
-            (&Kind::Value(ty), _) if ty.is_matrix() && from.matrices.row_major => {
-                words.lane_stride = Some(from.matrices.stride_of(ty));
-                (index, ty.scalar.bytes())
+            (&Kind::Value(ty), _) => {
+                let [column, lane] = from.byte_strides(ty);
+                words.lane_stride = Some(lane);
+                (index, if ty.is_matrix() { column } else { lane })
             }
-            (&Kind::Value(ty), _) if ty.is_matrix() => (index, from.matrices.stride_of(ty)),
-            (Kind::Value(ty), _) => (index, from.lane_stride.unwrap_or(ty.scalar.bytes())),
             _ => return invalid("an index leads nowhere"),
         };
-        if bytes % 4 != 0 {
-            return unsupported("an offset or a stride that is no multiple of 4");
-        }
-        let count = self.emit.convert(count, Scalar::U32);
-        let distance = self.emit.with(Op::Mul, count, (bytes / 4).into());
-        Ok(Words { offset: self.emit.op(Op::Add, &[from.offset, distance]), ..words })
+        Ok(Words { offset: from.offset.step(&mut self.emit, count, in_words(bytes)?), ..words })
     }
 
     /// The `u32` length of an array that only the launch tells.
@@ -142,68 +160,28 @@ impl Lowerer<'_, '_> {
         let Kind::Array { stride: stride @ 4.., length: None, .. } = array.shape.kind else {
             return invalid("an operand is no array of unknown length");
         };
-        let length = self.emit.size(&array.place);
-        let length = self.emit.convert(length, Scalar::U32);
-        let Route::Words(words) = array.route else { return Ok(length) };
-        let room = self.emit.op(Op::Sub, &[length, words.offset]);
-        Ok(self.emit.with(Op::Div, room, (stride / 4).into()))
-    }
-
-    /// The place of the word that lies `extra` words behind an offset.
-    fn word(&mut self, array: &Place, words: Words, extra: i64) -> Place {
-        let offset = self.emit.with(Op::Add, words.offset, extra);
-        if self.emit.kernel[array.memory].is_storage() {
-            return array.at(offset);
+        if let Route::Words(words) = array.route {
+            return Ok(words.offset.remaining(&mut self.emit, &array.place, stride / 4));
         }
-        // std140 packs words only inside vectors.
-        let (vector, lane) =
-            (self.emit.with(Op::Shr, offset, 2), self.emit.with(Op::And, offset, 3));
-        array.at(vector).at(lane)
+        let length = self.emit.size(&array.place);
+        Ok(self.emit.convert(length, Scalar::U32))
     }
 
     /// Reads a scalar, a vector or a matrix.
     pub(super) fn load_value(&mut self, pointer: &Pointer, ty: Type) -> Result<Value> {
         let Route::Words(words) = pointer.route else { return Ok(self.emit.load(&pointer.place)) };
-        if let Some((part, count)) = ty.parts() {
-            let parts = (0..count).map(|index| {
-                let pointer = self.member(pointer, index.into())?;
-                self.load_value(&pointer, part)
-            });
-            let parts: Values = parts.collect::<Result<_>>()?;
-            return Ok(self.emit.op(Op::Construct(ty), &parts));
-        }
-        let bits = (0..ty.scalar.bytes() / 4).map(|extra| {
-            let word = self.word(&pointer.place, words, extra.into());
-            self.emit.load(&word)
-        });
-        let bits: Values = bits.collect();
-        let bits = self.emit.vector(&bits);
-        Ok(match ty.scalar {
-            Scalar::Bool => self.emit.convert(bits, Scalar::Bool),
-            _ => self.emit.reinterpret(bits, ty),
-        })
+        self.spend(ty.lanes() as u32)?;
+        Ok(words.offset.load(&mut self.emit, &pointer.place, ty, words.strides(ty)?))
     }
 
     /// Writes a scalar, a vector or a matrix.
     pub(super) fn store_value(&mut self, pointer: &Pointer, value: Value) -> Result {
-        let Route::Words(words) = pointer.route else {
+        if let Route::Words(words) = pointer.route {
+            let ty = self.emit.ty(value);
+            self.spend(ty.lanes() as u32)?;
+            words.offset.store(&mut self.emit, &pointer.place, value, words.strides(ty)?);
+        } else {
             self.emit.store(&pointer.place, value);
-            return Ok(());
-        };
-        let ty = self.emit.ty(value);
-        if !ty.is_scalar() {
-            return (0..).zip(self.emit.lanes(value)).try_for_each(|(index, part)| {
-                let pointer = self.member(pointer, index)?;
-                self.store_value(&pointer, part)
-            });
-        }
-        let bits = match ty.scalar {
-            Scalar::Bool => self.emit.convert(value, Scalar::U32),
-            wide => self.emit.reinterpret(value, Type::vector(Scalar::U32, wide.bytes() as u8 / 4)),
-        };
-        for (extra, bits) in (0..).zip(self.emit.lanes(bits)) {
-            let word = self.word(&pointer.place, words, extra);
-            self.emit.store(&word, bits);
         }
         Ok(())
     }
@@ -215,7 +193,7 @@ impl Lowerer<'_, '_> {
             return invalid("an atomic needs a scalar");
         };
         let (place, held) = match pointer.route {
-            Route::Words(words) => (self.word(&pointer.place, words, 0), Type::U32),
+            Route::Words(words) => (words.offset.place(&mut self.emit, &pointer.place), Type::U32),
             _ => (pointer.place.clone(), declared),
         };
         let ty = self.emit.ty(first);
