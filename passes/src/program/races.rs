@@ -9,12 +9,15 @@
 
 use std::collections::BTreeMap;
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Memory};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Memory, Value};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::alias::Aliases;
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question, Witness};
 use crate::analysis::variance::Variance;
+
+/// How deep a stored value is searched for what it depends on.
+const MAX_DEPTH: u32 = 8;
 
 /// The atomics whose element no other iteration updates.
 ///
@@ -120,6 +123,26 @@ impl Finder<'_> {
         })
     }
 
+    /// Whether two iterations that differ along an axis may have different values at one element.
+    fn varies(&mut self, value: Value, axis: usize, pair: [Inst; 2], depth: u32) -> bool {
+        let (kernel, indices) = (self.kernel, self.variance.value(value));
+        let mut levels = kernel.address(pair[0]).iter().zip(kernel.address(pair[1]));
+        let class = self.dependences.class(value);
+        let is_index =
+            levels.any(|(&a, &b)| [a, b].map(|index| self.dependences.class(index)) == [class; 2]);
+        if is_index || !(indices.contains(axis) || indices.iterates()) {
+            return false;
+        }
+        let is_function = |&inst: &Inst| match kernel[inst].kind {
+            InstKind::Load(memory) => kernel[memory].qualifiers.readonly,
+            ref kind => matches!(kind, InstKind::Op { .. }),
+        };
+        let inst = kernel.definition(value).filter(is_function).filter(|_| depth > 0);
+        inst.is_none_or(|inst| {
+            kernel[inst].args.iter().any(|&arg| self.varies(arg, axis, pair, depth - 1))
+        })
+    }
+
     fn refuse_race(&mut self, pair: [Inst; 2]) -> Result<(), Diagnostic> {
         let kernel = self.kernel;
         let stored = pair.map(|inst| {
@@ -134,7 +157,7 @@ impl Finder<'_> {
             _ => None,
         };
         for axis in self.dependences.axes() {
-            if same_value.is_none_or(|value| self.variance.value(value).contains(axis))
+            if same_value.is_none_or(|value| self.varies(value, axis, pair, MAX_DEPTH))
                 && let Meeting::At(witness) = self.meeting(pair, axis)
             {
                 return Err(race(kernel, pair, &witness));
@@ -167,6 +190,14 @@ fn race(kernel: &Kernel, [write, other]: [Inst; 2], witness: &Witness) -> Diagno
     );
     let error = Diagnostic::error(kernel[write].span, message)
         .note(kernel[other].span, format!("the other iteration {} it here", verb(other)));
+    let depends_on_parameter = witness.uniforms.keys().any(|name| {
+        kernel.memories.iter().any(|(memory, data)| data.name == *name && !kernel.is_extent(memory))
+    });
+    let error = if depends_on_parameter {
+        error.help("if the parameters never have such values, rule them out with an `if`")
+    } else {
+        error
+    };
     error.help(match (&kernel[write].kind, &kernel[other].kind) {
         (InstKind::Store(_), InstKind::Store(_)) => {
             "iterations run in no order: combine their values with `+=` or an atomic such as `atomic_max`, or use a `for` inside `forall { ... }`"

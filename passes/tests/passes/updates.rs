@@ -39,7 +39,8 @@ fn an_update_of_the_iterations_own_element_is_plain() {
         "forall h in 0..2, i in 0..n, j in 0..k { u[(h * n + i) * k + j] += 1; }",
         "forall g in 0..2, h in 0..2, i in 0..n, j in 0..k { u[((g * 2 + h) * n + i) * k + j] += 1; }",
         "forall i in 0..n { for j in i * k..min((i + 1) * k, 12) { u[j] += 1; } }",
-        "forall i in 0..n { for j in i..30 step n { u[j] += 1; } }",
+        "forall i in 0..side { for j in i..30 step side { u[j] += 1; } }",
+        "forall t in 0..n * side { grid[t / side, t % side] += 1; }",
         "forall i in 0..n { for j in 0..4 { u[4 * i + j] ^= 5; } }",
         "forall i in 0..n { if i == k { s[] += 1; } }",
         "forall i in 0..n { if i > 0 { return; } s[] += 1; }",
@@ -75,6 +76,20 @@ fn an_update_that_iterations_may_share_is_atomic() {
         (2, "forall i in 0..n { v[a[i]] += vec2(i, 1); }"),
         (2, "forall i in 0..n { p[i] += 1; q[i] += 1; }"),
         // Arithmetic that wraps on purpose.
+        (
+            1,
+            "forall i in 0..n { var h = u32(i) * 2654435761u; h ^= h >> 15; if i32(h) < 0 { s[] += 1; } }",
+        ),
+        (1, "forall i in 0..n { if bitcast<i32>(bitcast<u32>(f32(a[i] - 9))) < 0 { s[] += 1; } }"),
+        (
+            1,
+            "forall i in 0..n { if (u32(a[i]) | 0xffffffffu >> u32(k / 9)) + 1u == 0u { s[] += 1; } }",
+        ),
+        (
+            1,
+            "forall i in 0..n { let lo = 0xffffffffu ^ u32(k / 9); if u32(i) + lo < lo { s[] += 1; } }",
+        ),
+        (1, "forall i in 0..n { let x = max(a[i] << 28, 0); if x * 8 < 0 { s[] += 1; } }"),
         (1, "forall i in 0..n { u[u32(i) * 0x80000001u >> 31u] += 1; }"),
         (1, "forall i in 0..n { u[u32(i) * 1664525u >> 30u] += 1; }"),
         (1, "forall i in 0..n { u[i * -2147483648 * 2 + (i & 1)] += 1; }"),
@@ -103,6 +118,10 @@ fn a_write_that_meets_another_iteration_is_refused_with_an_example() {
         ("forall i in 0..n, j in 1..k { u[i * k + j] = u[i * k + j - 1]; }", "reads it"),
         ("forall i in 0..n { for j in 0..i { u[i] += u[j]; } }", "reads it"),
         ("forall i in 0..n { u[i] = 0; u[i + 1] = 1; }", "while another writes it"),
+        ("forall i in 0..n { if f32(k) > 0.5 { s[] = s[] + a[i]; } }", "writes `s[]`"),
+        ("forall i in 1..n { if f32(a[i]) > f32(a[i - 1]) { s[] = s[] + 1; } }", "writes `s[]`"),
+        ("forall i in 1..n { if a[0] > 0 { u[i] = u[i - 1]; } }", "writes `u[1]`"),
+        ("forall i in 1..n { if i % 1000 != 0 { u[i] = u[i - 1]; } }", "writes `u[1]`"),
         ("forall i in 0..n { d[a[i]] += 1.0; }", "there is no atomic for `f64`"),
     ] {
         let error = program(body).optimized(Level::O0).map(drop).expect_err(body);
@@ -129,6 +148,10 @@ fn writes_that_stay_apart_are_accepted() {
         "forall i in 0..n { if i == n - 1 { s[] = a[i]; } }",
         "forall i in 0..n { if a[i] > 2 { s[] = 1; } }",
         "forall i in 0..n, j in 0..k { u[i] = a[i] * 2; }",
+        "forall i in 0..n { u[i / 2] = a[i / 2] + 1; }",
+        "forall i in 0..n, j in 0..k { var t = 0; for c in 0..n { t += a[i + c]; } u[i] = t; }",
+        "forall i in 0..n { u[i * (k + 1)] = a[i]; }",
+        "forall i in 2000000000 + k..-2000000000 { s[] = i; }",
     ] {
         program(body).holds();
     }
@@ -143,6 +166,8 @@ fn a_counter_stops_at_the_end_of_its_type() {
         ("0..-2147483647 + n step -1000000000", 3),
         ("0u..4294967295u - u32(n) step 2000000000u", 3),
         ("2147483640..2147483647 step 2", 4),
+        ("10..0 step k - 6", 4),
+        ("0..10 step k - 6", 0),
     ] {
         let outcome =
             program(&format!("forall {{ s[] = 0; for j in {range} {{ s[] += 1; }} }}")).holds();

@@ -54,6 +54,8 @@ enum Rounds {
         step: Value,
         descends: bool,
         limit: Option<Value>,
+        /// All ones if the step turns out negative. The counter then holds the index's complement, which rises.
+        mirror: Option<Value>,
     },
     Other,
 }
@@ -224,8 +226,8 @@ impl Lowerer<'_> {
                 format!("a range must be of `i32` or `u32`, but this is `{ty}`"),
             );
         }
-        let (start, end) = (self.coerce(bounds[0], ty)?, self.coerce(bounds[1], ty)?);
-        let amount = match step {
+        let (mut start, mut end) = (self.coerce(bounds[0], ty)?, self.coerce(bounds[1], ty)?);
+        let mut amount = match step {
             Some(step) => self.value_of(step, ty)?,
             None => self.b.constant(Constant::splat(ty, 1)),
         };
@@ -233,6 +235,18 @@ impl Lowerer<'_> {
         if let (Some(step), Some(0)) = (step, known) {
             return fail(step.span, "with a step of 0 the loop never ends");
         }
+        let may_descend = ty == Type::I32
+            && known.is_none()
+            && self.bounds(amount, BOUNDS_DEPTH).is_none_or(|[low, _]| low < 0);
+        let mirror = may_descend.then(|| {
+            let (b, sign_bit) = (self.at(range.name.span), Constant::from(31));
+            let sign_bit = b.constant(sign_bit);
+            let mirror = b.op(Op::Shr, &[amount, sign_bit]);
+            [start, end] = [start, end].map(|bound| b.op(Op::Xor, &[bound, mirror]));
+            let flipped = b.op(Op::Xor, &[amount, mirror]);
+            amount = b.op(Op::Sub, &[flipped, mirror]);
+            mirror
+        });
         let counter = self.at(range.name.span).local(range.name.shown(), ty, Precision::High);
         self.b.store(&counter, start);
         let descends = known.is_some_and(|step| step < 0);
@@ -256,7 +270,7 @@ impl Lowerer<'_> {
                 Some(self.b.op(Op::Sub, &[last, amount]))
             }
         };
-        Ok(Rounds::Counted { counter, end, step: amount, descends, limit })
+        Ok(Rounds::Counted { counter, end, step: amount, descends, limit, mirror })
     }
 
     /// The least and the greatest value of a constant or an extent, give or take a constant.
@@ -289,9 +303,13 @@ impl Lowerer<'_> {
     ) -> Result<Option<Value>> {
         let (more, index) = match (head, rounds) {
             (LoopHead::While(condition), _) => (self.value_of(condition, Type::BOOL)?, None),
-            (LoopHead::For { range, .. }, Rounds::Counted { counter, end, descends, .. }) => {
+            (
+                LoopHead::For { range, .. },
+                Rounds::Counted { counter, end, descends, mirror, .. },
+            ) => {
                 let index = self.at(range.name.span).load(counter);
-                self.bind_value(&range.name, index);
+                let seen = mirror.map_or(index, |mirror| self.b.op(Op::Xor, &[index, mirror]));
+                self.bind_value(&range.name, seen);
                 (self.b.op(if *descends { Op::Gt } else { Op::Lt }, &[index, *end]), Some(index))
             }
             _ => return Ok(None),

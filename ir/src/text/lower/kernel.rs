@@ -166,6 +166,10 @@ impl Lowerer<'_> {
         for range in ranges {
             let start = self.value_of(&range.start, Type::I32)?;
             let mut count = self.value_of(&range.end, Type::I32)?;
+            if self.known(start).is_none() {
+                // An end far below the start must not wrap to a positive count.
+                count = self.emit(Op::Max, &[count, start], range.end.span);
+            }
             if self.b.kernel.as_int(start) != Some(0) {
                 count = self.emit(Op::Sub, &[count, start], range.end.span);
             }

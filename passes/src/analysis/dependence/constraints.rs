@@ -1,9 +1,8 @@
 //! Indices and conditions, as constraints on the true integers of two instances.
 //!
 //! The e-graph gives each integer as a polynomial modulo 2^32. Here it is read as if nothing wrapped,
-//! which is what the memory model asks of index arithmetic. Code that
-//! wraps on purpose is told by its large factors, as in a hash, or by an unsigned value that may be
-//! below zero, as in `u32(i - 1) < n`. Nothing is claimed of that.
+//! which the memory model asks of sums of indices, counters and `i32` parameters. Nothing is claimed of
+//! arithmetic that may wrap on purpose: that on data, on unsigned values, or with large factors.
 
 use egg::Id;
 use kerneline_ir::{
@@ -17,7 +16,7 @@ use super::{Instances, Question, body};
 use crate::analysis::effects::yields;
 use crate::analysis::loops::{TestedLoop, negated};
 use crate::analysis::omega::Formula;
-use crate::analysis::polynomial::Polynomial;
+use crate::analysis::polynomial::{Monomial, Polynomial};
 use crate::egraph::{Definition, Numbering};
 
 /// The largest factor in an index, and in what is compared or divided.
@@ -74,6 +73,10 @@ pub(super) fn is_modest<A: Copy + Ord>(polynomial: &Polynomial<A>, factor: i64) 
     })
 }
 
+pub(super) fn is_linear(term: &Term) -> bool {
+    term.terms().all(|(monomial, _)| monomial.len() < 2)
+}
+
 pub(super) struct Constraints<'a> {
     pub(super) formulas: Vec<Claim>,
     kernel: &'a Kernel,
@@ -85,6 +88,10 @@ pub(super) struct Constraints<'a> {
     common: FxHashMap<Id, bool>,
     /// The unknowns that are not negative.
     naturals: FxHashSet<Variable>,
+    /// The unknowns that may wrap in a sum, each with its type.
+    wild: FxHashMap<Variable, Type>,
+    /// The divisor that each quotient came from.
+    divisors: FxHashMap<Variable, i64>,
     helpers: u32,
     steps: u32,
     /// The classes of which nothing was claimed, and whether an index is among them.
@@ -100,7 +107,7 @@ impl<'a> Constraints<'a> {
         instances: Instances,
         question: &'a Question<'a>,
     ) -> Self {
-        let (formulas, terms, common, naturals, unexplained) = Default::default();
+        let (formulas, terms, common, naturals, wild, divisors, unexplained) = Default::default();
         let (helpers, steps, is_vague) = (0, MAX_STEPS, false);
         let mut this = Self {
             formulas,
@@ -112,6 +119,8 @@ impl<'a> Constraints<'a> {
             terms,
             common,
             naturals,
+            wild,
+            divisors,
             helpers,
             steps,
             unexplained,
@@ -148,7 +157,11 @@ impl<'a> Constraints<'a> {
             let class = self.numbering.class(kernel, index);
             let index = self.term(class, side).filter(|index| is_modest(index, MAX_STRIDE));
             let index = index.unwrap_or_else(|| self.unknown(class, side));
+            // A bound on a product says nothing to a linear solver, and one on a value that may wrap is untrue.
+            let is_plain =
+                is_linear(&index) && index.atoms().all(|atom| !self.wild.contains_key(&atom));
             let length = match (&data.space, ty) {
+                _ if !is_plain => None,
                 (_, Some(&DataType::Array(_, Some(length)))) => {
                     Some(Term::constant(length.min(1 << 30).into()))
                 }
@@ -158,11 +171,7 @@ impl<'a> Constraints<'a> {
                 },
                 _ => None,
             };
-            // A bound on a product says nothing to a linear solver, and spoils its examples.
-            let is_linear = index.terms().all(|(monomial, _)| monomial.len() < 2);
-            self.formulas.extend(
-                length.filter(|_| is_linear).map(|length| Formula::within(&index, &length)),
-            );
+            self.formulas.extend(length.map(|length| Formula::within(&index, &length)));
             ty = if let Some(DataType::Array(element, _)) = ty { Some(element) } else { None };
             indices.push(index);
         }
@@ -184,46 +193,66 @@ impl<'a> Constraints<'a> {
         }
     }
 
-    /// Whether nothing was left out but conditions that each instance's own data can make true.
+    /// Whether nothing was left out but conditions that some data makes true together.
     pub(super) fn is_exact(&mut self) -> bool {
-        // Two reads of one array may be of the same element, as in `solid[i] && !solid[i - 1]`.
-        let mut addresses = FxHashMap::<Memory, Vec<Id>>::default();
+        let mut seen = FxHashMap::<Memory, (Id, Option<Vec<Id>>)>::default();
         for class in std::mem::take(&mut self.unexplained) {
-            let sources = self
-                .opaque_values_in(class)
-                .into_iter()
-                .filter_map(|value| self.kernel.definition(value));
-            let loads = Vec::from_iter(
-                sources.filter(|&inst| matches!(self.kernel[inst].kind, InstKind::Load(_))),
-            );
-            self.is_vague |= !loads.iter().any(|&load| (self.question.is_own_data)(load));
-            for load in loads {
-                let InstKind::Load(memory) = self.kernel[load].kind else { continue };
-                let address = Vec::from_iter(
-                    self.kernel[load]
-                        .args
-                        .iter()
-                        .map(|&index| self.numbering.class(self.kernel, index)),
-                );
+            let sources = self.sources(class);
+            let has_own_data = sources.iter().any(|(_, own_address)| own_address.is_some());
+            self.is_vague |= !has_own_data && !self.is_common(class);
+            for (memory, own_address) in sources {
+                // Two conditions on one thing may exclude each other, as in `a[i] > 0 && a[i - 1] <= 0`.
+                let (first, address) =
+                    seen.entry(memory).or_insert_with(|| (class, own_address.clone()));
                 self.is_vague |=
-                    *addresses.entry(memory).or_insert_with(|| address.clone()) != address;
+                    *first != class && (own_address.is_none() || *address != own_address);
             }
         }
         !self.is_vague
     }
 
-    fn opaque_values_in(&self, class: Id) -> Vec<Value> {
-        let (mut pending, mut seen, mut values) = (vec![class], FxHashSet::default(), Vec::new());
+    /// The memories that a class is computed from, with the address where that is the instance's own.
+    fn sources(&mut self, class: Id) -> Vec<(Memory, Option<Vec<Id>>)> {
+        let (kernel, mut sources) = (self.kernel, Vec::new());
+        for leaf in self.leaves(class) {
+            match leaf {
+                Definition::Read(kind, _) => {
+                    sources.extend(kind.memory().map(|memory| (memory, None)))
+                }
+                Definition::Opaque(value) => {
+                    match kernel.definition(value).map(|inst| (inst, &kernel[inst].kind)) {
+                        Some((load, &InstKind::Load(memory))) => {
+                            let address = kernel[load]
+                                .args
+                                .iter()
+                                .map(|&index| self.numbering.class(kernel, index));
+                            sources.push((
+                                memory,
+                                Some(address.collect())
+                                    .filter(|_| (self.question.is_own_data)(load)),
+                            ));
+                        }
+                        Some(_) => self.is_vague = true,
+                        None => {}
+                    }
+                }
+                _ => {}
+            }
+        }
+        sources
+    }
+
+    fn leaves(&self, class: Id) -> Vec<Definition> {
+        let (mut pending, mut seen, mut leaves) = (vec![class], FxHashSet::default(), Vec::new());
         while let Some(class) = pending.pop() {
             match self.numbering.definition(class) {
                 Definition::Op(_, operands) => {
                     pending.extend(operands.into_iter().filter(|&it| seen.insert(it)))
                 }
-                Definition::Opaque(value) => values.push(value),
-                _ => {}
+                leaf => leaves.push(leaf),
             }
         }
-        values
+        leaves
     }
 
     fn step(&mut self) -> bool {
@@ -267,21 +296,32 @@ impl<'a> Constraints<'a> {
 
     /// A class as an unknown, of which only the range is claimed.
     fn variable(&mut self, class: Id, side: Side) -> Term {
-        let (variable, range) =
-            (Variable::Class(class, self.side(class, side)), self.numbering.range(class));
-        if self.numbering.ty(class).is_index() && range.high.abs() <= MAX_CONSTANT {
+        let (ty, range) = (self.numbering.ty(class), self.numbering.range(class));
+        let variable = Variable::Class(class, self.side(class, side));
+        if !ty.is_index() {
+            return variable.into();
+        } else if range.high.abs() <= MAX_CONSTANT {
             self.formulas.push(Formula::at_most(&variable.into(), &Term::constant(range.high)));
+        } else if ty == Type::U32 && self.is_wary() {
+            // Read as signed, it may be negative.
+            self.wild.insert(variable, ty);
+            return variable.into();
         }
-        if self.numbering.ty(class).is_index() && range.low >= 0 {
-            self.natural(variable)
-        } else {
-            variable.into()
-        }
+        if range.low >= 0 { self.natural(variable) } else { variable.into() }
+    }
+
+    /// Whether a wrong "never" would break a valid program. Invocations that race are not one.
+    fn is_wary(&self) -> bool {
+        matches!(self.instances, Instances::Iterations(_))
     }
 
     fn unknown(&mut self, class: Id, side: Side) -> Term {
         self.unexplained.push(class);
-        self.variable(class, side)
+        let (term, range) = (self.variable(class, side), self.numbering.range(class));
+        if self.is_wary() && range.high.max(-range.low) > MAX_SCALE {
+            self.wild.extend(term.atoms().map(|variable| (variable, self.numbering.ty(class))));
+        }
+        term
     }
 
     fn uniform(&mut self, memory: Memory) -> Term {
@@ -311,8 +351,16 @@ impl<'a> Constraints<'a> {
 
     /// A scalar integer as the number that its type makes of it.
     fn number(&mut self, class: Id, side: Side, factor: i64) -> Option<Term> {
-        let term = self.term(class, side).filter(|term| is_modest(term, factor))?;
-        (self.numbering.ty(class) == Type::I32 || self.is_natural(&term)).then_some(term)
+        let (term, ty) = (
+            self.term(class, side).filter(|term| is_modest(term, factor))?,
+            self.numbering.ty(class),
+        );
+        let is_tame = |atom: Variable| {
+            self.wild
+                .get(&atom)
+                .is_none_or(|&own| (own, ty) == (Type::I32, Type::I32) && term == atom.into())
+        };
+        (term.atoms().all(is_tame) && (ty == Type::I32 || self.is_natural(&term))).then_some(term)
     }
 
     fn is_natural(&self, term: &Term) -> bool {
@@ -394,10 +442,10 @@ impl<'a> Constraints<'a> {
         let sign =
             [(Op::Add, 1), (Op::Sub, -1)].into_iter().find(|pair| pair.0 == counter.update)?.1;
         let step = self.numbering.class(kernel, counter.step);
-        let is_invariant = self
-            .opaque_values_in(step)
-            .iter()
-            .all(|&value| self.paths.is_outside(kernel, value, tested.inst));
+        let is_invariant = self.leaves(step).iter().all(|leaf| match *leaf {
+            Definition::Opaque(value) => self.paths.is_outside(kernel, value, tested.inst),
+            _ => true,
+        });
         let (start, step) =
             (self.value(counter.start, side)?, self.term(step, side).filter(|_| is_invariant)?);
         let side = self.side(class, side);
@@ -420,7 +468,9 @@ impl<'a> Constraints<'a> {
 
     fn select(&mut self, class: Id, condition: Id, arms: [Id; 2], side: Side) -> Option<Term> {
         let [yes, no] = arms.map(|arm| self.term(arm, side).filter(|it| is_modest(it, MAX_STRIDE)));
-        let (arms, result) = ([(yes?, true), (no?, false)], self.helper_for(class, side));
+        let (yes, no) = (yes?, no?);
+        let result = self.helper_for(class, &[yes.clone(), no.clone()], side);
+        let arms = [(yes, true), (no, false)];
         let cases = arms.map(|(arm, truth)| {
             Formula::All(vec![self.is(condition, truth, side), Formula::equal(&result, &arm)])
         });
@@ -428,9 +478,14 @@ impl<'a> Constraints<'a> {
         Some(result)
     }
 
-    fn helper_for(&mut self, class: Id, side: Side) -> Term {
+    /// The unknown for a class that equals one of some operands.
+    fn helper_for(&mut self, class: Id, operands: &[Term], side: Side) -> Term {
         let side = self.side(class, side);
-        self.helper(side).into()
+        let helper = self.helper(side);
+        if operands.iter().flat_map(Term::atoms).any(|atom| self.wild.contains_key(&atom)) {
+            self.wild.insert(helper, self.numbering.ty(class));
+        }
+        helper.into()
     }
 
     fn operation(&mut self, class: Id, op: Op, operands: &[Id], side: Side) -> Option<Term> {
@@ -468,7 +523,7 @@ impl<'a> Constraints<'a> {
 
     fn extreme(&mut self, class: Id, op: Op, [a, b]: [Term; 2], side: Side) -> Option<Term> {
         let sign = if op == Op::Min { 1 } else { -1 };
-        let result = self.helper_for(class, side);
+        let result = self.helper_for(class, &[a.clone(), b.clone()], side);
         let gaps = [&a, &b].map(|bound| bound.minus(&result).scaled(sign));
         is_modest(&a.minus(&b), MAX_STRIDE).then(|| {
             self.formulas.extend(gaps.clone().map(Formula::NotNegative));
@@ -489,6 +544,10 @@ impl<'a> Constraints<'a> {
         let (x, side) = (self.number(x, side, MAX_SCALE)?, self.side(class, side));
         let [quotient, rest] = [self.helper(side), self.helper(side)];
         let is_natural = self.is_natural(&x);
+        self.divisors.insert(quotient, divisor);
+        if x.atoms().any(|atom| self.wild.contains_key(&atom)) {
+            self.wild.insert(quotient, Type::I32);
+        }
         if is_natural {
             self.naturals.extend([quotient, rest]);
         }
@@ -555,17 +614,16 @@ impl<'a> Constraints<'a> {
 
     fn compare(&mut self, op: Op, a: Id, b: Id, side: Side) -> Option<Claim> {
         let (a, b) = (self.number(a, side, MAX_STRIDE)?, self.number(b, side, MAX_STRIDE)?);
-        // A loop's test has the step as a factor, and its counter doesn't wrap.
-        let is_counted = |atom| matches!(atom, Variable::Iteration(..));
-        let difference = a.minus(&b);
-        let scaled = Term::sum(
-            difference
-                .terms()
-                .filter(|term| !term.0.iter().copied().any(is_counted))
-                .map(|(monomial, c)| (monomial.clone(), c)),
-        );
+        // A counter doesn't wrap, whatever its step, and nor does a quotient times its divisor.
+        let room = |atom: &Variable| match atom {
+            Variable::Iteration(..) => MAX_STRIDE,
+            _ => self.divisors.get(atom).copied().unwrap_or(1),
+        };
+        let is_small = |(atoms, c): (&Monomial<Variable>, i32)| {
+            atoms.iter().map(room).max().is_none_or(|room| i64::from(c).abs() <= room * MAX_SCALE)
+        };
         Some(match op {
-            _ if !is_modest(&scaled, MAX_SCALE) => return None,
+            _ if !a.minus(&b).terms().all(is_small) => return None,
             Op::Eq => Formula::equal(&a, &b),
             Op::Ne => Formula::different(&a, &b),
             Op::Lt => Formula::less(&a, &b),

@@ -101,23 +101,36 @@ impl<'k> Dependences<'k> {
         self.numbering.class(self.kernel, value)
     }
 
-    /// For each axis, a level of the address that is that axis's index times a small constant, plus
-    /// a constant. Accesses with the same such levels never meet, which is the commonest case by far.
+    /// For each axis, the levels of the address from which its index follows. Accesses with the same
+    /// such levels never meet, which is the commonest case by far.
+    ///
+    /// A level tells an index if it is a small multiple of it, plus what uniforms and other levels
+    /// tell. That covers `a[t / w, t % w]`, whose second level is `t - t / w * w`.
     pub(crate) fn owner(&mut self, access: Inst) -> Option<Vec<(usize, Id)>> {
         let Instances::Iterations(_) = self.instances else { return None };
         let indices = &self.kernel[body(self.kernel, self.instances)].params;
         let address: Vec<Id> =
             self.kernel.address(access).iter().map(|&index| self.class(index)).collect();
         let axes = self.axes();
-        let level_of = |axis: usize| {
+        let levels_for = |axis: usize| {
             let index = self.class(indices[axis]);
-            address.iter().copied().enumerate().find(|&(_, class)| {
-                self.numbering.polynomial(class).is_some_and(|it| {
-                    it.atoms().eq([index]) && constraints::is_modest(&it, constraints::MAX_STRIDE)
-                })
+            address.iter().enumerate().find_map(|(level, &class)| {
+                let polynomial = self.numbering.polynomial(class)?;
+                let factor = Some(polynomial.coefficient(&[index]))
+                    .filter(|it| (1..=constraints::MAX_STRIDE).contains(&it.abs()))?;
+                let mut levels = vec![(level, class)];
+                for atom in polynomial.plus(-factor, &index.into()).atoms() {
+                    if !matches!(self.numbering.definition(atom), Definition::Read(..)) {
+                        levels.push((
+                            address.iter().position(|&other| other == atom && other != class)?,
+                            atom,
+                        ));
+                    }
+                }
+                Some(levels)
             })
         };
-        axes.into_iter().map(level_of).collect()
+        Some(axes.into_iter().map(levels_for).collect::<Option<Vec<_>>>()?.concat())
     }
 
     pub(crate) fn meeting(&mut self, question: &Question) -> Meeting {
@@ -142,9 +155,12 @@ impl<'k> Dependences<'k> {
         for (a, b) in first.iter().zip(&second) {
             delinearize(a.minus(b), &known, fuel, &mut equations);
         }
-        match omega::solve(&[&known, &Formula::All(equations)], fuel) {
+        // With a product left, as in `y[i * stride]`, they meet only for parameters that nobody means.
+        let is_affine = equations.iter().all(constraints::is_linear);
+        let equations = Formula::All(equations.into_iter().map(Formula::Zero).collect());
+        match omega::solve(&[&known, &equations], fuel) {
             Outcome::Impossible => Meeting::Never,
-            Outcome::Solved(values) if constraints.is_exact() => {
+            Outcome::Solved(values) if is_affine && constraints.is_exact() => {
                 let value = |variable| values.get(&variable).copied().unwrap_or(0);
                 let uniforms = values.iter().filter_map(|(variable, &value)| match variable {
                     &Variable::Class(class, _) => match numbering.definition(class) {
@@ -180,7 +196,7 @@ fn delinearize(
     difference: Term,
     known: &Formula<Variable>,
     fuel: &mut u32,
-    equations: &mut Vec<Formula<Variable>>,
+    equations: &mut Vec<Term>,
 ) {
     let split = |moving: Variable| {
         let mut stride = difference.factor_of(moving);
@@ -203,6 +219,6 @@ fn delinearize(
     let parts = difference.atoms().filter(|variable| !variable.is_common()).find_map(split);
     match parts {
         Some(parts) => parts.into_iter().for_each(|part| delinearize(part, known, fuel, equations)),
-        None => equations.push(Formula::Zero(difference)),
+        None => equations.push(difference),
     }
 }
