@@ -8,7 +8,7 @@ use kerneline::runtime::glow::{self, HasContext};
 use kerneline::runtime::{Device, DeviceOptions, NdArray, Result, Specialized};
 
 const LAUNCHES: u32 = 200;
-const ROUNDS: usize = 301;
+const TURNS: usize = 301;
 const LENGTH: usize = 64;
 
 /// The added statements are in a branch that is never taken, so that the device has little more to do.
@@ -86,13 +86,13 @@ fn main() -> Result<()> {
             // All of the dispatcher's own work, with none of the driver's dispatch to hide behind.
             ("`Kernel::launch`, empty arrays", &|| kernel.launch(args![0.5, no_x, no_y])),
         ];
-        // The ways take turns, and each round gives a ratio of its own, so that drift cancels.
-        let round =
+        // The ways take turns, and each turn gives a ratio of its own, so that drift cancels.
+        let turn =
             |_| ways.iter().map(|(_, launch)| Ok(sample(&device, launch)?.as_secs_f64())).collect();
-        let rounds: Vec<Vec<f64>> = (0..ROUNDS).map(round).collect::<Result<_>>()?;
+        let turns: Vec<Vec<f64>> = (0..TURNS).map(turn).collect::<Result<_>>()?;
         for (way, (name, launch)) in ways.iter().enumerate() {
-            let micros = 1e6 * median(rounds.iter().map(|times| times[way]).collect());
-            let ratio = median(rounds.iter().map(|times| times[way] / times[0]).collect());
+            let micros = 1e6 * median(turns.iter().map(|times| times[way]).collect());
+            let ratio = median(turns.iter().map(|times| times[way] / times[0]).collect());
             let counted = allocation_counter::measure(|| {
                 (0..LAUNCHES).for_each(|_| launch().expect("it launched before"))
             });

@@ -13,44 +13,39 @@
 //! Schedule files, both kinds of JSON and cache entries each state a version. The GLSL's text, the
 //! names of passes and the wording of messages may change in any release.
 
-mod back;
-pub mod build;
-mod compile;
-mod decode;
+// A module uses only those in the groups above its own, and `front` and `back` not each other.
 mod dialect;
+mod message;
+
 #[doc(hidden)]
 pub mod files;
-mod front;
-mod frozen;
-mod json;
-mod known;
+mod input;
 mod launch_lines;
-mod limits;
+
+mod back;
+mod front;
+
+mod output;
+
+mod compile;
+
+pub mod build;
 #[cfg(all(doctest, feature = "runtime"))]
 mod manual;
-mod message;
-mod module;
-mod options;
-mod output;
-mod pass_through;
 #[cfg(feature = "runtime")]
 pub mod runtime;
-mod schedule;
-mod source;
 
-pub use compile::{compile, read};
+pub use compile::compile;
 pub use dialect::Version;
 use dialect::{Dialect, Extension};
-pub use frozen::Frozen;
+pub use front::{Frozen, Module, read};
+pub use input::{Language, Limit, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,
     Report, Schedule, Settings, Verdict,
 };
+#[doc(hidden)]
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};
-pub use module::Module;
-pub use options::{Limit, Options, Rebinding};
 pub use output::{Output, Shader};
-pub use schedule::SavedSchedule;
-pub use source::{Language, Source};

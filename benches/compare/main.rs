@@ -19,7 +19,7 @@ use table::{Row, Table};
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const COLUMNS: [&str; 4] = ["spirv-opt", "-O2", "-O3", "Tuned"];
-const ROUNDS: u32 = 7;
+const TURNS: u32 = 7;
 
 /// Times shaders that have launch lines, after checking each form's results against the original's.
 #[derive(Parser)]
@@ -168,7 +168,7 @@ impl Flags {
         let runners = Vec::from_iter(std::iter::once(&original).chain(forms.iter().flatten()));
         let times = Workload::new(device, &data)?.race(
             &runners,
-            ROUNDS,
+            TURNS,
             Duration::from_secs(self.measure.into()),
             |_| (),
         )?;

@@ -1,9 +1,9 @@
 //! Long shaders of four shapes, each with redundant loads to its very end.
 
 /// The statements, branches, loops or buffers of a shader, as a function of their number.
-pub type Shape = fn(usize) -> String;
+pub type Generator = fn(usize) -> String;
 
-pub const SHAPES: [(&str, Shape); 4] =
+pub const SHAPES: [(&str, Generator); 4] =
     [("statements", statements), ("branches", branches), ("loops", loops), ("buffers", buffers)];
 
 fn shader(buffers: impl Iterator<Item = String>, body: impl Iterator<Item = String>) -> String {

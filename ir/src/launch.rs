@@ -1,5 +1,7 @@
 //! How a host works out the number of workgroups to dispatch.
 
+use std::convert::Infallible;
+
 use crate::{Constant, Extent, InstKind, Kernel, Memory, Op, Space, Type, Value};
 
 /// The most operations in a count.
@@ -28,15 +30,23 @@ pub enum Launch {
     },
 }
 
-/// An `i32` that a host can compute from a kernel's uniforms.
+impl Launch {
+    /// The workgroups that make so many iterations, if each makes `tile`.
+    #[inline]
+    pub fn groups(iterations: [i32; 3], tile: [u32; 3]) -> [u32; 3] {
+        [0, 1, 2].map(|axis| iterations[axis].max(0).unsigned_abs().div_ceil(tile[axis].max(1)))
+    }
+}
+
+/// A formula: an `i32` that a host can compute from a kernel's uniforms, which it knows as `U`.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Count {
+pub enum Count<U = Memory> {
     /// A number.
     Fixed(i32),
     /// The value of an `i32` uniform.
-    Uniform(Memory),
+    Uniform(U),
     /// An operation on two `i32`s that gives one.
-    Binary(Op, Box<[Count; 2]>),
+    Binary(Op, Box<[Self; 2]>),
 }
 
 impl From<Extent> for Count {
@@ -72,16 +82,40 @@ impl Count {
         });
         formula.or_else(|| Some(Self::Fixed(computed(kernel, value, budget)?.as_int()? as i32)))
     }
+}
+
+impl<U: Copy> Count<U> {
+    /// The same formula, for a host that knows the uniforms otherwise.
+    pub fn map<V>(&self, rename: &impl Fn(U) -> V) -> Count<V> {
+        match self {
+            Self::Fixed(number) => Count::Fixed(*number),
+            Self::Uniform(uniform) => Count::Uniform(rename(*uniform)),
+            Self::Binary(op, operands) => {
+                Count::Binary(*op, Box::new(operands.each_ref().map(|it| it.map(rename))))
+            }
+        }
+    }
 
     /// The value, given that of each uniform.
-    pub fn evaluate(&self, uniform: &impl Fn(Memory) -> i32) -> i32 {
+    #[inline]
+    pub fn evaluate(&self, uniform: &impl Fn(U) -> i32) -> i32 {
+        let Ok(value) = self.try_evaluate(&|it| Ok::<_, Infallible>(uniform(it)));
+        value
+    }
+
+    /// As [`evaluate`](Self::evaluate), where a uniform may lack a value.
+    ///
+    /// # Errors
+    /// The first that `uniform` gives.
+    #[inline]
+    pub fn try_evaluate<E>(&self, uniform: &impl Fn(U) -> Result<i32, E>) -> Result<i32, E> {
         match self {
-            Self::Fixed(number) => *number,
-            Self::Uniform(memory) => uniform(*memory),
+            Self::Fixed(number) => Ok(*number),
+            Self::Uniform(it) => uniform(*it),
             Self::Binary(op, operands) => {
                 let [a, b] =
-                    operands.each_ref().map(|operand| Constant::from(operand.evaluate(uniform)));
-                op.evaluate(&[&a, &b]).map_or(0, |result| result.int(0) as i32)
+                    operands.each_ref().map(|it| it.try_evaluate(uniform).map(Constant::from));
+                Ok(op.evaluate(&[&a?, &b?]).map_or(0, |result| result.int(0) as i32))
             }
         }
     }

@@ -25,6 +25,7 @@ mod diagnostic;
 pub mod dsl;
 mod edit;
 mod inst;
+mod interface;
 pub mod interpret;
 mod kernel;
 mod launch;
@@ -49,6 +50,7 @@ pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
 #[doc(hidden)]
 pub use edit::{Cursor, Insertions, ProgramPoint, Substitution};
 pub use inst::{AtomicOp, Barrier, Input, InstData, InstKind, RegionData, Terminator, Values};
+pub use interface::{Geometry, Interface, Measure, Resource};
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
 pub use layout::Layout;

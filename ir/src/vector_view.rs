@@ -1,11 +1,11 @@
 //! A second block on an ndarray's binding, which holds the same elements in vectors of four.
 //!
 //! It is no resource of its own: a host binds the array, and knows nothing of the view.
+//! Its binding and its type make a block a view, so it is still one when printed and read back.
+
+use rustc_hash::FxHashMap;
 
 use crate::{Block, DataType, Kernel, Member, Memory, MemoryData, Packing, Space, Struct, Type};
-
-/// What ends the name of a view's member. It spares all other blocks a search.
-const SUFFIX: &str = "_vec4";
 
 impl Kernel {
     /// Declares a view of an ndarray of scalars, whose one member is an array of vectors.
@@ -16,7 +16,7 @@ impl Kernel {
         let vectors = vectors_of(&self[array])?;
         self[array].qualifiers.restrict = false;
         let array = &self[array];
-        let name = format!("{}{SUFFIX}", array.name);
+        let name = format!("{}_vec4", array.name);
         let fields =
             Struct { name: format!("{name}_buffer"), members: vec![Member::new(&name, vectors)] };
         let view = MemoryData {
@@ -34,6 +34,17 @@ impl Kernel {
         self.memories.keys().find(|&view| is_view(&self[view], &self[array]))
     }
 
+    /// The view of each ndarray that has one.
+    pub(crate) fn vector_views(&self) -> FxHashMap<Memory, Memory> {
+        let arrays = self.memories.iter().filter(|(_, data)| vectors_of(data).is_some());
+        let arrays = FxHashMap::from_iter(arrays.map(|(array, data)| (data.binding, array)));
+        let pairs = self.memories.iter().filter_map(|(view, data)| {
+            let array = *arrays.get(&data.binding)?;
+            is_view(data, &self[array]).then_some((array, view))
+        });
+        pairs.collect()
+    }
+
     /// The ndarray that a memory is the vector view of, if it is one.
     pub fn viewed_array(&self, view: Memory) -> Option<Memory> {
         vectors_in(&self[view])?;
@@ -42,19 +53,19 @@ impl Kernel {
 }
 
 fn vectors_of(array: &MemoryData) -> Option<DataType> {
+    let Space::Ndarray(_) = array.space else { return None };
     let element = array.ty.peel_arrays().0.as_value()?;
-    (matches!(array.space, Space::Ndarray(_)) && element.is_scalar())
-        .then(|| DataType::from(Type::vector(element.scalar, 4)).array(None))
+    element.is_scalar().then(|| DataType::from(Type::vector(element.scalar, 4)).array(None))
 }
 
 fn vectors_in(view: &MemoryData) -> Option<&DataType> {
     let DataType::Struct(fields) = &view.ty else { return None };
     let [only] = &fields.members[..] else { return None };
-    only.name.ends_with(SUFFIX).then_some(&only.ty)
+    matches!(only.ty, DataType::Array(_, None)).then_some(&only.ty)
 }
 
 fn is_view(view: &MemoryData, array: &MemoryData) -> bool {
     vectors_in(view).is_some_and(|vectors| {
-        view.shares_binding(array) && vectors_of(array).as_ref() == Some(vectors)
+        vectors_of(array).as_ref() == Some(vectors) && view.shares_binding(array)
     })
 }

@@ -2,7 +2,8 @@
 
 use kerneline_ir::Constant;
 
-/// Everything that steers [`optimize`](crate::optimize).
+/// Everything that steers [`optimize`](crate::optimize). The compiler works it out from a user's
+/// options, so only code that calls the passes itself needs one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Settings {
@@ -121,7 +122,7 @@ pub struct Prefetch {
     pub array: String,
     /// The counter of the loop to sweep.
     pub over: Option<String>,
-    /// The rounds of that loop that one tile serves.
+    /// The iterations of that loop that one tile serves.
     pub tile: Option<u32>,
 }
 

@@ -1,13 +1,66 @@
 //! The readers of the input languages.
 
+mod frozen;
 pub(crate) mod glsl;
 pub(crate) mod kir;
+mod module;
 #[cfg(feature = "naga")]
 pub(crate) mod naga;
 
-use kerneline_ir::{Diagnostic, Span};
+use std::sync::Arc;
 
-use crate::Options;
+use kerneline_ir::{Diagnostic, Sources, Span};
+
+pub use self::frozen::Frozen;
+pub use self::module::Module;
+use crate::input::{decode, unreadable};
+use crate::{Error, Language, Message, Options, Source};
+
+/// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
+pub(crate) const STACK_BYTES: usize = 256 << 20;
+
+/// Reads a source into IR, and leaves that as it was written.
+///
+/// # Errors
+/// The source is wrong, or uses what the IR can't model.
+pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
+    decode::check_size(&source.bytes).map_err(|cause| unreadable(&source.name, &cause))?;
+    let mut sources = Sources::default();
+    let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
+    let sources = Arc::new(sources);
+    match module {
+        Ok((module, warnings)) => {
+            let message = |warning| Message::new(warning, Arc::clone(&sources));
+            let warnings = warnings.into_iter().map(message).collect();
+            Ok(Module { warnings, sources, read_with: Some(options.clone()), ..module })
+        }
+        Err(cause) => Err(Error::at(decode::explain(cause, &sources), sources)),
+    }
+}
+
+/// Adds the text that the reader sees to `sources`, as file 0. The module comes with its warnings.
+fn read_into(
+    sources: &mut Sources,
+    source: &Source,
+    options: &Options,
+) -> Result<(Module, Vec<Diagnostic>), Diagnostic> {
+    let is_binary = source.language == Language::SpirV;
+    sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
+    let text = &sources.files()[0].text;
+    match source.language {
+        Language::Glsl => glsl::read(sources, options),
+        Language::Kir => Ok((kir::read(text, options)?, Vec::new())),
+        #[cfg(feature = "naga")]
+        Language::Wgsl => self::naga::wgsl::read(text, options),
+        #[cfg(feature = "naga")]
+        Language::SpirV => self::naga::spirv::read(&source.bytes, options),
+        #[cfg(not(feature = "naga"))]
+        Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
+            Span::NONE,
+            "WGSL and SPIR-V need the feature `naga`, which this build lacks",
+        )),
+    }
+}
 
 /// The index of the name that [`Options::entry`] gives, or of the only one.
 /// `kind` is what the language calls the things that have these names.

@@ -1,17 +1,15 @@
-//! Compiling for a device, behind the caches of plans in memory and on disk.
+//! Compiling for a device, behind the caches of artifacts in memory and on disk.
 
 use std::rc::Rc;
 
-use kerneline_ir::interpret::Data;
 use kerneline_ir::{Space, verify};
 use kerneline_passes::checks::check_indices;
 
+use super::artifact::{Artifact, Checks, Overlaps};
 use super::device::Shared;
 use super::disk::Key;
-use super::feedback::steers_itself;
-use super::plan::{Checks, Overlaps, Plan};
-use super::{Device, DeviceInfo, Pipeline, Result, Workload};
-use crate::compile::STACK_BYTES;
+use super::{Device, DeviceInfo, Pipeline, Result};
+use crate::front::STACK_BYTES;
 use crate::{Limit, Module, Options, Output, Schedule, Version};
 
 impl Device {
@@ -24,34 +22,6 @@ impl Device {
     /// The compiler's and the driver's, and if a shader uses images, textures or atomic counters.
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Pipeline> {
         Request::new(&self.shared, module, options, &Overlaps::new()).pipeline(&self.shared)
-    }
-
-    /// The code that other hosts get, which has no index checks. The form that `options` asks for
-    /// runs first, on a copy of `data`, to show that this data needs none. The checks stay in a
-    /// kernel whose results may decide the indices of its next run.
-    ///
-    /// # Errors
-    /// As for [`compile`](Self::compile), and if that run fails.
-    pub fn compile_for_timing(
-        &self,
-        module: &Module,
-        options: &Options,
-        data: &Data,
-    ) -> Result<Pipeline> {
-        self.compile(module, &self.timing_options(module, options, data)?)
-    }
-
-    /// The options with which [`compile_for_timing`](Self::compile_for_timing) compiles.
-    #[doc(hidden)]
-    pub fn timing_options(
-        &self,
-        module: &Module,
-        options: &Options,
-        data: &Data,
-    ) -> Result<Options> {
-        Workload::new(self, data)?.time(&self.compile(module, options)?, 1)?;
-        let no_bounds_checks = options.no_bounds_checks || !steers_itself(&module.kernel, data);
-        Ok(Options { no_bounds_checks, ..options.clone() })
     }
 }
 
@@ -67,7 +37,7 @@ fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {
     options
 }
 
-/// All that a plan depends on.
+/// All that an artifact depends on.
 #[derive(Clone, Debug)]
 pub(super) struct Request<'a> {
     pub module: &'a Module,
@@ -87,7 +57,7 @@ impl<'a> Request<'a> {
 
     /// Hashes the derived `Debug` form, from which no field can be left out by mistake.
     pub(super) fn key(&self) -> Key {
-        Key::of(&["plan", &format!("{self:?}")])
+        Key::of(&["artifact", &format!("{self:?}")])
     }
 
     pub(super) fn pipeline(&self, device: &Rc<Shared>) -> Result<Pipeline> {
@@ -95,11 +65,11 @@ impl<'a> Request<'a> {
     }
 
     /// Passes the caches by.
-    pub(super) fn compile(&self, device: &Shared) -> Result<Plan> {
+    pub(super) fn compile(&self, device: &Shared) -> Result<Artifact> {
         device.count(|counters| &mut counters.compilations);
         stacker::grow(STACK_BYTES, || {
             let (output, checks) = self.optimize()?;
-            Plan::new(self, output, checks, &device.info)
+            Artifact::new(self, output, checks, &device.info)
         })
     }
 
@@ -132,33 +102,33 @@ impl<'a> Request<'a> {
     }
 }
 
-/// Links the plan that the device has under a key, or else the disk, or else the one that `make` gives.
+/// Links the artifact that the device has under a key, or else the disk, or else the one that `make` gives.
 pub(super) fn cached(
     device: &Rc<Shared>,
     key: Key,
     module: &Module,
-    make: impl FnOnce() -> Result<Rc<Plan>>,
+    make: impl FnOnce() -> Result<Rc<Artifact>>,
 ) -> Result<Pipeline> {
-    let known = device.plans.borrow_mut().get(&key).cloned();
-    let plan = match known.or_else(|| restore(device, key, module)) {
-        Some(plan) => plan,
+    let known = device.artifacts.borrow_mut().get(&key).cloned();
+    let artifact = match known.or_else(|| restore(device, key, module)) {
+        Some(artifact) => artifact,
         None => {
-            let plan = make()?;
+            let artifact = make()?;
             if let Some(disk) = &device.disk
-                && let Ok(entry) = serde_json::to_vec(&*plan)
+                && let Ok(entry) = serde_json::to_vec(&*artifact)
             {
                 disk.put(key, &entry);
             }
-            plan
+            artifact
         }
     };
-    device.plans.borrow_mut().insert(key, plan.clone());
-    Pipeline::link(device, plan)
+    device.artifacts.borrow_mut().insert(key, artifact.clone());
+    Pipeline::link(device, artifact)
 }
 
-fn restore(device: &Shared, key: Key, module: &Module) -> Option<Rc<Plan>> {
-    let mut plan: Plan = serde_json::from_slice(&device.disk.as_ref()?.get(key)?).ok()?;
-    plan.sources = module.sources.clone();
+fn restore(device: &Shared, key: Key, module: &Module) -> Option<Rc<Artifact>> {
+    let mut artifact: Artifact = serde_json::from_slice(&device.disk.as_ref()?.get(key)?).ok()?;
+    artifact.sources = module.sources.clone();
     device.count(|counters| &mut counters.glsl_from_disk);
-    Some(Rc::new(plan))
+    Some(Rc::new(artifact))
 }

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use hashlink::LruCache;
+
+use super::artifact::Artifact;
 use super::disk::{self, DiskCache, Key};
 use super::gl::{Api, Context, Saved};
-use super::lru::Lru;
-use super::plan::Plan;
 use super::{Counters, DeviceInfo, Error, Program, Result, status};
 
 /// How to open a [`Device`].
@@ -55,8 +56,8 @@ pub(super) struct Shared {
     pub context: Rc<Context>,
     pub info: DeviceInfo,
     pub disk: Option<DiskCache>,
-    pub programs: RefCell<Lru<Key, Program>>,
-    pub plans: RefCell<Lru<Key, Rc<Plan>>>,
+    pub programs: RefCell<LruCache<Key, Program>>,
+    pub artifacts: RefCell<LruCache<Key, Rc<Artifact>>>,
     counters: Cell<Counters>,
 }
 
@@ -134,9 +135,9 @@ impl Device {
         let driver = format!("{} {}", info.renderer, info.driver);
         let disk = (options.cache_dir.clone())
             .map(|folder| DiskCache::new(folder, options.cache_bytes, &driver));
-        let programs = RefCell::new(Lru::new(options.max_programs));
-        let plans = RefCell::new(Lru::new(options.max_programs));
-        let shared = Shared { context, info, disk, programs, plans, counters: Cell::default() };
+        let programs = RefCell::new(LruCache::new(options.max_programs));
+        let artifacts = RefCell::new(LruCache::new(options.max_programs));
+        let shared = Shared { context, info, disk, programs, artifacts, counters: Cell::default() };
         Ok(Self { shared: Rc::new(shared) })
     }
 

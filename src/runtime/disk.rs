@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use std::time::SystemTime;
 
 const EXTENSION: &str = "kerneline";
-/// The version grows when an entry's layout changes, or a field of a plan goes or changes its meaning.
+/// The version grows when an entry's layout changes, or a field of an artifact goes or changes its meaning.
 const FORMAT: &str = "kerneline-cache 1";
 
 /// A hash of all that an entry's content depends on.
@@ -136,15 +136,15 @@ impl DiskCache {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::runtime::plan::Plan;
+    use crate::runtime::artifact::Artifact;
 
     const SAMPLE: &str = include_str!("../../tests/formats/v1.kerneline");
 
     #[test]
     fn the_kept_entry_holds_a_plan_that_is_written_the_same_today() {
         let content = Key::of(&["sample"]).content_of(SAMPLE.as_bytes()).unwrap();
-        let plan: Plan = serde_json::from_slice(content).unwrap();
-        assert_eq!(serde_json::to_vec(&plan).unwrap(), content);
+        let artifact: Artifact = serde_json::from_slice(content).unwrap();
+        assert_eq!(serde_json::to_vec(&artifact).unwrap(), content);
     }
 
     #[test]

@@ -1,13 +1,13 @@
 //! Running a program with bindings that the caller chooses, as an application does with its shaders.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
 
 use kerneline_ir::{Constant, Scalar};
 
 use super::error::refuse;
-use super::gl::{Current, Entered, Slot};
+use super::gl::{Entered, Slot};
 use super::program::Origin;
-use super::{Buffer, Program, Result, status};
+use super::{Buffer, Program, Result};
 
 /// A program with all that one dispatch of it needs.
 #[derive(Clone, Debug)]
@@ -15,27 +15,26 @@ use super::{Buffer, Program, Result, status};
 pub struct Dispatch {
     program: Program,
     groups: [u32; 3],
-    storage: Vec<(u32, Buffer)>,
-    blocks: Vec<(u32, Buffer)>,
+    buffers: BTreeMap<(Slot, u32), Buffer>,
     uniforms: Vec<(String, Constant)>,
 }
 
 impl Dispatch {
     /// A dispatch of so many workgroups along x, y and z, with nothing bound.
     pub fn new(program: &Program, groups: [u32; 3]) -> Self {
-        let (storage, blocks, uniforms) = Default::default();
-        Self { program: program.clone(), groups, storage, blocks, uniforms }
+        let (buffers, uniforms) = Default::default();
+        Self { program: program.clone(), groups, buffers, uniforms }
     }
 
     /// Binds a storage buffer.
     pub fn storage(mut self, binding: u32, buffer: &Buffer) -> Self {
-        self.storage.push((binding, buffer.clone()));
+        self.buffers.insert((Slot::Storage, binding), buffer.clone());
         self
     }
 
     /// Binds a uniform block.
     pub fn block(mut self, binding: u32, buffer: &Buffer) -> Self {
-        self.blocks.push((binding, buffer.clone()));
+        self.buffers.insert((Slot::Uniform, binding), buffer.clone());
         self
     }
 
@@ -51,43 +50,29 @@ impl Dispatch {
     /// If a uniform has another type, a buffer is too small or another device's, or the driver refuses.
     pub fn run(&self) -> Result<()> {
         let gl = self.bind()?;
-        self.bind_status(*gl);
+        if let Some(Origin { artifact, step, status: Some(status) }) = &self.program.origin {
+            artifact.steps[*step].status.into_iter().for_each(|binding| status.bind(*gl, binding));
+        }
         gl.dispatch(self.groups);
         gl.barrier();
         gl.check()
-    }
-
-    /// Dispatches `repeats` times in a row, and returns the mean time by the host's clock.
-    ///
-    /// # Errors
-    /// As for [`run`](Self::run).
-    pub fn time(&self, repeats: u32) -> Result<Duration> {
-        let gl = self.bind()?;
-        mean_time(*gl, repeats, || {
-            self.bind_status(*gl);
-            gl.dispatch(self.groups);
-            gl.barrier();
-            Ok(())
-        })
     }
 
     fn bind(&self) -> Result<Entered<'_>> {
         let context = self.program.context();
         let gl = context.enter()?;
         gl.use_program(self.program.raw());
-        for (slot, buffers) in [(Slot::Storage, &self.storage), (Slot::Uniform, &self.blocks)] {
-            for (binding, buffer) in buffers {
-                if !buffer.is_in(context) {
-                    refuse!("the buffer at binding {binding} belongs to another device");
-                }
-                buffer.bind(*gl, slot, *binding);
+        for (&(slot, binding), buffer) in &self.buffers {
+            if !buffer.is_in(context) {
+                refuse!("the buffer at binding {binding} belongs to another device");
             }
+            buffer.bind(*gl, slot, binding);
         }
         gl.check()?;
-        if let Some(Origin { plan, step, .. }) = &self.program.origin {
+        if let Some(Origin { artifact, step, .. }) = &self.program.origin {
             // The text has lost its initializers, since ES has none.
-            for (name, field) in &plan.steps[*step].whole.uniforms {
-                let default = &plan.defaults[field.words()];
+            for (name, field) in &artifact.steps[*step].whole.uniforms {
+                let default = &artifact.defaults[field.words()];
                 if default.iter().any(|&word| word != 0)
                     && let Some(location) = gl.uniform_location(self.program.raw(), name)
                 {
@@ -111,8 +96,8 @@ impl Dispatch {
         Ok(gl)
     }
 
-    fn check_sizes(&self, Origin { plan, step, .. }: &Origin) -> Result<()> {
-        let (step, mut words) = (&plan.steps[*step], plan.defaults.clone());
+    fn check_sizes(&self, Origin { artifact, step, .. }: &Origin) -> Result<()> {
+        let (step, mut words) = (&artifact.steps[*step], artifact.defaults.clone());
         step.check_groups(self.groups)?;
         for (name, value) in &self.uniforms {
             let fields = step.whole.uniforms.iter().filter(|(other, _)| other == name);
@@ -120,29 +105,8 @@ impl Dispatch {
             fitting.for_each(|(_, field)| field.set(&mut words, value));
         }
         step.needs.iter().try_for_each(|need| {
-            let buffers = if need.is_uniform_block { &self.blocks } else { &self.storage };
-            let bound = buffers.iter().rfind(|(binding, _)| *binding == need.binding);
-            bound.map_or(Ok(()), |(_, buffer)| need.check(&words, buffer.bytes()))
+            let bound = self.buffers.get(&(need.slot, need.binding));
+            bound.map_or(Ok(()), |buffer| need.check(&words, buffer.bytes()))
         })
     }
-
-    fn bind_status(&self, gl: Current) {
-        if let Some(Origin { plan, step, status: Some(status) }) = &self.program.origin {
-            plan.steps[*step].status.into_iter().for_each(|binding| status.bind(gl, binding));
-        }
-    }
-}
-
-/// Times by `finish` and the clock, since some drivers' timer queries report nonsense.
-pub(super) fn mean_time(
-    gl: Current,
-    repeats: u32,
-    run: impl Fn() -> Result<()>,
-) -> Result<Duration> {
-    gl.finish()?;
-    let start = Instant::now();
-    (0..repeats).try_for_each(|_| run())?;
-    gl.finish()?;
-    let time = start.elapsed() / repeats.max(1);
-    status::read_all(gl).map(|()| time)
 }

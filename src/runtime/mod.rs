@@ -20,6 +20,7 @@
 //! ```
 
 mod array;
+mod artifact;
 mod buffer;
 mod compile;
 mod counters;
@@ -28,15 +29,12 @@ mod disk;
 mod dispatch;
 mod dispatcher;
 mod error;
-mod feedback;
 mod gl;
 mod info;
-mod lru;
+mod measure;
 mod packing;
 mod pipeline;
-mod plan;
 mod program;
-mod reference;
 mod status;
 mod tune;
 mod workload;
@@ -51,9 +49,10 @@ pub use error::{Error, Result};
 pub use gl::Api;
 pub use glow;
 pub use info::DeviceInfo;
+#[doc(hidden)]
+pub use measure::{Reference, Verdict};
 pub use pipeline::Pipeline;
 pub use program::Program;
-#[doc(hidden)]
-pub use reference::{Reference, Verdict};
 pub use tune::{Trial, Tuning};
+#[doc(hidden)]
 pub use workload::Workload;

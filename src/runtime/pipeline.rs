@@ -6,19 +6,20 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use glow::UniformLocation;
+use kerneline_ir::Launch;
 
+use super::artifact::{Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Step};
 use super::buffer::{check_size, zeroed};
 use super::device::Shared;
 use super::gl::{Current, Slot};
-use super::plan::{Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Plan, Step};
 use super::program::Origin;
 use super::status::Status;
 use super::{Buffer, Device, Error, Program, Result};
 
-/// The programs of all of a kernel's dispatches. A [`Workload`](super::Workload) runs it.
+/// The programs of all of a kernel's dispatches. [`run`](Self::run) launches them.
 pub struct Pipeline {
     pub(super) device: Rc<Shared>,
-    pub(super) plan: Rc<Plan>,
+    pub(super) artifact: Rc<Artifact>,
     /// For each step, the whole form and the form for pieces, which is linked when first needed.
     programs: Vec<(Linked, OnceCell<Linked>)>,
     /// The words of the launch at hand, kept here so that a launch allocates nothing.
@@ -38,11 +39,11 @@ struct Linked {
 
 /// What a launch supplies.
 pub(super) trait Inputs {
-    /// Gives the plan's inputs their values.
-    fn set_words(&self, plan: &Plan, words: &mut [u32]) -> Result<()>;
+    /// Gives the artifact's inputs their values.
+    fn set_words(&self, artifact: &Artifact, words: &mut [u32]) -> Result<()>;
 
     /// The buffer for one of the source's bindings, and the words of it that are in use.
-    fn buffer(&self, is_uniform_block: bool, binding: u32) -> (&Buffer, Range<usize>);
+    fn buffer(&self, slot: Slot, binding: u32) -> (&Buffer, Range<usize>);
 }
 
 /// What a launch supplies, and the temporaries beside it.
@@ -53,10 +54,10 @@ struct Buffers<'a, I> {
 
 impl<I: Inputs> Buffers<'_, I> {
     #[inline]
-    fn buffer(&self, is_uniform_block: bool, binding: u32) -> (&Buffer, Range<usize>) {
-        match self.temporaries.get(&binding).filter(|_| !is_uniform_block) {
+    fn buffer(&self, slot: Slot, binding: u32) -> (&Buffer, Range<usize>) {
+        match self.temporaries.get(&binding).filter(|_| slot == Slot::Storage) {
             Some(buffer) => (buffer, 0..buffer.bytes() / 4),
-            None => self.inputs.buffer(is_uniform_block, binding),
+            None => self.inputs.buffer(slot, binding),
         }
     }
 }
@@ -72,32 +73,37 @@ impl Pipeline {
         glsl: &str,
         interface: &kerneline_ir::Kernel,
     ) -> Result<Self> {
-        Self::link(&device.shared, Rc::new(Plan::of_glsl(glsl, interface)?))
+        Self::link(&device.shared, Rc::new(Artifact::of_glsl(glsl, interface)?))
     }
 
-    pub(super) fn link(device: &Rc<Shared>, plan: Rc<Plan>) -> Result<Self> {
-        let status = Status::new(device, &plan)?;
+    pub(super) fn link(device: &Rc<Shared>, artifact: Rc<Artifact>) -> Result<Self> {
+        let status = Status::new(device, &artifact)?;
         let link = |(at, step): (usize, &Step)| {
             let mut whole = Linked::new(device, &step.whole)?;
             whole.program.origin =
-                Some(Origin { plan: plan.clone(), step: at, status: status.clone() });
+                Some(Origin { artifact: artifact.clone(), step: at, status: status.clone() });
             Ok((whole, OnceCell::new()))
         };
-        let widest = plan.steps.iter().map(|step| plan.attachments_of(step).len()).max();
+        let widest = artifact.steps.iter().map(|step| artifact.attachments_of(step).len()).max();
         Ok(Self {
-            programs: plan.steps.iter().enumerate().map(link).collect::<Result<_>>()?,
-            words: RefCell::new(plan.defaults.clone()),
+            programs: artifact.steps.iter().enumerate().map(link).collect::<Result<_>>()?,
+            words: RefCell::new(artifact.defaults.clone()),
             scratch: RefCell::new(vec![None; widest.unwrap_or(0)]),
             temporaries: RefCell::default(),
             status,
             device: device.clone(),
-            plan,
+            artifact,
         })
     }
 
     /// The GLSL of each dispatch, as the driver got it.
     pub fn glsl(&self) -> impl Iterator<Item = &str> {
-        self.plan.steps.iter().map(|step| step.whole.glsl.as_str())
+        self.artifact.steps.iter().map(|step| step.whole.glsl.as_str())
+    }
+
+    /// Whether some index is checked as it runs, because it was not proved in range.
+    pub fn checks_indices(&self) -> bool {
+        !self.artifact.checks.is_empty()
     }
 
     /// The program of each dispatch, for a [`Dispatch`](super::Dispatch) or the application's own calls.
@@ -112,48 +118,64 @@ impl Pipeline {
         let entered = self.device.context.enter()?;
         let gl = *entered;
         let words = &mut **self.words.borrow_mut();
-        words.copy_from_slice(&self.plan.defaults);
-        inputs.set_words(&self.plan, words)?;
+        words.copy_from_slice(&self.artifact.defaults);
+        inputs.set_words(&self.artifact, words)?;
         let temporaries = &mut *self.temporaries.borrow_mut();
-        for (&binding, need) in &self.plan.temporaries {
+        self.allocate(temporaries, words)?;
+        let buffers = Buffers { inputs, temporaries };
+        (0..self.programs.len())
+            .try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups))
+    }
+
+    /// Gives each temporary a buffer that is large enough for a launch with these words.
+    #[inline]
+    fn allocate(&self, temporaries: &mut BTreeMap<u32, Buffer>, words: &[u32]) -> Result<()> {
+        for (&binding, need) in &self.artifact.temporaries {
             let bytes = usize::try_from(need.bytes(words)?).unwrap_or(usize::MAX);
             if temporaries.get(&binding).is_none_or(|buffer| buffer.bytes() < bytes) {
                 check_size(&self.device, bytes)?;
                 temporaries.insert(binding, Buffer::new(&self.device, &zeroed(bytes)?)?);
             }
         }
-        let inputs = &Buffers { inputs, temporaries };
-        for (step, (whole, piece)) in self.plan.steps.iter().zip(&self.programs) {
-            let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
-                [0, 1, 2]
-                    .map(|axis| (counts[axis].evaluate(words).max(0) as u32).div_ceil(tile[axis]))
-            });
-            if groups.contains(&0) {
-                continue;
-            }
-            step.check_groups(groups)?;
-            let attachments = self.plan.attachments_of(step);
-            for (index, attachment) in attachments.iter().enumerate() {
-                let Attachment { is_uniform_block, binding, ref parts } = *attachment;
-                let slot = if is_uniform_block { Slot::Uniform } else { Slot::Storage };
-                match &parts[..] {
-                    [part] => {
-                        inputs.buffer(is_uniform_block, part.sources[0]).0.bind(gl, slot, binding)
-                    }
-                    _ => gl.bind(slot, binding, self.copy_in(gl, index, parts, inputs, words)?),
-                }
-            }
-            if let Some((status, binding)) = self.status.as_ref().zip(step.status) {
-                status.bind(gl, binding);
-            }
-            if groups.iter().zip(&self.device.info.max_groups).all(|(count, most)| count <= most) {
-                whole.dispatch(gl, words, groups);
-            } else {
-                self.dispatch_in_pieces(gl, step, piece, words, groups)?;
-            }
-            gl.barrier();
-            self.copy_out(gl, attachments, inputs, words);
+        Ok(())
+    }
+
+    /// Binds all that a step uses, so that steps may run in any order and any number of times.
+    #[inline]
+    fn launch_step(
+        &self,
+        gl: Current,
+        step: usize,
+        inputs: &Buffers<impl Inputs>,
+        words: &mut [u32],
+        groups: [u32; 3],
+    ) -> Result<()> {
+        let (step, (whole, piece)) = (&self.artifact.steps[step], &self.programs[step]);
+        let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
+            Launch::groups(counts.each_ref().map(|count| count.evaluate(words)), *tile)
+        });
+        if groups.contains(&0) {
+            return Ok(());
         }
+        step.check_groups(groups)?;
+        let attachments = self.artifact.attachments_of(step);
+        for (index, attachment) in attachments.iter().enumerate() {
+            let Attachment { slot, binding, ref parts } = *attachment;
+            match &parts[..] {
+                [part] => inputs.buffer(slot, part.sources[0]).0.bind(gl, slot, binding),
+                _ => gl.bind(slot, binding, self.copy_in(gl, index, parts, inputs, words)?),
+            }
+        }
+        if let Some((status, binding)) = self.status.as_ref().zip(step.status) {
+            status.bind(gl, binding);
+        }
+        if groups.iter().zip(&self.device.info.max_groups).all(|(count, most)| count <= most) {
+            whole.dispatch(gl, words, groups);
+        } else {
+            self.dispatch_in_pieces(gl, step, piece, words, groups)?;
+        }
+        gl.barrier();
+        self.copy_out(gl, attachments, inputs, words);
         Ok(())
     }
 
@@ -246,8 +268,8 @@ impl Pipeline {
 
 /// A part's buffer, and the words from the first that one of its arrays uses to the last.
 fn span<'a>(part: &Part, inputs: &'a Buffers<impl Inputs>) -> (&'a Buffer, Range<usize>) {
-    let (buffer, first) = inputs.buffer(false, part.sources[0]);
-    let others = part.sources[1..].iter().map(|&binding| inputs.buffer(false, binding).1);
+    let (buffer, first) = inputs.buffer(Slot::Storage, part.sources[0]);
+    let others = part.sources[1..].iter().map(|&binding| inputs.buffer(Slot::Storage, binding).1);
     (buffer, others.fold(first, |all, one| all.start.min(one.start)..all.end.max(one.end)))
 }
 

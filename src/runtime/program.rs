@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use glow::ProgramBinary;
 
+use super::artifact::Artifact;
 use super::device::Shared;
 use super::disk::Key;
 use super::gl::{Context, Current, Object};
-use super::plan::Plan;
 use super::status::Status;
 use super::{Device, Result};
 
@@ -23,7 +23,7 @@ pub struct Program {
 /// What a dispatch needs to know of the pipeline that a program belongs to.
 #[derive(Clone)]
 pub(super) struct Origin {
-    pub plan: Rc<Plan>,
+    pub artifact: Rc<Artifact>,
     pub step: usize,
     pub status: Option<Rc<Status>>,
 }
@@ -66,9 +66,11 @@ impl Program {
         };
         let linked = Rc::new(Linked { context: device.context.clone(), name });
         let program = Self { linked, origin: None };
-        if device.programs.borrow_mut().insert(key, program.clone()) {
+        let mut programs = device.programs.borrow_mut();
+        if programs.len() == programs.capacity() {
             device.count(|counters| &mut counters.program_evictions);
         }
+        programs.insert(key, program.clone());
         Ok(program)
     }
 

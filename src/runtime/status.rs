@@ -6,9 +6,9 @@ use std::rc::Rc;
 use kerneline_ir::{Diagnostic, Span};
 use kerneline_passes::checks::{CLEAR_STATUS, LOOP_LIMIT};
 
+use super::artifact::Artifact;
 use super::device::Shared;
 use super::gl::{Current, Slot};
-use super::plan::Plan;
 use super::{Buffer, Error, Result};
 
 /// The most pipelines whose reports wait to be read, and so are kept alive.
@@ -16,22 +16,22 @@ const MAX_UNREAD: usize = 256;
 
 pub(super) struct Status {
     buffer: Buffer,
-    plan: Rc<Plan>,
+    artifact: Rc<Artifact>,
     /// Whether the context lists it.
     is_unread: Cell<bool>,
 }
 
 impl Status {
-    /// `None` for a plan that reports nothing.
-    pub(super) fn new(device: &Shared, plan: &Rc<Plan>) -> Result<Option<Rc<Self>>> {
-        if plan.steps.iter().all(|step| step.status.is_none()) {
+    /// `None` for an artifact that reports nothing.
+    pub(super) fn new(device: &Shared, artifact: &Rc<Artifact>) -> Result<Option<Rc<Self>>> {
+        if artifact.steps.iter().all(|step| step.status.is_none()) {
             return Ok(None);
         }
         if device.context.unread.borrow().len() >= MAX_UNREAD {
             read_all(*device.context.enter()?)?;
         }
         let buffer = Buffer::new(device, bytemuck::bytes_of(&CLEAR_STATUS))?;
-        Ok(Some(Rc::new(Self { buffer, plan: plan.clone(), is_unread: Cell::new(false) })))
+        Ok(Some(Rc::new(Self { buffer, artifact: artifact.clone(), is_unread: Cell::new(false) })))
     }
 
     /// Binds the buffer for a dispatch. The next wait reads it.
@@ -50,12 +50,12 @@ impl Status {
         gl.read_buffer(self.buffer.raw(), 0, bytemuck::cast_slice_mut(&mut words))?;
         let [code @ (1..), index, length, ..] = words else { return Ok(()) };
         gl.write_buffer(self.buffer.raw(), 0, bytemuck::bytes_of(&CLEAR_STATUS))?;
-        let cause = match self.plan.checks.get(code as usize - 1) {
+        let cause = match self.artifact.checks.get(code as usize - 1) {
             Some(check) => check.failure(index, length),
             None if code == LOOP_LIMIT => loop_limit(),
             None => return Err(Error::Driver("a kernel has written outside its buffers".into())),
         };
-        Err(Error::Launch(crate::Error::at(cause, self.plan.sources.clone())))
+        Err(Error::Launch(crate::Error::at(cause, self.artifact.sources.clone())))
     }
 }
 

@@ -128,3 +128,42 @@ fn a_shared_value_that_outlives_a_barrier_is_no_plain_copy() {
         desk.succeeds("check k.kir --arg n=64");
     }
 }
+
+#[test]
+fn a_module_refuses_reading_options_that_come_too_late() {
+    use kerneline::{Language, Options, Source};
+
+    let text = "kernel k<T = f32>(x: mut T[n]) { forall i in 0..n { x[i] += x[i]; } }";
+    let with_type = |ty: &str| {
+        let mut options = Options::default();
+        options.set.push(("T".into(), ty.into()));
+        options
+    };
+    let module =
+        kerneline::read(&Source::new("k.kir", Language::Kir, text), &with_type("i32")).unwrap();
+    for options in [with_type("i32"), Options::default()] {
+        assert!(module.clone().compile(&options).unwrap().shaders[0].glsl.contains("int x[]"));
+    }
+    let mut other_entry = Options::default();
+    other_entry.entry = Some("other".into());
+    for (options, field) in [(with_type("u32"), "Options::set"), (other_entry, "Options::entry")] {
+        assert!(module.clone().compile(&options).unwrap_err().to_string().contains(field));
+    }
+}
+
+#[test]
+fn a_prefetch_goes_to_the_steps_that_read_its_array() {
+    use kerneline::{Language, Options, Source};
+
+    let text = "kernel k(a: f32[n], unused: f32[n], b: mut f32[n], c: mut f32[n]) {
+        forall i in 1..n { b[i] = a[i - 1] + a[i]; }
+        forall i in 1..n { prefetch a; c[i] = a[i - 1] * a[i]; }
+    }";
+    let mut options = Options::default();
+    options.schedule.prefetches.extend("unused".parse());
+    let output = kerneline::compile(&Source::new("k.kir", Language::Kir, text), &options).unwrap();
+    let stages = Vec::from_iter(output.shaders.iter().map(|it| it.glsl.contains("shared ")));
+    assert_eq!(stages, [false, true]);
+    let warnings = Vec::from_iter(output.warnings.iter().map(|it| &it.diagnostic().message));
+    assert_eq!(warnings, ["`unused` is never read, so nothing is prefetched"]);
+}

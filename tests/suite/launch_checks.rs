@@ -167,9 +167,11 @@ fn timing_takes_the_code_without_checks_once_that_with_them_has_passed() {
         data.set("n", 3).set("m", 1).bind(Binding::Storage(1), [index]).fill(&module.kernel, 0);
         data
     };
-    let timed = device.compile_for_timing(&module, &options, &data(2)).unwrap();
+    let timed = device
+        .compile(&module, &device.timing_options(&module, &options, &data(2)).unwrap())
+        .unwrap();
     assert!(!timed.glsl().any(|glsl| glsl.contains("KernelineStatus")));
-    assert_fails(device.compile_for_timing(&module, &options, &data(3)), &["index 3 of `x`"]);
+    assert_fails(device.timing_options(&module, &options, &data(3)), &["index 3 of `x`"]);
     let tune = |index| device.tune(&module, &options, &data(index), Default::default(), |_| ());
     assert_fails(tune(3), &["index 3 of `x`"]);
     assert_fails(tune(2).unwrap().pipeline.run(&mut data(3)), &["index 3 of `x`"]);

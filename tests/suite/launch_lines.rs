@@ -52,7 +52,7 @@ void main() {
 fn every_kind_of_line_reaches_the_driver() {
     let mut data = read_launch_lines(SHADER, "small").unwrap();
     let Some(device) = support::device(Api::Es) else { return };
-    device.run_program(&device.link(SHADER).unwrap(), &mut data).unwrap();
+    support::run_glsl(&device, SHADER, &mut data).unwrap();
     assert_expected(SHADER, &data);
 }
 

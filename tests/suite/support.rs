@@ -103,8 +103,37 @@ pub fn data_for(shader: &Shader, data: &Data) -> Data {
 #[cfg(feature = "runtime")]
 pub fn run_shader(device: &Device, shader: &Shader, data: &Data) -> Result<Data, Error> {
     let mut data = data_for(shader, data);
-    device.run_program(&device.link(&shader.glsl)?, &mut data)?;
+    run_glsl(device, &shader.glsl, &mut data)?;
     Ok(data)
+}
+
+/// Runs GLSL as it is, with none of the compiler's knowledge of it.
+#[cfg(feature = "runtime")]
+pub fn run_glsl(device: &Device, glsl: &str, data: &mut Data) -> Result<(), Error> {
+    use kerneline::ir::interpret::Binding;
+
+    let mut dispatch = kerneline::runtime::Dispatch::new(&device.link(glsl)?, data.groups);
+    let mut buffers = std::collections::BTreeMap::new();
+    for (binding, number, start) in data.bindings() {
+        let new = (binding.clone(), device.buffer(data.words(binding).unwrap())?);
+        let (_, buffer) = buffers.entry(number).or_insert(new);
+        dispatch = match (binding, start) {
+            (&Binding::Storage(at), 0) => dispatch.storage(at, buffer),
+            (&Binding::UniformBlock(at), 0) => dispatch.block(at, buffer),
+            _ => return Err(Error::Argument(format!("{binding} is no whole buffer"))),
+        };
+    }
+    for (name, values) in data.uniforms() {
+        for (index, value) in values.iter().enumerate() {
+            let name = if index == 0 { name.into() } else { format!("{name}[{index}]") };
+            dispatch = dispatch.uniform(&name, value.clone());
+        }
+    }
+    dispatch.run()?;
+    for (binding, buffer) in buffers.values() {
+        data.words_mut(binding).unwrap().copy_from_slice(&buffer.read()?);
+    }
+    Ok(())
 }
 
 /// Compares all buffers. Words that read as normal floats may differ by a relative `tolerance`.

@@ -180,6 +180,11 @@ impl Data {
         (1 << 28) + 256 * self.word_count() as u64
     }
 
+    /// The values of a uniform, if it was set.
+    pub fn uniform(&self, name: &str) -> Option<&[Constant]> {
+        self.uniforms.get(name).map(Vec::as_slice)
+    }
+
     /// Each uniform that was set, in the order of their names.
     pub fn uniforms(&self) -> impl Iterator<Item = (&str, &[Constant])> {
         self.uniforms.iter().map(|(name, values)| (&name[..], &values[..]))
@@ -191,17 +196,9 @@ impl Data {
     /// A uniform that the count depends on has no value.
     pub fn group_count(&self, kernel: &Kernel) -> Result<[u32; 3], Diagnostic> {
         let Launch::Forall { counts, tile, .. } = &kernel.launch else { return Ok(self.groups) };
-        let missing = std::cell::OnceCell::new();
-        let uniform = |memory: Memory| {
-            self.number(&kernel[memory]).unwrap_or_else(|error| {
-                missing.get_or_init(|| error);
-                0
-            })
-        };
-        let groups = std::array::from_fn(|axis| {
-            counts[axis].evaluate(&uniform).max(0).unsigned_abs().div_ceil(tile[axis].max(1))
-        });
-        missing.into_inner().map_or(Ok(groups), Err)
+        let number = |uniform: Memory| self.number(&kernel[uniform]);
+        let [x, y, z] = counts.each_ref().map(|count| count.try_evaluate(&number));
+        Ok(Launch::groups([x?, y?, z?], *tile))
     }
 
     /// The values of a uniform or a table.

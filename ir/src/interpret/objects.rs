@@ -12,9 +12,7 @@ use super::data::View;
 use super::race::Witnesses;
 use super::shadow::{Shadow, Shadows};
 use super::{Binding, Data, Object};
-use crate::{
-    Constant, DataType, Diagnostic, InstKind, Kernel, Layout, Memory, MemoryData, Op, Space,
-};
+use crate::{Constant, DataType, Diagnostic, Kernel, Layout, Memory, MemoryData, Op, Space};
 
 /// The most words in a memory that the interpreter allocates.
 pub(super) const MAX_WORDS: usize = 1 << 26;
@@ -199,11 +197,10 @@ pub(super) fn bindings(memory: &MemoryData) -> impl Iterator<Item = Binding> {
 
 /// The numbers of the buffers that a kernel has an instruction to write.
 pub(super) fn written_buffers(kernel: &Kernel, data: &Data) -> BTreeSet<usize> {
-    let written = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
-        InstKind::Store(memory) | InstKind::Atomic(memory, _) => Some(&kernel[memory]),
-        _ => None,
-    });
-    written
+    kernel
+        .interface()
+        .written()
+        .map(|memory| &kernel[memory])
         .flat_map(bindings)
         .filter_map(|binding| Some(data.views.get(&binding)?.buffer))
         .collect()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::address::{Shape, for_each_value};
+use super::address::for_each_value;
 use super::objects::{self, MAX_WORDS};
 use super::{Binding, Data};
 use crate::{
@@ -179,11 +179,9 @@ impl Data {
 
     /// The elements that a buffer needs to hold an ndarray.
     fn span(&self, kernel: &Kernel, ndarray: &Ndarray) -> u32 {
-        let Shape { base, axes } = Shape::new(kernel, ndarray, 1, self).unwrap_or_default();
-        let last = axes.iter().try_fold(base, |last, &(length, stride)| {
-            Some(last.saturating_add(stride.max(0).saturating_mul(length.checked_sub(1)?.into())))
-        });
-        last.map_or(0, |last| last.saturating_add(1).clamp(0, u32::MAX.into()) as u32)
+        let number = |uniform: Memory| self.number(&kernel[uniform]).unwrap_or(0);
+        ndarray.geometry().span(|count| count.evaluate(&number)).end.clamp(0, u32::MAX.into())
+            as u32
     }
 
     /// Binds `words`, or adds those that lie beyond the end of what is bound.

@@ -53,7 +53,7 @@ pub struct CompileFlags {
     /// Promise that no WGSL index is out of bounds, and leave out the clamps
     #[arg(long, help_heading = "Optimization")]
     no_bounds_checks: bool,
-    /// Stage an array in shared memory, TILE rounds at a time of the loop whose counter is LOOP
+    /// Stage an array in shared memory, TILE iterations at a time of the loop whose counter is LOOP
     #[arg(long, value_name = "NAME[:LOOP[:TILE]]", help_heading = "Optimization")]
     prefetch: Vec<Prefetch>,
     /// Let one invocation do the work of several; `s` after a factor strides that axis, as in 4sx2

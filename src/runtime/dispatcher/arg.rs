@@ -2,7 +2,7 @@
 
 use kerneline_ir::{Constant, Scalar, Type};
 
-use crate::runtime::plan::{Field, join_words};
+use crate::runtime::artifact::{Field, join_words};
 use crate::runtime::{Element, NdArray};
 
 /// One argument of a launch. [`args!`](crate::args) makes a list of them.

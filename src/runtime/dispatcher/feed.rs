@@ -3,46 +3,40 @@
 use std::ops::Range;
 
 use kerneline_ir::text::{ParamKind, Signature};
-use kerneline_ir::{Extent, Kernel, Memory, Order, Space};
+use kerneline_ir::{Count, Kernel, Measure, Space};
 use rustc_hash::FxHashMap;
 
 use super::arg::{Arg, Given};
+use crate::runtime::artifact::{Artifact, Field, Formula};
 use crate::runtime::error::refuse;
+use crate::runtime::gl::Slot;
 use crate::runtime::pipeline::Inputs;
-use crate::runtime::plan::{Field, Plan};
 use crate::runtime::{Buffer, Error, NdArray, Result};
 
 /// Where each argument of one specialization goes. Arguments go by their position.
 #[derive(Debug)]
 pub(super) struct Feeds {
     scalars: Vec<(usize, Field)>,
-    measures: Vec<(Measure, Rule)>,
+    measures: Vec<(Measured, Rule)>,
     /// The array at each binding, in the order of the bindings.
     arrays: Vec<(u32, usize)>,
 }
 
 /// A number that an array argument has.
 #[derive(Clone, Copy, Debug)]
-struct Measure {
+struct Measured {
     arg: usize,
-    of: Property,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Property {
-    Extent(usize),
-    Stride(usize),
-    Offset,
+    of: Measure,
 }
 
 #[derive(Debug)]
 enum Rule {
-    /// It must be this number.
-    Is(u32),
+    /// It must equal a formula, once all words are set.
+    Is(Formula),
     /// It gives a word its value.
     Sets(usize),
     /// It must equal the word of this uniform, which a measure has set, or else a scalar.
-    Equals(usize, String, Option<Measure>),
+    Equals(usize, String, Option<Measured>),
 }
 
 /// The arguments of one launch, on their way.
@@ -58,9 +52,9 @@ impl Feeds {
         signature: &Signature,
         given: usize,
         kernel: &Kernel,
-        plan: &Plan,
+        artifact: &Artifact,
     ) -> Result<Self> {
-        let fields: FxHashMap<&str, Field> = plan
+        let fields: FxHashMap<&str, Field> = artifact
             .inputs
             .iter()
             .filter_map(|input| Some((&*input.name, *input.fields.first()?)))
@@ -69,7 +63,7 @@ impl Feeds {
         let memories: FxHashMap<&str, _> =
             kernel.memories.values().rev().map(|data| (&*data.name, data)).collect();
         let mut feeds = Self { scalars: Vec::new(), measures: Vec::new(), arrays: Vec::new() };
-        let mut setters: FxHashMap<&str, Option<Measure>> = FxHashMap::default();
+        let mut setters: FxHashMap<&str, Option<Measured>> = FxHashMap::default();
         for (arg, param) in signature.params.iter().enumerate() {
             if let ParamKind::Const { .. } = param.kind {
                 continue;
@@ -84,23 +78,10 @@ impl Feeds {
                 continue;
             };
             feeds.arrays.extend(data.binding.map(|binding| (binding, arg)));
-            let strides: &[Memory] =
-                if let Order::Strided(strides) = &shape.order { strides } else { &[] };
-            let extents = shape
-                .extents
-                .iter()
-                .enumerate()
-                .map(|(axis, &extent)| (Property::Extent(axis), extent));
-            let strides = strides
-                .iter()
-                .enumerate()
-                .map(|(axis, &stride)| (Property::Stride(axis), Extent::Named(stride)));
-            let offset = shape.offset.map(|offset| (Property::Offset, Extent::Named(offset)));
-            for (of, target) in extents.chain(strides).chain(offset) {
-                let measure = Measure { arg, of };
-                let rule = match target {
-                    Extent::Fixed(length) => Rule::Is(length),
-                    Extent::Named(uniform) => {
+            for (of, count) in shape.geometry().measures() {
+                let measure = Measured { arg, of };
+                let rule = match *count {
+                    Count::Uniform(uniform) => {
                         let name = &*kernel[uniform].name;
                         let (word, setter) = (fields[name].word, setters.get(name).copied());
                         setters.entry(name).or_insert(Some(measure));
@@ -108,11 +89,15 @@ impl Feeds {
                             Rule::Equals(word, name.into(), setter)
                         })
                     }
+                    _ => {
+                        Rule::Is(Formula(count.map(&|uniform| fields[&*kernel[uniform].name].word)))
+                    }
                 };
                 feeds.measures.push((measure, rule));
             }
         }
         feeds.arrays.sort_unstable();
+        feeds.measures.sort_by_key(|(_, rule)| matches!(rule, Rule::Is(_)));
         Ok(feeds)
     }
 
@@ -132,29 +117,29 @@ impl Feeding<'_> {
     }
 
     #[inline]
-    fn measure(&self, Measure { arg, of }: Measure) -> i32 {
+    fn measure(&self, Measured { arg, of }: Measured) -> i32 {
         let array = self.array(arg);
         match of {
-            Property::Extent(axis) => array.shape()[axis] as i32,
-            Property::Stride(axis) => array.strides()[axis] as i32,
-            Property::Offset => array.offset() as i32,
+            Measure::Extent(axis) => array.shape()[axis] as i32,
+            Measure::Stride(axis) => array.strides()[axis] as i32,
+            Measure::Offset => array.offset() as i32,
         }
     }
 
-    fn describe(&self, measure: Measure) -> String {
+    fn describe(&self, measure: Measured) -> String {
         let (name, number) = (&self.signature.params[measure.arg].name, self.measure(measure));
         match measure.of {
-            Property::Extent(axis) => format!(
+            Measure::Extent(axis) => format!(
                 "{number} in `{name}` (axis {axis} of {:?})",
                 self.array(measure.arg).shape()
             ),
-            Property::Stride(axis) => format!("{number} in `{name}` (the stride of axis {axis})"),
-            Property::Offset => format!("{number} in `{name}` (its offset)"),
+            Measure::Stride(axis) => format!("{number} in `{name}` (the stride of axis {axis})"),
+            Measure::Offset => format!("{number} in `{name}` (its offset)"),
         }
     }
 
     #[cold]
-    fn disagreement(&self, measure: Measure, rule: &Rule, wanted: u32) -> Error {
+    fn disagreement(&self, measure: Measured, rule: &Rule, wanted: u32) -> Error {
         let (found, wanted) = (self.describe(measure), wanted as i32);
         Error::Argument(match rule {
             Rule::Equals(_, name, Some(setter)) => {
@@ -168,7 +153,7 @@ impl Feeding<'_> {
 
 impl Inputs for Feeding<'_> {
     #[inline]
-    fn set_words(&self, _: &Plan, words: &mut [u32]) -> Result<()> {
+    fn set_words(&self, _: &Artifact, words: &mut [u32]) -> Result<()> {
         for &(arg, field) in &self.feeds.scalars {
             if let Given::Value(value) = self.args[arg].0
                 && !value.store(field, words)
@@ -187,7 +172,7 @@ impl Inputs for Feeding<'_> {
         for (measure, rule) in &self.feeds.measures {
             let number = self.measure(*measure) as u32;
             let wanted = match *rule {
-                Rule::Is(wanted) => wanted,
+                Rule::Is(ref formula) => formula.evaluate(words) as u32,
                 Rule::Equals(word, ..) => words[word],
                 Rule::Sets(word) => {
                     words[word] = number;
@@ -202,7 +187,7 @@ impl Inputs for Feeding<'_> {
     }
 
     #[inline]
-    fn buffer(&self, _: bool, binding: u32) -> (&Buffer, Range<usize>) {
+    fn buffer(&self, _: Slot, binding: u32) -> (&Buffer, Range<usize>) {
         let arrays = &self.feeds.arrays;
         let array = self.array(arrays[arrays.partition_point(|&(other, _)| other < binding)].1);
         (array.buffer(), array.words())

@@ -12,6 +12,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hashlink::LruCache;
 use kerneline_ir::interpret::{Binding, Data};
 use kerneline_ir::text::{Definition, Signature, Specialization};
 use kerneline_ir::{Launch, Sources};
@@ -22,15 +23,14 @@ use self::key::Key;
 use self::range::Ranges;
 pub use self::specialized::Specialized;
 use self::specialized::{Variant, groups};
+use super::artifact::{Artifact, Overlaps};
 use super::compile::Request;
 use super::device::Shared;
 use super::error::refuse;
-use super::lru::Lru;
 use super::pipeline::Inputs;
-use super::plan::{Overlaps, Plan};
 use super::{Device, Result, tune};
-use crate::decode;
 use crate::front::kir;
+use crate::input::decode;
 use crate::{Language, Module, Options, Source};
 
 /// The most specializations that one kernel object keeps.
@@ -48,7 +48,7 @@ pub struct Kernel {
     /// What the options set.
     given: Specialization,
     tuning_budget: Option<Duration>,
-    variants: RefCell<Lru<Key, Specialized>>,
+    variants: RefCell<LruCache<Key, Specialized>>,
     /// The variant of the last launch, which the next one mostly wants too.
     latest: RefCell<Option<Specialized>>,
     /// The key of the launch at hand, kept here so that a launch allocates nothing.
@@ -106,7 +106,7 @@ impl Kernel {
             options: Options { set: Vec::new(), no_alias: false, ..options.clone() },
             given,
             tuning_budget: None,
-            variants: RefCell::new(Lru::new(MAX_VARIANTS)),
+            variants: RefCell::new(LruCache::new(MAX_VARIANTS)),
             latest: RefCell::default(),
             scratch: RefCell::default(),
         })
@@ -207,7 +207,7 @@ impl Kernel {
         let workgroup = (kernel.launch == Launch::Groups).then_some(kernel.workgroup);
         let groups = groups(&signature.name, workgroup, ranges)?;
 
-        let declared = Plan::of_inputs(kernel)?;
+        let declared = Artifact::of_inputs(kernel)?;
         let feeds = Feeds::new(signature, args.len(), kernel, &declared)?;
         let overlaps = overlaps(key, &feeds);
         let request = Request::new(&self.device, &module, &options, &overlaps);
@@ -220,7 +220,7 @@ impl Kernel {
         Ok(Variant {
             definition: self.definition.clone(),
             key: key.clone(),
-            feeds: Feeds::new(signature, args.len(), kernel, &pipeline.plan)?,
+            feeds: Feeds::new(signature, args.len(), kernel, &pipeline.artifact)?,
             pipeline,
             workgroup,
             scratch: RefCell::new(key.clone()),
@@ -238,11 +238,11 @@ fn overlaps(key: &Key, feeds: &Feeds) -> Overlaps {
 }
 
 /// Downloads the arguments of a launch.
-fn copy_of(feeding: &Feeding, plan: &Plan, groups: [u32; 3]) -> Result<Data> {
-    let (mut data, mut words) = (Data::default(), plan.defaults.clone());
+fn copy_of(feeding: &Feeding, artifact: &Artifact, groups: [u32; 3]) -> Result<Data> {
+    let (mut data, mut words) = (Data::default(), artifact.defaults.clone());
     data.groups = groups;
-    feeding.set_words(plan, &mut words)?;
-    for input in &plan.inputs {
+    feeding.set_words(artifact, &mut words)?;
+    for input in &artifact.inputs {
         data.set_all(&input.name, input.fields.iter().map(|field| field.get(&words)));
     }
     let bindings = feeding.feeds.bindings();

@@ -13,11 +13,27 @@ pub(in crate::runtime) struct Current<'a> {
 }
 
 /// A kind of numbered buffer binding.
-#[derive(Clone, Copy)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+#[serde(from = "bool", into = "bool")]
 #[repr(u32)]
 pub(in crate::runtime) enum Slot {
     Storage = glow::SHADER_STORAGE_BUFFER,
     Uniform = glow::UNIFORM_BUFFER,
+}
+
+/// A cache entry tells the two apart by `is_uniform_block`.
+impl From<bool> for Slot {
+    fn from(is_uniform_block: bool) -> Self {
+        if is_uniform_block { Self::Uniform } else { Self::Storage }
+    }
+}
+
+impl From<Slot> for bool {
+    fn from(slot: Slot) -> Self {
+        slot == Slot::Uniform
+    }
 }
 
 impl Current<'_> {

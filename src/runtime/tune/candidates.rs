@@ -3,7 +3,6 @@
 use kerneline_ir::{DataType, Kernel, Launch, Space};
 use kerneline_passes::Limits;
 
-use crate::runtime::plan::written_memories;
 use crate::{Coarsening, Gpu, Prefetch, Schedule};
 
 /// The most invocations that become one.
@@ -230,7 +229,7 @@ fn with_workgroup(schedule: &Schedule, workgroup: [u32; 3]) -> Schedule {
 }
 
 fn read_only_arrays(kernel: &Kernel) -> Vec<String> {
-    let written: Vec<_> = written_memories(kernel).collect();
+    let written: Vec<_> = kernel.interface().written().collect();
     let read_only = kernel.memories.iter().filter(|(memory, _)| !written.contains(memory));
     let names = read_only.flat_map(|(_, data)| match (&data.space, &data.ty) {
         (Space::Ndarray(_), _) => vec![data.name.clone()],

@@ -10,9 +10,9 @@ use std::time::Duration;
 use kerneline_ir::interpret::Data;
 
 use self::search::Search;
+use super::artifact::Overlaps;
 use super::compile::{self, Request};
 use super::device::Shared;
-use super::plan::Overlaps;
 use super::{Device, Error, Pipeline, Result};
 use crate::{Level, Module, Options, SavedSchedule, Schedule};
 
@@ -98,7 +98,7 @@ pub(super) fn remembered(
         match Search::run(device, request, &data()?, budget, &mut |_| ()) {
             // Without a reference, a right schedule can't be told from a wrong one.
             Err(Error::Results(_) | Error::Disagreement(_)) => request.compile(device).map(Rc::new),
-            tuning => Ok(tuning?.pipeline.plan),
+            tuning => Ok(tuning?.pipeline.artifact),
         }
     })
 }

@@ -1,7 +1,7 @@
 //! The search for a schedule.
 //!
 //! It starts from a few that differ widely, and then tries the neighbours of the fastest one that has
-//! any left. Each is timed in turns with the leader, so a GPU that changes pace favours none.
+//! any left. Each is timed in turns with the leader, so a GPU that changes its clock favours none.
 
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -12,10 +12,10 @@ use rustc_hash::FxHashSet;
 
 use super::candidates::Choices;
 use super::{Trial, Tuning};
+use crate::runtime::artifact::Artifact;
 use crate::runtime::compile::Request;
 use crate::runtime::device::Shared;
 use crate::runtime::disk::Key;
-use crate::runtime::plan::Plan;
 use crate::runtime::{Error, Pipeline, Reference, Result, Workload};
 use crate::{Level, Limit, Options, SavedSchedule, Schedule};
 
@@ -144,20 +144,20 @@ impl<'a> Search<'a> {
 
     /// `None` if the kernel can't take the schedule, or it gives nothing new. The first must work.
     fn attempt(&mut self, level: Level, schedule: Schedule) -> Result<Option<Trial>> {
-        let plan = match scheduled(self.request, level, &schedule).compile(self.device) {
+        let artifact = match scheduled(self.request, level, &schedule).compile(self.device) {
             Err(Error::Compile(_)) if !self.runners.is_empty() => return Ok(None),
-            plan => plan?,
+            artifact => artifact?,
         };
-        let text = text_of(&plan);
+        let text = text_of(&artifact);
         if !self.texts.insert(text) {
             self.spell_out(text, schedule);
             return Ok(None);
         }
-        if schedule != self.request.options.schedule && !self.can_afford(&plan) {
+        if schedule != self.request.options.schedule && !self.can_afford(&artifact) {
             self.too_long += 1;
             return Ok(None);
         }
-        match self.measure(plan) {
+        match self.measure(artifact) {
             Ok((pipeline, time)) => {
                 self.runners.push(Runner { level, schedule, pipeline, time });
                 Ok(self.runners.last().map(Runner::trial))
@@ -173,17 +173,17 @@ impl<'a> Search<'a> {
     }
 
     /// A driver's compile can't be stopped, and its time can grow with the square of the length.
-    fn can_afford(&self, plan: &Plan) -> bool {
+    fn can_afford(&self, artifact: &Artifact) -> bool {
         let (length, time) = self.longest;
-        let growth = (length_of(plan) as f64 / length as f64).powi(2);
+        let growth = (length_of(artifact) as f64 / length as f64).powi(2);
         let left = self.budget.saturating_sub(self.start.elapsed());
         growth <= 1.0 || growth * time.as_secs_f64() <= left.as_secs_f64()
     }
 
-    /// Links, checks and times a plan.
-    fn measure(&mut self, plan: Plan) -> Result<(Pipeline, Duration)> {
-        let (start, length) = (Instant::now(), length_of(&plan));
-        let pipeline = Pipeline::link(self.device, Rc::new(plan))?;
+    /// Links, checks and times an artifact.
+    fn measure(&mut self, artifact: Artifact) -> Result<(Pipeline, Duration)> {
+        let (start, length) = (Instant::now(), length_of(&artifact));
+        let pipeline = Pipeline::link(self.device, Rc::new(artifact))?;
         // Some drivers compile only now.
         self.stopwatch.time(&pipeline, 1)?;
         let first_run = start.elapsed();
@@ -198,7 +198,7 @@ impl<'a> Search<'a> {
     /// Where the cost model chose what `schedule` states, takes that, since only it has neighbours.
     fn spell_out(&mut self, text: Key, schedule: Schedule) {
         let same = self.runners.iter_mut().find(|runner| {
-            runner.schedule.coarsening.is_none() && text_of(&runner.pipeline.plan) == text
+            runner.schedule.coarsening.is_none() && text_of(&runner.pipeline.artifact) == text
         });
         if let Some(runner) = same.filter(|_| schedule.coarsening.is_some()) {
             (runner.level, runner.schedule) = (Level::O3, schedule);
@@ -210,8 +210,8 @@ impl<'a> Search<'a> {
         let Some(leader) = self.runners.iter().min_by_key(|runner| runner.time) else {
             return Ok(self.stopwatch.race(&[pipeline], 2, Duration::ZERO, |_| ())?[0]);
         };
-        let race = |rounds| {
-            self.stopwatch.race(&[&leader.pipeline, pipeline], rounds, Duration::ZERO, |_| ())
+        let race = |turns| {
+            self.stopwatch.race(&[&leader.pipeline, pipeline], turns, Duration::ZERO, |_| ())
         };
         let mut times = race(1)?;
         if times[1] < times[0].mul_f64(1.5) {
@@ -232,8 +232,8 @@ impl<'a> Search<'a> {
         let times = self.stopwatch.race(&Vec::from_iter(pipelines), 3, duration, |_| ())?;
         // The others keep their distance from the last finalist.
         let last = finalists.len() - 1;
-        let pace = ratio(times[last], self.runners[finalists[last]].time);
-        self.runners.iter_mut().for_each(|runner| runner.time = runner.time.mul_f64(pace));
+        let scale = ratio(times[last], self.runners[finalists[last]].time);
+        self.runners.iter_mut().for_each(|runner| runner.time = runner.time.mul_f64(scale));
         finalists.iter().zip(&times).for_each(|(&index, &time)| self.runners[index].time = time);
 
         let handicapped = |&index: &usize| {
@@ -267,12 +267,12 @@ fn scheduled<'a>(request: &Request<'a>, level: Level, schedule: &Schedule) -> Re
     request
 }
 
-fn text_of(plan: &Plan) -> Key {
-    Key::of(&Vec::from_iter(plan.steps.iter().map(|step| step.whole.glsl.as_str())))
+fn text_of(artifact: &Artifact) -> Key {
+    Key::of(&Vec::from_iter(artifact.steps.iter().map(|step| step.whole.glsl.as_str())))
 }
 
-fn length_of(plan: &Plan) -> usize {
-    plan.steps.iter().map(|step| step.whole.glsl.len()).sum()
+fn length_of(artifact: &Artifact) -> usize {
+    artifact.steps.iter().map(|step| step.whole.glsl.len()).sum()
 }
 
 /// The factors that `-O3` would choose.

@@ -15,7 +15,7 @@ Examples:
 
 What no --arg gives is made up. The results are compared first.";
 
-const ROUNDS: u32 = 5;
+const TURNS: u32 = 5;
 
 #[derive(Args)]
 pub struct Bench {
@@ -44,7 +44,7 @@ impl Bench {
         let progress = |done: f64| bar.set_position((1e3 * done) as u64);
         let times = Workload::new(&device, &data)?.race(
             &[&original, &optimized],
-            ROUNDS,
+            TURNS,
             self.budget,
             progress,
         )?;

@@ -144,11 +144,16 @@ fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> R
     let mut unchecked = job.options.clone();
     unchecked.no_bounds_checks = true;
     // The first is what `run` launches. Its index checks show that the others are safe.
-    let forms = [
+    let mut forms = vec![
         ("optimized form", device.compile(&job.module, &job.options)?),
         ("original", job.original(device, &unchecked)?),
-        ("optimized form without index checks", device.compile(&job.module, &unchecked)?),
     ];
+    if forms[0].1.checks_indices() {
+        forms.push((
+            "optimized form without index checks",
+            device.compile(&job.module, &unchecked)?,
+        ));
+    }
     for (name, form) in &forms {
         let verdict = reference.judge(form).map_err(|error| match error {
             runtime::Error::Launch(error) => {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use kerneline::Error;
 use kerneline::ir::interpret::{Binding, Data, Unset};
-use kerneline::ir::{DataType, Extent, Kernel, Memory, Ndarray, Order, Scalar, Space};
+use kerneline::ir::{Count, DataType, Kernel, Measure, Ndarray, Order, Scalar, Space};
 
 use super::Result;
 use super::argument::{Argument, refusal};
@@ -112,12 +112,10 @@ impl<'k> Inputs<'k> {
     /// A device would run past the end of an ndarray whose buffer is shorter than its extents say.
     fn check_extents(&self, slot: &Slot) -> Result {
         let Space::Ndarray(ndarray) = &slot.memory.space else { return Ok(()) };
-        for &extent in &ndarray.extents {
-            if let Extent::Named(uniform) = extent
-                && self.number(&self.kernel[uniform].name).is_some_and(|n| n < 0.0)
-            {
+        for extent in ndarray.geometry().extents {
+            if let (Count::Uniform(uniform), Some(..0)) = (&extent, self.value(&extent)) {
                 return Err(refusal(
-                    &self.kernel[uniform].name,
+                    &self.kernel[*uniform].name,
                     "an extent can't be negative".into(),
                 ));
             }
@@ -138,8 +136,10 @@ impl<'k> Inputs<'k> {
         Err(Error::new(format!("`{}`, of shape {shape:?}, {cause}", slot.name())))
     }
 
-    fn number(&self, uniform: &str) -> Option<f64> {
-        Some(self.data.uniforms().find(|&(name, _)| name == uniform)?.1.first()?.float(0))
+    /// The value of a formula, if its uniforms have been given. Their defaults yield to a shape.
+    fn value(&self, count: &Count) -> Option<i32> {
+        let given = |uniform| self.data.uniform(&self.kernel.memories[uniform].name)?.first();
+        count.try_evaluate(&|uniform| given(uniform).map(|it| it.float(0) as i32).ok_or(())).ok()
     }
 
     fn take(&mut self, at: usize, Argument { name, numbers, .. }: &Argument) -> Result {
@@ -227,45 +227,38 @@ impl<'k> Inputs<'k> {
             };
             format!("its shape is {shape:?}, but must have {axes}{lanes}: a .npy file or `zeros:` can have any shape")
         })?;
-        for (axis, (&extent, &length)) in ndarray.extents.iter().zip(extents).enumerate() {
-            let here = format!("in `{name}` (axis {axis} of {shape:?})");
-            match (extent, self.extent(extent).filter(|&wanted| wanted != length)) {
-                (Extent::Fixed(_), Some(wanted)) => {
-                    return Err(format!("an extent must be {wanted}, but is {length} {here}"));
-                }
-                (Extent::Fixed(_), None) => {}
-                (Extent::Named(uniform), wanted) => {
-                    let uniform = &kernel[uniform].name;
-                    if let Some(wanted) = wanted {
+        for (measure, count) in ndarray.geometry().measures() {
+            // The numbers are stored without gaps, from the start of the buffer.
+            let number = match measure {
+                Measure::Extent(axis) => extents[axis],
+                Measure::Stride(axis) => extents[axis + 1..].iter().product(),
+                Measure::Offset => 0,
+            };
+            let number = i32::try_from(number).map_err(|_| "it is too large")?;
+            let uniform =
+                if let Count::Uniform(it) = *count { Some(&kernel[it].name) } else { None };
+            if let Measure::Extent(axis) = measure {
+                let here = format!("in `{name}` (axis {axis} of {shape:?})");
+                match (uniform, self.value(count).filter(|&wanted| wanted != number)) {
+                    (None, None) => {}
+                    (Some(uniform), None) => {
+                        _ = self.origins.entry(uniform.clone()).or_insert(here)
+                    }
+                    (None, Some(wanted)) => {
+                        return Err(format!("an extent must be {wanted}, but is {number} {here}"));
+                    }
+                    (Some(uniform), Some(wanted)) => {
                         let origin =
                             self.origins.get(uniform).map_or("in the launch lines", String::as_str);
                         return Err(format!(
-                            "`{uniform}` is {wanted} {origin}, but {length} {here}"
+                            "`{uniform}` is {wanted} {origin}, but {number} {here}"
                         ));
                     }
-                    self.origins.entry(uniform.clone()).or_insert(here);
-                    self.data.set(uniform, i32::try_from(length).map_err(|_| "it is too large")?);
                 }
             }
+            uniform.into_iter().for_each(|uniform| _ = self.data.set(uniform, number));
         }
-        let mut set = |uniform: Memory, number: usize| {
-            _ = self.data.set(&kernel[uniform].name, number as i32)
-        };
-        if let Order::Strided(strides) = &ndarray.order {
-            strides
-                .iter()
-                .enumerate()
-                .for_each(|(axis, &stride)| set(stride, extents[axis + 1..].iter().product()));
-        }
-        ndarray.offset.into_iter().for_each(|offset| set(offset, 0));
         Ok(())
-    }
-
-    fn extent(&self, extent: Extent) -> Option<usize> {
-        match extent {
-            Extent::Fixed(length) => Some(length as usize),
-            Extent::Named(uniform) => self.number(&self.kernel[uniform].name).map(|n| n as usize),
-        }
     }
 
     /// The shape of a slot, where its type and the extents tell it.
@@ -273,7 +266,8 @@ impl<'k> Inputs<'k> {
         let Space::Ndarray(ndarray) = &slot.memory.space else {
             return (!slot.is_open()).then(|| slot.shape(0));
         };
-        let extents = ndarray.extents.iter().map(|&extent| self.extent(extent));
+        let extents =
+            ndarray.geometry().extents.into_iter().map(|it| Some(self.value(&it)?.max(0) as usize));
         extents.chain(slot.shape(0)[1..].iter().copied().map(Some)).collect()
     }
 
@@ -292,7 +286,7 @@ impl<'k> Inputs<'k> {
                 match &slot.binding {
                     None => {
                         !slot.memory.initial.is_empty()
-                            || self.data.uniforms().any(|(name, _)| name == slot.memory.name)
+                            || self.data.uniform(&slot.memory.name).is_some()
                     }
                     Some(binding) => {
                         self.preset.contains(binding)

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use kerneline_ir::{Diagnostic, Span};
 
 use super::{OpenFile, Preprocessor};
-use crate::decode;
 use crate::front::glsl::token::{Class, Token};
 use crate::front::glsl::{Result, lexer, limits};
+use crate::input::decode;
 
 /// A file that has been included.
 pub(super) struct Included {

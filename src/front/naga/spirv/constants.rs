@@ -6,9 +6,10 @@ use spirv::{BuiltIn, Op, Word};
 use super::binary::Instruction;
 use super::declarations::Declarations;
 use super::{arithmetic, malformed, notes};
+use crate::Frozen;
 use crate::front::naga::emitter::Emitter;
 use crate::front::naga::{Result, invalid, unsupported};
-use crate::{Frozen, known};
+use crate::input::known;
 
 impl Declarations<'_> {
     pub(super) fn constant(&mut self, instruction: &Instruction) -> Result {

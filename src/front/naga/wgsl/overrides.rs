@@ -12,8 +12,9 @@ use super::interface::value_type;
 use super::nesting::Token;
 use super::patch::Edit;
 use super::span;
+use crate::Frozen;
 use crate::front::naga::{Result, located, lower, unsupported};
-use crate::{Frozen, known};
+use crate::input::known;
 
 /// The value that `set` gives each override, by its name.
 /// Adds the names of `set` that it takes to `taken`.

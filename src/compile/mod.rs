@@ -1,21 +1,18 @@
 //! The way from a source to its shaders: read, optimize, write.
 
+mod pass_through;
+
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Sources, Span, verify};
-use kerneline_passes::{Level, Schedule, Settings};
+use kerneline_ir::{Diagnostic, Span, verify};
+use kerneline_passes::{Level, Schedule, optimize_program};
 
+use self::pass_through::pass_through;
 use crate::back::{self, glsl::Glsl};
-use crate::decode;
-use crate::front::{glsl, kir};
-use crate::pass_through::pass_through;
-use crate::source::unreadable;
-use crate::{
-    Error, Language, Message, Module, Options, Output, Shader, Source, Version, known, limits,
-};
-
-/// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
-pub(crate) const STACK_BYTES: usize = 256 << 20;
+use crate::front::STACK_BYTES;
+use crate::input::known;
+use crate::output::limits;
+use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, read};
 
 /// Reads, optimizes and writes a source.
 ///
@@ -58,50 +55,9 @@ fn with_limit_warnings(mut output: Output, options: &Options) -> Output {
     output
 }
 
-/// Reads a source into IR, and leaves that as it was written.
-///
-/// # Errors
-/// The source is wrong, or uses what the IR can't model.
-pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
-    decode::check_size(&source.bytes).map_err(|cause| unreadable(&source.name, &cause))?;
-    let mut sources = Sources::default();
-    let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
-    let sources = Arc::new(sources);
-    match module {
-        Ok((module, warnings)) => {
-            let message = |warning| Message::new(warning, Arc::clone(&sources));
-            Ok(Module { warnings: warnings.into_iter().map(message).collect(), sources, ..module })
-        }
-        Err(cause) => Err(Error::at(decode::explain(cause, &sources), sources)),
-    }
-}
-
-/// Adds the text that the reader sees to `sources`, as file 0. The module comes with its warnings.
-fn read_into(
-    sources: &mut Sources,
-    source: &Source,
-    options: &Options,
-) -> Result<(Module, Vec<Diagnostic>), Diagnostic> {
-    let is_binary = source.language == Language::SpirV;
-    sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
-    let text = &sources.files()[0].text;
-    match source.language {
-        Language::Glsl => glsl::read(sources, options),
-        Language::Kir => Ok((kir::read(text, options)?, Vec::new())),
-        #[cfg(feature = "naga")]
-        Language::Wgsl => crate::front::naga::wgsl::read(text, options),
-        #[cfg(feature = "naga")]
-        Language::SpirV => crate::front::naga::spirv::read(&source.bytes, options),
-        #[cfg(not(feature = "naga"))]
-        Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
-            Span::NONE,
-            "WGSL and SPIR-V need the feature `naga`, which this build lacks",
-        )),
-    }
-}
-
 impl Module {
-    /// Optimizes the kernel and writes it as GLSL. The options that steer reading have no effect.
+    /// Optimizes the kernel and writes it as GLSL. The options that steer reading, such as
+    /// [`Options::defines`], must be left out here or be those that [`read`] was given.
     ///
     /// ```
     /// use kerneline::{Module, Options, ir};
@@ -124,6 +80,7 @@ impl Module {
     #[doc(hidden)]
     pub fn compile_to_run(self, options: &Options) -> Result<Output, Error> {
         self.on_own_stack(|module| {
+            module.check_reading_options(options)?;
             verify(&module.kernel)?;
             module.lower(options)
         })
@@ -143,14 +100,16 @@ impl Module {
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
         let version = self.target(options);
-        let settings = self.settings(options, version)?;
+        let mut settings = options.settings(version);
+        let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));
+        settings.known = known::resolve(&self.kernel, &Vec::from_iter(left))?;
         if options.level == Level::O0 && options.schedule != Schedule::default() {
             let cause = "-O0 ignores --prefetch, --coarsen and --workgroup";
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
         let mut shaders = Vec::new();
-        for (kernel, report) in kerneline_passes::optimize_program(&self.kernel, &settings)? {
+        for (kernel, report) in optimize_program(&self.kernel, &settings)? {
             let Glsl { text, names, warnings } =
                 back::glsl::write(&kernel, &self.dialect, version)?;
             let warnings = report.warnings.iter().cloned().chain(warnings);
@@ -165,20 +124,5 @@ impl Module {
             frozen: self.frozen,
             sources: self.sources,
         })
-    }
-
-    fn settings(&self, options: &Options, target: Version) -> Result<Settings, Diagnostic> {
-        let left: Vec<_> =
-            options.set.iter().filter(|(name, _)| !self.constants.contains(name)).collect();
-        let mut settings = Settings::default();
-        settings.level = options.level;
-        settings.gpu = options.gpu.unwrap_or_default();
-        settings.no_alias = options.no_alias;
-        settings.fast_math = options.fast_math;
-        settings.known = known::resolve(&self.kernel, &left)?;
-        settings.limits = options.limits_for(target);
-        settings.schedule = options.schedule.clone();
-        settings.explain = options.explain;
-        Ok(settings)
     }
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Kernel, Sources};
+use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
 use kerneline_passes::Limits;
 
-use crate::{Dialect, Error, Frozen, Message, Version};
+use crate::{Dialect, Error, Frozen, Message, Options, Version};
 
 /// A kernel that is not yet optimized, with what is known of its source.
 #[derive(Clone, Debug)]
@@ -25,13 +25,15 @@ pub struct Module {
     pub(crate) dialect: Dialect,
     /// The names of [`Options::set`] that the reader has taken.
     pub(crate) constants: Vec<String>,
+    /// What the reader was given, unless the kernel was built by hand.
+    pub(crate) read_with: Option<Options>,
 }
 
 impl Module {
     /// A module of a kernel that was built by hand.
     pub fn new(kernel: Kernel) -> Self {
         let (sources, warnings, includes, frozen, dialect, constants) = Default::default();
-        Self { kernel, sources, warnings, includes, frozen, dialect, constants }
+        Self { kernel, sources, warnings, includes, frozen, dialect, constants, read_with: None }
     }
 
     /// The dispatches that run the kernel as it was written, for the interpreter.
@@ -40,6 +42,27 @@ impl Module {
     /// The iterations of a `forall` race, or need an atomic that no GPU has.
     pub fn dispatches(&self) -> Result<Vec<Kernel>, Error> {
         kerneline_passes::dispatches(&self.kernel, &Limits::ES).map_err(|cause| self.error(cause))
+    }
+
+    /// Refuses an option that only a reader can carry out, unless the reader had it too.
+    pub(crate) fn check_reading_options(&self, options: &Options) -> Result<(), Diagnostic> {
+        fn is_new<T: Default + PartialEq>(given: &T, read: &T) -> bool {
+            given != read && *given != T::default()
+        }
+        let Some(read) = &self.read_with else { return Ok(()) };
+        let mut taken = options.set.iter().filter(|(name, _)| self.constants.contains(name));
+        let fields = [
+            ("defines", is_new(&options.defines, &read.defines)),
+            ("undefines", is_new(&options.undefines, &read.undefines)),
+            ("include_dirs", is_new(&options.include_dirs, &read.include_dirs)),
+            ("entry", is_new(&options.entry, &read.entry)),
+            ("bindings", is_new(&options.bindings, &read.bindings)),
+            ("set", taken.any(|pair| !read.set.contains(pair))),
+        ];
+        fields.into_iter().find(|&(_, is_new)| is_new).map_or(Ok(()), |(field, _)| {
+            let cause = format!("`Options::{field}` is not what this module was read with");
+            Err(Diagnostic::error(Span::NONE, cause).help("give the same options to `read`"))
+        })
     }
 
     pub(crate) fn error(&self, cause: Diagnostic) -> Error {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
 
-use crate::decode;
-use crate::source::unreadable;
+use crate::input::decode;
+use crate::input::unreadable;
 use crate::{Error, Gpu, Level, Limit, Options, ParseError, Schedule};
 
 const TITLE: &str = "kerneline-schedule";

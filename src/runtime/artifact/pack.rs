@@ -9,15 +9,16 @@ use std::ops::Range;
 
 use kerneline_ir::words::WordOffset;
 use kerneline_ir::{
-    Block, Builder, DataType, Inst, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op,
+    Block, Builder, DataType, Inst, InstKind, Interface, Kernel, Layout, Member, Memory, MemoryData, Op,
     Packing, Qualifiers, Scalar, Space, Struct, Substitution, Type, Value,
 };
 use serde::{Deserialize, Serialize};
 
 use super::rewrite::{add_uniform, unused_name};
-use super::{Field, Fields, Plan, written_memories};
+use super::{Artifact, Field, Fields};
 use crate::runtime::array::words_of;
 use crate::runtime::error::refuse;
+use crate::runtime::gl::Slot;
 use crate::runtime::{Error, Result};
 
 /// Sets of two or more bindings whose arrays may share elements of one buffer.
@@ -26,7 +27,8 @@ pub(in crate::runtime) type Overlaps = Vec<Vec<u32>>;
 /// One binding in GL, and the source's bindings that it serves.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::runtime) struct Attachment {
-    pub is_uniform_block: bool,
+    #[serde(rename = "is_uniform_block")]
+    pub slot: Slot,
     pub binding: u32,
     /// Several are copied into one buffer.
     pub parts: Vec<Part>,
@@ -56,26 +58,27 @@ impl Room {
     pub(super) const ANY: Self = Self { stated: u32::MAX, blocks: u32::MAX, bindings: u32::MAX };
 }
 
-impl Plan {
+impl Artifact {
     /// Decides which of a step's bindings share a block, and returns its attachments.
     pub(super) fn attach(
         &mut self,
         kernel: &Kernel,
-        status: Option<Memory>,
+        interface: &Interface,
+        has_status: bool,
         overlaps: &Overlaps,
         room: Room,
     ) -> Result<Range<usize>> {
         let (first, mut storage) = (self.attachments.len(), Vec::new());
-        for ((is_uniform_block, binding), (scalar, written)) in bindings(kernel, status)? {
+        for ((slot, binding), (scalar, written)) in bindings(kernel, interface)? {
             let parts = vec![Part { sources: vec![binding], written, shift: None }];
-            let attachment = Attachment { is_uniform_block, binding, parts };
-            if is_uniform_block {
+            let attachment = Attachment { slot, binding, parts };
+            if slot == Slot::Uniform {
                 self.attachments.push(attachment)
             } else {
                 storage.push((scalar, attachment))
             }
         }
-        let (unpacked, reserved) = (storage.len(), usize::from(status.is_some()));
+        let (unpacked, reserved) = (storage.len(), usize::from(has_status));
         let mut renumber = false;
         if storage.iter().all(|(scalar, _)| scalar.is_some()) {
             overlaps.iter().for_each(|overlap| join_overlap(&mut storage, overlap));
@@ -89,7 +92,7 @@ impl Plan {
             renumber = storage.len() < unpacked
                 || storage.iter().any(|(_, attachment)| attachment.binding >= room.bindings);
         }
-        if status.is_some() && storage.len() >= room.blocks as usize {
+        if has_status && storage.len() >= room.blocks as usize {
             return Err(Error::Limit(format!(
                 "`{}` leaves none of the device's {} storage blocks for the runtime's checks",
                 kernel.name, room.blocks
@@ -113,16 +116,16 @@ impl Plan {
 type Storage = Vec<(Option<Scalar>, Attachment)>;
 
 /// For a kind of buffer and a binding: an ndarray's scalar type, and whether anything writes there.
-type Bindings = BTreeMap<(bool, u32), (Option<Scalar>, bool)>;
+type Bindings = BTreeMap<(Slot, u32), (Option<Scalar>, bool)>;
 
-fn bindings(kernel: &Kernel, status: Option<Memory>) -> Result<Bindings> {
+fn bindings(kernel: &Kernel, interface: &Interface) -> Result<Bindings> {
     let mut found = Bindings::new();
-    let written: rustc_hash::FxHashSet<Memory> = written_memories(kernel).collect();
-    for (memory, data) in kernel.memories.iter().filter(|&(memory, _)| Some(memory) != status) {
-        let (is_uniform_block, scalar) = match data.space {
-            Space::Buffer(_) => (false, None),
-            Space::Ndarray(_) => (false, Some(element(data).scalar)),
-            Space::UniformBlock(_) => (true, None),
+    for resource in &interface.resources {
+        let data = &kernel[resource.memory];
+        let (slot, scalar) = match data.space {
+            Space::Buffer(_) => (Slot::Storage, None),
+            Space::Ndarray(_) => (Slot::Storage, Some(element(data).scalar)),
+            Space::UniformBlock(_) => (Slot::Uniform, None),
             Space::Image | Space::Texture | Space::Counter { .. } => {
                 refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
             }
@@ -132,8 +135,8 @@ fn bindings(kernel: &Kernel, status: Option<Memory>) -> Result<Bindings> {
             refuse!("`{}` must state its binding", data.name);
         };
         for binding in bindings {
-            let entry = found.entry((is_uniform_block, binding)).or_insert((scalar, false));
-            entry.1 |= written.contains(&memory);
+            let entry = found.entry((slot, binding)).or_insert((scalar, false));
+            entry.1 |= resource.is_written;
         }
     }
     Ok(found)
@@ -196,7 +199,7 @@ pub(super) fn apply(kernel: &mut Kernel, attachments: &[Attachment], fields: &mu
         own.map(|&(memory, _)| memory).collect()
     };
     let mut targets = BTreeMap::new();
-    for attachment in attachments.iter().filter(|attachment| !attachment.is_uniform_block) {
+    for attachment in attachments.iter().filter(|attachment| attachment.slot == Slot::Storage) {
         let members: Vec<Memory> = attachment.parts.iter().flat_map(served).collect();
         if members.is_empty() || matches!(&attachment.parts[..], [part] if part.sources.len() == 1)
         {

@@ -5,14 +5,14 @@
 mod pack;
 mod rewrite;
 mod safety;
+mod words;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    Constant, Count, DataType, InstKind, Kernel, Launch, Memory, MemoryData, Op, Scalar, Sources,
-    Space, Type,
+    Count, DataType, Interface, Kernel, Launch, Memory, MemoryData, Scalar, Sources, Space, Type,
 };
 use kerneline_passes::{Gpu, checks};
 use rustc_hash::FxHashMap;
@@ -21,11 +21,13 @@ use serde::{Deserialize, Serialize};
 use self::safety::{Check, Need};
 use super::compile::Request;
 use super::error::refuse;
+use super::gl::Slot;
 use super::{DeviceInfo, Error, Result};
 use crate::Output;
 use crate::back::glsl::{self, Glsl};
 use pack::Room;
 pub(super) use pack::{Attachment, Overlaps, Part};
+pub(super) use words::{Field, Formula, join_words};
 
 /// Far more than the uniforms of any device hold.
 const MAX_WORDS: usize = 1 << 16;
@@ -36,7 +38,7 @@ pub(super) const FIRST_GROUP: usize = 0;
 pub(super) const GROUP_COUNT: usize = 3;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-pub(super) struct Plan {
+pub(super) struct Artifact {
     pub steps: Vec<Step>,
     /// Those of all steps.
     pub attachments: Vec<Attachment>,
@@ -74,7 +76,7 @@ pub(super) struct Step {
     pub piece: Option<Code>,
     /// The iterations along each axis, and those of one group.
     pub forall: Option<([Formula; 3], [u32; 3])>,
-    /// Its own among the plan's. `None` stands for all.
+    /// Its own among the artifact's. `None` stands for all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     attachments: Option<Range<usize>>,
     /// The binding of the status block.
@@ -108,14 +110,6 @@ pub(super) struct Code {
     pub uniforms: Vec<(String, Field)>,
 }
 
-/// A value among the words.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Field {
-    #[serde(with = "TypeFields")]
-    pub ty: Type,
-    pub word: usize,
-}
-
 /// A uniform of the source. An array or a struct has several fields.
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Input {
@@ -123,92 +117,18 @@ pub(super) struct Input {
     pub fields: Vec<Field>,
 }
 
-/// A [`Count`] that reads words.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) enum Formula {
-    Fixed(i32),
-    Word(usize),
-    /// The operation is a position in [`Op::PLAIN`].
-    Binary(usize, Box<[Formula; 2]>),
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Type")]
-struct TypeFields {
-    #[serde(with = "ScalarNames")]
-    scalar: Scalar,
-    rows: u8,
-    columns: u8,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(remote = "Scalar")]
-enum ScalarNames {
-    Bool,
-    I32,
-    U32,
-    F32,
-    F64,
-}
-
-impl Field {
-    #[inline]
-    pub(super) fn words(self) -> Range<usize> {
-        self.word..self.word + self.ty.lanes() * self.ty.scalar.bytes() as usize / 4
-    }
-
-    pub(super) fn get(self, words: &[u32]) -> Constant {
-        let lanes = words[self.words()].chunks(self.ty.scalar.bytes() as usize / 4);
-        Constant::from_bits(self.ty, lanes.map(join_words))
-    }
-
-    /// Stores a value, converted to the field's scalar type.
-    pub(super) fn set(self, words: &mut [u32], value: &Constant) {
-        let converted = match value.ty().scalar == self.ty.scalar {
-            true => Constant::from_bits(self.ty, value.bits().iter().copied()),
-            false => Constant::from_floats(self.ty, value.floats()),
-        };
-        let width = self.ty.scalar.bytes() as usize / 4;
-        let halves = converted
-            .bits()
-            .iter()
-            .flat_map(|&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(width));
-        words[self.words()].iter_mut().zip(halves).for_each(|(word, half)| *word = half);
-    }
-}
-
-/// The bits of a lane that takes one word or two.
-pub(super) fn join_words(lane: &[u32]) -> u64 {
-    lane.iter().rfold(0, |bits, &word| bits << 32 | u64::from(word))
-}
-
-impl Formula {
-    #[inline]
-    pub(super) fn evaluate(&self, words: &[u32]) -> i32 {
-        match self {
-            Self::Fixed(number) => *number,
-            Self::Word(word) => words[*word] as i32,
-            Self::Binary(op, operands) => {
-                let [a, b] =
-                    operands.each_ref().map(|operand| Constant::from(operand.evaluate(words)));
-                Op::PLAIN[*op].evaluate(&[&a, &b]).map_or(0, |result| result.int(0) as i32)
-            }
-        }
-    }
-}
-
-impl Plan {
-    /// The plan for the output of a request, whose kernels had `checks` added.
+impl Artifact {
+    /// The artifact for the output of a request, whose kernels had `checks` added.
     pub(super) fn new(
         request: &Request,
         output: Output,
         checks: Checks,
         device: &DeviceInfo,
     ) -> Result<Self> {
-        let mut plan = Self { sources: output.sources.clone(), ..Self::empty() };
-        plan.checks = checks.all.into_iter().map(Check::from).collect();
+        let mut artifact = Self { sources: output.sources.clone(), ..Self::empty() };
+        artifact.checks = checks.all.into_iter().map(Check::from).collect();
         let module = request.module;
-        plan.declare_inputs(&module.kernel)?;
+        artifact.declare_inputs(&module.kernel)?;
         for shader in output.shaders {
             let Some(kernel) = shader.kernel else {
                 refuse!("a shader that was passed through has no known interface");
@@ -217,12 +137,12 @@ impl Plan {
                 data.is_storage() && checks.status.is_some_and(|at| data.binding == Some(at))
             };
             let status = kernel.memories.keys().find(|&memory| is_status(&kernel[memory]));
-            plan.add_step(kernel, status, request, device, |kernel| {
+            artifact.add_step(kernel, status, request, device, |kernel| {
                 glsl::write(kernel, &module.dialect, shader.version)
                     .map_err(|cause| crate::Error::at(cause, output.sources.clone()))
             })?;
         }
-        Ok(plan)
+        Ok(artifact)
     }
 
     /// What a step binds.
@@ -231,32 +151,33 @@ impl Plan {
         step.attachments.clone().map_or(&self.attachments, |own| &self.attachments[own])
     }
 
-    /// The plan for GLSL that has the bindings, uniforms and launch of `interface`.
-    pub(super) fn of_glsl(glsl: &str, interface: &Kernel) -> Result<Self> {
-        let mut plan = Self::empty();
-        plan.attach(interface, None, &Overlaps::new(), Room::ANY)?;
-        let fields = plan.declare_inputs(interface)?;
-        let uniforms = gl_uniforms(interface, &fields, |memory| interface[memory].name.clone());
+    /// The artifact for GLSL that has the bindings, uniforms and launch of `kernel`.
+    pub(super) fn of_glsl(glsl: &str, kernel: &Kernel) -> Result<Self> {
+        let (mut artifact, interface) = (Self::empty(), kernel.interface());
+        artifact.attach(kernel, &interface, false, &Overlaps::new(), Room::ANY)?;
+        let fields = artifact.declare_inputs(kernel)?;
+        let uniforms = gl_uniforms(kernel, &fields, |memory| kernel[memory].name.clone());
         if let Some((name, _)) = uniforms.iter().find(|(_, field)| field.ty.scalar == Scalar::F64) {
             refuse!("uniform `{name}` is a double, which only a compiled kernel can be given");
         }
         let whole = Code { glsl: glsl.into(), uniforms };
-        plan.steps.push(Step {
+        let step = Step {
             whole,
             piece: None,
-            forall: forall(interface, &fields),
+            forall: forall(&interface, &fields),
             attachments: None,
             status: None,
-            needs: Need::all(interface, None, &fields),
-            group_size: Some(group_size(interface, interface)),
-        });
-        Ok(plan)
+            needs: artifact.needs(kernel, &interface, &fields),
+            group_size: Some(group_size(kernel, kernel)),
+        };
+        artifact.steps.push(step);
+        Ok(artifact)
     }
 
-    /// A plan without steps, which only has words for a kernel's uniforms.
+    /// An artifact without steps, which only has words for a kernel's uniforms.
     pub(super) fn of_inputs(kernel: &Kernel) -> Result<Self> {
-        let mut plan = Self::empty();
-        plan.declare_inputs(kernel).map(|_| plan)
+        let mut artifact = Self::empty();
+        artifact.declare_inputs(kernel).map(|_| artifact)
     }
 
     fn empty() -> Self {
@@ -285,21 +206,22 @@ impl Plan {
         }
         safety::check_limits(&kernel, device)?;
         let mut fields = self.declare_inputs(&kernel)?;
+        // The status block is the pipeline's own, and gets its binding last.
+        let mut interface = kernel.interface();
+        interface.resources.retain(|resource| Some(resource.memory) != status);
         let (forall, group_size) =
-            (forall(&kernel, &fields), Some(group_size(&kernel, &request.module.kernel)));
+            (forall(&interface, &fields), Some(group_size(&kernel, &request.module.kernel)));
         let stated = request.options.limits_for(device.glsl).storage_blocks;
         let room = Room {
             stated,
             blocks: device.limits.storage_blocks,
             bindings: device.storage_bindings,
         };
-        let own = self.attach(&kernel, status, request.overlaps, room)?;
-        let mut needs = Need::all(&kernel, status, &fields);
-        let temporaries = needs.extract_if(.., |need| need.is_temporary);
-        self.temporaries.extend(temporaries.map(|need| (need.binding, need)));
+        let own = self.attach(&kernel, &interface, status.is_some(), request.overlaps, room)?;
+        let needs = self.needs(&kernel, &interface, &fields);
         pack::apply(&mut kernel, &self.attachments[own.clone()], &mut fields);
         // From the top, where an application is least likely to keep a buffer of its own.
-        let taken = self.attachments[own.clone()].iter().filter(|it| !it.is_uniform_block);
+        let taken = self.attachments[own.clone()].iter().filter(|it| it.slot == Slot::Storage);
         let free = (0..room.bindings).rfind(|&at| taken.clone().all(|it| it.binding != at));
         let status = status.and_then(|status| {
             kernel[status].binding = free;
@@ -378,8 +300,8 @@ fn leaves<'a>(path: &str, ty: &'a DataType) -> Box<dyn Iterator<Item = (String, 
     }
 }
 
-fn forall(kernel: &Kernel, fields: &Fields) -> Option<([Formula; 3], [u32; 3])> {
-    let Launch::Forall { counts, tile, .. } = &kernel.launch else { return None };
+fn forall(interface: &Interface, fields: &Fields) -> Option<([Formula; 3], [u32; 3])> {
+    let Launch::Forall { counts, tile, .. } = &interface.launch else { return None };
     Some((counts.each_ref().map(|count| formula(count, fields)), *tile))
 }
 
@@ -392,23 +314,8 @@ fn group_size(optimized: &Kernel, source: &Kernel) -> [u32; 3] {
 }
 
 fn formula(count: &Count, fields: &Fields) -> Formula {
-    match count {
-        Count::Fixed(number) => Formula::Fixed(*number),
-        Count::Uniform(memory) => {
-            let declared = fields.iter().find(|(other, _)| other == memory);
-            Formula::Word(declared.expect("a count reads uniforms").1[0].word)
-        }
-        Count::Binary(op, operands) => Formula::Binary(
-            Op::PLAIN.iter().position(|plain| plain == op).expect("binary operations are plain"),
-            Box::new(operands.each_ref().map(|operand| formula(operand, fields))),
-        ),
-    }
-}
-
-/// The memories that a kernel stores to or updates.
-pub(super) fn written_memories(kernel: &Kernel) -> impl Iterator<Item = Memory> + '_ {
-    kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
-        InstKind::Store(memory) | InstKind::Atomic(memory, _) => Some(memory),
-        _ => None,
-    })
+    Formula(count.map(&|uniform| {
+        let declared = fields.iter().find(|&&(memory, _)| memory == uniform);
+        declared.expect("a count reads uniforms").1[0].word
+    }))
 }

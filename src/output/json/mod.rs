@@ -3,9 +3,10 @@
 mod resources;
 mod types;
 
-use kerneline_ir::{Count, Kernel, Launch, Memory};
+use kerneline_ir::{Count, Kernel, Launch};
 use kerneline_passes::Counts;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 
 use crate::back::glsl::Names;
 use crate::dialect::type_name;
@@ -45,7 +46,7 @@ struct FrozenEntry<'a> {
     id: Option<u32>,
     #[serde(rename = "type")]
     ty: String,
-    value: Option<serde_json::Value>,
+    value: Option<Value>,
 }
 
 impl<'a> FrozenEntry<'a> {
@@ -61,7 +62,7 @@ struct Description<'a> {
     es: bool,
     passed_through: bool,
     #[serde(flatten)]
-    interface: Option<Interface<'a>>,
+    interface: Option<InterfaceEntry<'a>>,
     glsl: &'a str,
 }
 
@@ -71,14 +72,14 @@ impl<'a> Description<'a> {
             version: shader.version.number,
             es: shader.version.es,
             passed_through: shader.kernel.is_none(),
-            interface: shader.kernel.as_ref().map(|kernel| Interface::of(shader, kernel)),
+            interface: shader.kernel.as_ref().map(|kernel| InterfaceEntry::of(shader, kernel)),
             glsl: &shader.glsl,
         }
     }
 }
 
 #[derive(Serialize)]
-struct Interface<'a> {
+struct InterfaceEntry<'a> {
     name: &'a str,
     workgroup: [u32; 3],
     launch: Groups<'a>,
@@ -88,10 +89,11 @@ struct Interface<'a> {
     statistics: Statistics,
 }
 
-impl<'a> Interface<'a> {
+impl<'a> InterfaceEntry<'a> {
     fn of(shader: &'a Shader, kernel: &'a Kernel) -> Self {
         let (names, report) = (&shader.names, &shader.report);
-        let launch = match &kernel.launch {
+        let interface = kernel.interface();
+        let launch = match &interface.launch {
             Launch::Groups | Launch::Program { .. } => Groups::Host,
             Launch::Forall { counts, tile, .. } => Groups::Forall {
                 iterations: counts.each_ref().map(|count| Formula::of(count, names)),
@@ -102,8 +104,8 @@ impl<'a> Interface<'a> {
             name: &kernel.name,
             workgroup: kernel.workgroup,
             launch,
-            shared_bytes: crate::limits::demands(kernel, names).shared_bytes,
-            resources: Resources::of(kernel, names),
+            shared_bytes: crate::output::limits::demands(kernel, names).shared_bytes,
+            resources: Resources::of(kernel, &interface, names),
             statistics: Statistics { before: report.before.into(), after: report.after().into() },
         }
     }
@@ -116,29 +118,27 @@ enum Groups<'a> {
     Forall { iterations: [Formula<'a>; 3], per_group: [u32; 3] },
 }
 
-/// An integer that a host can compute from the uniforms that it sets.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Formula<'a> {
-    Number(i64),
-    Uniform(&'a str),
-    Operation { op: &'static str, operands: Box<[Formula<'a>; 2]> },
-}
+/// A number, the name of a uniform in the text, or an operation on two formulas.
+struct Formula<'a>(Count<&'a str>);
 
 impl<'a> Formula<'a> {
     fn of(count: &Count, names: &'a Names) -> Self {
-        match count {
-            &Count::Fixed(number) => Self::Number(number.into()),
-            &Count::Uniform(memory) => Self::uniform(memory, names),
-            Count::Binary(op, operands) => Self::Operation {
-                op: op.name(),
-                operands: Box::new(operands.each_ref().map(|operand| Self::of(operand, names))),
-            },
-        }
+        Self(count.map(&|uniform| names.variable(uniform).unwrap_or_default()))
     }
+}
 
-    fn uniform(memory: Memory, names: &'a Names) -> Self {
-        Self::Uniform(names.variable(memory).unwrap_or_default())
+impl Serialize for Formula<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        fn value(count: &Count<&str>) -> Value {
+            match count {
+                Count::Fixed(number) => json!(number),
+                Count::Uniform(name) => json!(name),
+                Count::Binary(op, it) => {
+                    json!({ "op": op.name(), "operands": it.each_ref().map(value) })
+                }
+            }
+        }
+        value(&self.0).serialize(serializer)
     }
 }
 

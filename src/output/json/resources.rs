@@ -1,9 +1,8 @@
 //! Describes what a host binds or sets: buffers, uniforms, images, samplers and counters.
 
-use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Constant, DataType, Extent, InstKind, Kernel, Layout, Memory, MemoryData, Ndarray, Order,
-    Packing, Scalar, Space,
+    Constant, DataType, Interface, Kernel, Layout, MemoryData, Ndarray, Order, Packing, Resource,
+    Scalar, Space,
 };
 use serde::Serialize;
 
@@ -14,17 +13,17 @@ use crate::dialect::{format_name, packing_name, qualifier_names};
 
 #[derive(Default, Serialize)]
 pub(super) struct Resources<'a> {
-    storage_buffers: Vec<Resource<'a, Buffer<'a>>>,
-    uniform_buffers: Vec<Resource<'a, Buffer<'a>>>,
-    uniforms: Vec<Resource<'a, Uniform>>,
-    images: Vec<Resource<'a, Uniform>>,
-    samplers: Vec<Resource<'a, Uniform>>,
-    counters: Vec<Resource<'a, Uniform>>,
+    storage_buffers: Vec<Entry<'a, Buffer<'a>>>,
+    uniform_buffers: Vec<Entry<'a, Buffer<'a>>>,
+    uniforms: Vec<Entry<'a, Uniform>>,
+    images: Vec<Entry<'a, Uniform>>,
+    samplers: Vec<Entry<'a, Uniform>>,
+    counters: Vec<Entry<'a, Uniform>>,
     structs: Vec<StructEntry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Resource<'a, T> {
+struct Entry<'a, T> {
     /// What GL knows it by.
     name: &'a str,
     source_name: &'a str,
@@ -48,11 +47,11 @@ struct Buffer<'a> {
     size: Option<u64>,
     members: Vec<Field<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    ndarray: Option<Shape<'a>>,
+    ndarray: Option<NdarrayEntry<'a>>,
 }
 
 #[derive(Serialize)]
-struct Shape<'a> {
+struct NdarrayEntry<'a> {
     shape: Vec<Formula<'a>>,
     order: &'static str,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -82,21 +81,20 @@ struct Uniform {
 }
 
 impl<'a> Resources<'a> {
-    pub fn of(kernel: &'a Kernel, names: &'a Names) -> Self {
-        let mut describer = Describer::new(kernel, names);
+    pub fn of(kernel: &'a Kernel, interface: &Interface, names: &'a Names) -> Self {
+        let mut describer = Describer { kernel, names, types: Types::new(names) };
         let mut all = Self::default();
-        for (memory, data) in kernel.memories.iter().filter(|&(memory, _)| names.declares(memory)) {
-            match data.space {
-                Space::Buffer(_) if kernel.viewed_array(memory).is_some() => {}
-                Space::Buffer(_) => all.storage_buffers.extend(describer.block(memory)),
+        for resource in interface.resources.iter().filter(|it| names.declares(it.memory)) {
+            match kernel[resource.memory].space {
+                Space::Buffer(_) => all.storage_buffers.extend(describer.block(resource)),
                 Space::Ndarray(ref shape) => {
-                    all.storage_buffers.push(describer.ndarray(memory, shape));
+                    all.storage_buffers.push(describer.ndarray(resource, shape));
                 }
-                Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(memory)),
-                Space::Uniform => all.uniforms.push(describer.uniform(memory)),
-                Space::Image => all.images.push(describer.uniform(memory)),
-                Space::Texture => all.samplers.push(describer.uniform(memory)),
-                Space::Counter { .. } => all.counters.push(describer.uniform(memory)),
+                Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(resource)),
+                Space::Uniform => all.uniforms.push(describer.uniform(resource)),
+                Space::Image => all.images.push(describer.uniform(resource)),
+                Space::Texture => all.samplers.push(describer.uniform(resource)),
+                Space::Counter { .. } => all.counters.push(describer.uniform(resource)),
                 Space::Local | Space::Table | Space::Shared => {}
             }
         }
@@ -108,45 +106,25 @@ struct Describer<'a> {
     kernel: &'a Kernel,
     names: &'a Names,
     types: Types<'a>,
-    read: EntitySet<Memory>,
-    written: EntitySet<Memory>,
 }
 
 impl<'a> Describer<'a> {
-    fn new(kernel: &'a Kernel, names: &'a Names) -> Self {
-        let (mut read, mut written) = (EntitySet::new(), EntitySet::new());
-        for inst in kernel.walk(kernel.body) {
-            let kind = &kernel[inst].kind;
-            read.extend(kind.memory().filter(|_| !matches!(kind, InstKind::Store(_))));
-            if let InstKind::Store(memory) | InstKind::Atomic(memory, _) = *kind {
-                written.insert(memory);
-            }
-        }
-        for (view, array) in
-            kernel.memories.keys().filter_map(|view| Some((view, kernel.viewed_array(view)?)))
-        {
-            for accessed in [&mut read, &mut written] {
-                accessed.extend(accessed.contains(view).then_some(array));
-            }
-        }
-        Self { kernel, names, types: Types::new(names), read, written }
-    }
-
-    fn resource<T>(&self, memory: Memory, name: &'a str, details: T) -> Resource<'a, T> {
-        let data = &self.kernel[memory];
+    fn entry<T>(&self, resource: &Resource, name: &'a str, details: T) -> Entry<'a, T> {
+        let data = &self.kernel[resource.memory];
         let has_qualifiers = data.is_storage() || data.space == Space::Image;
-        Resource {
+        Entry {
             name,
             source_name: &data.name,
             binding: data.binding,
             qualifiers: qualifier_names(data.qualifiers).filter(|_| has_qualifiers).collect(),
-            read: self.read.contains(memory),
-            written: self.written.contains(memory),
+            read: resource.is_read,
+            written: resource.is_written,
             details,
         }
     }
 
-    fn block(&mut self, memory: Memory) -> Option<Resource<'a, Buffer<'a>>> {
+    fn block(&mut self, resource: &Resource) -> Option<Entry<'a, Buffer<'a>>> {
+        let memory = resource.memory;
         let data = &self.kernel[memory];
         let (packing, (fields, _)) = (Layout::of(data).packing, as_block(data)?);
         let layout = matches!(packing, Packing::Std140 | Packing::Std430).then(|| Layout::of(data));
@@ -157,22 +135,19 @@ impl<'a> Describer<'a> {
             members: self.types.fields(Some(memory), fields, layout),
             ndarray: None,
         };
-        Some(self.resource(memory, self.names.block(memory), buffer))
+        Some(self.entry(resource, self.names.block(memory), buffer))
     }
 
-    fn ndarray(&mut self, memory: Memory, ndarray: &Ndarray) -> Resource<'a, Buffer<'a>> {
+    fn ndarray(&mut self, resource: &Resource, ndarray: &Ndarray) -> Entry<'a, Buffer<'a>> {
+        let memory = resource.memory;
         let (data, names) = (&self.kernel[memory], self.names);
-        let uniform = |memory| Formula::uniform(memory, names);
-        let extent = |extent: &Extent| match *extent {
-            Extent::Fixed(length) => Formula::Number(length.into()),
-            Extent::Named(memory) => uniform(memory),
+        let geometry = ndarray.geometry().map(|count| Formula::of(count, names));
+        let order = match ndarray.order {
+            Order::C => "c",
+            Order::Fortran => "fortran",
+            Order::Strided(_) => "strided",
         };
-        let (order, strides) = match &ndarray.order {
-            Order::C => ("c", &[][..]),
-            Order::Fortran => ("fortran", &[][..]),
-            Order::Strided(strides) => ("strided", &strides[..]),
-        };
-        let view = self.kernel.vector_view(memory).filter(|&view| names.declares(view));
+        let view = resource.view.filter(|&view| names.declares(view));
         let elements = Field {
             name: names.variable(memory).unwrap_or_default().into(),
             offset: Some(0),
@@ -183,19 +158,20 @@ impl<'a> Describer<'a> {
             packing: packing_name(Packing::Std430),
             size: Some(0),
             members: vec![elements],
-            ndarray: Some(Shape {
-                shape: ndarray.extents.iter().map(extent).collect(),
+            ndarray: Some(NdarrayEntry {
+                shape: geometry.extents,
                 order,
-                strides: strides.iter().copied().map(uniform).collect(),
-                first: ndarray.offset.map(uniform),
+                strides: geometry.strides,
+                first: geometry.offset,
                 vector_view: view.map(|view| names.block(view)),
                 temporary: ndarray.is_temporary,
             }),
         };
-        self.resource(memory, names.block(memory), buffer)
+        self.entry(resource, names.block(memory), buffer)
     }
 
-    fn uniform(&mut self, memory: Memory) -> Resource<'a, Uniform> {
+    fn uniform(&mut self, resource: &Resource) -> Entry<'a, Uniform> {
+        let memory = resource.memory;
         let &MemoryData { ref ty, ref space, ref initial, location, .. } = &self.kernel[memory];
         let offset = match *space {
             Space::Counter { offset } => Some(offset),
@@ -207,7 +183,7 @@ impl<'a> Describer<'a> {
         };
         let (ty, default) = (self.types.entry(ty, None), initial.iter().flat_map(lanes).collect());
         let uniform = Uniform { ty, location, offset, format, default };
-        self.resource(memory, self.names.variable(memory).unwrap_or_default(), uniform)
+        self.entry(resource, self.names.variable(memory).unwrap_or_default(), uniform)
     }
 }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use kerneline_ir::{Diagnostic, Sources, Span};
 
 use crate::Error;
-use crate::decode;
+use crate::input::decode;
 
 /// A language that Kerneline reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -4,14 +4,15 @@
 use std::collections::BTreeSet;
 
 use kerneline_ir::{
-    Count, DataType, Diagnostic, Kernel, Layout, Memory, Order, Packing, Space, Span,
+    DataType, Diagnostic, Geometry, Interface, Kernel, Layout, Packing, Space, Span,
 };
 use kerneline_passes::Gpu;
 use kerneline_passes::checks::{IndexCheck, MAX_NESTING, nesting};
 use serde::{Deserialize, Serialize};
 
-use super::{Fields, Formula};
+use super::{Artifact, Fields, Formula};
 use crate::runtime::error::refuse;
+use crate::runtime::gl::Slot;
 use crate::runtime::{DeviceInfo, Error, Result};
 
 /// llvmpipe keeps local arrays on a thread's stack, once for each lane of a vector.
@@ -47,41 +48,38 @@ impl Check {
 /// What a step takes for granted about a buffer's size, when it leaves an index unchecked.
 #[derive(Debug, Serialize, Deserialize)]
 pub(in crate::runtime) struct Need {
-    pub is_uniform_block: bool,
+    pub slot: Slot,
     /// The source's binding.
     pub binding: u32,
-    #[serde(skip)]
-    pub is_temporary: bool,
     name: String,
     /// Those of a block without its runtime array, or of an ndarray's element.
     bytes: u64,
-    extents: Vec<Formula>,
-    /// None where the elements have no gaps.
-    strides: Vec<Formula>,
-    offset: Formula,
+    #[serde(with = "GeometryFields")]
+    geometry: Geometry<Formula>,
 }
 
-impl Need {
-    pub(super) fn all(kernel: &Kernel, status: Option<Memory>, fields: &Fields) -> Vec<Self> {
-        let word = |uniform: Memory| super::formula(&Count::Uniform(uniform), fields);
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Geometry<Formula>")]
+struct GeometryFields {
+    extents: Vec<Formula>,
+    strides: Vec<Formula>,
+    offset: Option<Formula>,
+}
+
+impl Artifact {
+    /// What a step needs of the buffers that a launch supplies. Its temporaries are noted instead.
+    pub(super) fn needs(
+        &mut self,
+        kernel: &Kernel,
+        interface: &Interface,
+        fields: &Fields,
+    ) -> Vec<Need> {
         let mut needs = Vec::new();
-        // A temporary is bound wherever it is declared, so it needs a buffer even if it is unused.
-        let temporaries = kernel.memories.keys().filter(|&memory| kernel[memory].is_temporary());
-        let memories = BTreeSet::from_iter(used_memories(kernel).chain(temporaries));
-        for memory in memories.into_iter().filter(|&memory| Some(memory) != status) {
-            let data = &kernel[memory];
-            let (mut extents, mut strides, mut offset) = (Vec::new(), Vec::new(), None);
+        for resource in &interface.resources {
+            let data = &kernel[resource.memory];
             let inner = data.ty.peel_arrays().0;
             let bytes = match &data.space {
-                Space::Ndarray(shape) => {
-                    let counts = shape.extents.iter().map(|&extent| Count::from(extent));
-                    extents.extend(counts.map(|count| super::formula(&count, fields)));
-                    if let Order::Strided(uniforms) = &shape.order {
-                        strides.extend(uniforms.iter().copied().map(word));
-                    }
-                    offset = shape.offset;
-                    Layout::of(data).array_stride(inner)
-                }
+                Space::Ndarray(_) => Layout::of(data).array_stride(inner),
                 Space::Buffer(block) | Space::UniformBlock(block) => {
                     // Where the driver chooses, it can't pack more tightly than this.
                     let is_std140 = block.packing == Packing::Std140;
@@ -92,20 +90,23 @@ impl Need {
                 }
                 _ => continue,
             };
-            needs.extend(data.bindings().into_iter().flatten().map(|binding| Self {
-                is_uniform_block: !data.is_storage(),
-                binding,
-                is_temporary: data.is_temporary(),
-                name: data.name.clone(),
-                bytes,
-                extents: extents.clone(),
-                strides: strides.clone(),
-                offset: offset.map_or(Formula::Fixed(0), word),
-            }));
+            let slot = if data.is_storage() { Slot::Storage } else { Slot::Uniform };
+            for binding in data.bindings().into_iter().flatten() {
+                let geometry = (resource.geometry.as_ref())
+                    .map_or(Geometry::SCALAR, |it| it.map(|count| super::formula(count, fields)));
+                let need = Need { slot, binding, name: data.name.clone(), bytes, geometry };
+                if data.is_temporary() {
+                    self.temporaries.insert(binding, need);
+                } else if resource.is_read || resource.is_written {
+                    needs.push(need);
+                }
+            }
         }
         needs
     }
+}
 
+impl Need {
     /// Fails unless a buffer of so many bytes will do for a launch with these words.
     pub(in crate::runtime) fn check(&self, words: &[u32], bytes: usize) -> Result<()> {
         let (name, needed) = (&self.name, self.bytes(words)?);
@@ -117,22 +118,15 @@ impl Need {
 
     /// The least size of the buffer in a launch with these words.
     pub(in crate::runtime) fn bytes(&self, words: &[u32]) -> Result<i128> {
-        let (name, value) = (&self.name, |formula: &Formula| i128::from(formula.evaluate(words)));
-        let extents = self.extents.iter().map(value);
-        match extents.clone().min() {
-            Some(0) => return Ok(0),
-            Some(extent @ ..0) => refuse!("`{name}` can't have the extent {extent}"),
-            _ => {}
+        let (name, value) = (&self.name, |formula: &Formula| formula.evaluate(words));
+        if let Some(extent @ ..0) = self.geometry.extents.iter().map(value).min() {
+            refuse!("`{name}` can't have the extent {extent}");
         }
-        let reaches = extents.clone().zip(&self.strides).map(|(n, stride)| (n - 1) * value(stride));
-        let (back, forth) = match self.strides[..] {
-            [] => (0, extents.fold(1, i128::saturating_mul).min(i64::MAX.into()) - 1),
-            _ => reaches.fold((0, 0), |(b, f), reach| (b + reach.min(0), f + reach.max(0))),
-        };
-        if value(&self.offset) + back < 0 {
+        let span = self.geometry.span(value);
+        if span.start < 0 {
             refuse!("the offset and the strides of `{name}` reach before its buffer");
         }
-        Ok((value(&self.offset) + forth + 1).saturating_mul(self.bytes.into()))
+        Ok(i128::from(span.end).saturating_mul(self.bytes.into()))
     }
 }
 
@@ -151,12 +145,6 @@ fn end_of(layout: Layout, ty: &DataType) -> u64 {
     }
 }
 
-fn used_memories(kernel: &Kernel) -> impl Iterator<Item = Memory> {
-    let used = kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory());
-    let used = used.map(|memory| kernel.viewed_array(memory).unwrap_or(memory));
-    BTreeSet::from_iter(used).into_iter()
-}
-
 /// Refuses what the driver would take, and then get wrong.
 pub(super) fn check_limits(kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
     let within = |what: &str, found: u64, most: u64| match found <= most {
@@ -166,9 +154,10 @@ pub(super) fn check_limits(kernel: &Kernel, device: &DeviceInfo) -> Result<()> {
             kernel.name
         ))),
     };
+    let used =
+        BTreeSet::from_iter(kernel.walk(kernel.body).filter_map(|it| kernel[it].kind.memory()));
     let bytes = |space: Space| {
-        let memories =
-            used_memories(kernel).map(|it| &kernel[it]).filter(|data| data.space == space);
+        let memories = used.iter().map(|&it| &kernel[it]).filter(|data| data.space == space);
         memories.map(|data| end_of(Layout::of(data), &data.ty)).fold(0, u64::saturating_add)
     };
     // Mesa adds this up in 32 bits.

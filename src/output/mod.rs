@@ -1,5 +1,8 @@
 //! What the compiler hands back.
 
+mod json;
+pub(crate) mod limits;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 

@@ -7,8 +7,6 @@ use kerneline_ir::interpret::{Binding, Data};
 use kerneline_ir::{InstKind, Kernel, Memory, Space, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::plan::written_memories;
-
 /// Whether an index, or a branch in a kernel that indexes its own arrays, may depend on a buffer
 /// that the kernel writes. A driver confines no access to a shared or a local array.
 pub(super) fn steers_itself(kernel: &Kernel, data: &Data) -> bool {
@@ -19,7 +17,7 @@ pub(super) fn steers_itself(kernel: &Kernel, data: &Data) -> bool {
         let bindings = bindings.unwrap_or_default();
         bindings.map_while(|binding| numbers.get(&Binding::Storage(binding)).copied())
     };
-    let written = FxHashSet::from_iter(written_memories(kernel).flat_map(buffers));
+    let written = FxHashSet::from_iter(kernel.interface().written().flat_map(buffers));
     follows(kernel, |memory| {
         kernel[memory].is_temporary() || buffers(memory).any(|buffer| written.contains(&buffer))
     })

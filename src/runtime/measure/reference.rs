@@ -9,9 +9,8 @@ use std::time::Duration;
 use kerneline_ir::interpret::{Binding, Comparison, Data, Expected};
 use kerneline_ir::{DataType, Scalar};
 
-use super::plan::written_memories;
-use super::{Device, Error, Pipeline, Result, Workload};
 use crate::Module;
+use crate::runtime::{Device, Error, Pipeline, Result, Workload};
 
 /// The error allowed between two forms on a device, relative to the float itself.
 const RELATIVE: f64 = 2e-4;
@@ -159,7 +158,7 @@ impl<'a> Reference<'a> {
 fn outputs(module: &Module, data: &Data) -> BTreeMap<u32, Output> {
     let mut outputs = BTreeMap::new();
     let kernel = &module.kernel;
-    for memory in written_memories(kernel).map(|memory| &kernel[memory]) {
+    for memory in kernel.interface().written().map(|memory| &kernel[memory]) {
         let bindings = memory.bindings().filter(|_| memory.is_storage()).unwrap_or_default();
         for binding in bindings.take_while(|&at| data.words(&Binding::Storage(at)).is_some()) {
             let output = outputs.entry(binding).or_insert_with(|| Output {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use kerneline_passes::{Gpu, Level, Limits, Schedule};
+use kerneline_passes::{Gpu, Level, Limits, Schedule, Settings};
 
 use crate::Version;
 
@@ -103,6 +103,16 @@ impl Options {
     /// The macros that are defined, each with its replacement.
     pub(crate) fn macros(&self) -> impl Iterator<Item = &(String, String)> {
         self.defines.iter().filter(|(name, _)| !self.undefines.contains(name))
+    }
+
+    /// The part that the passes get, with the target's choices filled in.
+    pub(crate) fn settings(&self, target: Version) -> Settings {
+        let mut settings = Settings::default();
+        (settings.level, settings.gpu) = (self.level, self.gpu.unwrap_or_default());
+        (settings.no_alias, settings.fast_math) = (self.no_alias, self.fast_math);
+        (settings.limits, settings.schedule) = (self.limits_for(target), self.schedule.clone());
+        settings.explain = self.explain;
+        settings
     }
 
     /// The limits that `target` guarantees, with the stated ones in their place.
