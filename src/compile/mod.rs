@@ -36,6 +36,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
         Err(error) if source.language == Language::Glsl => return pass_through(error, options),
         read => read?,
     };
+    // What the writer can't express may still go out as it came in, if the version stays.
     let keeps_version = module.version().is_some_and(|own| module.target(options) == own);
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, options),

@@ -81,6 +81,7 @@ impl<'a> Request<'a> {
         verify(&module.kernel).map_err(|cause| module.error(cause))?;
         let (mut checked, mut checks) = (module.clone(), Checks::default());
         if !self.options.no_bounds_checks {
+            // Before the passes, which take each index to be in range, and may merge or add steps.
             let status = check_indices(&mut checked.kernel, &mut checks.all);
             checks.status = status.and_then(|status| checked.kernel[status].binding);
         }

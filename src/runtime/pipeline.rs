@@ -174,6 +174,7 @@ impl Pipeline {
         } else {
             self.dispatch_in_pieces(gl, step, piece, words, groups)?;
         }
+        // The next step, the copy back and the application may all read what this step wrote.
         gl.barrier();
         self.copy_out(gl, attachments, inputs, words);
         Ok(())
@@ -235,6 +236,7 @@ impl Pipeline {
         for part in parts {
             let (buffer, span) = span(part, inputs);
             gl.copy_words((buffer.raw(), span.start as u32), (packed, next), span.len() as u32);
+            // A part may move towards the start. The shader reads the wrapped difference as an `i32`.
             part.shift
                 .into_iter()
                 .for_each(|word| words[word] = next.wrapping_sub(span.start as u32));

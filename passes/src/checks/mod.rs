@@ -40,6 +40,7 @@ fn status_word(b: &mut Builder, status: Memory, word: u32) -> Place {
 /// Emits a report, which counts unless there is an earlier one.
 fn report(b: &mut Builder, status: Memory, code: Value, details: &[Value]) {
     let (first, zero) = (status_word(b, status, 0), b.constant(0_u32));
+    // Only the invocation that sets the code goes on, so the details belong to that code.
     let earlier = b.atomic(AtomicOp::CompareExchange, &first, &[zero, code]);
     let is_first = b.op(Op::Eq, &[earlier, zero]);
     b.when(is_first, |b| {

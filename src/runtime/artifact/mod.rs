@@ -237,6 +237,7 @@ impl Artifact {
             Ok(Code { glsl: written.text, uniforms })
         };
         let whole = code(&kernel, &fields)?;
+        // Adding offsets to the ids costs time, so only a dispatch that must be split uses this form.
         rewrite::offset_groups(&mut kernel, &mut fields);
         let (piece, attachments) = (Some(code(&kernel, &fields)?), Some(own));
         self.steps.push(Step { whole, piece, forall, attachments, status, needs, group_size });

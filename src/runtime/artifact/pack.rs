@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use kerneline_ir::words::WordOffset;
 use kerneline_ir::{
-    Block, Builder, DataType, Inst, InstKind, Interface, Kernel, Layout, Member, Memory, MemoryData, Op,
-    Packing, Qualifiers, Scalar, Space, Struct, Substitution, Type, Value,
+    Block, Builder, DataType, Inst, InstKind, Interface, Kernel, Layout, Member, Memory,
+    MemoryData, Op, Packing, Qualifiers, Scalar, Space, Struct, Substitution, Type, Value,
 };
 use serde::{Deserialize, Serialize};
 

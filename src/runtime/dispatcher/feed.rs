@@ -97,6 +97,7 @@ impl Feeds {
             }
         }
         feeds.arrays.sort_unstable();
+        // A formula may read a word that a later argument sets.
         feeds.measures.sort_by_key(|(_, rule)| matches!(rule, Rule::Is(_)));
         Ok(feeds)
     }

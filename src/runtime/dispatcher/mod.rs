@@ -207,6 +207,8 @@ impl Kernel {
         let workgroup = (kernel.launch == Launch::Groups).then_some(kernel.workgroup);
         let groups = groups(&signature.name, workgroup, ranges)?;
 
+        // The overlaps decide what is compiled, so the arguments are matched to bindings first,
+        // and once more below to the words of the compiled artifact.
         let declared = Artifact::of_inputs(kernel)?;
         let feeds = Feeds::new(signature, args.len(), kernel, &declared)?;
         let overlaps = overlaps(key, &feeds);

@@ -79,6 +79,7 @@ impl Check {
         forms: &[Vec<Kernel>; 2],
         mut arguments: Vec<Argument>,
     ) -> Result<(Data, Comparison)> {
+        // Large arguments get one attempt, so that they can be freed before the interpreter runs.
         let is_small = arguments.iter().map(|it| it.numbers.count()).sum::<usize>() <= SMALL;
         let mut is_made_up = false;
         for attempt in 0..if is_small { ATTEMPTS } else { 1 } {
