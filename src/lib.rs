@@ -38,6 +38,8 @@ pub mod runtime;
 pub use compile::compile;
 pub use dialect::Version;
 use dialect::{Dialect, Extension};
+#[doc(hidden)]
+pub use front::kir::parse as parse_kir;
 pub use front::{Frozen, Module, read};
 pub use input::{Language, Limit, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;

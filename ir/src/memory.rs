@@ -13,6 +13,8 @@ pub struct MemoryData {
     pub ty: DataType,
     /// Where it lives.
     pub space: Space,
+    /// The descriptor set, or bind group, that the binding is counted in.
+    pub set: u32,
     /// The binding, if the source states one.
     pub binding: Option<u32>,
     /// The location of a uniform, a sampler or an image, if the source states one.
@@ -21,13 +23,13 @@ pub struct MemoryData {
     pub qualifiers: Qualifiers,
     /// The declared precision. Members of structs have their own.
     pub precision: Precision,
-    /// The values of a table or a uniform's default, in declaration order. Otherwise empty.
+    /// The values of a table, or the default of a uniform or an override, in declaration order. Otherwise empty.
     pub initial: Vec<Constant>,
     /// The declaration.
     pub span: Span,
 }
 
-/// Where a memory lives.
+/// The address space that a memory lives in.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Space {
     /// One for each invocation. Reading what was never written gives any value.
@@ -44,6 +46,14 @@ pub enum Space {
     UniformBlock(Block),
     /// A uniform outside any block.
     Uniform,
+    /// Values that the host records with the dispatch, and binds no buffer for.
+    PushConstant,
+    /// A specialization constant: one scalar that the host may choose when it makes a pipeline.
+    /// Its default is the memory's initial value.
+    Override {
+        /// The number that the host knows it by, if the source states one.
+        id: Option<u32>,
+    },
     /// An image, or an array of images.
     Image,
     /// A sampler, or an array of samplers.
@@ -162,6 +172,7 @@ impl MemoryData {
             name: name.into(),
             ty: ty.into(),
             space,
+            set: 0,
             binding: None,
             location: None,
             qualifiers: Qualifiers::default(),
@@ -198,7 +209,12 @@ impl MemoryData {
 
     /// Whether it holds the same values throughout a dispatch, whatever the kernel writes.
     pub fn is_constant(&self) -> bool {
-        matches!(self.space, Space::Table | Space::Uniform | Space::UniformBlock(_))
+        matches!(self.space, Space::Table | Space::UniformBlock(_)) || self.is_set_by_value()
+    }
+
+    /// Whether the host gives it values by its name, and binds nothing to it.
+    pub fn is_set_by_value(&self) -> bool {
+        matches!(self.space, Space::Uniform | Space::PushConstant | Space::Override { .. })
     }
 
     /// Whether every access must happen as written: never merged, moved or removed.
@@ -255,7 +271,7 @@ impl MemoryData {
             .bindings()
             .zip(other.bindings())
             .is_some_and(|(a, b)| a.start < b.end && b.start < a.end);
-        same_kind && overlap
+        same_kind && self.set == other.set && overlap
     }
 
     /// Whether a host may back this memory and a different one with the same bytes.

@@ -20,13 +20,13 @@ use rustc_hash::FxHashMap;
 
 /// Returns whether any access changed its view.
 pub(crate) fn merge_views(kernel: &mut Kernel) -> bool {
-    let mut buffers: BTreeMap<u32, Vec<Inst>> = BTreeMap::new();
+    let mut buffers: BTreeMap<(u32, u32), Vec<Inst>> = BTreeMap::new();
     for inst in kernel.walk(kernel.body) {
         if let Some(view) = view_of(kernel, inst)
             && let MemoryData { space: Space::Buffer(_), binding: Some(binding), .. } = kernel[view]
             && kernel[view].binding_levels() == 0
         {
-            buffers.entry(binding).or_default().push(inst);
+            buffers.entry((kernel[view].set, binding)).or_default().push(inst);
         }
     }
     let mut moves = FxHashMap::default();

@@ -9,7 +9,7 @@ use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
 use crate::back::{self, glsl::Glsl};
-use crate::front::STACK_BYTES;
+use crate::front::{STACK_BYTES, fit_to_gl};
 use crate::input::known;
 use crate::output::limits;
 use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, read};
@@ -80,9 +80,11 @@ impl Module {
     /// As [`compile`](Self::compile), without the warnings about what other devices may lack.
     #[doc(hidden)]
     pub fn compile_to_run(self, options: &Options) -> Result<Output, Error> {
-        self.on_own_stack(|module| {
+        self.on_own_stack(|mut module| {
             module.check_reading_options(options)?;
             verify(&module.kernel)?;
+            let warning = fit_to_gl(&mut module, options)?;
+            module.warnings.extend(warning.map(|it| Message::new(it, Arc::clone(&module.sources))));
             module.lower(options)
         })
     }

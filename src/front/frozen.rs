@@ -17,12 +17,16 @@ pub struct Frozen {
 
 impl Frozen {
     /// One warning for all of a module's.
-    #[cfg_attr(not(feature = "naga"), expect(dead_code))]
     pub(crate) fn warning(all: &[Self]) -> Option<Diagnostic> {
         let list = Vec::from_iter(all.iter().map(Self::describe)).join(", ");
         let cause = format!("frozen at the default, so that no host can change it: {list}");
         let advice = "`--set NAME=VALUE` compiles a value in, and takes an id for the name";
         (!all.is_empty()).then(|| Diagnostic::warning(Span::NONE, cause).help(advice))
+    }
+
+    pub(crate) fn lacks_value(name: &str, span: Span) -> Diagnostic {
+        Diagnostic::error(span, format!("the override `{name}` has no value"))
+            .help(format!("give it one with --set {name}=VALUE"))
     }
 
     fn describe(&self) -> String {

@@ -15,7 +15,7 @@ pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> 
 }
 
 /// The kernels of file 0, which may quote GLSL's names for formats and texture functions.
-pub(crate) fn parse(text: &str) -> Result<Vec<Definition>, Diagnostic> {
+pub fn parse(text: &str) -> Result<Vec<Definition>, Diagnostic> {
     let texture_op = |name: &str| meaning(TEXTURE_FUNCTIONS, name);
     text::parse_with(text, 0, text::Glossary { format: image_format, texture_op })
 }

@@ -1,5 +1,6 @@
 //! The readers of the input languages.
 
+mod fit_to_gl;
 mod frozen;
 pub(crate) mod glsl;
 pub(crate) mod kir;
@@ -15,6 +16,7 @@ pub use self::frozen::Frozen;
 pub use self::module::Module;
 use crate::input::{decode, unreadable};
 use crate::{Error, Language, Message, Options, Source};
+pub(crate) use fit_to_gl::fit_to_gl;
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
 pub(crate) const STACK_BYTES: usize = 256 << 20;
@@ -47,7 +49,7 @@ fn read_into(
     let is_binary = source.language == Language::SpirV;
     sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
     let text = &sources.files()[0].text;
-    match source.language {
+    let (mut module, mut warnings) = match source.language {
         Language::Glsl => glsl::read(sources, options),
         Language::Kir => Ok((kir::read(text, options)?, Vec::new())),
         #[cfg(feature = "naga")]
@@ -59,7 +61,9 @@ fn read_into(
             Span::NONE,
             "WGSL and SPIR-V need the feature `naga`, which this build lacks",
         )),
-    }
+    }?;
+    warnings.extend(fit_to_gl(&mut module, options)?);
+    Ok((module, warnings))
 }
 
 /// The index of the name that [`Options::entry`] gives, or of the only one.

@@ -234,3 +234,59 @@ fn a_sum_waits_for_many_loads_only_if_that_takes_no_more_registers() {
     assert!(is_in_place(loads, "c + d + e + g + a + b"));
     assert!(is_in_place("float c = f[2];", "c"));
 }
+
+/// The GLSL of a `.kir` text, and the number of its warnings.
+fn from_kir(text: &str, set: &[(&str, &str)]) -> (String, usize) {
+    let mut options = kerneline::Options::default();
+    options.set = set.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    let source = kerneline::Source::new("test.kir", kerneline::Language::Kir, text);
+    let mut output = kerneline::compile(&source, &options).unwrap();
+    (output.shaders.remove(0).glsl, output.warnings.len())
+}
+
+#[test]
+fn sets_push_constants_and_overrides_become_what_gl_has() {
+    use kerneline::ir::interpret::{self, Binding, Data};
+
+    let text = "struct A { x: i32 } struct B { y: i32 }
+        kernel k() workgroup(1) {
+            buffer a: A @binding(0);
+            buffer b: B @set(1) @binding(0);
+            push_constant bias: i32;
+            override gain: i32 @id(3) = 7;
+            a.x = 1;
+            b.y = b.y * gain + bias;
+        }";
+    let (second, mut data) = (Binding::InSet { set: 1, binding: 0 }, Data::default());
+    data.bind(Binding::Storage(0), [0]).bind(second.clone(), [2]).set("bias", 100);
+    interpret::run(&kerneline::ir::text::read(text).unwrap(), &mut data, &Default::default())
+        .unwrap();
+    assert_eq!(data.words(&second), Some(&[114][..]));
+
+    let (glsl, warnings) = from_kir(text, &[]);
+    assert!(glsl.contains("binding = 1") && glsl.contains("* 7 + bias"), "{glsl}");
+    assert_eq!(warnings, 1);
+    for name in ["gain", "3"] {
+        let (glsl, warnings) = from_kir(text, &[(name, "9")]);
+        assert!(glsl.contains("* 9 + bias") && warnings == 0, "{glsl}");
+    }
+}
+
+#[test]
+fn glsl_names_in_quotes_mean_what_the_own_words_do() {
+    let kernel = |format: &str, fetch: &str| {
+        let text = format!(
+            "kernel k() workgroup(1) {{
+                texture photo: sampler<f32, d2> @binding(0);
+                image picture: image<f32, d2, {format}> @binding(0);
+                picture[vec2(0)] = subgroup_add({fetch}photo, vec2(0), 0));
+            }}"
+        );
+        from_kir(&text, &[]).0
+    };
+    let glsl = kernel("rgba8unorm", "texture_fetch(");
+    assert_eq!(glsl, kernel(r#""rgba8""#, r#"sample_with<vec4<f32>>("texelFetch", "#));
+    for part in ["rgba8,", "texelFetch(photo", "subgroupAdd(", "_subgroup_arithmetic : require"] {
+        assert!(glsl.contains(part), "{glsl}");
+    }
+}

@@ -22,6 +22,13 @@ pub enum Binding {
     Image(u32),
     /// A texture unit.
     Texture(u32),
+    /// For a resource of any kind in a set other than 0.
+    InSet {
+        /// The descriptor set.
+        set: u32,
+        /// The binding within it.
+        binding: u32,
+    },
     /// For a memory that states no binding: a block's type name, or another memory's own name.
     /// The elements of an array of blocks or textures are `name`, `name[1]` and so on.
     Named(String),
@@ -41,13 +48,17 @@ impl Binding {
             Space::Counter { .. } => Self::Counters,
             Space::Image => Self::Image,
             Space::Texture => Self::Texture,
-            Space::Local | Space::Table | Space::Shared | Space::Uniform => return None,
+            Space::Local | Space::Table | Space::Shared => return None,
+            Space::Uniform | Space::PushConstant | Space::Override { .. } => return None,
         };
         let name = match (&memory.space, memory.ty.peel_arrays().0) {
             (Space::Buffer(_) | Space::UniformBlock(_), DataType::Struct(block)) => &block.name,
             _ => &memory.name,
         };
         Some(match memory.binding {
+            Some(first) if memory.set != 0 => {
+                Self::InSet { set: memory.set, binding: first.saturating_add(element) }
+            }
             Some(first) => numbered(first.saturating_add(element)),
             None if element == 0 => Self::Named(name.clone()),
             None => Self::Named(format!("{name}[{element}]")),
@@ -63,6 +74,7 @@ impl fmt::Display for Binding {
             Self::Counters(number) => write!(f, "counter binding {number}"),
             Self::Image(number) => write!(f, "image unit {number}"),
             Self::Texture(number) => write!(f, "texture unit {number}"),
+            Self::InSet { set, binding } => write!(f, "binding {binding} of set {set}"),
             Self::Named(name) => write!(f, "the binding of `{name}`"),
         }
     }

@@ -156,7 +156,7 @@ impl Objects {
                 let words = Words::Own(vec![0; length]);
                 self.add(Store { words, shadow, traced, ..Store::default() })
             }
-            Space::Table | Space::Uniform => {
+            Space::Table | Space::Uniform | Space::PushConstant | Space::Override { .. } => {
                 let words = Words::Own(pack(declared, data.values(declared)?)?);
                 self.add(Store { words, ..Store::default() })
             }

@@ -67,7 +67,7 @@ impl Data {
             }
         }
         for memory in kernel.memories.values() {
-            if matches!(memory.space, Space::Uniform) && self.values(memory).is_err() {
+            if memory.is_set_by_value() && self.values(memory).is_err() {
                 self.fill_uniform(memory, seed);
             }
         }

@@ -59,7 +59,7 @@ impl Traffic {
         if tally != Tally::default() {
             self.by_name.entry(memory.name.clone()).or_default().add(tally);
         }
-        if !matches!(memory.space, Space::Local | Space::Table | Space::Uniform) {
+        if !matches!(memory.space, Space::Local | Space::Table) && !memory.is_set_by_value() {
             self.total.add(tally);
         }
     }

@@ -121,7 +121,7 @@ impl Machine<'_> {
             };
             match kernel[inst].kind.memory().map(|memory| (memory, &kernel[memory])) {
                 Some((memory, _)) if kernel.is_extent(memory) => {}
-                Some((_, data)) if Binding::of(data).is_some() || data.space == Space::Uniform => {
+                Some((_, data)) if Binding::of(data).is_some() || data.is_set_by_value() => {
                     let name = &data.name;
                     return fault
                         .help(format!("the data decides this: the index depends on `{name}`"));

@@ -74,6 +74,8 @@ pub(crate) const SPACES: Table<Space> = &[
     ("buffer", Space::Buffer(block(Packing::Std430))),
     ("uniform_block", Space::UniformBlock(block(Packing::Std140))),
     ("uniform", Space::Uniform),
+    ("push_constant", Space::PushConstant),
+    ("override", Space::Override { id: None }),
     ("image", Space::Image),
     ("texture", Space::Texture),
     ("counter", Space::Counter { offset: 0 }),

@@ -70,8 +70,11 @@ impl Types {
             }
             (Space::UniformBlock(_), DataType::Struct(_))
             | (Space::Counter { .. }, DataType::Value(Type::U32))
-            | (Space::Local | Space::Table | Space::Shared | Space::Uniform, _) => {
-                self.data(&memory.ty)
+            | (Space::Local | Space::Table | Space::Shared, _)
+            | (Space::Uniform | Space::PushConstant, _) => self.data(&memory.ty),
+            (Space::Override { .. }, _) => {
+                let is_scalar = memory.ty.as_value().is_some_and(Type::is_scalar);
+                require(is_scalar, "an override takes one scalar").map(|()| 1)
             }
             (Space::Buffer(_) | Space::UniformBlock(_), _) => {
                 Err("a block takes a struct".to_owned())
@@ -147,8 +150,15 @@ fn qualifiers(memory: &MemoryData) -> Check {
     let mut initial = memory.initial.iter();
     let fits = memory.initial.is_empty() || (fills(&memory.ty, &mut initial) && initial.len() == 0);
     require(fits, "its initial value is of another type")?;
+    let may_have_set = memory.binding.is_some() && !matches!(memory.space, Space::Ndarray(_));
+    require(memory.set == 0 || may_have_set, "a set needs a binding, and an ndarray has no set")?;
     match memory.space {
-        Space::Local | Space::Table | Space::Shared | Space::Uniform => {
+        Space::Local
+        | Space::Table
+        | Space::Shared
+        | Space::Uniform
+        | Space::PushConstant
+        | Space::Override { .. } => {
             require(memory.binding.is_none(), "only buffers, images and the like have a binding")
         }
         Space::Counter { offset } => {

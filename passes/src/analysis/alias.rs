@@ -72,7 +72,8 @@ fn links(kernel: &Kernel, memories: &[Memory], no_alias: bool) -> Vec<(Memory, M
     let mut bound: Vec<_> =
         memories.iter().filter_map(|&memory| Some((memory, kernel[memory].bindings()?))).collect();
     bound.sort_by_key(|(memory, bindings)| {
-        (kernel[*memory].is_storage(), kernel[*memory].space == Space::Image, bindings.start)
+        let data = &kernel[*memory];
+        (data.is_storage(), data.space == Space::Image, data.set, bindings.start)
     });
     // In that order, a memory shares a binding with an earlier one if it does with the one that ends last.
     let (mut links, mut furthest) = (Vec::new(), None);

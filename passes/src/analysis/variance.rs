@@ -72,7 +72,9 @@ impl Variance {
             let is_stable = match data.kind.memory() {
                 Some(_) if data.results.is_empty() => true,
                 Some(memory) => plain_read(kernel, inst).is_some() && !aliases.may_change(memory),
-                None => matches!(data.kind, InstKind::Op { .. }) || data.kind.regions().next().is_some(),
+                None => {
+                    matches!(data.kind, InstKind::Op { .. }) || data.kind.regions().next().is_some()
+                }
             };
             let handed_on = data.kind.regions().map(|region| self.all(kernel[region].end.values()));
             handed_on.fold(

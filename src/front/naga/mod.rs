@@ -3,7 +3,6 @@
 //! Each language's reader makes a [`Program`]: naga's code, with our own account of its types and
 //! variables, since naga's leaves out much of what SPIR-V says about them.
 
-mod bindings;
 mod emitter;
 mod layout;
 mod lower;
@@ -11,13 +10,13 @@ mod shape;
 pub(crate) mod spirv;
 pub(crate) mod wgsl;
 
-use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
 
 use kerneline_ir::{Diagnostic, Qualifiers, Span};
 use naga::{Expression, GlobalVariable, Handle, ResourceBinding};
 
+use super::fit_to_gl::Resource;
 use crate::Frozen;
 use shape::Shape;
 
@@ -77,24 +76,17 @@ enum Class {
     Workgroup,
     Storage,
     UniformBlock,
-    /// A uniform outside any block, a push constant, a texture or a sampler.
+    /// A uniform outside any block, a texture or a sampler.
     Uniform,
+    PushConstant,
     Counter {
         offset: u32,
     },
     BuiltIn(naga::BuiltIn),
 }
 
-/// The bindings that one variable would take in GL, where an array has one for each element.
-struct Resource {
-    group: u32,
-    bindings: Range<u32>,
-}
-
-impl Resource {
-    fn new(first: ResourceBinding, count: u32) -> Self {
-        Self { group: first.group, bindings: first.binding..first.binding.saturating_add(count) }
-    }
+fn resource_at(first: ResourceBinding, count: u32) -> Resource {
+    Resource { set: first.group, bindings: first.binding..first.binding.saturating_add(count) }
 }
 
 /// Refuses what may be valid. [`Span::NONE`] becomes the place of the construct around it.

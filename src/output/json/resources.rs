@@ -91,7 +91,9 @@ impl<'a> Resources<'a> {
                     all.storage_buffers.push(describer.ndarray(resource, shape));
                 }
                 Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(resource)),
-                Space::Uniform => all.uniforms.push(describer.uniform(resource)),
+                Space::Uniform | Space::PushConstant | Space::Override { .. } => {
+                    all.uniforms.push(describer.uniform(resource))
+                }
                 Space::Image => all.images.push(describer.uniform(resource)),
                 Space::Texture => all.samplers.push(describer.uniform(resource)),
                 Space::Counter { .. } => all.counters.push(describer.uniform(resource)),

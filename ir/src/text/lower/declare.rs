@@ -173,7 +173,7 @@ impl Lowerer<'_> {
         declarations::check_type(&data)?;
         variable.attributes.iter().try_for_each(|attribute| self.annotate(&mut data, attribute))?;
         match (space, &variable.value) {
-            (Space::Table, _) | (Space::Uniform, Some(_)) => {
+            (Space::Table, _) | (Space::Uniform | Space::Override { .. }, Some(_)) => {
                 self.constants(&data.ty, stated_value(variable)?, &mut data.initial)?;
             }
             (_, Some(value)) => {
@@ -197,6 +197,8 @@ impl Lowerer<'_> {
         let word = &*attribute.name.text;
         match (word, &mut data.space) {
             ("binding", _) => data.binding = Some(self.attribute_number(attribute)?),
+            ("set", _) => data.set = self.attribute_number(attribute)?,
+            ("id", Space::Override { id }) => *id = Some(self.attribute_number(attribute)?),
             ("location", Space::Uniform | Space::Texture | Space::Image) => {
                 data.location = Some(self.attribute_number(attribute)?);
             }

@@ -271,6 +271,7 @@ impl Printer<'_> {
     fn variable(&self, memory: Memory) -> String {
         let (data, name) = (&self.kernel[memory], &self.names.memories[memory]);
         let mut attributes = Attributes::default();
+        attributes.with("set", Some(data.set).filter(|&set| set != 0));
         attributes.with("binding", data.binding);
         attributes.with("location", data.location);
         match data.space {
@@ -278,7 +279,7 @@ impl Printer<'_> {
                 attributes.flag(spelling(words::PACKINGS, &block.packing), true);
                 attributes.flag("anonymous", block.anonymous);
             }
-
+            Space::Override { id } => attributes.with("id", id),
             Space::Counter { offset } => attributes.with("offset", Some(offset)),
             _ => {}
         }

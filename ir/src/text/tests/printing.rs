@@ -32,7 +32,9 @@ fn every_kind_of_memory_and_access() {
         struct Lights { count: u32 @coherent, all: Light[_] }
         struct Camera { zoom: f32 }
         kernel all(a: f32[n, 3] @strides @offset @overlaps, gain: f32 @location(2) = 0.5) workgroup(2, 3) {
-            buffer lights: Lights @binding(3) @restrict;
+            buffer lights: Lights @set(1) @binding(3) @restrict;
+            push_constant view: Camera;
+            override passes: u32 @id(7) = 2;
             uniform_block camera: Camera @anonymous;
             image picture: image<f32, d2, rgba8unorm> @binding(0) @writeonly;
             texture photo: sampler<f32, d2, arrayed> @lowp;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use kerneline::ir::Scalar;
-use kerneline::ir::text::{self, Element, ParamKind};
+use kerneline::ir::text::{Element, ParamKind};
 use kerneline::{Error, Options, Source};
 
 use super::Result;
@@ -36,7 +36,7 @@ pub fn specialize(
 ) -> BTreeMap<String, Scalar> {
     let mut chosen = BTreeMap::new();
     // The reader reports what is wrong with the text.
-    let definitions = text::parse(&source.text(), 0).unwrap_or_default();
+    let definitions = kerneline::parse_kir(&source.text()).unwrap_or_default();
     let mut signatures = definitions.iter().map(|definition| definition.signature());
     let Some(signature) = signatures
         .find(|signature| options.entry.as_ref().is_none_or(|entry| *entry == signature.name))

@@ -10,20 +10,17 @@ use kerneline_ir::{
 
 use super::pointer::{Route, Words};
 use super::{Item, Lowerer, Pointer};
-use crate::Rebinding;
-use crate::front::naga::bindings::{Bindings, Point};
 use crate::front::naga::shape::{Field, Kind, Matrices, Shape};
 use crate::front::naga::{Class, Result, Variable, layout, located, unsupported};
 
 impl Lowerer<'_, '_> {
-    pub(super) fn declare_variables(&mut self, rebindings: &[Rebinding]) -> Result {
-        let mut bindings = Bindings::new(&self.program.resources, rebindings);
+    pub(super) fn declare_variables(&mut self) -> Result {
         let mut has_zeroed = false;
         for variable in &self.program.variables {
             self.emit.span = variable.span;
             let at = located(variable.span);
             self.spend(variable.shape.members).map_err(&at)?;
-            let pointer = self.declare(variable, &mut bindings).map_err(&at)?;
+            let pointer = self.declare(variable).map_err(&at)?;
             has_zeroed |= self.initialize(variable, &pointer).map_err(&at)?;
             self.globals.insert(variable.handle, pointer);
         }
@@ -34,22 +31,21 @@ impl Lowerer<'_, '_> {
         Ok(())
     }
 
-    fn declare(&mut self, variable: &Variable, bindings: &mut Bindings) -> Result<Pointer> {
+    fn declare(&mut self, variable: &Variable) -> Result<Pointer> {
         let Variable { shape, location, .. } = variable;
         let innermost = shape.innermost();
-        let (space, point) = match (variable.class, &innermost.kind, &innermost.data) {
-            (Class::Storage | Class::UniformBlock, ..) => {
-                return self.declare_block(variable, bindings);
-            }
-            (Class::Uniform, _, DataType::Image(_)) => (Space::Image, Some(Point::Image)),
-            (Class::Uniform, _, DataType::Sampler(_)) => (Space::Texture, Some(Point::Texture)),
+        let space = match (variable.class, &innermost.kind, &innermost.data) {
+            (Class::Storage | Class::UniformBlock, ..) => return self.declare_block(variable),
+            (Class::Uniform, _, DataType::Image(_)) => Space::Image,
+            (Class::Uniform, _, DataType::Sampler(_)) => Space::Texture,
             // A sampler is never accessed: its memory only tells it from other samplers.
-            (Class::Uniform, Kind::Sampler, _) => (Space::Local, None),
+            (Class::Uniform, Kind::Sampler, _) => Space::Local,
             _ if shape.is_opaque() => return unsupported("a variable that holds a texture"),
-            (Class::Uniform, ..) => (Space::Uniform, None),
-            (Class::Private | Class::BuiltIn(_), ..) => (Space::Local, None),
-            (Class::Workgroup, ..) => (Space::Shared, None),
-            (Class::Counter { offset }, ..) => (Space::Counter { offset }, Some(Point::Counter)),
+            (Class::Uniform, ..) => Space::Uniform,
+            (Class::PushConstant, ..) => Space::PushConstant,
+            (Class::Private | Class::BuiltIn(_), ..) => Space::Local,
+            (Class::Workgroup, ..) => Space::Shared,
+            (Class::Counter { offset }, ..) => Space::Counter { offset },
         };
         if shape.values == u32::MAX {
             return unsupported("an array of unknown or enormous length outside a storage buffer");
@@ -57,9 +53,8 @@ impl Lowerer<'_, '_> {
         let mut memory = MemoryData::new(&variable.name, shape.data.clone(), space);
         memory.location = location
             .filter(|_| matches!(memory.space, Space::Uniform | Space::Texture | Space::Image));
-        if let Some((source, point)) = variable.binding.zip(point) {
-            let count = if point == Point::Counter { 1 } else { shape.elements() };
-            memory.binding = Some(bindings.assign(source, point, count)?);
+        if let Some(at) = variable.binding.filter(|_| memory.backing().is_some()) {
+            (memory.set, memory.binding) = (at.group, Some(at.binding));
         }
         match memory.space {
             Space::Image => memory.qualifiers = variable.qualifiers,
@@ -70,13 +65,12 @@ impl Lowerer<'_, '_> {
         Ok(Pointer::new(self.emit.kernel.memories.push(memory), Rc::clone(shape)))
     }
 
-    fn declare_block(&mut self, variable: &Variable, bindings: &mut Bindings) -> Result<Pointer> {
+    fn declare_block(&mut self, variable: &Variable) -> Result<Pointer> {
         let Variable { name, shape, .. } = variable;
         let is_storage = variable.class == Class::Storage;
         // In SPIR-V the variable is a block or an array of blocks. In WGSL it has any type.
         let is_wgsl = self.program.rules.is_wgsl;
         let contents = if is_wgsl { shape } else { shape.innermost() };
-        let count = if is_wgsl { 1 } else { shape.elements() };
         let lone = [Field::new(name, Rc::clone(shape), 0)];
         let (block_name, fields, is_wrapped) = match &contents.kind {
             Kind::Struct { fields, .. } if is_wgsl => (format!("{name}_block"), &fields[..], false),
@@ -97,14 +91,13 @@ impl Lowerer<'_, '_> {
         };
         let anonymous = name.is_empty() || is_wrapped || slots.is_none();
         let block_data = Block { packing, anonymous };
-        let (space, point) = match variable.class {
-            Class::Storage => (Space::Buffer(block_data), Point::Storage),
-            _ => (Space::UniformBlock(block_data), Point::Uniform),
-        };
+        let space =
+            if is_storage { Space::Buffer(block_data) } else { Space::UniformBlock(block_data) };
         let ty = around(shape, contents, DataType::Struct(block.into()))?;
         let mut memory = MemoryData::new(if anonymous { &block_name } else { name }, ty, space);
-        memory.binding =
-            variable.binding.map(|it| bindings.assign(it, point, count)).transpose()?;
+        if let Some(at) = variable.binding {
+            (memory.set, memory.binding) = (at.group, Some(at.binding));
+        }
         memory.span = variable.span;
         if is_storage {
             memory.qualifiers = variable.qualifiers;

@@ -20,7 +20,8 @@ use rustc_hash::FxHashMap;
 
 use super::emitter::Emitter;
 use super::shape::Shape;
-use super::{Program, Result, bindings, invalid, wgsl};
+use super::{Program, Result, invalid, wgsl};
+use crate::front::fit_to_gl::{number_bindings, unmatched};
 use crate::{Frozen, Module, Options};
 pub(super) use expression::constant;
 pub(super) use pointer::Pointer;
@@ -133,14 +134,15 @@ pub(super) fn module(
         depth: 0,
     };
     lowerer.evaluate_constants();
-    lowerer.declare_variables(&options.bindings)?;
+    lowerer.declare_variables()?;
     lowerer.entry_point(&entry.function)?;
     lowerer.publish_ordered_writes();
     let Lowerer { mut emit, .. } = lowerer;
     emit.builder.allow_reads();
     emit.builder.finish()?;
+    number_bindings(&mut kernel, &program.resources, &options.bindings)?;
     let module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
-    let mut warnings = bindings::unmatched(&program.resources, &options.bindings);
+    let mut warnings = unmatched(&program.resources, &options.bindings);
     warnings.extend(Frozen::warning(&module.frozen));
     Ok((module, warnings))
 }

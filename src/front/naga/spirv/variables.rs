@@ -9,7 +9,7 @@ use super::binary::Instruction;
 use super::declarations::{Data, Declarations};
 use super::notes::Note;
 use super::{id_in, malformed};
-use crate::front::naga::{Class, Resource, Result, Variable, unsupported};
+use crate::front::naga::{Class, Resource, Result, Variable, resource_at, unsupported};
 
 pub(super) struct Global {
     id: Word,
@@ -39,7 +39,7 @@ impl Declarations<'_> {
 
     pub(super) fn resources(&self) -> Vec<Resource> {
         let resource = |global: &Global| {
-            Some(Resource::new(binding(self.notes.of(global.id))?, global.data.shape.elements()))
+            Some(resource_at(binding(self.notes.of(global.id))?, global.data.shape.elements()))
         };
         self.variables.iter().filter_map(resource).collect()
     }
@@ -109,7 +109,8 @@ fn class(global: &Global, note: &Note) -> Result<Class> {
         Some(StorageClass::StorageBuffer) => Class::Storage,
         Some(StorageClass::Uniform) if global.data.is_buffer_block => Class::Storage,
         Some(StorageClass::Uniform) => Class::UniformBlock,
-        Some(StorageClass::UniformConstant | StorageClass::PushConstant) => Class::Uniform,
+        Some(StorageClass::UniformConstant) => Class::Uniform,
+        Some(StorageClass::PushConstant) => Class::PushConstant,
         Some(StorageClass::AtomicCounter) => Class::Counter { offset: note.offset.unwrap_or(0) },
         Some(StorageClass::Input) => Class::BuiltIn(builtin(note.builtin)?),
         Some(other) => return unsupported(format!("the storage class `{other:?}`")),

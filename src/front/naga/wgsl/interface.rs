@@ -11,11 +11,13 @@ use naga::{
 
 use super::span;
 use crate::front::naga::shape::{Field, Kind, Shape};
-use crate::front::naga::{Class, Resource, Result, Variable, invalid, located, unsupported};
+use crate::front::naga::{
+    Class, Resource, Result, Variable, invalid, located, resource_at, unsupported,
+};
 
 pub(super) fn resources(module: &naga::Module) -> Vec<Resource> {
     let globals = module.global_variables.iter();
-    globals.filter_map(|(_, global)| Some(Resource::new(global.binding?, 1))).collect()
+    globals.filter_map(|(_, global)| Some(resource_at(global.binding?, 1))).collect()
 }
 
 pub(super) fn variables(
@@ -32,7 +34,8 @@ pub(super) fn variables(
             (_, &TypeInner::Image { class: ImageClass::Storage { access, .. }, .. }) => {
                 (Class::Uniform, Some(access))
             }
-            (AddressSpace::Handle | AddressSpace::Immediate, _) => (Class::Uniform, None),
+            (AddressSpace::Handle, _) => (Class::Uniform, None),
+            (AddressSpace::Immediate, _) => (Class::PushConstant, None),
             _ => return unsupported("this address space").map_err(located(span)),
         };
         // WebGPU refuses a dispatch in which a writable binding overlaps another.

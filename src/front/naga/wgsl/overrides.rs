@@ -50,8 +50,7 @@ pub(super) fn edits(
         let Some(name) = &declared.name else { continue };
         let at = span(module.overrides.get_span(handle));
         if declared.init.is_none() && !values.contains_key(name) {
-            return Err(Diagnostic::error(at, format!("the override `{name}` has no value"))
-                .help(format!("give it one with --set {name}=VALUE")));
+            return Err(Frozen::lacks_value(name, at));
         }
         let ty = value_type(&module.types[declared.ty].inner).map_err(located(at))?;
         heads.insert(name.as_str(), format!("const {name}: {ty} = "));
