@@ -19,11 +19,11 @@ impl Kernel {
         let (values, labels) = Default::default();
         let (from, to) = (old.body, self.body);
         let mut prefetches = std::mem::take(&mut old.prefetches);
-        let mut mover = Mover { old: &mut old, new: self, values, labels };
-        mover.region(from, to);
+        let mut compactor = Compactor { old: &mut old, new: self, values, labels };
+        compactor.region(from, to);
         prefetches.retain_mut(|(_, forall)| {
             forall.take().is_none_or(|old| {
-                *forall = mover.labels[old].expand();
+                *forall = compactor.labels[old].expand();
                 forall.is_some()
             })
         });
@@ -34,14 +34,14 @@ impl Kernel {
     }
 }
 
-struct Mover<'k> {
+struct Compactor<'k> {
     old: &'k mut Kernel,
     new: &'k mut Kernel,
     values: SecondaryMap<Value, PackedOption<Value>>,
     labels: SecondaryMap<Inst, PackedOption<Inst>>,
 }
 
-impl Mover<'_> {
+impl Compactor<'_> {
     fn region(&mut self, from: Region, to: Region) {
         let RegionData { mut params, mut insts, mut end } = std::mem::take(&mut self.old[from]);
         self.define(&mut params, &ValueDef::Param(to));

@@ -57,7 +57,7 @@ pub enum InstKind {
     /// Runs a region that an exit can leave early. The results are what is yielded or exited with.
     Block(Region),
     /// Repeats a region until an exit leaves it. The region's parameters start as the operands,
-    /// and then are what the round before yielded. The results are what is exited with.
+    /// and then are what the iteration before yielded. The results are what is exited with.
     ///
     /// `continue` is an exit from a block inside the loop, and the step follows that block.
     Loop(Region),

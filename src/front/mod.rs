@@ -12,11 +12,11 @@ use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
 
+pub(crate) use self::fit_to_gl::fit_to_gl;
 pub use self::frozen::Frozen;
 pub use self::module::Module;
 use crate::input::{decode, unreadable};
 use crate::{Error, Language, Message, Options, Source};
-pub(crate) use fit_to_gl::fit_to_gl;
 
 /// The stack that the compiler runs on. Only the pages that a shader's nesting touches cost anything.
 pub(crate) const STACK_BYTES: usize = 256 << 20;

@@ -1,13 +1,11 @@
 //! Reads how to launch a shader from its `//!` comments.
 
 mod expression;
-mod random;
 
 use kerneline_ir::interpret::{Binding, Data};
 use kerneline_ir::{Constant, Scalar};
 
 use self::expression::{Expression, Number};
-use self::random::Random;
 use crate::Error;
 
 type Result<T, E = String> = std::result::Result<T, E>;
@@ -117,21 +115,23 @@ impl<'a> Reader<'a> {
         }
         // Each buffer gets other numbers.
         self.buffers += 1;
-        let random = &mut Random(self.buffers);
+        let mut rng = fastrand::Rng::with_seed(self.buffers);
+        // From 0.05 to 1, which is safe to divide by and to take roots of.
+        let float = |rng: &mut fastrand::Rng| 0.05 + 0.95 * rng.f64();
         let mut element: Box<dyn FnMut(f64) -> f64> = match *fill {
             ["zero"] => Box::new(|_| 0.0),
             ["index"] => Box::new(|index| index),
-            ["random"] => Box::new(|_| random.float()),
+            ["random"] => Box::new(move |_| float(&mut rng)),
             ["below", bound] => {
                 let bound = self.number(bound)?.value;
-                Box::new(move |_| random.below(bound))
+                Box::new(move |_| (rng.f64() * bound).floor())
             }
             ["each", text] => {
                 let expression = Expression::parse(text, &[&self.names[..], &["i", "r"]].concat())?;
                 let (mut values, sizes) = (self.values.clone(), self.values.len());
                 Box::new(move |index| {
                     values.truncate(sizes);
-                    values.extend([index, random.float()].map(Number::int));
+                    values.extend([index, float(&mut rng)].map(Number::int));
                     expression.evaluate(&values).value
                 })
             }

@@ -38,7 +38,7 @@ pub fn shrink<T>(
         Some(Failing { bytes: bytes[..used].to_vec(), case, finding })
     };
     let mut shrinker = Shrinker { best: attempt(bytes)?, attempt, attempts: 0 };
-    while shrinker.round() {}
+    while shrinker.sweep() {}
     let Failing { case, finding, .. } = shrinker.best;
     let case = Finding::catch(|| Ok(case.to_string())).unwrap_or_else(|panic| panic.to_string());
     Some(Finding::new(finding.kind, format_args!("{}\n// The case:\n{case}", finding.details)))
@@ -90,7 +90,7 @@ impl<F: Fn(&[u8]) -> Option<Failing>> Shrinker<F> {
     }
 
     /// Tries each edit once, and tells whether any helped.
-    fn round(&mut self) -> bool {
+    fn sweep(&mut self) -> bool {
         let (before, mut rank) = (self.best.bytes.clone(), 1);
         while let Some((span, inner)) = self.span(rank) {
             let bytes = self.best.bytes.clone();

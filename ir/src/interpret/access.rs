@@ -1,13 +1,13 @@
 //! Loads, stores and atomics: from an address to words, within bounds.
 
 use super::AccessKind;
-use super::address::{Index, Path, Shape};
+use super::address::{AxisStrides, Index, Path};
 use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
 use super::objects::Home;
 use super::race::Role;
-use super::texture::TextureSite;
+use super::texture::TextureAccess;
 use crate::op::{Register, Registers};
 use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Scalar, Space};
 
@@ -21,7 +21,7 @@ pub(super) enum Action {
 }
 
 /// An instruction that addresses a memory, ready to run.
-pub(super) struct Site {
+pub(super) struct AccessSite {
     pub(super) inst: Inst,
     pub(super) action: Action,
     /// The operands after the address.
@@ -35,12 +35,12 @@ pub(super) struct Site {
     pub(super) role: Role,
     /// Whether it may start from a word that the host has not set.
     pub(super) adds: bool,
-    texture: Option<TextureSite>,
+    texture: Option<TextureAccess>,
     /// For the size of an ndarray's axis: its extent.
     extent: Option<u32>,
 }
 
-impl Site {
+impl AccessSite {
     pub(super) fn new(code: &mut Lowering, inst: Inst, memory: Memory) -> Result<Self, Diagnostic> {
         let (kernel, data) = (code.kernel, code.data);
         let (address, args) = (kernel.address(inst), &kernel[inst].args);
@@ -58,9 +58,10 @@ impl Site {
             views.iter().for_each(|view| code.objects.stores[view.buffer].last_write = step);
         }
         let extent = match action {
-            Action::Size => {
-                Shape::of(kernel, &kernel[memory], data)?.axes.get(address.len()).map(|axis| axis.0)
-            }
+            Action::Size => AxisStrides::of(kernel, &kernel[memory], data)?
+                .axes
+                .get(address.len())
+                .map(|axis| axis.0),
             _ => None,
         };
         let value = kernel[inst].results.first().or(args.last());
@@ -74,7 +75,7 @@ impl Site {
             home,
             role,
             adds: code.probe.additions.contains(inst),
-            texture: TextureSite::new(code, inst, &path.target)?,
+            texture: TextureAccess::new(code, inst, &path.target)?,
             extent,
             path,
         })
@@ -138,7 +139,7 @@ impl Site {
 impl Machine<'_> {
     pub(super) fn access(
         &mut self,
-        site: &Site,
+        site: &AccessSite,
         registers: &mut [u64],
         locals: &mut [u32],
     ) -> Result<(), Diagnostic> {
@@ -176,7 +177,12 @@ impl Machine<'_> {
         }
     }
 
-    fn index(&self, site: &Site, index: &Index, registers: &[u64]) -> Result<i64, Diagnostic> {
+    fn index(
+        &self,
+        site: &AccessSite,
+        index: &Index,
+        registers: &[u64],
+    ) -> Result<i64, Diagnostic> {
         let number = index.register.int(registers);
         let cause = match index.length {
             Some(length) if number < 0 || number >= length as i64 => {
@@ -196,7 +202,12 @@ impl Machine<'_> {
         Err(self.blame(fault, &self.kernel.address(site.inst)[index.level..=index.level]))
     }
 
-    fn view(&self, site: &Site, views: &[View], registers: &[u64]) -> Result<View, Diagnostic> {
+    fn view(
+        &self,
+        site: &AccessSite,
+        views: &[View],
+        registers: &[u64],
+    ) -> Result<View, Diagnostic> {
         let mut element = 0_usize;
         for index in &site.path.bindings {
             let outer = element.saturating_mul(index.length.unwrap_or(1) as usize);
@@ -210,7 +221,7 @@ impl Machine<'_> {
 
     fn access_words(
         &mut self,
-        site: &Site,
+        site: &AccessSite,
         view: View,
         offset: i64,
         registers: &mut [u64],

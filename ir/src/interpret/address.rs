@@ -48,7 +48,7 @@ impl Path {
         register: &mut impl FnMut(Value) -> Register,
     ) -> Result<Self, Diagnostic> {
         let memory = &kernel[memory];
-        let shape = Shape::of(kernel, memory, data)?;
+        let shape = AxisStrides::of(kernel, memory, data)?;
         let mut path = Self::start(memory, &shape, data.layout(memory));
         // Inside a matrix that is stored by rows, a column's lanes are not adjacent.
         let mut lane_stride = None;
@@ -91,7 +91,7 @@ impl Path {
         Ok(path)
     }
 
-    fn start(memory: &MemoryData, shape: &Shape, layout: Layout) -> Self {
+    fn start(memory: &MemoryData, shape: &AxisStrides, layout: Layout) -> Self {
         let (base, is_counter) = match memory.space {
             Space::Counter { offset } => (words(offset.into()), true),
             _ => (shape.base, false),
@@ -150,13 +150,13 @@ pub fn for_each_value(
 
 /// Where the elements of an ndarray lie, in words. Empty for a flat one and for other memories.
 #[derive(Default)]
-pub(super) struct Shape {
+pub(super) struct AxisStrides {
     pub(super) base: i64,
     /// The length and the stride of each axis.
     pub(super) axes: Vec<(u32, i64)>,
 }
 
-impl Shape {
+impl AxisStrides {
     pub(super) fn of(
         kernel: &Kernel,
         memory: &MemoryData,

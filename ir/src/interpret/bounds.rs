@@ -4,7 +4,7 @@
 //! depends on the order of atomics, on a result that GLSL leaves open, or on a decision that
 //! rounding could turn. An integer has one in between only while it holds the bits of a float.
 
-use super::access::{Action, Site};
+use super::access::{AccessSite, Action};
 use super::accuracy::{self, Evaluation, OPEN};
 use super::machine::Machine;
 use super::swaps;
@@ -126,7 +126,12 @@ impl Machine<'_> {
     }
 
     /// Passes on the radii of an access that has just run.
-    pub(super) fn bound_access(&mut self, site: &Site, registers: &[u64], doubts: &mut Doubts) {
+    pub(super) fn bound_access(
+        &mut self,
+        site: &AccessSite,
+        registers: &[u64],
+        doubts: &mut Doubts,
+    ) {
         let is_store = matches!(site.action, Action::Store | Action::Atomic(_));
         let coordinates = site.operands.iter().filter(|_| !is_store);
         let mut address = site.address.iter().chain(coordinates).flat_map(|index| index.lanes());
@@ -175,7 +180,7 @@ impl Machine<'_> {
 
     fn bound_atomic(
         &mut self,
-        site: &Site,
+        site: &AccessSite,
         op: AtomicOp,
         (number, word): (usize, usize),
         doubt: f64,

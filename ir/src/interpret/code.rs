@@ -4,7 +4,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::access::Site;
+use super::access::AccessSite;
 use super::bounds::{self, Bound};
 use super::objects::Objects;
 use super::{Data, Options, Probe, swaps};
@@ -27,20 +27,20 @@ pub(super) enum Step {
         from: usize,
     },
     Input(Input, usize),
-    Access(Box<Site>),
+    Access(Box<AccessSite>),
     Jump(Label),
     JumpUnless(usize, Label),
-    /// Enters a loop, whose rounds this register counts.
+    /// Enters a loop, whose iterations this register counts.
     Enter(usize),
-    /// Starts the next round.
+    /// Starts the next iteration.
     Repeat {
-        rounds: usize,
+        iterations: usize,
         head: Label,
         span: Span,
     },
-    /// Waits for the workgroup, which must be in the same round of each enclosing loop.
+    /// Waits for the workgroup, which must be in the same iteration of each enclosing loop.
     Barrier {
-        rounds: Vec<usize>,
+        iterations: Vec<usize>,
         span: Span,
     },
     /// Any other barrier, which orders the invocation's own accesses.
@@ -83,7 +83,7 @@ impl Code {
             },
             registers: SecondaryMap::with_capacity(kernel.values.len()),
             exits: FxHashMap::default(),
-            rounds: Vec::new(),
+            iterations: Vec::new(),
             seeds: swaps::seeds(kernel, |_| true),
         };
         lowering.region(kernel.body, &[], Span::NONE);
@@ -105,8 +105,8 @@ pub(super) struct Lowering<'a> {
     registers: SecondaryMap<Value, Option<Register>>,
     /// The label after each block and loop.
     exits: FxHashMap<Inst, Label>,
-    /// The round counters of the loops around the current instruction.
-    rounds: Vec<usize>,
+    /// The iteration counters of the loops around the current instruction.
+    iterations: Vec<usize>,
 }
 
 impl Lowering<'_> {
@@ -267,18 +267,18 @@ impl Lowering<'_> {
                 self.place(end);
             }
             InstKind::Loop(body) => {
-                let (end, rounds) = (self.label(), self.allocate(Type::U32).at);
+                let (end, iterations) = (self.label(), self.allocate(Type::U32).at);
                 self.exits.insert(inst, end);
                 self.assign(&kernel[body].params, args);
-                self.push(Step::Enter(rounds));
+                self.push(Step::Enter(iterations));
                 let head = self.label();
                 let outer = self.outermost_loop;
                 self.outermost_loop = outer.or(Some(self.position()));
-                self.rounds.push(rounds);
+                self.iterations.push(iterations);
                 self.region(body, &kernel[body].params, *span);
-                self.rounds.pop();
+                self.iterations.pop();
                 self.outermost_loop = outer;
-                self.push(Step::Repeat { rounds, head, span: *span });
+                self.push(Step::Repeat { iterations, head, span: *span });
                 self.place(end);
             }
             InstKind::Op { op, .. } => {
@@ -299,14 +299,14 @@ impl Lowering<'_> {
         let step = match *kind {
             InstKind::Input(input) => Step::Input(input, self.register(results[0]).at),
             InstKind::Barrier(Barrier::Workgroup) => {
-                Step::Barrier { rounds: self.rounds.clone(), span: *span }
+                Step::Barrier { iterations: self.iterations.clone(), span: *span }
             }
             InstKind::Barrier(fence) => Step::Fence(fence),
             InstKind::Device(ref op) => {
                 let message = format!("the interpreter can't run `{op}`");
                 Step::Refuse(Diagnostic::unsupported(*span, message).into())
             }
-            _ => match kind.memory().map(|memory| Site::new(self, inst, memory)) {
+            _ => match kind.memory().map(|memory| AccessSite::new(self, inst, memory)) {
                 Some(Ok(site)) => Step::Access(site.into()),
                 Some(Err(refusal)) => Step::Refuse(refusal.into()),
                 None => return,

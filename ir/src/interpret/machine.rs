@@ -210,12 +210,12 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// The place of the barrier where an invocation waits, and the rounds of the loops around it.
+    /// The place of the barrier where an invocation waits, and the iterations of the loops around it.
     fn barrier(&self, invocation: &Invocation) -> Option<(Span, Vec<u64>)> {
-        let Step::Barrier { rounds, span } = &self.code.steps[invocation.waits_at?] else {
+        let Step::Barrier { iterations, span } = &self.code.steps[invocation.waits_at?] else {
             return None;
         };
-        Some((*span, rounds.iter().map(|&at| invocation.registers[at]).collect()))
+        Some((*span, iterations.iter().map(|&at| invocation.registers[at]).collect()))
     }
 
     /// Checks that the current invocation stopped where the workgroup's first did.
@@ -231,7 +231,7 @@ impl Machine<'_> {
                 (a.0, "waits at another", Some(b.0))
             }
             (Some(a), Some(b)) if a == b => return Ok(()),
-            (Some((span, _)), Some(_)) => (span, "does so in another round of a loop", None),
+            (Some((span, _)), Some(_)) => (span, "does so in another iteration of a loop", None),
             (Some((span, _)), None) => (span, "has ended", None),
             (None, Some((span, _))) => {
                 who.reverse();
@@ -292,10 +292,10 @@ impl Machine<'_> {
                 }
                 &Step::JumpUnless(condition, _) if registers[condition] != 0 => {}
                 &Step::Jump(label) | &Step::JumpUnless(_, label) => next = labels[label],
-                &Step::Enter(rounds) => registers[rounds] = 0,
-                &Step::Repeat { rounds, head, span } => {
+                &Step::Enter(iterations) => registers[iterations] = 0,
+                &Step::Repeat { iterations, head, span } => {
                     self.check_budget(span)?;
-                    registers[rounds] += 1;
+                    registers[iterations] += 1;
                     next = labels[head];
                 }
                 Step::Barrier { .. } => {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fastrand::Rng;
+
 use super::address::for_each_value;
 use super::objects::{self, MAX_WORDS};
 use super::{Binding, Data};
@@ -17,23 +19,17 @@ const OPEN_LENGTH: u32 = 256;
 /// The texels along each axis of a texture.
 const TEXTURE_SIZE: u32 = 16;
 
-/// SplitMix64, seeded with a name too, so that one memory's values don't depend on the others.
-struct Numbers(u64);
+/// Seeded with a name too, so that one memory's values don't depend on the others.
+struct Numbers(Rng);
 
 impl Numbers {
     fn new(seed: u64, name: &str) -> Self {
-        name.bytes().fold(Self(seed), |mut numbers, byte| Self(numbers.next() ^ u64::from(byte)))
+        let absorb = |mut rng: Rng, byte| Rng::with_seed(rng.u64(..) ^ u64::from(byte));
+        Self(name.bytes().fold(Rng::with_seed(seed), absorb))
     }
 
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
-    fn below(&mut self, bound: u64) -> i32 {
-        (self.next() % bound) as i32
+    fn below(&mut self, bound: i32) -> i32 {
+        self.0.i32(0..bound)
     }
 
     /// Integers from `least` on can serve as indices and counts. Sums of the floats stay exact.

@@ -2,7 +2,7 @@
 
 use half::f16;
 
-use super::access::{Action, Site};
+use super::access::{AccessSite, Action};
 use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
@@ -37,8 +37,8 @@ fn quantize(format: ImageFormat, channel: usize, word: u32) -> u32 {
     }
 }
 
-/// What an access to an image or a sampler needs beyond its [`Site`].
-pub(super) struct TextureSite {
+/// What an access to an image or a sampler needs beyond its [`AccessSite`].
+pub(super) struct TextureAccess {
     pub(super) asks_size: bool,
     format: ImageFormat,
     is_image: bool,
@@ -50,7 +50,7 @@ pub(super) struct TextureSite {
     level: Option<Register>,
 }
 
-impl TextureSite {
+impl TextureAccess {
     /// `None` if `target` is not a texture.
     pub(super) fn new(
         code: &mut Lowering,
@@ -128,8 +128,8 @@ impl TextureSite {
 impl Machine<'_> {
     pub(super) fn access_texture(
         &mut self,
-        site: &Site,
-        texture: &TextureSite,
+        site: &AccessSite,
+        texture: &TextureAccess,
         view: View,
         registers: &mut [u64],
     ) -> Result<(), Diagnostic> {

@@ -4,7 +4,7 @@ use std::fmt::Write as _;
 
 use cranelift_entity::EntitySet;
 
-use super::access::{Action, Site};
+use super::access::{AccessSite, Action};
 use super::machine::Machine;
 use super::race::{Conflict, Role, Witness};
 use super::shadow::Mark;
@@ -15,7 +15,7 @@ impl Machine<'_> {
     /// Checks and records an access to one word of a store. `value` is what a plain store puts there.
     pub(super) fn touch(
         &mut self,
-        site: &Site,
+        site: &AccessSite,
         registers: &[u64],
         (number, word): (usize, usize),
         value: Option<u32>,
@@ -78,7 +78,13 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn race(&self, site: &Site, registers: &[u64], rival: Witness, why: Conflict) -> Diagnostic {
+    fn race(
+        &self,
+        site: &AccessSite,
+        registers: &[u64],
+        rival: Witness,
+        why: Conflict,
+    ) -> Diagnostic {
         let other = &self.kernel[rival.inst];
         let verb = match rival.role {
             Role::Store => AccessKind::Store,
@@ -133,14 +139,14 @@ impl Machine<'_> {
     }
 
     /// An error that says who accesses what, followed by `cause`.
-    pub(super) fn fault(&self, site: &Site, registers: &[u64], cause: &str) -> Diagnostic {
+    pub(super) fn fault(&self, site: &AccessSite, registers: &[u64], cause: &str) -> Diagnostic {
         let (who, verb) = (self.grid.name(self.now), site.kind().verb());
         let message = format!("{who} {verb} `{}`{cause}", self.place(site, registers));
         Diagnostic::error(self.kernel[site.inst].span, message)
     }
 
     /// The place that an access addresses, as the source would spell it.
-    fn place(&self, site: &Site, registers: &[u64]) -> String {
+    fn place(&self, site: &AccessSite, registers: &[u64]) -> String {
         let memory = &self.kernel[site.memory];
         let (mut text, mut ty, mut axes) = (memory.name.clone(), Some(memory.ty.clone()), 0);
         match &memory.space {

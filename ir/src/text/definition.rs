@@ -60,7 +60,7 @@ pub struct Prefetch {
     pub array: String,
     /// The variable of the loop to sweep.
     pub over: Option<String>,
-    /// The rounds of that loop that one tile serves.
+    /// The iterations of that loop that one tile serves.
     pub tile: Option<u32>,
     /// The dispatch whose `forall` holds the directive. One outside any is for every dispatch.
     pub dispatch: Option<usize>,

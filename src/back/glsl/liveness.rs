@@ -38,7 +38,7 @@ pub(super) struct Liveness {
 
 impl Liveness {
     pub fn of(graph: &Graph, body: &[Stmt]) -> Self {
-        let mut survey = Survey {
+        let mut walk = LivenessWalk {
             graph,
             found: Self::default(),
             position: 0,
@@ -47,8 +47,8 @@ impl Liveness {
             loops: Vec::new(),
             loop_depths: SecondaryMap::new(),
         };
-        survey.list(body, None, false);
-        survey.found
+        walk.list(body, None, false);
+        walk.found
     }
 
     /// Whether what was defined at `definition` is in scope at a later point.
@@ -76,20 +76,20 @@ impl Liveness {
     }
 }
 
-struct Survey<'a> {
+struct LivenessWalk<'a> {
     graph: &'a Graph,
     found: Liveness,
     position: u32,
     /// The lists around the current statement, each with the construct that it belongs to.
     open: Vec<(usize, Option<usize>)>,
     labels: FxHashMap<Inst, usize>,
-    /// For each open loop, the values from outside it that the next round needs again.
+    /// For each open loop, the values from outside it that the next iteration needs again.
     loops: Vec<Vec<Node>>,
     /// The number of loops around each definition.
     loop_depths: SecondaryMap<Node, usize>,
 }
 
-impl Survey<'_> {
+impl LivenessWalk<'_> {
     fn advance(&mut self, list: usize) -> Point {
         self.position += 1;
         Point { list, position: self.position }

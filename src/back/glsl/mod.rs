@@ -71,9 +71,9 @@ pub(crate) fn write(
     };
     let declared = declared_memories(kernel, live());
     let names = Names::new(kernel, &declared, built_ins(kernel, &declared, live()), &target);
-    let plan =
-        print::Plan { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
-    let text = print::print(&plan, dialect, &mut target)?;
+    let listing =
+        print::Listing { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
+    let text = print::print(&listing, dialect, &mut target)?;
     // Only the host of a GLSL shader knows names from before.
     let lost = names.lost.iter().filter(|_| dialect.version.is_some());
     let warnings = lost.map(|(memory, name)| lose_name(name, kernel[*memory].span, &target));

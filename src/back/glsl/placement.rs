@@ -26,8 +26,8 @@ pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) ->
     share(graph, &mut uses);
     limit_widths(kernel, graph, &uses);
     keep_with_loads(graph);
-    let (sites, last_uses) = (SecondaryMap::new(), SecondaryMap::with_default(u32::MAX));
-    Sinker { graph, uses: &uses, sites, last_uses, lists: 0, writes: 0, loads: 0 }.list(body, 0);
+    let (points, last_uses) = (SecondaryMap::new(), SecondaryMap::with_default(u32::MAX));
+    Sinker { graph, uses: &uses, points, last_uses, lists: 0, writes: 0, loads: 0 }.list(body, 0);
     uses
 }
 
@@ -143,7 +143,7 @@ fn node_is_kept(graph: &Graph, node: Node) -> bool {
 
 /// Where an expression would be evaluated, if it were written in place.
 #[derive(Clone, Copy, Default)]
-struct Site {
+struct ProgramPoint {
     list: u32,
     /// The body of the innermost loop.
     repeated: u32,
@@ -159,8 +159,8 @@ struct Site {
 struct Sinker<'a> {
     graph: &'a mut Graph,
     uses: &'a Uses,
-    sites: SecondaryMap<Node, Site>,
-    /// The `loads` of the site that comes last in the text, among those known so far.
+    points: SecondaryMap<Node, ProgramPoint>,
+    /// The `loads` of the point that comes last in the text, among those known so far.
     last_uses: SecondaryMap<Node, u32>,
     lists: u32,
     writes: u32,
@@ -190,30 +190,30 @@ impl Sinker<'_> {
             Stmt::Let(node) if self.uses[*node] == 0 => return false,
             _ => {}
         }
-        let mut site =
-            Site { list, repeated, writes: self.writes, loads: self.loads, precise: false };
+        let mut point =
+            ProgramPoint { list, repeated, writes: self.writes, loads: self.loads, precise: false };
         let mut stays = true;
         if let Stmt::Let(node) = *stmt {
             if self.graph[node].placement.is_open() {
-                let to = self.sites[node];
-                let moves = can_move(&self.graph[node], site, to) && !self.crowds(node, site, to);
+                let to = self.points[node];
+                let moves = can_move(&self.graph[node], point, to) && !self.crowds(node, point, to);
                 self.graph[node].placement =
                     if moves { Placement::InPlace } else { Placement::Variable };
             }
             let data = &self.graph[node];
             if data.placement == Placement::InPlace {
-                (site, stays) = (self.sites[node], false);
+                (point, stays) = (self.points[node], false);
             }
-            site.precise = data.precise;
+            point.precise = data.precise;
             self.loads +=
                 u32::from(stays && data.reads_memory && matches!(data.form, Form::Path(..)));
         }
-        self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, site));
+        self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, point));
         stays
     }
 
     /// Whether moving an expression past many loads would keep more variables alive than its own.
-    fn crowds(&self, node: Node, from: Site, to: Site) -> bool {
+    fn crowds(&self, node: Node, from: ProgramPoint, to: ProgramPoint) -> bool {
         if from.loads <= to.loads + MAX_PASSED_LOADS {
             return false;
         }
@@ -230,11 +230,11 @@ impl Sinker<'_> {
         false
     }
 
-    fn use_at(&mut self, node: Node, site: Site) {
-        self.sites[node] = site;
-        self.last_uses[node] = self.last_uses[node].min(site.loads);
+    fn use_at(&mut self, node: Node, point: ProgramPoint) {
+        self.points[node] = point;
+        self.last_uses[node] = self.last_uses[node].min(point.loads);
         if self.graph[node].placement == Placement::InPlace {
-            let site = Site { precise: false, ..site };
+            let point = ProgramPoint { precise: false, ..point };
             let may_skip = match self.graph[node].form {
                 Form::Binary(operator) => operator.binding == Binding::Logic,
                 ref form => matches!(form, Form::Choice),
@@ -243,14 +243,14 @@ impl Sinker<'_> {
                 // A load in an operand that may be skipped would cost a branch.
                 self.use_at(
                     operand,
-                    if may_skip && at > 0 { Site { list: 0, ..site } } else { site },
+                    if may_skip && at > 0 { ProgramPoint { list: 0, ..point } } else { point },
                 );
             }
         }
     }
 }
 
-fn can_move(data: &NodeData, from: Site, to: Site) -> bool {
+fn can_move(data: &NodeData, from: ProgramPoint, to: ProgramPoint) -> bool {
     let is_free = data.placement == Placement::Free;
     let same_state = (from.list, from.writes) == (to.list, to.writes);
     (is_free || from.repeated == to.repeated)

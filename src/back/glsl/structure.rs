@@ -4,7 +4,7 @@
 //! share one, so most exits either fall through to theirs or are a plain jump. An exit that must skip
 //! statements takes them into the other arm of its `if`. Only what is left after that sets a flag.
 //!
-//! A block never becomes a loop of one round: llvmpipe limits the rounds of all loops together.
+//! A block never becomes a loop of one iteration: llvmpipe limits the iterations of all loops together.
 
 use kerneline_ir::{Inst, Type};
 use rustc_hash::FxHashMap;
@@ -39,7 +39,7 @@ struct Context {
 #[derive(Clone, Copy)]
 struct LoopGoals {
     after: Goal,
-    next_round: Goal,
+    next_iteration: Goal,
 }
 
 /// How an exit gets to a goal that it doesn't fall through to.
@@ -58,8 +58,8 @@ impl Context {
                 Route::Jump(Stmt::Return)
             }
             Some(goals) if goal == goals.after => Route::Jump(Stmt::Break),
-            Some(goals) if goal == goals.next_round => Route::Jump(Stmt::Continue),
-            Some(goals) if goal < goals.next_round => Route::Outward,
+            Some(goals) if goal == goals.next_iteration => Route::Jump(Stmt::Continue),
+            Some(goals) if goal < goals.next_iteration => Route::Outward,
             _ => Route::Skip,
         }
     }
@@ -270,9 +270,9 @@ impl Structurer<'_> {
 
     fn repeat(&mut self, mut body: Vec<Stmt>, context: Context, before: &mut Vec<Stmt>) -> Piece {
         let mut steps = body.split_off(body.len() - self.count_steps(&body));
-        let goals = LoopGoals { after: context.end, next_round: self.new_goal() };
+        let goals = LoopGoals { after: context.end, next_iteration: self.new_goal() };
         let inner =
-            Context { end: goals.next_round, innermost: Some(goals), depth: context.depth + 1 };
+            Context { end: goals.next_iteration, innermost: Some(goals), depth: context.depth + 1 };
         let Piece { stmts: mut body, outward, .. } = self.list(body, inner);
         let condition = match body.first() {
             Some(Stmt::If { condition, then, otherwise })
@@ -282,7 +282,7 @@ impl Structurer<'_> {
             }
             _ => None,
         };
-        body.splice(..usize::from(condition.is_some()), self.reset(goals.next_round));
+        body.splice(..usize::from(condition.is_some()), self.reset(goals.next_iteration));
         if body.is_empty() {
             body.append(&mut steps);
         }

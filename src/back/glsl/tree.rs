@@ -98,7 +98,7 @@ pub(super) struct NodeData {
     pub reads_memory: bool,
     /// Whether a GLSL compiler may work out its value, and then object to it.
     pub is_constant: bool,
-    /// Whether it is the parameter that counts a loop's rounds.
+    /// Whether it is the parameter that counts a loop's iterations.
     pub is_counter: bool,
     /// What holds it, once variables are assigned.
     pub variable: Option<Variable>,

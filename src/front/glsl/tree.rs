@@ -100,7 +100,7 @@ pub(super) enum Stmt {
 }
 
 pub(super) struct Loop {
-    /// The condition that is tested before each round.
+    /// The condition that is tested before each iteration.
     pub before: Option<Expr>,
     pub body: Vec<Stmt>,
     pub step: Option<Expr>,

@@ -27,13 +27,13 @@ pub(super) struct Record {
     pub data: std::sync::Arc<Struct>,
     /// The type of each member.
     pub types: Vec<Ty>,
-    pub shape: Shape,
+    pub metrics: Metrics,
     positions: FxHashMap<String, usize>,
 }
 
 /// Sums over the parts of a type, which a record keeps so that nobody need walk it.
 #[derive(Clone, Copy)]
-pub(super) struct Shape {
+pub(super) struct Metrics {
     /// The scalars, vectors and matrices in it.
     pub values: usize,
     /// The same, with each array counted as one element.
@@ -67,8 +67,9 @@ impl Record {
     }
 
     pub(super) fn new(name: &str, members: Vec<Member>, types: Vec<Ty>, precise: bool) -> Self {
-        let empty = Shape { values: 0, members: 0, copy_steps: 0, depth: 1, open: false, precise };
-        let shape = types.iter().map(Ty::shape).fold(empty, |sum, part| Shape {
+        let empty =
+            Metrics { values: 0, members: 0, copy_steps: 0, depth: 1, open: false, precise };
+        let metrics = types.iter().map(Ty::metrics).fold(empty, |sum, part| Metrics {
             values: sum.values.saturating_add(part.values),
             members: sum.members.saturating_add(part.members),
             copy_steps: sum.copy_steps.saturating_add(part.copy_steps),
@@ -77,7 +78,7 @@ impl Record {
             precise: sum.precise || part.precise,
         });
         let positions = members.iter().map(|member| member.name.clone()).zip(0..).collect();
-        Self { data: Struct { name: name.to_owned(), members }.into(), types, shape, positions }
+        Self { data: Struct { name: name.to_owned(), members }.into(), types, metrics, positions }
     }
 }
 
@@ -124,7 +125,7 @@ impl Ty {
 
     /// Whether it can be assigned and compared.
     pub(super) fn is_data(&self) -> bool {
-        *self != Self::Void && !self.is_opaque() && !self.shape().open
+        *self != Self::Void && !self.is_opaque() && !self.metrics().open
     }
 
     /// The number of elements, members, columns or lanes.
@@ -147,12 +148,12 @@ impl Ty {
         }
     }
 
-    pub(super) fn shape(&self) -> Shape {
+    pub(super) fn metrics(&self) -> Metrics {
         match self {
-            Self::Struct(record) => record.shape,
+            Self::Struct(record) => record.metrics,
             Self::Array(element, length) => {
-                let inner = element.shape();
-                Shape {
+                let inner = element.metrics();
+                Metrics {
                     values: inner.values.saturating_mul(length.unwrap_or(1) as usize),
                     copy_steps: inner.copy_steps.saturating_mul(
                         length.filter(|&length| length <= MAX_UNROLLED_COPY).unwrap_or(8) as usize,
@@ -162,7 +163,7 @@ impl Ty {
                     ..inner
                 }
             }
-            _ => Shape {
+            _ => Metrics {
                 values: 1,
                 members: 1,
                 copy_steps: 1,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use kerneline_ir::{DataType, Layout, Member, Packing, Scalar, Struct, Type};
 
-use super::shape::{Field, Kind, Matrices, Shape};
+use super::shape::{DataShape, Field, Kind, Matrices};
 
 /// Where the members of the structs in a type went, among the padding.
 #[derive(Default)]
@@ -69,7 +69,7 @@ fn structure(
 
 /// `size` is the room that a struct must fill, as the element of an array.
 fn place(
-    shape: &Shape,
+    shape: &DataShape,
     matrices: Matrices,
     layout: Layout,
     size: u64,
@@ -116,7 +116,7 @@ fn pad(members: &mut Vec<Member>, fields: &[Field], mut start: u64, end: u64, pa
 }
 
 /// One past the last byte of a value, or `None` if it has an array of unknown length.
-pub(super) fn extent(shape: &Shape, matrices: Matrices) -> Option<u64> {
+pub(super) fn extent(shape: &DataShape, matrices: Matrices) -> Option<u64> {
     match &shape.kind {
         &Kind::Value(ty) if ty.is_matrix() => {
             let (count, length) =

@@ -18,7 +18,7 @@ use naga::{Expression, GlobalVariable, Handle, ResourceBinding};
 
 use super::fit_to_gl::Resource;
 use crate::Frozen;
-use shape::Shape;
+use shape::DataShape;
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 
@@ -28,7 +28,7 @@ struct Program<'p> {
     module: &'p naga::Module,
     workgroup: [u32; 3],
     /// What each of the module's types holds, by its index.
-    shapes: Vec<Result<Rc<Shape>>>,
+    shapes: Vec<Result<Rc<DataShape>>>,
     /// The variables that the entry point uses, in declaration order.
     variables: Vec<Variable>,
     /// The bindings of every resource in the file, whichever entry point uses it.
@@ -59,7 +59,7 @@ struct Variable {
     handle: Handle<GlobalVariable>,
     /// Empty for a block without an instance name.
     name: String,
-    shape: Rc<Shape>,
+    shape: Rc<DataShape>,
     class: Class,
     binding: Option<ResourceBinding>,
     location: Option<u32>,

@@ -12,7 +12,7 @@ const MAX_DEPTH: u32 = 64;
 const MAX_MEMBERS: u32 = 1 << 14;
 
 /// A type of WGSL or SPIR-V.
-pub(super) struct Shape {
+pub(super) struct DataShape {
     pub kind: Kind,
     /// How the IR holds it.
     pub data: DataType,
@@ -28,7 +28,7 @@ pub(super) enum Kind {
     /// WGSL's `atomic<T>`, whose loads and stores are atomic too.
     Atomic(Type),
     Array {
-        element: Rc<Shape>,
+        element: Rc<DataShape>,
         length: Option<u32>,
         stride: u32,
     },
@@ -36,7 +36,7 @@ pub(super) enum Kind {
         name: String,
         fields: Vec<Field>,
     },
-    /// An image or a texture, as [`Shape::data`] tells.
+    /// An image or a texture, as [`DataShape::data`] tells.
     Texture,
     /// A sampler on its own. GL keeps that state with the texture's unit.
     Sampler,
@@ -46,7 +46,7 @@ pub(super) enum Kind {
 #[derive(Clone)]
 pub(super) struct Field {
     pub name: String,
-    pub shape: Rc<Shape>,
+    pub shape: Rc<DataShape>,
     /// In bytes.
     pub offset: u32,
     pub matrices: Matrices,
@@ -69,12 +69,12 @@ impl Matrices {
 }
 
 impl Field {
-    pub fn new(name: impl Into<String>, shape: Rc<Shape>, offset: u32) -> Self {
+    pub fn new(name: impl Into<String>, shape: Rc<DataShape>, offset: u32) -> Self {
         Self { name: name.into(), shape, offset, matrices: Matrices::default() }
     }
 }
 
-impl Shape {
+impl DataShape {
     pub fn leaf(kind: Kind, data: impl Into<DataType>) -> Rc<Self> {
         Rc::new(Self { kind, data: data.into(), values: 1, members: 1, depth: 0 })
     }

@@ -83,10 +83,12 @@ impl Generator<'_, '_> {
 
     pub(super) fn hazard(&mut self) -> [Place; 2] {
         if self.hazard.is_none() {
-            let rounds = self.numbers.i32(-1..=2);
-            let far = if rounds > 0 { 0 } else { 1 << 20 };
-            self.hazard =
-                Some([self.uniform("rounds", rounds).into(), self.uniform("far", far).into()]);
+            let iterations = self.numbers.i32(-1..=2);
+            let far = if iterations > 0 { 0 } else { 1 << 20 };
+            self.hazard = Some([
+                self.uniform("iterations", iterations).into(),
+                self.uniform("far", far).into(),
+            ]);
         }
         self.hazard.clone().expect("it was just made")
     }

@@ -23,7 +23,7 @@ impl Generator<'_, '_> {
         self.counted(range, can_leave, |this, index| {
             this.scope.divergent = true;
             this.repeat(2, 20, Self::statement);
-            let condition = this.choices.percent(45).then(|| this.round_condition(index));
+            let condition = this.choices.percent(45).then(|| this.varying_condition(index));
             condition.inspect(|&condition| this.b.begin_if(condition));
             this.nested(|this| {
                 let term = this.product(scalar);
@@ -102,8 +102,8 @@ impl Generator<'_, '_> {
         value
     }
 
-    /// A condition that is likely to differ between the rounds of a loop.
-    fn round_condition(&mut self, index: Value) -> Value {
+    /// A condition that is likely to differ between the iterations of a loop.
+    fn varying_condition(&mut self, index: Value) -> Value {
         if self.choices.percent(40) {
             return self.condition(1);
         }
@@ -148,7 +148,7 @@ impl Generator<'_, '_> {
         });
     }
 
-    /// Reads two neighbours in each round, one of which the round before has read.
+    /// Reads two neighbours in each iteration, one of which the iteration before has read.
     pub(super) fn window(&mut self) {
         let element =
             self.element(0, |array| array.is_readable() && array.axes.iter().any(Axis::is_free));

@@ -212,8 +212,8 @@ impl Generator<'_, '_> {
                 self.bounds_check(wild)
             }
             4 => {
-                let (rounds, far) = self.load_hazard();
-                (self.with(Op::Gt, rounds, 0), Some(far))
+                let (iterations, far) = self.load_hazard();
+                (self.with(Op::Gt, iterations, 0), Some(far))
             }
             _ => (self.condition(2), None),
         }
@@ -221,8 +221,8 @@ impl Generator<'_, '_> {
 
     /// A count, and an index that is far out of bounds unless that count is positive.
     pub(super) fn load_hazard(&mut self) -> (Value, Ranged) {
-        let [rounds, far] = self.hazard().map(|uniform| self.b.load(&uniform));
-        (rounds, Ranged { value: far, low: 0, end: Length::fixed(1) })
+        let [iterations, far] = self.hazard().map(|uniform| self.b.load(&uniform));
+        (iterations, Ranged { value: far, low: 0, end: Length::fixed(1) })
     }
 
     fn bounds_check(&mut self, near: Value) -> (Value, Option<Ranged>) {

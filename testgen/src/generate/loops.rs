@@ -6,7 +6,7 @@ use super::Generator;
 use super::index::{Length, Ranged};
 
 /// The longest constant range of a loop.
-const MAX_ROUNDS: i32 = 8;
+const MAX_ITERATIONS: i32 = 8;
 
 /// What ends a loop.
 #[derive(Clone, Copy)]
@@ -15,7 +15,7 @@ enum Bound {
     Length(Length),
     /// A value that is computed before the loop, and is at most 3.
     Value(Value),
-    /// An expression below 4 that is computed anew in each round, and that the body may change.
+    /// An expression below 4 that is computed anew in each iteration, and that the body may change.
     Changing,
 }
 
@@ -25,7 +25,7 @@ pub(super) struct Range {
     bound: Bound,
     /// Negative to go down from the bound.
     pub(super) step: i32,
-    /// What is known if there is a round at all.
+    /// What is known if there is an iteration at all.
     inside: Option<Ranged>,
 }
 
@@ -73,12 +73,12 @@ impl Generator<'_, '_> {
         let (bound, inside) = match self.choices.below(6) {
             0 | 1 => (Bound::Length(Length::fixed(self.choices.pick(&[2, 3, 1, 4, 0]))), None),
             2 => {
-                let (rounds, far) = self.load_hazard();
-                (Bound::Value(rounds), Some(far).filter(|_| start >= 0))
+                let (iterations, far) = self.load_hazard();
+                (Bound::Value(iterations), Some(far).filter(|_| start >= 0))
             }
             _ => {
                 let length = self.some_length();
-                let plus = length.plus.min(MAX_ROUNDS) - i32::from(self.choices.percent(20));
+                let plus = length.plus.min(MAX_ITERATIONS) - i32::from(self.choices.percent(20));
                 (Bound::Length(Length { plus, ..length }), None)
             }
         };
@@ -185,8 +185,10 @@ impl Generator<'_, '_> {
             this.scope.ranged.push(Ranged { value, low: range.start, end: range.end() });
             this.scope.values.extend([count, value]);
             this.scope.loops += 1;
-            let round = can_leave.then(|| this.b.begin_block());
-            this.scope.labels.extend(round.into_iter().flat_map(|round| [label, round]));
+            let iteration = can_leave.then(|| this.b.begin_block());
+            this.scope
+                .labels
+                .extend(iteration.into_iter().flat_map(|iteration| [label, iteration]));
             body(this, value);
             if can_leave {
                 this.b.end();
@@ -212,7 +214,7 @@ impl Generator<'_, '_> {
         self.counted(range, can_leave, |this, _| this.body());
     }
 
-    /// A loop that tests at its end, so that it has at least one round.
+    /// A loop that tests at its end, so that it has at least one iteration.
     fn do_while(&mut self) {
         let (counter, zero) = (self.b.local("n", Type::I32, Precision::High), self.number(0));
         self.b.store(&counter, zero);

@@ -234,10 +234,10 @@ fn divergent_barriers() {
         &divergent(0, 2, "waits at another"),
     );
     assert_fault(
-        "for round in 0..4 {
-            if round == a[l] { barrier(); } // here
+        "for iteration in 0..4 {
+            if iteration == a[l] { barrier(); } // here
          }",
-        &divergent(0, 1, "does so in another round of a loop"),
+        &divergent(0, 1, "does so in another iteration of a loop"),
     );
 }
 

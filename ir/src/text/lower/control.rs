@@ -42,11 +42,11 @@ struct Exit {
     inst: Inst,
     is_loop: bool,
     /// The block around a loop's body, which `continue` leaves.
-    round: Option<Inst>,
+    iteration: Option<Inst>,
 }
 
 /// What a loop does before and after its body.
-enum Rounds {
+enum Induction {
     /// `limit` is the last counter to which the step can be added, unless none can get past that.
     Counted {
         counter: Place,
@@ -112,7 +112,7 @@ impl Lowerer<'_> {
                 let inst = self.open(span, |b| b.begin_block());
                 let results = self.add_results(inst, names)?;
                 let label = label.as_ref().map(|label| label.text.clone());
-                self.frame.exits.push(Exit { label, inst, is_loop: false, round: None });
+                self.frame.exits.push(Exit { label, inst, is_loop: false, iteration: None });
                 self.yielding(body, Some(&results), span)?;
                 self.frame.exits.pop();
                 results
@@ -162,11 +162,13 @@ impl Lowerer<'_> {
         body: &[Stmt],
         span: Span,
     ) -> Result<Values> {
-        let (mut rounds, mut carried) = (Rounds::Other, &[][..]);
+        let (mut induction, mut carried) = (Induction::Other, &[][..]);
         match head {
             LoopHead::Plain(params) => carried = params,
             _ if !names.is_empty() => return fail(span, "`for` and `while` have no results"),
-            LoopHead::For { range, step } => rounds = self.start_counting(range, step.as_ref())?,
+            LoopHead::For { range, step } => {
+                induction = self.start_counting(range, step.as_ref())?
+            }
             LoopHead::While(_) => {}
         }
         let first: Result<Values> = carried.iter().map(|param| self.initial_value(param)).collect();
@@ -174,20 +176,20 @@ impl Lowerer<'_> {
         let inst = self.open(span, |b| b.begin_loop());
         let results = self.add_results(inst, names)?;
         let params = self.add_params(inst, carried, first)?;
-        let index = self.test(inst, head, &rounds, span)?;
+        let index = self.test(inst, head, &induction, span)?;
 
         let continues =
             params.is_empty() && any_stmt(body, &|kind| matches!(kind, StmtKind::Continue(_)));
-        let round = continues.then(|| self.open(span, |b| b.begin_block()));
+        let iteration = continues.then(|| self.open(span, |b| b.begin_block()));
         let label = label.map(|label| label.text.clone());
-        self.frame.exits.push(Exit { label, inst, is_loop: true, round });
+        self.frame.exits.push(Exit { label, inst, is_loop: true, iteration });
         self.yielding(body, Some(&params).filter(|params| !params.is_empty()), span)?;
         self.frame.exits.pop();
         if continues {
             self.b.end();
         }
-        if let (Rounds::Counted { counter, step, descends, limit, .. }, Some(mut index)) =
-            (rounds, index)
+        if let (Induction::Counted { counter, step, descends, limit, .. }, Some(mut index)) =
+            (induction, index)
         {
             // A counter that wrapped would pass the test again. The end of its type never does.
             if let Some(limit) = limit {
@@ -215,7 +217,7 @@ impl Lowerer<'_> {
     }
 
     /// Evaluates the bounds and the step of a `for`, once.
-    fn start_counting(&mut self, range: &Range, step: Option<&Expr>) -> Result<Rounds> {
+    fn start_counting(&mut self, range: &Range, step: Option<&Expr>) -> Result<Induction> {
         let bounds = [self.arg(&range.start)?, self.arg(&range.end)?];
         let typed = bounds.iter().find(|bound| matches!(bound.0, Operand::Value(_)));
         let (model, model_span) = *typed.unwrap_or(&bounds[0]);
@@ -270,7 +272,7 @@ impl Lowerer<'_> {
                 Some(self.b.op(Op::Sub, &[last, amount]))
             }
         };
-        Ok(Rounds::Counted { counter, end, step: amount, descends, limit, mirror })
+        Ok(Induction::Counted { counter, end, step: amount, descends, limit, mirror })
     }
 
     /// The least and the greatest value of a constant or an extent, give or take a constant.
@@ -298,14 +300,14 @@ impl Lowerer<'_> {
         &mut self,
         inst: Inst,
         head: &LoopHead,
-        rounds: &Rounds,
+        induction: &Induction,
         span: Span,
     ) -> Result<Option<Value>> {
-        let (more, index) = match (head, rounds) {
+        let (more, index) = match (head, induction) {
             (LoopHead::While(condition), _) => (self.value_of(condition, Type::BOOL)?, None),
             (
                 LoopHead::For { range, .. },
-                Rounds::Counted { counter, end, descends, mirror, .. },
+                Induction::Counted { counter, end, descends, mirror, .. },
             ) => {
                 let index = self.at(range.name.span).load(counter);
                 let seen = mirror.map_or(index, |mirror| self.b.op(Op::Xor, &[index, mirror]));
@@ -345,11 +347,11 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn next_round(&mut self, label: Option<&Name>, span: Span) -> Result {
-        let Some(round) = self.exit_for("continue", label, span)?.round else {
+    pub(super) fn next_iteration(&mut self, label: Option<&Name>, span: Span) -> Result {
+        let Some(iteration) = self.exit_for("continue", label, span)?.iteration else {
             return fail(span, "`continue` needs a loop without parameters");
         };
-        self.b.terminate(Terminator::Exit(round, Values::new()));
+        self.b.terminate(Terminator::Exit(iteration, Values::new()));
         Ok(())
     }
 

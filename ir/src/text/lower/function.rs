@@ -206,7 +206,7 @@ impl<'a> Lowerer<'a> {
             return fail(name.span, format!("`{name}` can end without a `return`"));
         }
         let result = ty.map(|ty| {
-            // A first store here tells SSA construction that no earlier round's result is read.
+            // A first store here tells SSA construction that no earlier iteration's result is read.
             let (place, zero) =
                 (self.at(span).local("", ty, Precision::High), self.b.constant(Constant::zero(ty)));
             self.b.store(&place, zero);

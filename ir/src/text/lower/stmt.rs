@@ -28,7 +28,7 @@ impl Lowerer<'_> {
             },
             StmtKind::Nested(results, construct) => this.construct(results, construct, span),
             StmtKind::Break(label, values) => this.break_out(label.as_ref(), values, span),
-            StmtKind::Continue(label) => this.next_round(label.as_ref(), span),
+            StmtKind::Continue(label) => this.next_iteration(label.as_ref(), span),
             StmtKind::Yield(values) => this.yield_values(values, span),
             StmtKind::Return(value) => this.return_value(value.as_ref(), span),
             StmtKind::Unreachable => {

@@ -1,8 +1,8 @@
 //! Regions as statements.
 
 use super::expr::Mode;
+use super::inlining::implied_precision;
 use super::names::is_reserved;
-use super::plan::implied_precision;
 use super::{Printer, commas};
 use crate::text::with_stack;
 use crate::text::words::{self, spelling};
@@ -40,7 +40,7 @@ impl Printer<'_> {
         let data = &self.kernel[region];
         self.indent += 1;
         for &inst in &data.insts {
-            if !self.plan.inlined.contains(inst) {
+            if !self.inlining.inlined.contains(inst) {
                 with_stack(|| self.stmt(inst));
             }
         }
@@ -87,7 +87,7 @@ impl Printer<'_> {
         let is_nested = data.kind.regions().next().is_some();
         let implied = implied_precision(self.kernel, inst);
         let is_unused_atomic =
-            matches!(data.kind, InstKind::Atomic(..)) && self.plan.uses[data.results[0]] == 0;
+            matches!(data.kind, InstKind::Atomic(..)) && self.inlining.uses[data.results[0]] == 0;
         // A loop's parameters come first, so that they get the plain names.
         let params = data.kind.regions().flat_map(|body| &kernel[body].params).zip(&data.args);
         let params = commas(params.map(|(&param, &first)| {

@@ -81,7 +81,7 @@ impl Printer<'_> {
     pub(super) fn whole(&mut self) {
         let kernel = self.kernel;
         let is_shown = |&memory: &Memory| {
-            !is_private(&kernel[memory]) || self.plan.used_memories.contains(memory)
+            !is_private(&kernel[memory]) || self.inlining.used_memories.contains(memory)
         };
         let memories: Vec<_> = kernel.memories.keys().filter(is_shown).collect();
         let (private, public): (Vec<_>, Vec<_>) =

@@ -56,7 +56,7 @@ fn input(input: Input) -> String {
 
 impl Printer<'_> {
     fn inlined(&self, value: Value) -> Option<Inst> {
-        self.kernel.definition(value).filter(|&inst| self.plan.inlined.contains(inst))
+        self.kernel.definition(value).filter(|&inst| self.inlining.inlined.contains(inst))
     }
 
     pub(super) fn value(&self, value: Value, mode: Mode) -> Text {

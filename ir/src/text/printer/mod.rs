@@ -3,28 +3,28 @@
 mod body;
 mod declare;
 mod expr;
+mod inlining;
 mod literal;
 mod names;
-mod plan;
 
 use crate::Kernel;
+use inlining::Inlining;
 use names::Names;
-use plan::Plan;
 
 /// The text of a kernel, which must pass [`verify`](crate::verify).
 ///
 /// [`read`](super::read) gives an equivalent kernel for it, which prints as the same text.
 pub fn print(kernel: &Kernel) -> String {
-    let plan = Plan::new(kernel);
+    let inlining = Inlining::new(kernel);
     let mut printer =
-        Printer { kernel, names: Names::default(), plan, out: String::new(), indent: 0 };
+        Printer { kernel, names: Names::default(), inlining, out: String::new(), indent: 0 };
     printer.whole();
     printer.out
 }
 
 struct Printer<'k> {
     kernel: &'k Kernel,
-    plan: Plan,
+    inlining: Inlining,
     names: Names,
     out: String,
     indent: usize,

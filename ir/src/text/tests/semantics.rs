@@ -67,7 +67,7 @@ fn an_inner_name_hides_an_outer_one_until_its_body_ends() {
 }
 
 #[test]
-fn variables_start_as_zero_in_every_round() {
+fn variables_start_as_zero_in_every_iteration() {
     check("for i in 0..2 { var a: i32[2]; a[i] += 5; out[i] = a[0] + a[1]; }", &[5, 5]);
     check("var v = vec2(1, 2); v.yx = v; v.x *= 10; out[0] = v.x; out[1] = v.y;", &[20, 1]);
     check("var a: i32[3] = [4, 5, 6]; out[0] = a[n];", &[5]);

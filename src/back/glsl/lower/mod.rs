@@ -306,7 +306,7 @@ impl Lowering<'_, '_> {
     }
 }
 
-/// The position of the parameter that a loop tests first and steps each round, with that step.
+/// The position of the parameter that a loop tests first and steps each iteration, with that step.
 fn counter(kernel: &Kernel, body: Region) -> Option<(usize, Inst)> {
     let Terminator::Yield(next) = &kernel[body].end else { return None };
     let is_test = |inst: &&Inst| matches!(kernel[**inst].kind, InstKind::If { .. });

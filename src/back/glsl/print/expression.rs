@@ -3,7 +3,7 @@
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Memory};
 
-use super::Plan;
+use super::Listing;
 use crate::back::glsl::operator::{Binding, Operator};
 use crate::back::glsl::reserved::tidy;
 use crate::back::glsl::spelling::{lane_name, literal, swizzle};
@@ -18,7 +18,7 @@ const IDS: [(&str, &str); 4] = [
 ];
 
 pub(super) struct Expressions<'a> {
-    pub plan: &'a Plan<'a>,
+    pub listing: &'a Listing<'a>,
     /// The name of each variable that has been declared.
     pub variables: SecondaryMap<Variable, String>,
 }
@@ -33,7 +33,7 @@ impl Expressions<'_> {
 
     pub fn definition(&self, node: Node) -> String {
         let mut out = String::new();
-        self.expand(&mut out, &self.plan.graph[node]);
+        self.expand(&mut out, &self.listing.graph[node]);
         out
     }
 
@@ -48,7 +48,7 @@ impl Expressions<'_> {
 
     /// A name for a value that the source gave none, if it is a load or an id.
     pub fn describe(&self, node: Node) -> Option<String> {
-        let data = &self.plan.graph[node];
+        let data = &self.listing.graph[node];
         let inner = data.operands.first().and_then(|&operand| self.in_place(operand));
         match (&data.form, inner.map(|inner| &inner.form)) {
             (Form::Path(..), _) => Some(self.describe_load(data)),
@@ -74,7 +74,7 @@ impl Expressions<'_> {
         });
         let stem = tidy(path.rsplit('.').find(|word| word.len() > 1).unwrap_or(&path));
         let index =
-            load.operands.last().and_then(|&index| self.plan.graph[index].literal()?.as_int());
+            load.operands.last().and_then(|&index| self.listing.graph[index].literal()?.as_int());
         match index.filter(|_| load.operands.len() == 1) {
             Some(index) if !stem.ends_with(|last: char| last.is_ascii_digit()) => {
                 format!("{stem}{index}")
@@ -88,7 +88,7 @@ impl Expressions<'_> {
 
     /// The expression, if it is written in place.
     pub fn in_place(&self, node: Node) -> Option<&NodeData> {
-        Some(&self.plan.graph[node]).filter(|data| data.variable.is_none())
+        Some(&self.listing.graph[node]).filter(|data| data.variable.is_none())
     }
 
     /// The comparison that says that a `bool` is false, if it is one that has an opposite.
@@ -96,7 +96,7 @@ impl Expressions<'_> {
         let NodeData { form: Form::Binary(operator), operands, .. } = self.in_place(node)? else {
             return None;
         };
-        Some((operator.opposite(self.plan.graph[operands[0]].ty.scalar.is_float())?, operands))
+        Some((operator.opposite(self.listing.graph[operands[0]].ty.scalar.is_float())?, operands))
     }
 
     fn opposite(&self, out: &mut String, node: Node) {
@@ -132,7 +132,7 @@ impl Expressions<'_> {
 
     /// Writes a use, in parentheses if it binds less tightly than `least`.
     fn operand(&self, out: &mut String, node: Node, least: Binding) {
-        let data = &self.plan.graph[node];
+        let data = &self.listing.graph[node];
         match data.variable {
             Some(variable) => out.push_str(&self.variables[variable]),
             None if self.binding(node) >= least => self.expand(out, data),
@@ -199,8 +199,8 @@ impl Expressions<'_> {
     }
 
     fn path(&self, out: &mut String, memory: Memory, steps: &[Step], indices: &[Node]) {
-        let (names, mut indices) = (self.plan.names, indices.iter());
-        let mut ty = &self.plan.kernel[memory].ty;
+        let (names, mut indices) = (self.listing.names, indices.iter());
+        let mut ty = &self.listing.kernel[memory].ty;
         let variable = names.variable(memory);
         out.push_str(variable.unwrap_or_default());
         for (level, step) in steps.iter().enumerate() {

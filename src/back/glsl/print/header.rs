@@ -2,14 +2,14 @@
 
 use kerneline_ir::{Count, Diagnostic, Extent, Launch, Memory, Op, Order, Space};
 
-use super::Plan;
+use super::Listing;
 use crate::back::glsl::features::Target;
 use crate::back::glsl::names::Names;
 use crate::back::glsl::spelling::literal;
 use crate::{Dialect, Extension};
 
 pub(super) fn header(
-    plan: &Plan,
+    listing: &Listing,
     dialect: &Dialect,
     target: &Target,
 ) -> Result<String, Diagnostic> {
@@ -23,13 +23,13 @@ pub(super) fn header(
     for Extension { name, required } in target.extensions()? {
         lines.push(format!("#extension {name} : {}", if required { "require" } else { "enable" }));
     }
-    let defaults = defaults(plan).filter(|_| target.leaves_defaults());
-    let notes = arrays(plan).chain(renamed(plan)).chain(defaults).chain(launch(plan));
+    let defaults = defaults(listing).filter(|_| target.leaves_defaults());
+    let notes = arrays(listing).chain(renamed(listing)).chain(defaults).chain(launch(listing));
     lines.extend(notes.map(|line| format!("// {line}")));
     if version.es {
         lines.extend(["precision highp float;", "precision highp int;"].map(String::from));
     }
-    let axes = ["x", "y", "z"].into_iter().zip(plan.kernel.workgroup);
+    let axes = ["x", "y", "z"].into_iter().zip(listing.kernel.workgroup);
     let sizes = axes.filter(|&(axis, size)| axis == "x" || size > 1);
     let sizes: Vec<String> =
         sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
@@ -42,12 +42,13 @@ fn name(names: &Names, memory: Memory) -> &str {
     names.variable(memory).unwrap_or_default()
 }
 
-fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
-    let name = |memory: Memory| name(plan.names, memory);
-    let ndarrays = plan.declared.iter().filter_map(|&memory| match &plan.kernel[memory].space {
-        Space::Ndarray(ndarray) => Some((memory, ndarray)),
-        _ => None,
-    });
+fn arrays<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
+    let name = |memory: Memory| name(listing.names, memory);
+    let ndarrays =
+        listing.declared.iter().filter_map(|&memory| match &listing.kernel[memory].space {
+            Space::Ndarray(ndarray) => Some((memory, ndarray)),
+            _ => None,
+        });
     let shapes = ndarrays.clone().map(move |(memory, ndarray)| {
         let extent = |extent: &Extent| match *extent {
             Extent::Fixed(length) => length.to_string(),
@@ -74,7 +75,7 @@ fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
     let count = ndarrays.clone().count();
     let distinct = ndarrays.filter(|&(memory, _)| {
         // Only a distinct array gets a vector view, which costs it the qualifier.
-        plan.kernel[memory].qualifiers.restrict || plan.kernel.vector_view(memory).is_some()
+        listing.kernel[memory].qualifiers.restrict || listing.kernel.vector_view(memory).is_some()
     });
     let distinct: Vec<&str> = distinct.map(|(memory, _)| name(memory)).collect();
     let promise = match distinct.len() {
@@ -91,31 +92,31 @@ fn arrays<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
 }
 
 /// The uniforms that a host won't find under their own names.
-fn renamed<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
-    plan.declared.iter().filter_map(|&memory| {
-        let (data, name) = (&plan.kernel[memory], name(plan.names, memory));
+fn renamed<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
+    listing.declared.iter().filter_map(|&memory| {
+        let (data, name) = (&listing.kernel[memory], name(listing.names, memory));
         let is_looked_up = matches!(data.space, Space::Uniform | Space::Texture);
         (is_looked_up && name != data.name)
             .then(|| format!("The uniform `{}` is called {name} here.", data.name.escape_default()))
     })
 }
 
-fn defaults<'a>(plan: &'a Plan) -> impl Iterator<Item = String> + 'a {
-    plan.declared.iter().filter_map(|&memory| {
-        let data = &plan.kernel[memory];
+fn defaults<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
+    listing.declared.iter().filter_map(|&memory| {
+        let data = &listing.kernel[memory];
         (data.space != Space::Table && !data.initial.is_empty()).then(|| {
             let values = Vec::from_iter(data.initial.iter().map(literal)).join(", ");
-            format!("The host must set {}, whose default is {values}.", name(plan.names, memory))
+            format!("The host must set {}, whose default is {values}.", name(listing.names, memory))
         })
     })
 }
 
-fn launch(plan: &Plan) -> Option<String> {
-    let Launch::Forall { counts, tile, .. } = &plan.kernel.launch else { return None };
+fn launch(listing: &Listing) -> Option<String> {
+    let Launch::Forall { counts, tile, .. } = &listing.kernel.launch else { return None };
     let groups = counts.iter().zip(tile).map(|(count, &tile)| match (count, tile) {
         (&Count::Fixed(count), _) => (count.max(0) as u32).div_ceil(tile.max(1)).to_string(),
-        (_, 1) => formula(plan.names, count, false),
-        _ => format!("ceil({} / {tile})", formula(plan.names, count, true)),
+        (_, 1) => formula(listing.names, count, false),
+        _ => format!("ceil({} / {tile})", formula(listing.names, count, true)),
     });
     Some(format!("Dispatch ({}) groups.", groups.collect::<Vec<_>>().join(", ")))
 }

@@ -8,7 +8,7 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashSet;
 
-use super::Plan;
+use super::Listing;
 use super::text::Text;
 use crate::back::glsl::features::{Feature, Target};
 use crate::back::glsl::names::as_block;
@@ -21,20 +21,20 @@ use crate::dialect::{
 const MAX_MEMBERS_IN_LINE: usize = 1;
 
 /// Writes the global declarations, and returns those that belong in `main`.
-pub(super) fn declare(plan: &Plan, target: &mut Target, text: &mut Text) -> Vec<String> {
-    let mut declarer = Declarer { plan, target, text, span: Span::NONE };
+pub(super) fn declare(listing: &Listing, target: &mut Target, text: &mut Text) -> Vec<String> {
+    let mut declarer = Declarer { listing, target, text, span: Span::NONE };
     let (locals, mut globals): (Vec<Memory>, Vec<Memory>) =
-        plan.declared.iter().partition(|&&memory| plan.kernel[memory].space == Space::Local);
+        listing.declared.iter().partition(|&&memory| listing.kernel[memory].space == Space::Local);
     let mut seen = FxHashSet::default();
-    for &memory in plan.declared {
-        declarer.span = plan.kernel[memory].span;
-        declarer.require_type(&plan.kernel[memory].ty, &mut seen);
+    for &memory in listing.declared {
+        declarer.span = listing.kernel[memory].span;
+        declarer.require_type(&listing.kernel[memory].ty, &mut seen);
     }
-    for fields in plan.names.structs() {
+    for fields in listing.names.structs() {
         let members = declarer.members(None, fields);
         declarer.text.gap();
         declarer.braced(
-            &format!("struct {}", plan.names.struct_name(fields).unwrap_or_default()),
+            &format!("struct {}", listing.names.struct_name(fields).unwrap_or_default()),
             &members,
             "",
         );
@@ -42,8 +42,8 @@ pub(super) fn declare(plan: &Plan, target: &mut Target, text: &mut Text) -> Vec<
     declarer.text.gap();
     // Ndarrays come first, or their extents would stand scattered among them.
     globals.sort_by_cached_key(|&memory| {
-        let array = plan.kernel.viewed_array(memory).unwrap_or(memory);
-        if let Space::Ndarray(_) = plan.kernel[array].space { Ok(array) } else { Err(()) }
+        let array = listing.kernel.viewed_array(memory).unwrap_or(memory);
+        if let Space::Ndarray(_) = listing.kernel[array].space { Ok(array) } else { Err(()) }
     });
     globals.into_iter().for_each(|memory| declarer.global(memory));
     locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
@@ -58,7 +58,7 @@ pub(super) fn qualified_type(ty: Type, precision: Precision) -> String {
 }
 
 struct Declarer<'a, 't> {
-    plan: &'a Plan<'a>,
+    listing: &'a Listing<'a>,
     target: &'a mut Target<'t>,
     text: &'a mut Text,
     /// That of the current memory.
@@ -89,7 +89,7 @@ impl Declarer<'_, '_> {
         match ty.peel_arrays().0 {
             DataType::Value(ty) => type_name(*ty),
             DataType::Struct(fields) => {
-                self.plan.names.struct_name(fields).unwrap_or_default().to_owned()
+                self.listing.names.struct_name(fields).unwrap_or_default().to_owned()
             }
             DataType::Image(image) => texture_name("image", image),
             DataType::Sampler(sampler) => texture_name("sampler", sampler),
@@ -110,8 +110,8 @@ impl Declarer<'_, '_> {
     }
 
     fn variable(&mut self, memory: Memory) -> String {
-        let MemoryData { ty, precision, initial, space, .. } = &self.plan.kernel[memory];
-        let name = self.plan.names.variable(memory).unwrap_or_default();
+        let MemoryData { ty, precision, initial, space, .. } = &self.listing.kernel[memory];
+        let name = self.listing.names.variable(memory).unwrap_or_default();
         if let Space::Counter { .. } = space {
             return format!("atomic_uint {name}{}", array_suffix(ty));
         }
@@ -133,7 +133,7 @@ impl Declarer<'_, '_> {
     }
 
     fn global(&mut self, memory: Memory) {
-        let data = &self.plan.kernel[memory];
+        let data = &self.listing.kernel[memory];
         self.span = data.span;
         let (mut layout, storage) = self.layout(data);
         if let Some(binding) = data.binding {
@@ -148,7 +148,7 @@ impl Declarer<'_, '_> {
         let has_qualifiers = data.is_storage() || data.space == Space::Image;
         let qualifiers = qualifier_names(data.qualifiers).filter(|_| has_qualifiers);
         let start = prefix(&layout, qualifiers) + storage;
-        let names = self.plan.names;
+        let names = self.listing.names;
         let members = match (as_block(data), &data.space) {
             (Some((block, _)), _) => self.members(Some(memory), block),
             (_, Space::Ndarray(_)) => vec![format!("{};", self.variable(memory))],
@@ -220,7 +220,7 @@ impl Declarer<'_, '_> {
 
     /// The members of a struct, or of the block of a memory.
     fn members(&mut self, block: Option<Memory>, fields: &Struct) -> Vec<String> {
-        let data = block.map(|memory| &self.plan.kernel[memory]);
+        let data = block.map(|memory| &self.listing.kernel[memory]);
         let is_stated = data.is_some_and(|data| self.states_offsets(data, fields));
         let member = |(index, member): (usize, &Member)| {
             let mut layout = Vec::new();
@@ -234,7 +234,7 @@ impl Declarer<'_, '_> {
                     data.is_storage() && qualifier_names(data.qualifiers).all(|all| all != *own)
                 })
             });
-            let name = self.plan.names.member(block, fields, index);
+            let name = self.listing.names.member(block, fields, index);
             format!(
                 "{}{};",
                 prefix(&layout, own),

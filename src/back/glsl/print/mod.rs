@@ -15,7 +15,7 @@ use crate::Dialect;
 use text::Text;
 
 /// All that has been decided about a shader.
-pub(super) struct Plan<'a> {
+pub(super) struct Listing<'a> {
     pub kernel: &'a Kernel,
     /// The memories to declare.
     pub declared: &'a [Memory],
@@ -25,14 +25,14 @@ pub(super) struct Plan<'a> {
 }
 
 pub(super) fn print(
-    plan: &Plan,
+    listing: &Listing,
     dialect: &Dialect,
     target: &mut Target,
 ) -> Result<String, Diagnostic> {
     // The declarations come first, since they may need extensions too.
     let mut code = Text::default();
-    let locals = interface::declare(plan, target, &mut code);
-    statement::main(plan, &locals, target.version.es, &mut code);
-    let header = header::header(plan, dialect, target)?;
+    let locals = interface::declare(listing, target, &mut code);
+    statement::main(listing, &locals, target.version.es, &mut code);
+    let header = header::header(listing, dialect, target)?;
     Ok(header + &code.finish())
 }

@@ -4,7 +4,7 @@ use cranelift_entity::SecondaryMap;
 use kerneline_ir::Precision;
 use rustc_hash::FxHashMap;
 
-use super::Plan;
+use super::Listing;
 use super::expression::Expressions;
 use super::interface::qualified_type;
 use super::text::Text;
@@ -14,26 +14,26 @@ use crate::back::glsl::scopes::Declarations;
 use crate::back::glsl::spelling::swizzle;
 use crate::back::glsl::tree::{Condition, For, Form, Node, NodeData, Stmt, Variable};
 
-pub(super) fn main(plan: &Plan, locals: &[String], has_precision: bool, text: &mut Text) {
+pub(super) fn main(listing: &Listing, locals: &[String], has_precision: bool, text: &mut Text) {
     text.gap();
     text.line("void main() {");
     text.depth += 1;
     locals.iter().for_each(|local| text.line(local));
     text.depth -= 1;
     let mut writer = Writer {
-        plan,
+        listing,
         text,
-        expressions: Expressions { plan, variables: SecondaryMap::new() },
-        declarations: &Declarations::of(plan.graph, plan.body),
-        namespace: plan.names.namespace.clone(),
+        expressions: Expressions { listing, variables: SecondaryMap::new() },
+        declarations: &Declarations::of(listing.graph, listing.body),
+        namespace: listing.names.namespace.clone(),
         has_precision,
     };
-    writer.list(plan.body);
+    writer.list(listing.body);
     text.line("}");
 }
 
 struct Writer<'a> {
-    plan: &'a Plan<'a>,
+    listing: &'a Listing<'a>,
     text: &'a mut Text,
     expressions: Expressions<'a>,
     declarations: &'a Declarations,
@@ -52,7 +52,7 @@ impl Writer<'_> {
 
     /// Names a variable, and returns its type and name.
     fn declare(&mut self, variable: Variable, hint: Option<String>) -> String {
-        let data = &self.plan.graph.variables[variable];
+        let data = &self.listing.graph.variables[variable];
         let name = match data.name.as_deref().or(hint.as_deref()) {
             Some(name) => self.namespace.make(name),
             None => self.namespace.temporary(),
@@ -66,7 +66,7 @@ impl Writer<'_> {
 
     /// Declares what a statement needs. The declaration of what it writes is returned, to start it with.
     fn declare_for(&mut self, stmt: &Stmt) -> Option<String> {
-        let (written, mut own) = (self.plan.graph.written(stmt), None);
+        let (written, mut own) = (self.listing.graph.written(stmt), None);
         for &variable in self.declarations.at(stmt) {
             let hint = match *stmt {
                 Stmt::Let(node) if Some(variable) == written => self.expressions.describe(node),
@@ -90,7 +90,9 @@ impl Writer<'_> {
         match stmt {
             Stmt::If { .. } => self.branch(stmt),
             Stmt::For(repeat) => self.repeat(repeat),
-            &Stmt::Let(node) if self.plan.graph[node].is_insert() => self.insert(node, declaration),
+            &Stmt::Let(node) if self.listing.graph[node].is_insert() => {
+                self.insert(node, declaration)
+            }
             _ => self.text.line(&format!("{};", self.simple(stmt, declaration))),
         }
     }
@@ -99,10 +101,12 @@ impl Writer<'_> {
     fn simple(&self, stmt: &Stmt, declaration: Option<String>) -> String {
         let expressions = &self.expressions;
         let (target, value, data) = match *stmt {
-            Stmt::Let(node) if self.plan.graph[node].variable.is_none() => {
+            Stmt::Let(node) if self.listing.graph[node].variable.is_none() => {
                 return expressions.definition(node);
             }
-            Stmt::Let(node) => (node, expressions.definition(node), Some(&self.plan.graph[node])),
+            Stmt::Let(node) => {
+                (node, expressions.definition(node), Some(&self.listing.graph[node]))
+            }
             Stmt::Assign { target, value } => {
                 (target, expressions.usage(value), expressions.in_place(value))
             }
@@ -123,9 +127,9 @@ impl Writer<'_> {
     fn assignment(&self, target: &str, value: &str, data: Option<&NodeData>) -> String {
         let is_target = |operand| self.expressions.usage(operand) == target;
         if let Some(data) = data
-            && let Some((operator, _, other)) = self.plan.graph.updated(data, is_target)
+            && let Some((operator, _, other)) = self.listing.graph.updated(data, is_target)
         {
-            let step = self.plan.graph[other].literal().and_then(|step| step.as_int());
+            let step = self.listing.graph[other].literal().and_then(|step| step.as_int());
             let symbol = operator.symbol;
             return match operator {
                 Operator::ADD | Operator::SUB if step == Some(1) && data.ty.is_scalar() => {
@@ -138,13 +142,13 @@ impl Writer<'_> {
     }
 
     fn insert(&mut self, node: Node, declaration: Option<String>) {
-        let (expressions, operands) = (&self.expressions, &self.plan.graph[node].operands);
+        let (expressions, operands) = (&self.expressions, &self.listing.graph[node].operands);
         let (name, whole) = (expressions.usage(node), expressions.usage(operands[0]));
         if name != whole {
             self.text.line(&format!("{} = {whole};", declaration.as_ref().unwrap_or(&name)));
         }
         let target = name
-            + &match &self.plan.graph[node].form {
+            + &match &self.listing.graph[node].form {
                 Form::Insert(lanes) if !lanes.is_empty() => swizzle(lanes),
                 _ => format!("[{}]", expressions.usage(operands[2])),
             };
@@ -159,7 +163,7 @@ impl Writer<'_> {
     /// An `if` as a condition, its body, and an `else` that can stand in the declarations before it.
     fn split_defaults<'s>(&self, stmt: &'s Stmt) -> Option<(Condition, &'s [Stmt], &'s [Stmt])> {
         let Stmt::If { condition, then, otherwise } = stmt else { return None };
-        let (graph, declared) = (self.plan.graph, self.declarations.at(stmt));
+        let (graph, declared) = (self.listing.graph, self.declarations.at(stmt));
         let is_new = |variable: Option<Variable>| {
             variable.is_some_and(|it| declared.binary_search(&it).is_ok())
         };
@@ -184,7 +188,7 @@ impl Writer<'_> {
         defaults: &[Stmt],
     ) {
         let defaults: FxHashMap<_, _> =
-            defaults.iter().map(|it| (self.plan.graph.written(it), it)).collect();
+            defaults.iter().map(|it| (self.listing.graph.written(it), it)).collect();
         for &variable in self.declarations.at(stmt) {
             let mut line = self.declare(variable, None);
             if let Some(default) = defaults.get(&Some(variable)) {

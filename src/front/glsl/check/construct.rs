@@ -103,8 +103,8 @@ impl Checker<'_> {
         for (index, part) in parts.iter_mut().enumerate() {
             *part = self.initial_value(*part, &ty.part(index).unwrap_or(Ty::Void))?;
         }
-        limits::TYPE_DEPTH.check(ty.shape().depth, span)?;
-        limits::CONSTANT_VALUES.check(ty.shape().values, span)?;
+        limits::TYPE_DEPTH.check(ty.metrics().depth, span)?;
+        limits::CONSTANT_VALUES.check(ty.metrics().values, span)?;
         let kind = match ty {
             Ty::Value(ty) => ExprKind::Op(Op::Construct(ty), parts),
             _ => ExprKind::Aggregate(parts),

@@ -119,8 +119,8 @@ impl Checker<'_> {
         let types = members.iter().map(|member| member.ty.clone()).collect();
         let record =
             Record::new(name, all, types, members.iter().any(|member| member.qualifiers.precise));
-        limits::TYPE_DEPTH.check(record.shape.depth, span)?;
-        limits::MEMBERS.check(record.shape.members, span)?;
+        limits::TYPE_DEPTH.check(record.metrics.depth, span)?;
+        limits::MEMBERS.check(record.metrics.members, span)?;
         Ok(Ty::Struct(Rc::new(record)))
     }
 
@@ -130,7 +130,7 @@ impl Checker<'_> {
             Ty::Void => {
                 Err(Diagnostic::error(name.span, format!("`{}` can't be `void`", name.text)))
             }
-            _ if !ty.shape().open => Ok(()),
+            _ if !ty.metrics().open => Ok(()),
             _ if self.language.version.es => Err(Diagnostic::error(
                 name.span,
                 format!("the array `{}` needs a length", name.text),
@@ -166,7 +166,7 @@ impl Checker<'_> {
             name: self.names.shared(name.symbol),
             ty: ty.clone(),
             precision: self.declared_precision(declarator),
-            precise: qualifiers.precise || ty.shape().precise,
+            precise: qualifiers.precise || ty.metrics().precise,
             read_only: qualifiers.constant,
             assigned: false,
             is_global: self.scopes.is_global(),

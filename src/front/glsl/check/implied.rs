@@ -18,7 +18,7 @@ impl Checker<'_> {
             return Err(unmodelled(name.span, "declared again"));
         }
         let Ty::Array(element, None) = ty else { return Ok(false) };
-        let is_complete = !element.shape().open && *element.element() != Ty::Counter;
+        let is_complete = !element.metrics().open && *element.element() != Ty::Counter;
         Ok(is_complete && !self.language.version.es)
     }
 

@@ -92,7 +92,8 @@ impl Checker<'_> {
                 };
                 let next = self.defaults.counter_offsets.entry(binding).or_default();
                 let offset = offset.unwrap_or(*next);
-                let bytes = u32::try_from(ty.shape().values.saturating_mul(4)).unwrap_or(u32::MAX);
+                let bytes =
+                    u32::try_from(ty.metrics().values.saturating_mul(4)).unwrap_or(u32::MAX);
                 *next = offset.saturating_add(bytes);
                 Space::Counter { offset }
             }

@@ -152,7 +152,7 @@ impl<'a> Checker<'a> {
     /// Counts the values of a constant that is about to be visited. Its text may be far shorter.
     fn count_expansion(&mut self, expr: Expr) -> Result<()> {
         if let Some(Known::Aggregate(_)) = self[expr].known() {
-            self.expanded_values += self.ty(expr).shape().values;
+            self.expanded_values += self.ty(expr).metrics().values;
         }
         limits::EXPANDED_VALUES.check(self.expanded_values, self[expr].span)
     }

@@ -2,7 +2,7 @@
 
 use kerneline_ir::{Diagnostic, Place, Span};
 
-use super::place::Site;
+use super::place::Reference;
 use super::{Frame, Lowering, Progress};
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Direction, Effect, Expr, Function, Stmt, Variable};
@@ -20,13 +20,13 @@ impl Lowering<'_> {
         span: Span,
     ) -> Result<Place> {
         let data = &self.program.functions[function];
-        let (mut sites, mut outputs) = (Vec::new(), Vec::new());
+        let (mut references, mut outputs) = (Vec::new(), Vec::new());
         for (&(parameter, direction), &argument) in data.parameters.iter().zip(arguments) {
             let ty = &self.program.variables[parameter].ty;
             if self.passes_by_reference((parameter, direction), argument, arguments) {
-                let site = self.site(argument)?;
-                self.add_demands(parameter, &site);
-                sites.push(site);
+                let reference = self.reference(argument)?;
+                self.add_demands(parameter, &reference);
+                references.push(reference);
                 continue;
             }
             let local = self.local(parameter);
@@ -40,14 +40,14 @@ impl Lowering<'_> {
                     (_, Ty::Value(_)) => {
                         self.read_target(&target).map(|value| self.b.store(&local, value))?
                     }
-                    _ => self.copy(&local, &Site::Memory(target.place.clone()), ty)?,
+                    _ => self.copy(&local, &Reference::Memory(target.place.clone()), ty)?,
                 }
                 outputs.push((local.clone(), target, self.b.span));
             }
-            sites.push(Site::Memory(local));
+            references.push(Reference::Memory(local));
         }
-        for (&(parameter, _), site) in data.parameters.iter().zip(sites) {
-            self.sites[parameter] = Some(site);
+        for (&(parameter, _), reference) in data.parameters.iter().zip(references) {
+            self.references[parameter] = Some(reference);
         }
         self.b.span = span;
         let result = self.run(function)?;
@@ -57,7 +57,7 @@ impl Lowering<'_> {
                 let value = self.b.load(&local);
                 self.write(&target, value);
             } else {
-                self.copy(&target.place, &Site::Memory(local), target.ty)?;
+                self.copy(&target.place, &Reference::Memory(local), target.ty)?;
             }
         }
         Ok(result)
@@ -103,9 +103,9 @@ impl Lowering<'_> {
     }
 
     /// An image or a sampler is as careful and as precise as any parameter that it is passed to.
-    fn add_demands(&mut self, parameter: Variable, site: &Site) {
+    fn add_demands(&mut self, parameter: Variable, reference: &Reference) {
         let demanded = &self.program.variables[parameter];
-        if let Site::Memory(Place { memory, .. }) = *site
+        if let Reference::Memory(Place { memory, .. }) = *reference
             && demanded.ty.is_opaque()
         {
             let own = &mut self.b.kernel[memory];

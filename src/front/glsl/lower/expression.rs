@@ -27,11 +27,11 @@ impl Lowering<'_> {
             }
             // Nothing needs the value, so it needs no copy of its own.
             (&ExprKind::Assign([target, value]), _) => self.nested(|this| {
-                let (target, site) = (this.place(target)?, this.site(value)?);
+                let (target, reference) = (this.place(target)?, this.reference(value)?);
                 this.b.span = data.span;
-                this.copy(&target, &site, &data.ty)
+                this.copy(&target, &reference, &data.ty)
             }),
-            _ => self.site(expr).map(drop),
+            _ => self.reference(expr).map(drop),
         }
     }
 
@@ -130,9 +130,9 @@ impl Lowering<'_> {
                 result.unwrap_or_else(|| self.b.constant(Constant::zero(ty)))
             }
             _ => {
-                let site = self.site(expr)?;
+                let reference = self.reference(expr)?;
                 self.b.span = data.span;
-                self.read(&site)?
+                self.read(&reference)?
             }
         })
     }

@@ -3,7 +3,7 @@
 use kerneline_ir::{Diagnostic, InstKind, Op, Place, Precision, Scalar, Space, Value, Values};
 
 use super::Lowering;
-use super::place::Site;
+use super::place::Reference;
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Expr, ExprData, Intrinsic, Split};
 
@@ -39,7 +39,7 @@ impl Lowering<'_> {
             }
             Intrinsic::Load => {
                 let (place, _) = self.access(operands, 0, call)?;
-                Some(self.read(&Site::Memory(place))?)
+                Some(self.read(&Reference::Memory(place))?)
             }
             Intrinsic::Store => {
                 let (place, texel) = self.access(operands, 1, call)?;
@@ -69,7 +69,7 @@ impl Lowering<'_> {
         if ty.as_value().is_some() {
             return self.value(operand).map(|value| values.push(value));
         }
-        let array = self.site(operand)?;
+        let array = self.reference(operand)?;
         self.for_each_value(ty, &mut Vec::new(), &mut |this, path| {
             this.read(&array.clone().at(path[0])).map(|value| values.push(value))
         })

@@ -14,13 +14,13 @@ use kerneline_ir::{Builder, Kernel, Label, Memory, Place};
 use super::check::Checked;
 use super::tree::{Function, Program, Variable};
 use super::{Result, limits};
-use place::Site;
+use place::Reference;
 
 pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Result<Kernel> {
     let mut lowering = Lowering {
         program: &program,
         b: Builder::new(&mut kernel),
-        sites: SecondaryMap::new(),
+        references: SecondaryMap::new(),
         functions: SecondaryMap::new(),
         tables: table::Tables::default(),
         frame: Frame::default(),
@@ -30,7 +30,7 @@ pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Resu
         depth: 0,
     };
     for (variable, data) in &program.variables {
-        lowering.sites[variable] = data.memory.map(|memory| Site::Memory(memory.into()));
+        lowering.references[variable] = data.memory.map(|memory| Reference::Memory(memory.into()));
         lowering.precise.extend(data.memory.filter(|_| data.precise));
     }
     lowering.statements(&program.prologue)?;
@@ -45,7 +45,7 @@ struct Lowering<'a> {
     program: &'a Program,
     b: Builder<'a>,
     /// Where each variable is, in the call that is being inlined.
-    sites: SecondaryMap<Variable, Option<Site>>,
+    references: SecondaryMap<Variable, Option<Reference>>,
     functions: SecondaryMap<Function, Progress>,
     tables: table::Tables,
     frame: Frame,

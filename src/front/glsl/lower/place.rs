@@ -10,12 +10,12 @@ use crate::front::glsl::ty::Ty;
 
 /// Something that can be indexed and read.
 #[derive(Clone)]
-pub(super) enum Site {
+pub(super) enum Reference {
     Memory(Place),
     Table(Table),
 }
 
-impl Site {
+impl Reference {
     pub(super) fn at(mut self, index: Value) -> Self {
         match &mut self {
             Self::Memory(Place { address, .. }) | Self::Table(Table { address, .. }) => {
@@ -58,40 +58,42 @@ impl<'a> Lowering<'a> {
     }
 
     /// Evaluates an expression that [is a place](ExprData::is_place).
-    pub(super) fn site(&mut self, expr: Expr) -> Result<Site> {
+    pub(super) fn reference(&mut self, expr: Expr) -> Result<Reference> {
         let data = &self.program.exprs[expr];
         self.nested(|this| match data.kind {
-            ExprKind::Variable(variable) => Ok(this.sites[variable].clone().unwrap_or_else(|| {
-                // A `switch` can jump past a declaration.
-                let site = Site::Memory(this.local(variable));
-                this.sites[variable].insert(site).clone()
-            })),
+            ExprKind::Variable(variable) => {
+                Ok(this.references[variable].clone().unwrap_or_else(|| {
+                    // A `switch` can jump past a declaration.
+                    let reference = Reference::Memory(this.local(variable));
+                    this.references[variable].insert(reference).clone()
+                }))
+            }
             ExprKind::Constant(Known::Aggregate(ref parts)) => {
-                Ok(Site::Table(Table::new(parts, data)))
+                Ok(Reference::Table(Table::new(parts, data)))
             }
             ExprKind::Part([whole, index]) => {
                 let may_change = this.program.exprs[index].effect == Effect::Writes;
-                let site = match may_change && this.comes_from_sequence(whole) {
+                let reference = match may_change && this.comes_from_sequence(whole) {
                     true => this.snapshot(whole)?,
-                    false => this.site(whole)?,
+                    false => this.reference(whole)?,
                 };
-                Ok(site.at(this.value(index)?))
+                Ok(reference.at(this.value(index)?))
             }
             ExprKind::Sequence(ref all) => {
                 let last = this.all_but_last(all)?;
-                this.site(last)
+                this.reference(last)
             }
             ExprKind::Assign([target, value]) => {
-                let (target, site) = (this.place(target)?, this.snapshot(value)?);
+                let (target, reference) = (this.place(target)?, this.snapshot(value)?);
                 this.b.span = data.span;
-                this.copy(&target, &site, &data.ty).map(|()| site)
+                this.copy(&target, &reference, &data.ty).map(|()| reference)
             }
             ExprKind::Call(function, ref arguments) => {
-                this.call(function, arguments, data.span).map(Site::Memory)
+                this.call(function, arguments, data.span).map(Reference::Memory)
             }
             _ => {
                 let place = this.temporary(data);
-                this.initialize(&place, expr).map(|()| Site::Memory(place))
+                this.initialize(&place, expr).map(|()| Reference::Memory(place))
             }
         })
     }
@@ -105,23 +107,23 @@ impl<'a> Lowering<'a> {
     }
 
     /// Evaluates a place to a value that later writes leave alone.
-    fn snapshot(&mut self, expr: Expr) -> Result<Site> {
-        let (site, data) = (self.site(expr)?, &self.program.exprs[expr]);
+    fn snapshot(&mut self, expr: Expr) -> Result<Reference> {
+        let (reference, data) = (self.reference(expr)?, &self.program.exprs[expr]);
         let is_live =
             matches!(data.kind, ExprKind::Variable(_) | ExprKind::Part(..) | ExprKind::Sequence(_));
-        if !is_live || !data.ty.is_data() || matches!(site, Site::Table(_)) {
-            return Ok(site);
+        if !is_live || !data.ty.is_data() || matches!(reference, Reference::Table(_)) {
+            return Ok(reference);
         }
         let copy = self.temporary(data);
         self.b.span = data.span;
-        self.copy(&copy, &site, &data.ty).map(|()| Site::Memory(copy))
+        self.copy(&copy, &reference, &data.ty).map(|()| Reference::Memory(copy))
     }
 
     /// Evaluates a part of a variable that is assigned, or that lives outside the invocation.
     pub(super) fn place(&mut self, expr: Expr) -> Result<Place> {
-        match self.site(expr)? {
-            Site::Memory(place) => Ok(place),
-            Site::Table(_) => {
+        match self.reference(expr)? {
+            Reference::Memory(place) => Ok(place),
+            Reference::Table(_) => {
                 Err(Diagnostic::error(self.program.exprs[expr].span, "expected a variable"))
             }
         }
@@ -154,9 +156,9 @@ impl<'a> Lowering<'a> {
                 self.choose(condition, [a, b], place)
             }
             (_, ty) => {
-                let site = self.site(expr)?;
+                let reference = self.reference(expr)?;
                 self.b.span = data.span;
-                self.copy(place, &site, ty)
+                self.copy(place, &reference, ty)
             }
         }
     }
@@ -176,10 +178,10 @@ impl<'a> Lowering<'a> {
         Ok(())
     }
 
-    pub(super) fn read(&mut self, site: &Site) -> Result<Value> {
-        match site {
-            Site::Memory(place) => self.require_readable(place).map(|()| self.b.load(place)),
-            Site::Table(table) => self.look_up(table),
+    pub(super) fn read(&mut self, reference: &Reference) -> Result<Value> {
+        match reference {
+            Reference::Memory(place) => self.require_readable(place).map(|()| self.b.load(place)),
+            Reference::Table(table) => self.look_up(table),
         }
     }
 
@@ -197,7 +199,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn read_target(&mut self, target: &Target) -> Result<Value> {
-        let whole = self.read(&Site::Memory(target.place.clone()))?;
+        let whole = self.read(&Reference::Memory(target.place.clone()))?;
         Ok(target
             .lanes
             .map_or(whole, |lanes| self.swizzle(whole, lanes, self.b.kernel[whole].precision)))
@@ -224,15 +226,15 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub(super) fn copy(&mut self, to: &Place, from: &Site, ty: &Ty) -> Result<()> {
-        if let Site::Memory(from) = from {
+    pub(super) fn copy(&mut self, to: &Place, from: &Reference, ty: &Ty) -> Result<()> {
+        if let Reference::Memory(from) = from {
             self.require_readable(from)?;
-            self.grow(ty.shape().copy_steps)?;
+            self.grow(ty.metrics().copy_steps)?;
             self.b.copy(to, from);
             return Ok(());
         }
         self.for_each_value(ty, &mut Vec::new(), &mut |this, path| {
-            let value = this.read(&path.iter().copied().fold(from.clone(), Site::at))?;
+            let value = this.read(&path.iter().copied().fold(from.clone(), Reference::at))?;
             this.b.store(&path.iter().fold(to.clone(), |place, &index| place.at(index)), value);
             Ok(())
         })
@@ -268,14 +270,15 @@ impl<'a> Lowering<'a> {
         }
         let left = if self.program.exprs[right].effect == Effect::Writes {
             let copy = self.temporary(data);
-            self.initialize(&copy, left).map(|()| Site::Memory(copy))?
+            self.initialize(&copy, left).map(|()| Reference::Memory(copy))?
         } else {
-            self.site(left)?
+            self.reference(left)?
         };
-        let (right, mut all) = (self.site(right)?, Vec::new());
+        let (right, mut all) = (self.reference(right)?, Vec::new());
         self.for_each_value(&data.ty, &mut Vec::new(), &mut |this, path| {
-            let [a, b] = [&left, &right]
-                .map(|site| this.read(&path.iter().copied().fold(site.clone(), Site::at)));
+            let [a, b] = [&left, &right].map(|reference| {
+                this.read(&path.iter().copied().fold(reference.clone(), Reference::at))
+            });
             all.push(this.equal_values(a?, b?));
             Ok(())
         })?;

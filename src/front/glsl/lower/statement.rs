@@ -3,7 +3,7 @@
 use kerneline_ir::{Label, Op, Terminator, Value};
 
 use super::Lowering;
-use super::place::Site;
+use super::place::Reference;
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Expr, Known, Loop, Section, Stmt, Switch, Variable};
 
@@ -47,15 +47,15 @@ impl Lowering<'_> {
         let data = &self.program.variables[variable];
         self.b.span = data.span;
         let known = initializer.and_then(|value| self.program.exprs[value].known());
-        self.sites[variable] = Some(match (initializer, known) {
-            (Some(value), Some(Known::Aggregate(_))) if !data.assigned => self.site(value)?,
+        self.references[variable] = Some(match (initializer, known) {
+            (Some(value), Some(Known::Aggregate(_))) if !data.assigned => self.reference(value)?,
             _ => {
                 let place = self.local(variable);
                 match initializer {
                     Some(value) => self.initialize(&place, value)?,
                     None => self.clear(&place, &data.ty),
                 }
-                Site::Memory(place)
+                Reference::Memory(place)
             }
         });
         Ok(())

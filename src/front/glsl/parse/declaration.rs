@@ -96,7 +96,7 @@ impl<'a> Parser<'a> {
     fn array_levels(&mut self, element: Ty) -> Result<Ty> {
         let mut lengths = Vec::new();
         while self.eat("[") {
-            limits::TYPE_DEPTH.check(element.shape().depth + lengths.len(), self.previous())?;
+            limits::TYPE_DEPTH.check(element.metrics().depth + lengths.len(), self.previous())?;
             if element == Ty::Void {
                 return Err(Diagnostic::error(self.previous(), "there are no arrays of `void`"));
             }

@@ -5,21 +5,21 @@ use std::rc::Rc;
 use kerneline_ir::{Constant, MemoryData, Op, Precision, Space, Value, Values};
 
 use super::{Item, Lowerer, Pointer};
-use crate::front::naga::shape::{Kind, Shape};
+use crate::front::naga::shape::{DataShape, Kind};
 use crate::front::naga::{Result, invalid};
 
 /// Arrays of more values than this are copied by a loop.
 const MAX_UNROLLED: u32 = 64;
 
 impl Lowerer<'_, '_> {
-    pub(super) fn zero(&mut self, shape: Rc<Shape>) -> Item {
+    pub(super) fn zero(&mut self, shape: Rc<DataShape>) -> Item {
         match shape.as_value() {
             Some(ty) => Item::Value(self.emit.constant(Constant::zero(ty))),
             None => Item::Zero(shape),
         }
     }
 
-    pub fn compose(&mut self, shape: Rc<Shape>, parts: Vec<Item>) -> Result<Item> {
+    pub fn compose(&mut self, shape: Rc<DataShape>, parts: Vec<Item>) -> Result<Item> {
         self.spend(parts.len() as u32)?;
         let Some(ty) = shape.as_value() else {
             if shape.length()? as usize != parts.len() {
@@ -94,7 +94,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// A table if the parts are constants, and otherwise a new variable.
-    fn put_in_memory(&mut self, shape: &Rc<Shape>, parts: &Rc<[Item]>) -> Result<Pointer> {
+    fn put_in_memory(&mut self, shape: &Rc<DataShape>, parts: &Rc<[Item]>) -> Result<Pointer> {
         if let Some((_, table)) = self.tables.get(&parts.as_ptr()) {
             return Ok(table.clone());
         }

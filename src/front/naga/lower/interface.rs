@@ -10,7 +10,7 @@ use kerneline_ir::{
 
 use super::pointer::{Route, Words};
 use super::{Item, Lowerer, Pointer};
-use crate::front::naga::shape::{Field, Kind, Matrices, Shape};
+use crate::front::naga::shape::{DataShape, Field, Kind, Matrices};
 use crate::front::naga::{Class, Result, Variable, layout, located, unsupported};
 
 impl Lowerer<'_, '_> {
@@ -217,7 +217,7 @@ fn words(block_name: &str, variable: &Variable) -> Result<Struct> {
 }
 
 /// `block` inside the array levels that lie between `whole` and `contents`.
-fn around(whole: &Rc<Shape>, contents: &Rc<Shape>, block: DataType) -> Result<DataType> {
+fn around(whole: &Rc<DataShape>, contents: &Rc<DataShape>, block: DataType) -> Result<DataType> {
     match &whole.kind {
         _ if Rc::ptr_eq(whole, contents) => Ok(block),
         Kind::Array { element, length: length @ Some(_), .. } => {

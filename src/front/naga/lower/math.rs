@@ -5,7 +5,7 @@ use naga::MathFunction as Math;
 
 use super::{Item, Lowerer};
 use crate::front::naga::emitter::Emitter;
-use crate::front::naga::shape::{Field, Shape};
+use crate::front::naga::shape::{DataShape, Field};
 use crate::front::naga::{Result, invalid};
 
 impl Lowerer<'_, '_> {
@@ -24,8 +24,9 @@ impl Lowerer<'_, '_> {
     fn pair(&mut self, ops: [Op; 2], args: &[Value]) -> Result<Item> {
         let values = ops.map(|op| self.emit.op(op, args));
         let fields = ["fract", "rest"].into_iter().zip(values);
-        let fields = fields.map(|(name, it)| Field::new(name, Shape::value(self.emit.ty(it)), 0));
-        let shape = Shape::structure("Pair".into(), fields.collect())?;
+        let fields =
+            fields.map(|(name, it)| Field::new(name, DataShape::value(self.emit.ty(it)), 0));
+        let shape = DataShape::structure("Pair".into(), fields.collect())?;
         self.compose(shape, values.map(Item::Value).into())
     }
 }

@@ -19,7 +19,7 @@ use naga::{Expression, GlobalVariable, Handle};
 use rustc_hash::FxHashMap;
 
 use super::emitter::Emitter;
-use super::shape::Shape;
+use super::shape::DataShape;
 use super::{Program, Result, invalid, wgsl};
 use crate::front::fit_to_gl::{number_bindings, unmatched};
 use crate::{Frozen, Module, Options};
@@ -38,11 +38,11 @@ pub(super) enum Item {
     /// Also a texture or a sampler.
     Pointer(Pointer),
     /// An array or a struct, part by part.
-    Parts(Rc<Shape>, Rc<[Item]>),
+    Parts(Rc<DataShape>, Rc<[Item]>),
     /// An array or a struct in memory that no longer changes.
     Stored(Pointer),
     /// An array or a struct of zeros.
-    Zero(Rc<Shape>),
+    Zero(Rc<DataShape>),
 }
 
 impl Item {
@@ -158,7 +158,7 @@ impl Lowerer<'_, '_> {
         Ok(())
     }
 
-    fn shape(&self, ty: Handle<naga::Type>) -> Result<Rc<Shape>> {
+    fn shape(&self, ty: Handle<naga::Type>) -> Result<Rc<DataShape>> {
         self.program.shapes[ty.index()].clone()
     }
 

@@ -7,13 +7,13 @@ use kerneline_ir::{AtomicOp, Constant, Op, Place, Precision, Scalar, Space, Type
 
 use super::Lowerer;
 use crate::front::naga::layout::Slots;
-use crate::front::naga::shape::{Kind, Matrices, Shape};
+use crate::front::naga::shape::{DataShape, Kind, Matrices};
 use crate::front::naga::{Result, invalid, unsupported};
 
 #[derive(Clone)]
 pub(in crate::front::naga) struct Pointer {
     pub place: Place,
-    pub shape: Rc<Shape>,
+    pub shape: Rc<DataShape>,
     pub(super) route: Route,
 }
 
@@ -61,14 +61,14 @@ fn in_words(bytes: u32) -> Result<u32> {
 }
 
 impl Pointer {
-    pub fn new(place: impl Into<Place>, shape: Rc<Shape>) -> Self {
+    pub fn new(place: impl Into<Place>, shape: Rc<DataShape>) -> Self {
         Self { place: place.into(), shape, route: Route::Direct }
     }
 }
 
 impl Lowerer<'_, '_> {
     /// A new variable.
-    pub(super) fn local(&mut self, name: &str, shape: Rc<Shape>) -> Result<Pointer> {
+    pub(super) fn local(&mut self, name: &str, shape: Rc<DataShape>) -> Result<Pointer> {
         if shape.is_opaque() {
             return unsupported("a variable that holds a texture or a sampler");
         }

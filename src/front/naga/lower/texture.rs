@@ -8,7 +8,7 @@ use kerneline_ir::{
 };
 
 use super::{Lowerer, Pointer};
-use crate::front::naga::shape::Shape;
+use crate::front::naga::shape::DataShape;
 use crate::front::naga::{Result, invalid, unsupported};
 
 /// How a texture has been read.
@@ -176,7 +176,7 @@ impl Lowerer<'_, '_> {
         if let Some(sample) = sample.filter(|_| ty.multisampled) {
             place = place.at(self.emit.convert(sample, Scalar::I32));
         }
-        Ok(Pointer::new(place, Shape::value(ty.scalar.into())))
+        Ok(Pointer::new(place, DataShape::value(ty.scalar.into())))
     }
 
     /// Keeps a level or a sample among those that exist, as far as the target can tell.

@@ -16,7 +16,7 @@ use super::notes::Notes;
 use super::variables::Global;
 use super::{images, malformed};
 use crate::Frozen;
-use crate::front::naga::shape::{Field, Kind, Shape};
+use crate::front::naga::shape::{DataShape, Field, Kind};
 use crate::front::naga::{Result, unsupported};
 
 /// The `i32` type that the repair declares for its own use.
@@ -27,7 +27,7 @@ const ONE: Word = ID_BOUND + 1;
 /// A type that data can have.
 #[derive(Clone)]
 pub(super) struct Data {
-    pub shape: Rc<Shape>,
+    pub shape: Rc<DataShape>,
     /// What holds for it as a whole, if it is a block or an array of blocks.
     pub qualifiers: Qualifiers,
     pub is_buffer_block: bool,
@@ -84,7 +84,7 @@ impl<'m> Declarations<'m> {
         };
         this.section.push(Op::TypeInt, &[INT, 32, 1]);
         this.section.push(Op::Constant, &[INT, ONE, 1]);
-        this.data.insert(INT, plain(Shape::value(Type::I32)));
+        this.data.insert(INT, plain(DataShape::value(Type::I32)));
         this.name_by_id(INT);
         this
     }
@@ -120,7 +120,7 @@ impl<'m> Declarations<'m> {
         }
     }
 
-    pub fn shape(&self, ty: Word) -> Result<Rc<Shape>> {
+    pub fn shape(&self, ty: Word) -> Result<Rc<DataShape>> {
         Ok(Rc::clone(&self.data(ty)?.shape))
     }
 
@@ -150,7 +150,7 @@ impl<'m> Declarations<'m> {
             }
             Op::TypeBool | Op::TypeInt | Op::TypeFloat | Op::TypeVector | Op::TypeMatrix => {
                 let ([id], rest) = instruction.split()?;
-                let shape = Shape::value(self.numeric_type(instruction.op, rest)?);
+                let shape = DataShape::value(self.numeric_type(instruction.op, rest)?);
                 self.data
                     .insert(id, Data { lane: rest.first().copied().unwrap_or(0), ..plain(shape) });
                 self.add_type(instruction.op, instruction.operands)
@@ -234,7 +234,7 @@ impl<'m> Declarations<'m> {
             length => length,
         };
         let (data, stride) = (self.data(element)?.clone(), self.notes.of(id).array_stride);
-        let shape = Shape::array(Rc::clone(&data.shape), length, stride.unwrap_or(0))?;
+        let shape = DataShape::array(Rc::clone(&data.shape), length, stride.unwrap_or(0))?;
         self.data.insert(id, Data { shape, ..data });
         self.add_type(Op::TypeArray, &[id, element, ONE])
     }
@@ -270,7 +270,7 @@ impl<'m> Declarations<'m> {
         }
         let note = self.notes.of(id);
         let name = note.name.clone().unwrap_or_else(|| format!("Struct{id}"));
-        let data = plain(Shape::structure(name, fields)?);
+        let data = plain(DataShape::structure(name, fields)?);
         self.data
             .insert(id, Data { qualifiers: whole, is_buffer_block: note.is_buffer_block, ..data });
         self.add_type(Op::TypeStruct, instruction.operands)
@@ -279,7 +279,7 @@ impl<'m> Declarations<'m> {
     fn opaque(&mut self, instruction: &Instruction) -> Result {
         let [id] = instruction.first()?;
         let shape = match instruction.op {
-            Op::TypeSampler => Shape::sampler(),
+            Op::TypeSampler => DataShape::sampler(),
             Op::TypeSampledImage => self.shape(instruction.first::<2>()?[1])?,
             _ => {
                 let [_, lane, description @ ..] = instruction.first::<8>()?;
@@ -287,7 +287,7 @@ impl<'m> Declarations<'m> {
                 if matches!(lane, Scalar::Bool | Scalar::F64) {
                     return malformed("an image has impossible texels");
                 }
-                Shape::leaf(Kind::Texture, images::texture_type(lane, description)?)
+                DataShape::leaf(Kind::Texture, images::texture_type(lane, description)?)
             }
         };
         self.data.insert(id, plain(shape));
@@ -295,6 +295,6 @@ impl<'m> Declarations<'m> {
     }
 }
 
-fn plain(shape: Rc<Shape>) -> Data {
+fn plain(shape: Rc<DataShape>) -> Data {
     Data { shape, qualifiers: Qualifiers::default(), is_buffer_block: false, lane: 0 }
 }

@@ -8,7 +8,7 @@ use spirv::{GlslStd450Op as Std, MemorySemantics as Semantics, Op, Scope, Word};
 use super::binary::Instruction;
 use super::{arithmetic, id_in, images, malformed};
 use crate::front::naga::lower::{Item, Lowerer, Ordered};
-use crate::front::naga::shape::Shape;
+use crate::front::naga::shape::DataShape;
 use crate::front::naga::{Result, unsupported};
 
 /// What a call stands for.
@@ -26,7 +26,7 @@ pub(super) enum Intrinsic {
 pub(in crate::front::naga) struct Intrinsics {
     pub(super) stand_in: Word,
     /// Each with the shape of its result, if that is data.
-    list: Vec<(Intrinsic, Option<Rc<Shape>>)>,
+    list: Vec<(Intrinsic, Option<Rc<DataShape>>)>,
 }
 
 /// The literals and the ids after the result, if an instruction is to be an intrinsic.
@@ -84,7 +84,7 @@ impl Intrinsics {
         Self { stand_in, list: Vec::new() }
     }
 
-    pub(super) fn add(&mut self, intrinsic: Intrinsic, result: Option<Rc<Shape>>) -> i32 {
+    pub(super) fn add(&mut self, intrinsic: Intrinsic, result: Option<Rc<DataShape>>) -> i32 {
         self.list.push((intrinsic, result));
         self.list.len() as i32 - 1
     }
@@ -134,7 +134,7 @@ pub(super) struct Call<'c> {
     pub op: Op,
     pub literals: &'c [Word],
     pub args: &'c [Item],
-    shape: Option<&'c Rc<Shape>>,
+    shape: Option<&'c Rc<DataShape>>,
 }
 
 impl Call<'_> {
@@ -142,7 +142,7 @@ impl Call<'_> {
         malformed(format!("an `Op{:?}` has the wrong operands or type", self.op))
     }
 
-    pub fn shape(&self) -> Result<Rc<Shape>> {
+    pub fn shape(&self) -> Result<Rc<DataShape>> {
         self.shape.cloned().map_or_else(|| self.malformed(), Ok)
     }
 

@@ -10,7 +10,7 @@ use naga::{
 };
 
 use super::span;
-use crate::front::naga::shape::{Field, Kind, Shape};
+use crate::front::naga::shape::{DataShape, Field, Kind};
 use crate::front::naga::{
     Class, Resource, Result, Variable, invalid, located, resource_at, unsupported,
 };
@@ -22,7 +22,7 @@ pub(super) fn resources(module: &naga::Module) -> Vec<Resource> {
 
 pub(super) fn variables(
     module: &naga::Module,
-    shapes: &[Result<Rc<Shape>>],
+    shapes: &[Result<Rc<DataShape>>],
 ) -> Result<Vec<Variable>> {
     let variables = module.global_variables.iter().map(|(handle, global)| {
         let span = span(module.global_variables.get_span(handle));
@@ -63,7 +63,7 @@ pub(super) fn variables(
     Ok(variables)
 }
 
-pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<Shape>>> {
+pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<DataShape>>> {
     let mut shapes = Vec::new();
     for (_, ty) in module.types.iter() {
         shapes.push(shape(module, ty, &shapes));
@@ -74,12 +74,12 @@ pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<Shape>>> {
 fn shape(
     module: &naga::Module,
     ty: &naga::Type,
-    earlier: &[Result<Rc<Shape>>],
-) -> Result<Rc<Shape>> {
+    earlier: &[Result<Rc<DataShape>>],
+) -> Result<Rc<DataShape>> {
     match ty.inner {
         TypeInner::Atomic(inner) => {
             let ty = scalar(inner)?.into();
-            Ok(Shape::leaf(Kind::Atomic(ty), ty))
+            Ok(DataShape::leaf(Kind::Atomic(ty), ty))
         }
         TypeInner::Array { base, size, stride } => {
             let length = match size.resolve(module.to_ctx()) {
@@ -87,21 +87,24 @@ fn shape(
                 Ok(IndexableLength::Dynamic) => None,
                 Err(cause) => return invalid(cause.to_string()),
             };
-            Shape::array(earlier[base.index()].clone()?, length, stride)
+            DataShape::array(earlier[base.index()].clone()?, length, stride)
         }
         TypeInner::Struct { ref members, .. } => {
             let fields = members.iter().map(|member| {
                 let name = member.name.clone().unwrap_or_default();
                 Ok(Field::new(name, earlier[member.ty.index()].clone()?, member.offset))
             });
-            Shape::structure(ty.name.clone().unwrap_or_default(), fields.collect::<Result<_>>()?)
+            DataShape::structure(
+                ty.name.clone().unwrap_or_default(),
+                fields.collect::<Result<_>>()?,
+            )
         }
         TypeInner::Image { dim, arrayed, class } => {
-            Ok(Shape::leaf(Kind::Texture, texture(dim, arrayed, class)?))
+            Ok(DataShape::leaf(Kind::Texture, texture(dim, arrayed, class)?))
         }
-        TypeInner::Sampler { .. } => Ok(Shape::sampler()),
+        TypeInner::Sampler { .. } => Ok(DataShape::sampler()),
         TypeInner::BindingArray { .. } => unsupported("a `binding_array`"),
-        ref other => value_type(other).map(Shape::value),
+        ref other => value_type(other).map(DataShape::value),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::{Inst, InstKind, Kernel, Memory, Precision, Region, Value};
 const MAX_TERMS: u32 = 24;
 
 #[derive(Default)]
-pub(super) struct Plan {
+pub(super) struct Inlining {
     pub inlined: EntitySet<Inst>,
     pub uses: SecondaryMap<Value, u32>,
     pub used_memories: EntitySet<Memory>,
@@ -32,18 +32,18 @@ pub(super) fn implied_precision(kernel: &Kernel, inst: Inst) -> Precision {
     }
 }
 
-impl Plan {
+impl Inlining {
     pub fn new(kernel: &Kernel) -> Self {
-        let mut plan = Self::default();
+        let mut inlining = Self::default();
         for region in kernel.walk_regions(kernel.body) {
             let insts = kernel[region].insts.iter().map(|&inst| &kernel[inst]);
-            plan.used_memories.extend(insts.clone().filter_map(|inst| inst.kind.memory()));
+            inlining.used_memories.extend(insts.clone().filter_map(|inst| inst.kind.memory()));
             for &value in insts.flat_map(|inst| &inst.args).chain(kernel[region].end.values()) {
-                plan.uses[value] += 1;
+                inlining.uses[value] += 1;
             }
         }
-        kernel.walk_regions(kernel.body).for_each(|region| plan.region(kernel, region));
-        plan
+        kernel.walk_regions(kernel.body).for_each(|region| inlining.region(kernel, region));
+        inlining
     }
 
     fn region(&mut self, kernel: &Kernel, region: Region) {
