@@ -37,7 +37,7 @@ fn accuracy(op: Op) -> Accuracy {
         | FaceForward | Reflect | Refract | MatMul | Determinant | Inverse | PackUnorm2x16
         | PackSnorm2x16 | PackUnorm4x8 | PackSnorm4x8 | PackHalf2x16 => (4.0, 4.0, 0.0),
         Exp | Exp2 | Pow => (4.0, 64.0, 0.0),
-        Log | Log2 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => (4.0, 64.0, EXPONENTIAL),
+        Log | Log2 | Log10 | Sinh | Cosh | Tanh | Asinh | Acosh | Atanh => (4.0, 64.0, EXPONENTIAL),
         Sin | Cos | Tan | Asin | Acos | Atan | Atan2 => (4.0, 64.0, TRIGONOMETRIC),
         _ => return Accuracy::default(),
     };

@@ -126,6 +126,8 @@ operations! {
         Exp2 = "exp2", Lanes(1, SINGLE), Never, Float(|x| libm::exp2(x[0]));
         Log = "log", Lanes(1, SINGLE), Never, Float(|x| libm::log(x[0]));
         Log2 = "log2", Lanes(1, SINGLE), Never, Float(|x| libm::log2(x[0]));
+        /// `log2(x)` times the logarithm of 2, each rounded to a single, as a device computes it.
+        Log10 = "log10", Lanes(1, SINGLE), Never, Float(|x| f64::from(libm::log2(x[0]) as f32) * f64::from(std::f32::consts::LOG10_2));
         Radians = "radians", Lanes(1, SINGLE), Never, Float(|x| x[0].to_radians());
         Degrees = "degrees", Lanes(1, SINGLE), Never, Float(|x| x[0].to_degrees());
         Sin = "sin", Lanes(1, SINGLE), Never, Float(|x| libm::sin(x[0]));

@@ -97,6 +97,11 @@ impl Lowering<'_, '_> {
                 let product = self.spell(Op::Mul, &x[..2], wanted);
                 self.spell(Op::Add, &[product, x[2]], wanted)
             }
+            Op::Log10 => {
+                let binary = self.spell(Op::Log2, x, wanted);
+                let factor = self.literal(std::f32::consts::LOG10_2);
+                self.spell(Op::Mul, &[binary, factor], wanted)
+            }
             Op::MulHigh | Op::ModfFraction | Op::FrexpSignificand | Op::FrexpExponent => {
                 self.with_outputs(op, x, wanted)
             }
