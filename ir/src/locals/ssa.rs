@@ -69,6 +69,7 @@ impl Assignments {
                 self.home[memory] = Some(match self.home[memory] {
                     None if overwrites => region,
                     Some(home) if self.open[home] => home,
+                    // It may be read before it is written, or outside the region that wrote it first.
                     _ => kernel.body,
                 });
             }
@@ -91,6 +92,7 @@ impl Assignments {
             if !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
+                // Each exit hands on every variable too, which is where the count can grow quadratically.
                 self.handed_on += inside.len() * (1 + self.exits[inst]);
                 all.extend(&inside);
                 self.assigned.insert(inst, inside);
@@ -150,6 +152,7 @@ impl Renamer<'_> {
             return self.write_all(&variables, &on_entry);
         }
         if let InstKind::Loop(body) = kind {
+            // The loop's parameters are the header's phis: they start as the values before the loop.
             self.kernel[inst].args.extend(on_entry);
             on_entry = self
                 .join(&variables, |kernel, ty, precision| kernel.add_param(body, ty, precision));
@@ -193,6 +196,7 @@ impl Renamer<'_> {
         }
         match stored {
             Some(stored) => {
+                // Values are immutable, so a store to a part rebuilds each level around it.
                 let steps = levels.iter().zip(&address).rev();
                 let value = steps.fold(stored, |part, (&whole, &index)| {
                     emit(self, Op::Insert, &[whole, index, part])

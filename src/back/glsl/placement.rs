@@ -38,6 +38,7 @@ fn count_uses(graph: &Graph, body: &[Stmt]) -> Uses {
     while let Some(list) = lists.pop() {
         for stmt in list {
             match stmt {
+                // A copy counts only once its join is used, so a cycle of unused joins stays dead.
                 Stmt::Copy(copies) => {
                     copies.iter().for_each(|&(join, from)| sources[join].push(from))
                 }
@@ -66,6 +67,7 @@ fn share(graph: &mut Graph, uses: &mut Uses) {
             (Placement::Free | Placement::Open, true) => Placement::Variable,
             (placement, _) => placement,
         };
+        // It is written out at each use, so its operands now have several uses too.
         if data.placement == Placement::InPlace && uses[node] > 1 {
             data.operands.iter().for_each(|&operand| uses[operand] += 1);
         }
@@ -171,6 +173,7 @@ impl Sinker<'_> {
     fn list(&mut self, stmts: &mut Vec<Stmt>, repeated: u32) {
         self.lists += 1;
         let list = self.lists;
+        // `retain_mut` goes forward only.
         stmts.reverse();
         stmts.retain_mut(|stmt| {
             let inner = if let Stmt::Loop(..) = stmt { self.lists + 1 } else { repeated };
@@ -253,6 +256,7 @@ impl Sinker<'_> {
 fn can_move(data: &NodeData, from: ProgramPoint, to: ProgramPoint) -> bool {
     let is_free = data.placement == Placement::Free;
     let same_state = (from.list, from.writes) == (to.list, to.writes);
+    // A driver may fuse what is not part of a `precise` assignment, so `precise` work stays in one.
     (is_free || from.repeated == to.repeated)
         && (same_state || !data.reads_memory)
         && (to.precise || !data.precise)

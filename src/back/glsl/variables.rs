@@ -25,6 +25,7 @@ pub(super) fn assign(graph: &mut Graph, body: &mut Vec<Stmt>, uses: &Uses) {
         let web = webs.find(node);
         let vacant = preferred[web].filter(|&variable| {
             let holders = &mut holders[variable];
+            // Definitions come in dominance order, so a holder that is out of scope never returns.
             while holders.pop_if(|holder| !liveness.reaches(holder.1, point)).is_some() {}
             holders
                 .last()
@@ -49,6 +50,7 @@ fn can_replace(graph: &Graph, liveness: &Liveness, old: (Node, Point), new: (Nod
     // An insertion overwrites its variable before it reads the part and the index.
     let is_read_late =
         data.is_insert() && data.operands[0] != old.0 && liveness.is_used_at(old.0, new.1);
+    // Joins of one statement are assigned at once, so two of them never share a variable.
     old.1.position != new.1.position && !is_read_late && !liveness.is_live_after(old.0, new.1)
 }
 
@@ -63,6 +65,7 @@ struct Webs {
 impl Webs {
     fn find(&mut self, mut node: Node) -> Node {
         while let Some(parent) = self.parents[node] {
+            // Path splitting keeps later searches short.
             self.parents[node] = self.parents[parent].or(Some(parent));
             node = parent;
         }
