@@ -19,7 +19,7 @@ pub(crate) fn op_cost(op: Op, ty: Type) -> Cost {
         Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::I32 => 30 * INSTRUCTION,
         Op::Div | Op::Rem | Op::Mod if ty.scalar == Scalar::U32 => 20 * INSTRUCTION,
         Op::Div | Op::Rem | Op::Mod | Op::Pow => 4 * INSTRUCTION,
-        Op::Clamp | Op::Select => 2 * INSTRUCTION,
+        Op::Clamp => 2 * INSTRUCTION,
         Op::Insert => INSTRUCTION + 1,
         _ => INSTRUCTION,
     }

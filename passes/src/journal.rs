@@ -57,7 +57,8 @@ impl Journal {
         let matters = self.is_on
             && kernel[inst].kind.memory().is_some_and(|memory| is_traffic(&kernel[memory].space));
         matters.then(|| {
-            tracing::debug!(?verdict, ?span, ?cause, "{reason}");
+            let cause_byte = (cause != Span::NONE).then_some(cause.start);
+            tracing::debug!(?verdict, byte = span.start, cause_byte, "{reason}");
             self.decisions
                 .entry((span, verdict))
                 .insert_entry(remark(span, verdict, reason, cause))
@@ -114,7 +115,7 @@ impl Journal {
     pub(crate) fn note(&mut self, span: Span, reason: impl FnOnce() -> String) {
         if self.is_on {
             let reason = reason();
-            tracing::debug!(?span, "{reason}");
+            tracing::debug!(byte = span.start, "{reason}");
             self.notes.push(remark(span, Verdict::Note, &reason, Span::NONE));
         }
     }

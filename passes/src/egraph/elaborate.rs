@@ -296,8 +296,14 @@ impl<'a> Elaborator<'a, '_> {
     }
 }
 
-/// Scalar index arithmetic shows which ids it depends on, and a vector's doesn't. So taking an integer
-/// out of a vector counts as dear.
+/// An operation's cost, raised where its result would tell later passes less than another spelling.
 fn price(op: Op, ty: Type) -> Cost {
-    if op == Op::Extract && ty.scalar.is_int() { 8 * INSTRUCTION } else { op_cost(op, ty) }
+    match op {
+        // Scalar arithmetic and tests show which ids they depend on, and a vector's don't.
+        Op::Extract if ty.scalar.is_int() => 8 * INSTRUCTION,
+        Op::Extract if !ty.scalar.is_float() => INSTRUCTION,
+        // Guards can read `&&` and `||`, but no select.
+        Op::Select => 2 * INSTRUCTION,
+        _ => op_cost(op, ty),
+    }
 }

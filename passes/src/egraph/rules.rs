@@ -79,6 +79,10 @@ const TABLE: &[(Stage, Domain, &[&str])] = &[
         "(shr x 0) => x",
         "(div x 1) => x",
     ]),
+    // Byte offsets become words, and words vectors, by one shift each.
+    (Stage::Identity, INDICES, &[
+        "(shr (shr x A) B) => (shr x (add A B)) if (ge A 0) if (lt A 32) if (ge B 0) if (lt B (sub 32 A))",
+    ]),
     // With these, one division serves quotient and remainder.
     (Stage::Identity, INDICES, &[
         "(rem x n) => (sub x (mul n (div x n)))",

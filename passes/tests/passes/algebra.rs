@@ -21,6 +21,12 @@ fn constants_fold_and_terms_cancel() {
 }
 
 #[test]
+fn shifts_add_up_below_the_width() {
+    holds("out[0] = (k >> 2) >> 3;").ops(&[Op::Shr], 1);
+    holds("out[0] = (k >> 20) >> 12;").ops(&[Op::Shr], 2);
+}
+
+#[test]
 fn redundant_divisions_go() {
     holds("for j in 0..n { c[j % n] = j / n; }").ops(DIVISIONS, 0);
     holds("if k >= 0 && k < n { out[0] = k % n; }").ops(DIVISIONS, 0);
