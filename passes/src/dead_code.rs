@@ -150,8 +150,11 @@ impl Liveness {
 
     fn sweep(&self, kernel: &mut Kernel) {
         kernel.retain(kernel.body, &|_, inst| self.insts.contains(inst));
-        for inst in self.insts.iter() {
-            let Some(first) = first_region(kernel, inst) else { continue };
+        for (first, &owner) in self.owners.iter() {
+            let is_first = |&inst: &Inst| {
+                self.insts.contains(inst) && first_region(kernel, inst) == Some(first)
+            };
+            let Some(inst) = owner.filter(is_first) else { continue };
             // A dead result also goes from every yield and exit that gives it a value.
             let results = kernel[inst].results.clone();
             for &source in &self.sources[first] {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, Space, Span};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Region, Space, Span};
 
 /// The outcome of [`optimize`](crate::optimize).
 #[derive(Clone, Debug, Default)]
@@ -39,18 +39,24 @@ impl Counts {
     /// Counts a kernel's accesses.
     pub fn of(kernel: &Kernel) -> Self {
         let mut counts = Self::default();
-        for inst in kernel.walk(kernel.body) {
+        counts.add(kernel, kernel.body);
+        counts
+    }
+
+    // This runs after every pass, and plain recursion is faster than `walk`.
+    fn add(&mut self, kernel: &Kernel, region: Region) {
+        for &inst in &kernel[region].insts {
             match kernel[inst].kind {
-                InstKind::Load(memory) | InstKind::Sample(memory, _)
-                    if is_traffic(&kernel[memory].space) =>
-                {
-                    counts.loads += 1
+                InstKind::Load(memory) | InstKind::Sample(memory, _) => {
+                    self.loads += usize::from(is_traffic(&kernel[memory].space))
                 }
-                InstKind::Store(memory) if is_traffic(&kernel[memory].space) => counts.stores += 1,
-                _ => {}
+                InstKind::Store(memory) => {
+                    self.stores += usize::from(is_traffic(&kernel[memory].space))
+                }
+                InstKind::Op { .. } => {}
+                ref kind => kind.regions().for_each(|inner| self.add(kernel, inner)),
             }
         }
-        counts
     }
 }
 

@@ -85,21 +85,24 @@ impl<'p> Rewrite<'p> {
         for &access in &cell.accesses {
             let span = kernel[access].span;
             let is_load = matches!(kernel[access].kind, InstKind::Load(_));
-            insertions.build(kernel, ProgramPoint::Before(access), span, |b| {
-                if load_if.is_none() && is_load {
-                    let is_loaded = b.load(&self.is_loaded);
-                    let is_missing = b.op(Op::Not, &[is_loaded]);
-                    b.when(is_missing, |b| b.copy(&self.variable, &self.element));
-                }
-                if load_if.is_none() {
-                    raise(b, &self.is_loaded);
-                }
-                // Another load may read this element, so memory must stay up to date.
-                if cell.is_observed && !is_load {
-                    let store = b.kernel[access].clone();
-                    b.effect(store.kind, &store.args);
-                }
-            });
+            let keeps_store = cell.is_observed && !is_load;
+            if load_if.is_none() || keeps_store {
+                insertions.build(kernel, ProgramPoint::Before(access), span, |b| {
+                    if load_if.is_none() && is_load {
+                        let is_loaded = b.load(&self.is_loaded);
+                        let is_missing = b.op(Op::Not, &[is_loaded]);
+                        b.when(is_missing, |b| b.copy(&self.variable, &self.element));
+                    }
+                    if load_if.is_none() {
+                        raise(b, &self.is_loaded);
+                    }
+                    // Another load may read this element, so memory must stay up to date.
+                    if keeps_store {
+                        let store = b.kernel[access].clone();
+                        b.effect(store.kind, &store.args);
+                    }
+                });
+            }
             kernel[access].args.drain(..self.element.address.len());
             kernel[access]
                 .kind
