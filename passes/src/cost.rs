@@ -1,7 +1,7 @@
 //! What operations cost, for the e-graph and for coarsening. A GPU's [profile](crate::profile) has the
 //! costs of accesses.
 
-use kerneline_ir::{Op, Scalar, Type};
+use kerneline_ir::{Kernel, Op, Scalar, Type, Value};
 
 /// Roughly the time that one lane of an operation takes.
 pub(crate) type Cost = u32;
@@ -22,5 +22,20 @@ pub(crate) fn op_cost(op: Op, ty: Type) -> Cost {
         Op::Clamp => 2 * INSTRUCTION,
         Op::Insert => INSTRUCTION + 1,
         _ => INSTRUCTION,
+    }
+}
+
+/// The cost of the operation that defines a value, where its operands are known too.
+pub(crate) fn value_cost(kernel: &Kernel, value: Value) -> Cost {
+    let ty = kernel[value].ty;
+    match kernel.as_op(value) {
+        // Drivers divide by a constant with a multiplication and some shifts.
+        Some((Op::Div | Op::Rem | Op::Mod, &[_, divisor]))
+            if ty.scalar.is_int() && kernel.as_constant(divisor).is_some() =>
+        {
+            8 * INSTRUCTION
+        }
+        Some((op, _)) => op_cost(op, ty),
+        None => 0,
     }
 }

@@ -10,7 +10,7 @@ use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::Pressure;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
-use crate::cost::{INSTRUCTION, op_cost};
+use crate::cost::{INSTRUCTION, value_cost};
 use crate::profile::Profile;
 use crate::vectorize;
 
@@ -153,8 +153,8 @@ impl Meter<'_> {
                     .and_then(|tested| tested.counter(kernel)?.iterations(kernel, ITERATIONS));
                 self.region(body).saturating_mul(iterations.unwrap_or(ITERATIONS) as u64)
             }
-            InstKind::Op { op, .. } => {
-                u64::from(op_cost(op, kernel[data.results[0]].ty) / INSTRUCTION) * lanes
+            InstKind::Op { .. } => {
+                u64::from(value_cost(kernel, data.results[0]) / INSTRUCTION) * lanes
             }
             _ if is_pure(kernel, inst) => 0,
             InstKind::Load(_)
