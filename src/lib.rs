@@ -39,7 +39,7 @@ pub use compile::compile;
 pub use dialect::Version;
 use dialect::{Dialect, Extension};
 #[doc(hidden)]
-pub use front::kir::parse as parse_kir;
+pub use front::kir::definition as kir_definition;
 pub use front::{Frozen, Module, read};
 pub use input::{Language, Limit, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;

@@ -1,30 +1,64 @@
 //! Reads a `.kir` file: picks its kernel, and gives it its types and constants.
 
-use kerneline_ir::Diagnostic;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
 use kerneline_ir::text::{self, Definition, Specialization};
+use kerneline_ir::{Diagnostic, Sources, Span};
 
-use super::choose_entry;
+use super::{choose_entry, search};
 use crate::dialect::{TEXTURE_FUNCTIONS, image_format, meaning};
-use crate::{Module, Options};
+use crate::{Error, Module, Options, Source};
 
-/// Reads the text of file 0.
-pub(crate) fn read(text: &str, options: &Options) -> Result<Module, Diagnostic> {
-    let definition = choose(text, options)?;
+/// Reads file 0, and adds the files that it imports.
+pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<Module, Diagnostic> {
+    let (definition, includes) = choose(sources, options)?;
     let (specialization, constants) = specialize(&definition, options)?;
-    Ok(Module { constants, ..Module::new(definition.lower(&specialization)?) })
+    Ok(Module { constants, includes, ..Module::new(definition.lower(&specialization)?) })
 }
 
-/// The kernels of file 0, which may quote GLSL's names for formats and texture functions.
-pub fn parse(text: &str) -> Result<Vec<Definition>, Diagnostic> {
+/// The kernel of a `.kir` source that [`read`](crate::read) would take, and the texts that its places are in.
+///
+/// # Errors
+/// A mistake in the syntax or in a signature, or no one kernel is the entry.
+pub fn definition(source: &Source, options: &Options) -> Result<(Definition, Arc<Sources>), Error> {
+    let mut sources = Sources::default();
+    sources.add(&source.name, source.text());
+    let (chosen, sources) = (choose(&mut sources, options), Arc::new(sources));
+    match chosen {
+        Ok((definition, _)) => Ok((definition, sources)),
+        Err(cause) => Err(Error::at(cause, sources)),
+    }
+}
+
+/// The kernel that `options` names, or else the one that no other calls, and the imported files.
+fn choose(
+    sources: &mut Sources,
+    options: &Options,
+) -> Result<(Definition, Vec<PathBuf>), Diagnostic> {
+    let main = &sources.files()[0];
+    let (text, mut includes) = (main.text.clone(), Vec::new());
+    let mut seen = BTreeSet::from_iter(Path::new(&main.name).canonicalize());
+    let mut import = |name: &str, span: Span| {
+        let importing = Path::new(&sources.files()[span.file as usize].name);
+        let path = search::find("imported", name, importing.parent(), options, span)?;
+        if !seen.insert(search::canonical(&path, span)?) {
+            return Ok(None);
+        }
+        let file = search::load(&path, sources, span)?;
+        includes.push(path);
+        Ok(Some((file, sources.files()[file as usize].text.clone())))
+    };
+    // A text may quote GLSL's names for formats and texture functions.
     let texture_op = |name: &str| meaning(TEXTURE_FUNCTIONS, name);
-    text::parse_with(text, 0, text::Glossary { format: image_format, texture_op })
-}
-
-/// The kernel that `options` names.
-pub(crate) fn choose(text: &str, options: &Options) -> Result<Definition, Diagnostic> {
-    let definitions = parse(text)?;
+    let glossary = text::Glossary { format: image_format, texture_op };
+    let mut definitions = text::parse_importing(&text, 0, glossary, &mut import)?;
+    if options.entry.is_none() && !definitions.iter().all(Definition::is_called) {
+        definitions.retain(|definition| !definition.is_called());
+    }
     let names: Vec<_> = definitions.iter().map(|kernel| kernel.signature().name.as_str()).collect();
-    Ok(definitions[choose_entry("kernel", &names, options)?].clone())
+    Ok((definitions[choose_entry("kernel", &names, options)?].clone(), includes))
 }
 
 /// What `options` chooses, and the names of the types and constants that it sets.

@@ -7,6 +7,7 @@ pub(crate) mod kir;
 mod module;
 #[cfg(feature = "naga")]
 pub(crate) mod naga;
+mod search;
 
 use std::sync::Arc;
 
@@ -48,12 +49,11 @@ fn read_into(
 ) -> Result<(Module, Vec<Diagnostic>), Diagnostic> {
     let is_binary = source.language == Language::SpirV;
     sources.add(&source.name, if is_binary { String::new() } else { decode::text(&source.bytes) });
-    let text = &sources.files()[0].text;
     let (mut module, mut warnings) = match source.language {
         Language::Glsl => glsl::read(sources, options),
-        Language::Kir => Ok((kir::read(text, options)?, Vec::new())),
+        Language::Kir => Ok((kir::read(sources, options)?, Vec::new())),
         #[cfg(feature = "naga")]
-        Language::Wgsl => self::naga::wgsl::read(text, options),
+        Language::Wgsl => self::naga::wgsl::read(&sources.files()[0].text, options),
         #[cfg(feature = "naga")]
         Language::SpirV => self::naga::spirv::read(&source.bytes, options),
         #[cfg(not(feature = "naga"))]

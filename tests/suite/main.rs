@@ -30,6 +30,7 @@ mod glsl_operations;
 mod glsl_output;
 mod json;
 #[cfg(feature = "runtime")]
+mod language;
 mod launch_checks;
 #[cfg(feature = "runtime")]
 mod launch_lines;

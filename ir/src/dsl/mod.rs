@@ -177,7 +177,12 @@ impl<'k> Writer<'k> {
 
     #[track_caller]
     fn range(self, name: &str, start: Value, end: Value) -> Range {
-        Range { name: self.private_name(name, self.here()), start: start.expr(), end: end.expr() }
+        Range {
+            name: self.private_name(name, self.here()),
+            start: start.expr(),
+            end: end.expr(),
+            step: None,
+        }
     }
 
     #[track_caller]

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use super::words::Infix;
+use super::words::{self, Infix};
 use crate::{Constant, Op, Scalar, Space, Span, TextureType};
 
 /// A name where it stands.
@@ -36,7 +36,23 @@ pub(crate) struct Items {
     pub structs: Vec<StructItem>,
     pub consts: Vec<Variable>,
     pub functions: BTreeMap<Arc<str>, Function>,
+    pub kernels: BTreeMap<Arc<str>, Arc<KernelItem>>,
     pub glossary: super::Glossary,
+}
+
+impl Items {
+    /// Whether a call may do more than compute from its arguments.
+    pub fn has_effect(&self, name: &Name) -> bool {
+        self.functions.contains_key(&name.text) || words::has_effect(&name.text)
+    }
+
+    /// The kernel that a statement calls. A kernel may have the name of an operation, such as `dot`,
+    /// since that is of no use as a statement.
+    pub fn callee<'s>(&self, stmt: &'s StmtKind) -> Option<(&KernelItem, &'s Call)> {
+        let StmtKind::Expr(Expr { kind: ExprKind::Call(call), .. }) = stmt else { return None };
+        let kernel = self.kernels.get(&call.name.text).filter(|_| !self.has_effect(&call.name))?;
+        Some((kernel, call))
+    }
 }
 
 #[derive(Debug)]
@@ -114,12 +130,25 @@ pub(crate) enum BaseType {
     Sampler(TextureType),
 }
 
+impl BaseType {
+    /// The name that it is made of, with its columns and rows.
+    pub fn word(&self) -> Option<(&str, u8, u8)> {
+        match self {
+            Self::Named(name) => Some((&name.text, 1, 1)),
+            Self::Shaped { columns, rows, scalar } => Some((&scalar.text, *columns, *rows)),
+            Self::Image(_) | Self::Sampler(_) => None,
+        }
+    }
+}
+
 /// A number that takes its type from where it is used.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Number {
     Int(i128),
     /// Rounded from the digits twice, since rounding the `f64` again could be off by one.
     Float(f32, f64),
+    /// `PI`, or arithmetic on it and other numbers.
+    Real(f64),
 }
 
 impl Number {
@@ -127,7 +156,7 @@ impl Number {
     pub fn natural(self) -> Scalar {
         match self {
             Self::Int(_) => Scalar::I32,
-            Self::Float(..) => Scalar::F32,
+            Self::Float(..) | Self::Real(_) => Scalar::F32,
         }
     }
 
@@ -135,7 +164,24 @@ impl Number {
         match self {
             Self::Int(int) => Self::Int(-int),
             Self::Float(single, double) => Self::Float(-single, -double),
+            Self::Real(real) => Self::Real(-real),
         }
+    }
+
+    /// Arithmetic on `PI`, which leaves the type open so that `2 * PI` can be an `f64`.
+    pub fn combined(self, op: Op, other: Self) -> Option<Self> {
+        let ((Self::Real(_), _) | (_, Self::Real(_))) = (self, other) else { return None };
+        let [a, b] = [self, other].map(|number| match number {
+            Self::Int(int) => int as f64,
+            Self::Float(_, real) | Self::Real(real) => real,
+        });
+        Some(Self::Real(match op {
+            Op::Add => a + b,
+            Op::Sub => a - b,
+            Op::Mul => a * b,
+            Op::Div => a / b,
+            _ => return None,
+        }))
     }
 
     /// Whether it is the kind of number that `scalar` holds, whatever its size.
@@ -145,6 +191,7 @@ impl Number {
 
     pub fn typed(self, scalar: Scalar, span: Span) -> super::Result<Constant> {
         let constant = match (self, scalar) {
+            (Self::Real(real), _) => return Self::Float(real as f32, real).typed(scalar, span),
             (Self::Int(int), Scalar::I32) => i32::try_from(int).ok().map(Constant::from),
             (Self::Int(int), Scalar::U32) => u32::try_from(int).ok().map(Constant::from),
             (Self::Int(int), Scalar::F32) => Some((int as f32).into()),
@@ -167,6 +214,24 @@ impl Number {
 pub(crate) struct Expr {
     pub kind: ExprKind,
     pub span: Span,
+}
+
+impl Expr {
+    /// The expressions directly inside it.
+    pub fn parts(&self) -> Vec<&Self> {
+        match &self.kind {
+            ExprKind::Number(_) | ExprKind::Constant(_) | ExprKind::Text(_) | ExprKind::Name(_) => {
+                Vec::new()
+            }
+            ExprKind::List(parts) => parts.iter().collect(),
+            ExprKind::Call(call) => call.args.iter().collect(),
+            ExprKind::Unary(_, inner) | ExprKind::Member(inner, _) => vec![inner],
+            ExprKind::Index(base, indices) => indices.iter().chain([&**base]).collect(),
+            ExprKind::Chain(first, rest) => {
+                rest.iter().map(|link| &link.1).chain([&**first]).collect()
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -244,6 +309,8 @@ pub(crate) struct Range {
     pub name: Name,
     pub start: Expr,
     pub end: Expr,
+    /// That of a `forall`.
+    pub step: Option<Expr>,
 }
 
 /// Whether `test` holds of any statement, at any depth.

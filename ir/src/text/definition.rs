@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::ast::{Items, KernelItem};
+use super::ast::{Items, KernelItem, any_stmt};
 use super::{Layout, ParamKind, Result, Signature, lower, parser};
 use crate::{Constant, Diagnostic, Kernel, Span, Type};
 
@@ -14,12 +14,13 @@ pub struct Definition(Arc<Source>);
 #[derive(Debug)]
 pub(super) struct Source {
     pub items: Arc<Items>,
-    pub kernel: KernelItem,
+    pub kernel: Arc<KernelItem>,
     pub signature: Signature,
 }
 
 impl Definition {
-    pub(crate) fn new(items: Arc<Items>, kernel: KernelItem) -> Result<Self> {
+    pub(crate) fn new(items: Arc<Items>, kernel: impl Into<Arc<KernelItem>>) -> Result<Self> {
+        let kernel = kernel.into();
         let signature = lower::signature(&items, &kernel)?;
         Ok(Self(Arc::new(Source { items, kernel, signature })))
     }
@@ -27,6 +28,18 @@ impl Definition {
     /// The name and the parameters.
     pub fn signature(&self) -> &Signature {
         &self.0.signature
+    }
+
+    /// Whether another kernel of its file calls it.
+    pub fn is_called(&self) -> bool {
+        let Source { items, kernel, .. } = &*self.0;
+        let is_call = |stmt: &_| {
+            items.callee(stmt).is_some_and(|(callee, _)| std::ptr::eq(callee, &**kernel))
+        };
+        items
+            .kernels
+            .values()
+            .any(|other| !Arc::ptr_eq(other, kernel) && any_stmt(&other.body, &is_call))
     }
 
     /// The `prefetch` directives, which are for the optimizer to carry out.

@@ -66,7 +66,25 @@ impl Default for Glossary {
 /// # Errors
 /// As for [`parse`].
 pub fn parse_with(text: &str, file: u32, glossary: Glossary) -> Result<Vec<Definition>> {
-    let (items, kernels) = parser::parse_file(text, file, glossary)?;
+    let mut refuse = |_: &str, span| fail(span, "a text that stands in no file can't import one");
+    parse_importing(text, file, glossary, &mut refuse)
+}
+
+/// Gives the number and the text of the file that an `import` at some place names, or `None` if that
+/// file has been read before.
+pub type Importer<'a> = dyn FnMut(&str, Span) -> Result<Option<(u32, String)>> + 'a;
+
+/// Like [`parse_with`], for a text that may import others. Their kernels can only be called.
+///
+/// # Errors
+/// As for [`parse`], and those of the importer.
+pub fn parse_importing(
+    text: &str,
+    file: u32,
+    glossary: Glossary,
+    importer: &mut Importer,
+) -> Result<Vec<Definition>> {
+    let (items, kernels) = parser::parse_file(text, file, glossary, importer)?;
     let items = std::sync::Arc::new(items);
     kernels.into_iter().map(|kernel| Definition::new(items.clone(), kernel)).collect()
 }

@@ -87,6 +87,8 @@ pub enum Element {
         /// 1 for the parameter itself.
         lanes: u8,
     },
+    /// A struct, which only an array holds. The lowered kernel has its members.
+    Struct,
 }
 
 /// The length of an axis of an [`ArrayParam`].

@@ -122,6 +122,28 @@ pub(crate) const FOREIGN: Table<(bool, bool)> = &[
     ("foreign_read_fence", (false, true)),
 ];
 
+/// Whether a built-in function does more than compute from its arguments.
+pub(crate) fn has_effect(word: &str) -> bool {
+    meaning(ATOMICS, word).is_some()
+        || meaning(BARRIERS, word).is_some()
+        || meaning(FOREIGN, word).is_some()
+        || DEVICE_OPS.contains_key(word)
+}
+
+/// What random numbers are drawn from.
+#[derive(Clone, Copy)]
+pub(crate) enum Distribution {
+    Bits,
+    Uniform,
+    Normal,
+}
+
+pub(crate) const RANDOM: Table<Distribution> = &[
+    ("random_u32", Distribution::Bits),
+    ("random", Distribution::Uniform),
+    ("random_normal", Distribution::Normal),
+];
+
 /// The positions that have an x, a y and a z.
 pub(crate) const IDS: Table<fn(u8) -> Input> = &[
     ("global_id", Input::GlobalId),

@@ -61,6 +61,7 @@ impl Types {
     /// Checks a memory's type, and counts the values in it, of which each takes a location.
     fn memory(&mut self, memory: &MemoryData) -> Check<u32> {
         match (&memory.space, memory.ty.peel_arrays().0) {
+            (Space::Ndarray(_), element @ DataType::Struct(_)) => self.data(element).map(|_| 1),
             (Space::Ndarray(_), _) => Ok(1),
             (Space::Buffer(_), DataType::Struct(block)) => {
                 self.members(block, true).and(elements(&memory.ty))

@@ -6,12 +6,12 @@ use super::Result;
 
 /// A bound on one measure of a shader.
 #[derive(Clone, Copy)]
-pub(super) struct Limit {
+pub(in crate::front) struct Limit {
     most: usize,
     unit: &'static str,
 }
 
-pub(super) const SOURCE_BYTES: Limit = Limit::new(16 << 20, "bytes of source text");
+pub(in crate::front) const SOURCE_BYTES: Limit = Limit::new(16 << 20, "bytes of source text");
 pub(super) const TOKENS: Limit = Limit::new(4 << 20, "tokens, counting those that macros make");
 pub(super) const TOKEN_BYTES: Limit = Limit::new(1024, "characters in a token");
 pub(super) const INCLUDE_DEPTH: Limit = Limit::new(64, "levels of `#include`");
@@ -34,7 +34,7 @@ impl Limit {
     }
 
     /// Refuses a `count` above the limit.
-    pub(super) fn check(self, count: usize, span: Span) -> Result<()> {
+    pub fn check(self, count: usize, span: Span) -> Result<()> {
         if count <= self.most {
             return Ok(());
         }

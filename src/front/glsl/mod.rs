@@ -8,7 +8,7 @@ mod drivers;
 mod extensions;
 mod lexer;
 mod licence;
-mod limits;
+pub(super) mod limits;
 mod literal;
 mod lower;
 mod operator;

@@ -117,6 +117,11 @@ impl Key {
         for ((param, form), arg) in signature.params.iter().zip(&self.forms).zip(args) {
             let name = &param.name;
             match (&param.kind, *form, arg.0) {
+                (ParamKind::Array(declared), ..) if declared.element == Element::Struct => {
+                    refuse!(
+                        "`{name}` holds structs, which an `NdArray` can't: use `Device::compile`, and bind a buffer"
+                    );
+                }
                 (ParamKind::Array(declared), Form::Array(form), _) => {
                     if form.rank != declared.axes.len() {
                         refuse!(
@@ -138,7 +143,7 @@ impl Key {
                     let wanted = resolve(signature, declared.element, &chosen);
                     if wanted != form.element {
                         let why = match declared.element {
-                            Element::Fixed(_) => String::new(),
+                            Element::Fixed(_) | Element::Struct => String::new(),
                             Element::Generic { param, .. } => format!(
                                 " (`{}` comes from {})",
                                 signature.types[param].name, deciders[param]
@@ -224,6 +229,7 @@ fn infer(
 fn resolve(signature: &Signature, declared: Element, chosen: &Specialization) -> Type {
     match declared {
         Element::Fixed(ty) => ty,
+        Element::Struct => unreachable!("arrays of structs are refused first"),
         Element::Generic { param, lanes } => {
             let ty = chosen.types[&signature.types[param].name];
             if lanes == 1 { ty } else { Type::vector(ty.scalar, lanes) }

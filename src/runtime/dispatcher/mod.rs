@@ -76,11 +76,7 @@ impl Kernel {
             refuse!("`{}` is no .kir kernel: use `Device::compile`", source.name);
         }
         decode::check_size(&source.bytes)?;
-        let mut sources = Sources::default();
-        sources.add(&source.name, source.text());
-        let sources = Arc::new(sources);
-        let definition = kir::choose(&sources.files()[0].text, options)
-            .map_err(|cause| crate::Error::at(cause, sources.clone()))?;
+        let (definition, sources) = kir::definition(source, options)?;
         Ok(Self { sources, ..Self::from_definition(device, definition, options)? })
     }
 

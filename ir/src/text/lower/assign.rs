@@ -1,6 +1,7 @@
 //! Assignments, plain and compound.
 
 use super::Lowerer;
+use super::extremum::as_update;
 use super::operand::{Arg, Operand, mismatch};
 use super::place::Found;
 use crate::text::ast::{Expr, ExprKind};
@@ -17,9 +18,14 @@ impl Lowerer<'_> {
         target.check_writable(to.span)?;
         let held = self.held_type(&target, to.span)?;
         let ty = lanes.as_ref().map_or(held, |lanes| Type::vector(held.scalar, lanes.len() as u8));
-        let (mut new, whole) = (self.arg(from)?, to.span.to(from.span));
+        let whole = to.span.to(from.span);
         // Other iterations may update the same element. The optimizer finds where none does.
         let is_shared = self.in_forall && self.b.kernel[target.place.memory].is_storage();
+        let may_reduce = op.is_none() && is_shared && ty.scalar.is_word() && !ty.is_matrix();
+        let (op, mut new) = match may_reduce.then(|| as_update(self.items, to, from)).flatten() {
+            Some((op, others)) => (Some(op), self.extremum(op, &others, ty)?),
+            None => (op, self.arg(from)?),
+        };
         let atomic = op.filter(|_| is_shared).and_then(AtomicOp::applying);
         match op {
             Some(op) if atomic.is_some() => {
@@ -49,6 +55,17 @@ impl Lowerer<'_> {
             self.write(&place, atomic, part, to.span);
         }
         Ok(())
+    }
+
+    /// The least or the greatest of some values.
+    fn extremum(&mut self, op: Op, exprs: &[&Expr], ty: Type) -> Result<Arg> {
+        let first = self.arg(exprs[0])?;
+        exprs[1..].iter().try_fold(first, |so_far, expr| {
+            let next = self.arg(expr)?;
+            let (values, span) =
+                ([self.widen(so_far, ty)?, self.widen(next, ty)?], so_far.1.to(next.1));
+            Ok((Operand::Value(self.emit(op, &values, span)), span))
+        })
     }
 
     fn write(&mut self, place: &Place, atomic: Option<AtomicOp>, value: Value, span: Span) {

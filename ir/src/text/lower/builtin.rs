@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Lowerer;
+use super::callee::misplaced_call;
 use super::operand::{Arg, Operand};
 use super::place::{describe, plural};
 use super::scope::not_found;
@@ -35,14 +36,6 @@ fn split_name(call: &Call, span: Span) -> Result<(&str, &[Expr])> {
 }
 
 impl Lowerer<'_> {
-    /// Whether a call may do more than compute from its arguments.
-    pub(super) fn has_effect(&self, name: &Name) -> bool {
-        self.items.functions.contains_key(&name.text)
-            || meaning(words::ATOMICS, &name.text).is_some()
-            || meaning(words::FOREIGN, &name.text).is_some()
-            || words::DEVICE_OPS.contains_key(&*name.text)
-    }
-
     pub(super) fn call(&mut self, call: &Call, span: Span) -> Result<Option<Operand>> {
         let name = &*call.name.text;
         if let Some(function) = self.items.functions.get(name) {
@@ -87,6 +80,8 @@ impl Lowerer<'_> {
         } else if let Some(DataType::Value(ty)) = self.named_type(&call.name) {
             let arg = self.arg(only_arg(call, span)?)?;
             self.cast(arg, ty, span)
+        } else if let Some(distribution) = meaning(words::RANDOM, name) {
+            self.random(distribution, call, span)
         } else {
             match name {
                 "precise" => self.in_mode(self.precision, true, only_arg(call, span)?),
@@ -108,7 +103,12 @@ impl Lowerer<'_> {
     }
 
     fn unknown_function(&self, name: &Name) -> Diagnostic {
+        if self.items.kernels.contains_key(&name.text) {
+            return misplaced_call(name);
+        }
         let known = (self.items.functions.keys().map(|name| &**name))
+            .chain(self.items.kernels.keys().map(|name| &**name))
+            .chain(words::RANDOM.iter().map(|entry| entry.0))
             .chain(Op::PLAIN.iter().map(|op| op.name()))
             .chain(words::ATOMICS.iter().map(|entry| entry.0))
             .chain(words::BARRIERS.iter().map(|entry| entry.0))

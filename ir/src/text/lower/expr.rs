@@ -53,6 +53,12 @@ impl Lowerer<'_> {
                 self.lazy(infix.op, left, right, span)?
             } else {
                 let right = self.arg(right)?;
+                if let (Operand::Number(a), Operand::Number(b)) = (left.0, right.0)
+                    && let Some(number) = a.combined(infix.op, b)
+                {
+                    left = (Operand::Number(number), span);
+                    continue;
+                }
                 self.apply(infix.op, &[left, right], span)?
             };
             left = (Operand::Value(value), span);
@@ -94,17 +100,8 @@ impl Lowerer<'_> {
                         }
                     }
                 }
-                ExprKind::Call(call) if self.has_effect(&call.name) => return false,
-                ExprKind::Call(call) => pending.extend(&call.args),
-                ExprKind::Unary(_, inner) | ExprKind::Member(inner, _) => pending.push(inner),
-                ExprKind::Index(base, indices) => pending.extend(indices.iter().chain([&**base])),
-                ExprKind::Chain(first, rest) => {
-                    pending.extend(rest.iter().map(|link| &link.1).chain([&**first]));
-                }
-                ExprKind::Number(_)
-                | ExprKind::Constant(_)
-                | ExprKind::Text(_)
-                | ExprKind::List(_) => {}
+                ExprKind::Call(call) if self.items.has_effect(&call.name) => return false,
+                _ => pending.extend(expr.parts()),
             }
         }
         true

@@ -8,7 +8,7 @@ use super::place::{Target, describe, plural};
 use super::scope::Meaning;
 use super::types::misplaced;
 use crate::text::ast::{
-    BaseType, Call, Expr, ExprKind, Function, Name, Parameter, Stmt, StmtKind, any_stmt,
+    BaseType, Call, Expr, ExprKind, Function, Name, Parameter, Stmt, StmtKind, Variable, any_stmt,
 };
 use crate::text::{Result, fail};
 use crate::{
@@ -23,13 +23,20 @@ pub(super) struct Return {
     result: Option<(Place, Type)>,
 }
 
-enum Passed {
+pub(super) enum Passed {
     Value(Arg),
     Array(Target, Span),
 }
 
 /// Errors deep in a chain of calls name this many of them.
 const MAX_CALL_NOTES: usize = 4;
+
+pub(super) fn in_call(error: Diagnostic, name: &Name, span: Span) -> Diagnostic {
+    match error.notes.len() {
+        ..MAX_CALL_NOTES => error.note(span, format!("in this call of `{name}`")),
+        _ => error,
+    }
+}
 
 fn returns_early(body: &[Stmt]) -> bool {
     let is_return = |kind: &StmtKind| matches!(kind, StmtKind::Return(_));
@@ -47,29 +54,41 @@ impl<'a> Lowerer<'a> {
         let name = &function.name;
         check_arity(call, function.params.len(), span)
             .map_err(|e| e.note(name.span, "it is defined here"))?;
-        if self.callers.contains(&&*name.text) {
+        let passed = self.arguments(&function.params, call)?;
+        self.enter(name, span, |this| {
+            this.infer_types(&function.generics, &function.params, &passed, span)?;
+            let mut extents = Vec::new();
+            for (param, passed) in function.params.iter().zip(passed) {
+                this.pass(param, passed, &mut extents)?;
+            }
+            this.function_body(function, span).map_err(|error| in_call(error, name, span))
+        })
+    }
+
+    pub(super) fn arguments(&mut self, params: &[Parameter], call: &Call) -> Result<Vec<Passed>> {
+        let passed = params.iter().zip(&call.args).map(|(param, arg)| match param.ty.axes {
+            Some(_) => Ok(Passed::Array(self.target(arg)?, arg.span)),
+            None => self.arg(arg).map(Passed::Value),
+        });
+        passed.collect()
+    }
+
+    /// Runs `work` in the scope of a callee, which sees none of its caller's names.
+    pub(super) fn enter<T>(
+        &mut self,
+        name: &'a Name,
+        span: Span,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        // A kernel and a function may have the same name.
+        if self.callers.iter().any(|&caller| std::ptr::eq(caller, name)) {
             let error = Diagnostic::error(span, format!("`{name}` is called from within itself"));
-            return Err(error.help("functions are inlined, so they can't be recursive"));
-        }
-        let mut passed = Vec::new();
-        for (param, arg) in function.params.iter().zip(&call.args) {
-            passed.push(match param.ty.axes {
-                Some(_) => Passed::Array(self.target(arg)?, arg.span),
-                None => Passed::Value(self.arg(arg)?),
-            });
+            return Err(error.help("calls are inlined, so they can't be recursive"));
         }
         let mark = self.scope.mark();
         let floor = std::mem::replace(&mut self.scope.floor, mark);
-        self.callers.push(&name.text);
-        self.infer_types(function, &passed, span)?;
-        let mut extents = Vec::new();
-        for (param, passed) in function.params.iter().zip(passed) {
-            self.pass(param, passed, &mut extents)?;
-        }
-        let result = self.function_body(function, span).map_err(|error| match error.notes.len() {
-            ..MAX_CALL_NOTES => error.note(span, format!("in this call of `{name}`")),
-            _ => error,
-        });
+        self.callers.push(name);
+        let result = work(self);
         self.callers.pop();
         self.scope.rewind(mark);
         self.scope.floor = floor;
@@ -77,10 +96,16 @@ impl<'a> Lowerer<'a> {
     }
 
     /// Gives each type parameter the type of the first argument that shows it. Numbers come last.
-    fn infer_types(&mut self, function: &Function, passed: &[Passed], span: Span) -> Result {
-        for generic in &function.generics {
+    pub(super) fn infer_types(
+        &mut self,
+        generics: &[Variable],
+        params: &[Parameter],
+        passed: &[Passed],
+        span: Span,
+    ) -> Result {
+        for generic in generics {
             let mut shown = Vec::new();
-            for (param, passed) in function.params.iter().zip(passed) {
+            for (param, passed) in params.iter().zip(passed) {
                 let (is_number, ty) = match passed {
                     Passed::Value(arg) => {
                         (matches!(arg.0, Operand::Number(_)), Some(self.type_of(arg.0)))
@@ -132,19 +157,8 @@ impl<'a> Lowerer<'a> {
                 self.scope.bind(&param.name, Meaning::Value(value));
             }
             Passed::Array(target, span) => {
-                if param.mutable {
-                    target.check_writable(span)?;
-                }
-                let (given, element) =
-                    (self.b.data_at(&target.place).0, self.base_type(&param.ty)?);
+                self.check_array(param, &target, span)?;
                 let axes = param.ty.axes.as_deref().unwrap_or_default();
-                if given.peel_arrays() != (&element, axes.len()) {
-                    let rank = plural(axes.len(), "axis", "axes");
-                    return fail(
-                        span,
-                        format!("expected an array of {} with {rank}", describe(&element)),
-                    );
-                }
                 for (level, axis) in axes.iter().enumerate() {
                     axis.iter().try_for_each(|axis| {
                         self.pass_length(axis, &target.place, level, extents, span)
@@ -152,6 +166,20 @@ impl<'a> Lowerer<'a> {
                 }
                 self.scope.bind(&param.name, Meaning::Place(target.place, param.mutable));
             }
+        }
+        Ok(())
+    }
+
+    /// Checks all of an array argument but its lengths.
+    pub(super) fn check_array(&mut self, param: &Parameter, target: &Target, span: Span) -> Result {
+        if param.mutable {
+            target.check_writable(span)?;
+        }
+        let (given, element) = (self.b.data_at(&target.place).0, self.base_type(&param.ty)?);
+        let axes = param.ty.axes.as_deref().unwrap_or_default();
+        if given.peel_arrays() != (&element, axes.len()) {
+            let rank = plural(axes.len(), "axis", "axes");
+            return fail(span, format!("expected an array of {} with {rank}", describe(&element)));
         }
         Ok(())
     }

@@ -4,10 +4,10 @@ use super::params::Choices;
 use super::scope::not_found;
 use super::types::quoted_name;
 use super::{Lowerer, restore_locals};
-use crate::text::ast::{Attribute, KernelItem, Range, Stmt, StmtKind};
+use crate::text::ast::{Attribute, Items, KernelItem, Range, Stmt, StmtKind};
 use crate::text::definition::Source;
 use crate::text::{Result, Specialization, fail};
-use crate::{Count, Diagnostic, Kernel, Launch, Op, Span, Type, Value, Values};
+use crate::{Count, Diagnostic, Inst, Kernel, Launch, Op, Span, Type, Value, Values};
 
 /// The most `forall`s in one kernel.
 const MAX_FORALLS: usize = 1000;
@@ -17,7 +17,7 @@ pub(in crate::text) fn lower_kernel(
     specialization: &Specialization,
 ) -> Result<Kernel> {
     let (choices, item) = (Choices::new(source, specialization)?, &source.kernel);
-    let is_program = has_foralls(item)?;
+    let is_program = has_foralls(&source.items, item)?;
     let mut kernel = Kernel::new(item.name.shown());
     kernel.workgroup = specialization.workgroup.unwrap_or(kernel.workgroup);
     let mut lowerer = Lowerer::new(&mut kernel, &source.items)?;
@@ -33,7 +33,10 @@ pub(in crate::text) fn lower_kernel(
     let locals = lowerer.finish()?;
     restore_locals(&mut kernel, &locals);
     check_prefetches(item, &kernel)?;
-    let foralls = Vec::from_iter(kernel.foralls());
+    // Directives count only the `forall`s of their own text, and not those of a callee.
+    let is_own = |&forall: &Inst| item.body.iter().any(|stmt| stmt.span == kernel[forall].span);
+    let foralls =
+        Vec::from_iter(kernel.foralls().filter(|_| !item.prefetches.is_empty()).filter(is_own));
     let holder = |step: Option<usize>| foralls.get(step?).copied();
     kernel.prefetches =
         item.prefetches.iter().map(|it| (it.clone(), holder(it.dispatch))).collect();
@@ -41,18 +44,17 @@ pub(in crate::text) fn lower_kernel(
 }
 
 /// Whether the body is `forall`s, with nothing beside them but the declarations before one.
-fn has_foralls(item: &KernelItem) -> Result<bool> {
-    let is_forall = |stmt: &Stmt| matches!(stmt.kind, StmtKind::Forall(..));
+fn has_foralls(items: &Items, item: &KernelItem) -> Result<bool> {
+    let is_forall = |stmt: &Stmt| {
+        matches!(stmt.kind, StmtKind::Forall(..)) || items.callee(&stmt.kind).is_some()
+    };
     let Some(last) = item.body.iter().rposition(is_forall) else { return Ok(false) };
-    if let Some(stmt) = item.body.iter().filter(|stmt| is_forall(stmt)).nth(MAX_FORALLS) {
-        return fail(stmt.span, format!("a kernel has at most {MAX_FORALLS} `forall`s"));
-    }
     let is_stray = |stmt: &&Stmt| match &stmt.kind {
         StmtKind::Forall(..) | StmtKind::Let(_) | StmtKind::Const(_) | StmtKind::Memory(..) => {
             false
         }
         StmtKind::Nested(results, _) => results.is_empty(),
-        _ => true,
+        other => items.callee(other).is_none(),
     };
     let stray = item.body.iter().find(is_stray).or(item.body.get(last + 1));
     stray.map_or(Ok(true), |stmt| Err(outside_forall(stmt.span)))
@@ -82,20 +84,31 @@ impl Lowerer<'_> {
                 self.forall(ranges, body, stmt.span)?;
                 continue;
             }
+            if let Some((callee, call)) = self.items.callee(&stmt.kind) {
+                if !has_foralls(self.items, callee)? {
+                    return Err(super::callee::lacks_foralls(callee, stmt.span));
+                }
+                self.call_kernel(callee, call, stmt.span, |this| this.steps(&callee.body))?;
+                continue;
+            }
             let first = self.b.kernel.insts.len();
             self.stmt(stmt)?;
-            let kernel = &*self.b.kernel;
-            let new = &kernel.insts.values().as_slice()[first..];
-            if new
-                .iter()
-                .filter_map(|inst| inst.kind.memory())
-                .any(|memory| kernel[memory].is_storage())
-            {
-                return Err(outside_forall(stmt.span));
-            }
-            declarations += 1 + new.len();
+            self.check_outside_forall(first, stmt.span)?;
+            declarations += 1 + self.b.kernel.insts.len() - first;
         }
         Ok(())
+    }
+
+    /// Checks that the instructions from the `first` on touch no array.
+    pub(super) fn check_outside_forall(&self, first: usize, span: Span) -> Result {
+        let kernel = &*self.b.kernel;
+        let mut touched =
+            kernel.insts.values().as_slice()[first..].iter().filter_map(|inst| inst.kind.memory());
+        if touched.any(|memory| kernel[memory].is_storage()) {
+            Err(outside_forall(span))
+        } else {
+            Ok(())
+        }
     }
 
     /// Applies what stands between the parameters and the body, and says whether a workgroup does.
@@ -162,25 +175,38 @@ impl Lowerer<'_> {
     }
 
     fn forall(&mut self, ranges: &[Range], body: &[Stmt], span: Span) -> Result {
-        let (mut starts, mut counts) = (Values::new(), Values::new());
+        let (mut starts, mut counts) = (Vec::new(), Values::new());
         for range in ranges {
             let start = self.value_of(&range.start, Type::I32)?;
             let mut count = self.value_of(&range.end, Type::I32)?;
-            if self.known(start).is_none() {
-                // An end far below the start must not wrap to a positive count.
-                count = self.emit(Op::Max, &[count, start], range.end.span);
-            }
-            if self.b.kernel.as_int(start) != Some(0) {
-                count = self.emit(Op::Sub, &[count, start], range.end.span);
+            let mut stride = None;
+            if let Some(step) = &range.step {
+                let strided = self.strided(start, count, step)?;
+                (count, stride) = (strided.0, Some(strided.1));
+            } else {
+                if self.known(start).is_none() {
+                    // An end far below the start must not wrap to a positive count.
+                    count = self.emit(Op::Max, &[count, start], range.end.span);
+                }
+                if self.b.kernel.as_int(start) != Some(0) {
+                    count = self.emit(Op::Sub, &[count, start], range.end.span);
+                }
             }
             count = self.known(count).cloned().map_or(count, |known| self.b.constant(known));
             self.launch_count(count, range.start.span.to(range.end.span))?;
-            starts.push(start);
+            starts.push((start, stride));
             counts.push(count);
+        }
+        self.foralls += 1;
+        if self.foralls > MAX_FORALLS {
+            return fail(span, format!("a kernel has at most {MAX_FORALLS} `forall`s"));
         }
         let mark = self.scope.mark();
         let positions = self.at(span).begin_forall(&counts);
-        for ((range, start), mut index) in ranges.iter().zip(starts).zip(positions) {
+        for ((range, (start, stride)), mut index) in ranges.iter().zip(starts).zip(positions) {
+            if let Some(stride) = stride {
+                index = self.at(range.name.span).op(Op::Mul, &[index, stride]);
+            }
             if self.b.kernel.as_int(start) != Some(0) {
                 index = self.at(range.name.span).op(Op::Add, &[index, start]);
             }

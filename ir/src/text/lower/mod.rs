@@ -2,17 +2,21 @@
 
 mod assign;
 mod builtin;
+mod callee;
 mod control;
 mod declare;
 mod expr;
+mod extremum;
 mod function;
 mod kernel;
 mod operand;
 mod params;
 mod place;
+mod random;
 mod scope;
 mod signature;
 mod stmt;
+mod stride;
 mod types;
 
 use std::sync::Arc;
@@ -43,11 +47,13 @@ struct Lowerer<'a> {
     /// The kernel's body, or the function that is being inlined.
     frame: Frame,
     /// The functions that are being inlined, outermost first.
-    callers: Vec<&'a str>,
+    callers: Vec<&'a super::ast::Name>,
     /// What `mediump(...)` and its like around the current expression ask for.
     precision: Precision,
     precise: bool,
     in_forall: bool,
+    /// The `forall`s so far, with those of callees.
+    foralls: usize,
     /// The results of operations on constants. The operations stay, for the optimizer to fold.
     known: FxHashMap<Value, Constant>,
     /// Instructions that only served to find a constant or a launch count.
@@ -83,6 +89,7 @@ impl<'a> Lowerer<'a> {
             precision: Precision::High,
             precise: false,
             in_forall: false,
+            foralls: 0,
             known: FxHashMap::default(),
             scratch: EntitySet::new(),
             kept_locals: Vec::new(),

@@ -80,6 +80,7 @@ impl<'s> Choices<'s> {
     fn element(&self, element: Element, span: Span) -> Result<Type> {
         match element {
             Element::Fixed(ty) => Ok(ty),
+            Element::Struct => fail(span, "only an array can hold a struct"),
             Element::Generic { param, lanes: 1 } => Ok(self.types[param]),
             Element::Generic { param, lanes } => match self.types[param] {
                 lane if lane.is_scalar() => Ok(Type::vector(lane.scalar, lanes)),
@@ -191,7 +192,10 @@ impl Lowerer<'_> {
     ) -> Result {
         let layout = choices.layout(param.name.shown(), array);
         let shape = self.shape(param, array, layout, choices)?;
-        let element = DataType::from(choices.element(array.element, param.ty.span)?);
+        let element = match array.element {
+            Element::Struct => self.base_type(&param.ty)?,
+            element => DataType::from(choices.element(element, param.ty.span)?),
+        };
         let ty = match shape.flat {
             true => element.array(None),
             false => shape.extents.iter().rfold(element, |inner, extent| match extent {

@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::Lowerer;
 use super::operand::Operand;
 use super::scope::{Meaning, not_found};
-use crate::text::ast::{Expr, Name};
+use crate::text::ast::{Expr, Name, Number};
 use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
 use crate::{
@@ -75,6 +75,9 @@ impl Lowerer<'_> {
         let value = |value| Found::Operand(Operand::Value(value));
         let found = match (&*name.text, meaning(words::IDS, &name.text)) {
             (_, Some(id)) => Found::Id(id),
+            ("PI", _) => {
+                return Ok(Found::Operand(Operand::Number(Number::Real(std::f64::consts::PI))));
+            }
             (words::LOCAL_INDEX, _) => value(self.at(name.span).input(Input::LocalIndex)),
             (words::GROUP_SIZE, _) => {
                 let size = self.b.kernel.workgroup.map(i64::from);

@@ -124,6 +124,7 @@ impl Lowerer<'_> {
         }
         match self.base_type(ty)? {
             DataType::Value(ty) => Ok(Element::Fixed(ty)),
+            DataType::Struct(_) if ty.axes.is_some() => Ok(Element::Struct),
             other => fail(ty.span, format!("a parameter holds values, not {}", describe(&other))),
         }
     }

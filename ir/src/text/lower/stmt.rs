@@ -22,6 +22,9 @@ impl Lowerer<'_> {
             StmtKind::Const(variable) => this.declare_const(variable),
             StmtKind::Memory(space, variable) => this.declare_memory(space, variable),
             StmtKind::Assign { target, op, value } => this.assign(target, *op, value),
+            _ if let Some((_, call)) = this.items.callee(kind) => {
+                Err(super::callee::misplaced_call(&call.name))
+            }
             StmtKind::Expr(expr) => match &expr.kind {
                 ExprKind::Call(call) => this.call(call, expr.span).map(drop),
                 _ => this.operand(expr).and_then(|_| fail(expr.span, "this value is never used")),

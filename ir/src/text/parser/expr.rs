@@ -111,7 +111,7 @@ impl Parser<'_> {
     }
 
     /// A backslash stands for the character after it.
-    fn string(&mut self) -> Result<String> {
+    pub(super) fn string(&mut self) -> Result<String> {
         let text = self.advance()?.text;
         let mut chars = text[1..text.len() - 1].chars();
         let next = || chars.next().and_then(|c| if c == '\\' { chars.next() } else { Some(c) });

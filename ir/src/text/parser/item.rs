@@ -1,41 +1,70 @@
 //! The grammar of a file: kernels, functions, structs and constants.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Parser;
-use crate::Diagnostic;
 use crate::text::ast::{
     Attribute, Function, Items, KernelItem, Name, Parameter, StructItem, Variable,
 };
 use crate::text::lexer::Kind;
-use crate::text::{Result, fail};
+use crate::text::{Importer, Result, with_stack};
+use crate::{Diagnostic, Span};
+
+/// What a file and its imports have defined so far.
+#[derive(Default)]
+pub(super) struct Unit {
+    pub items: Items,
+    /// The place of each name, by its keyword.
+    pub seen: BTreeMap<(String, String), Span>,
+}
 
 impl Parser<'_> {
-    pub(super) fn file(&mut self) -> Result<(Items, Vec<KernelItem>)> {
-        let (mut items, mut kernels) = (Items::default(), Vec::new());
-        let mut seen = BTreeMap::new();
+    /// Adds the items to `unit`, and returns the kernels that stand in this file.
+    pub(super) fn file(
+        &mut self,
+        unit: &mut Unit,
+        importer: &mut Importer,
+    ) -> Result<Vec<Arc<KernelItem>>> {
+        self.glossary = unit.items.glossary;
+        let mut kernels = Vec::new();
         while self.token.kind != Kind::End {
             let kind = self.token.text;
-            if !matches!(kind, "kernel" | "fn" | "struct" | "const") {
+            if self.eat("import")? {
+                self.import(unit, importer)?;
+                continue;
+            } else if !matches!(kind, "kernel" | "fn" | "struct" | "const") {
                 return self.expected("`kernel`, `fn`, `struct` or `const`");
             }
             self.advance()?;
-            let (name, span) = (self.token.text, self.token.span);
-            if let Some(first) = seen.insert((kind, name), span) {
+            let (name, span, items) = (self.token.text, self.token.span, &mut unit.items);
+            if let Some(first) = unit.seen.insert((kind.into(), name.into()), span) {
                 let error = Diagnostic::error(span, format!("`{name}` is defined twice"));
                 return Err(error.note(first, "the first definition is here"));
             }
             match kind {
-                "kernel" => kernels.push(self.kernel()?),
+                "kernel" => {
+                    let kernel = Arc::new(self.kernel()?);
+                    items.kernels.insert(name.into(), kernel.clone());
+                    kernels.push(kernel);
+                }
                 "fn" => drop(items.functions.insert(name.into(), self.function()?)),
                 "struct" => items.structs.push(self.structure()?),
                 _ => items.consts.push(self.declaration()?),
             }
         }
-        if kernels.is_empty() {
-            return fail(self.token.span, "the text has no `kernel`");
+        Ok(kernels)
+    }
+
+    /// What follows `import`.
+    fn import(&mut self, unit: &mut Unit, importer: &mut Importer) -> Result {
+        if self.token.kind != Kind::Text {
+            return self.expected("a file's name in quotes");
         }
-        Ok((items, kernels))
+        let (span, name) = (self.token.span, self.string()?);
+        self.expect(";")?;
+        let Some((file, text)) = importer(&name, span)? else { return Ok(()) };
+        with_stack(|| Parser::whole(&text, file, |parser| parser.file(unit, importer).map(drop)))
     }
 
     fn head(&mut self) -> Result<(Name, Vec<Variable>, Vec<Parameter>)> {

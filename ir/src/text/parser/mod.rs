@@ -4,9 +4,12 @@ mod expr;
 mod item;
 mod stmt;
 
+use std::sync::Arc;
+
+use self::item::Unit;
 use super::ast::{Expr, Items, KernelItem, Name, TypeExpr};
 use super::lexer::{Kind, Lexer, Token};
-use super::{Glossary, Prefetch, Result, fail, with_stack, words};
+use super::{Glossary, Importer, Prefetch, Result, fail, with_stack, words};
 use crate::{Diagnostic, MAX_NESTING, Span};
 
 const MAX_SOURCE_BYTES: usize = 1 << 28;
@@ -14,16 +17,22 @@ const MAX_SOURCE_BYTES: usize = 1 << 28;
 /// Leaves room for expressions in the deepest region that a kernel may have.
 const MAX_DEPTH: usize = MAX_NESTING + 200;
 
+/// The items of a file and of those that it imports, and the file's own kernels.
 pub(super) fn parse_file(
     text: &str,
     file: u32,
     glossary: Glossary,
-) -> Result<(Items, Vec<KernelItem>)> {
-    let (items, kernels) = Parser::whole(text, file, |parser| {
-        parser.glossary = glossary;
-        parser.file()
+    importer: &mut Importer,
+) -> Result<(Items, Vec<Arc<KernelItem>>)> {
+    let mut unit = Unit { items: Items { glossary, ..Items::default() }, ..Unit::default() };
+    let kernels = Parser::whole(text, file, |parser| {
+        let kernels = parser.file(&mut unit, importer)?;
+        if kernels.is_empty() {
+            return fail(parser.token.span, "the text has no `kernel`");
+        }
+        Ok(kernels)
     })?;
-    Ok((Items { glossary, ..items }, kernels))
+    Ok((unit.items, kernels))
 }
 
 /// Reads a value that stands in no file.

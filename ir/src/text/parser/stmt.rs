@@ -149,13 +149,14 @@ impl Parser<'_> {
         self.expect("in")?;
         let start = self.expr()?;
         self.expect("..")?;
-        Ok(Range { name, start, end: self.expr()? })
+        Ok(Range { name, start, end: self.expr()?, step: None })
     }
 
     fn forall(&mut self) -> Result<StmtKind> {
         let mut ranges = Vec::new();
         while !self.at("{") && (ranges.is_empty() || self.eat(",")?) {
-            ranges.push(self.range()?);
+            let range = self.range()?;
+            ranges.push(Range { step: self.after("step", Self::expr)?, ..range });
         }
         (self.foralls, self.in_forall) = (self.foralls + 1, true);
         let body = self.block()?;

@@ -190,7 +190,7 @@ impl Printer<'_> {
     fn place(&self, memory: Memory, mut address: &[Value], mode: Mode) -> String {
         let (mut text, mut ty) =
             (self.names.memories[memory].clone(), self.kernel[memory].ty.clone());
-        if matches!(self.kernel[memory].space, Space::Ndarray(_)) && ty.as_value().is_some() {
+        if matches!(self.kernel[memory].space, Space::Ndarray(_)) && ty.peel_arrays().1 == 0 {
             text += "[]";
         }
         while let Some(&first) = address.first() {

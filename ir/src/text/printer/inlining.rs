@@ -5,7 +5,7 @@
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 
-use crate::{Inst, InstKind, Kernel, Memory, Precision, Region, Value};
+use crate::{Inst, InstKind, Kernel, Memory, Op, Precision, Region, Value};
 
 /// The most instructions in one expression.
 const MAX_TERMS: u32 = 24;
@@ -53,6 +53,16 @@ impl Inlining {
                 InstKind::Op { precise, .. } => Some(precise),
                 _ => None,
             };
+            // In a `forall`, `a[k] = max(a[k], x)` would read back as an atomic.
+            let is_extremum =
+                matches!(kernel[inst].kind, InstKind::Op { op: Op::Min | Op::Max, .. });
+            let is_element = |&arg: &Value| {
+                let memory = kernel.definition(arg).and_then(|load| kernel[load].kind.memory());
+                memory.is_some_and(|it| kernel[it].is_storage() && !kernel[it].qualifiers.readonly)
+            };
+            if is_extremum && kernel.is_program() && kernel[inst].args.iter().any(is_element) {
+                lines.clear();
+            }
             let (terms, is_lax) =
                 self.absorb(kernel, &mut lines, &kernel[inst].args, precise == Some(true));
             (self.terms[inst], self.is_lax[inst]) = (terms + 1, is_lax || precise == Some(false));

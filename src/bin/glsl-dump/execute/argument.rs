@@ -36,13 +36,8 @@ pub fn specialize(
 ) -> BTreeMap<String, Scalar> {
     let mut chosen = BTreeMap::new();
     // The reader reports what is wrong with the text.
-    let definitions = kerneline::parse_kir(&source.text()).unwrap_or_default();
-    let mut signatures = definitions.iter().map(|definition| definition.signature());
-    let Some(signature) = signatures
-        .find(|signature| options.entry.as_ref().is_none_or(|entry| *entry == signature.name))
-    else {
-        return chosen;
-    };
+    let Ok((definition, _)) = kerneline::kir_definition(source, options) else { return chosen };
+    let signature = definition.signature();
     arguments.retain(|argument| match signature.param(&argument.name).map(|param| &param.kind) {
         Some(ParamKind::Const { .. }) => {
             options.set.push((argument.name.clone(), argument.text.clone()));

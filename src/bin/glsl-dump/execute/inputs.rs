@@ -179,7 +179,9 @@ impl<'k> Inputs<'k> {
         };
         let mut reversed = 0;
         if let Space::Ndarray(ndarray) = &memory.space {
-            self.fit(at, ndarray, &numbers.shape)?;
+            let shape = numbers.shape_for(ndarray.extents.len(), &self.slots[at].shape(0)[1..]);
+            self.fit(at, ndarray, &shape)?;
+            self.shapes.insert(at, shape);
             reversed = if ndarray.order == Order::Fortran { ndarray.extents.len() } else { 0 };
         }
         let slot = &self.slots[at];

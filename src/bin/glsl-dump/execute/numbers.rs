@@ -48,6 +48,19 @@ impl Numbers {
         self.shape.iter().product()
     }
 
+    /// Its shape as an array of so many axes, whose elements have the shape `element`. A list can't
+    /// state one, so it stands for a single element or a row of them.
+    pub fn shape_for(&self, axes: usize, element: &[usize]) -> Vec<usize> {
+        let (count, each) = (self.count(), element.iter().product::<usize>());
+        match (&self.contents, axes) {
+            (Contents::List(_), 0) if count == each => element.to_vec(),
+            (Contents::List(_), 1) if count.is_multiple_of(each) => {
+                [&[count / each], element].concat()
+            }
+            _ => self.shape.clone(),
+        }
+    }
+
     pub fn file(&self) -> Option<&Npy> {
         match &self.contents {
             Contents::File(npy) => Some(npy),

@@ -8,7 +8,7 @@ use kerneline_ir::{Diagnostic, Span};
 use super::{OpenFile, Preprocessor};
 use crate::front::glsl::token::{Class, Token};
 use crate::front::glsl::{Result, lexer, limits};
-use crate::input::decode;
+use crate::front::search;
 
 /// A file that has been included.
 pub(super) struct Included {
@@ -70,32 +70,16 @@ impl Preprocessor<'_> {
         })?;
         let including = Path::new(&self.sources.files()[self.current.file as usize].name);
         let beside = including.parent().filter(|_| quoted.is_some());
-        let directories =
-            beside.into_iter().chain(self.options.include_dirs.iter().map(PathBuf::as_path));
-        let portable = name.replace('\\', "/");
-        directories
-            .map(|directory| directory.join(&portable))
-            .find(|path| path.is_file())
-            .ok_or_else(|| {
-                Diagnostic::error(span, format!("can't find the included file `{name}`"))
-                    .help("`-I DIR` adds a directory to search")
-            })
+        search::find("included", name, beside, self.options, span)
     }
 
     /// The position of a file among those included. Each is read once.
     fn load(&mut self, path: PathBuf, span: Span) -> Result<usize> {
-        let name = path.display().to_string();
-        let unreadable = |cause| Diagnostic::error(span, format!("can't read `{name}`: {cause}"));
-        let canonical = path.canonicalize().map_err(unreadable)?;
+        let canonical = search::canonical(&path, span)?;
         if let Some(index) = self.included.iter().position(|known| known.canonical == canonical) {
             return Ok(index);
         }
-        let size =
-            usize::try_from(path.metadata().map_err(unreadable)?.len()).unwrap_or(usize::MAX);
-        let earlier: usize = self.sources.files().iter().map(|file| file.text.len()).sum();
-        limits::SOURCE_BYTES.check(size.saturating_add(earlier), span)?;
-        let bytes = std::fs::read(&path).map_err(unreadable)?;
-        let file = self.sources.add(name, decode::text(&bytes));
+        let file = search::load(&path, self.sources, span)?;
         let text = &self.sources.files()[file as usize].text;
         let tokens = Rc::new(lexer::tokenize(text, file, &mut self.names)?);
         self.included.push(Included { path, canonical, file, tokens, once: false });

@@ -1,0 +1,122 @@
+//! A kernel that another calls. Its `forall`s become steps of the caller.
+
+use super::Lowerer;
+use super::function::{Passed, in_call};
+use super::place::{Target, plural};
+use super::scope::Meaning;
+use crate::text::ast::{Call, Expr, ExprKind, KernelItem, Name, Parameter};
+use crate::text::{Result, fail};
+use crate::{Count, Diagnostic, Extent, Space, Span, Type};
+
+pub(super) fn misplaced_call(name: &Name) -> Diagnostic {
+    Diagnostic::error(name.span, format!("the kernel `{name}` can't be called here"))
+        .help("a kernel is called where a `forall` could stand; make it a `fn` to call it in one")
+}
+
+pub(super) fn lacks_foralls(callee: &KernelItem, span: Span) -> Diagnostic {
+    Diagnostic::error(span, format!("`{}` has no `forall`, so it can't be called", callee.name))
+        .note(callee.name.span, "it is defined here")
+}
+
+impl<'a> Lowerer<'a> {
+    /// Binds the callee's parameters, and lets `steps` lower its body.
+    pub(super) fn call_kernel(
+        &mut self,
+        callee: &'a KernelItem,
+        call: &Call,
+        span: Span,
+        steps: impl FnOnce(&mut Self) -> Result,
+    ) -> Result {
+        let KernelItem { name, generics, params, .. } = callee;
+        let least = params.iter().rposition(|param| param.default.is_none()).map_or(0, |at| at + 1);
+        if !(least..=params.len()).contains(&call.args.len()) {
+            let wanted =
+                plural(call.args.len().clamp(least, params.len()), "argument", "arguments");
+            let message = format!("`{name}` takes {wanted}, but is given {}", call.args.len());
+            return Err(Diagnostic::error(span, message).note(name.span, "it is defined here"));
+        }
+        let first = self.b.kernel.insts.len();
+        let passed = self.arguments(params, call)?;
+        self.check_outside_forall(first, span)?;
+        self.enter(name, span, |this| {
+            this.infer_types(generics, params, &passed, span)?;
+            let mut arrays = Vec::new();
+            let mut passed = passed.into_iter();
+            for param in params {
+                match (passed.next(), &param.default) {
+                    (Some(Passed::Array(target, span)), _) => arrays.push((param, target, span)),
+                    (Some(Passed::Value(arg)), _) => this.pass_scalar(param, arg)?,
+                    (None, default) => {
+                        let arg = this.arg(default.as_ref().expect("the arguments are counted"))?;
+                        this.pass_scalar(param, arg)?;
+                    }
+                }
+            }
+            this.pass_arrays(&arrays)?;
+            let frame = std::mem::take(&mut this.frame);
+            this.descend(span, steps).map_err(|error| in_call(error, name, span))?;
+            this.frame = frame;
+            Ok(())
+        })
+    }
+
+    fn pass_scalar(&mut self, param: &Parameter, arg: super::operand::Arg) -> Result {
+        let ty = self.value_type(&param.ty)?;
+        let mut value = self.coerce(arg, ty)?;
+        if param.is_const {
+            let Some(constant) = self.known(value).cloned() else {
+                return fail(arg.1, format!("`{}` must be known when compiling", param.name));
+            };
+            value = self.b.constant(constant);
+        }
+        self.scope.bind(&param.name, Meaning::Value(value));
+        Ok(())
+    }
+
+    /// Each new name takes the length of its first axis, and all other lengths must be as declared.
+    fn pass_arrays(&mut self, arrays: &[(&Parameter, Target, Span)]) -> Result {
+        let mut stated = Vec::new();
+        for (param, target, span) in arrays {
+            self.check_array(param, target, *span)?;
+            let extents = match &self.b.kernel[target.place.memory].space {
+                Space::Ndarray(shape) if target.is_whole_ndarray => shape.extents.clone(),
+                _ => return fail(*span, "a kernel takes a whole array of its caller"),
+            };
+            for (axis, (length, extent)) in param.ty.axes.iter().flatten().zip(extents).enumerate()
+            {
+                match length {
+                    Some(Expr { kind: ExprKind::Name(name), .. })
+                        if self.scope.value(name).is_none() =>
+                    {
+                        let meaning = match extent {
+                            Extent::Fixed(length) => Meaning::Value(self.b.constant(length as i32)),
+                            Extent::Named(uniform) => Meaning::Place(uniform.into(), false),
+                        };
+                        self.scope.bind(name, meaning);
+                    }
+                    Some(length) => stated.push((length, extent, axis, *span)),
+                    None => {}
+                }
+            }
+        }
+        for (length, extent, axis, span) in stated {
+            let wanted = self.aside(|this| this.value_of(length, Type::I32))?;
+            let count = match self.known(wanted) {
+                Some(known) => Some(Count::Fixed(known.int(0) as i32)),
+                None => Count::of(self.b.kernel, wanted),
+            };
+            if count != Some(extent.into()) {
+                let message = format!(
+                    "axis {axis} of this array may not have the length that the kernel needs"
+                );
+                return Err(Diagnostic::error(span, message)
+                    .note(length.span, "it needs this length")
+                    .help("declare lengths that must agree with the same extent"));
+            }
+        }
+        for (param, target, _) in arrays {
+            self.scope.bind(&param.name, Meaning::Place(target.place.clone(), param.mutable));
+        }
+        Ok(())
+    }
+}
