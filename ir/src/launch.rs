@@ -132,3 +132,9 @@ fn computed(kernel: &Kernel, value: Value, budget: &mut usize) -> Option<Constan
     let operands: Vec<Constant> = args.iter().map(operand).collect::<Option<_>>()?;
     op.evaluate(&Vec::from_iter(&operands))
 }
+
+impl From<i32> for Count {
+    fn from(number: i32) -> Self {
+        Self::Fixed(number)
+    }
+}

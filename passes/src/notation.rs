@@ -52,7 +52,18 @@ impl Schedule {
             .workgroup
             .map(|factors| ("workgroup", Coarsening { factors, strided: [false; 3] }.to_string()));
         let prefetches = self.prefetches.iter().map(|prefetch| ("prefetch", prefetch.to_string()));
-        coarsening.into_iter().chain(workgroup).chain(prefetches).collect()
+        let fusion =
+            self.fusion.map(|fuses| ("fusion", if fuses { "on" } else { "off" }.to_owned()));
+        let numbers = [("lanes", self.lanes), ("chunks", self.chunks)];
+        let numbers =
+            numbers.into_iter().filter_map(|(flag, number)| Some((flag, number?.to_string())));
+        coarsening
+            .into_iter()
+            .chain(workgroup)
+            .chain(prefetches)
+            .chain(fusion)
+            .chain(numbers)
+            .collect()
     }
 }
 

@@ -26,7 +26,7 @@ use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
 use crate::vectorize::vectorize;
 use crate::views::merge_views;
-use crate::{Counts, Level, PassStats, Report, Schedule, Settings};
+use crate::{Counts, Level, PassStats, Report, Settings};
 
 /// How often passes that make work for each other may run.
 const MAX_REPEATS: usize = 3;
@@ -53,7 +53,7 @@ pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diag
 
 /// Whether work may be spread differently over invocations.
 fn spreads_work(settings: &Settings) -> bool {
-    settings.level >= Level::O3 || settings.schedule != Schedule::default()
+    settings.level >= Level::O3 || settings.schedule.shapes_dispatches()
 }
 
 struct Pipeline<'k, 's> {

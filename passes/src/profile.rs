@@ -31,7 +31,66 @@ pub(crate) struct Profile {
     pub(crate) has_banks: bool,
     /// Whether an access to a vector costs less than four to scalars.
     pub(crate) has_vectors: bool,
+    pub(crate) mapping: Mapping,
 }
+
+/// How the steps of a program are best spread over a family's invocations. Sizes are powers of two.
+pub(crate) struct Mapping {
+    /// The invocations of a workgroup that reduces.
+    pub(crate) workgroup: u32,
+    /// The neighbouring invocations whose accesses are served together.
+    pub(crate) width: u32,
+    /// The iterations that an invocation makes side by side, so that their loads overlap.
+    pub(crate) copies: u32,
+    /// The workgroups that fill the device.
+    pub(crate) groups: u32,
+    /// The most workgroups in one dispatch.
+    pub(crate) max_groups: u32,
+    /// The sizes of the teams that share a row, each with the least length that it takes.
+    pub(crate) teams: &'static [(u32, i32)],
+    /// Whether atomics on shared memory are cheaper than those on buffers.
+    pub(crate) privatizes: bool,
+    /// Schedules to try, the best first.
+    pub(crate) contractions: &'static [Tiling],
+    pub(crate) transpositions: &'static [Tiling],
+    /// One for each number of ranges, from 1.
+    pub(crate) streams: &'static [Tiling],
+}
+
+/// A schedule without the names of the arrays that it stages.
+pub(crate) struct Tiling {
+    pub(crate) workgroup: [u32; 3],
+    /// `None` leaves it to the cost model.
+    pub(crate) coarsening: Option<Coarsening>,
+    /// The iterations of a loop that one tile serves.
+    pub(crate) depth: Option<u32>,
+}
+
+const fn tiling([x, y]: [u32; 2], coarsening: Coarsening, depth: Option<u32>) -> Tiling {
+    Tiling { workgroup: [x, y, 1], coarsening: Some(coarsening), depth }
+}
+
+/// Shared memory is ordinary memory here, so it serves only to end a reduction.
+const WITHOUT_SHARED_MEMORY: Mapping = Mapping {
+    workgroup: 64,
+    width: 16,
+    copies: 2,
+    groups: 256,
+    max_groups: 65_535,
+    teams: &[],
+    privatizes: false,
+    contractions: &[],
+    transpositions: &[],
+    streams: &[],
+};
+
+const PHONE: Mapping = Mapping {
+    workgroup: 128,
+    width: 32,
+    teams: &[(32, 64), (128, 1024)],
+    privatizes: true,
+    ..WITHOUT_SHARED_MEMORY
+};
 
 /// Neighbouring invocations keep neighbouring addresses, which a GPU loads together.
 const fn coalesced(x: u32, y: u32, z: u32) -> Coarsening {
@@ -63,9 +122,10 @@ const MALI: Profile = Profile {
     start_cost: 0,
     has_banks: false,
     has_vectors: true,
+    mapping: WITHOUT_SHARED_MEMORY,
 };
 
-const GENERIC: Profile = Profile { least_invocations: 64, worthwhile: 75, ..MALI };
+const GENERIC: Profile = Profile { least_invocations: 64, worthwhile: 75, mapping: PHONE, ..MALI };
 
 const ADRENO: Profile = Profile {
     registers: 96,
@@ -73,6 +133,11 @@ const ADRENO: Profile = Profile {
     coarse_registers: 48,
     least_invocations: 64,
     has_banks: true,
+    mapping: Mapping {
+        contractions: &[tiling([16, 8], coalesced(2, 2, 1), Some(8))],
+        transpositions: &[tiling([32, 4], coalesced(1, 4, 1), None)],
+        ..PHONE
+    },
     ..MALI
 };
 
@@ -100,6 +165,24 @@ const NVIDIA: Profile = Profile {
     start_cost: 0,
     has_banks: true,
     has_vectors: true,
+    mapping: Mapping {
+        workgroup: 256,
+        width: 32,
+        copies: 8,
+        groups: 2048,
+        max_groups: 1 << 20,
+        teams: &[(32, 32), (256, 1024)],
+        privatizes: true,
+        contractions: &[
+            tiling([32, 32], coalesced(4, 8, 1), Some(16)),
+            tiling([16, 16], coalesced(4, 4, 1), Some(8)),
+        ],
+        transpositions: &[tiling([32, 8], coalesced(1, 4, 1), None)],
+        streams: &[
+            tiling([256, 1], coalesced(4, 1, 1), None),
+            tiling([64, 4], coalesced(1, 4, 1), None),
+        ],
+    },
 };
 
 const LLVMPIPE: Profile = Profile {
@@ -130,6 +213,7 @@ const LLVMPIPE: Profile = Profile {
     start_cost: 20,
     has_banks: false,
     has_vectors: false,
+    mapping: Mapping { workgroup: 16, width: 8, copies: 4, groups: 256, ..WITHOUT_SHARED_MEMORY },
 };
 
 impl Profile {

@@ -87,6 +87,13 @@ impl Limits {
     };
 }
 
+impl Gpu {
+    /// What every device of the family allows, if that is more than the targets guarantee.
+    pub fn limits(self) -> Option<Limits> {
+        (self == Self::Nvidia).then_some(Limits { storage_blocks: 16, ..Limits::DESKTOP })
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self::ES
@@ -103,6 +110,19 @@ pub struct Schedule {
     pub workgroup: Option<[u32; 3]>,
     /// The arrays to stage in shared memory.
     pub prefetches: Vec<Prefetch>,
+    /// At `O3`: whether steps are fused. They are unless this says no.
+    pub fusion: Option<bool>,
+    /// At `O3`: the invocations that share a row or a reduction. With 1, none share a row.
+    pub lanes: Option<u32>,
+    /// At `O3`: the most workgroups that share one reduction.
+    pub chunks: Option<u32>,
+}
+
+impl Schedule {
+    /// Whether it makes a choice for the dispatches that keep one iteration to an invocation.
+    pub(crate) fn shapes_dispatches(&self) -> bool {
+        self.coarsening.is_some() || self.workgroup.is_some() || !self.prefetches.is_empty()
+    }
 }
 
 /// Which invocations' work one invocation does.

@@ -117,7 +117,8 @@ impl Options {
 
     /// The limits that `target` guarantees, with the stated ones in their place.
     pub(crate) fn limits_for(&self, target: Version) -> Limits {
-        let mut limits = if target.es { Limits::ES } else { Limits::DESKTOP };
+        let guaranteed = if target.es { Limits::ES } else { Limits::DESKTOP };
+        let mut limits = self.gpu.and_then(Gpu::limits).unwrap_or(guaranteed);
         for &(limit, value) in &self.limits {
             *limit.within(&mut limits) = value;
         }

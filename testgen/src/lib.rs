@@ -15,11 +15,13 @@ mod case;
 mod choices;
 mod finding;
 mod generate;
+mod programs;
 pub mod properties;
 mod settings;
 mod shrink;
 
 pub use case::{Case, Flavor, bytes_of_seed};
 pub use finding::Finding;
+pub use programs::Program;
 pub use settings::every_setting;
 pub use shrink::{check_seed, shrink};

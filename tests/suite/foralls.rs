@@ -167,3 +167,20 @@ fn a_prefetch_goes_to_the_steps_that_read_its_array() {
     let warnings = Vec::from_iter(output.warnings.iter().map(|it| &it.diagnostic().message));
     assert_eq!(warnings, ["`unused` is never read, so nothing is prefetched"]);
 }
+
+#[test]
+fn a_long_sum_is_accurate() {
+    let source =
+        "kernel dot(x: f32[n], total: mut f32[]) { forall i in 0..n { total[] += x[i] * x[i]; } }";
+    let (desk, mut rng) = (Desk::with(&[("dot.kir", source)]), fastrand::Rng::with_seed(0));
+    let x = Vec::from_iter((0..4_000_000).map(|_| f64::from(rng.f32())));
+    desk.save("x.npy", &[x.len()], Order::C, &x);
+    let exact: f64 = x.iter().map(|&x| x * x).sum();
+    for gpu in
+        ["llvmpipe", "mali", "nvidia"].into_iter().filter(|_| support::device(Api::Es).is_some())
+    {
+        let out = desk.succeeds(&format!("run -O3 --gpu {gpu} dot.kir --arg x=x.npy")).out;
+        let total: f64 = out.trim().rsplit(' ').next().unwrap().parse().unwrap();
+        assert!((total / exact - 1.0).abs() < 1e-5, "{total} for {exact}, on {gpu}");
+    }
+}

@@ -4,7 +4,7 @@
 
 use kerneline::{Level, Shader};
 use kerneline_testgen::properties::{self, Outcome};
-use kerneline_testgen::{Case, Finding, Flavor, check_seed, every_setting};
+use kerneline_testgen::{Case, Finding, Flavor, Program, bytes_of_seed, check_seed, every_setting};
 
 use crate::support;
 
@@ -88,4 +88,41 @@ fn a_driver_agrees_with_the_interpreter() {
                 .map_err(|cause| Finding::new("the driver's results differ", cause))
         })
     });
+}
+
+#[test]
+fn programs_leave_the_same_after_fusion_and_reduction() {
+    let reports = support::seeds(0..80).flat_map(|seed| {
+        Program::new(&bytes_of_seed(seed)).check().unwrap_or_else(|failure| panic!("{failure}"))
+    });
+    let reasons =
+        String::from_iter(reports.flat_map(|report| report.remarks).map(|remark| remark.reason));
+    for words in ["is fused", "not fused", "summed up", "a copy of", "share each long row"] {
+        assert!(reasons.contains(words), "no program has `{words}`");
+    }
+}
+
+#[cfg(feature = "runtime")]
+#[test]
+fn a_driver_runs_programs_as_the_interpreter_does() {
+    use kerneline::runtime::{Api, Workload};
+    use kerneline::{Language, Options, Source};
+
+    let Some(device) = support::device(Api::Es) else { return };
+    for seed in support::seeds(100..112) {
+        let (case, mut options) = (Program::new(&bytes_of_seed(seed)), Options::default());
+        (options.level, options.gpu, options.fast_math) =
+            (Level::O3, Some(case.settings.gpu), true);
+        options.schedule = case.settings.schedule.clone();
+        let (program, data) = case.lower();
+        let mut expected = data.clone();
+        kerneline::ir::interpret::run(&program, &mut expected, &Default::default()).unwrap();
+        let module =
+            kerneline::read(&Source::new("program.kir", Language::Kir, &*case.text), &options)
+                .unwrap();
+        let workload = Workload::new(&device, &data).unwrap();
+        workload.run(&device.compile(&module, &options).unwrap()).unwrap();
+        let found = workload.download().unwrap();
+        assert_eq!(case.difference(&program, &expected, &found), None, "{case}");
+    }
 }

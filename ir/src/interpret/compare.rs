@@ -166,8 +166,12 @@ pub fn compare_all(
     };
     let has_temporary = |kernel: &Kernel| kernel.memories.values().any(|it| it.is_temporary());
     let same_writes = |(old, new)| written_buffers(old, data) == written_buffers(new, data);
+    // Where invocations have come to share iterations, their accesses don't pair up.
+    let is_guarded =
+        |kernel: &Kernel| matches!(kernel.launch, Launch::Forall { is_guarded: true, .. });
     let pair_up = before.len() == after.len()
         && !before.iter().chain(after).any(has_temporary)
+        && before.iter().zip(after).all(|(old, new)| is_guarded(old) == is_guarded(new))
         && (before.len() == 1 || before.iter().zip(after).all(same_writes));
     if pair_up {
         before.iter().zip(after).try_for_each(|(old, new)| seen.dispatch(old, new, check))?;

@@ -14,7 +14,8 @@ impl Kernel {
         !ty.is_matrix() && ty.scalar.is_word()
     }
 
-    pub(super) fn lower_updates(&mut self, is_private: impl Fn(Inst) -> bool) {
+    /// Makes plain accesses of the private atomics and of those without an atomic form, and splits vectors.
+    pub fn lower_updates(&mut self, is_private: impl Fn(Inst) -> bool) {
         self.rewrite(|b, inst| {
             let InstKind::Atomic(memory, mut atomic) = b.kernel[inst].kind else {
                 return b.append(inst);

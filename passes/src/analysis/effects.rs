@@ -100,6 +100,11 @@ pub(crate) fn may_escape(kernel: &Kernel, inst: Inst) -> bool {
 
 /// Every instruction that [may escape](may_escape), found in one walk.
 pub(crate) fn escaping(kernel: &Kernel) -> EntitySet<Inst> {
+    escaping_in(kernel, kernel.body)
+}
+
+/// The same within one region.
+pub(crate) fn escaping_in(kernel: &Kernel, region: Region) -> EntitySet<Inst> {
     fn visit(kernel: &Kernel, region: Region, around: &mut Vec<Inst>, found: &mut EntitySet<Inst>) {
         for &inst in &kernel[region].insts {
             around.push(inst);
@@ -114,7 +119,7 @@ pub(crate) fn escaping(kernel: &Kernel) -> EntitySet<Inst> {
         }
     }
     let mut found = EntitySet::new();
-    visit(kernel, kernel.body, &mut Vec::new(), &mut found);
+    visit(kernel, region, &mut Vec::new(), &mut found);
     found
 }
 

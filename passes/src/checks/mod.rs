@@ -20,10 +20,17 @@ pub const CLEAR_STATUS: [u32; 5] = [0, 0, 0, 0, 1];
 /// The code for loops that the driver has ended early.
 pub const LOOP_LIMIT: u32 = u32::MAX;
 
+const STATUS_BLOCK: &str = "KernelineStatus";
+
+/// Whether a memory is the status block. Any report may be the first, so its accesses have no order.
+pub(crate) fn is_status(data: &MemoryData) -> bool {
+    matches!(&data.ty, DataType::Struct(block) if block.name == STATUS_BLOCK)
+}
+
 /// Declares the block on a binding after all others.
 fn declare_status(kernel: &mut Kernel) -> Memory {
     let words = DataType::from(Type::U32).array(None);
-    let block = Struct { name: "KernelineStatus".into(), members: vec![Member::new("at", words)] };
+    let block = Struct { name: STATUS_BLOCK.into(), members: vec![Member::new("at", words)] };
     let space = Space::Buffer(Block { packing: Packing::Std430, anonymous: false });
     let mut data = MemoryData::new("kerneline_status", DataType::Struct(block.into()), space);
     let storage = kernel.memories.values().filter(|data| data.is_storage());

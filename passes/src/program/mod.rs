@@ -1,11 +1,40 @@
-//! From a program to the dispatches that the kernel passes work on.
+//! From a program to its optimized dispatches.
+//!
+//! Below `-O3`, each step becomes one dispatch. At `-O3`:
+//!
+//! 1. [`fusion`] merges steps, and [`temporaries`] removes the arrays that only linked them.
+//! 2. [`restructure`] maps reductions ([`reduce`], [`privatize`]) and walks along rows ([`rows`]) to
+//!    workgroups that cooperate.
+//! 3. [`tiles`] chooses a schedule for each other step.
 
+mod accumulate;
+mod emit;
+mod fusion;
+mod machine;
+mod nests;
+mod prefetches;
+mod privatize;
 mod races;
+mod reduce;
+mod restructure;
+mod rows;
+mod step;
+mod temporaries;
+mod tiles;
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, usual_workgroup};
-use rustc_hash::FxHashSet;
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Span, usual_workgroup};
 
-use crate::{Level, Limits, Prefetch, Report, Settings, optimize};
+use self::machine::{Machine, Partials};
+use self::restructure::{Restructured, Restructurer};
+use self::step::Step;
+use crate::specialize::specialize;
+use crate::{Level, Limits, Remark, Report, Schedule, Settings, Verdict, optimize};
+
+/// Decisions about whole steps, for `--explain`.
+type Notes = Vec<(Span, String)>;
+
+/// The place and the reason why a transformation doesn't apply.
+struct Refusal(Span, &'static str);
 
 /// The optimized dispatches that run a program, in launch order. Any other kernel gives one.
 ///
@@ -18,61 +47,109 @@ pub fn optimize_program(
     program: &Kernel,
     settings: &Settings,
 ) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
-    let mut steps = dispatches(program, &settings.limits)?;
-    let (requests, mut warnings) = share_out_prefetches(program, &mut steps, settings);
-    let optimized = steps.into_iter().zip(requests).map(|(mut step, prefetches)| {
+    let reshapes = settings.level >= Level::O3 && program.is_program();
+    let mut notes = Notes::new();
+    let mut steps =
+        if reshapes { fused_steps(program, settings, &mut notes)? } else { program.steps() };
+    let (requests, warnings) = prefetches::share_out(program, &mut steps, settings);
+    let mut mapper = Mapper {
+        machine: Machine::of(settings),
+        partials: Partials::new(program),
+        notes,
+        dispatches: Vec::new(),
+    };
+    for (step, prefetches) in steps.into_iter().zip(requests) {
         let mut settings = settings.clone();
         settings.schedule.prefetches = prefetches;
-        let mut report = optimize(&mut step, &settings)?;
-        report.warnings.append(&mut warnings);
-        Ok((step, report))
-    });
-    optimized.collect()
+        if reshapes
+            && step.launch == (Launch::Program { states_workgroup: false })
+            && settings.schedule.prefetches.is_empty()
+        {
+            mapper.reshape(Step::new(step).expect("a step has a `forall`"), &settings)?;
+        } else {
+            mapper.add(step, &settings)?;
+        }
+    }
+    let Mapper { mut dispatches, partials, notes, .. } = mapper;
+    dispatches.iter_mut().for_each(|(kernel, _)| partials.settle(kernel));
+    if let Some((_, first)) = dispatches.first_mut() {
+        first.warnings.extend(warnings);
+        for (span, reason) in notes {
+            tracing::debug!("{reason}");
+            let remark =
+                Remark { span, verdict: Verdict::Note, reason, cause: Span::NONE, advice: None };
+            first.remarks.extend(settings.explain.then_some(remark));
+        }
+        first.remarks.sort_by_key(|remark| remark.span);
+    }
+    Ok(dispatches)
 }
 
-/// What each dispatch is to stage, by the schedule and by its own directives, and a warning for
-/// each array that none of them uses.
-fn share_out_prefetches(
+fn fused_steps(
     program: &Kernel,
-    steps: &mut [Kernel],
     settings: &Settings,
-) -> (Vec<Vec<Prefetch>>, Vec<Diagnostic>) {
-    let requests = steps.iter_mut().map(|step| {
-        let own = step.prefetches.drain(..);
-        let own = own.map(|(it, _)| Prefetch { array: it.array, over: it.over, tile: it.tile });
-        Vec::from_iter(settings.schedule.prefetches.iter().cloned().chain(own))
-    });
-    let mut requests = Vec::from_iter(requests);
-    if !program.is_program() || settings.level == Level::O0 || requests.iter().all(Vec::is_empty) {
-        return (requests, Vec::new());
+    notes: &mut Notes,
+) -> Result<Vec<Kernel>, Diagnostic> {
+    // A race is an error of the source, in the words of its own steps.
+    for step in program.steps() {
+        step.foralls().try_for_each(|forall| races::private_updates(&step, forall).map(drop))?;
     }
-    let mut loaded = Vec::new();
-    for step in &*steps {
-        loaded.push(FxHashSet::from_iter(step.walk(step.body).filter_map(|inst| {
-            let InstKind::Load(memory) = step[inst].kind else { return None };
-            Some(&*step[memory].name)
-        })));
+    let mut program = program.clone();
+    specialize(&mut program, &settings.known);
+    // An array that one step stages may be one that the step before writes.
+    if settings.schedule.fusion != Some(false) && settings.schedule.prefetches.is_empty() {
+        fusion::fuse_steps(&mut program, settings.limits.storage_blocks, notes);
     }
-    let loaded_anywhere = FxHashSet::from_iter(loaded.iter().flatten().copied());
-    let arrays = || program.memories.values().filter(|data| data.is_storage());
-    let names = FxHashSet::from_iter(arrays().map(|data| &*data.name));
-    let mut unread = FxHashSet::default();
-    for ((step, loaded), requests) in steps.iter().zip(&loaded).zip(&mut requests) {
-        requests.retain(|Prefetch { array, .. }| {
-            // One dispatch may write what another stages.
-            if loaded_anywhere.contains(&**array) {
-                return loaded.contains(&**array);
+    temporaries::contract_temporaries(&mut program, notes);
+    Ok(program.steps())
+}
+
+struct Mapper {
+    machine: Machine,
+    partials: Partials,
+    notes: Notes,
+    dispatches: Vec<(Kernel, Report)>,
+}
+
+impl Mapper {
+    fn add(&mut self, mut kernel: Kernel, settings: &Settings) -> Result<(), Diagnostic> {
+        let report = optimize(&mut kernel, settings)?;
+        self.dispatches.push((kernel, report));
+        Ok(())
+    }
+
+    fn reshape(&mut self, step: Step, settings: &Settings) -> Result<(), Diagnostic> {
+        let Self { machine, partials, notes, .. } = self;
+        let Restructured { dispatches, plain } =
+            Restructurer { machine, partials, notes, fast_math: settings.fast_math }
+                .restructure(step);
+        // These have spread their work already.
+        let settled =
+            Settings { level: Level::O2, schedule: Schedule::default(), ..settings.clone() };
+        dispatches.into_iter().try_for_each(|kernel| self.add(kernel, &settled))?;
+        let Some(mut step) = plain else { return Ok(()) };
+        if !settings.schedule.shapes_dispatches() {
+            for (schedule, purpose) in tiles::schedules(&mut step, &self.machine) {
+                let choices = Vec::from_iter(
+                    schedule.choices().into_iter().map(|(flag, value)| format!("--{flag} {value}")),
+                );
+                // A schedule that the step or the limits refuse gives way to the next.
+                if self.add(step.kernel.clone(), &Settings { schedule, ..settings.clone() }).is_ok()
+                {
+                    self.dispatches
+                        .last_mut()
+                        .into_iter()
+                        .for_each(|(_, report)| report.warnings.clear());
+                    self.notes.push((
+                        step.kernel[step.forall].span,
+                        format!("this step is {purpose}, and gets {}", choices.join(" ")),
+                    ));
+                    return Ok(());
+                }
             }
-            // The prefetcher explains a name that is unknown, and an array that is only written.
-            unread.insert(array.clone());
-            !names.contains(&**array) || step.memories.values().any(|data| data.name == *array)
-        });
+        }
+        self.add(step.kernel, settings)
     }
-    let warnings = arrays().filter(|data| unread.contains(&data.name)).map(|data| {
-        let message = format!("`{}` is never read, so nothing is prefetched", data.name);
-        Diagnostic::warning(data.span, message)
-    });
-    (requests, warnings.collect())
 }
 
 /// A dispatch for each step of a program, as written. Any other kernel is its own one dispatch.

@@ -13,6 +13,7 @@ mod loads;
 mod options;
 mod precision;
 mod predictive_commoning;
+mod programs;
 mod scalar_replacement;
 mod shared_races;
 mod support;

@@ -62,6 +62,15 @@ pub struct CompileFlags {
     /// The workgroup size of a `forall` kernel, after coarsening
     #[arg(long, value_name = "XxY[xZ]", value_parser = Schedule::parse_workgroup, help_heading = "Optimization")]
     workgroup: Option<[u32; 3]>,
+    /// Whether -O3 fuses a kernel's steps [default: on]
+    #[arg(long, value_name = "on|off", value_parser = one_of(&[("on", true), ("off", false)]), help_heading = "Optimization")]
+    fusion: Option<bool>,
+    /// The invocations that share a row or a reduction at -O3; with 1, none share a row
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Optimization")]
+    lanes: Option<u32>,
+    /// The most workgroups that share one reduction at -O3
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Optimization")]
+    chunks: Option<u32>,
     /// Take the level, the cost model and the choices that `glsl-dump tune` has saved
     #[arg(long, value_name = "FILE", conflicts_with_all = ["level", "gpu"], help_heading = "Optimization")]
     schedule: Option<PathBuf>,
@@ -99,6 +108,9 @@ impl CompileFlags {
         options.schedule.prefetches = flags.prefetch;
         options.schedule.coarsening = flags.coarsen;
         options.schedule.workgroup = flags.workgroup;
+        options.schedule.fusion = flags.fusion;
+        options.schedule.lanes = flags.lanes;
+        options.schedule.chunks = flags.chunks;
         options.target = flags.target;
         options.gpu = flags.gpu;
         options.limits = flags.limit;

@@ -3,7 +3,7 @@
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Value, ValueDef};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::escaping;
+use crate::analysis::effects::escaping_in;
 
 #[derive(Clone, Copy)]
 pub(super) enum Condition {
@@ -25,7 +25,7 @@ pub(super) struct Paths {
 
 impl Paths {
     pub(super) fn of(kernel: &Kernel, region: Region) -> Self {
-        let mut paths = Self { escaping: escaping(kernel), ..Self::default() };
+        let mut paths = Self { escaping: escaping_in(kernel, region), ..Self::default() };
         paths.visit(kernel, region, None);
         paths
     }

@@ -1,0 +1,365 @@
+//! Finds reductions, and gives each a private accumulator that any invocation can have a copy of.
+//!
+//! ```text
+//! for j in 0..n {                  for j in 0..n {
+//!     sum += a[j];                     first += a[j];             // from 0
+//!     atomic_max(top[i], a[j]);        second = max(second, a[j]); // from -infinity
+//! }                                }
+//!                                  sum += first;
+//!                                  if second != -infinity { atomic_max(top[i], second); }
+//! ```
+//!
+//! That regroups the operation, so it must be associative and commutative. Floats count as such for an
+//! update that iterations contend for, which has no order, and otherwise only with `--fast-math`.
+//! The test keeps an update that never ran from touching an address that may be out of bounds.
+
+use kerneline_ir::{
+    AtomicOp, Builder, Constant, Insertions, Inst, InstKind, Kernel, Memory, Op, Place, Precision,
+    ProgramPoint, Region, Substitution, Terminator, Type, Value,
+};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::step::{Step, used_values};
+use crate::analysis::alias::Aliases;
+use crate::analysis::effects::{may_escape, plain_read};
+use crate::analysis::loops::TestedLoop;
+use crate::egraph::{Address, Numbering};
+
+/// A variable that starts as the identity of its operation.
+#[derive(Clone)]
+pub(super) struct Accumulator {
+    pub(super) variable: Place,
+    pub(super) op: Op,
+    pub(super) ty: Type,
+}
+
+impl Accumulator {
+    fn new(kernel: &mut Kernel, name: &str, op: Op, ty: Type) -> Self {
+        Self { variable: Builder::new(kernel).local(name, ty, Precision::High), op, ty }
+    }
+
+    pub(super) fn reset(&self, b: &mut Builder) {
+        let identity = b.constant(identity(self.op, self.ty));
+        b.store(&self.variable, identity);
+    }
+
+    pub(super) fn add(&self, b: &mut Builder, op: Op, operand: Value) {
+        let old = b.load(&self.variable);
+        let new = b.op(op, &[old, operand]);
+        b.store(&self.variable, new);
+    }
+}
+
+pub(super) fn identity(op: Op, ty: Type) -> Constant {
+    let range = crate::analysis::range::Range::all(ty);
+    let (least, greatest) = match ty.scalar.is_float() {
+        true => (f64::NEG_INFINITY, f64::INFINITY),
+        false => (range.low as f64, range.high as f64),
+    };
+    match op {
+        Op::And => Constant::splat(ty, -1),
+        Op::Mul => Constant::splat(ty, 1),
+        Op::Min => Constant::from_floats(ty, std::iter::repeat(greatest)),
+        Op::Max => Constant::from_floats(ty, std::iter::repeat(least)),
+        _ => Constant::zero(ty),
+    }
+}
+
+/// The operation that combines the partial results of `op`, if they can be combined in any grouping.
+pub(super) fn combiner(op: Op, ty: Type) -> Option<Op> {
+    let is_number = !ty.is_matrix() && (ty.scalar.is_int() || ty.scalar.is_float());
+    match op {
+        Op::Add | Op::Sub => Some(Op::Add),
+        Op::Mul | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor => Some(op),
+        _ => None,
+    }
+    .filter(|_| is_number)
+}
+
+/// Updates an element with a total, unless that is the identity.
+pub(super) fn update_unless_idle(
+    b: &mut Builder,
+    op: Op,
+    total: Value,
+    place: impl FnOnce(&mut Builder) -> Place,
+) {
+    let identity = b.constant(identity(op, b.ty(total)));
+    let mut matters = b.op(Op::Ne, &[total, identity]);
+    if b.ty(total).is_vector() {
+        matters = b.op(Op::Any, &[matters]);
+    }
+    b.when(matters, |b| {
+        let place = place(b);
+        b.atomic(AtomicOp::applying(op).expect("every combiner has an atomic"), &place, &[total]);
+    });
+}
+
+/// The atomics of a region that may be regrouped, with their combiners: nothing uses their results,
+/// and nothing else there touches their arrays.
+pub(super) fn regroupable_updates(step: &Step, region: Region) -> Vec<(Inst, Op)> {
+    let kernel = &step.kernel;
+    let (aliases, used) = (Aliases::of(kernel, false), used_values(kernel));
+    let mut kinds = FxHashMap::<Memory, Option<(Memory, Op)>>::default();
+    let memory_of = |access: Inst| kernel[access].kind.memory().expect("it is an access");
+    for access in step.accesses(region) {
+        let kind = match (&kernel[access].kind, &kernel[access].results[..]) {
+            (&InstKind::Atomic(memory, op), &[old])
+                if !used.contains(&old) && !kernel[memory].is_volatile() =>
+            {
+                op.op().and_then(|op| combiner(op, kernel[old].ty)).map(|op| (memory, op))
+            }
+            _ => None,
+        };
+        kinds
+            .entry(aliases.family(memory_of(access)))
+            .and_modify(|all| *all = all.filter(|&all| Some(all) == kind))
+            .or_insert(kind);
+    }
+    step.accesses(region)
+        .filter_map(|access| Some((access, kinds[&aliases.family(memory_of(access))]?.1)))
+        .collect()
+}
+
+/// The instructions of `scope` that compute some values, in order, unless those depend on a
+/// parameter that is not `fixed`, on control flow, or on memory that the step writes.
+pub(super) fn slice(
+    kernel: &Kernel,
+    scope: Region,
+    fixed: &[Value],
+    values: &[Value],
+) -> Option<Vec<Inst>> {
+    let aliases = Aliases::of(kernel, false);
+    let inside = Vec::from_iter(kernel.walk(scope));
+    let mut needed = FxHashSet::from_iter(values.iter().copied());
+    let mut found = Vec::new();
+    for &inst in inside.iter().rev() {
+        if kernel[inst].results.iter().any(|result| needed.contains(result)) {
+            let is_steady =
+                plain_read(kernel, inst).is_some_and(|memory| !aliases.may_change(memory));
+            (is_steady || matches!(kernel[inst].kind, InstKind::Op { .. })).then_some(())?;
+            needed.extend(&kernel[inst].args);
+            found.push(inst);
+        }
+    }
+    let mut params = kernel.walk_regions(scope).flat_map(|region| &kernel[region].params);
+    found.reverse();
+    params.all(|param| fixed.contains(param) || !needed.contains(param)).then_some(found)
+}
+
+/// Turns updates into accumulation. Their addresses must have a [`slice`] of `scope`. Returns the
+/// accumulators, and the instructions that apply their totals.
+pub(super) fn accumulate_updates(
+    kernel: &mut Kernel,
+    scope: Region,
+    fixed: &[Value],
+    updates: &[(Inst, Op)],
+) -> (Vec<Accumulator>, Vec<Inst>) {
+    let mut numbering = Numbering::new(kernel);
+    let mut elements = Vec::<(Address, Accumulator)>::new();
+    let (mut targets, mut finish) = (FxHashMap::default(), Vec::new());
+    for &(update, op) in updates {
+        let address = numbering.address(kernel, update).expect("an atomic has an address");
+        if elements.iter().all(|(known, _)| *known != address) {
+            let (name, ty) = (
+                format!("{}_own", kernel[address.memory].name),
+                kernel[kernel[update].results[0]].ty,
+            );
+            let accumulator = Accumulator::new(kernel, &name, op, ty);
+            let indices = kernel.address(update).to_vec();
+            let recipe = slice(kernel, scope, fixed, &indices).expect("the caller has checked");
+            let mut b = Builder::new(kernel);
+            b.span = b.kernel[update].span;
+            let total = b.load(&accumulator.variable);
+            update_unless_idle(&mut b, op, total, |b| {
+                let mut map = Substitution::default();
+                super::emit::Arithmetic::repeat(b, &recipe, &mut map);
+                Place { memory: address.memory, address: map.get_all(&indices) }
+            });
+            finish.extend(b.detach());
+            elements.push((address.clone(), accumulator));
+        }
+        targets.extend(
+            elements
+                .iter()
+                .find(|(known, _)| *known == address)
+                .map(|(_, it)| (update, it.clone())),
+        );
+    }
+    kernel.rewrite(|b, inst| match (targets.get(&inst), &b.kernel[inst].kind) {
+        (Some(accumulator), InstKind::Atomic(_, atomic)) => {
+            let operand = *b.kernel[inst].args.last().expect("an atomic has an operand");
+            accumulator.add(b, atomic.op().expect("it has a combiner"), operand);
+        }
+        _ => b.append(inst),
+    });
+    (elements.into_iter().map(|(_, accumulator)| accumulator).collect(), finish)
+}
+
+/// A loop over `start..bound` that always runs to its end.
+#[derive(Clone)]
+pub(super) struct CountedLoop {
+    pub(super) inst: Inst,
+    pub(super) body: Region,
+    pub(super) counter: Value,
+    pub(super) start: Value,
+    pub(super) bound: Value,
+    test: Inst,
+}
+
+impl CountedLoop {
+    pub(super) fn of(kernel: &Kernel, inst: Inst) -> Option<Self> {
+        let tested = TestedLoop::of(kernel, inst)?;
+        let (counter, body) = (tested.counter(kernel)?, tested.body);
+        let leaves = |region: Region| matches!(kernel[region].end, Terminator::Exit(label, _) if label == inst);
+        let is_plain = (counter.comparison, counter.stride(kernel), kernel[counter.param].ty)
+            == (Op::Lt, Some(1), Type::I32)
+            && slice(kernel, body, &[], &[counter.bound]).is_some_and(|recipe| recipe.is_empty())
+            && !may_escape(kernel, inst)
+            && kernel.walk_regions(body).filter(|&region| leaves(region)).count() == 1;
+        let test = kernel[body].insts[tested.test_at];
+        is_plain.then_some(Self {
+            inst,
+            body,
+            counter: counter.param,
+            start: counter.start,
+            bound: counter.bound,
+            test,
+        })
+    }
+
+    /// The instructions of one iteration.
+    pub(super) fn iteration(&self, kernel: &Kernel) -> Vec<Inst> {
+        kernel[self.body].insts.iter().copied().filter(|&inst| inst != self.test).collect()
+    }
+
+    /// For each parameter but the counter, its position and the operation that it reduces by.
+    /// `None` if one is no reduction, or if anything uses the last counter.
+    pub(super) fn reductions(&self, kernel: &Kernel) -> Option<Vec<(usize, Op)>> {
+        let (params, results) = (&kernel[self.body].params, &kernel[self.inst].results);
+        let exit = kernel[self.test]
+            .kind
+            .regions()
+            .find(|&arm| matches!(kernel[arm].end, Terminator::Exit(..)))?;
+        (kernel[exit].end.values() == &params[..]).then_some(())?;
+        let mut found = Vec::new();
+        for (at, &param) in params.iter().enumerate() {
+            if param != self.counter {
+                found.push((at, self.reduction(kernel, at)?));
+            } else if used_values(kernel).contains(&results[at]) {
+                return None;
+            }
+        }
+        Some(found)
+    }
+
+    /// The operation by which alone a parameter gets to its next value, on every path.
+    fn reduction(&self, kernel: &Kernel, at: usize) -> Option<Op> {
+        let param = kernel[self.body].params[at];
+        // Each value that is handed on, with the parameter or the result that receives it.
+        let mut flows = Vec::<(Value, Value)>::new();
+        let (mut chain, mut by) = (FxHashSet::from_iter([param]), None);
+        let mut open = vec![(self.inst, self.body)];
+        open.extend(
+            kernel
+                .walk(self.body)
+                .flat_map(|inst| kernel[inst].kind.regions().map(move |region| (inst, region))),
+        );
+        for &(owner, region) in &open {
+            let is_loop = matches!(kernel[owner].kind, InstKind::Loop(_));
+            let targets: &[Value] = match kernel[region].end {
+                Terminator::Exit(label, _) if label == self.inst => &[],
+                Terminator::Exit(label, _) => &kernel[label].results,
+                _ if is_loop => &kernel[region].params,
+                _ => &kernel[owner].results,
+            };
+            flows.extend(kernel[region].end.values().iter().copied().zip(targets.iter().copied()));
+            if is_loop && owner != self.inst {
+                flows.extend(
+                    kernel[owner].args.iter().copied().zip(kernel[region].params.iter().copied()),
+                );
+            }
+        }
+        let mut pending = vec![param];
+        while let Some(value) = pending.pop() {
+            let received = flows.iter().filter(|flow| flow.0 == value).map(|flow| flow.1);
+            let users = kernel.walk(self.body).filter(|&inst| {
+                kernel[inst].args.contains(&value)
+                    && !matches!(kernel[inst].kind, InstKind::Loop(_))
+            });
+            let mut next = Vec::from_iter(received);
+            for user in users {
+                let InstKind::Op { op, precise: false } = kernel[user].kind else { return None };
+                let (args, result) = (&kernel[user].args, kernel[user].results[0]);
+                let own = match op {
+                    Op::Select if args[0] != value => None,
+                    Op::Fma if args[2] == value => Some(Op::Add),
+                    Op::Sub if args[1] == value => return None,
+                    _ => Some(combiner(op, kernel[param].ty)?),
+                };
+                (own.is_none() || *by.get_or_insert(own) == own).then_some(())?;
+                next.push(result);
+            }
+            pending.extend(next.into_iter().filter(|&value| chain.insert(value)));
+        }
+        // The chain must enter each operation once, and each choice on all sides.
+        let is_whole = |inst: Inst| {
+            let inside = kernel[inst].args.iter().filter(|arg| chain.contains(arg)).count();
+            match kernel[inst].kind {
+                InstKind::Op { op: Op::Select, .. } => inside != 1,
+                InstKind::Op { .. } => inside < 2,
+                _ => true,
+            }
+        };
+        let is_closed = flows.iter().all(|(from, to)| chain.contains(from) == chain.contains(to))
+            && kernel[self.body]
+                .params
+                .iter()
+                .all(|other| *other == param || !chain.contains(other));
+        by.flatten().filter(|_| is_closed && kernel.walk(self.body).all(is_whole))
+    }
+
+    /// Makes the loop work on accumulators, which the caller must reset before it. Their totals are
+    /// applied just after it. `reductions` and `updates` are what it has, and may regroup.
+    pub(super) fn privatize(
+        &self,
+        kernel: &mut Kernel,
+        reductions: &[(usize, Op)],
+        updates: &[(Inst, Op)],
+    ) -> Vec<Accumulator> {
+        let (mut accumulators, finish) = accumulate_updates(kernel, self.body, &[], updates);
+        let (mut code, mut renamed, span) =
+            (Insertions::default(), Substitution::default(), kernel[self.inst].span);
+        for &(at, op) in reductions.iter().rev() {
+            let (param, first, result) = (
+                kernel[self.body].params.remove(at),
+                kernel[self.inst].args.remove(at),
+                kernel[self.inst].results.remove(at),
+            );
+            let ends = Vec::from_iter(kernel[self.test].kind.regions().chain([self.body]));
+            let handed_on = ends.into_iter().filter_map(|region| {
+                Some(kernel[region].end.values_mut().filter(|it| !it.is_empty())?.remove(at))
+            });
+            let next = handed_on.last().expect("the body yields");
+            let name = kernel[param].name.clone().unwrap_or("total".into());
+            let accumulator = Accumulator::new(kernel, &name, op, kernel[param].ty);
+            let variable = &accumulator.variable;
+            renamed.insert(
+                param,
+                code.build(kernel, ProgramPoint::Start(self.body), span, |b| b.load(variable)),
+            );
+            code.build(kernel, ProgramPoint::End(self.body), span, |b| b.store(variable, next));
+            renamed.insert(
+                result,
+                code.build(kernel, ProgramPoint::After(self.inst), span, |b| {
+                    let total = b.load(variable);
+                    b.op(op, &[first, total])
+                }),
+            );
+            accumulators.push(accumulator);
+        }
+        finish.into_iter().for_each(|inst| code.insert(ProgramPoint::After(self.inst), inst));
+        code.apply(kernel);
+        kernel.substitute(kernel.body, &renamed);
+        accumulators
+    }
+}
