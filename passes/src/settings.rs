@@ -35,7 +35,8 @@ pub enum Level {
     /// Loops, joins and dead stores. The launch never changes.
     #[default]
     O2,
-    /// Reuse between invocations. The workgroup size may change.
+    /// Reuse between invocations and between steps. The workgroup size may change, and so may the
+    /// dispatches and temporaries of a program of `forall`s.
     O3,
 }
 

@@ -40,8 +40,8 @@ pub struct CompileFlags {
     /// How much to do
     ///
     /// 0: read and print. 1: load elimination, forwarding and algebra. 2: also loops, joins and
-    /// dead stores. 3: also reuse between invocations, which may change the workgroup size but
-    /// never the group count.
+    /// dead stores. 3: also reuse between invocations, which may change the workgroup size, and
+    /// between the steps of a .kir kernel, which may change its dispatches.
     #[arg(short = 'O', value_name = "LEVEL", default_value = "2", value_parser = one_of(Level::NAMED), help_heading = "Optimization")]
     level: Level,
     /// Promise that different bindings never overlap
