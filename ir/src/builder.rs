@@ -110,15 +110,15 @@ impl<'k> Builder<'k> {
         }
         self.mistake.map_or(Ok(()), Err)?;
         self.kernel.body = self.root.region;
-        verify(self.kernel)?;
+        verify::verify_code(self.kernel)?;
         if !promote_within(self.kernel, MAX_HANDED_ON) {
             let message = format!(
                 "the limit of {MAX_HANDED_ON} values that branches and exits hand on is exceeded"
             );
             return Err(Diagnostic::error(Span::NONE, message));
         }
-        debug_assert_eq!(verify(self.kernel), Ok(()));
-        Ok(())
+        debug_assert_eq!(verify::verify_code(self.kernel), Ok(()));
+        self.kernel.check_host_code()
     }
 
     /// Returns the instructions as they are, for a pass to place.
@@ -178,6 +178,18 @@ impl<'k> Builder<'k> {
     /// A constant.
     pub fn constant(&mut self, constant: impl Into<Constant>) -> Value {
         self.kernel.constant(constant)
+    }
+
+    /// The value of a formula.
+    pub fn formula(&mut self, formula: &crate::Count) -> Value {
+        match formula {
+            crate::Count::Fixed(number) => self.constant(*number),
+            crate::Count::Uniform(uniform) => self.load(&(*uniform).into()),
+            crate::Count::Binary(op, operands) => {
+                let operands = operands.each_ref().map(|operand| self.formula(operand));
+                self.op(*op, &operands)
+            }
+        }
     }
 
     /// The invocation's position.

@@ -27,7 +27,7 @@ impl Kernel {
                 forall.is_some()
             })
         });
-        self.prefetches = prefetches;
+        (self.prefetches, self.cue) = (prefetches, old.cue.take());
         let Kernel { name, workgroup, launch, memories, .. } = old;
         (self.name, self.workgroup, self.launch, self.memories) =
             (name, workgroup, launch, memories);

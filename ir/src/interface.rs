@@ -99,7 +99,7 @@ impl Ndarray {
     pub fn geometry(&self) -> Geometry {
         let strides = if let Order::Strided(strides) = &self.order { &strides[..] } else { &[] };
         Geometry {
-            extents: self.extents.iter().map(|&extent| extent.into()).collect(),
+            extents: self.extents.iter().cloned().map(Count::from).collect(),
             strides: strides.iter().copied().map(Count::Uniform).collect(),
             offset: self.offset.map(Count::Uniform),
         }

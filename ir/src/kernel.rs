@@ -72,6 +72,8 @@ pub struct Kernel {
     /// The source's `prefetch` directives, each with the `forall` that holds it. One without is for
     /// every step. A pass that replaces a `forall` hands its directives on.
     pub prefetches: Vec<(crate::text::Prefetch, Option<Inst>)>,
+    /// For a step or a dispatch of a program with loops or branches: when the host runs it.
+    pub cue: Option<crate::Cue>,
     /// The memories, in declaration order.
     pub memories: PrimaryMap<Memory, MemoryData>,
     /// The regions.
@@ -93,6 +95,7 @@ impl Kernel {
             launch: Launch::Groups,
             body: regions.push(RegionData::default()),
             prefetches: Vec::new(),
+            cue: None,
             memories: PrimaryMap::new(),
             regions,
             insts: PrimaryMap::new(),

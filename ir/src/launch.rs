@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use crate::{Constant, Extent, InstKind, Kernel, Memory, Op, Space, Type, Value};
+use crate::{Constant, Extent, Kernel, Memory, Op, Type, Value};
 
 /// The most operations in a count.
 const MAX_TERMS: usize = 1000;
@@ -23,7 +23,8 @@ pub enum Launch {
         is_guarded: bool,
     },
     /// The kernel is a program, whose [`forall`s](InstKind::Forall) are not yet mapped to dispatches.
-    /// They stand directly in its body, and nothing beside them touches a buffer.
+    /// Loops and branches around them are the host's, and compute with [formulas](Count). Nothing
+    /// beside them touches a buffer, but for loads of temporaries that are one `i32`.
     Program {
         /// Whether the source states the workgroup that each dispatch gets.
         states_workgroup: bool,
@@ -39,13 +40,13 @@ impl Launch {
 }
 
 /// A formula: an `i32` that a host can compute from a kernel's uniforms, which it knows as `U`.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Count<U = Memory> {
     /// A number.
     Fixed(i32),
     /// The value of an `i32` uniform.
     Uniform(U),
-    /// An operation on two `i32`s that gives one.
+    /// An operation on two `i32`s that gives one. In a [script](crate::Script), a comparison gives 0 or 1.
     Binary(Op, Box<[Self; 2]>),
 }
 
@@ -54,6 +55,7 @@ impl From<Extent> for Count {
         match extent {
             Extent::Fixed(length) => Self::Fixed(length as i32),
             Extent::Named(uniform) => Self::Uniform(uniform),
+            Extent::Formula(formula) => formula,
         }
     }
 }
@@ -61,30 +63,82 @@ impl From<Extent> for Count {
 impl Count {
     /// The formula for a value, if that is made of `i32` uniforms, constants and operations on two `i32`s.
     pub fn of(kernel: &Kernel, value: Value) -> Option<Self> {
-        Self::within(kernel, value, &mut { MAX_TERMS })
-    }
-
-    fn within(kernel: &Kernel, value: Value, budget: &mut usize) -> Option<Self> {
-        *budget = budget.checked_sub(1).filter(|_| kernel[value].ty == Type::I32)?;
-        let mut part = |value| crate::text::with_stack(|| Self::within(kernel, value, budget));
-        let inst = kernel.definition(value).map(|inst| &kernel[inst]);
-        let formula = inst.and_then(|inst| match (&inst.kind, &inst.args[..]) {
-            (&InstKind::Load(memory), []) if kernel[memory].space == Space::Uniform => {
-                Some(Self::Uniform(memory))
-            }
-            (InstKind::Op { op: Op::Neg, .. }, &[a]) => {
-                Some(Self::Binary(Op::Sub, Box::new([Self::Fixed(0), part(a)?])))
-            }
-            (InstKind::Op { op, .. }, &[a, b]) => {
-                Some(Self::Binary(*op, Box::new([part(a)?, part(b)?])))
-            }
-            _ => None,
-        });
-        formula.or_else(|| Some(Self::Fixed(computed(kernel, value, budget)?.as_int()? as i32)))
+        Self::over(kernel, value, &mut |value| kernel.parameter(value))
+            .filter(|_| kernel[value].ty == Type::I32)
     }
 }
 
 impl<U: Copy> Count<U> {
+    /// The formula for an `i32` or a `bool`, over the values that `known` has a name for.
+    pub(crate) fn over(
+        kernel: &Kernel,
+        value: Value,
+        known: &mut dyn FnMut(Value) -> Option<U>,
+    ) -> Option<Self> {
+        Self::within(kernel, value, known, &mut { MAX_TERMS })
+    }
+
+    fn within(
+        kernel: &Kernel,
+        value: Value,
+        known: &mut dyn FnMut(Value) -> Option<U>,
+        budget: &mut usize,
+    ) -> Option<Self> {
+        let ty = kernel[value].ty;
+        *budget = budget.checked_sub(1).filter(|_| ty == Type::I32 || ty == Type::BOOL)?;
+        if let Some(name) = known(value).filter(|_| ty == Type::I32) {
+            return Some(Self::Uniform(name));
+        }
+        let mut part =
+            |value| crate::text::with_stack(|| Self::within(kernel, value, known, budget));
+        let formula = kernel.as_op(value).and_then(|operation| {
+            let (op, operands) = match operation {
+                (Op::Neg, &[a]) => (Op::Sub, [Self::Fixed(0), part(a)?]),
+                (Op::Not, &[a]) if ty == Type::BOOL => (Op::Eq, [part(a)?, Self::Fixed(0)]),
+                (op, &[a, b]) => (op, [part(a)?, part(b)?]),
+                _ => return None,
+            };
+            Some(Self::Binary(op, Box::new(operands)))
+        });
+        formula.or_else(|| Some(Self::Fixed(computed(kernel, value, budget)?.int(0) as i32)))
+    }
+
+    /// Visits each uniform that it reads.
+    pub fn for_each_uniform(&mut self, visit: &mut impl FnMut(&mut U)) {
+        match self {
+            Self::Fixed(_) => {}
+            Self::Uniform(uniform) => visit(uniform),
+            Self::Binary(_, operands) => {
+                operands.iter_mut().for_each(|it| it.for_each_uniform(visit))
+            }
+        }
+    }
+
+    /// The value as a number of iterations, which must not wrap.
+    ///
+    /// # Errors
+    /// The message for a number that no `i32` holds.
+    #[inline]
+    pub fn iterations(&self, uniform: &impl Fn(U) -> i32) -> Result<i32, String> {
+        let exact = self.exact(uniform).max(0);
+        i32::try_from(exact).map_err(|_| {
+            format!("a `forall` has {exact} iterations along an axis, and the limit is 2^31 - 1")
+        })
+    }
+
+    /// The value, where the outermost sums and products don't wrap.
+    #[inline]
+    fn exact(&self, uniform: &impl Fn(U) -> i32) -> i64 {
+        let (combine, operands): (fn(i64, i64) -> i64, _) = match self {
+            Self::Binary(Op::Add, operands) => (i64::saturating_add, operands),
+            Self::Binary(Op::Sub, operands) => (i64::saturating_sub, operands),
+            Self::Binary(Op::Mul, operands) => (i64::saturating_mul, operands),
+            Self::Binary(Op::Max, operands) => (i64::max, operands),
+            _ => return self.evaluate(uniform).into(),
+        };
+        combine(operands[0].exact(uniform), operands[1].exact(uniform))
+    }
+
     /// The same formula, for a host that knows the uniforms otherwise.
     pub fn map<V>(&self, rename: &impl Fn(U) -> V) -> Count<V> {
         match self {

@@ -58,7 +58,7 @@ pub use layout::Layout;
 pub use locals::promote_locals;
 pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
 pub use op::Op;
-pub use program::usual_workgroup;
+pub use program::{Command, Cue, Script, usual_workgroup};
 pub use texture::{Dim, Encoding, ImageFormat, Level, Offsets, TextureOp, TextureType};
 pub use types::{FloatWidth, IntWidth, Precision, Scalar, Type};
 pub use verify::verify;

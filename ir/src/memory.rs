@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Constant, DataType, Dim, Member, Memory, Precision, Span, Type};
+use crate::{Constant, Count, DataType, Dim, Member, Memory, Precision, Span, Type};
 
 /// A buffer, ndarray, uniform, image, shared array or local variable.
 #[derive(Clone, Debug, PartialEq)]
@@ -111,27 +111,45 @@ impl Ndarray {
 
     /// The uniforms that hold its extents, its strides and its offset, in that order.
     pub fn uniforms(&self) -> Vec<Memory> {
-        self.clone().uniforms_mut().map(|uniform| *uniform).collect()
+        let mut all = Vec::new();
+        self.clone().for_each_uniform(&mut |uniform| all.push(*uniform));
+        all
     }
 
-    pub(crate) fn uniforms_mut(&mut self) -> impl Iterator<Item = &mut Memory> {
-        let extents = self.extents.iter_mut().filter_map(|extent| match extent {
-            Extent::Named(memory) => Some(memory),
-            Extent::Fixed(_) => None,
-        });
+    pub(crate) fn for_each_uniform(&mut self, visit: &mut impl FnMut(&mut Memory)) {
+        for extent in &mut self.extents {
+            match extent {
+                Extent::Fixed(_) => {}
+                Extent::Named(uniform) => visit(uniform),
+                Extent::Formula(formula) => formula.for_each_uniform(visit),
+            }
+        }
         let strides =
             if let Order::Strided(strides) = &mut self.order { &mut **strides } else { &mut [] };
-        extents.chain(strides).chain(&mut self.offset)
+        strides.iter_mut().chain(&mut self.offset).for_each(visit);
+    }
+
+    /// The type of a memory of this shape.
+    pub(crate) fn data_type(&self, element: DataType) -> DataType {
+        if self.flat {
+            return element.array(None);
+        }
+        self.extents.iter().rfold(element, |inner, extent| match *extent {
+            Extent::Fixed(length) => inner.array(Some(length)),
+            Extent::Named(_) | Extent::Formula(_) => inner.array(None),
+        })
     }
 }
 
 /// The length of an axis. It is never negative.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Extent {
     /// Known when compiling.
     Fixed(u32),
     /// The value of an `i32` uniform.
     Named(Memory),
+    /// A formula of such uniforms, as in `f32[w + 1]`.
+    Formula(Count),
 }
 
 impl Extent {

@@ -49,6 +49,9 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
     if let InstKind::Size(_) = b.kernel[inst].kind {
         let (kind, args) = match ndarray.extents[b.kernel[inst].args.len()] {
             Extent::Named(uniform) => (InstKind::Load(uniform), Values::new()),
+            Extent::Formula(ref formula) => {
+                (InstKind::op(Op::Convert(Scalar::I32)), [b.formula(formula)][..].into())
+            }
             Extent::Fixed(length) => {
                 (InstKind::op(Op::Convert(Scalar::I32)), [b.constant(length)][..].into())
             }
@@ -58,7 +61,7 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
     }
     let indices: Vec<Value> = b.kernel[inst].args.drain(..ndarray.extents.len()).collect();
     let indices: Vec<Value> = indices.into_iter().map(|index| signed(b, index)).collect();
-    let axes = indices.iter().copied().zip(ndarray.extents.iter().copied());
+    let axes = indices.iter().copied().zip(ndarray.extents.iter().cloned());
     let mut terms: Vec<Value> = match &ndarray.order {
         Order::C => horner(b, axes).into_iter().collect(),
         Order::Fortran => horner(b, axes.rev()).into_iter().collect(),
@@ -82,10 +85,7 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
 fn horner(b: &mut Builder, mut axes: impl Iterator<Item = (Value, Extent)>) -> Option<Value> {
     let (slowest, _) = axes.next()?;
     Some(axes.fold(slowest, |position, (index, extent)| {
-        let extent = match extent {
-            Extent::Fixed(length) => b.constant(length as i32),
-            Extent::Named(uniform) => b.load(&uniform.into()),
-        };
+        let extent = b.formula(&extent.into());
         let scaled = b.op(Op::Mul, &[position, extent]);
         b.op(Op::Add, &[scaled, index])
     }))

@@ -54,6 +54,9 @@ fn fix_extents(kernel: &mut Kernel, known: &Known) {
     for data in kernel.memories.values_mut() {
         let Space::Ndarray(ndarray) = &mut data.space else { continue };
         for extent in &mut ndarray.extents {
+            if let Extent::Formula(formula) = extent {
+                fix_count(formula, &value_of);
+            }
             if let Extent::Named(uniform) = *extent
                 && let Some(length) = value_of(uniform).and_then(|length| length.try_into().ok())
             {

@@ -4,7 +4,7 @@ mod pass_through;
 
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Span, verify};
+use kerneline_ir::{Diagnostic, Script, Span, verify};
 use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
@@ -112,7 +112,9 @@ impl Module {
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
         let mut shaders = Vec::new();
-        for (kernel, report) in optimize_program(&self.kernel, &settings)? {
+        let mut dispatches = optimize_program(&self.kernel, &settings)?;
+        Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
+        for (kernel, report) in dispatches {
             let Glsl { text, names, warnings } =
                 back::glsl::write(&kernel, &self.dialect, version)?;
             let warnings = report.warnings.iter().cloned().chain(warnings);

@@ -6,7 +6,7 @@ pub(crate) mod limits;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kerneline_ir::{Kernel, Memory, Sources};
+use kerneline_ir::{Kernel, Memory, Script, Sources};
 use kerneline_passes::Report;
 
 use crate::back::glsl::Names;
@@ -16,7 +16,8 @@ use crate::{Frozen, Message, Version};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// One shader for each dispatch, in launch order. Only a `.kir` kernel gives more than one.
+    /// One shader for each dispatch, in launch order unless there is a [script](Self::script). Only
+    /// a `.kir` kernel gives more than one.
     pub shaders: Vec<Shader>,
     /// What the user should know, such as why a shader was passed through.
     pub warnings: Vec<Message>,
@@ -29,6 +30,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// How a host runs the shaders of a program with loops or branches. `None` if each runs once, in order.
+    pub fn script(&self) -> Option<&Script> {
+        Some(&self.shaders.first()?.kernel.as_ref()?.cue.as_ref()?.script)
+    }
+
     /// A file name for each shader: `path` itself for one, and `out.1.comp`, `out.2.comp` and so on
     /// for several.
     pub fn paths(&self, path: &Path) -> Vec<PathBuf> {

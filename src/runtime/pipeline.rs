@@ -8,9 +8,12 @@ use std::rc::Rc;
 use glow::UniformLocation;
 use kerneline_ir::Launch;
 
-use super::artifact::{Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Part, Step};
+use super::artifact::{
+    Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Instruction, Part, Step,
+};
 use super::buffer::{check_size, zeroed};
 use super::device::Shared;
+use super::error::refuse;
 use super::gl::{Current, Slot};
 use super::program::Origin;
 use super::status::Status;
@@ -112,7 +115,7 @@ impl Pipeline {
         self.programs.iter().map(|(whole, _)| &whole.program)
     }
 
-    /// Dispatches each step. Those that are no `forall` get `groups`.
+    /// Dispatches each step, or as the script says. Those that are no `forall` get `groups`.
     #[inline]
     pub(super) fn launch(&self, inputs: &impl Inputs, groups: [u32; 3]) -> Result<()> {
         let entered = self.device.context.enter()?;
@@ -123,8 +126,24 @@ impl Pipeline {
         let temporaries = &mut *self.temporaries.borrow_mut();
         self.allocate(temporaries, words)?;
         let buffers = Buffers { inputs, temporaries };
-        (0..self.programs.len())
-            .try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups))
+        if self.artifact.script.is_empty() {
+            let mut steps = 0..self.programs.len();
+            return steps.try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups));
+        }
+        let read = |binding| {
+            let Some(temporary) = buffers.temporaries.get(&binding) else {
+                refuse!("the host reads what no step has written")
+            };
+            let mut word = 0_u32;
+            temporary.read_into(0, bytemuck::bytes_of_mut(&mut word)).map(|()| word)
+        };
+        let mut position = 0;
+        while let Some(Instruction(command)) = self.artifact.script.get(position) {
+            if let Some(step) = command.execute(&mut position, words, read)? {
+                self.launch_step(gl, step, &buffers, words, groups)?;
+            }
+        }
+        Ok(())
     }
 
     /// Gives each temporary a buffer that is large enough for a launch with these words.
@@ -151,9 +170,15 @@ impl Pipeline {
         groups: [u32; 3],
     ) -> Result<()> {
         let (step, (whole, piece)) = (&self.artifact.steps[step], &self.programs[step]);
-        let groups = step.forall.as_ref().map_or(groups, |(counts, tile)| {
-            Launch::groups(counts.each_ref().map(|count| count.evaluate(words)), *tile)
-        });
+        let groups = match &step.forall {
+            None => groups,
+            Some((counts, tile)) => {
+                let iterations = |axis: usize| {
+                    counts[axis].0.iterations(&|word| words[word] as i32).map_err(Error::Limit)
+                };
+                Launch::groups([iterations(0)?, iterations(1)?, iterations(2)?], *tile)
+            }
+        };
         if groups.contains(&0) {
             return Ok(());
         }

@@ -18,14 +18,15 @@ fn keeps_fields(old: &Value, new: &Value) -> bool {
     }
 }
 
-/// Checks a document against its snapshot, and against the sample of format 1, which is never renewed.
+/// Checks a document against its snapshot, and against the sample of its format, which is never renewed.
 fn assert_document(name: &str, text: &str) {
     assert_snapshot("json", name, text);
-    let path = format!("{}/tests/formats/v1.{name}.json", env!("CARGO_MANIFEST_DIR"));
-    let old: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     let new: Value = serde_json::from_str(text).unwrap();
+    let (root, format) = (env!("CARGO_MANIFEST_DIR"), &new["format"]);
+    let path = format!("{root}/tests/formats/v{format}.{name}.json");
+    let old: Value = serde_json::from_slice(&std::fs::read(path).unwrap()).unwrap();
     assert_eq!(old["format"], new["format"]);
-    assert!(keeps_fields(&old, &new), "a field of format 1 is gone or has another type");
+    assert!(keeps_fields(&old, &new), "a field of format {format} is gone or has another type");
 }
 
 fn describe(name: &str, language: Language, text: &str) -> String {
@@ -42,6 +43,18 @@ fn a_kernel_of_two_dispatches() {
             forall i in 1..m - 1 { out[i].x = a[i, 2] * half; }
         }";
     assert_document("kernel", &describe("rows.kir", Language::Kir, text));
+}
+
+const LOOP: &str = "kernel halve(x: mut f32[n], limit: i32 = 8) {
+    for k in 0..limit {
+        if x[0] < 1.0 { break; }
+        forall i in k..n { x[i] = x[i] / 2.0; }
+    }
+}";
+
+#[test]
+fn a_program_with_a_loop() {
+    assert_document("program", &describe("halve.kir", Language::Kir, LOOP));
 }
 
 #[test]

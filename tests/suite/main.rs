@@ -37,6 +37,8 @@ mod launch_lines;
 mod manual;
 mod pass_through;
 mod prefetch;
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod programs;
 mod shader_file;
 mod snapshots;
 mod support;

@@ -5,8 +5,7 @@ use smallvec::SmallVec;
 use super::Data;
 use crate::op::Register;
 use crate::{
-    DataType, Diagnostic, Extent, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Space, Type,
-    Value,
+    DataType, Diagnostic, Kernel, Layout, Memory, MemoryData, Ndarray, Order, Space, Type, Value,
 };
 
 /// One index that is known only when it runs.
@@ -181,11 +180,8 @@ impl AxisStrides {
         let number = |uniform: Memory| data.number(&kernel[uniform]);
         let scaled = |uniform: Memory| Ok(i64::from(number(uniform)?).saturating_mul(element));
         let mut axes = Vec::new();
-        for &extent in &ndarray.extents {
-            axes.push(match extent {
-                Extent::Fixed(length) => (length, 0),
-                Extent::Named(uniform) => (number(uniform)?.max(0) as u32, 0),
-            });
+        for extent in ndarray.geometry().extents {
+            axes.push((extent.try_evaluate(&number)?.max(0) as u32, 0));
         }
         let pack = |stride: i64, axis: &mut (u32, i64)| {
             axis.1 = stride;

@@ -170,7 +170,7 @@ pub fn compare_all(
     let is_guarded =
         |kernel: &Kernel| matches!(kernel.launch, Launch::Forall { is_guarded: true, .. });
     let pair_up = before.len() == after.len()
-        && !before.iter().chain(after).any(has_temporary)
+        && !before.iter().chain(after).any(|kernel| has_temporary(kernel) || kernel.cue.is_some())
         && before.iter().zip(after).all(|(old, new)| is_guarded(old) == is_guarded(new))
         && (before.len() == 1 || before.iter().zip(after).all(same_writes));
     if pair_up {
@@ -188,7 +188,8 @@ fn bounds_of(kernels: &[Kernel], data: &Data, check: &Check) -> Shadows {
     let (options, mut data) =
         (Options { find_races: false, ..check.options.clone() }, data.clone());
     let is_known = (check.any_rounding || (check.any_order && kernels.iter().any(has_atomics)))
-        && kernels.iter().all(|kernel| probe.run(kernel, &mut data, &options).is_ok());
+        && Run::of_all(kernels, &mut data, &options, |it, data| probe.run(it, data, &options))
+            .is_ok();
     if is_known { probe.shadows } else { Shadows::default() }
 }
 
@@ -210,13 +211,9 @@ impl Comparison {
         let written = BTreeSet::from_iter(written);
         let run_all = |kernels: &[Kernel]| {
             let (mut data, mut probe) = (start.clone(), Probe::default());
-            let (traffic, trace, warnings) = Default::default();
-            let mut all = Run { groups: [0; 3], steps: 0, traffic, trace, warnings };
-            for kernel in kernels {
-                let run = probe.run(kernel, &mut data, &check.options)?;
-                all.traffic.merge(&run.traffic);
-                all.warnings.extend(run.warnings);
-            }
+            let options = &check.options;
+            let mut all =
+                Run::of_all(kernels, &mut data, options, |it, data| probe.run(it, data, options))?;
             all.trace.is_partial = true;
             probe.shadows.retain(|buffer, _| written.contains(buffer));
             let buffers = written.iter().map(|&at| (at, data.buffers[at].clone())).collect();

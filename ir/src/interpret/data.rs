@@ -205,11 +205,15 @@ impl Data {
     /// The workgroups to dispatch: as many as a `forall` needs, and otherwise [`groups`](Self::groups).
     ///
     /// # Errors
-    /// A uniform that the count depends on has no value.
+    /// A uniform that the count depends on has no value, or no `i32` holds the count.
     pub fn group_count(&self, kernel: &Kernel) -> Result<[u32; 3], Diagnostic> {
         let Launch::Forall { counts, tile, .. } = &kernel.launch else { return Ok(self.groups) };
         let number = |uniform: Memory| self.number(&kernel[uniform]);
-        let [x, y, z] = counts.each_ref().map(|count| count.try_evaluate(&number));
+        let [x, y, z] = counts.each_ref().map(|count| {
+            count.try_evaluate(&number)?;
+            let iterations = count.iterations(&|uniform| number(uniform).unwrap_or(0));
+            iterations.map_err(|cause| Diagnostic::error(crate::Span::NONE, cause))
+        });
         Ok(Launch::groups([x?, y?, z?], *tile))
     }
 

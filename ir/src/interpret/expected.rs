@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
 use super::objects::written_buffers;
+use super::sequence::Sequence;
 use super::shadow::{Mark, Shadows, float_at};
 use super::{Binding, Comparison, Data, Options, Probe};
 use crate::{Kernel, Scalar};
@@ -136,14 +137,20 @@ impl Outcome {
         let group_steps = sample.unwrap_or(u64::MAX);
         let options =
             Options { steps: u64::MAX, group_steps, find_races: false, ..Options::default() };
-        let (mut results, mut partial, mut left) = (data.clone(), BTreeSet::new(), kernels);
-        while let [kernel, later @ ..] = left
-            && let Ok(run) = probe.run(kernel, &mut results, &options)
-        {
-            left = later;
+        let (mut results, mut partial) = (data.clone(), BTreeSet::new());
+        let mut sequence = Sequence::new(kernels, &options);
+        // The dispatches that may still have to run. Under a script, any may.
+        let mut left = kernels;
+        while let Ok(next) = sequence.next(&mut results) {
+            let Some(next) = next else {
+                left = &[];
+                break;
+            };
+            let Ok(run) = probe.run(&kernels[next], &mut results, &options) else { break };
+            left = if sequence.is_straight() { &kernels[next + 1..] } else { kernels };
             probe.sample = probe.sample.map(|steps| steps.saturating_sub(run.steps));
             if probe.is_cut_short {
-                partial = written_buffers(kernel, data);
+                partial = written_buffers(&kernels[next], data);
                 break;
             }
         }

@@ -46,6 +46,7 @@ mod machine;
 mod objects;
 mod race;
 mod sample;
+mod sequence;
 mod shadow;
 mod swaps;
 #[cfg(test)]
@@ -158,16 +159,45 @@ impl Default for Probe {
 /// can't tell what a driver would do, or runs out of steps, the severity is
 /// [`Unsupported`](crate::Severity::Unsupported).
 pub fn run(kernel: &Kernel, data: &mut Data, options: &Options) -> Result<Run, Diagnostic> {
-    let (dispatches, mut traffic) = (kernel.dispatches(), Traffic::default());
-    let (last, earlier) = dispatches
-        .split_last()
-        .ok_or_else(|| Diagnostic::error(crate::Span::NONE, "the program has no step"))?;
-    for dispatch in earlier {
-        traffic.merge(&Probe::default().run(dispatch, data, options)?.traffic);
+    match kernel.is_program() {
+        true => run_all(&kernel.dispatches(), data, options),
+        false => Probe::default().run(kernel, data, options),
     }
-    let mut run = Probe::default().run(last, data, options)?;
-    run.traffic.merge(&traffic);
-    Ok(run)
+}
+
+/// As [`run`], for all dispatches of a program: in a row, or as their [script](crate::Script) has it.
+///
+/// # Errors
+/// As for [`run`].
+pub fn run_all(
+    dispatches: &[Kernel],
+    data: &mut Data,
+    options: &Options,
+) -> Result<Run, Diagnostic> {
+    Run::of_all(dispatches, data, options, |it, data| Probe::default().run(it, data, options))
+}
+
+impl Run {
+    /// Has `run` run each dispatch when its turn comes.
+    fn of_all(
+        dispatches: &[Kernel],
+        data: &mut Data,
+        options: &Options,
+        mut run: impl FnMut(&Kernel, &mut Data) -> Result<Self, Diagnostic>,
+    ) -> Result<Self, Diagnostic> {
+        let (traffic, trace, warnings) = Default::default();
+        let mut all = Self { groups: [0; 3], steps: 0, traffic, trace, warnings };
+        let mut sequence = sequence::Sequence::new(dispatches, options);
+        while let Some(next) = sequence.next(data)? {
+            let Self { groups, steps, traffic, trace, mut warnings } =
+                run(&dispatches[next], data)?;
+            (all.groups, all.steps, all.trace) = (groups, steps, trace);
+            all.traffic.merge(&traffic);
+            warnings.retain(|warning| all.warnings.iter().all(|known| known.span != warning.span));
+            all.warnings.extend(warnings);
+        }
+        Ok(all)
+    }
 }
 
 impl Probe {

@@ -90,6 +90,12 @@ impl Data {
     pub(super) fn allocate_temporaries(&mut self, kernel: &Kernel) -> Result<(), Diagnostic> {
         for memory in kernel.memories.values().filter(|memory| memory.is_temporary()) {
             let Space::Ndarray(ndarray) = &memory.space else { continue };
+            for extent in ndarray.geometry().extents {
+                if let extent @ ..0 = extent.try_evaluate(&|it| self.number(&kernel[it]))? {
+                    let cause = format!("`{}` can't have the extent {extent}", memory.name);
+                    return Err(Diagnostic::error(memory.span, cause));
+                }
+            }
             let ty = memory.ty.peel_arrays().0.clone().array(Some(self.span(kernel, ndarray)));
             let length = objects::size(&MemoryData { ty, ..memory.clone() })?;
             for binding in objects::bindings(memory) {
@@ -113,10 +119,16 @@ impl Data {
         let any = |uniform: Memory| Numbers::new(seed, &kernel[uniform].name).below(8);
         // Strides leave gaps, so that a kernel that ignores them goes wrong.
         let mut stride = 2;
-        for (axis, &extent) in ndarray.extents.iter().enumerate().rev() {
-            let length = match extent {
+        for (axis, extent) in ndarray.extents.iter().enumerate().rev() {
+            let length = match *extent {
                 Extent::Fixed(length) => length as i32,
                 Extent::Named(uniform) => self.number_or(&kernel[uniform], 5 + any(uniform)),
+                Extent::Formula(ref formula) => {
+                    let mut formula = formula.clone();
+                    formula
+                        .for_each_uniform(&mut |it| _ = self.number_or(&kernel[*it], 5 + any(*it)));
+                    formula.evaluate(&|uniform| self.number(&kernel[uniform]).unwrap_or(0))
+                }
             };
             if let Order::Strided(strides) = &ndarray.order {
                 let own = self.number_or(&kernel[strides[axis]], stride);

@@ -94,7 +94,10 @@ impl Assignments {
                 inside.dedup();
                 // Each exit hands on every variable too, which is where the count can grow quadratically.
                 self.handed_on += inside.len() * (1 + self.exits[inst]);
-                all.extend(&inside);
+                // What a `forall` assigns ends with each iteration.
+                if !matches!(kernel[inst].kind, InstKind::Forall(_)) {
+                    all.extend(&inside);
+                }
                 self.assigned.insert(inst, inside);
             }
         }

@@ -1,10 +1,13 @@
 //! From a program to its dispatches: each step is outlined, and then mapped to invocations.
 
+mod host;
 mod map;
 mod outline;
+mod script;
 mod updates;
 
 pub use map::usual_workgroup;
+pub use script::{Command, Cue, Script};
 
 use std::borrow::Cow;
 
@@ -16,10 +19,15 @@ impl Kernel {
         matches!(self.launch, Launch::Program { .. })
     }
 
-    /// A program's `forall`s, in order.
+    /// A program's `forall`s, in the order of the text.
     pub fn foralls(&self) -> impl Iterator<Item = Inst> + '_ {
-        let insts = self[self.body].insts.iter().copied();
+        let insts = self.walk(self.body).take_while(|_| self.is_program());
         insts.filter(|&inst| matches!(self[inst].kind, InstKind::Forall(_)))
+    }
+
+    /// Fails if a host can't run what stands around a program's steps.
+    pub(crate) fn check_host_code(&self) -> Result<(), crate::Diagnostic> {
+        if self.is_program() { host::Host::of(self).map(drop) } else { Ok(()) }
     }
 
     /// The dispatches that run it as written: a program's steps with the usual workgroups, and any

@@ -1,11 +1,14 @@
 //! Outlining: each step of a program becomes a kernel of its own.
 //!
-//! Nothing outside a `forall` touches a buffer, so a step may repeat whatever it needs of that.
+//! A step repeats the code outside it that it needs, and gets the host's own values as uniforms.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::Cue;
+use super::host::Host;
 use crate::text::Prefetch;
 use crate::{
     Inst, InstData, InstKind, Kernel, Memory, Region, RegionData, Space, Terminator, Value,
@@ -14,31 +17,31 @@ use crate::{
 
 impl Kernel {
     /// For each `forall` of a program, a program of that step alone, which declares only the
-    /// memories that it uses. Any other kernel is its own one step.
+    /// memories that it uses. Any other kernel is its own one step. If the host has more to do than
+    /// run each once, they have a [`cue`](Self::cue).
+    ///
+    /// # Panics
+    /// If the kernel fails [`verify`](crate::verify).
     pub fn steps(&self) -> Vec<Kernel> {
         if !self.is_program() {
             return vec![self.clone()];
         }
-        let top = &self[self.body].insts;
-        let positions: FxHashMap<Inst, usize> = top.iter().copied().zip(0..).collect();
+        let host = Host::of(self).expect("the kernel is verified");
+        let script = host.has_script().then(|| Arc::new(host.script.clone()));
+        let positions: FxHashMap<Inst, usize> = host.code.iter().copied().zip(0..).collect();
         let mut prefetches = FxHashMap::<Option<Inst>, Vec<&Prefetch>>::default();
         self.prefetches
             .iter()
             .for_each(|(it, forall)| prefetches.entry(*forall).or_default().push(it));
-        let (mut steps, mut effects) = (Vec::new(), Vec::new());
-        for (position, &inst) in top.iter().enumerate() {
-            match self[inst].kind {
-                InstKind::Forall(_) => {
-                    let roots = effects.iter().copied().chain([position]).collect();
-                    let mut step = self.copy_of(&self.slice(roots, &positions));
-                    let own = [None, Some(inst)].into_iter().filter_map(|it| prefetches.get(&it));
-                    step.prefetches = own.flatten().map(|&it| (it.clone(), None)).collect();
-                    steps.push(step);
-                }
-                InstKind::Op { .. } | InstKind::Load(_) => {}
-                // Such as a store to a local array of an inlined function.
-                _ => effects.push(position),
-            }
+        let mut steps = Vec::new();
+        for (index, roots) in host.roots.iter().enumerate() {
+            let insts = self.slice(&host.code, roots.clone(), &positions);
+            let mut step = self.copy_of(&insts, &host);
+            let own =
+                [None, insts.last().copied()].into_iter().filter_map(|it| prefetches.get(&it));
+            step.prefetches = own.flatten().map(|&it| (it.clone(), None)).collect();
+            step.cue = script.clone().map(|script| Cue { script, index }).or(self.cue.clone());
+            steps.push(step);
         }
         if steps.len() > 1 {
             steps.iter_mut().zip(0..).for_each(|(step, index)| step.name += &format!("_{index}"));
@@ -46,9 +49,14 @@ impl Kernel {
         steps
     }
 
-    /// The body's instructions at these positions, and those that give them values, in order.
-    fn slice(&self, mut pending: Vec<usize>, positions: &FxHashMap<Inst, usize>) -> Vec<Inst> {
-        let (top, mut found) = (&self[self.body].insts, BTreeSet::new());
+    /// The instructions at these positions of `top`, and those that give them values, in order.
+    fn slice(
+        &self,
+        top: &[Inst],
+        mut pending: Vec<usize>,
+        positions: &FxHashMap<Inst, usize>,
+    ) -> Vec<Inst> {
+        let mut found = BTreeSet::new();
         while let Some(position) = pending.pop() {
             if !found.insert(position) {
                 continue;
@@ -63,7 +71,7 @@ impl Kernel {
         found.into_iter().map(|position| top[position]).collect()
     }
 
-    fn copy_of(&self, insts: &[Inst]) -> Kernel {
+    fn copy_of(&self, insts: &[Inst], host: &Host) -> Kernel {
         let mut new = Kernel::new(&self.name);
         (new.workgroup, new.launch) = (self.workgroup, self.launch.clone());
         let mut used: BTreeSet<Memory> =
@@ -77,12 +85,13 @@ impl Kernel {
             used.into_iter().map(|old| (old, new.memories.push(self[old].clone()))).collect();
         for data in new.memories.values_mut() {
             if let Space::Ndarray(ndarray) = &mut data.space {
-                ndarray.uniforms_mut().for_each(|uniform| *uniform = memories[uniform]);
+                ndarray.for_each_uniform(&mut |uniform| *uniform = memories[uniform]);
             }
         }
-        let (values, labels) = Default::default();
-        let mut copier = Copier { old: self, new: &mut new, memories, values, labels };
-        let insts = insts.iter().map(|&inst| copier.inst(inst)).collect();
+        let (values, labels, loads) = Default::default();
+        let mut copier = Copier { old: self, new: &mut new, host, memories, values, labels, loads };
+        let insts = Vec::from_iter(insts.iter().map(|&inst| copier.inst(inst)));
+        let insts = [copier.loads, insts].concat();
         new.regions[new.body].insts = insts;
         new
     }
@@ -92,6 +101,9 @@ impl Kernel {
 struct Copier<'k> {
     old: &'k Kernel,
     new: &'k mut Kernel,
+    host: &'k Host<'k>,
+    /// Those of the uniforms that stand for the host's values.
+    loads: Vec<Inst>,
     memories: FxHashMap<Memory, Memory>,
     values: FxHashMap<Value, Value>,
     labels: FxHashMap<Inst, Inst>,
@@ -140,8 +152,18 @@ impl Copier<'_> {
     fn uses(&mut self, values: &[Value]) -> Values {
         let copy = |value: &Value| match self.old.as_constant(*value) {
             Some(constant) => self.new.constant(constant.clone()),
-            None => self.values[value],
+            None => self.values.get(value).copied().unwrap_or_else(|| self.import(*value)),
         };
         values.iter().map(copy).collect()
+    }
+
+    /// Loads a value of the host's from a new uniform.
+    fn import(&mut self, value: Value) -> Value {
+        let variable = self.host.script.variables[self.host.variables[&value]].clone();
+        let (span, uniform) = (variable.span, self.new.memories.push(variable));
+        let load = self.new.make_inst(InstKind::Load(uniform), &[], span);
+        self.new[load].results = self.define(&[value], &ValueDef::Result(load));
+        self.loads.push(load);
+        self.values[&value]
     }
 }

@@ -101,6 +101,8 @@ pub enum Axis {
     Extent(String),
     /// The `const` parameter of this name.
     Const(String),
+    /// A formula of such names, which a launch checks.
+    Formula,
 }
 
 /// How an array lies in its buffer.

@@ -5,8 +5,8 @@ pub(crate) mod declarations;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    Count, DataType, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region,
-    Space, Span, Terminator, TextureOp, TextureType, Type, Value, ValueDef,
+    DataType, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region, Space,
+    Span, Terminator, TextureOp, TextureType, Type, Value, ValueDef,
 };
 
 /// Checks declarations, scopes, types, addresses, qualifiers and exits.
@@ -14,6 +14,12 @@ use crate::{
 /// # Errors
 /// The first rule that is broken, at the declaration or instruction that breaks it.
 pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
+    verify_code(kernel)?;
+    kernel.check_host_code()
+}
+
+/// All of [`verify`] that holds before a host loop's counter is in SSA form.
+pub(crate) fn verify_code(kernel: &Kernel) -> Result<(), Diagnostic> {
     if kernel.workgroup.contains(&0) {
         return Err(Diagnostic::error(Span::NONE, "the workgroup has no invocations"));
     }
@@ -23,6 +29,7 @@ pub fn verify(kernel: &Kernel) -> Result<(), Diagnostic> {
         in_scope: SecondaryMap::new(),
         placed: EntitySet::new(),
         labels: Vec::new(),
+        in_step: false,
     };
     verifier.region(kernel.body, &[], &[], Span::NONE)
 }
@@ -33,6 +40,7 @@ struct Verifier<'k> {
     placed: EntitySet<Inst>,
     /// The blocks and loops around the current instruction.
     labels: Vec<Inst>,
+    in_step: bool,
 }
 
 type Check<T = ()> = Result<T, String>;
@@ -64,10 +72,17 @@ impl Verifier<'_> {
                 match kind {
                     InstKind::Loop(_) => self.region(inner, args, &kernel[inner].params, *span)?,
                     InstKind::Forall(_) => {
-                        let is_step = kernel.is_program() && region == kernel.body;
-                        require(is_step, "a `forall` stands directly in a program")
-                            .map_err(at(*span))?;
-                        self.region(inner, args, &[], *span)?
+                        let is_step = kernel.is_program() && !self.in_step;
+                        require(
+                            is_step,
+                            "a `forall` stands in a program, and in no other `forall`",
+                        )
+                        .map_err(at(*span))?;
+                        // An iteration can't leave the host's loops.
+                        let labels = std::mem::take(&mut self.labels);
+                        self.in_step = true;
+                        self.region(inner, args, &[], *span)?;
+                        (self.labels, self.in_step) = (labels, false);
                     }
                     _ => self.region(inner, &[], results, *span)?,
                 }
@@ -179,11 +194,7 @@ impl Verifier<'_> {
             InstKind::If { .. } => self.typed(args, &[Type::BOOL]),
             InstKind::Block(_) => self.typed(args, &[]),
             InstKind::Loop(_) => Ok(()),
-            InstKind::Forall(_) => {
-                let is_known = |&count: &Value| Count::of(self.kernel, count).is_some();
-                require(args.iter().all(is_known), "the host can't work out this range")?;
-                self.typed(results, &[])
-            }
+            InstKind::Forall(_) => self.typed(results, &[]),
         }
     }
 

@@ -7,9 +7,9 @@
 //! source's axes and lines.
 
 use kerneline_ir::{
-    Builder, Constant, DataType, DeviceOp, Extent, Insertions, Inst, InstKind, Kernel, Memory, Op,
-    Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, Type, Value, Values,
-    promote_locals,
+    Barrier, Builder, Constant, DataType, DeviceOp, Extent, Insertions, Inst, InstKind, Kernel,
+    Memory, Op, Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, Type,
+    Value, Values, promote_locals,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -44,7 +44,7 @@ struct CheckedIndex {
     check: IndexCheck,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 enum Length {
     Known(Extent),
     /// That of the buffer's runtime array.
@@ -82,11 +82,15 @@ fn reporting_bodies(kernel: &Kernel, sites: &[CheckedIndex]) -> Vec<Region> {
     let checked = FxHashSet::from_iter(sites.iter().map(|site| site.inst));
     let (mut bodies, mut follows_check) = (Vec::new(), false);
     for &inst in &kernel[kernel.body].insts {
-        let has_check = kernel.walk_insts(&[inst]).any(|inner| checked.contains(&inner));
-        match kernel[inst].kind {
-            InstKind::Forall(body) => bodies.extend((has_check || follows_check).then_some(body)),
-            _ => follows_check |= has_check,
+        let has_check = |inst| kernel.walk_insts(&[inst]).any(|inner| checked.contains(&inner));
+        let (insts, mut has_step) = ([inst], false);
+        for step in kernel.walk_insts(&insts) {
+            if let InstKind::Forall(body) = kernel[step].kind {
+                bodies.extend((follows_check || has_check(step)).then_some(body));
+                has_step = true;
+            }
         }
+        follows_check |= !has_step && has_check(inst);
     }
     bodies
 }
@@ -94,9 +98,10 @@ fn reporting_bodies(kernel: &Kernel, sites: &[CheckedIndex]) -> Vec<Region> {
 /// The indices of an instruction, but for constants within a fixed length.
 fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
     let (data, mut sites) = (&kernel[inst], Vec::new());
-    let mut add = |operand: usize, length, array: Option<&str>, axis| {
+    let mut add = |operand: usize, length: Length, array: Option<&str>, axis| {
         let index = data.args[operand];
-        if let (Some(index), Length::Known(Extent::Fixed(length))) = (kernel.as_int(index), length)
+        if let (Some(index), &Length::Known(Extent::Fixed(length))) =
+            (kernel.as_int(index), &length)
             && (0..length.into()).contains(&index)
         {
             return;
@@ -128,7 +133,7 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
                 if is_top { declared.path_to(member) } else { format!("{name}.{}", member.name) };
             axis = 0;
         } else {
-            let extent = extents.get(operand).copied().or(ty.length().map(Extent::Fixed));
+            let extent = extents.get(operand).cloned().or(ty.length().map(Extent::Fixed));
             let has_several = axis > 0 || ty.peel_arrays().1 > 1;
             let length = extent.map_or(Length::Open(memory), Length::Known);
             add(operand, length, Some(&name), has_several.then_some(axis));
@@ -240,8 +245,9 @@ fn instrument(
 fn uncounted_body(kernel: &Kernel, inst: Inst) -> Option<Region> {
     let InstKind::Loop(body) = kernel[inst].kind else { return None };
     let stride = TestedLoop::of(kernel, inst).and_then(|it| it.counter(kernel)?.stride(kernel));
-    let waits =
-        |inst: Inst| kernel[inst].kind == InstKind::Barrier(kerneline_ir::Barrier::Workgroup);
+    let waits = |inst: Inst| {
+        matches!(kernel[inst].kind, InstKind::Barrier(Barrier::Workgroup) | InstKind::Forall(_))
+    };
     (stride.is_none() && !kernel.walk(body).any(waits)).then_some(body)
 }
 
@@ -249,7 +255,7 @@ fn uncounted_body(kernel: &Kernel, inst: Inst) -> Option<Region> {
 fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> Value {
     match site.length {
         Length::Known(Extent::Fixed(length)) => b.constant(length.min(i32::MAX as u32) as i32),
-        Length::Known(Extent::Named(uniform)) => b.load(&uniform.into()),
+        Length::Known(ref extent) => b.formula(&extent.clone().into()),
         Length::Open(memory) => {
             let mut address = Values::from(&b.kernel[site.inst].args[..site.operand]);
             for block in &mut address[..b.kernel[memory].binding_levels()] {

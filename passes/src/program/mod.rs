@@ -51,6 +51,12 @@ pub fn optimize_program(
     let mut notes = Notes::new();
     let mut steps =
         if reshapes { fused_steps(program, settings, &mut notes)? } else { program.steps() };
+    // The host's script reads uniforms too, and must see the values that are compiled in.
+    if !reshapes && steps.iter().any(|step| step.cue.is_some()) {
+        let mut program = program.clone();
+        specialize(&mut program, &settings.known);
+        steps = program.steps();
+    }
     let (requests, warnings) = prefetches::share_out(program, &mut steps, settings);
     let mut mapper = Mapper {
         machine: Machine::of(settings),

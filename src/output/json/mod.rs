@@ -1,6 +1,7 @@
 //! Describes shaders as JSON, for hosts that bind and launch them. `docs/output.md` has the format.
 
 mod resources;
+mod script;
 mod types;
 
 use kerneline_ir::{Count, Kernel, Launch};
@@ -12,15 +13,19 @@ use crate::back::glsl::Names;
 use crate::dialect::type_name;
 use crate::{Frozen, Output, Shader};
 use resources::Resources;
+use script::ScriptEntry;
 
 /// Grows when a field goes or changes its meaning, but not when one is added.
 const FORMAT: u32 = 1;
+/// That of a document with a script, whose shaders a host of format 1 would wrongly run once each.
+const FORMAT_WITH_SCRIPT: u32 = 2;
 
 impl Output {
     /// All that a host needs to bind and launch the shaders, with their text, as one JSON document.
     pub fn to_json(&self) -> String {
         let document = Document {
-            format: FORMAT,
+            format: if self.script().is_some() { FORMAT_WITH_SCRIPT } else { FORMAT },
+            script: self.script().map(ScriptEntry::of),
             source: self.sources.files().first().map(|file| &*file.name),
             frozen_constants: self.frozen.iter().map(FrozenEntry::of).collect(),
             shaders: self.shaders.iter().map(Description::of).collect(),
@@ -35,6 +40,8 @@ struct Document<'a> {
     source: Option<&'a str>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     frozen_constants: Vec<FrozenEntry<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    script: Option<ScriptEntry<'a>>,
     shaders: Vec<Description<'a>>,
 }
 

@@ -12,7 +12,8 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    Count, DataType, Interface, Kernel, Launch, Memory, MemoryData, Scalar, Sources, Space, Type,
+    Count, DataType, Interface, Kernel, Launch, Memory, MemoryData, Scalar, Script, Sources, Space,
+    Type,
 };
 use kerneline_passes::{Gpu, checks};
 use rustc_hash::FxHashMap;
@@ -27,7 +28,7 @@ use crate::Output;
 use crate::back::glsl::{self, Glsl};
 use pack::Room;
 pub(super) use pack::{Attachment, Overlaps, Part};
-pub(super) use words::{Field, Formula, join_words};
+pub(super) use words::{Field, Formula, Instruction, join_words};
 
 /// Far more than the uniforms of any device hold.
 const MAX_WORDS: usize = 1 << 16;
@@ -40,6 +41,9 @@ pub(super) const GROUP_COUNT: usize = 3;
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Artifact {
     pub steps: Vec<Step>,
+    /// The order of the steps, unless each runs once.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub script: Vec<Instruction>,
     /// Those of all steps.
     pub attachments: Vec<Attachment>,
     /// The uniforms that a launch gives values to.
@@ -129,6 +133,7 @@ impl Artifact {
         artifact.checks = checks.all.into_iter().map(Check::from).collect();
         let module = request.module;
         artifact.declare_inputs(&module.kernel)?;
+        output.script().into_iter().try_for_each(|script| artifact.add_script(script))?;
         for shader in output.shaders {
             let Some(kernel) = shader.kernel else {
                 refuse!("a shader that was passed through has no known interface");
@@ -143,6 +148,16 @@ impl Artifact {
             })?;
         }
         Ok(artifact)
+    }
+
+    /// A variable shares its word with the uniforms of its name, which is how the steps see it.
+    fn add_script(&mut self, script: &Script) -> Result<()> {
+        let mut variables = Kernel::new("");
+        variables.memories.extend(script.variables.iter().cloned());
+        let fields = self.declare_inputs(&variables)?;
+        let word = |variable: usize| fields[variable].1[0].word;
+        self.script = script.commands.iter().map(|it| Instruction(it.map(&word))).collect();
+        Ok(())
     }
 
     /// What a step binds.

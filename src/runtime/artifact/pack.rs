@@ -127,7 +127,10 @@ fn bindings(kernel: &Kernel, interface: &Interface) -> Result<Bindings> {
             Space::Ndarray(_) => (Slot::Storage, Some(element(data).scalar)),
             Space::UniformBlock(_) => (Slot::Uniform, None),
             Space::Image | Space::Texture | Space::Counter { .. } => {
-                refuse!("`{}` is no buffer, and the runtime binds only buffers", data.name)
+                refuse!(
+                    "`{}` is an image, a sampler or an atomic counter, and the runtime binds only buffers",
+                    data.name
+                )
             }
             _ => continue,
         };

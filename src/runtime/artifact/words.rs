@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kerneline_ir::{Constant, Count, Op, Scalar, Type};
+use kerneline_ir::{Command, Constant, Count, Op, Scalar, Type};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -73,6 +73,34 @@ impl Formula {
     #[inline]
     pub(in crate::runtime) fn evaluate(&self, words: &[u32]) -> i32 {
         self.0.evaluate(&|word| words[word] as i32)
+    }
+}
+
+/// A command that knows each variable by the position of its word.
+#[derive(Debug, Serialize, Deserialize)]
+pub(in crate::runtime) struct Instruction(#[serde(with = "CommandFields")] pub Command);
+
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Command")]
+enum CommandFields {
+    Dispatch(usize),
+    Set(usize, #[serde(with = "as_formula")] Count<usize>),
+    Read(usize, u32),
+    JumpUnless(#[serde(with = "as_formula")] Count<usize>, usize),
+}
+
+/// Stores a bare count as a [`Formula`].
+mod as_formula {
+    use serde::{Deserializer, Serializer};
+
+    use super::{Count, Deserialize, Formula, Serialize};
+
+    pub fn serialize<S: Serializer>(count: &Count<usize>, to: S) -> Result<S::Ok, S::Error> {
+        Formula(count.clone()).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Count<usize>, D::Error> {
+        Formula::deserialize(from).map(|formula| formula.0)
     }
 }
 

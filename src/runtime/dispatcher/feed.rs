@@ -69,6 +69,9 @@ impl Feeds {
                 continue;
             }
             let data = memories[&*param.name];
+            if data.is_temporary() {
+                refuse!("`{}` is no parameter: declare a temporary with `var`", param.name);
+            }
             if arg >= given && data.initial.is_empty() {
                 refuse!("`{}` lacks an argument for `{}`", signature.name, param.name);
             }

@@ -40,6 +40,8 @@ fn follows(kernel: &Kernel, is_source: impl Fn(Memory) -> bool) -> bool {
             indexes_own |= address.iter().any(|&index| kernel.as_constant(index).is_none());
             stored.entry(memory).or_default().extend(&data.args[address.len()..]);
         }
+        // A range that the host reads back decides the indices in it.
+        pending.extend(data.args.iter().filter(|_| matches!(data.kind, InstKind::Forall(_))));
         if let InstKind::If { .. } = data.kind {
             conditions.push(data.args[0]);
         }

@@ -9,8 +9,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use self::proof::{Part, Proof};
+use super::sequence::Sequence;
 use super::{Binding, Data, Options, Probe};
-use crate::{Diagnostic, Kernel, Severity};
+use crate::{Command, Diagnostic, Kernel, Script, Severity};
 
 /// Words that the host has not set: an array, an image or a member of a block.
 #[derive(Clone, Debug)]
@@ -39,7 +40,17 @@ pub fn first_unset_read(
         )
     };
     let mut proof = Proof::new(data);
-    let findings = Vec::from_iter(kernels.iter().map(|kernel| proof.dispatch(kernel)));
+    // After the script's first jump a dispatch may be skipped, so later ones can't count on it.
+    let certain = Script::of(kernels).map_or(kernels.len(), |script| {
+        let straight =
+            script.commands.iter().take_while(|it| !matches!(it, Command::JumpUnless(..)));
+        straight.filter(|it| matches!(it, Command::Dispatch(_))).count()
+    });
+    let findings = kernels.iter().enumerate().map(|(at, kernel)| match at < certain {
+        true => proof.dispatch(kernel),
+        false => proof.clone().dispatch(kernel),
+    });
+    let findings = Vec::from_iter(findings);
     // For each part in doubt, the last dispatch that may read it too early.
     let mut doubts = BTreeMap::new();
     for (number, found) in findings.iter().enumerate() {
@@ -62,9 +73,15 @@ pub fn first_unset_read(
     let group_steps = data.patience();
     let options = Options { steps: u64::MAX, group_steps, find_races: false, ..Options::default() };
     let last = doubts.values().copied().max()?;
-    for (kernel, found) in kernels.iter().zip(findings).take(last + 1) {
+    let mut sequence = Sequence::new(kernels, &options);
+    loop {
         let (&first, _) = doubts.first_key_value()?;
-        probe.additions = found.additions;
+        let next = match sequence.next(&mut data) {
+            Ok(next) => next.filter(|&next| next <= last || last >= certain)?,
+            Err(fault) => return Some((first, fault.with_severity(Severity::Unsupported))),
+        };
+        let (kernel, found) = (&kernels[next], &findings[next]);
+        probe.additions = found.additions.clone();
         if let Err(fault) = probe.run(kernel, &mut data, &options) {
             let holds = |&at: &usize| {
                 let (buffer, words) = place(&data, at);
@@ -89,5 +106,4 @@ pub fn first_unset_read(
             }
         }
     }
-    None
 }

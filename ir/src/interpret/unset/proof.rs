@@ -10,8 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::interpret::{Binding, Data, objects, swaps};
 use crate::{
-    AtomicOp, Constant, Count, DataType, Extent, Input, Inst, InstKind, Kernel, Launch, Memory, Op,
-    Region, Scalar, Space, Terminator, Value,
+    AtomicOp, Constant, Count, DataType, Input, Inst, InstKind, Kernel, Launch, Memory, Op, Region,
+    Scalar, Space, Terminator, Value,
 };
 
 /// The most facts that a read is held against.
@@ -36,6 +36,7 @@ pub(super) struct Findings {
 }
 
 /// What the dispatches so far have certainly written.
+#[derive(Clone)]
 pub(super) struct Proof<'a> {
     data: &'a Data,
     whole: FxHashSet<Part>,
@@ -269,10 +270,7 @@ impl<'a> Walk<'a> {
             let Space::Ndarray(ndarray) = &self.kernel[memory].space else { continue };
             let mut fills = |&(counter, end): &(usize, usize)| {
                 let axis = address.iter().position(|&index| index == Some(counter))?;
-                let extent = match *ndarray.extents.get(axis)? {
-                    Extent::Fixed(length) => Count::Fixed(length as i32),
-                    Extent::Named(uniform) => Count::Uniform(uniform),
-                };
+                let extent = Count::from(ndarray.extents.get(axis)?.clone());
                 (self.count(&extent) == end).then(|| address[axis] = None)
             };
             if !ndarray.flat && ranges.iter().all(|range| fills(range).is_some()) {

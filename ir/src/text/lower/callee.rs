@@ -3,31 +3,39 @@
 use super::Lowerer;
 use super::function::{Passed, in_call};
 use super::place::{Target, plural};
+use super::program::holds_step;
 use super::scope::Meaning;
-use crate::text::ast::{Call, Expr, ExprKind, KernelItem, Name, Parameter};
+use crate::text::ast::{Call, Expr, ExprKind, KernelItem, Name, Parameter, StmtKind, any_stmt};
 use crate::text::{Result, fail};
-use crate::{Count, Diagnostic, Extent, Space, Span, Type};
+use crate::{Constant, Count, Diagnostic, Extent, Space, Span, Type};
 
 pub(super) fn misplaced_call(name: &Name) -> Diagnostic {
     Diagnostic::error(name.span, format!("the kernel `{name}` can't be called here"))
         .help("a kernel is called where a `forall` could stand; make it a `fn` to call it in one")
 }
 
-pub(super) fn lacks_foralls(callee: &KernelItem, span: Span) -> Diagnostic {
+fn lacks_foralls(callee: &KernelItem, span: Span) -> Diagnostic {
     Diagnostic::error(span, format!("`{}` has no `forall`, so it can't be called", callee.name))
         .note(callee.name.span, "it is defined here")
 }
 
 impl<'a> Lowerer<'a> {
-    /// Binds the callee's parameters, and lets `steps` lower its body.
+    /// Binds the callee's parameters, and lowers its body.
     pub(super) fn call_kernel(
         &mut self,
         callee: &'a KernelItem,
         call: &Call,
         span: Span,
-        steps: impl FnOnce(&mut Self) -> Result,
     ) -> Result {
         let KernelItem { name, generics, params, .. } = callee;
+        if !holds_step(self.items, &callee.body) {
+            return Err(lacks_foralls(callee, span));
+        } else if any_stmt(&callee.body, &|kind| matches!(kind, StmtKind::Return(_))) {
+            return fail(
+                span,
+                format!("`{name}` has a `return` outside its steps, so it can't be called"),
+            );
+        }
         let least = params.iter().rposition(|param| param.default.is_none()).map_or(0, |at| at + 1);
         if !(least..=params.len()).contains(&call.args.len()) {
             let wanted =
@@ -35,9 +43,19 @@ impl<'a> Lowerer<'a> {
             let message = format!("`{name}` takes {wanted}, but is given {}", call.args.len());
             return Err(Diagnostic::error(span, message).note(name.span, "it is defined here"));
         }
-        let first = self.b.kernel.insts.len();
-        let passed = self.arguments(params, call)?;
-        self.check_outside_forall(first, span)?;
+        // A value that only the device has stays there. A zero of its type is passed in its place.
+        let (mut call, mut kept) = (call.clone(), Vec::new());
+        for (param, arg) in params.iter().zip(&mut call.args) {
+            if param.ty.axes.is_none()
+                && !param.is_const
+                && let Some(place) = self.snapshot(&param.name, arg)?
+                && let Some(ty) = self.b.kernel[place.memory].ty.as_value()
+            {
+                arg.kind = ExprKind::Constant(Constant::zero(ty));
+                kept.push((&param.name, place));
+            }
+        }
+        let passed = self.on_device(|this| this.arguments(params, &call))?;
         self.enter(name, span, |this| {
             this.infer_types(generics, params, &passed, span)?;
             let mut arrays = Vec::new();
@@ -47,14 +65,18 @@ impl<'a> Lowerer<'a> {
                     (Some(Passed::Array(target, span)), _) => arrays.push((param, target, span)),
                     (Some(Passed::Value(arg)), _) => this.pass_scalar(param, arg)?,
                     (None, default) => {
-                        let arg = this.arg(default.as_ref().expect("the arguments are counted"))?;
+                        let default = default.as_ref().expect("the arguments are counted");
+                        let arg = this.on_device(|this| this.arg(default))?;
                         this.pass_scalar(param, arg)?;
                     }
                 }
             }
-            this.pass_arrays(&arrays)?;
+            kept.into_iter()
+                .for_each(|(name, place)| this.scope.bind(name, Meaning::Place(place, false)));
+            this.on_device(|this| this.pass_arrays(&arrays))?;
             let frame = std::mem::take(&mut this.frame);
-            this.descend(span, steps).map_err(|error| in_call(error, name, span))?;
+            this.descend(span, |this| this.body(&callee.body))
+                .map_err(|error| in_call(error, name, span))?;
             this.frame = frame;
             Ok(())
         })
@@ -79,7 +101,11 @@ impl<'a> Lowerer<'a> {
         for (param, target, span) in arrays {
             self.check_array(param, target, *span)?;
             let extents = match &self.b.kernel[target.place.memory].space {
-                Space::Ndarray(shape) if target.is_whole_ndarray => shape.extents.clone(),
+                Space::Ndarray(shape)
+                    if target.is_whole_ndarray || self.is_lone_temporary(&target.place) =>
+                {
+                    shape.extents.clone()
+                }
                 _ => return fail(*span, "a kernel takes a whole array of its caller"),
             };
             for (axis, (length, extent)) in param.ty.axes.iter().flatten().zip(extents).enumerate()
@@ -91,6 +117,7 @@ impl<'a> Lowerer<'a> {
                         let meaning = match extent {
                             Extent::Fixed(length) => Meaning::Value(self.b.constant(length as i32)),
                             Extent::Named(uniform) => Meaning::Place(uniform.into(), false),
+                            Extent::Formula(formula) => Meaning::Value(self.b.formula(&formula)),
                         };
                         self.scope.bind(name, meaning);
                     }

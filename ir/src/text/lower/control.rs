@@ -100,7 +100,7 @@ impl Lowerer<'_> {
         let mark = self.scope.mark();
         let results = match construct {
             Construct::If { condition, then, otherwise } => {
-                let condition = self.value_of(condition, Type::BOOL)?;
+                let condition = self.steering_value(condition, Type::BOOL)?;
                 let inst = self.open(span, |b| b.begin_if(condition));
                 let results = self.add_results(inst, names)?;
                 self.yielding(then, Some(&results), span)?;
@@ -123,7 +123,10 @@ impl Lowerer<'_> {
         };
         self.b.end();
         self.scope.rewind(mark);
-        names.iter().zip(results).for_each(|(result, value)| self.bind_value(&result.name, value));
+        for (result, value) in names.iter().zip(results) {
+            self.host.define(value);
+            self.bind_value(&result.name, value);
+        }
         Ok(())
     }
 
@@ -208,6 +211,7 @@ impl Lowerer<'_> {
                 let (ty, precision) =
                     (self.b.ty(first), stated_precision(param)?.unwrap_or_default());
                 let value = self.b.kernel.add_param(region, ty, precision);
+                self.host.define(value);
                 self.bind_value(&param.name, value);
                 values.push(value);
             }
@@ -218,7 +222,11 @@ impl Lowerer<'_> {
 
     /// Evaluates the bounds and the step of a `for`, once.
     fn start_counting(&mut self, range: &Range, step: Option<&Expr>) -> Result<Induction> {
-        let bounds = [self.arg(&range.start)?, self.arg(&range.end)?];
+        let mut bound = |bound: &Expr| match self.host.is_current {
+            true => Ok((Operand::Value(self.steering_value(bound, Type::I32)?), bound.span)),
+            false => self.arg(bound),
+        };
+        let bounds = [bound(&range.start)?, bound(&range.end)?];
         let typed = bounds.iter().find(|bound| matches!(bound.0, Operand::Value(_)));
         let (model, model_span) = *typed.unwrap_or(&bounds[0]);
         let ty = self.type_of(model);
@@ -230,7 +238,7 @@ impl Lowerer<'_> {
         }
         let (mut start, mut end) = (self.coerce(bounds[0], ty)?, self.coerce(bounds[1], ty)?);
         let mut amount = match step {
-            Some(step) => self.value_of(step, ty)?,
+            Some(step) => self.steering_value(step, ty)?,
             None => self.b.constant(Constant::splat(ty, 1)),
         };
         let known = self.known(amount).and_then(Constant::as_int);
@@ -304,12 +312,13 @@ impl Lowerer<'_> {
         span: Span,
     ) -> Result<Option<Value>> {
         let (more, index) = match (head, induction) {
-            (LoopHead::While(condition), _) => (self.value_of(condition, Type::BOOL)?, None),
+            (LoopHead::While(condition), _) => (self.steering_value(condition, Type::BOOL)?, None),
             (
                 LoopHead::For { range, .. },
                 Induction::Counted { counter, end, descends, mirror, .. },
             ) => {
                 let index = self.at(range.name.span).load(counter);
+                self.host.define(index);
                 let seen = mirror.map_or(index, |mirror| self.b.op(Op::Xor, &[index, mirror]));
                 self.bind_value(&range.name, seen);
                 (self.b.op(if *descends { Op::Gt } else { Op::Lt }, &[index, *end]), Some(index))
@@ -375,7 +384,10 @@ impl Lowerer<'_> {
         exprs
             .iter()
             .zip(models)
-            .map(|(expr, &model)| self.value_of(expr, self.b.ty(model)))
+            .map(|(expr, &model)| match self.b.ty(model) {
+                Type::I32 => self.steering_value(expr, Type::I32),
+                ty => self.value_of(expr, ty),
+            })
             .collect()
     }
 }

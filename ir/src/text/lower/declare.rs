@@ -117,7 +117,7 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn fill(&mut self, place: &Place, expr: &Expr) -> Result {
+    pub(super) fn fill(&mut self, place: &Place, expr: &Expr) -> Result {
         let ty = self.b.data_at(place).0;
         if let Some(ty) = ty.as_value() {
             let value = self.value_of(expr, ty)?;
@@ -131,7 +131,7 @@ impl Lowerer<'_> {
     }
 
     /// Stores zeros without a loop, which would keep a small array out of registers.
-    fn clear(&mut self, place: &Place) {
+    pub(super) fn clear(&mut self, place: &Place) {
         self.repeated += 1;
         match self.b.data_at(place).0 {
             DataType::Value(ty) => {

@@ -12,6 +12,7 @@ mod kernel;
 mod operand;
 mod params;
 mod place;
+mod program;
 mod random;
 mod scope;
 mod signature;
@@ -52,8 +53,7 @@ struct Lowerer<'a> {
     precision: Precision,
     precise: bool,
     in_forall: bool,
-    /// The `forall`s so far, with those of callees.
-    foralls: usize,
+    host: program::Host,
     /// The results of operations on constants. The operations stay, for the optimizer to fold.
     known: FxHashMap<Value, Constant>,
     /// Instructions that only served to find a constant or a launch count.
@@ -89,7 +89,7 @@ impl<'a> Lowerer<'a> {
             precision: Precision::High,
             precise: false,
             in_forall: false,
-            foralls: 0,
+            host: program::Host::default(),
             known: FxHashMap::default(),
             scratch: EntitySet::new(),
             kept_locals: Vec::new(),

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::Lowerer;
 use super::scope::{Meaning, not_found};
-use super::signature::attribute;
+use super::signature::{attribute, names_in};
 use super::types::misplaced;
 use crate::text::ast::{Expr, ExprKind, Name, Parameter};
 use crate::text::definition::Source;
@@ -196,13 +196,7 @@ impl Lowerer<'_> {
             Element::Struct => self.base_type(&param.ty)?,
             element => DataType::from(choices.element(element, param.ty.span)?),
         };
-        let ty = match shape.flat {
-            true => element.array(None),
-            false => shape.extents.iter().rfold(element, |inner, extent| match extent {
-                Extent::Fixed(length) => inner.array(Some(*length)),
-                Extent::Named(_) => inner.array(None),
-            }),
-        };
+        let ty = shape.data_type(element);
         let mut data = MemoryData::new(param.name.shown(), ty, Space::Ndarray(shape));
         (data.span, data.binding) = (param.name.span, Some(binding));
         data.qualifiers.restrict = !layout.overlaps;
@@ -211,7 +205,7 @@ impl Lowerer<'_> {
         for attribute in &param.attributes {
             if !matches!(
                 &*attribute.name.text,
-                "fortran" | "strides" | "offset" | "overlaps" | "flat"
+                "fortran" | "strides" | "offset" | "overlaps" | "flat" | "temporary"
             ) {
                 self.annotate(&mut data, attribute)?;
             }
@@ -237,6 +231,14 @@ impl Lowerer<'_> {
             Axis::Fixed(length) => Ok(Extent::Fixed(*length)),
             Axis::Const(_) => self.count(written, 0).map(Extent::Fixed),
             Axis::Extent(_) => self.integer_uniform(written).map(Extent::Named),
+            Axis::Formula => {
+                for name in names_in(written) {
+                    if self.scope.value(name).is_none() {
+                        self.named_integer(name)?;
+                    }
+                }
+                self.extent(written)
+            }
         });
         let extents: Vec<_> = extents.collect::<Result<_>>()?;
         let strides = (0..extents.len()).map(|axis| format!("stride{axis}")).collect();
@@ -251,7 +253,8 @@ impl Lowerer<'_> {
             true => self.layout_uniforms(param, "offset", vec!["offset".into()], choices)?.pop(),
             false => None,
         };
-        Ok(Ndarray { order, offset, flat, ..Ndarray::new(extents) })
+        let is_temporary = attribute(param, "temporary").is_some();
+        Ok(Ndarray { extents, order, offset, flat, is_temporary })
     }
 
     /// The uniforms that an attribute names, or else new ones that are named after the array.
@@ -285,6 +288,10 @@ impl Lowerer<'_> {
     /// The `i32` uniform of a name, which is declared if it is new.
     fn integer_uniform(&mut self, expr: &Expr) -> Result<Memory> {
         let ExprKind::Name(name) = &expr.kind else { return fail(expr.span, "expected a name") };
+        self.named_integer(name)
+    }
+
+    fn named_integer(&mut self, name: &Name) -> Result<Memory> {
         let fresh = MemoryData { span: name.span, ..MemoryData::uniform(name.shown(), Type::I32) };
         match self.scope.value(name).map(|binding| &binding.meaning) {
             None => Ok(self.bind_memory(name, fresh)),

@@ -65,7 +65,8 @@ impl Lowerer<'_> {
                 writable: *writable,
                 root: binding.name.clone(),
                 is_whole_ndarray: place.address.is_empty()
-                    && matches!(self.b.kernel[place.memory].space, Space::Ndarray(_)),
+                    && matches!(self.b.kernel[place.memory].space, Space::Ndarray(_))
+                    && !self.is_lone_temporary(place),
             }),
             Meaning::Type(_) => return Err(self.scope.unknown(name)),
         })
@@ -112,10 +113,17 @@ impl Lowerer<'_> {
                 }
                 target.is_whole_ndarray = false;
             }
+            Found::Place(target) if self.is_lone_temporary(&target.place) => {}
             _ if indices.is_empty() => return fail(span, "expected an index in the brackets"),
             _ => {}
         }
         indices.iter().try_fold(found, |found, index| self.index(found, index, span))
+    }
+
+    /// Whether a place is a temporary without axes, whose `[]` may be left out.
+    pub(super) fn is_lone_temporary(&self, place: &Place) -> bool {
+        let data = &self.b.kernel[place.memory];
+        place.address.is_empty() && data.is_temporary() && data.ty.peel_arrays().1 == 0
     }
 
     fn wrong_rank(&self, target: &Target, span: Span) -> Diagnostic {

@@ -18,10 +18,29 @@ pub(super) fn attribute<'p>(param: &'p Parameter, word: &str) -> Option<&'p Attr
     param.attributes.iter().find(|attribute| *attribute.name.text == *word)
 }
 
+/// The names in a formula.
+pub(super) fn names_in(formula: &Expr) -> Vec<&Name> {
+    let (mut pending, mut names) = (vec![formula], Vec::new());
+    while let Some(expr) = pending.pop() {
+        match &expr.kind {
+            ExprKind::Name(name) => names.push(name),
+            ExprKind::Unary(_, operand) => pending.push(operand),
+            ExprKind::Chain(first, rest) => {
+                pending.extend(rest.iter().rev().map(|(_, operand)| operand).chain([&**first]));
+            }
+            ExprKind::Call(call) => pending.extend(call.args.iter().rev()),
+            _ => {}
+        }
+    }
+    names
+}
+
 /// The names that a signature has introduced.
 #[derive(Default)]
 struct Names<'k> {
     seen: FxHashMap<&'k str, (Span, Role)>,
+    /// The extents that only formulas have named so far.
+    unsolved: Vec<&'k Name>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -67,6 +86,10 @@ pub(in crate::text) fn signature(items: &Items, kernel: &KernelItem) -> Result<S
         Ok(Param { name: param.name.to_string(), span: param.name.span, kind })
     });
     let params = params.collect::<Result<_>>()?;
+    if let Some(name) = names.unsolved.first() {
+        let error = Diagnostic::error(name.span, format!("no argument gives `{name}` its value"));
+        return Err(error.help(format!("declare `{name}: i32` before this array")));
+    }
     Ok(Signature { name: kernel.name.to_string(), types, params })
 }
 
@@ -134,6 +157,7 @@ impl Lowerer<'_> {
             match names.seen.get(&*name.text) {
                 Some((_, Role::Const)) => return Ok(Axis::Const(name.to_string())),
                 Some((_, Role::Extent | Role::Integer)) => {
+                    names.unsolved.retain(|other| other.text != name.text);
                     return Ok(Axis::Extent(name.to_string()));
                 }
                 Some((first, Role::Other)) => {
@@ -147,13 +171,15 @@ impl Lowerer<'_> {
                 None => {}
             }
         }
-        self.count(axis, 0).map(Axis::Fixed).map_err(|cause| match axis.kind {
-            ExprKind::Chain(..) => {
-                Diagnostic::error(axis.span, "an extent is one name, or a constant")
-                    .help("give this length a name of its own")
+        let mut is_constant = true;
+        for name in names_in(axis) {
+            if !names.seen.contains_key(&*name.text) && self.scope.value(name).is_none() {
+                names.add(name, Role::Extent)?;
+                names.unsolved.push(name);
             }
-            _ => cause,
-        })
+            is_constant &= !names.seen.contains_key(&*name.text);
+        }
+        if is_constant { self.count(axis, 0).map(Axis::Fixed) } else { Ok(Axis::Formula) }
     }
 
     /// A `const` parameter's value. While its type is open, a number is kept as an `f64`.

@@ -14,7 +14,11 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    pub(super) fn stmt(&mut self, Stmt { kind, span }: &Stmt) -> Result {
+    pub(super) fn stmt(&mut self, stmt: &Stmt) -> Result {
+        if self.host.is_current { self.host_stmt(stmt) } else { self.plain_stmt(stmt) }
+    }
+
+    pub(super) fn plain_stmt(&mut self, Stmt { kind, span }: &Stmt) -> Result {
         let span = *span;
         self.descend(span, |this| match kind {
             StmtKind::Let(variable) => this.declare_let(variable),
@@ -39,7 +43,10 @@ impl Lowerer<'_> {
                 Ok(())
             }
             StmtKind::Forall(..) => {
-                let error = Diagnostic::error(span, "`forall` must stand directly in a kernel");
+                let error = Diagnostic::error(
+                    span,
+                    "`forall` can't stand in another `forall`, or in a function",
+                );
                 Err(error.help("one `forall` takes several ranges: `forall i in 0..m, j in 0..n`"))
             }
         })

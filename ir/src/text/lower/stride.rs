@@ -13,7 +13,7 @@ impl Lowerer<'_> {
         end: Value,
         step: &Expr,
     ) -> Result<(Value, Value)> {
-        let (span, step) = (step.span, self.value_of(step, Type::I32)?);
+        let (span, step) = (step.span, self.steering_value(step, Type::I32)?);
         let known = self.known(step).map(|step| step.int(0));
         let [zero, one] = [0, 1].map(|number| self.b.constant(number));
         let mut op = |op, a, b| self.emit(op, &[a, b], span);

@@ -174,6 +174,10 @@ impl Printer<'_> {
                         implied.push(uniform);
                     }
                 }
+                // A formula gives its names no value.
+                if shape.extents.iter().any(|extent| matches!(extent, Extent::Formula(_))) {
+                    implied.clear();
+                }
                 while scalars
                     .pop_if(|last| Some(*last) == implied.pop() && self.is_bare(*last))
                     .is_some()
@@ -215,15 +219,13 @@ impl Printer<'_> {
         }
         attributes.with("offset", shape.offset.map(|offset| &names[offset]));
         attributes.flag("flat", shape.flat);
+        attributes.flag("temporary", shape.is_temporary);
         attributes.flag("overlaps", !restrict);
         let stated =
             Qualifiers { restrict: false, readonly: readonly && !restrict, ..data.qualifiers };
         attributes.qualify(data.precision, stated);
         attributes.rename(&names[memory], &data.name);
-        let axes = commas(shape.extents.iter().map(|extent| match *extent {
-            Extent::Fixed(length) => length.to_string(),
-            Extent::Named(uniform) => names[uniform].clone(),
-        }));
+        let axes = commas(shape.geometry().extents.iter().map(|extent| self.count(extent).0));
         let (mutable, element) =
             (if readonly { "" } else { "mut " }, self.ty(data.ty.peel_arrays().0));
         format!("{}: {mutable}{element}[{axes}]{}", names[memory], attributes.0)

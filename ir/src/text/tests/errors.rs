@@ -62,7 +62,7 @@ fn types() {
     refuses_body("let x = «vec3(1, 2)»;", "has 3 parts");
     refuses_body("atomic_and(«out[i]», 1.0);", "can't update `f32`");
     refuses_body("var x: f32[«n»];", "known when compiling");
-    refuses("kernel k(a: f32[«n + 1»]) {}", "one name, or a constant");
+    refuses("kernel k(a: f32[«n» + 1]) {}", "no argument gives `n`");
     refuses("kernel k<«T»>(a: T[n]) {}", "needs a type");
 }
 

@@ -397,6 +397,7 @@ impl<'a> Constraints<'a> {
                 Space::Ndarray(ndarray) => match *ndarray.extents.get(address.len())? {
                     Extent::Named(uniform) => Some(self.uniform(uniform)),
                     Extent::Fixed(length) => Some(Term::constant(length.into())),
+                    Extent::Formula(_) => Some(self.natural(Variable::Class(class, None))),
                 },
                 _ => Some(self.natural(Variable::Class(class, None))),
             },

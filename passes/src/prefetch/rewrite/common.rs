@@ -87,12 +87,12 @@ impl Emitter<'_, '_> {
     fn length(&mut self, place: &Place) -> Value {
         let ty: DataType = self.b.data_at(place).0;
         let extent = match &self.b.kernel[place.memory].space {
-            Space::Ndarray(shape) if !shape.flat => shape.extents.get(place.address.len()).copied(),
+            Space::Ndarray(shape) if !shape.flat => shape.extents.get(place.address.len()).cloned(),
             _ => None,
         };
         match extent.or(ty.length().map(Extent::Fixed)) {
             Some(Extent::Fixed(length)) => self.b.constant(length),
-            Some(Extent::Named(uniform)) => self.b.load(&uniform.into()),
+            Some(extent) => self.b.formula(&extent.into()),
             None => self.b.size(place),
         }
     }

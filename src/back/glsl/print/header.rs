@@ -1,6 +1,6 @@
 //! What precedes the declarations: licence, version, extensions, and how to launch.
 
-use kerneline_ir::{Count, Diagnostic, Extent, Launch, Memory, Op, Order, Space};
+use kerneline_ir::{Command, Count, Cue, Diagnostic, Launch, Memory, Op, Order, Space};
 
 use super::Listing;
 use crate::back::glsl::features::Target;
@@ -25,6 +25,7 @@ pub(super) fn header(
     }
     let defaults = defaults(listing).filter(|_| target.leaves_defaults());
     let notes = arrays(listing).chain(renamed(listing)).chain(defaults).chain(launch(listing));
+    let notes = notes.chain(listing.kernel.cue.iter().flat_map(script));
     lines.extend(notes.map(|line| format!("// {line}")));
     if version.es {
         lines.extend(["precision highp float;", "precision highp int;"].map(String::from));
@@ -50,11 +51,7 @@ fn arrays<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
             _ => None,
         });
     let shapes = ndarrays.clone().map(move |(memory, ndarray)| {
-        let extent = |extent: &Extent| match *extent {
-            Extent::Fixed(length) => length.to_string(),
-            Extent::Named(uniform) => name(uniform).to_owned(),
-        };
-        let extents: Vec<String> = ndarray.extents.iter().map(extent).collect();
+        let extents = ndarray.geometry().map(|extent| formula(&extent.map(&name), false)).extents;
         let order = match &ndarray.order {
             Order::Strided(strides) => {
                 let strides: Vec<&str> = strides.iter().map(|&stride| name(stride)).collect();
@@ -65,8 +62,9 @@ fn arrays<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
             Order::Fortran => ", in Fortran order".to_owned(),
         };
         let offset = ndarray.offset.map(|offset| format!(", from element {}", name(offset)));
+        let temporary = if ndarray.is_temporary { " It is a temporary." } else { "" };
         format!(
-            "{} has shape [{}]{order}{}.",
+            "{} has shape [{}]{order}{}.{temporary}",
             name(memory),
             extents.join(", "),
             offset.unwrap_or_default()
@@ -113,23 +111,63 @@ fn defaults<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
 
 fn launch(listing: &Listing) -> Option<String> {
     let Launch::Forall { counts, tile, .. } = &listing.kernel.launch else { return None };
+    let name = |memory: Memory| name(listing.names, memory);
     let groups = counts.iter().zip(tile).map(|(count, &tile)| match (count, tile) {
         (&Count::Fixed(count), _) => (count.max(0) as u32).div_ceil(tile.max(1)).to_string(),
-        (_, 1) => formula(listing.names, count, false),
-        _ => format!("ceil({} / {tile})", formula(listing.names, count, true)),
+        (_, 1) => formula(&count.map(&name), false),
+        _ => format!("ceil({} / {tile})", formula(&count.map(&name), true)),
     });
     Some(format!("Dispatch ({}) groups.", groups.collect::<Vec<_>>().join(", ")))
 }
 
-fn formula(names: &Names, count: &Count, is_operand: bool) -> String {
+/// When the host runs a dispatch. The first one has the whole script.
+fn script(Cue { script, index }: &Cue) -> Vec<String> {
+    let own = format!("This is shader {} of a program with loops or branches.", index + 1);
+    if *index > 0 {
+        return vec![format!("{own} The header of shader 1 tells when to run it.")];
+    }
+    let names =
+        Vec::from_iter(script.variables.iter().map(|it| it.name.escape_default().to_string()));
+    let text = |count: &Count<usize>| formula(&count.map(&|variable| &*names[variable]), false);
+    let lines = script.commands.iter().zip(1..).map(|(command, line)| match *command {
+        Command::Dispatch(shader) => format!("  {line}. Run shader {}.", shader + 1),
+        Command::Set(to, ref value) => format!("  {line}. Set {} to {}.", names[to], text(value)),
+        Command::Read(to, binding) => {
+            format!("  {line}. Set {} to the int at binding {binding}.", names[to])
+        }
+        Command::JumpUnless(Count::Fixed(0), to) => format!("  {line}. Go to {}.", to + 1),
+        Command::JumpUnless(ref test, to) => {
+            format!("  {line}. Unless {}, go to {}.", text(test), to + 1)
+        }
+    });
+    let head = [own, "The host does this, and gives each uniform the value of its name:".into()];
+    head.into_iter()
+        .chain(lines)
+        .chain([format!("  {}. Stop.", script.commands.len() + 1)])
+        .collect()
+}
+
+fn formula(count: &Count<&str>, is_operand: bool) -> String {
     let (op, operands) = match count {
         Count::Fixed(number) => return number.to_string(),
-        Count::Uniform(memory) => return name(names, *memory).to_owned(),
+        Count::Uniform(name) => return (*name).to_owned(),
         Count::Binary(op, operands) => (op, operands),
     };
-    let symbols = [(Op::Add, '+'), (Op::Sub, '-'), (Op::Mul, '*'), (Op::Div, '/'), (Op::Rem, '%')];
+    let symbols = [
+        (Op::Add, "+"),
+        (Op::Sub, "-"),
+        (Op::Mul, "*"),
+        (Op::Div, "/"),
+        (Op::Rem, "%"),
+        (Op::Eq, "=="),
+        (Op::Ne, "!="),
+        (Op::Lt, "<"),
+        (Op::Le, "<="),
+        (Op::Gt, ">"),
+        (Op::Ge, ">="),
+    ];
     let symbol = symbols.into_iter().find(|(known, _)| known == op);
-    let [a, b] = operands.each_ref().map(|operand| formula(names, operand, symbol.is_some()));
+    let [a, b] = operands.each_ref().map(|operand| formula(operand, symbol.is_some()));
     match symbol {
         Some((_, symbol)) if is_operand => format!("({a} {symbol} {b})"),
         Some((_, symbol)) => format!("{a} {symbol} {b}"),

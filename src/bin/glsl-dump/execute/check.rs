@@ -50,8 +50,12 @@ impl Check {
         let (data, mut seen) = self.in_the_interpreter(&job, &forms, arguments)?;
         job.warn(std::mem::take(&mut seen.warnings));
         let (before, after) = (seen.before.total(), seen.after.total());
+        let atomics = match (before.atomics, after.atomics) {
+            (0, 0) => String::new(),
+            (before, after) => format!(", atomics {before} -> {after}"),
+        };
         let line = format!(
-            "interpreter: same results{}, no race, no access out of bounds (loads {} -> {}, stores {} -> {})\n",
+            "interpreter: same results{}, no race, no access out of bounds (loads {} -> {}, stores {} -> {}{atomics})\n",
             but_for(seen.open_words),
             before.loads,
             after.loads,

@@ -47,7 +47,7 @@ impl Job<'_> {
         let unbindable = memories.find(|data| {
             matches!(data.space, Space::Image | Space::Texture | Space::Counter { .. })
         });
-        unbindable.map(|data| format!("`{}` is no buffer", data.name))
+        unbindable.map(|data| format!("`{}` is an image, a sampler or an atomic counter, and only buffers can be given to a device", data.name))
     }
 
     pub(super) fn note_interpreter(&self, why: &str) {

@@ -105,6 +105,13 @@ impl<'k> Inputs<'k> {
         if let Some(seed) = made_up {
             self.data.fill(self.kernel, seed);
         }
+        // A formula may read an extent that only a later array has given.
+        for &(at, Argument { name, .. }) in early {
+            if let Space::Ndarray(ndarray) = &self.slots[at].memory.space {
+                let shape = self.shapes[&at].clone();
+                self.fit(at, ndarray, &shape).map_err(|cause| refusal(name, cause))?;
+            }
+        }
         self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
         late.iter().try_for_each(|&(at, argument)| self.take(at, argument))
     }

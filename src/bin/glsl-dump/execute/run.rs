@@ -90,9 +90,7 @@ fn allocate_outputs(job: &Job, dispatches: &[Kernel], inputs: &mut Inputs) -> Re
 fn interpret(job: &Job, dispatches: &[Kernel], data: &mut Data) -> Result {
     let mut options = interpret::Options::default();
     options.steps = 1 << 40;
-    for kernel in dispatches {
-        let run = interpret::run(kernel, data, &options).map_err(|cause| job.error(cause))?;
-        job.warn(run.warnings);
-    }
+    let run = interpret::run_all(dispatches, data, &options).map_err(|cause| job.error(cause))?;
+    job.warn(run.warnings);
     Ok(())
 }
