@@ -8,6 +8,8 @@ use kerneline_ir::{Diagnostic, InstKind, Kernel, Region, Space, Span};
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
+    /// The tiles that `-O3` chose for this dispatch, as the schedule that states them.
+    pub chosen: Option<crate::Schedule>,
     /// The accesses before the first pass.
     pub before: Counts,
     /// Each pass that ran, in order.

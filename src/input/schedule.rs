@@ -1,6 +1,7 @@
 //! The schedule file: a tuner's choice, kept so that later builds need no GPU.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -12,7 +13,6 @@ use crate::input::unreadable;
 use crate::{Error, Gpu, Level, Limit, Options, ParseError, Schedule};
 
 const TITLE: &str = "kerneline-schedule";
-const VERSION: &str = "1";
 
 /// A schedule, with all else that a build needs to repeat the code that was tuned.
 ///
@@ -70,14 +70,14 @@ impl SavedSchedule {
             start += line.len() as u32;
             let read = match (&mut saved, &Vec::from_iter(content.split_whitespace())[..]) {
                 (_, []) => Ok(()),
-                (None, [TITLE, VERSION]) => {
+                (None, [TITLE, "1" | "2"]) => {
                     saved = Some(Self::default());
                     Ok(())
                 }
                 (None, [TITLE, other]) => {
-                    Err(format!("this build reads schedules of version {VERSION}, not {other}"))
+                    Err(format!("this build reads schedules of versions 1 and 2, not {other}"))
                 }
-                (None, _) => Err(format!("a schedule starts with `{TITLE} {VERSION}`")),
+                (None, _) => Err(format!("a schedule starts with `{TITLE}` and a version")),
                 (Some(saved), words) => saved.line(words).map_err(|cause| cause.to_string()),
             };
             read.map_err(|cause| Diagnostic::error(span, cause))?;
@@ -86,6 +86,10 @@ impl SavedSchedule {
     }
 
     fn line(&mut self, words: &[&str]) -> Result<(), ParseError> {
+        let positive = |word: &str| {
+            let number = word.parse::<NonZeroU32>().map(|number| Some(number.get()));
+            number.map_err(|_| ParseError::new(format!("`{word}` is no whole number above 0")))
+        };
         match *words {
             ["level", level] => self.level = choose(Level::NAMED, level)?,
             ["gpu", gpu] => self.gpu = choose(Gpu::NAMED, gpu)?,
@@ -98,9 +102,14 @@ impl SavedSchedule {
             ["coarsen", factors] => self.schedule.coarsening = Some(factors.parse()?),
             ["workgroup", size] => self.schedule.workgroup = Some(Schedule::parse_workgroup(size)?),
             ["prefetch", request] => self.schedule.prefetches.push(request.parse()?),
+            ["fusion", word] => {
+                self.schedule.fusion = Some(choose(&[("on", true), ("off", false)], word)?)
+            }
+            ["lanes", number] => self.schedule.lanes = positive(number)?,
+            ["chunks", number] => self.schedule.chunks = positive(number)?,
             _ => {
                 return Err(ParseError::new(
-                    "expected `level`, `gpu`, `coarsen`, `workgroup` or `prefetch` and a value, or `limit NAME N`",
+                    "expected `level`, `gpu`, `coarsen`, `workgroup`, `prefetch`, `fusion`, `lanes` or `chunks` and a value, or `limit NAME N`",
                 ));
             }
         }
@@ -114,6 +123,9 @@ impl SavedSchedule {
         let (own, saved) = (&mut options.schedule, &self.schedule);
         own.coarsening = own.coarsening.or(saved.coarsening);
         own.workgroup = own.workgroup.or(saved.workgroup);
+        own.fusion = own.fusion.or(saved.fusion);
+        own.lanes = own.lanes.or(saved.lanes);
+        own.chunks = own.chunks.or(saved.chunks);
         let others = saved
             .prefetches
             .iter()
@@ -124,7 +136,10 @@ impl SavedSchedule {
 
 impl fmt::Display for SavedSchedule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{TITLE} {VERSION}")?;
+        // The lowest version that has its choices, so that older builds read what they can.
+        let Schedule { fusion, lanes, chunks, .. } = self.schedule;
+        let version = if fusion.is_some() || lanes.or(chunks).is_some() { 2 } else { 1 };
+        writeln!(f, "{TITLE} {version}")?;
         writeln!(
             f,
             "level {}\ngpu {}",

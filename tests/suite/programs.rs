@@ -48,6 +48,7 @@ fn conjugate_gradients_solve_a_poisson_problem() {
         assert!(u.len() == h * w && errors.clone().all(|it| it < 1e-3), "{way}: {errors:?}");
     }
     desk.succeeds("check -O3 --fast-math poisson.kir --arg f=f.npy");
+    desk.succeeds("tune poisson.kir --arg f=f.npy --budget 0.01");
     desk.succeeds("bench -O3 poisson.kir --arg f=f.npy --budget 0.01");
 }
 

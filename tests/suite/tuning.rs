@@ -31,12 +31,25 @@ fn the_first_version_of_the_file_still_reads() {
 }
 
 #[test]
+fn the_second_version_has_the_choices_for_programs() {
+    let sample = include_str!("../formats/v2.schedule");
+    let saved = SavedSchedule::read("v2", sample.as_bytes()).unwrap();
+    assert_eq!(saved.to_string(), sample);
+    let mut options = Options::default();
+    options.schedule.lanes = Some(8);
+    saved.apply(&mut options);
+    let choices = Vec::from_iter(options.schedule.choices().into_iter().map(|(_, value)| value));
+    assert_eq!(choices, ["off", "8", "512"]);
+}
+
+#[test]
 fn a_wrong_schedule_is_refused_at_its_line() {
     let wrong = [
-        ("schedule 1", "schedule 2", "s:2:1", "version 1, not 2"),
+        ("schedule 1", "schedule 3", "s:2:1", "versions 1 and 2, not 3"),
         ("kerneline-schedule 1\n", "", "s:2:1", "starts with"),
         ("4sx4", "4sx0", "s:10:1", "`0` is no whole number"),
         ("nvidia", "abacus", "s:4:1", "none of generic"),
+        ("level 3", "lanes 0", "s:3:1", "above 0"),
         ("level 3", "level", "s:3:1", "expected `level`"),
     ];
     for (old, new, place, cause) in wrong {

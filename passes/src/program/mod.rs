@@ -140,12 +140,17 @@ impl Mapper {
                     schedule.choices().into_iter().map(|(flag, value)| format!("--{flag} {value}")),
                 );
                 // A schedule that the step or the limits refuse gives way to the next.
-                if self.add(step.kernel.clone(), &Settings { schedule, ..settings.clone() }).is_ok()
+                if self
+                    .add(
+                        step.kernel.clone(),
+                        &Settings { schedule: schedule.clone(), ..settings.clone() },
+                    )
+                    .is_ok()
                 {
-                    self.dispatches
-                        .last_mut()
-                        .into_iter()
-                        .for_each(|(_, report)| report.warnings.clear());
+                    if let Some((_, report)) = self.dispatches.last_mut() {
+                        report.warnings.clear();
+                        report.chosen = Some(schedule);
+                    }
                     self.notes.push((
                         step.kernel[step.forall].span,
                         format!("this step is {purpose}, and gets {}", choices.join(" ")),

@@ -1,6 +1,6 @@
 //! The schedules worth trying: promising ones to start from, and the neighbours of any.
 
-use kerneline_ir::{DataType, Kernel, Launch, Space};
+use kerneline_ir::{DataType, InstKind, Kernel, Launch, Space};
 use kerneline_passes::Limits;
 
 use crate::{Coarsening, Gpu, Prefetch, Schedule};
@@ -25,6 +25,9 @@ const LIKELY_FACTORS: usize = 3;
 const STAGED_FACTORS: [[u32; 3]; 4] = [[4, 4, 1], [4, 8, 1], [4, 1, 1], [1, 1, 1]];
 const WORKGROUPS: [[u32; 3]; 4] = [[16, 16, 1], [32, 8, 1], [256, 1, 1], [8, 8, 1]];
 const TILES: [u32; 4] = [8, 16, 32, 64];
+/// The invocations that share a row, and the workgroups that share a reduction, in ascending order.
+const LANES: [u32; 6] = [1, 8, 32, 128, 256, 1024];
+const CHUNKS: [u32; 5] = [16, 64, 256, 1024, 4096];
 
 /// What a kernel leaves open.
 pub(super) struct Choices {
@@ -34,6 +37,9 @@ pub(super) struct Choices {
     workgroup: Option<[u32; 3]>,
     /// The arrays that are only read.
     stageable: Vec<String>,
+    /// Whether it has several steps, and whether one of them reduces or walks along a row.
+    may_fuse: bool,
+    may_cooperate: bool,
     limits: Limits,
     /// What the user has fixed.
     fixed: Schedule,
@@ -60,7 +66,21 @@ impl Choices {
         stageable.dedup();
         stageable.retain(|name| fixed.prefetches.iter().all(|given| given.array != *name));
         let workgroup = kernels.iter().find(is_forall).map(|kernel| kernel.workgroup);
-        Self { factors, workgroup, stageable, limits, fixed: fixed.clone() }
+        let steps = || kernels.iter().filter(is_forall);
+        let may_cooperate = steps().any(|step| {
+            let mut kinds = step.walk(step.body).map(|inst| &step[inst].kind);
+            kinds.any(|kind| matches!(kind, InstKind::Atomic(..) | InstKind::Loop(_)))
+        });
+        let may_fuse = steps().count() > 1;
+        Self {
+            factors,
+            workgroup,
+            stageable,
+            may_fuse,
+            may_cooperate,
+            limits,
+            fixed: fixed.clone(),
+        }
     }
 
     /// The schedule that changes nothing.
@@ -136,7 +156,29 @@ impl Choices {
             );
         }
         found.extend(self.restaged(schedule));
+        found.extend(self.remapped(schedule));
         found.retain(|neighbour| self.allows(neighbour));
+        found
+    }
+
+    /// With one other choice for the whole program: in fusion, in lanes or in chunks.
+    pub(super) fn remapped(&self, schedule: &Schedule) -> Vec<Schedule> {
+        let mut found = Vec::new();
+        let mut add = |change: &dyn Fn(&mut Schedule)| {
+            let mut changed = schedule.clone();
+            change(&mut changed);
+            found.extend((changed != *schedule).then_some(changed));
+        };
+        if self.may_fuse && self.fixed.fusion.is_none() {
+            add(&|it| it.fusion = it.fusion.xor(Some(false)));
+        }
+        if self.may_cooperate && self.fixed.lanes.is_none() {
+            let possible = LANES.into_iter().filter(|&lanes| lanes <= self.limits.invocations);
+            possible.for_each(|lanes| add(&|it| it.lanes = Some(lanes)));
+        }
+        if self.may_cooperate && self.fixed.chunks.is_none() {
+            CHUNKS.into_iter().for_each(|chunks| add(&|it| it.chunks = Some(chunks)));
+        }
         found
     }
 
@@ -288,6 +330,20 @@ mod tests {
             assert!(next.iter().any(|other| other == step), "{step} is not in {next:?}");
         }
         assert!(choices.seeds(None, Gpu::Mali).iter().all(|seed| seed.prefetches.is_empty()));
+    }
+
+    #[test]
+    fn a_program_is_remapped_where_the_user_has_left_the_choice() {
+        let text =
+            "kernel k(x: f32[n], s: mut f32[]) { s[] = 0.0; forall i in 0..n { s[] += x[i]; } }";
+        let program = kerneline_ir::text::parse(text, 0).unwrap()[0].lower(&Default::default());
+        let mut fixed = Schedule::default();
+        fixed.chunks = Some(7);
+        let choices = Choices::new(&program.unwrap().dispatches(), &fixed, Limits::ES);
+        let all = choices.neighbours(&fixed);
+        assert!(all.iter().all(|it| it.chunks == Some(7) && it.lanes.is_none_or(|it| it <= 128)));
+        assert!(all.iter().any(|it| it.fusion == Some(false)));
+        assert!(all.iter().any(|it| it.lanes == Some(32)));
     }
 
     #[test]

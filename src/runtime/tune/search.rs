@@ -17,7 +17,7 @@ use crate::runtime::compile::Request;
 use crate::runtime::device::Shared;
 use crate::runtime::disk::Key;
 use crate::runtime::{Error, Pipeline, Reference, Result, Workload};
-use crate::{Level, Limit, Options, SavedSchedule, Schedule};
+use crate::{Level, Limit, Options, Output, SavedSchedule, Schedule};
 
 /// The shares of the budget that go to the interpreter, to warming a GPU up, and to the final race.
 const REFERENCE: f64 = 0.1;
@@ -106,8 +106,16 @@ impl<'a> Search<'a> {
         choices.keep_stageable(|schedule| {
             has_time() && scheduled(request, Level::O3, schedule).compile(device).is_ok()
         });
-        let pick = has_time().then(|| cost_model_pick(request)).flatten();
-        let mut seeds = choices.seeds(pick, request.options.gpu.unwrap_or_default()).into_iter();
+        let at_o3 = Options { level: Level::O3, ..request.options.clone() };
+        let own = has_time().then(|| request.module.clone().compile(&at_o3).ok()).flatten();
+        let pick = own.as_ref().and_then(|own| chosen_factors(own, request));
+        // First come the tiles of `-O3`, or where it chose none, the other ways to map the program.
+        let mut seeds = Vec::from_iter(own.iter().flat_map(|own| chosen_tiles(own, given)));
+        if seeds.is_empty() {
+            seeds = choices.remapped(given);
+        }
+        seeds.extend(choices.seeds(pick, request.options.gpu.unwrap_or_default()));
+        let mut seeds = seeds.into_iter();
         while has_time()
             && let Some(schedule) = seeds.next().or_else(|| search.next(&choices))
         {
@@ -275,10 +283,16 @@ fn length_of(artifact: &Artifact) -> usize {
     artifact.steps.iter().map(|step| step.whole.glsl.len()).sum()
 }
 
-/// The factors that `-O3` would choose.
-fn cost_model_pick(request: &Request) -> Option<[u32; 3]> {
-    let options = Options { level: Level::O3, ..request.options.clone() };
-    let output = request.module.clone().compile(&options).ok()?;
+/// The schedules that `-O3` chose for single steps, with what the user has fixed.
+fn chosen_tiles(output: &Output, given: &Schedule) -> impl Iterator<Item = Schedule> {
+    output.shaders.iter().filter_map(|shader| shader.report.chosen.clone()).map(|mut tiles| {
+        (tiles.fusion, tiles.lanes, tiles.chunks) = (given.fusion, given.lanes, given.chunks);
+        tiles
+    })
+}
+
+/// The factors by which `-O3` has coarsened the last dispatch.
+fn chosen_factors(output: &Output, request: &Request) -> Option<[u32; 3]> {
     let after = output.shaders.last()?.kernel.as_ref()?;
     let work = match after.launch {
         Launch::Forall { tile, .. } => tile,

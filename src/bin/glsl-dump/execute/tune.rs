@@ -16,7 +16,7 @@ Examples:
   glsl-dump tune matmul.kir --arg m=2048 --arg k=2048 --arg n=2048 --budget 30 -o matmul.schedule
   glsl-dump matmul.kir --schedule matmul.schedule         later, with no GPU
 
-What no --arg gives is made up. What --coarsen, --workgroup and --prefetch state stays fixed.";
+What no --arg gives is made up. A choice that a flag states, such as --coarsen or --lanes, stays fixed.";
 
 #[derive(Args)]
 pub struct Tune {
