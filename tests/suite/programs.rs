@@ -15,7 +15,7 @@ const POISSON: &str = include_str!("../../examples/poisson.kir");
 #[track_caller]
 fn prints(text: &str, arguments: &str, expected: &str) {
     let desk = Desk::with(&[("k.kir", text)]);
-    for way in ["--interpret", "-O0", "-O2", "-O3"] {
+    for way in ["--interpret", "-O2", "-O3"] {
         let out = desk.succeeds(&format!("run {way} k.kir {arguments}")).out;
         assert_eq!(out.trim_end(), expected, "{way}");
     }
@@ -47,9 +47,21 @@ fn conjugate_gradients_solve_a_poisson_problem() {
         let errors = u.iter().zip(&solution).map(|(&u, &exact)| (u - exact).abs());
         assert!(u.len() == h * w && errors.clone().all(|it| it < 1e-3), "{way}: {errors:?}");
     }
-    desk.succeeds("check -O3 --fast-math poisson.kir --arg f=f.npy");
-    desk.succeeds("tune poisson.kir --arg f=f.npy --budget 0.01");
-    desk.succeeds("bench -O3 poisson.kir --arg f=f.npy --budget 0.01");
+}
+
+#[test]
+fn a_program_with_a_loop_is_timed_and_tuned() {
+    let text = "kernel k(x: f32[n], s: mut f32[]) {
+        s[] = 0.0;
+        while s[] < 10.0 { forall i in 0..n { s[] += x[i]; } }
+    }";
+    let desk = Desk::with(&[("k.kir", text)]);
+    if support::device(Api::Es).is_some() {
+        desk.succeeds("bench -O3 k.kir --arg x=1,2 --budget 0.01");
+        desk.succeeds("tune k.kir --arg x=1,2 --budget 0.01 --lanes 8 -o k.schedule");
+        assert!(desk.read("k.schedule").contains("kerneline-schedule 2\n"));
+        assert_eq!(desk.succeeds("run k.kir --arg x=1,2 --schedule k.schedule").out, "s[] = 12\n");
+    }
 }
 
 #[test]

@@ -172,9 +172,8 @@ fn forall() {
     refuses_body("«barrier»;", "can't be used with `forall`");
     refuses_body("let x = «local_id».x;", "can't be used with `forall`");
     refuses_body("«forall» j in 0..n {}", "several ranges");
-    refuses("kernel k(a: mut i32[n]) { «a[0] = 1;» forall {} }", "inside a `forall`");
-    refuses("kernel k(a: i32[n]) { «let x = a[0];» forall {} }", "inside a `forall`");
-    refuses("kernel k(a: i32[n]) { forall i in «0..a[0]» {} }", "the host can't work out");
+    refuses("kernel k(a: i32[n]) { var t: i32[«a[0]»]; forall {} }", "the host can't work out");
+    refuses("kernel k() { loop { forall { «break;» } } }", "outside any loop");
 }
 
 #[test]
