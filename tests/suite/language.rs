@@ -189,3 +189,85 @@ fn random_numbers_have_their_distributions_moments() {
         assert!((means[at] - mean).abs() < 4.0 * deviation / 20_000_f64.sqrt(), "{out}");
     }
 }
+
+#[test]
+fn doubles_are_updated_whichever_iterations_meet() {
+    let desk = desk(
+        "kernel k(x: f64[n], k: i32[n], s: mut f64[], h: mut vec2<f64>[2], top: mut f64[], lo: mut f64[2]) {
+            forall { top[] = -9.0; lo[0] = 9.0; lo[1] = 9.0; }
+            forall i in 0..n {
+                s[] += x[i];
+                h[k[i]] -= vec2(x[i], 1.0);
+                top[] = max(top[], x[i]);
+                lo[k[i]] = min(x[i], lo[k[i]]);
+            }
+        }",
+    );
+    gives(
+        &desk,
+        "--arg x=1.5,-4294967296.25,0,8589934592.5,-4294967296.5,8589934592.75 --arg k=0,1,0,0,1,1",
+        "s[] = 8589934594\nh[2, 2] = -8589934594 -3 0 -3\ntop[] = 8589934592.75\nlo[2] = 0 -4294967296.5\n",
+    );
+}
+
+#[test]
+fn a_sum_of_doubles_keeps_their_range_and_precision() {
+    let desk = desk("kernel k(x: f64[n], s: mut f64[]) { forall i in 0..n { s[] += x[i]; } }");
+    let sum = |args: &str| -> f64 {
+        let out = desk.succeeds(&format!("run k.kir {args}")).out;
+        out.trim().rsplit(' ').next().unwrap().parse().unwrap()
+    };
+    for (terms, expected) in [
+        ("1e308,-2.5e307,1e-300", 1e308 - 2.5e307),
+        ("1e-300,3e-300", 1e-300 + 3e-300),
+        ("1e20,0.1,-1e20", 0.1),
+        ("1,-inf", f64::NEG_INFINITY),
+    ] {
+        let found = sum(&format!("--arg x={terms}"));
+        assert!(found == expected || (found / expected - 1.0).abs() < 1e-12, "{terms}: {found}");
+    }
+    assert!(sum("--arg x=inf,1,-inf").is_nan());
+    desk.write(
+        "k.kir",
+        "kernel k(s: mut f64[], n: i32) { forall i in 0..n { s[] += f64(i) * 0.1; } }",
+    );
+    for level in ["-O0", "-O2", "-O3"] {
+        let found = sum(&format!("{level} --arg n=1000001"));
+        assert!((found / 50_000_050_000.0 - 1.0).abs() < 1e-13, "{level}: {found}");
+    }
+}
+
+#[test]
+fn an_update_of_a_double_that_cannot_be_deferred_is_refused() {
+    for (body, cause) in [
+        ("d[k[i]] *= 2.0;", "but sums, minima and maxima"),
+        ("y[i] = atomic_add(d[k[i]], 1.0);", "that gives the old value"),
+        ("d[k[i]] += d[k[i] + 1];", "beside other accesses"),
+        ("y[i] = 1.0; d[k[i]] = max(d[k[i]], y[i]);", "reads what it has written"),
+    ] {
+        let source = format!(
+            "kernel k(k: i32[n], y: mut f64[n], d: mut f64[m]) {{ forall i in 0..n {{ {body} }} }}"
+        );
+        desk(&source).fails("k.kir", cause);
+    }
+}
+
+#[test]
+fn an_imported_kernel_sums_doubles_in_a_host_loop() {
+    let desk = desk(
+        r#"import "blas.kir";
+        kernel halve(x: mut f64[n], count: mut i32[]) {
+            var square: f64;
+            dot(x, x, square);
+            while square > 1.0 {
+                forall i in 0..n { x[i] *= 0.5; }
+                dot(x, x, square);
+                count[] += 1;
+            }
+        }"#,
+    );
+    let library = tempfile::tempdir().unwrap();
+    std::fs::write(library.path().join("blas.kir"), LIBRARY).unwrap();
+    let args = format!("-I {} --arg x=3,4 --arg count=0", library.path().display());
+    gives(&desk, &args, "x[2] = 0.375 0.5\ncount[] = 3\n");
+}

@@ -100,7 +100,7 @@ impl AccessSite {
     /// Stores the value to the words from `first` on, or updates that one.
     fn write(&self, registers: &mut [u64], words: &mut [u32], first: usize) {
         if let Action::Atomic(op) = self.action {
-            return self.update(op, registers, &mut words[first]);
+            return self.update(op, registers, &mut words[first..][..self.path.words.len()]);
         }
         for (at, position) in self.path.words.iter().enumerate() {
             words[first + position] = self.stored(registers, at);
@@ -122,16 +122,18 @@ impl AccessSite {
         }
     }
 
-    /// Applies an atomic to a word.
-    pub(super) fn update(&self, op: AtomicOp, registers: &mut [u64], word: &mut u32) {
-        let old = Constant::from_bits(self.value.ty, [u64::from(*word)]);
+    /// Applies an atomic to the words of a scalar.
+    pub(super) fn update(&self, op: AtomicOp, registers: &mut [u64], words: &mut [u32]) {
+        let bits = words.iter().rfold(0, |bits, &word| bits << 32 | u64::from(word));
+        let old = Constant::from_bits(self.value.ty, [bits]);
         let operand = self.operands[0].get(registers);
         let new = match op.op() {
             Some(op) => op.evaluate(&[&old, &operand]),
             None if op == AtomicOp::Exchange => Some(operand),
             None => (old == operand).then(|| self.operands[1].get(registers)),
         };
-        *word = new.map_or(*word, |new| new.bits()[0] as u32);
+        let bits = new.map_or(bits, |new| new.bits()[0]);
+        words.iter_mut().zip([bits, bits >> 32]).for_each(|(word, half)| *word = half as u32);
         self.value.set(registers, &old);
     }
 }

@@ -9,7 +9,7 @@ use super::accuracy::{self, Evaluation, OPEN};
 use super::machine::Machine;
 use super::swaps;
 use crate::op::{Register, Registers};
-use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision, Scalar, Terminator};
+use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision, Terminator};
 
 /// The most words that are remembered as one invocation's own.
 const MAX_WRITTEN: usize = 1 << 12;
@@ -208,11 +208,11 @@ impl Machine<'_> {
             }
             AtomicOp::CompareExchange => after = OPEN,
             AtomicOp::Exchange => after = given,
-            AtomicOp::Add if scalar == Scalar::F32 => {
+            AtomicOp::Add if scalar.is_float() => {
                 let size = |at: usize| scalar.float(registers[at]).abs();
                 after = before + given + accuracy::ulp(scalar, size(site.value.at) + size(operand));
             }
-            AtomicOp::Mul if scalar == Scalar::F32 => {
+            AtomicOp::Mul if scalar.is_float() => {
                 let [old, factor] =
                     [site.value.at, operand].map(|at| scalar.float(registers[at]).abs());
                 after = before * factor + given * old + accuracy::ulp(scalar, old * factor);

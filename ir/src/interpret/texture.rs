@@ -165,7 +165,7 @@ impl Machine<'_> {
             match (stored, site.action) {
                 (Some(word), _) => words.get_mut()[position] = word,
                 (_, Action::Atomic(op)) => {
-                    site.update(op, registers, &mut words.get_mut()[position])
+                    site.update(op, registers, &mut words.get_mut()[position..=position])
                 }
                 _ => {
                     registers[at] = quantize(texture.format, channel, words.get()[position]).into()

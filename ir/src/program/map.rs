@@ -29,8 +29,8 @@ impl Kernel {
     /// Turns a program of [one step](Self::steps) into a dispatch. Unless the program states its
     /// workgroup, `workgroup` gives one for the number of ranges. Other kernels stay as they are.
     ///
-    /// The atomics that are private to their iteration become plain accesses. So do those without an
-    /// [atomic form](Self::has_atomic_form), which race if iterations meet.
+    /// The atomics that are private to their iteration become plain accesses. So do those on
+    /// matrices, which race if iterations meet. Those on `f64` stay, but only the interpreter runs them.
     pub fn map_forall(
         &mut self,
         workgroup: impl FnOnce(usize) -> [u32; 3],
@@ -38,7 +38,9 @@ impl Kernel {
     ) {
         let Launch::Program { states_workgroup } = self.launch else { return };
         let [forall] = Vec::from_iter(self.foralls())[..] else { return };
-        self.lower_updates(is_private);
+        self.lower_atomics(|kernel, inst| {
+            is_private(inst) || kernel[kernel[inst].results[0]].ty.is_matrix()
+        });
         let body = self[forall].kind.regions().next().expect("a `forall` has a body");
         let indices = std::mem::take(&mut self[body].params);
         let ranges = indices.iter().zip(&self[forall].args);

@@ -1,4 +1,4 @@
-//! Lowers the atomic updates of a `forall` to plain accesses, or to atomics on single words.
+//! Lowers the atomic updates of a `forall` to plain accesses, or to atomics on scalars.
 //!
 //! ```text
 //! atomic_add(y[i], x)       y[i] = y[i] + x                  if no other iteration updates it
@@ -16,6 +16,11 @@ impl Kernel {
 
     /// Makes plain accesses of the private atomics and of those without an atomic form, and splits vectors.
     pub fn lower_updates(&mut self, is_private: impl Fn(Inst) -> bool) {
+        self.lower_atomics(|kernel, inst| is_private(inst) || !kernel.has_atomic_form(inst));
+    }
+
+    /// Makes plain accesses of some atomics, and splits the others into lanes.
+    pub(super) fn lower_atomics(&mut self, is_plain: impl Fn(&Self, Inst) -> bool) {
         self.rewrite(|b, inst| {
             let InstKind::Atomic(memory, mut atomic) = b.kernel[inst].kind else {
                 return b.append(inst);
@@ -23,9 +28,7 @@ impl Kernel {
             let place = Place { memory, address: b.kernel.address(inst).into() };
             let (mut operand, old) =
                 (b.kernel[inst].args[place.address.len()], b.kernel[inst].results[0]);
-            if let Some(op) =
-                atomic.op().filter(|_| is_private(inst) || !b.kernel.has_atomic_form(inst))
-            {
+            if let Some(op) = atomic.op().filter(|_| is_plain(b.kernel, inst)) {
                 b.kernel[old].precision = b.data_at(&place).1;
                 b.redefine(inst, InstKind::Load(memory), &place.address);
                 let new = b.op(op, &[old, operand]);

@@ -70,6 +70,9 @@ pub(super) struct Partials {
     name: String,
     binding: u32,
     words: u32,
+    /// The names of the program's memories and of the other temporaries.
+    taken: Vec<String>,
+    others: u32,
 }
 
 impl Partials {
@@ -80,7 +83,19 @@ impl Partials {
         }
         let storage = program.memories.values().filter(|data| data.is_storage());
         let binding = storage.filter_map(|data| Some(data.bindings()?.end)).max().unwrap_or(0);
-        Self { name, binding, words: 0 }
+        let taken = program.memories.values().map(|data| data.name.clone()).collect();
+        Self { name, binding, words: 0, taken, others: 0 }
+    }
+
+    /// The name and the binding of another temporary, which serves an array.
+    pub(super) fn declare_beside(&mut self, array: &str) -> (String, u32) {
+        let mut name = format!("{array}_words");
+        while self.taken.contains(&name) {
+            name.push('x');
+        }
+        self.taken.push(name.clone());
+        self.others += 1;
+        (name, self.binding + self.others)
     }
 
     /// A device has at least as many bindings as blocks. A program that is past those needs more anyway.

@@ -8,6 +8,7 @@
 //! 3. [`tiles`] chooses a schedule for each other step.
 
 mod accumulate;
+mod doubles;
 mod emit;
 mod fusion;
 mod machine;
@@ -24,6 +25,7 @@ mod tiles;
 
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Span, usual_workgroup};
 
+use self::doubles::Deferred;
 use self::machine::{Machine, Partials};
 use self::restructure::{Restructured, Restructurer};
 use self::step::Step;
@@ -118,7 +120,32 @@ struct Mapper {
 }
 
 impl Mapper {
-    fn add(&mut self, mut kernel: Kernel, settings: &Settings) -> Result<(), Diagnostic> {
+    /// Adds a step, with those that its updates of `f64`s need around it. It adds all or none.
+    fn add(&mut self, step: Kernel, settings: &Settings) -> Result<(), Diagnostic> {
+        let is_wide = |inst: Inst| {
+            matches!(step[inst].kind, InstKind::Atomic(..)) && !step.has_atomic_form(inst)
+        };
+        let forall = step.foralls().next().filter(|_| step.walk(step.body).any(is_wide));
+        let deferred = forall.map(|it| Deferred::of(&step, &races::private_updates(&step, it)?));
+        let Some(deferred) = deferred.transpose()?.filter(|it| !it.is_empty()) else {
+            return self.optimize(step, settings);
+        };
+        let (before, own, after) =
+            deferred.split(step, |array| self.partials.declare_beside(array));
+        let plain = Settings {
+            level: settings.level.min(Level::O2),
+            schedule: Schedule::default(),
+            ..settings.clone()
+        };
+        // Only the step itself can refuse its schedule.
+        self.optimize(own, settings)?;
+        let own = self.dispatches.pop();
+        before.into_iter().try_for_each(|step| self.optimize(step, &plain))?;
+        self.dispatches.extend(own);
+        after.into_iter().try_for_each(|step| self.optimize(step, &plain))
+    }
+
+    fn optimize(&mut self, mut kernel: Kernel, settings: &Settings) -> Result<(), Diagnostic> {
         let report = optimize(&mut kernel, settings)?;
         self.dispatches.push((kernel, report));
         Ok(())
@@ -185,20 +212,7 @@ pub(crate) fn map(step: &mut Kernel, limits: &Limits) -> Result<(), Diagnostic> 
             ));
         }
     };
-    let lacks_atomic = |&inst: &Inst| {
-        matches!(step[inst].kind, InstKind::Atomic(..))
-            && !private.contains(&inst)
-            && !step.has_atomic_form(inst)
-    };
-    if let Some(update) = step.walk(step.body).find(lacks_atomic) {
-        let ty = step[step[update].results[0]].ty;
-        let message = format!(
-            "other iterations may update this element too, and there is no atomic for `{ty}`"
-        );
-        return Err(Diagnostic::error(step[update].span, message).help(
-            "if each has an element of its own, write `a[k] = a[k] + x`; otherwise use a `for` inside `forall { ... }`",
-        ));
-    }
+    Deferred::of(step, &private)?;
     step.map_forall(
         |ranges| fitted(usual_workgroup(ranges), limits),
         |inst| private.contains(&inst),

@@ -122,7 +122,7 @@ fn a_write_that_meets_another_iteration_is_refused_with_an_example() {
         ("forall i in 1..n { if f32(a[i]) > f32(a[i - 1]) { s[] = s[] + 1; } }", "writes `s[]`"),
         ("forall i in 1..n { if a[0] > 0 { u[i] = u[i - 1]; } }", "writes `u[1]`"),
         ("forall i in 1..n { if i % 1000 != 0 { u[i] = u[i - 1]; } }", "writes `u[1]`"),
-        ("forall i in 0..n { d[a[i]] += 1.0; }", "there is no atomic for `f64`"),
+        ("forall i in 0..n { d[a[i]] *= 3.0; }", "there is no atomic for `f64`"),
     ] {
         let error = program(body).optimized(Level::O0).map(drop).expect_err(body);
         assert!(error.contains(words), "{body}: {error}");

@@ -21,7 +21,9 @@ type Field = (Memory, Vec<usize>);
 pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Target) -> Cow<'k, Kernel> {
     let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
-        InstKind::Atomic(memory, op) if kernel[memory].space != Space::Image => {
+        InstKind::Atomic(memory, op)
+            if kernel[memory].space != Space::Image && kernel.has_atomic_form(inst) =>
+        {
             spelling(ATOMICS, op).is_none()
                 || (type_of(inst) == Type::F32 && target.float_atomic_extension(op).is_none())
         }

@@ -21,7 +21,7 @@ impl Lowerer<'_> {
         let whole = to.span.to(from.span);
         // Other iterations may update the same element. The optimizer finds where none does.
         let is_shared = self.in_forall && self.b.kernel[target.place.memory].is_storage();
-        let may_reduce = op.is_none() && is_shared && ty.scalar.is_word() && !ty.is_matrix();
+        let may_reduce = op.is_none() && is_shared && AtomicOp::Max.takes(ty) && !ty.is_matrix();
         let (op, mut new) = match may_reduce.then(|| as_update(self.items, to, from)).flatten() {
             Some((op, others)) => (Some(op), self.extremum(op, &others, ty)?),
             None => (op, self.arg(from)?),

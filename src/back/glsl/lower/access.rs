@@ -160,7 +160,9 @@ impl Lowering<'_, '_> {
             }
             _ => format!("atomic{}", self.atomic_name(op)),
         };
-        if ty.scalar == Scalar::F32 {
+        if ty.scalar == Scalar::F64 {
+            self.target.lacks("atomics on doubles", self.span);
+        } else if ty.scalar == Scalar::F32 {
             self.target.require_float_atomic(&self.kernel[memory], op, self.span);
         }
         arguments.extend(self.all(operands));
