@@ -89,11 +89,11 @@ impl Printer<'_> {
         for &memory in public.iter().chain(&private) {
             self.names.memories[memory] = self.names.pool.claim(&kernel[memory].name, is_reserved);
         }
+        let mut struct_names = Pool::default();
+        memories.iter().for_each(|&memory| self.structs(&kernel[memory].ty, &mut struct_names));
         let (params, declared) = self.params();
         let others: Vec<_> =
             memories.into_iter().filter(|&memory| !declared.contains(memory)).collect();
-        let mut struct_names = Pool::default();
-        others.iter().for_each(|&memory| self.structs(&kernel[memory].ty, &mut struct_names));
         self.head(&params);
         self.indent += 1;
         others.iter().for_each(|&memory| self.memory(memory));

@@ -128,3 +128,24 @@ fn a_member_is_reached_by_its_word_whatever_its_name() {
     assert!(printed.contains("data.kernel_1 = data.__1.a;"), "{printed}");
     assert_eq!(print(&read_back(kernel)), printed);
 }
+
+#[test]
+fn arrays_of_structs() {
+    let text = "struct P { v: vec2<f32>, m: f32 }
+        kernel k(p: mut P[n], all: mut P[]) { forall i in 0..n { p[i].v += p[i].m; all[].m += 1.0; } }";
+    let kernel = &instantiate(text).unwrap()[0];
+    assert_eq!(declarations(&read_back(kernel)), declarations(kernel));
+}
+
+#[test]
+fn a_plain_maximum_does_not_read_back_as_an_atomic() {
+    let text =
+        "kernel k(a: mut i32[n]) { forall i in 0..n { let old = a[i]; a[i] = max(old, 0); } }";
+    let mut kernel = instantiate(text).unwrap().remove(0);
+    kernel
+        .values
+        .values_mut()
+        .filter(|it| it.name.as_deref() == Some("old"))
+        .for_each(|it| it.name = None);
+    assert_eq!(kinds(&read_back(&kernel)), kinds(&kernel));
+}
