@@ -310,7 +310,7 @@ pub(crate) struct Range {
     pub start: Expr,
     pub end: Expr,
     /// That of a `forall`.
-    pub step: Option<Expr>,
+    pub step: Option<Box<Expr>>,
 }
 
 /// Whether `test` holds of any statement, at any depth.

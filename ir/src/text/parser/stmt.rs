@@ -156,7 +156,7 @@ impl Parser<'_> {
         let mut ranges = Vec::new();
         while !self.at("{") && (ranges.is_empty() || self.eat(",")?) {
             let range = self.range()?;
-            ranges.push(Range { step: self.after("step", Self::expr)?, ..range });
+            ranges.push(Range { step: self.after("step", Self::expr)?.map(Box::new), ..range });
         }
         (self.foralls, self.in_forall) = (self.foralls + 1, true);
         let body = self.block()?;
