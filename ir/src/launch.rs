@@ -120,23 +120,25 @@ impl<U: Copy> Count<U> {
     /// The message for a number that no `i32` holds.
     #[inline]
     pub fn iterations(&self, uniform: &impl Fn(U) -> i32) -> Result<i32, String> {
-        let exact = self.exact(uniform).max(0);
-        i32::try_from(exact).map_err(|_| {
-            format!("a `forall` has {exact} iterations along an axis, and the limit is 2^31 - 1")
+        self.exact(uniform).map(|exact| exact.max(0) as i32).map_err(|excess| {
+            format!("a `forall`'s range spans {excess} iterations, and the limit is 2^31 - 1")
         })
     }
 
-    /// The value, where the outermost sums and products don't wrap.
+    /// The value, if the outermost arithmetic stays below 2^31, and otherwise the first that doesn't.
     #[inline]
-    fn exact(&self, uniform: &impl Fn(U) -> i32) -> i64 {
+    fn exact(&self, uniform: &impl Fn(U) -> i32) -> Result<i64, i64> {
         let (combine, operands): (fn(i64, i64) -> i64, _) = match self {
             Self::Binary(Op::Add, operands) => (i64::saturating_add, operands),
             Self::Binary(Op::Sub, operands) => (i64::saturating_sub, operands),
             Self::Binary(Op::Mul, operands) => (i64::saturating_mul, operands),
+            Self::Binary(Op::Div, operands) => (|a, b| a.checked_div(b).unwrap_or(0), operands),
+            Self::Binary(Op::Min, operands) => (i64::min, operands),
             Self::Binary(Op::Max, operands) => (i64::max, operands),
-            _ => return self.evaluate(uniform).into(),
+            _ => return Ok(self.evaluate(uniform).into()),
         };
-        combine(operands[0].exact(uniform), operands[1].exact(uniform))
+        let exact = combine(operands[0].exact(uniform)?, operands[1].exact(uniform)?);
+        if exact > i32::MAX.into() { Err(exact) } else { Ok(exact) }
     }
 
     /// The same formula, for a host that knows the uniforms otherwise.

@@ -193,7 +193,7 @@ fn what_a_host_cannot_do_is_refused() {
     let refuses = |body: &str, cause: &str| {
         let text = format!("kernel k(x: mut i32[n], from: i32 = -2000000000) {{ {body} }}");
         let desk = Desk::with(&[("k.kir", &text)]);
-        desk.fails("run k.kir --arg x=1,2", cause);
+        desk.fails("run -O3 k.kir --arg x=1,2", cause);
         desk.fails("run --interpret k.kir --arg x=1,2", cause);
     };
     refuses("for k in 0..2 { forall { break; } }", "outside any loop");
@@ -201,6 +201,7 @@ fn what_a_host_cannot_do_is_refused() {
     refuses("var t: i32[n - 3]; forall i in 0..n - 3 { x[i] = t[n - 4 - i]; }", "the extent -1");
     refuses("forall i in -2000000000..2000000000 { x[0] = 1; }", "4000000000 iterations");
     refuses("forall i in from..2000000000 { x[0] = 1; }", "4000000000 iterations");
+    refuses("forall i in from..2000000000 step 9 { x[0] += 1; }", "4000000000 iterations");
 }
 
 #[test]
