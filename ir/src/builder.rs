@@ -118,7 +118,7 @@ impl<'k> Builder<'k> {
             return Err(Diagnostic::error(Span::NONE, message));
         }
         debug_assert_eq!(verify::verify_code(self.kernel), Ok(()));
-        self.kernel.check_host_code()
+        Ok(())
     }
 
     /// Returns the instructions as they are, for a pass to place.

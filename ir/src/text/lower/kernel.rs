@@ -29,6 +29,7 @@ pub(in crate::text) fn lower_kernel(
     item.body.iter().try_for_each(|stmt| lowerer.stmt(stmt))?;
     let foralls = std::mem::take(&mut lowerer.host.foralls);
     let locals = lowerer.finish()?;
+    kernel.check_host_code()?;
     restore_locals(&mut kernel, &locals);
     check_prefetches(item, &kernel)?;
     let holder = |step: Option<usize>| foralls.get(step?).copied();
