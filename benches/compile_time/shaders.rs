@@ -13,7 +13,7 @@ fn shader(buffers: impl Iterator<Item = String>, body: impl Iterator<Item = Stri
         )
     };
     format!(
-        "#version 310 es\nlayout(local_size_x = 64) in;\nuniform int rounds;\n{}void main() {{
+        "#version 310 es\nlayout(local_size_x = 64) in;\nuniform int iterations;\n{}void main() {{
 int i = int(gl_GlobalInvocationID.x) * 1000000;\nfloat t = 0.5;\n{}}}\n",
         String::from_iter(buffers.enumerate().map(block)),
         String::from_iter(body.map(|statement| statement + "\n")),
@@ -63,7 +63,7 @@ fn loops(count: usize) -> String {
     over_three_buffers(count, |at, numbers| {
         let [total, factor] = ["c", "b"].map(|names| element(names, at, numbers));
         format!(
-            "{total} = t; for (int k = 0; k < rounds; k++) {{ {total} += a[i + k] * {factor}; }} t = {total};"
+            "{total} = t; for (int k = 0; k < iterations; k++) {{ {total} += a[i + k] * {factor}; }} t = {total};"
         )
     })
 }

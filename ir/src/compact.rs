@@ -16,7 +16,9 @@ impl Kernel {
     /// those that the body doesn't reach. Of the handles from before, only memories stay valid.
     pub fn compact(&mut self) {
         let mut old = std::mem::replace(self, Kernel::new(""));
-        let (values, labels) = Default::default();
+        let (mut values, labels) = (SecondaryMap::new(), SecondaryMap::new());
+        values.resize(old.values.len());
+        self.insts.reserve(old.walk(old.body).count());
         let (from, to) = (old.body, self.body);
         let mut prefetches = std::mem::take(&mut old.prefetches);
         let mut compactor = Compactor { old: &mut old, new: self, values, labels };

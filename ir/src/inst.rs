@@ -86,6 +86,12 @@ impl InstKind {
         }
     }
 
+    /// The memory of a store or an atomic.
+    #[inline]
+    pub fn written(&self) -> Option<Memory> {
+        self.memory().filter(|_| matches!(self, Self::Store(_) | Self::Atomic(..)))
+    }
+
     /// The memory that it addresses, for changing.
     pub fn memory_mut(&mut self) -> Option<&mut Memory> {
         match self {
@@ -101,12 +107,13 @@ impl InstKind {
     /// The regions directly inside it.
     #[inline]
     pub fn regions(&self) -> impl DoubleEndedIterator<Item = Region> + Clone + use<> {
-        let regions = match *self {
-            Self::If { then, otherwise } => [Some(then), Some(otherwise)],
-            Self::Block(body) | Self::Loop(body) | Self::Forall(body) => [Some(body), None],
-            _ => [None, None],
+        // Every walk asks this of every instruction, and a range is cheaper than flattened options.
+        let (regions, count) = match *self {
+            Self::If { then, otherwise } => ([then, otherwise], 2),
+            Self::Block(body) | Self::Loop(body) | Self::Forall(body) => ([body; 2], 1),
+            _ => ([Region::from_u32(0); 2], 0),
         };
-        regions.into_iter().flatten()
+        (0..count).map(move |at| regions[at])
     }
 
     /// The regions directly inside it, for changing.

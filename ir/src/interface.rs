@@ -65,9 +65,7 @@ impl Kernel {
         let (mut read, mut written) = (EntitySet::new(), EntitySet::new());
         for kind in self.walk(self.body).map(|inst| &self[inst].kind) {
             read.extend(kind.memory().filter(|_| !matches!(kind, InstKind::Store(_))));
-            if let InstKind::Store(memory) | InstKind::Atomic(memory, _) = *kind {
-                written.insert(memory);
-            }
+            written.extend(kind.written());
         }
         let views = self.vector_views();
         let is_view = FxHashSet::from_iter(views.values().copied());

@@ -3,7 +3,7 @@
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use cranelift_entity::{PrimaryMap, entity_impl};
+use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::{
@@ -257,6 +257,41 @@ impl Kernel {
             }
         }
         joins
+    }
+
+    /// How often each value is an operand, or is handed on by a terminator.
+    #[doc(hidden)]
+    pub fn use_counts(&self) -> SecondaryMap<Value, u32> {
+        let mut uses = SecondaryMap::new();
+        uses.resize(self.values.len());
+        for region in self.walk_regions(self.body) {
+            let operands = self[region].insts.iter().flat_map(|&inst| &self[inst].args);
+            operands.chain(self[region].end.values()).for_each(|&value| uses[value] += 1);
+        }
+        uses
+    }
+
+    /// The regions inside an instruction that leave it by a return or by an exit to an outer label.
+    #[doc(hidden)]
+    pub fn escapes(&self, inst: Inst) -> Vec<Region> {
+        fn collect(kernel: &Kernel, inst: Inst, labels: &mut Vec<Inst>, found: &mut Vec<Region>) {
+            for region in kernel[inst].kind.regions() {
+                labels.push(inst);
+                kernel[region]
+                    .insts
+                    .iter()
+                    .for_each(|&inner| collect(kernel, inner, labels, found));
+                match &kernel[region].end {
+                    Terminator::Return => found.push(region),
+                    Terminator::Exit(label, _) if !labels.contains(label) => found.push(region),
+                    _ => {}
+                }
+                labels.pop();
+            }
+        }
+        let mut found = Vec::new();
+        collect(self, inst, &mut Vec::new(), &mut found);
+        found
     }
 
     /// A region and all regions inside it, each before those inside it.

@@ -30,6 +30,7 @@ pub(crate) fn remove_dead_arithmetic(kernel: &mut Kernel) {
 
 fn remove_unless(kernel: &mut Kernel, has_effect: fn(&Kernel, Inst) -> bool) {
     let mut liveness = Liveness::default();
+    liveness.parents.resize(kernel.insts.len());
     liveness.find_roots(kernel, kernel.body, None, has_effect);
     while let Some(item) = liveness.pending.pop() {
         match item {

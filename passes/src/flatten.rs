@@ -7,9 +7,10 @@
 //! That position is what the array's order means, so no address changes. This comes late, because
 //! `a[i + 1, j]` and `a[i, j]` are plainly different only before it.
 
+use kerneline_ir::words::reinterpret;
 use kerneline_ir::{
-    Builder, Extent, Inst, InstKind, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Type,
-    Value, Values,
+    Builder, Extent, Inst, InstKind, Kernel, Memory, Ndarray, Op, Order, Scalar, Space, Value,
+    Values,
 };
 
 /// Returns whether the kernel had an ndarray to flatten.
@@ -60,7 +61,8 @@ fn flatten_access(b: &mut Builder, inst: Inst) {
         return;
     }
     let indices: Vec<Value> = b.kernel[inst].args.drain(..ndarray.extents.len()).collect();
-    let indices: Vec<Value> = indices.into_iter().map(|index| signed(b, index)).collect();
+    let indices: Vec<Value> =
+        indices.into_iter().map(|index| reinterpret(b, index, Scalar::I32)).collect();
     let axes = indices.iter().copied().zip(ndarray.extents.iter().cloned());
     let mut terms: Vec<Value> = match &ndarray.order {
         Order::C => horner(b, axes).into_iter().collect(),
@@ -89,8 +91,4 @@ fn horner(b: &mut Builder, mut axes: impl Iterator<Item = (Value, Extent)>) -> O
         let scaled = b.op(Op::Mul, &[position, extent]);
         b.op(Op::Add, &[scaled, index])
     }))
-}
-
-fn signed(b: &mut Builder, index: Value) -> Value {
-    if b.ty(index) == Type::I32 { index } else { b.op(Op::Convert(Scalar::I32), &[index]) }
 }

@@ -5,7 +5,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Memory, Space};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::alias::{Aliases, Family};
-use crate::analysis::effects::{is_barrier, written};
+use crate::analysis::effects::is_barrier;
 use crate::context::Context;
 use crate::egraph::{Address, Numbering, Overlap};
 
@@ -70,7 +70,7 @@ impl Overlaps {
     pub(crate) fn writes(&self, kernel: &Kernel, insts: &[Inst]) -> Writes {
         let mut writes = Writes::default();
         for inst in kernel.walk_insts(insts) {
-            if let Some(memory) = written(kernel, inst) {
+            if let Some(memory) = kernel[inst].kind.written() {
                 writes.by_family.entry(self.aliases.family(memory)).or_default().push(inst);
             } else if is_barrier(kernel, inst) {
                 writes.barrier = Some(inst);

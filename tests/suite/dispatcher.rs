@@ -375,8 +375,8 @@ fn a_compiled_shader_runs_under_the_application_s_bindings() {
     let glsl = "#version 430
 layout(local_size_x = 2) in;
 layout(std430, binding = 2) buffer Data { int data[]; };
-uniform int rounds;
-void main() { for (int k = 0; k < rounds; k++) data[gl_GlobalInvocationID.x] += k; }";
+uniform int iterations;
+void main() { for (int k = 0; k < iterations; k++) data[gl_GlobalInvocationID.x] += k; }";
     let module =
         kerneline::read(&Source::new("sum.comp", Language::Glsl, glsl), &Options::default())
             .unwrap();
@@ -384,7 +384,7 @@ void main() { for (int k = 0; k < rounds; k++) data[gl_GlobalInvocationID.x] += 
     for _ in 0..2 {
         let pipeline = device.compile(&module, &Options::default()).unwrap();
         let dispatch = Dispatch::new(pipeline.programs().next().unwrap(), [1, 1, 1]);
-        dispatch.storage(2, &data).uniform("rounds", 5).run().unwrap();
+        dispatch.storage(2, &data).uniform("iterations", 5).run().unwrap();
     }
     assert_eq!(data.read::<i32>().unwrap(), [21, 22]);
     assert_eq!((device.counters().compilations, device.counters().links), (1, 1));

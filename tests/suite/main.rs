@@ -34,6 +34,7 @@ mod language;
 mod launch_checks;
 #[cfg(feature = "runtime")]
 mod launch_lines;
+mod layers;
 mod manual;
 mod pass_through;
 mod prefetch;

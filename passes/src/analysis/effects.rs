@@ -28,14 +28,6 @@ pub(crate) fn plain_read(kernel: &Kernel, inst: Inst) -> Option<Memory> {
     }
 }
 
-/// The memory of a store or an atomic.
-pub(crate) fn written(kernel: &Kernel, inst: Inst) -> Option<Memory> {
-    match kernel[inst].kind {
-        InstKind::Store(memory) | InstKind::Atomic(memory, _) => Some(memory),
-        _ => None,
-    }
-}
-
 /// Whether other invocations' writes may become visible here, and this one's must have happened.
 pub(crate) fn is_barrier(kernel: &Kernel, inst: Inst) -> bool {
     match &kernel[inst].kind {
@@ -74,28 +66,9 @@ pub(crate) fn is_within(
     address.iter().try_fold(kernel[memory].ty.clone(), step).is_some()
 }
 
-/// The regions inside an instruction that leave it by a return or by an exit to an outer label.
-pub(crate) fn escapes(kernel: &Kernel, inst: Inst) -> Vec<Region> {
-    fn collect(kernel: &Kernel, inst: Inst, labels: &mut Vec<Inst>, found: &mut Vec<Region>) {
-        for region in kernel[inst].kind.regions() {
-            labels.push(inst);
-            kernel[region].insts.iter().for_each(|&inner| collect(kernel, inner, labels, found));
-            match &kernel[region].end {
-                Terminator::Return => found.push(region),
-                Terminator::Exit(label, _) if !labels.contains(label) => found.push(region),
-                _ => {}
-            }
-            labels.pop();
-        }
-    }
-    let mut found = Vec::new();
-    collect(kernel, inst, &mut Vec::new(), &mut found);
-    found
-}
-
 /// Whether control may leave an instruction without reaching the next one.
 pub(crate) fn may_escape(kernel: &Kernel, inst: Inst) -> bool {
-    !escapes(kernel, inst).is_empty()
+    !kernel.escapes(inst).is_empty()
 }
 
 /// Every instruction that [may escape](may_escape), found in one walk.

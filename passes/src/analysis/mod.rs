@@ -11,5 +11,4 @@ pub(crate) mod pressure;
 pub(crate) mod range;
 pub(crate) mod ready;
 pub(crate) mod uniformity;
-pub(crate) mod uses;
 pub(crate) mod variance;

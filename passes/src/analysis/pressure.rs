@@ -11,6 +11,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Region, Type, Value};
 use super::effects::is_pure;
 
 /// The positions of a kernel's instructions, and the registers in use at each.
+#[derive(Default)]
 pub(crate) struct Pressure {
     /// The positions of an instruction and of all inside it. Empty for one made later.
     places: SecondaryMap<Inst, Range<u32>>,
@@ -27,9 +28,10 @@ pub(crate) fn registers(ty: Type) -> u32 {
 
 impl Pressure {
     pub(crate) fn of(kernel: &Kernel) -> Self {
-        let (places, loops, lives) =
-            (SecondaryMap::new(), SecondaryMap::new(), SecondaryMap::new());
-        let mut pressure = Self { places, loops, lives, in_use: MaxTree::default() };
+        let mut pressure = Self::default();
+        pressure.places.resize(kernel.insts.len());
+        pressure.loops.resize(kernel.insts.len());
+        pressure.lives.resize(kernel.values.len());
         let mut end = 1;
         pressure.number(kernel, kernel.body, None, &mut end);
         pressure.find_lives(kernel, kernel.body, None, end);

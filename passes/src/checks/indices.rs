@@ -6,6 +6,7 @@
 //! This comes before the optimizer, which takes every index to be in range, and which forgets the
 //! source's axes and lines.
 
+use kerneline_ir::words::reinterpret;
 use kerneline_ir::{
     Barrier, Builder, Constant, DataType, DeviceOp, Extent, Insertions, Inst, InstKind, Kernel,
     Memory, Op, Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, Type,
@@ -187,7 +188,7 @@ impl Failure {
         let is_later = self.has_happened(b);
         let stays = b.op(Op::Or, &[holds, is_later]);
         for (place, detail) in self.0.iter().zip(details) {
-            let (old, new) = (b.load(place), unsigned(b, detail));
+            let (old, new) = (b.load(place), reinterpret(b, detail, Scalar::U32));
             let chosen = b.op(Op::Select, &[stays, old, new]);
             b.store(place, chosen);
         }
@@ -269,7 +270,7 @@ fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> V
 /// Compares in the index's own type, as the guards in the source do.
 fn is_below(b: &mut Builder, index: Value, length: Value) -> Value {
     if b.ty(index) == Type::U32 {
-        let length = unsigned(b, length);
+        let length = reinterpret(b, length, Scalar::U32);
         return b.op(Op::Lt, &[index, length]);
     }
     let zero = b.constant(0);
@@ -299,8 +300,4 @@ fn zeros(b: &mut Builder, inst: Inst) -> Values {
 fn or_zero(b: &mut Builder, holds: Value, index: Value) -> Value {
     let zero = b.constant(Constant::splat(b.ty(index), 0));
     b.op(Op::Select, &[holds, index, zero])
-}
-
-fn unsigned(b: &mut Builder, value: Value) -> Value {
-    if b.ty(value) == Type::U32 { value } else { b.op(Op::Convert(Scalar::U32), &[value]) }
 }

@@ -8,10 +8,12 @@ mod llvmpipe;
 
 pub use indices::{IndexCheck, check_indices};
 use kerneline_ir::{
-    AtomicOp, Block, Builder, DataType, InstKind, Kernel, Member, Memory, MemoryData, Op, Packing,
-    Place, Region, Space, Struct, Terminator, Type, Value, Values,
+    AtomicOp, Block, Builder, Cursor, DataType, Kernel, Member, Memory, MemoryData, Op, Packing,
+    Place, Region, Space, Span, Struct, Type, Value,
 };
 pub use llvmpipe::{MAX_NESTING, clamp_indices, detect_loop_limit, nesting};
+
+use crate::control::enclose_returns;
 
 /// The status block holds a code, an index, a length, and a 0 and a 1 that never change.
 ///
@@ -60,23 +62,9 @@ fn report(b: &mut Builder, status: Memory, code: Value, details: &[Value]) {
 }
 
 /// Emits code that each invocation runs last in `body`, which is the kernel's or a `forall`'s.
-/// Returns become exits from a block before it.
 fn at_end(kernel: &mut Kernel, body: Region, emit: impl FnOnce(&mut Builder)) {
-    let returns = |kernel: &Kernel, region: Region| kernel[region].end == Terminator::Return;
-    let mut b = Builder::new(kernel);
-    if b.kernel.walk_regions(body).any(|region| returns(b.kernel, region)) {
-        let inner = b.kernel.make_region();
-        b.kernel[inner].insts = std::mem::take(&mut b.kernel[body].insts);
-        b.kernel[inner].end =
-            std::mem::replace(&mut b.kernel[body].end, Terminator::Yield(Values::new()));
-        let block = b.effect(InstKind::Block(inner), &[]);
-        for region in
-            Vec::from_iter(b.kernel.walk_regions(inner).filter(|&it| returns(b.kernel, it)))
-        {
-            b.kernel[region].end = Terminator::Exit(block, Values::new());
-        }
-    }
-    emit(&mut b);
-    let last = b.detach();
-    kernel[body].insts.extend(last);
+    enclose_returns(kernel, body);
+    let mut cursor = Cursor::at_end(kernel, body);
+    cursor.build(kernel, Span::NONE, emit);
+    cursor.finish(kernel);
 }

@@ -22,13 +22,12 @@ mod tails;
 mod unroll_and_jam;
 
 use kerneline_ir::{
-    Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator, Values,
+    Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator,
 };
 
-use crate::analysis::effects::may_escape;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
-use crate::control::simplify_control;
+use crate::control::{enclose_returns, simplify_control};
 use crate::dead_code::remove_dead_code;
 use crate::overlaps::Overlaps;
 use crate::{Coarsening, Level};
@@ -180,18 +179,7 @@ fn rewrite(
 
 /// A copy that returns must not end the others, so its return becomes an exit, and mostly an `if`.
 fn replace_returns(kernel: &mut Kernel) {
-    let inner = kernel.body;
-    // What precedes the first return stays outside the block, where the copies keep in step.
-    let shared = kernel[inner].insts.iter().take_while(|&&inst| !may_escape(kernel, inst)).count();
-    let block = kernel.make_inst(InstKind::Block(inner), &[], Span::NONE);
-    for region in kernel.walk_regions(inner).collect::<Vec<_>>() {
-        if kernel[region].end == Terminator::Return {
-            kernel[region].end = Terminator::Exit(block, Values::new());
-        }
-    }
-    kernel.body = kernel.make_region();
-    kernel.regions[kernel.body].insts =
-        kernel[inner].insts.drain(..shared).chain([block]).collect();
+    enclose_returns(kernel, kernel.body);
     simplify_control(kernel);
     remove_dead_code(kernel);
 }

@@ -17,17 +17,35 @@ mod guards;
 
 use cranelift_entity::SecondaryMap;
 pub(crate) use guards::join_guards;
-use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Terminator, Value};
+use kerneline_ir::{
+    Cursor, Inst, InstKind, Kernel, Region, Span, Substitution, Terminator, Value, Values,
+};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::yields;
-use crate::analysis::uses;
+use crate::analysis::effects::{may_escape, yields};
 
 pub(crate) fn simplify_control(kernel: &mut Kernel) {
-    let uses = uses::count(kernel);
+    let uses = kernel.use_counts();
     let body = kernel.body;
     Simplifier { kernel, uses, renamed: Substitution::default(), exits: FxHashMap::default() }
         .region(body);
+}
+
+/// Turns the returns in `body`, which is the kernel's or a `forall`'s, into exits from a block at its
+/// end, so that other code can follow. What precedes the first return stays outside the block.
+pub(crate) fn enclose_returns(kernel: &mut Kernel, body: Region) {
+    let returns = |kernel: &Kernel, region: Region| kernel[region].end == Terminator::Return;
+    if !kernel.walk_regions(body).any(|region| returns(kernel, region)) {
+        return;
+    }
+    let outside = kernel[body].insts.iter().take_while(|&&inst| !may_escape(kernel, inst)).count();
+    let inner = kernel.make_region();
+    let block = kernel.make_inst(InstKind::Block(inner), &[], Span::NONE);
+    kernel[inner].insts = kernel[body].insts.splice(outside.., [block]).collect();
+    kernel[inner].end = std::mem::take(&mut kernel[body].end);
+    for region in Vec::from_iter(kernel.walk_regions(inner).filter(|&it| returns(kernel, it))) {
+        kernel[region].end = Terminator::Exit(block, Values::new());
+    }
 }
 
 struct Simplifier<'k> {

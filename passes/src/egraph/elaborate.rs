@@ -47,7 +47,7 @@ pub(super) fn elaborate(kernel: &mut Kernel, context: &mut Context, classes: &Cl
 
 /// The operations whose only use is in a later operation of the same region.
 fn inner_steps(kernel: &Kernel, with_floats: bool) -> EntitySet<Inst> {
-    let uses = crate::analysis::uses::count(kernel);
+    let uses = kernel.use_counts();
     let is_op = |inst: Inst| matches!(kernel[inst].kind, InstKind::Op { .. });
     let (mut steps, mut places) =
         (EntitySet::new(), SecondaryMap::<Inst, Option<(Region, u8)>>::new());

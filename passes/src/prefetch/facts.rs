@@ -5,7 +5,7 @@ use kerneline_ir::{DataType, Inst, InstKind, Kernel, Memory, Op, Region, Space, 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::alias::{Aliases, Family};
-use crate::analysis::effects::{is_pure, written, yields};
+use crate::analysis::effects::{is_pure, yields};
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::range::Range;
 use crate::analysis::uniformity::Uniformity;
@@ -109,7 +109,7 @@ impl KernelFacts {
             facts.common[value] = Some(Common::default());
         }
         let mut seen = rustc_hash::FxHashSet::default();
-        for inst in kernel.walk(kernel.body).filter(|&inst| written(kernel, inst).is_some()) {
+        for inst in kernel.walk(kernel.body).filter(|&inst| kernel[inst].kind.written().is_some()) {
             if let Some(array) = array_of(kernel, inst).filter(|&array| seen.insert(array)) {
                 facts.writes.entry(facts.aliases.family(array.0)).or_default().push((array, inst));
             }

@@ -19,7 +19,7 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::step::{Step, used_values};
+use super::step::Step;
 use crate::analysis::alias::Aliases;
 use crate::analysis::effects::{may_escape, plain_read};
 use crate::analysis::loops::TestedLoop;
@@ -98,13 +98,13 @@ pub(super) fn update_unless_idle(
 /// and nothing else there touches their arrays.
 pub(super) fn regroupable_updates(step: &Step, region: Region) -> Vec<(Inst, Op)> {
     let kernel = &step.kernel;
-    let (aliases, used) = (Aliases::of(kernel, false), used_values(kernel));
+    let (aliases, uses) = (Aliases::of(kernel, false), kernel.use_counts());
     let mut kinds = FxHashMap::<Memory, Option<(Memory, Op)>>::default();
     let memory_of = |access: Inst| kernel[access].kind.memory().expect("it is an access");
     for access in step.accesses(region) {
         let kind = match (&kernel[access].kind, &kernel[access].results[..]) {
             (&InstKind::Atomic(memory, op), &[old])
-                if !used.contains(&old) && !kernel[memory].is_volatile() =>
+                if uses[old] == 0 && !kernel[memory].is_volatile() =>
             {
                 op.op().and_then(|op| combiner(op, kernel[old].ty)).map(|op| (memory, op))
             }
@@ -245,7 +245,7 @@ impl CountedLoop {
         for (at, &param) in params.iter().enumerate() {
             if param != self.counter {
                 found.push((at, self.reduction(kernel, at)?));
-            } else if used_values(kernel).contains(&results[at]) {
+            } else if kernel.use_counts()[results[at]] > 0 {
                 return None;
             }
         }

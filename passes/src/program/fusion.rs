@@ -16,13 +16,12 @@ use kerneline_ir::{Builder, Inst, InstKind, Kernel, Memory, Region, Span, Substi
 
 use super::Notes;
 use super::emit::Arithmetic;
-use super::step::enclose_returns;
 use crate::analysis::alias::Aliases;
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question};
-use crate::analysis::effects::written;
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::variance::Variance;
 use crate::checks::is_status;
+use crate::control::enclose_returns;
 use crate::egraph::Numbering;
 
 /// How many steps a step may move up past.
@@ -139,7 +138,7 @@ impl Fuser<'_> {
         pairs.filter(|[a, b]| {
             self.aliases.family(a.1) == self.aliases.family(b.1)
                 && !is_status(&self.program[a.1])
-                && [a, b].iter().any(|access| written(self.program, access.0).is_some())
+                && [a, b].iter().any(|access| self.program[access.0].kind.written().is_some())
         })
     }
 

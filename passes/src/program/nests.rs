@@ -16,7 +16,7 @@ use kerneline_ir::{
 use super::accumulate::{CountedLoop, regroupable_updates};
 use super::emit::{Arithmetic, apply};
 use super::step::Step;
-use crate::analysis::effects::{is_removable, written};
+use crate::analysis::effects::is_removable;
 
 /// How often a loop runs, if the host can tell.
 pub(super) fn trip_count(step: &Step, counted: &CountedLoop) -> Option<Count> {
@@ -34,7 +34,7 @@ pub(super) fn raise_loop(step: &mut Step, may_regroup: impl Fn(Inst) -> bool) ->
         .filter(|it| it.reductions(&step.kernel) == Some(Vec::new()))?;
     let (count, updates) = (trip_count(step, &counted)?, regroupable_updates(step, step.body));
     let is_free = |inst: Inst| {
-        written(&step.kernel, inst).is_none()
+        step.kernel[inst].kind.written().is_none()
             || (may_regroup(inst) && updates.iter().any(|it| it.0 == inst))
     };
     (before.iter().all(|&inst| is_removable(&step.kernel, inst))

@@ -31,9 +31,9 @@ use super::accumulate::{Accumulator, CountedLoop};
 use super::emit::{Arithmetic, Team, apply, at_least, tiles};
 use super::machine::Machine;
 use super::reduce::Axis;
-use super::step::{Step, Stride, used_values};
+use super::step::{Step, Stride};
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{may_escape, written};
+use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
 use crate::egraph::{Definition, Numbering};
 
@@ -88,8 +88,8 @@ impl Rows {
         let around = FxHashMap::from_iter(
             counted.iter().flat_map(|it| kernel.walk(it.body).map(move |inst| (inst, it))),
         );
-        let (aliases, used, mut numbering) =
-            (Aliases::of(kernel, false), used_values(kernel), Numbering::new(kernel));
+        let (aliases, uses, mut numbering) =
+            (Aliases::of(kernel, false), kernel.use_counts(), Numbering::new(kernel));
         let mut families = BTreeMap::<Memory, Vec<Inst>>::new();
         for access in step.accesses(step.body) {
             let memory = kernel[access].kind.memory().expect("it is an access");
@@ -102,7 +102,7 @@ impl Rows {
             let refuse = |access: Inst, cause| Err(Refusal(kernel[access].span, cause));
             let is_atomic = |access: &Inst| matches!(kernel[*access].kind, InstKind::Atomic(..));
             if let Some(&update) =
-                accesses.iter().find(|&it| is_atomic(it) && used.contains(&kernel[*it].results[0]))
+                accesses.iter().find(|&it| is_atomic(it) && uses[kernel[*it].results[0]] > 0)
             {
                 return refuse(update, "the result of this atomic is used");
             } else if accesses.iter().all(is_atomic) {
@@ -119,7 +119,8 @@ impl Rows {
                     );
                 }
             } else {
-                let own = accesses.iter().filter(|&&access| written(kernel, access).is_none());
+                let own =
+                    accesses.iter().filter(|&&access| kernel[access].kind.written().is_none());
                 loads.extend(own.map(|&load| {
                     (load, concerns_others(kernel, load, |inst| around.contains_key(&inst)))
                 }));
@@ -290,7 +291,7 @@ impl Member<'_> {
         let is_outward =
             |&memory: &Memory| b.kernel[memory].is_storage() || self.rows.totals.contains(&memory);
         if self.team.size > 1 {
-            if written(b.kernel, inst).filter(is_outward).is_some() {
+            if b.kernel[inst].kind.written().filter(is_outward).is_some() {
                 return self.as_leader(b, |b| b.append(inst));
             } else if let Some(&is_wanted) = self.loads.get(&inst) {
                 return self.load(b, inst, is_wanted);

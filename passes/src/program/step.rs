@@ -1,11 +1,10 @@
 //! One step of a program, and how its accesses move through memory.
 
-use kerneline_ir::{
-    Count, Extent, Inst, InstKind, Kernel, Order, Region, Space, Span, Terminator, Value, Values,
-};
+use kerneline_ir::{Count, Extent, Inst, InstKind, Kernel, Order, Region, Space, Value, Values};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::loops::TestedLoop;
+use crate::control::enclose_returns;
 use crate::egraph::Numbering;
 
 /// Elements this close share a cache line, as the components of a point do.
@@ -171,28 +170,4 @@ impl Step {
         }
         axes
     }
-}
-
-/// Puts an iteration in a block that its returns leave, so that other code can follow it.
-pub(super) fn enclose_returns(kernel: &mut Kernel, body: Region) {
-    let returns = Vec::from_iter(
-        kernel.walk_regions(body).filter(|&it| kernel[it].end == Terminator::Return),
-    );
-    if returns.is_empty() {
-        return;
-    }
-    let inner = kernel.make_region();
-    let block = kernel.make_inst(InstKind::Block(inner), &[], Span::NONE);
-    returns
-        .into_iter()
-        .for_each(|region| kernel[region].end = Terminator::Exit(block, Values::new()));
-    kernel[inner].insts = std::mem::replace(&mut kernel[body].insts, vec![block]);
-    kernel[inner].end = std::mem::take(&mut kernel[body].end);
-}
-
-/// The values that something uses.
-pub(super) fn used_values(kernel: &Kernel) -> FxHashSet<Value> {
-    let operands = kernel.walk(kernel.body).flat_map(|inst| &kernel[inst].args);
-    let handed_on = kernel.walk_regions(kernel.body).flat_map(|region| kernel[region].end.values());
-    operands.chain(handed_on).copied().collect()
 }

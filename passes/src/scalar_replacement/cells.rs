@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Value};
 
+use crate::analysis::alias::{Aliases, Family};
 use crate::analysis::effects::{is_barrier, is_pure};
 use crate::egraph::{Address, Overlap};
 use crate::overlaps::Overlaps;
@@ -57,8 +58,12 @@ pub(super) fn find(
             continue;
         }
         let may_join = |inst: Inst| is_plain(kernel, inst) && is_free(inst);
+        let only_family = only_family(kernel, &effects, &overlaps.aliases);
         let mut taken: Vec<Address> = Vec::new();
         closed.extend(open.extract_if(.., |cell| {
+            if only_family.is_some_and(|it| it != overlaps.aliases.family(cell.address.memory)) {
+                return false;
+            }
             let contact = Contact::of(kernel, &effects, &cell.address, overlaps, may_join);
             let ends = contact.conflicts || (contact.observes && cell.is_stored);
             if !ends && !contact.accesses.is_empty() {
@@ -106,6 +111,12 @@ pub(super) fn find(
     closed.extend(open);
     closed.sort_by_key(|cell| cell.stretch.start);
     closed
+}
+
+/// The one family that some effects touch, if there is no other and no barrier.
+fn only_family(kernel: &Kernel, effects: &[Inst], aliases: &Aliases) -> Option<Family> {
+    let families = effects.iter().map(|&inst| Some(aliases.family(kernel[inst].kind.memory()?)));
+    families.reduce(|a, b| a.filter(|_| a == b))?
 }
 
 /// Whether a local variable could stand for what an access reads or writes.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashSet;
 use super::Lazily;
 use super::cells::{self, Cell};
 use super::predicate::{Facts, NEVER, Predicate, Predicates};
-use crate::analysis::effects::{escapes, escaping};
+use crate::analysis::effects::escaping;
 use crate::analysis::pressure::{Pressure, registers};
 use crate::analysis::ready::Readiness;
 use crate::context::Context;
@@ -271,7 +271,7 @@ impl Planner<'_, '_> {
             self.escaping.contains(inst)
                 && self.pressure.place(inst).end > self.pressure.place(first_store).start
         };
-        stretch.iter().filter(may_follow).flat_map(|&inst| escapes(self.kernel, inst)).collect()
+        stretch.iter().filter(may_follow).flat_map(|&inst| self.kernel.escapes(inst)).collect()
     }
 }
 

@@ -7,7 +7,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Terminator};
 use rustc_hash::FxHashSet;
 
 use super::quads::Quad;
-use crate::analysis::effects::{is_barrier, written};
+use crate::analysis::effects::is_barrier;
 
 /// The blocks that an invocation may have used, as bits.
 type Used = u8;
@@ -20,7 +20,8 @@ pub(super) fn keep_views_apart(kernel: &Kernel, array: Memory, quads: &[Quad]) -
     let vectors = quads.iter().flatten().copied().collect();
     let mut paths = Paths { kernel, array, vectors, at_exits: 0, is_mixed: false };
     paths.region(kernel.body, 0);
-    !paths.is_mixed || kernel.walk(kernel.body).all(|inst| written(kernel, inst) != Some(array))
+    !paths.is_mixed
+        || kernel.walk(kernel.body).all(|inst| kernel[inst].kind.written() != Some(array))
 }
 
 struct Paths<'k> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use kerneline_ir::{Inst, InstKind, Kernel, Memory};
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::{is_barrier, written};
+use crate::analysis::effects::is_barrier;
 use crate::egraph::{Address, Numbering};
 
 /// Four loads or four stores in one region, by their lanes.
@@ -23,7 +23,9 @@ struct Open {
 pub(super) fn find(kernel: &Kernel, arrays: &[Memory]) -> BTreeMap<Memory, Vec<Quad>> {
     let (mut numbering, mut found) = (Numbering::new(kernel), BTreeMap::<_, Vec<_>>::new());
     let changed: Vec<Memory> = (arrays.iter().copied())
-        .filter(|&array| kernel.walk(kernel.body).any(|inst| written(kernel, inst) == Some(array)))
+        .filter(|&array| {
+            kernel.walk(kernel.body).any(|inst| kernel[inst].kind.written() == Some(array))
+        })
         .collect();
     for region in kernel.walk_regions(kernel.body) {
         let mut open = FxHashMap::<Memory, Open>::default();

@@ -21,12 +21,9 @@ pub(super) fn mark_directions(kernel: &mut Cow<Kernel>, target: &Target) {
         return;
     }
     let (mut read, mut written) = (EntitySet::new(), EntitySet::new());
-    for inst in kernel.walk(kernel.body) {
-        match kernel[inst].kind {
-            InstKind::Load(memory) => read.extend([memory]),
-            InstKind::Store(memory) | InstKind::Atomic(memory, _) => written.extend([memory]),
-            _ => {}
-        }
+    for kind in kernel.walk(kernel.body).map(|inst| &kernel[inst].kind) {
+        read.extend(kind.memory().filter(|_| matches!(kind, InstKind::Load(_))));
+        written.extend(kind.written());
     }
     for image in images {
         // A driver may move a `readonly` image's loads past the stores to another.

@@ -1,5 +1,5 @@
 #version 310 es
-// Each round's address is the last round's value.
+// Each iteration's address is the last iteration's value.
 //! buffer 0 i32 8 each i-1
 //! loop 0 == 1
 layout(local_size_x = 4) in;

@@ -1,4 +1,4 @@
-// All pairs of an array of structs, in a loop that skips a round and counts to the array's length.
+// All pairs of an array of structs, in a loop that skips an iteration and counts to the array's length.
 //! prefetch birds
 //! buffer 0 f32 4*70 random
 //! buffer 1 f32 2*70 zero

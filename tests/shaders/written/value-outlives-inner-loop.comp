@@ -1,5 +1,5 @@
 #version 310 es
-// `start` is needed in each round of a loop that never ends in the one around it.
+// `start` is needed in each iteration of a loop that never ends in the one around it.
 layout(local_size_x = 4) in;
 layout(std430, binding = 0) buffer A { int a[]; };
 layout(std430, binding = 1) buffer O { int o[]; };

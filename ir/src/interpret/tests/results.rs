@@ -26,7 +26,7 @@ fn integers_wrap_and_divide_toward_zero() {
 fn loop_parameters_change_all_at_once() {
     assert_output(
         "var x = 0; var y = 1;
-         for round in 0..i { let old = i32(u32(x)); x = y; y = old; }
+         for pass in 0..i { let old = i32(u32(x)); x = y; y = old; }
          a[i] = x * 10 + y;",
         [1, 10, 1, 10, 1, 10, 1, 10],
     );
@@ -51,10 +51,10 @@ fn break_continue_and_return() {
 fn a_scan_in_shared_memory() {
     assert_output(
         "s[l] = a[i];
-         for round in 0..2 {
+         for pass in 0..2 {
             barrier();
             var earlier = 0;
-            if l >= 1 << round { earlier = s[l - (1 << round)]; }
+            if l >= 1 << pass { earlier = s[l - (1 << pass)]; }
             barrier();
             s[l] += earlier;
          }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::interpret::{Binding, Data, objects, swaps};
@@ -86,7 +86,7 @@ impl<'a> Proof<'a> {
 struct Walk<'a> {
     kernel: &'a Kernel,
     proof: &'a Proof<'a>,
-    written: EntitySet<Memory>,
+    written: FxHashSet<Memory>,
     terms: FxHashMap<Term, usize>,
     numbers: FxHashMap<Value, usize>,
     /// The indices that are the same throughout the loop at hand: those of the launch and of outer loops.
@@ -99,18 +99,11 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn new(kernel: &'a Kernel, proof: &'a Proof) -> Self {
-        let (written, terms, numbers, steady, sums, facts, found) = Default::default();
+        let written = kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.written());
+        let written = FxHashSet::from_iter(written);
+        let (terms, numbers, steady, sums, facts, found) = Default::default();
         let mut walk = Self { kernel, proof, written, terms, numbers, steady, sums, facts, found };
-        let (mut uses, insts) = (FxHashMap::<Value, u32>::default(), kernel.walk(kernel.body));
-        let ends = kernel.walk_regions(kernel.body).flat_map(|region| kernel[region].end.values());
-        for &value in insts.flat_map(|inst| &kernel[inst].args).chain(ends) {
-            *uses.entry(value).or_default() += 1;
-        }
-        for inst in kernel.walk(kernel.body) {
-            if let InstKind::Store(memory) | InstKind::Atomic(memory, _) = kernel[inst].kind {
-                walk.written.insert(memory);
-            }
-        }
+        let uses = kernel.use_counts();
         let adds = |swap| swaps::update(kernel, swap) == Some(Op::Add);
         walk.found.additions = swaps::seeds(kernel, adds);
         for inst in kernel.walk(kernel.body) {
@@ -144,7 +137,7 @@ impl<'a> Walk<'a> {
         let data = &self.kernel[inst];
         let is_pure = match data.kind {
             InstKind::Op { .. } | InstKind::Input(_) | InstKind::Size(_) => true,
-            InstKind::Load(memory) => !self.written.contains(memory),
+            InstKind::Load(memory) => !self.written.contains(&memory),
             _ => false,
         };
         if is_pure {
@@ -159,14 +152,14 @@ impl<'a> Walk<'a> {
     }
 
     /// The load of a store's own word that the stored value is a sum with, if it has no other use.
-    fn added_to(&mut self, store: Inst, uses: &FxHashMap<Value, u32>) -> Option<Inst> {
+    fn added_to(&mut self, store: Inst, uses: &SecondaryMap<Value, u32>) -> Option<Inst> {
         let kernel = self.kernel;
         let mut terms = vec![*kernel[store].args.last()?];
         while let Some(term) = terms.pop() {
             let Some(inst) = kernel.definition(term) else { continue };
             let is_stored = kernel[store].args.last() == Some(&term);
             match (&kernel[inst].kind, &kernel[inst].args[..]) {
-                _ if uses[&term] > 1 && !is_stored => {}
+                _ if uses[term] > 1 && !is_stored => {}
                 (InstKind::Op { op: Op::Add, .. }, both) => terms.extend(both),
                 (InstKind::Op { op: Op::Sub, .. }, &[first, _]) => terms.push(first),
                 (InstKind::Op { op: Op::Fma, .. }, &[.., last]) => terms.push(last),
@@ -216,7 +209,7 @@ impl<'a> Walk<'a> {
                 }
                 _ => self.access(inst),
             }
-            if Some(inst) != test && certain.is_none() && leaves(kernel, inst) {
+            if Some(inst) != test && certain.is_none() && !kernel.escapes(inst).is_empty() {
                 certain = Some(before);
             }
         }
@@ -334,18 +327,7 @@ impl<'a> Walk<'a> {
         let is_counted = goes_on
             && (base, kernel.as_int(step)) == (counter, Some(1))
             && kernel.as_int(kernel[inst].args[position]) == Some(0)
-            && !others.any(|&other| leaves(kernel, other));
+            && others.all(|&other| kernel.escapes(other).is_empty());
         is_counted.then(|| (test, (self.number(counter), self.number(end))))
     }
-}
-
-/// Whether control may leave an instruction for another place than the next one.
-fn leaves(kernel: &Kernel, inst: Inst) -> bool {
-    let inner = FxHashSet::from_iter(kernel.walk_insts(&[inst]));
-    let mut regions = inner.iter().flat_map(|&inst| kernel[inst].kind.regions());
-    regions.any(|region| match kernel[region].end {
-        Terminator::Exit(label, _) => !inner.contains(&label),
-        Terminator::Return => true,
-        Terminator::Yield(_) | Terminator::Unreachable => false,
-    })
 }

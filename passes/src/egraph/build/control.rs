@@ -3,7 +3,7 @@
 use kerneline_ir::{Cursor, Inst, InstKind, Op, Region, Terminator, Value};
 
 use super::Walk;
-use crate::analysis::effects::{is_barrier, written, yields};
+use crate::analysis::effects::{is_barrier, yields};
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::range::Range;
 use crate::egraph::import::Import;
@@ -142,7 +142,7 @@ impl Walk<'_, '_> {
         let leaf = |value: Value| Kind::OtherIteration(value, iteration, kernel[value].ty);
         let mut writes = Vec::new();
         for inst in kernel.walk(body) {
-            let family = written(kernel, inst).map(|memory| self.aliases.family(memory));
+            let family = kernel[inst].kind.written().map(|memory| self.aliases.family(memory));
             if family.is_some() || is_barrier(kernel, inst) {
                 let address = earlier.address(&mut classes.graph, kernel, inst, &known, &leaf);
                 writes.push(Write { inst, family, address, stored: None });

@@ -19,7 +19,7 @@ use super::rules::{self, Stage};
 use super::versions::{Versions, Write};
 use super::{Address, Clamps};
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{is_barrier, plain_read, written};
+use crate::analysis::effects::{is_barrier, plain_read};
 use crate::analysis::loops::negated;
 use crate::context::Context;
 
@@ -144,6 +144,6 @@ impl Walk<'_, '_> {
                 None,
             );
         }
-        written(self.kernel, inst).is_none_or(|memory| self.write(inst, memory, operands))
+        self.kernel[inst].kind.written().is_none_or(|memory| self.write(inst, memory, operands))
     }
 }
