@@ -132,7 +132,8 @@ impl<'k> Writer<'k> {
     ) {
         let range = self.range(name, self.value(start), self.value(end));
         let index = self.named(&range.name);
-        let (head, body) = (LoopHead::For { range, step: None }, self.nested(|| body(index)));
+        let (head, body) =
+            (LoopHead::For { range: range.into(), step: None }, self.nested(|| body(index)));
         self.construct(Construct::Loop { label: None, head, body });
     }
 

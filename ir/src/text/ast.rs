@@ -299,7 +299,7 @@ pub(crate) enum LoopHead {
     Plain(Vec<Variable>),
     While(Expr),
     For {
-        range: Range,
+        range: Box<Range>,
         step: Option<Expr>,
     },
 }

@@ -123,7 +123,7 @@ impl Parser<'_> {
             self.expect(":")?;
         }
         let head = if self.eat("for")? {
-            LoopHead::For { range: self.range()?, step: self.after("step", Self::expr)? }
+            LoopHead::For { range: self.range()?.into(), step: self.after("step", Self::expr)? }
         } else if self.eat("while")? {
             LoopHead::While(self.expr()?)
         } else if self.eat("loop")? {
