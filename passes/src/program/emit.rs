@@ -133,10 +133,16 @@ impl Team {
     }
 
     /// Gives every member the total of the team's accumulators. The whole workgroup must get here.
+    /// With a `source`, the members get that team's total instead.
     ///
     /// It is a tree of two levels, each with a shared array of its own. So no barrier need follow:
     /// before anyone can write a level again, all have passed the barrier after its reads.
-    pub(super) fn combine(self, b: &mut Builder, accumulators: &[Accumulator]) {
+    pub(super) fn combine(
+        self,
+        b: &mut Builder,
+        accumulators: &[Accumulator],
+        source: Option<Value>,
+    ) {
         if self.size == 1 || accumulators.is_empty() {
             return;
         }
@@ -173,7 +179,7 @@ impl Team {
         b.barrier(Barrier::Workgroup);
         for (accumulator, [_, partials]) in accumulators.iter().zip(&levels) {
             let zero = b.int(0);
-            let first = b.scaled(team, width, zero);
+            let first = b.scaled(source.unwrap_or(team), width, zero);
             let total = fold(b, accumulator.op, partials, first, width, 1);
             b.store(&accumulator.variable, total);
         }

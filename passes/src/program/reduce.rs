@@ -355,7 +355,7 @@ impl Stage<'_> {
             kept.iter().take(1).for_each(|_| b.begin_if(is_inside));
             let destination = accumulate(b, &map, slot, chunk, memory);
             kept.iter().take(1).for_each(|_| b.end());
-            self.team.combine(b, accumulators);
+            self.team.combine(b, accumulators, None);
             let zero = b.int(0);
             let leads = b.op(Op::Eq, &[lane, zero]);
             let leads = b.op(Op::And, &[leads, is_inside]);

@@ -124,8 +124,9 @@ impl Restructurer<'_> {
         };
         let [.., y, x] = kept[..] else { return None };
         tiles::contracted_arrays(step, step.body, indices[reduced], [indices[x], indices[y]])?;
-        let mut step = step.clone();
-        step.kernel.lower_updates(|inst| draft.ordered.contains(&inst));
+        let mut draft = draft.clone();
+        draft.lower_updates()?;
+        let mut step = draft.step;
         sink_range(&mut step, reduced);
         self.notes.push((
             step.kernel[step.forall].span,
@@ -249,8 +250,13 @@ impl Restructurer<'_> {
         let totals = Vec::from_iter(totals.into_iter().map(|(&total, _)| total));
         // The last update of a double is a plain one, so each element must have one workgroup.
         let kernel = &mut draft.step.kernel;
-        let is_own =
-            |update: Inst| fixed.iter().all(|index| kernel.address(update).contains(index));
+        let is_own = |update: Inst| {
+            let (memory, address) = (kernel[update].kind.memory(), kernel.address(update));
+            fixed.iter().all(|index| address.contains(index))
+                && totals.iter().all(|&(other, _)| {
+                    kernel[other].kind.memory() != memory || kernel.address(other) == address
+                })
+        };
         totals
             .iter()
             .all(|&(update, _)| kernel.has_atomic_form(update) || is_own(update))
@@ -362,6 +368,8 @@ impl Restructurer<'_> {
         let all = Reduction::of(draft.step);
         let (mut kept, mut plain) = (all.reduced.clone(), None);
         if let Some(first) = kept.first() {
+            // The plain form is switched off through its first range.
+            (kept.len() <= 2 && !original.indices().is_empty()).then_some(())?;
             let size = kept.iter().fold(1.into(), |size, axis| {
                 apply(
                     Op::Mul,
@@ -369,7 +377,7 @@ impl Restructurer<'_> {
                     apply(Op::Min, tiles_of(&axis.count, 1), MANY_ITERATIONS >> (kept.len() - 1)),
                 )
             });
-            let size = if kept.len() > 2 { return None } else { size };
+
             let is_split = apply(
                 Op::Mul,
                 at_least(&count, LONG_LOOP),

@@ -27,7 +27,7 @@ use kerneline_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Refusal;
-use super::accumulate::{Accumulator, CountedLoop};
+use super::accumulate::{Accumulator, CountedLoop, regroupable_updates};
 use super::emit::{Arithmetic, Team, apply, at_least, tiles};
 use super::machine::Machine;
 use super::reduce::Axis;
@@ -97,6 +97,7 @@ impl Rows {
                 families.entry(aliases.family(memory)).or_default().push(access);
             }
         }
+        let unordered = FxHashMap::from_iter(regroupable_updates(step, step.body));
         let mut loads = FxHashMap::default();
         for accesses in families.values() {
             let refuse = |access: Inst, cause| Err(Refusal(kernel[access].span, cause));
@@ -105,7 +106,8 @@ impl Rows {
                 accesses.iter().find(|&it| is_atomic(it) && uses[kernel[*it].results[0]] > 0)
             {
                 return refuse(update, "the result of this atomic is used");
-            } else if accesses.iter().all(is_atomic) {
+            } else if accesses.iter().all(|access| unordered.contains_key(access)) {
+                // The lanes may make these in any order, which `*=` beside `+=` would not allow.
                 continue;
             } else if accesses.iter().any(|access| around.contains_key(access)) {
                 let mut lanes = accesses
@@ -175,13 +177,17 @@ impl Rows {
                 let mut row = b.scaled(block, teams, own);
                 let mut is_live =
                     if teams > 1 { b.op(Op::Lt, &[row, count]) } else { b.constant(true) };
+                let mut source = None;
                 if lanes == 1 {
                     b.begin_if(is_live);
                     is_live = b.constant(true);
                 } else if teams > 1 {
-                    // A team without a row goes through the barriers with the last one, and writes nothing.
+                    // A team without a row goes through the barriers with the last one, and writes
+                    // nothing. It takes that row's totals too, as an address may depend on them.
                     let last = b.count(&apply(Op::Sub, self.count.clone(), 1));
                     row = b.op(Op::Min, &[row, last]);
+                    let size = b.int(teams);
+                    source = Some(b.div_rem(row, size)[1]);
                 }
                 let mut map = Substitution::default();
                 for (at, axis) in axes.iter().enumerate() {
@@ -212,6 +218,7 @@ impl Rows {
                     team,
                     lane,
                     is_live,
+                    source,
                     copies: if lanes > 1 { machine.copies.min(4) } else { 1 },
                 };
                 copies.into_iter().for_each(|inst| member.emit(b, inst));
@@ -274,6 +281,8 @@ struct Member<'a> {
     team: Team,
     lane: Value,
     is_live: Value,
+    /// The team whose totals it takes, where that may be another.
+    source: Option<Value>,
     copies: u32,
 }
 
@@ -286,7 +295,7 @@ impl Member<'_> {
             }
             let counted = CountedLoop::of(b.kernel, inst).expect("it is a copy of one");
             b.when(self.is_live, |b| self.share(b, &counted));
-            return self.team.combine(b, accumulators);
+            return self.team.combine(b, accumulators, self.source);
         }
         let is_outward =
             |&memory: &Memory| b.kernel[memory].is_storage() || self.rows.totals.contains(&memory);

@@ -170,6 +170,10 @@ fn invocations_share_a_row() {
             1,
             "if i % 2 == 0 { return; } var t = 9; for j in 0..n { if a[i, j] > 0 { t = min(t, a[i, j]); } } r[i] = t;",
         ),
+        (
+            1,
+            "var t = 99; for j in 0..n { t = min(t, j + (a[i, j] & 0)); } if n > 0 { r[i] = b[t, i]; }",
+        ),
         (1, "for k in 0..m { var t = 0; for j in 0..n { t += a[i, j] * k; } p[i, k] = t; }"),
         (2, "var t = 0.0; for j in 0..n { t += w[i, j]; } v[].x += t;"),
     ] {
@@ -199,6 +203,11 @@ fn a_row_that_must_be_walked_in_order_is_not_shared() {
             "for j in 0..n { x[i, j] = a[i, j]; } if n > 0 { r[i] = x[i, n - 1]; }",
             "that another wrote",
         ),
+        ("for j in 0..n { h[i / 8 % 8] *= 3; h[i / 8 % 8] += a[i, j]; }", "that another wrote"),
+        (
+            "for j in 0..n { x[i / 2, j] += a[i, j]; } if n > 1 { x[i / 2, 1] *= 2; }",
+            "that another wrote",
+        ),
         ("var k: i32[8]; for j in 0..n { k[a[i, j]] += 1; } r[i] = k[i % 8];", "all of this array"),
     ] {
         assert!(!holds(&format!("forall i in 0..m {{ {body} }}")).is(1, cause).shares_memory());
@@ -215,6 +224,9 @@ fn a_long_loop_with_few_iterations_around_it_is_split() {
         .is(2, "split over workgroups");
     holds("forall j in 0..n { var t = j; for i in 0..m { t += a[i, j]; } c[j] = t / 2; }")
         .is(3, "split over workgroups");
+    holds(
+        "forall { for j in 0..n { var t = 0; for i in 0..m { t += a[i, j]; } } } forall { s[] = 1; }",
+    );
     // The loop reads what the iteration has stored before it.
     let outcome = holds("forall { s[] = 7; var t = 0; for j in 0..n { t += s[] * j; } s[] = t; }");
     assert!(!outcome.remarks.contains("split"));
