@@ -127,6 +127,7 @@ impl Writer<'_> {
             (1, (1, "")),
             (1, (1, " - 1")),
             (1, (2, " - 3")),
+            (1, (0, " step 2")),
         ]);
         format!("{axis} in {start}..{extent}{less}")
     }
@@ -173,13 +174,13 @@ impl Writer<'_> {
         let scope = format!("{outer}{inner}");
         let [own, whole, total] = [outer, &scope, ""].map(|axes| self.target(axes));
         let mut body = format!("var e = {}; ", self.value(outer));
-        for _ in 0..=self.choices.below(3) {
+        for at in 0..=self.choices.below(3) {
             let range = if outer == "i" && self.choices.percent(10) {
                 "j in 0..min(i + 1, n)".to_owned()
             } else {
                 self.range(inner)
             };
-            body += &match (self.choices.below(9), &own, &whole, &total) {
+            body += &match (self.choices.below(10), &own, &whole, &total) {
                 (1, Some(own), ..) => {
                     format!("{own} = 0; for {range} {{ {} }} ", self.fold(own, &scope, false))
                 }
@@ -202,6 +203,12 @@ impl Writer<'_> {
                     "if e > 0 {{ for {range} {{ if {} > 2 {{ continue; }} {} }} }} ",
                     self.load(&scope),
                     self.fold("e", &scope, false)
+                ),
+                // A search: the address is in bounds only once the whole row is walked.
+                (8, ..) if inner == 'j' => format!(
+                    "var at{at} = n; for j in 0..n {{ at{at} = min(at{at}, select({} > 0, j, n - 1)); }} \
+                     if n > 0 {{ e += v[at{at}]; }} ",
+                    self.load(&scope)
                 ),
                 _ => format!("for {range} {{ {} }} ", self.fold("e", &scope, false)),
             };
@@ -276,16 +283,17 @@ impl Program {
             Writer { choices, is_float: ty == "f32", targets: Vec::new(), latest: None };
         let steps =
             Vec::from_iter((0..2 + writer.choices.below(3)).map(|_| writer.step())).join("\n    ");
-        let outputs = OUTPUTS.iter().map(|(name, axes)| {
-            format!(
-                "{name}: mut {}",
-                Writer::element("T", &axes.replace('i', "m").replace('j', "n"))
-            )
-        });
+        let (mut outputs, mut temporaries) = (String::new(), String::new());
+        for (name, axes) in OUTPUTS {
+            let ty = Writer::element("T", &axes.replace('i', "m").replace('j', "n"));
+            match !axes.is_empty() && writer.choices.percent(15) {
+                true => temporaries += &format!("var {name}: {ty};\n    "),
+                false => outputs += &format!(", {name}: mut {ty}"),
+            }
+        }
         let text = format!(
             "kernel program<T = {ty}>(a: T[m, n], b: T[n, m], u: T[m], v: T[n], k: i32[m, n], h: mut T[{bins}], g: mut T[8, n], \
-             p: mut T[m, m], {}) {{\n    {steps}\n}}",
-            Vec::from_iter(outputs).join(", ")
+             p: mut T[m, m]{outputs}) {{\n    {temporaries}{steps}\n}}"
         );
         Self {
             text,

@@ -15,7 +15,6 @@ pub(super) trait Arithmetic {
     /// The quotient and the remainder of numbers that are not negative.
     fn div_rem(&mut self, a: Value, b: Value) -> [Value; 2];
     fn id(&mut self, input: Input) -> Value;
-    fn count(&mut self, count: &Count) -> Value;
     /// A loop from `start` up to below `end`. Adding the step must not overflow.
     fn strided(&mut self, name: &str, range: [Value; 3], body: impl FnOnce(&mut Self, Value));
     /// Appends a copy of some instructions.
@@ -45,17 +44,6 @@ impl Arithmetic for Builder<'_> {
     fn id(&mut self, input: Input) -> Value {
         let id = self.input(input);
         self.op(Op::Convert(Scalar::I32), &[id])
-    }
-
-    fn count(&mut self, count: &Count) -> Value {
-        match count {
-            Count::Fixed(number) => self.constant(*number),
-            Count::Uniform(memory) => self.load(&(*memory).into()),
-            Count::Binary(op, operands) => {
-                let operands = operands.each_ref().map(|operand| self.count(operand));
-                self.op(*op, &operands)
-            }
-        }
     }
 
     fn strided(

@@ -45,7 +45,7 @@ pub(super) fn raise_loop(step: &mut Step, may_regroup: impl Fn(Inst) -> bool) ->
         (&mut step.kernel, Insertions::default(), Substitution::default());
     let (position, span) =
         (kernel.add_param(step.body, Type::I32, Precision::High), kernel[last].span);
-    let count = code.build(kernel, ProgramPoint::Before(step.forall), span, |b| b.count(&count));
+    let count = code.build(kernel, ProgramPoint::Before(step.forall), span, |b| b.formula(&count));
     kernel[step.forall].args.push(count);
     let index = code.build(kernel, ProgramPoint::End(step.body), span, |b| {
         b.op(Op::Add, &[position, counted.start])

@@ -79,14 +79,15 @@ impl Histogram {
         };
         kernel.rewrite(|b, inst| match b.kernel[inst].kind {
             InstKind::Atomic(_, atomic) if updates.contains(&inst) => {
-                let (position, length) = (histogram.position(b, inst), b.count(&histogram.length));
+                let (position, length) =
+                    (histogram.position(b, inst), b.formula(&histogram.length));
                 let is_copied = if all == histogram.length {
                     b.constant(true)
                 } else {
                     b.op(Op::Lt, &[position, length])
                 };
                 b.begin_if(is_copied);
-                let (local, replicas) = (b.id(Input::LocalId(0)), b.count(&histogram.replicas));
+                let (local, replicas) = (b.id(Input::LocalId(0)), b.formula(&histogram.replicas));
                 let ([_, replica], first) =
                     (b.div_rem(local, replicas), b.op(Op::Mul, &[position, replicas]));
                 let (slot, operand) = (
@@ -111,14 +112,14 @@ impl Histogram {
     fn position(&self, b: &mut Builder, update: Inst) -> Value {
         let indices = b.kernel.address(update).to_vec();
         indices.into_iter().zip(&self.extents).fold(b.int(0), |outer, (index, extent)| {
-            let (index, extent) = (b.op(Op::Convert(Scalar::I32), &[index]), b.count(extent));
+            let (index, extent) = (b.op(Op::Convert(Scalar::I32), &[index]), b.formula(extent));
             let first = b.op(Op::Mul, &[outer, extent]);
             b.op(Op::Add, &[first, index])
         })
     }
 
     fn shared_out(b: &mut Builder, count: &Count, body: impl FnOnce(&mut Builder, Value)) {
-        let range = [b.id(Input::LocalId(0)), b.count(count), b.int(b.kernel.workgroup[0])];
+        let range = [b.id(Input::LocalId(0)), b.formula(count), b.int(b.kernel.workgroup[0])];
         b.strided("element", range, body);
     }
 
@@ -140,7 +141,7 @@ impl Histogram {
                 b.constant(identity(self.op, self.ty)),
             );
             b.store(&total, identity);
-            let (zero, replicas) = (b.int(0), b.count(&self.replicas));
+            let (zero, replicas) = (b.int(0), b.formula(&self.replicas));
             let first = b.op(Op::Mul, &[position, replicas]);
             b.for_range("replica", zero, replicas, |b, replica| {
                 let slot = b.op(Op::Add, &[first, replica]);
@@ -152,7 +153,7 @@ impl Histogram {
             update_unless_idle(b, self.op, total, |b| {
                 let (mut place, mut rest) = (Place::from(self.array), position);
                 for extent in self.extents.iter().skip(1).rev() {
-                    let extent = b.count(extent);
+                    let extent = b.formula(extent);
                     let [outer, index] = b.div_rem(rest, extent);
                     place.address.insert(0, index);
                     rest = outer;

@@ -231,7 +231,7 @@ impl Stage<'_> {
         let Reduction { kept, reduced, iteration, histograms, rows, .. } = self.reduction;
         self.dispatch(all_chunks, partials, |b, map, _, mut chunk, memory| {
             let starts = Vec::from_iter(chunks.iter().map(|chunks| {
-                let (step, start) = (b.count(chunks), chunk);
+                let (step, start) = (b.formula(chunks), chunk);
                 let [rest, start] = b.div_rem(start, step);
                 chunk = rest;
                 [start, step]
@@ -283,7 +283,7 @@ impl Stage<'_> {
 
     /// The totals that one chunk has room for.
     fn results(&self, b: &mut Builder) -> Value {
-        b.count(&apply(
+        b.formula(&apply(
             Op::Mul,
             self.kept_tiles.clone(),
             (self.machine.workgroup / self.team.size) as i32,
@@ -334,14 +334,14 @@ impl Stage<'_> {
         b.span = b.kernel[step.forall].span;
         step.prologue().into_iter().for_each(|inst| b.append(inst));
         let work = |b: &mut Builder, item: Value| {
-            let ([lane, team], kept_tiles) = (self.team.position(b), b.count(self.kept_tiles));
+            let ([lane, team], kept_tiles) = (self.team.position(b), b.formula(self.kept_tiles));
             let [chunk, mut tile] = b.div_rem(item, kept_tiles);
             let slot = b.scaled(tile, size / self.team.size, team);
             let (mut map, mut is_inside) = (Substitution::default(), b.constant(true));
             for (at, axis) in kept.iter().enumerate() {
                 let (tiles, count, own) = (
-                    b.count(&axis.tiles()),
-                    b.count(&axis.count),
+                    b.formula(&axis.tiles()),
+                    b.formula(&axis.count),
                     if at == 0 { team } else { b.int(0) },
                 );
                 let [rest, position] = b.div_rem(tile, tiles);
@@ -363,7 +363,7 @@ impl Stage<'_> {
                 let Some((memory, is_alone)) = destination else {
                     return b.repeat(finish, &mut map);
                 };
-                let is_alone = b.count(&is_alone.unwrap_or(0.into()));
+                let is_alone = b.formula(&is_alone.unwrap_or(0.into()));
                 let is_alone = b.op(Op::Ne, &[is_alone, zero]);
                 b.begin_if(is_alone);
                 if !kept.is_empty() {
@@ -385,7 +385,7 @@ impl Stage<'_> {
         if kept.is_empty() {
             work(&mut b, group);
         } else {
-            let range = [group, b.count(&items), b.count(&groups)];
+            let range = [group, b.formula(&items), b.formula(&groups)];
             b.strided("item", range, work);
         }
         b.finish().ok()?;
@@ -425,7 +425,7 @@ impl Stage<'_> {
                     (b.scaled(lanes[at], axis.copies, zero), 1)
                 };
                 let (start, count) =
-                    (b.scaled(tiles[at], axis.lanes * axis.copies, zero), b.count(&axis.count));
+                    (b.scaled(tiles[at], axis.lanes * axis.copies, zero), b.formula(&axis.count));
                 let left = b.op(Op::Sub, &[count, start]);
                 let is_within = b.op(Op::Lt, &[own, left]);
                 is_inside = b.op(Op::And, &[is_inside, is_within]);
@@ -470,7 +470,7 @@ fn nest(
 ) {
     let Some((axis, inner)) = axes.split_last() else { return body(b, outer) };
     let [start, step] = ranges[inner.len()];
-    let range = [start, b.count(&axis.tiles()), step];
+    let range = [start, b.formula(&axis.tiles()), step];
     b.strided("tile", range, |b, tile| {
         outer.insert(0, tile);
         nest(b, inner, ranges, outer, body);

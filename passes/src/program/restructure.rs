@@ -406,7 +406,7 @@ fn gated(mut step: Step, runs: &Count) -> Step {
     let (count, mut code) = (apply(Op::Mul, step.count(0), runs.clone()), Insertions::default());
     let count: Value =
         code.build(&mut step.kernel, ProgramPoint::Before(step.forall), Span::NONE, |b| {
-            b.count(&count)
+            b.formula(&count)
         });
     step.kernel[step.forall].args[0] = count;
     code.apply(&mut step.kernel);

@@ -166,14 +166,14 @@ impl Rows {
         let versions = self.versions(machine);
         for &(lanes, least) in versions.iter().rev() {
             if lanes > 1 {
-                let (length, least) = (b.count(&self.length), b.constant(least));
+                let (length, least) = (b.formula(&self.length), b.constant(least));
                 let is_long = b.op(Op::Ge, &[length, least]);
                 b.begin_if(is_long);
             }
             let (team, teams) = (Team { size: lanes, stride: 1 }, machine.workgroup / lanes);
-            let range = [first, b.count(&tiles(&self.count, teams as i32)), groups];
+            let range = [first, b.formula(&tiles(&self.count, teams as i32)), groups];
             b.strided("block", range, |b, block| {
-                let ([lane, own], count) = (team.position(b), b.count(&self.count));
+                let ([lane, own], count) = (team.position(b), b.formula(&self.count));
                 let mut row = b.scaled(block, teams, own);
                 let mut is_live =
                     if teams > 1 { b.op(Op::Lt, &[row, count]) } else { b.constant(true) };
@@ -184,14 +184,14 @@ impl Rows {
                 } else if teams > 1 {
                     // A team without a row goes through the barriers with the last one, and writes
                     // nothing. It takes that row's totals too, as an address may depend on them.
-                    let last = b.count(&apply(Op::Sub, self.count.clone(), 1));
+                    let last = b.formula(&apply(Op::Sub, self.count.clone(), 1));
                     row = b.op(Op::Min, &[row, last]);
                     let size = b.int(teams);
                     source = Some(b.div_rem(row, size)[1]);
                 }
                 let mut map = Substitution::default();
                 for (at, axis) in axes.iter().enumerate() {
-                    let count = b.count(&axis.count);
+                    let count = b.formula(&axis.count);
                     let [rest, index] =
                         if at + 1 < axes.len() { b.div_rem(row, count) } else { [row; 2] };
                     map.insert(axis.index, index);
