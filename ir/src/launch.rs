@@ -22,7 +22,7 @@ pub enum Launch {
         /// Whether invocations beyond the counts do nothing, so that the tile is free to change.
         is_guarded: bool,
     },
-    /// The kernel is a program, whose [`forall`s](InstKind::Forall) are not yet mapped to dispatches.
+    /// The kernel is a program, whose [`forall`s](crate::InstKind::Forall) are not yet mapped to dispatches.
     /// Loops and branches around them are the host's, and compute with [formulas](Count). Nothing
     /// beside them touches a buffer, but for loads of temporaries that are one `i32`.
     Program {
