@@ -211,6 +211,22 @@ fn doubles_are_updated_whichever_iterations_meet() {
 }
 
 #[test]
+fn a_double_that_two_rows_or_two_updates_share_loses_nothing() {
+    let product = desk(
+        "kernel k(u: f64[n], r: i32[m], c: mut f64[m, m]) {
+            forall i in 0..m, j in 0..m, p in 0..n - m + 1 { c[r[i], j] += u[i + p] * u[j + p]; }
+        }",
+    );
+    gives(&product, "--arg u=1,2,3 --arg r=0,0", "c[2, 2] = 13 21 0 0\n");
+    let cross = desk(
+        "kernel k(x: f64[n], s: mut f64[n, n]) {
+            forall i in 0..3, j in 0..n { s[1, j] += x[j]; s[j, 0] += x[j]; }
+        }",
+    );
+    gives(&cross, "--arg x=1,10", "s[2, 2] = 3 0 33 30\n");
+}
+
+#[test]
 fn a_sum_of_doubles_keeps_their_range_and_precision() {
     let desk = desk("kernel k(x: f64[n], s: mut f64[]) { forall i in 0..n { s[] += x[i]; } }");
     let sum = |args: &str| -> f64 {

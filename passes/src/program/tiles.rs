@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | Contraction | A loop has a load that is the same along x, and one that is the same along y | Both are staged, and each invocation holds a block of results |
 //! | Transposition | A load is contiguous along y, and scattered along x | It is staged in a square |
+//! | Walk along rows | It has one range, and a loop over contiguous memory | No coarsening |
 //! | Any other | | The profile's workgroup for streams |
 
 use std::collections::BTreeSet;
@@ -12,10 +13,11 @@ use kerneline_ir::{Inst, InstKind, Order, Region, Space, Value};
 
 use super::accumulate::CountedLoop;
 use super::machine::Machine;
+use super::rows::row_length;
 use super::step::{Step, Stride};
 use crate::analysis::alias::Aliases;
 use crate::profile::Tiling;
-use crate::{Prefetch, Schedule};
+use crate::{Coarsening, Prefetch, Schedule};
 
 /// The arrays that a region loads along `index`, if some are shared along one of two axes and the
 /// others along the other.
@@ -90,6 +92,11 @@ pub(super) fn schedules(step: &mut Step, machine: &Machine) -> Vec<(Schedule, &'
     }
     let (tilings, arrays, purpose) = match contraction(step) {
         Some(arrays) => (machine.mapping.contractions, arrays, "a contraction"),
+        // Rows are few beside their elements, so coarsening would leave too few workgroups.
+        None if axes.len() == 1 && row_length(step).is_some() => {
+            let coarsening = Some(Coarsening { factors: [1; 3], strided: [false; 3] });
+            return vec![(Schedule { coarsening, ..Schedule::default() }, "a walk along rows")];
+        }
         None if has_loops => return Vec::new(),
         None if !transposed.is_empty() => {
             (machine.mapping.transpositions, transposed, "a transposition")

@@ -214,7 +214,11 @@ fn a_row_that_must_be_walked_in_order_is_not_shared() {
     }
     let sums = "forall i in 0..m { for j in 0..n { r[i] += a[i, j]; } }";
     for gpu in [Gpu::Mali, Gpu::Llvmpipe] {
-        assert!(!optimized(sums, |settings| settings.gpu = gpu).shares_memory());
+        assert!(
+            !optimized(sums, |settings| settings.gpu = gpu)
+                .is(1, "a walk along rows")
+                .shares_memory()
+        );
     }
 }
 
