@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use half::f16;
+
 use crate::{Scalar, Type};
 
 /// The shape of a texture.
@@ -138,6 +140,36 @@ impl ImageFormat {
     /// Whether a texel is one channel of 32 bits, as an atomic needs.
     pub fn is_word(self) -> bool {
         self.bits == [32, 0, 0, 0]
+    }
+
+    /// What a load gives after `word` was stored to a channel, on a device that rounds to nearest.
+    pub fn round(self, channel: usize, word: u32) -> u32 {
+        let (bits, x) = (u32::from(self.bits[channel]), f32::from_bits(word));
+        let steps = |low: f32, bits: u32| {
+            let largest = ((1_u64 << bits) - 1) as f32;
+            (libm::rintf(x.clamp(low, 1.0) * largest) as i32 as f32 / largest).to_bits()
+        };
+        match (bits, self.encoding) {
+            // A missing colour reads as 0, and a missing alpha as 1.
+            (0, _) if channel < 3 => 0,
+            (0, Encoding::Sint | Encoding::Uint) => 1,
+            (0, _) => 1_f32.to_bits(),
+            (32, _) => word,
+            (_, Encoding::Float) => f16::from_f32_const(x).to_f32_const().to_bits(),
+            (_, Encoding::Ufloat) if x.is_nan() || x == f32::INFINITY => word,
+            // These have the five bits of a half's exponent, and stop at their largest number.
+            (_, Encoding::Ufloat) => {
+                let step = |x: f32| libm::ldexpf(1.0, libm::ilogbf(x).max(-14) + 5 - bits as i32);
+                let x = if x > 0.0 { x.min(65536.0 - step(32768.0)) } else { 0.0 };
+                (libm::rintf(x / step(x)) * step(x)).to_bits()
+            }
+            (_, Encoding::Unorm) => steps(0.0, bits),
+            (_, Encoding::Snorm) => steps(-1.0, bits - 1),
+            (_, Encoding::Sint) => {
+                (word as i32).clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1) as u32
+            }
+            (_, Encoding::Uint) => word.min((1 << bits) - 1),
+        }
     }
 }
 

@@ -5,7 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::{
-    Constant, DataType, Diagnostic, Kernel, Launch, Layout, Memory, MemoryData, Packing, Space,
+    Constant, DataType, Diagnostic, ImageFormat, Kernel, Launch, Layout, Memory, MemoryData,
+    Packing, Sampler, Space,
 };
 
 /// A point where a host binds a buffer or a texture.
@@ -81,12 +82,38 @@ impl fmt::Display for Binding {
 }
 
 /// The part of a buffer that a binding sees: from a word to the end.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) struct View {
     pub(super) buffer: usize,
     pub(super) start: usize,
-    /// A texture's texels along each coordinate, and the samples of one. Zero for other buffers.
-    pub(super) size: [u32; 4],
+    /// Its size is zero for other buffers.
+    pub(super) texture: Texture,
+}
+
+/// What a host states about an image or a texture, besides its texels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Texture {
+    /// The texels along each of three coordinates, then the samples of a texel, with 1 for what
+    /// doesn't apply. Layers and a cube's faces count along the last coordinate that the type has.
+    pub size: [u32; 4],
+    /// How a device stores the texels. Without one, it keeps their words as they are.
+    pub format: Option<ImageFormat>,
+    /// How it is filtered and wrapped. Only sampling and gathering ask.
+    pub sampler: Sampler,
+}
+
+impl Texture {
+    /// One of this [size](Self::size), with no format and the default sampler.
+    pub fn new(size: [u32; 4]) -> Self {
+        Self { size, ..Self::default() }
+    }
+}
+
+impl From<[u32; 4]> for Texture {
+    fn from(size: [u32; 4]) -> Self {
+        Self::new(size)
+    }
 }
 
 /// The inputs of a dispatch, and afterwards its outputs. Clones share each buffer until one changes it.
@@ -113,19 +140,33 @@ impl Data {
         self.bind_texture(binding, [0; 4], words)
     }
 
-    /// Binds a new image or texture of one level.
+    /// Binds a new image or texture of one level, from a [`Texture`] or just its size.
     ///
-    /// `size` gives the texels along each of three coordinates, then the samples of a texel, with 1
-    /// for what doesn't apply. Layers and a cube's faces count along the last coordinate that the
-    /// type has. Each sample is four words, as a kernel loads them, whatever the format.
+    /// Each sample is four words, as a kernel loads them, whatever the format. If there is a format,
+    /// they are [rounded](ImageFormat::round) to it, so that they are what a device would hold.
     pub fn bind_texture(
         &mut self,
         binding: Binding,
-        size: [u32; 4],
+        texture: impl Into<Texture>,
         words: impl IntoIterator<Item = u32>,
     ) -> &mut Self {
-        self.views.insert(binding, View { buffer: self.buffers.len(), start: 0, size });
-        self.buffers.push(Arc::new(words.into_iter().collect()));
+        let (texture, mut words) = (texture.into(), Vec::from_iter(words));
+        if let Some(format) = texture.format {
+            words.iter_mut().enumerate().for_each(|(at, word)| *word = format.round(at % 4, *word));
+        }
+        self.views.insert(binding, View { buffer: self.buffers.len(), start: 0, texture });
+        self.buffers.push(Arc::new(words));
+        self
+    }
+
+    /// The size, format and sampler of what is bound, if that is an image or a texture.
+    pub fn texture(&self, binding: &Binding) -> Option<Texture> {
+        self.views.get(binding).map(|view| view.texture).filter(|it| it.size != [0; 4])
+    }
+
+    /// Changes how a bound texture is filtered and wrapped.
+    pub fn set_sampler(&mut self, binding: &Binding, sampler: Sampler) -> &mut Self {
+        self.views.get_mut(binding).into_iter().for_each(|view| view.texture.sampler = sampler);
         self
     }
 

@@ -59,7 +59,7 @@ mod watch;
 #[doc(hidden)]
 pub use address::for_each_value;
 pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare, compare_all};
-pub use data::{Binding, Data};
+pub use data::{Binding, Data, Texture};
 pub use expected::{Agreement, Expected};
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
 pub use unset::{Unset, first_unset_read};

@@ -180,7 +180,7 @@ impl Objects {
 
     fn add(&mut self, store: Store) -> Home {
         self.stores.push(store);
-        Home::Stores(smallvec![View { buffer: self.stores.len() - 1, start: 0, size: [0; 4] }])
+        Home::Stores(smallvec![View { buffer: self.stores.len() - 1, ..View::default() }])
     }
 }
 

@@ -1,7 +1,5 @@
 //! Images and samplers: texel formats, loads, stores, atomics, sizes and unfiltered fetches.
 
-use half::f16;
-
 use super::access::{AccessSite, Action};
 use super::code::Lowering;
 use super::data::View;
@@ -14,28 +12,6 @@ use crate::{
 
 /// The format that keeps all four words as they are.
 const WHOLE: ImageFormat = ImageFormat { bits: [32; 4], encoding: Encoding::Uint };
-
-/// What a load gives after `word` was stored to a channel.
-fn quantize(format: ImageFormat, channel: usize, word: u32) -> u32 {
-    let (bits, x) = (u32::from(format.bits[channel]), f32::from_bits(word));
-    let steps = |low: f32, bits: u32| {
-        let largest = ((1_u64 << bits) - 1) as f32;
-        (libm::rintf(x.clamp(low, 1.0) * largest) as i32 as f32 / largest).to_bits()
-    };
-    match (bits, format.encoding) {
-        // A missing colour reads as 0, and a missing alpha as 1.
-        (0, _) if channel < 3 => 0,
-        (0, Encoding::Sint | Encoding::Uint) => 1,
-        (0, _) => 1_f32.to_bits(),
-        (32, _) => word,
-        (_, Encoding::Float) => f16::from_f32_const(x).to_f32_const().to_bits(),
-        (_, Encoding::Ufloat) => unreachable!("an access to this format is refused"),
-        (_, Encoding::Unorm) => steps(0.0, bits),
-        (_, Encoding::Snorm) => steps(-1.0, bits - 1),
-        (_, Encoding::Sint) => (word as i32).clamp(-1 << (bits - 1), (1 << (bits - 1)) - 1) as u32,
-        (_, Encoding::Uint) => word.min((1 << bits) - 1),
-    }
-}
 
 /// What an access to an image or a sampler needs beyond its [`AccessSite`].
 pub(super) struct TextureAccess {
@@ -69,9 +45,6 @@ impl TextureAccess {
         } else {
             let address = code.all_registers(&kernel.address(inst)[levels..]);
             let format = ty.format.unwrap_or(WHOLE);
-            if format.encoding == Encoding::Ufloat {
-                return Err(refuse(format!("access images of format `{format}`")));
-            }
             let (coordinates, sample) = (address.first().copied(), address.get(1).copied());
             Self { format, is_image: true, sample, ..Self::plain(ty, coordinates) }
         };
@@ -138,14 +111,15 @@ impl Machine<'_> {
             return Err(Diagnostic::unsupported(self.kernel[site.inst].span, message));
         }
         if texture.asks_size {
-            let size =
-                [view.size[0], view.size[1], view.size[2] / if texture.is_cube { 6 } else { 1 }];
+            let [width, height, depth, _] = view.texture.size;
+            let size = [width, height, depth / if texture.is_cube { 6 } else { 1 }];
             site.value.lanes().zip(size).for_each(|(at, length)| registers[at] = length.into());
             return Ok(());
         }
         let texels =
             self.objects.stores[view.buffer].words.get().len().saturating_sub(view.start) / 4;
-        let Some(texel) = texture.texel(view.size, registers).filter(|&texel| texel < texels)
+        let Some(texel) =
+            texture.texel(view.texture.size, registers).filter(|&texel| texel < texels)
         else {
             if !texture.is_image {
                 return Err(self.fault(site, registers, ", out of bounds: there is no such texel"));
@@ -159,7 +133,7 @@ impl Machine<'_> {
         for (channel, at) in site.value.lanes().enumerate().take(4) {
             let position = view.start + 4 * texel + channel;
             let stored = matches!(site.action, Action::Store)
-                .then(|| quantize(texture.format, channel, registers[at] as u32));
+                .then(|| texture.format.round(channel, registers[at] as u32));
             self.touch(site, registers, (view.buffer, position), stored)?;
             let words = &mut self.objects.stores[view.buffer].words;
             match (stored, site.action) {
@@ -167,9 +141,7 @@ impl Machine<'_> {
                 (_, Action::Atomic(op)) => {
                     site.update(op, registers, &mut words.get_mut()[position..=position])
                 }
-                _ => {
-                    registers[at] = quantize(texture.format, channel, words.get()[position]).into()
-                }
+                _ => registers[at] = texture.format.round(channel, words.get()[position]).into(),
             }
         }
         Ok(())
