@@ -290,3 +290,11 @@ fn glsl_names_in_quotes_mean_what_the_own_words_do() {
         assert!(glsl.contains(part), "{glsl}");
     }
 }
+
+#[test]
+fn a_load_stays_out_of_the_arms_of_a_choice() {
+    let body = "float x = f[0]; float y = f[1]; x = mix(x, x + y, x < 0.5); f[2] = x; f[3] = x;";
+    let glsl = translate("310 es", "", body, Version::ES310).unwrap();
+    let choice = glsl.lines().find(|line| line.contains('?')).unwrap();
+    assert!(!choice.contains("f["), "{glsl}");
+}

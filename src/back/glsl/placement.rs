@@ -211,7 +211,12 @@ impl Sinker<'_> {
             self.loads +=
                 u32::from(stays && data.reads_memory && matches!(data.form, Form::Path(..)));
         }
-        self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, point));
+        match *stmt {
+            Stmt::Let(node) if matches!(self.graph[node].form, Form::Choice) => {
+                self.use_operands(node, point)
+            }
+            _ => self.graph.inputs(stmt).into_iter().for_each(|input| self.use_at(input, point)),
+        }
         stays
     }
 
@@ -237,18 +242,21 @@ impl Sinker<'_> {
         self.points[node] = point;
         self.last_uses[node] = self.last_uses[node].min(point.loads);
         if self.graph[node].placement == Placement::InPlace {
-            let point = ProgramPoint { precise: false, ..point };
-            let may_skip = match self.graph[node].form {
-                Form::Binary(operator) => operator.binding == Binding::Logic,
-                ref form => matches!(form, Form::Choice),
-            };
-            for (at, operand) in self.graph[node].operands.clone().into_iter().enumerate() {
-                // A load in an operand that may be skipped would cost a branch.
-                self.use_at(
-                    operand,
-                    if may_skip && at > 0 { ProgramPoint { list: 0, ..point } } else { point },
-                );
-            }
+            self.use_operands(node, ProgramPoint { precise: false, ..point });
+        }
+    }
+
+    fn use_operands(&mut self, node: Node, point: ProgramPoint) {
+        let may_skip = match self.graph[node].form {
+            Form::Binary(operator) => operator.binding == Binding::Logic,
+            ref form => matches!(form, Form::Choice),
+        };
+        for (at, operand) in self.graph[node].operands.clone().into_iter().enumerate() {
+            // A load in an operand that may be skipped would cost a branch.
+            self.use_at(
+                operand,
+                if may_skip && at > 0 { ProgramPoint { list: 0, ..point } } else { point },
+            );
         }
     }
 }
