@@ -25,6 +25,8 @@ pub(crate) struct Profile {
     pub(crate) access_cost: u64,
     /// That of a load from one address by the whole workgroup.
     pub(crate) uniform_load_cost: u64,
+    /// That of an access for which neighbouring invocations need different cache lines.
+    pub(crate) scattered_cost: u64,
     /// That of starting an invocation.
     pub(crate) start_cost: u64,
     /// Whether shared memory has banks, so that the layout of a tile matters.
@@ -119,6 +121,7 @@ const MALI: Profile = Profile {
     worth_retrying: 70,
     access_cost: 8,
     uniform_load_cost: 6,
+    scattered_cost: 16,
     start_cost: 0,
     has_banks: false,
     has_vectors: true,
@@ -162,6 +165,7 @@ const NVIDIA: Profile = Profile {
     worth_retrying: 96,
     access_cost: 8,
     uniform_load_cost: 4,
+    scattered_cost: 48,
     start_cost: 0,
     has_banks: true,
     has_vectors: true,
@@ -210,6 +214,7 @@ const LLVMPIPE: Profile = Profile {
     worth_retrying: 96,
     access_cost: 30,
     uniform_load_cost: 8,
+    scattered_cost: 30,
     start_cost: 20,
     has_banks: false,
     has_vectors: false,

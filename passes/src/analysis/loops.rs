@@ -155,3 +155,12 @@ pub(crate) fn mirrored(op: Op) -> Option<Op> {
         _ => return None,
     })
 }
+
+/// A loop of at most so many iterations is unrolled, and never worth spreading.
+const SHORT: usize = 32;
+
+/// Whether an instruction is a loop that is not known to be short.
+pub(crate) fn may_be_long(kernel: &Kernel, inst: Inst) -> bool {
+    let iterations = || TestedLoop::of(kernel, inst)?.counter(kernel)?.iterations(kernel, SHORT);
+    matches!(kernel[inst].kind, InstKind::Loop(_)) && iterations().is_none()
+}

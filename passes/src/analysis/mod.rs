@@ -10,5 +10,6 @@ pub(crate) mod polynomial;
 pub(crate) mod pressure;
 pub(crate) mod range;
 pub(crate) mod ready;
+pub(crate) mod stride;
 pub(crate) mod uniformity;
 pub(crate) mod variance;

@@ -8,6 +8,7 @@ use crate::Coarsening;
 use crate::analysis::effects::is_pure;
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::Pressure;
+use crate::analysis::stride::{Stride, Strides};
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 use crate::cost::{INSTRUCTION, value_cost};
@@ -108,7 +109,7 @@ fn candidates<'a>(
 impl Estimate {
     fn of(kernel: &Kernel, profile: &Profile, factors: [u32; 3]) -> Self {
         let (uniformity, pressure) = (Uniformity::of(kernel), Pressure::of(kernel));
-        let meter = Meter { kernel, profile, uniformity };
+        let meter = Meter { kernel, profile, uniformity, strides: Strides::across_lanes(kernel) };
         let work = meter.region(kernel.body).saturating_add(profile.start_cost);
         let copies: u32 = factors.iter().product();
         let registers = pressure.peak(0..u32::MAX);
@@ -129,6 +130,7 @@ struct Meter<'a> {
     kernel: &'a Kernel,
     profile: &'a Profile,
     uniformity: Uniformity,
+    strides: Strides,
 }
 
 impl Meter<'_> {
@@ -162,6 +164,7 @@ impl Meter<'_> {
             {
                 self.profile.uniform_load_cost
             }
+            _ if self.strides.of(inst) == Stride::Far => self.profile.scattered_cost,
             // It is one request, but for four times the bytes.
             InstKind::Load(view) | InstKind::Store(view) if kernel.viewed_array(view).is_some() => {
                 2 * self.profile.access_cost

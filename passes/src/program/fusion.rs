@@ -18,7 +18,7 @@ use super::Notes;
 use super::emit::Arithmetic;
 use crate::analysis::alias::Aliases;
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question};
-use crate::analysis::loops::TestedLoop;
+use crate::analysis::loops::may_be_long;
 use crate::analysis::variance::Variance;
 use crate::checks::is_status;
 use crate::control::enclose_returns;
@@ -144,12 +144,6 @@ impl Fuser<'_> {
 
     fn summary(&self, step: Inst) -> Summary {
         let (kernel, steps, accesses) = (&*self.program, [step], self.accesses(step));
-        let is_long = |inst: Inst| {
-            matches!(kernel[inst].kind, InstKind::Loop(_))
-                && TestedLoop::of(kernel, inst)
-                    .and_then(|it| it.counter(kernel)?.iterations(kernel, super::step::SHORT))
-                    .is_none()
-        };
         let mut dependences = Dependences::new(kernel, Instances::Iterations(step));
         let contended =
             accesses.iter().filter(|access| !is_status(&kernel[access.1])).find(|&&(inst, _)| {
@@ -168,7 +162,7 @@ impl Fuser<'_> {
         });
         Summary {
             size: kernel.walk_insts(&steps).count(),
-            has_long_loop: kernel.walk_insts(&steps).any(is_long),
+            has_long_loop: kernel.walk_insts(&steps).any(|inst| may_be_long(kernel, inst)),
             reduces_to,
             accesses,
         }

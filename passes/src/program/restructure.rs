@@ -14,9 +14,10 @@ use super::privatize::Histogram;
 use super::races::private_updates;
 use super::reduce::{Axis, Reduction};
 use super::rows::{Rows, has_local_array, row_length};
-use super::step::{Step, Stride};
+use super::step::Step;
 use super::{Notes, Refusal, tiles};
 use crate::analysis::alias::Aliases;
+use crate::analysis::stride::Stride;
 use crate::analysis::variance::Variance;
 
 /// A loop is split over workgroups only if it is this long, and the iterations too few to fill a device.

@@ -31,10 +31,11 @@ use super::accumulate::{Accumulator, CountedLoop, regroupable_updates};
 use super::emit::{Arithmetic, Team, apply, at_least, tiles};
 use super::machine::Machine;
 use super::reduce::Axis;
-use super::step::{Step, Stride};
+use super::step::Step;
 use crate::analysis::alias::Aliases;
 use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
+use crate::analysis::stride::Stride;
 use crate::egraph::{Definition, Numbering};
 
 pub(super) struct Rows {

@@ -1,17 +1,10 @@
 //! One step of a program, and how its accesses move through memory.
 
-use kerneline_ir::{Count, Extent, Inst, InstKind, Kernel, Order, Region, Space, Value, Values};
-use rustc_hash::{FxHashMap, FxHashSet};
+use kerneline_ir::{Count, Inst, InstKind, Kernel, Region, Value, Values};
 
-use crate::analysis::loops::TestedLoop;
+use crate::analysis::loops::may_be_long;
+use crate::analysis::stride::{Stride, Strides};
 use crate::control::enclose_returns;
-use crate::egraph::Numbering;
-
-/// Elements this close share a cache line, as the components of a point do.
-const NEAR: i64 = 4;
-
-/// A loop of at most so many iterations is unrolled, and never worth spreading.
-pub(super) const SHORT: usize = 32;
 
 /// A program of one `forall`.
 #[derive(Clone)]
@@ -19,23 +12,6 @@ pub(super) struct Step {
     pub(super) kernel: Kernel,
     pub(super) forall: Inst,
     pub(super) body: Region,
-}
-
-/// How far an access moves when an index grows by one.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Stride {
-    None,
-    Near,
-    Far,
-}
-
-/// The stride of each access to a buffer, along one index.
-pub(super) struct Strides(FxHashMap<Inst, Stride>);
-
-impl Strides {
-    pub(super) fn of(&self, access: Inst) -> Stride {
-        self.0.get(&access).copied().unwrap_or(Stride::None)
-    }
 }
 
 impl Step {
@@ -72,81 +48,12 @@ impl Step {
 
     /// The loops that may be long.
     pub(super) fn long_loops(&self, region: Region) -> impl Iterator<Item = Inst> + '_ {
-        let kernel = &self.kernel;
-        kernel.walk(region).filter(move |&inst| {
-            matches!(kernel[inst].kind, InstKind::Loop(_))
-                && TestedLoop::of(kernel, inst)
-                    .and_then(|it| it.counter(kernel)?.iterations(kernel, SHORT))
-                    .is_none()
-        })
+        self.kernel.walk(region).filter(|&inst| may_be_long(&self.kernel, inst))
     }
 
     /// The strides along an index of the `forall`, or along the counter of a loop in it.
     pub(super) fn strides(&self, index: Value) -> Strides {
-        let kernel = &self.kernel;
-        let (mut moving, mut scattered) = (FxHashSet::from_iter([index]), FxHashSet::default());
-        self.spread(self.body, &mut moving, &mut scattered);
-        let mut numbering = Numbering::new(kernel);
-        let index = numbering.class(kernel, index);
-        let stride = |access: Inst| {
-            let levels = Vec::from_iter(
-                kernel.address(access).iter().enumerate().filter(|level| moving.contains(level.1)),
-            );
-            let is_near = levels.iter().all(|&(level, &value)| {
-                let class = numbering.class(kernel, value);
-                // A factor of 0 means that the index is inside a clamp or the like.
-                let factor = numbering.polynomial(class).unwrap_or_default().factor_of(index);
-                self.is_contiguous(access, level)
-                    && !scattered.contains(&value)
-                    && factor.atoms().next().is_none()
-                    && factor.coefficient(&[]).abs() <= NEAR
-            });
-            (!levels.is_empty())
-                .then_some((access, if is_near { Stride::Near } else { Stride::Far }))
-        };
-        Strides(self.accesses(self.body).filter_map(stride).collect())
-    }
-
-    /// Extends `moving` by the values computed from those, and `scattered` by the ones that come through a load.
-    fn spread(
-        &self,
-        region: Region,
-        moving: &mut FxHashSet<Value>,
-        scattered: &mut FxHashSet<Value>,
-    ) {
-        for &inst in &self.kernel[region].insts {
-            let data = &self.kernel[inst];
-            let mut moves = data.args.iter().any(|arg| moving.contains(arg));
-            let scatters = (moves && data.kind.memory().is_some())
-                || data.args.iter().any(|arg| scattered.contains(arg));
-            for inner in data.kind.regions() {
-                for (&param, start) in self.kernel[inner].params.iter().zip(&data.args) {
-                    moving.extend(moving.contains(start).then_some(param));
-                    scattered.extend(scattered.contains(start).then_some(param));
-                }
-                self.spread(inner, moving, scattered);
-                moves |= self.kernel[inner].end.values().iter().any(|value| moving.contains(value));
-            }
-            moving.extend(data.results.iter().filter(|_| moves));
-            scattered.extend(data.results.iter().filter(|_| scatters));
-        }
-    }
-
-    /// Whether neighbours at one level of an address are neighbours in memory, or nearly.
-    fn is_contiguous(&self, access: Inst, level: usize) -> bool {
-        let Some(Space::Ndarray(array)) =
-            self.kernel[access].kind.memory().map(|memory| &self.kernel[memory].space)
-        else {
-            return true;
-        };
-        let faster = match array.order {
-            Order::Fortran => array.extents.get(..level),
-            _ => array.extents.get(level + 1..),
-        };
-        faster
-            .unwrap_or_default()
-            .iter()
-            .all(|extent| matches!(*extent, Extent::Fixed(length) if i64::from(length) <= NEAR))
+        Strides::along(&self.kernel, self.body, [index])
     }
 
     /// The axes, from the one along which most accesses are contiguous. Ties go to the later range.

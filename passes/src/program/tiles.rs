@@ -14,8 +14,9 @@ use kerneline_ir::{Inst, InstKind, Order, Region, Space, Value};
 use super::accumulate::CountedLoop;
 use super::machine::Machine;
 use super::rows::row_length;
-use super::step::{Step, Stride};
+use super::step::Step;
 use crate::analysis::alias::Aliases;
+use crate::analysis::stride::Stride;
 use crate::profile::Tiling;
 use crate::{Coarsening, Prefetch, Schedule};
 

@@ -188,6 +188,24 @@ fn the_cost_model_coarsens_only_where_that_saves_loads() {
 }
 
 #[test]
+fn the_cost_model_leaves_a_walk_along_rows_alone() {
+    let product = |element: &str| {
+        let source = format!(
+            "kernel test(a: i32[len], img: i32[k, n], out: mut i32[k]) workgroup(64) launch(k) {{
+                let x = i32(global_id.x);
+                if x >= min(k, n) {{ return; }}
+                var sum = 0;
+                for j in 0..min(min(k, n), len) {{ sum += img[{element}] * a[j] + a[len - 1 - j]; }}
+                out[x] = sum;
+            }}"
+        );
+        Case::of(&source).with(|case| case.settings.gpu = Gpu::Nvidia).at(Level::O3)
+    };
+    product("x, j").says("not coarsened");
+    product("j, x").says("each invocation does the work of");
+}
+
+#[test]
 fn on_llvmpipe_a_row_of_the_workgroup_keeps_its_lanes_busy() {
     let source = "kernel test(img: i32[k, n], out: mut i32[k, n]) workgroup(16, 16) launch(n, k) {
         let x = i32(global_id.x);
