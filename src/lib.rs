@@ -23,6 +23,8 @@ mod input;
 mod launch_lines;
 
 mod back;
+#[cfg(feature = "flags")]
+pub mod flags;
 mod front;
 
 mod output;
@@ -41,7 +43,7 @@ use dialect::{Dialect, Extension};
 #[doc(hidden)]
 pub use front::kir::definition as kir_definition;
 pub use front::{Frozen, Module, read};
-pub use input::{Language, Limit, Options, Rebinding, SavedSchedule, Source};
+pub use input::{Language, Limit, MemoryFiles, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,

@@ -39,14 +39,15 @@ fn choose(
 ) -> Result<(Definition, Vec<PathBuf>), Diagnostic> {
     let main = &sources.files()[0];
     let (text, mut includes) = (main.text.clone(), Vec::new());
-    let mut seen = BTreeSet::from_iter(Path::new(&main.name).canonicalize());
+    let mut seen =
+        BTreeSet::from_iter(search::canonical(Path::new(&main.name), options, Span::NONE));
     let mut import = |name: &str, span: Span| {
         let importing = Path::new(&sources.files()[span.file as usize].name);
         let path = search::find("imported", name, importing.parent(), options, span)?;
-        if !seen.insert(search::canonical(&path, span)?) {
+        if !seen.insert(search::canonical(&path, options, span)?) {
             return Ok(None);
         }
-        let file = search::load(&path, sources, span)?;
+        let file = search::load(&path, sources, options, span)?;
         includes.push(path);
         Ok(Some((file, sources.files()[file as usize].text.clone())))
     };

@@ -55,6 +55,7 @@ impl Module {
             ("defines", is_new(&options.defines, &read.defines)),
             ("undefines", is_new(&options.undefines, &read.undefines)),
             ("include_dirs", is_new(&options.include_dirs, &read.include_dirs)),
+            ("memory_files", is_new(&options.memory_files, &read.memory_files)),
             ("entry", is_new(&options.entry, &read.entry)),
             ("bindings", is_new(&options.bindings, &read.bindings)),
             ("set", taken.any(|pair| !read.set.contains(pair))),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kerneline_passes::{Gpu, Level, Limits, Schedule, Settings};
 
-use crate::Version;
+use crate::{MemoryFiles, Version};
 
 /// Everything that steers [`compile`](crate::compile). Start from the default, and set fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -33,6 +33,8 @@ pub struct Options {
     pub undefines: Vec<String>,
     /// GLSL: where `#include` looks, after the including file's own folder.
     pub include_dirs: Vec<PathBuf>,
+    /// Files that `#include` and `import` find without the disk.
+    pub memory_files: MemoryFiles,
     /// The entry point or kernel to compile, where the source has several.
     pub entry: Option<String>,
     /// WGSL and SPIR-V: the GL bindings of resources. Without one, group 0 keeps its numbers and

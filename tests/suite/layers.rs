@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 const ROWS: &[&[&str]] = &[
     &["dialect", "message"],
     &["files", "input", "launch_lines"],
-    &["back", "front"],
+    &["back", "flags", "front"],
     &["output"],
     &["compile"],
     &["build", "runtime"],

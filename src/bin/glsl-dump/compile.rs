@@ -5,13 +5,14 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 use kerneline::files::{Changes, Set};
+use kerneline::flags::CompileFlags;
 use kerneline::{Error, Options, Output, Shader, ir};
 use rayon::prelude::*;
 
 use crate::console::{self, Console};
 use crate::depfile::Depfile;
 use crate::destination::{self, Destination, Files, Format};
-use crate::flags::{CompileFlags, is_standard_stream};
+use crate::input::{self, is_standard_stream};
 use crate::{annotate, bad_usage, explain};
 
 #[derive(Args)]
@@ -131,7 +132,7 @@ impl Compile {
 
     fn compile_all(&self, options: &Options) -> Vec<Result<Output, Error>> {
         let compile = |file: &PathBuf| {
-            kerneline::compile(&self.flags.source(file)?, options)
+            kerneline::compile(&input::source(file, &self.flags)?, options)
                 .map_err(|error| self.advise(error))
         };
         match &self.files[..] {

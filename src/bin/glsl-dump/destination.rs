@@ -8,7 +8,7 @@ use kerneline::files::Changes;
 pub use kerneline::files::{Files, Format};
 
 use crate::console;
-use crate::flags::is_standard_stream;
+use crate::input::is_standard_stream;
 
 #[derive(PartialEq)]
 pub enum Destination {

@@ -8,13 +8,14 @@ mod destination;
 #[cfg(feature = "runtime")]
 mod execute;
 mod explain;
-mod flags;
-mod values;
+mod input;
 
 use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+#[cfg(feature = "runtime")]
+use kerneline::flags::values;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use console::{Console, ConsoleFlags};

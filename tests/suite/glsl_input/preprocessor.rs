@@ -132,3 +132,24 @@ fn files_are_found_beside_their_includer_and_then_on_the_path() {
     let endless = kerneline::read(&source, &options).unwrap_err().to_string();
     assert!(endless.contains("64 levels of `#include`"), "{endless}");
 }
+
+#[test]
+fn files_in_memory_are_included_as_if_on_the_disk() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::write(root.path().join("first.h"), "#error hidden").unwrap();
+    std::fs::write(root.path().join("third.h"), "const int THIRD = 3;").unwrap();
+    let mut options = Options::default();
+    options.include_dirs.push(root.path().into());
+    let first = "#pragma once\n#include \"none/second.h\"\nconst int FIRST = 1;";
+    options.memory_files.insert(root.path().join("first.h"), first.as_bytes());
+    let second = "#include \"../first.h\"\nconst int SECOND = 2;";
+    options.memory_files.insert(root.path().join("./none/second.h"), second.as_bytes());
+    let rest = "#include <first.h>\n#include <third.h>
+        void main() { o[0] = FIRST; o[1] = SECOND; o[2] = THIRD; }";
+    let source = Source::new("main.comp", kerneline::Language::Glsl, header("430") + rest);
+    assert_eq!(results(kerneline::read(&source, &options)), [1, 2, 3]);
+
+    options.memory_files.insert(root.path().join("none/second.h"), "\nint a = b;".as_bytes());
+    let inside = kerneline::read(&source, &options).unwrap_err().to_string();
+    assert!(inside.contains("second.h:2:9"), "{inside}");
+}

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
+use kerneline::flags::CompileFlags;
 use kerneline::ir::interpret::Data;
 use kerneline::ir::{Diagnostic, Kernel, Launch, Layout, Scalar, Space};
 use kerneline::runtime::Device;
@@ -26,7 +27,6 @@ use self::argument::Argument;
 use self::inputs::Inputs;
 use crate::console::Console;
 use crate::destination::{Files, Format};
-use crate::flags::CompileFlags;
 use crate::values;
 
 type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -96,7 +96,7 @@ struct Job<'a> {
 impl<'a> Job<'a> {
     /// The arguments come apart from it, since they may be large and are soon done with.
     fn new(flags: &'a JobFlags, console: &'a Console) -> Result<(Self, Vec<Argument>)> {
-        let source: Source = flags.compile.source(&flags.file)?;
+        let source: Source = crate::input::source(&flags.file, &flags.compile)?;
         let mut options = flags.compile.options()?;
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
         let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());

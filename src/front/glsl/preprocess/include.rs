@@ -75,11 +75,11 @@ impl Preprocessor<'_> {
 
     /// The position of a file among those included. Each is read once.
     fn load(&mut self, path: PathBuf, span: Span) -> Result<usize> {
-        let canonical = search::canonical(&path, span)?;
+        let canonical = search::canonical(&path, self.options, span)?;
         if let Some(index) = self.included.iter().position(|known| known.canonical == canonical) {
             return Ok(index);
         }
-        let file = search::load(&path, self.sources, span)?;
+        let file = search::load(&path, self.sources, self.options, span)?;
         let text = &self.sources.files()[file as usize].text;
         let tokens = Rc::new(lexer::tokenize(text, file, &mut self.names)?);
         self.included.push(Included { path, canonical, file, tokens, once: false });

@@ -1,16 +1,31 @@
-//! The flags that steer the compiler, which every subcommand shares.
+//! The flags that steer the compiler, for the command and for callers that get their options as text.
+//!
+//! ```
+//! use kerneline::flags::CompileFlags;
+//!
+//! let options = CompileFlags::parse(["-O3", "--gpu", "mali", "-DRADIUS=2"])?.options()?;
+//! assert_eq!(options.gpu, Some(kerneline::Gpu::Mali));
+//! assert!(CompileFlags::parse(["--gpu", "abacus"]).is_err());
+//! # Ok::<(), kerneline::Error>(())
+//! ```
+
+#[doc(hidden)]
+pub mod values;
 
 use std::path::{Path, PathBuf};
 
-use clap::Args;
-use kerneline::{
-    Coarsening, Error, Gpu, Language, Level, Limit, Options, Prefetch, Rebinding, SavedSchedule,
-    Schedule, Source, Version,
+use clap::error::ContextKind;
+use clap::{Args, Command, FromArgMatches};
+
+use self::values::{LANGUAGES, TARGETS, one_of};
+use crate::{
+    Coarsening, Error, Gpu, Language, Level, Limit, MemoryFiles, Options, Prefetch, Rebinding,
+    SavedSchedule, Schedule, Version,
 };
 
-use crate::values::{self, LANGUAGES, TARGETS, one_of};
-
-#[derive(Args, Clone)]
+/// The flags of `glsl-dump` that describe the input, the optimization and the device.
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
 pub struct CompileFlags {
     /// The input's language, where its extension doesn't tell
     #[arg(long, value_name = "LANGUAGE", value_parser = one_of(LANGUAGES), help_heading = "Input")]
@@ -90,32 +105,66 @@ pub struct CompileFlags {
 }
 
 impl CompileFlags {
+    /// Reads the words of a command line, without a program's name or any input.
+    ///
+    /// # Errors
+    /// A flag is unknown, or its value is wrong.
+    pub fn parse<'w>(words: impl IntoIterator<Item = &'w str>) -> Result<Self, Error> {
+        let command = Command::new("kerneline").no_binary_name(true).disable_help_flag(true);
+        let matches =
+            Self::augment_args(command).args_override_self(true).try_get_matches_from(words);
+        matches.and_then(|matches| Self::from_arg_matches(&matches)).map_err(|mut error| {
+            error.remove(ContextKind::Usage);
+            Error::new(error.to_string().trim_start_matches("error: ").trim_end())
+        })
+    }
+
     /// What the flags ask of the compiler.
+    ///
+    /// # Errors
+    /// The file of `--schedule` can't be read, or is wrong.
     pub fn options(&self) -> Result<Options, Error> {
+        self.options_with(MemoryFiles::default())
+    }
+
+    /// As [`options`](Self::options), with [`Options::memory_files`], where `--schedule` looks too.
+    ///
+    /// # Errors
+    /// The file of `--schedule` can't be read, or is wrong.
+    pub fn options_with(&self, memory_files: MemoryFiles) -> Result<Options, Error> {
         let flags = self.clone();
-        let mut options = Options::default();
-        options.defines = flags.defines;
-        options.undefines = flags.undefines;
-        options.include_dirs = flags.include_dirs;
-        options.entry = flags.entry;
-        options.set = flags.set;
-        options.bindings = flags.bind;
-        options.strict = flags.strict;
-        options.level = flags.level;
-        options.no_alias = flags.no_alias;
-        options.fast_math = flags.fast_math;
-        options.no_bounds_checks = flags.no_bounds_checks;
-        options.schedule.prefetches = flags.prefetch;
-        options.schedule.coarsening = flags.coarsen;
-        options.schedule.workgroup = flags.workgroup;
-        options.schedule.fusion = flags.fusion;
-        options.schedule.lanes = flags.lanes;
-        options.schedule.chunks = flags.chunks;
-        options.target = flags.target;
-        options.gpu = flags.gpu;
-        options.limits = flags.limit;
+        let mut schedule = Schedule::default();
+        schedule.prefetches = flags.prefetch;
+        schedule.coarsening = flags.coarsen;
+        schedule.workgroup = flags.workgroup;
+        schedule.fusion = flags.fusion;
+        schedule.lanes = flags.lanes;
+        schedule.chunks = flags.chunks;
+        let mut options = Options {
+            defines: flags.defines,
+            undefines: flags.undefines,
+            include_dirs: flags.include_dirs,
+            memory_files,
+            entry: flags.entry,
+            set: flags.set,
+            bindings: flags.bind,
+            strict: flags.strict,
+            level: flags.level,
+            no_alias: flags.no_alias,
+            fast_math: flags.fast_math,
+            no_bounds_checks: flags.no_bounds_checks,
+            schedule,
+            target: flags.target,
+            gpu: flags.gpu,
+            limits: flags.limit,
+            ..Options::default()
+        };
         if let Some(path) = &self.schedule {
-            SavedSchedule::open(path)?.apply(&mut options);
+            let saved = match options.memory_files.get(path) {
+                Some(bytes) => SavedSchedule::read(&path.display().to_string(), bytes),
+                None => SavedSchedule::open(path),
+            };
+            saved?.apply(&mut options);
         }
         Ok(options)
     }
@@ -125,25 +174,17 @@ impl CompileFlags {
         self.schedule.iter()
     }
 
-    /// Reads a file, or standard input for `-`.
-    pub fn source(&self, path: &Path) -> Result<Source, Error> {
-        match (self.from.or_else(|| Language::of_path(path)), is_standard_stream(path)) {
-            (Some(language), true) => Source::from_reader("<stdin>", language, std::io::stdin()),
-            (Some(language), false) => Source::open_as(path, language),
-            (None, true) => crate::bad_usage("standard input needs --from to tell its language"),
-            (None, false) if path.is_dir() => {
-                Err(Error::new(format!("`{}` is a folder: name the files in it", path.display())))
-            }
-            (None, false) => Err(Error::new(format!(
+    /// The language of an input: that of `--from`, or else of its extension.
+    ///
+    /// # Errors
+    /// Neither tells.
+    pub fn language(&self, path: &Path) -> Result<Language, Error> {
+        self.from.or_else(|| Language::of_path(path)).ok_or_else(|| {
+            Error::new(format!(
                 "can't tell the language of `{}`: give --from, or one of the extensions {}",
                 path.display(),
                 Language::EXTENSIONS
-            ))),
-        }
+            ))
+        })
     }
-}
-
-/// Whether a path is the `-` that stands for standard input or output.
-pub fn is_standard_stream(path: &Path) -> bool {
-    path.as_os_str() == "-"
 }

@@ -1,19 +1,20 @@
 //! Parsers for the values of flags.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use kerneline::{Language, Limit, ParseError, Rebinding, Version};
+
+use crate::{Language, Limit, ParseError, Rebinding, Version};
 
 /// The words that a flag takes, each with its meaning.
 type Choices<T> = &'static [(&'static str, T)];
 
-pub const LANGUAGES: Choices<Language> = &[
+pub(super) const LANGUAGES: Choices<Language> = &[
     ("kir", Language::Kir),
     ("glsl", Language::Glsl),
     ("wgsl", Language::Wgsl),
     ("spv", Language::SpirV),
 ];
 
-pub const TARGETS: Choices<Version> = &[
+pub(super) const TARGETS: Choices<Version> = &[
     ("es310", Version::ES310),
     ("es320", Version::ES320),
     ("gl430", Version::GL430),
@@ -37,13 +38,13 @@ pub fn assignment(text: &str) -> Result<(String, String), String> {
 }
 
 /// `NAME` or `NAME=VALUE`.
-pub fn define(text: &str) -> Result<(String, String), String> {
+pub(super) fn define(text: &str) -> Result<(String, String), String> {
     let (name, value) = text.split_once('=').unwrap_or((text, "1"));
     Ok((macro_name(name)?, value.into()))
 }
 
 /// `NAME`.
-pub fn macro_name(name: &str) -> Result<String, String> {
+pub(super) fn macro_name(name: &str) -> Result<String, String> {
     if !name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_') || name.contains('=') {
         return Err(format!("`{name}` is no macro name"));
     }
@@ -51,7 +52,7 @@ pub fn macro_name(name: &str) -> Result<String, String> {
 }
 
 /// `NAME=N`.
-pub fn limit(text: &str) -> Result<(Limit, u32), String> {
+pub(super) fn limit(text: &str) -> Result<(Limit, u32), String> {
     let (name, value) = assignment(text)?;
     let limit = name.replace('_', "-").parse().map_err(|cause: ParseError| cause.to_string())?;
     match (limit, number(&value)?) {
@@ -61,7 +62,7 @@ pub fn limit(text: &str) -> Result<(Limit, u32), String> {
 }
 
 /// `SET:BINDING=N`.
-pub fn rebinding(text: &str) -> Result<Rebinding, String> {
+pub(super) fn rebinding(text: &str) -> Result<Rebinding, String> {
     let parts = text.split_once('=').and_then(|(from, to)| Some((from.split_once(':')?, to)));
     let ((group, binding), to) = parts.ok_or("expected SET:BINDING=N, as in 1:0=4")?;
     Ok(Rebinding { group: number(group)?, binding: number(binding)?, to: number(to)? })
