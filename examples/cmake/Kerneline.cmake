@@ -1,7 +1,8 @@
-# kerneline_shaders(TARGET SOURCES file... [OPTIONS flag...])
+# kerneline_shaders(TARGET SOURCES file... [SUFFIX text] [OPTIONS flag...])
 #
 # Optimizes each shader while TARGET is built. For blur.comp or blur.wgsl, TARGET can then
-# include "blur.comp.h", which defines the string blur_comp.
+# include "blur.comp.h", which defines the string blur_comp. With SUFFIX _mali, they are
+# "blur_mali.comp.h" and blur_mali_comp, so that further calls can build variants of one source.
 
 # The build runs this file as a script, to turn the file SHADER into a header.
 if(CMAKE_SCRIPT_MODE_FILE)
@@ -13,17 +14,25 @@ if(CMAKE_SCRIPT_MODE_FILE)
   return()
 endif()
 
-# The command runs on the host, also where a toolchain file has set a sysroot.
-find_program(GLSL_DUMP glsl-dump PATHS "$ENV{HOME}/.cargo/bin" REQUIRED NO_CMAKE_FIND_ROOT_PATH)
-
 function(kerneline_shaders target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SUFFIX" "SOURCES;OPTIONS")
+  if(DEFINED arg_UNPARSED_ARGUMENTS)
+    message(FATAL_ERROR "expected SOURCES, SUFFIX or OPTIONS before `${arg_UNPARSED_ARGUMENTS}`")
+  elseif(NOT "${arg_SUFFIX}" MATCHES "^[A-Za-z0-9_]*$")
+    message(FATAL_ERROR "SUFFIX `${arg_SUFFIX}` may have only letters, digits and `_`")
+  endif()
+  # The command runs on the host, also where a toolchain file has set a sysroot.
+  find_program(GLSL_DUMP glsl-dump PATHS "$ENV{HOME}/.cargo/bin" REQUIRED NO_CMAKE_FIND_ROOT_PATH)
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${target}-shaders")
   target_include_directories(${target} PRIVATE "${folder}")
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)
     cmake_path(GET source STEM LAST_ONLY stem)
-    set(shader "${folder}/${stem}.comp")
+    set(shader "${folder}/${stem}${arg_SUFFIX}.comp")
+    get_target_property(earlier ${target} SOURCES)
+    if("${shader}.h" IN_LIST earlier)
+      message(FATAL_ERROR "${target} already has ${stem}${arg_SUFFIX}.comp: give one of them another SUFFIX")
+    endif()
     add_custom_command(
       OUTPUT "${shader}" "${shader}.h"
       COMMAND "${GLSL_DUMP}" ${arg_OPTIONS} "${source}" -o "${shader}" --depfile "${shader}.d"

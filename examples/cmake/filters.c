@@ -1,6 +1,10 @@
-// A native library with an optimized shader in it.
+// A native library with optimized shaders in it.
 
 #include "blur.comp.h"
+#include "blur_mali.comp.h"
+#include "blur_wide.comp.h"
 
-// The text to hand to glShaderSource.
+// The texts to hand to glShaderSource.
 const char *filters_blur_source(void) { return blur_comp; }
+const char *filters_blur_source_for_mali(void) { return blur_mali_comp; }
+const char *filters_wide_blur_source(void) { return blur_wide_comp; }

@@ -1,5 +1,7 @@
 #version 310 es
+#ifndef RADIUS
 #include "radius.glsl"
+#endif
 layout(local_size_x = 64) in;
 layout(std430, binding = 0) buffer Padded { float padded[]; };
 layout(std430, binding = 1) buffer Blurred { float blurred[]; };
