@@ -19,7 +19,8 @@ impl Device {
     /// [`Options::no_bounds_checks`] is set.
     ///
     /// # Errors
-    /// The compiler's and the driver's, and if a shader uses images, textures or atomic counters.
+    /// The compiler's and the driver's, and if a shader uses atomic counters, or a texture
+    /// of no [`TextureKind`](super::TextureKind).
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Pipeline> {
         Request::new(&self.shared, module, options, &Overlaps::new()).pipeline(&self.shared)
     }

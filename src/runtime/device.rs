@@ -117,7 +117,9 @@ impl Device {
     /// Works in the application's own context, which needs OpenGL ES 3.1 or OpenGL 4.3.
     ///
     /// The runtime changes the current program, the storage and uniform buffer bindings that its
-    /// kernels and their checks use, and the two copy buffer bindings. It also consumes pending GL errors.
+    /// kernels and their checks use, and the two copy buffer bindings. Textures change the active
+    /// texture unit, texture unit 0, storage binding 0 and the units that a kernel uses. It also
+    /// consumes pending GL errors.
     ///
     /// # Safety
     /// The context must be current whenever the device, or anything made from it, is used or dropped.

@@ -7,7 +7,7 @@ use kerneline_ir::{Constant, Scalar};
 use super::error::refuse;
 use super::gl::{Entered, Slot};
 use super::program::Origin;
-use super::{Buffer, Program, Result};
+use super::{Buffer, Program, Result, Texture};
 
 /// A program with all that one dispatch of it needs.
 #[derive(Clone, Debug)]
@@ -16,14 +16,16 @@ pub struct Dispatch {
     program: Program,
     groups: [u32; 3],
     buffers: BTreeMap<(Slot, u32), Buffer>,
+    /// By whether it is an image, and by its unit.
+    textures: BTreeMap<(bool, u32), Texture>,
     uniforms: Vec<(String, Constant)>,
 }
 
 impl Dispatch {
     /// A dispatch of so many workgroups along x, y and z, with nothing bound.
     pub fn new(program: &Program, groups: [u32; 3]) -> Self {
-        let (buffers, uniforms) = Default::default();
-        Self { program: program.clone(), groups, buffers, uniforms }
+        let (buffers, textures, uniforms) = Default::default();
+        Self { program: program.clone(), groups, buffers, textures, uniforms }
     }
 
     /// Binds a storage buffer.
@@ -38,6 +40,18 @@ impl Dispatch {
         self
     }
 
+    /// Binds a texture to an image unit.
+    pub fn image(mut self, unit: u32, texture: &Texture) -> Self {
+        self.textures.insert((true, unit), texture.clone());
+        self
+    }
+
+    /// Binds a texture to a texture unit, with its [sampler](Texture::with_sampler).
+    pub fn texture(mut self, unit: u32, texture: &Texture) -> Self {
+        self.textures.insert((false, unit), texture.clone());
+        self
+    }
+
     /// Sets a uniform, such as `n`, `weights[2]` or `light.colour`, if the program reads it.
     pub fn uniform(mut self, name: &str, value: impl Into<Constant>) -> Self {
         self.uniforms.push((name.into(), value.into()));
@@ -47,14 +61,19 @@ impl Dispatch {
     /// Starts the dispatch. What follows on the device sees its results.
     ///
     /// # Errors
-    /// If a uniform has another type, a buffer is too small or another device's, or the driver refuses.
+    /// If a uniform has another type, a buffer or a texture doesn't suit its binding or is another
+    /// device's, or the driver refuses.
     pub fn run(&self) -> Result<()> {
         let gl = self.bind()?;
         if let Some(Origin { artifact, step, status: Some(status) }) = &self.program.origin {
             artifact.steps[*step].status.into_iter().for_each(|binding| status.bind(*gl, binding));
         }
+        for (&(is_image, unit), texture) in &self.textures {
+            texture.bind(*gl, is_image, unit)?;
+        }
         gl.dispatch(self.groups);
         gl.barrier();
+        self.textures.keys().filter(|key| !key.0).for_each(|key| gl.unbind_sampler(key.1));
         gl.check()
     }
 
@@ -67,6 +86,9 @@ impl Dispatch {
                 refuse!("the buffer at binding {binding} belongs to another device");
             }
             buffer.bind(*gl, slot, binding);
+        }
+        if let Some(((_, unit), _)) = self.textures.iter().find(|(_, it)| !it.is_in(context)) {
+            refuse!("the texture on unit {unit} belongs to another device");
         }
         gl.check()?;
         if let Some(Origin { artifact, step, .. }) = &self.program.origin {
@@ -92,13 +114,16 @@ impl Dispatch {
                 refuse!("uniform `{name}` is not of type {}", value.ty());
             }
         }
-        self.program.origin.iter().try_for_each(|origin| self.check_sizes(origin))?;
+        self.program.origin.iter().try_for_each(|origin| self.check_bound(origin))?;
         Ok(gl)
     }
 
-    fn check_sizes(&self, Origin { artifact, step, .. }: &Origin) -> Result<()> {
+    fn check_bound(&self, Origin { artifact, step, .. }: &Origin) -> Result<()> {
         let (step, mut words) = (&artifact.steps[*step], artifact.defaults.clone());
         step.check_groups(self.groups)?;
+        for unit in &step.units {
+            self.textures.get(&(unit.is_image, unit.number)).map_or(Ok(()), |it| unit.check(it))?;
+        }
         for (name, value) in &self.uniforms {
             let fields = step.whole.uniforms.iter().filter(|(other, _)| other == name);
             let fitting = fields.filter(|(_, field)| field.ty == value.ty());

@@ -16,7 +16,7 @@ pub enum Error {
     /// An array or a program was used after its device was dropped.
     #[error("the device has been dropped")]
     DeviceDropped,
-    /// The device or the host could not allocate a buffer.
+    /// The device or the host could not allocate a buffer or a texture.
     #[error("out of memory")]
     OutOfMemory,
     /// The driver refused a shader, with this log.
@@ -47,6 +47,17 @@ pub enum Error {
     /// A file could not be read or written.
     #[error(transparent)]
     Io(#[from] std::io::Error),
+}
+
+impl Error {
+    /// Says which of a kernel's resources was refused.
+    pub(super) fn about(self, name: &str) -> Self {
+        match self {
+            Self::Limit(cause) => Self::Limit(format!("`{name}`: {cause}")),
+            Self::Argument(cause) => Self::Argument(format!("`{name}`: {cause}")),
+            other => other,
+        }
+    }
 }
 
 impl From<Error> for crate::Error {

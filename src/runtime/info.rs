@@ -4,7 +4,7 @@ use glow::HasContext;
 use kerneline_passes::{Gpu, Limits};
 
 use super::gl::Context;
-use super::{Error, Result};
+use super::{Error, Result, TextureKind, TextureShape};
 use crate::Version;
 
 /// The description of a [`Device`](super::Device).
@@ -27,6 +27,12 @@ pub struct DeviceInfo {
     pub max_buffer_bytes: u64,
     /// The number of storage buffer bindings.
     pub storage_bindings: u32,
+    /// Whether textures of 32-bit floats can be filtered linearly.
+    pub filters_f32: bool,
+    /// Whether textures can have normalized channels of 16 bits.
+    pub has_norm16: bool,
+    /// The longest side of a plane and of a volume, and the most layers.
+    texture_limits: [u32; 3],
 }
 
 impl DeviceInfo {
@@ -49,6 +55,12 @@ impl DeviceInfo {
         limits.shared_bytes = limit(glow::MAX_COMPUTE_SHARED_MEMORY_SIZE);
         limits.storage_blocks =
             limit(glow::MAX_COMPUTE_SHADER_STORAGE_BLOCKS).min(storage_bindings);
+        // Desktop GL needs neither extension.
+        let has = |name: &str| {
+            !version.is_embedded || context.glow().supported_extensions().contains(name)
+        };
+        let sides =
+            [glow::MAX_TEXTURE_SIZE, glow::MAX_3D_TEXTURE_SIZE, glow::MAX_ARRAY_TEXTURE_LAYERS];
         Ok(Self {
             gpu: family(&format!("{} {renderer}", gl.text(glow::VENDOR))),
             renderer,
@@ -59,7 +71,20 @@ impl DeviceInfo {
             // GL's offsets, as glow passes them, are `i32`.
             max_buffer_bytes: gl.limit(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(i32::MAX as u64),
             storage_bindings,
+            filters_f32: has("GL_OES_texture_float_linear"),
+            has_norm16: has("GL_EXT_texture_norm16"),
+            texture_limits: sides.map(limit),
         })
+    }
+
+    /// The most texels along each coordinate of a texture.
+    pub fn largest_texture(&self, kind: TextureKind) -> TextureShape {
+        let [plane, volume, layers] = self.texture_limits;
+        match kind {
+            TextureKind::D2 => TextureShape::d2(plane, plane),
+            TextureKind::D3 => TextureShape::d3(volume, volume, volume),
+            TextureKind::D2Array => TextureShape::d2_array(plane, plane, layers),
+        }
     }
 
     /// Whether the "GPU" is the CPU.

@@ -36,6 +36,7 @@ mod packing;
 mod pipeline;
 mod program;
 mod status;
+mod texture;
 mod tune;
 mod workload;
 
@@ -53,6 +54,7 @@ pub use info::DeviceInfo;
 pub use measure::{Reference, Verdict};
 pub use pipeline::Pipeline;
 pub use program::Program;
+pub use texture::{Texture, TextureKind, TextureShape};
 pub use tune::{Trial, Tuning};
 #[doc(hidden)]
 pub use workload::Workload;

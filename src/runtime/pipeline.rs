@@ -9,7 +9,7 @@ use glow::UniformLocation;
 use kerneline_ir::Launch;
 
 use super::artifact::{
-    Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Instruction, Part, Step,
+    Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Instruction, Part, Step, Unit,
 };
 use super::buffer::{check_size, zeroed};
 use super::device::Shared;
@@ -17,7 +17,7 @@ use super::error::refuse;
 use super::gl::{Current, Slot};
 use super::program::Origin;
 use super::status::Status;
-use super::{Buffer, Device, Error, Program, Result};
+use super::{Buffer, Device, Error, Program, Result, Texture};
 
 /// The programs of all of a kernel's dispatches. [`run`](Self::run) launches them.
 pub struct Pipeline {
@@ -47,6 +47,9 @@ pub(super) trait Inputs {
 
     /// The buffer for one of the source's bindings, and the words of it that are in use.
     fn buffer(&self, slot: Slot, binding: u32) -> (&Buffer, Range<usize>);
+
+    /// The texture for one of the source's images or samplers.
+    fn texture(&self, unit: &Unit) -> Result<Texture>;
 }
 
 /// What a launch supplies, and the temporaries beside it.
@@ -70,7 +73,7 @@ impl Pipeline {
     /// uniforms and the launch of `interface`. It gets none of the checks that [`Device::compile`] adds.
     ///
     /// # Errors
-    /// If the driver refuses it, or it uses images, textures, atomic counters or `double` uniforms.
+    /// If the driver refuses it, or it uses `double` uniforms or what the runtime can't bind.
     pub fn from_glsl(
         device: &Device,
         glsl: &str,
@@ -126,6 +129,7 @@ impl Pipeline {
         let temporaries = &mut *self.temporaries.borrow_mut();
         self.allocate(temporaries, words)?;
         let buffers = Buffers { inputs, temporaries };
+        self.artifact.units().try_for_each(|unit| unit.check(&inputs.texture(unit)?))?;
         if self.artifact.script.is_empty() {
             let mut steps = 0..self.programs.len();
             return steps.try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups));
@@ -191,6 +195,9 @@ impl Pipeline {
                 _ => gl.bind(slot, binding, self.copy_in(gl, index, parts, inputs, words)?),
             }
         }
+        for unit in &step.units {
+            inputs.inputs.texture(unit)?.bind(gl, unit.is_image, unit.number)?;
+        }
         if let Some((status, binding)) = self.status.as_ref().zip(step.status) {
             status.bind(gl, binding);
         }
@@ -199,8 +206,11 @@ impl Pipeline {
         } else {
             self.dispatch_in_pieces(gl, step, piece, words, groups)?;
         }
-        // The next step, the copy back and the application may all read what this step wrote.
+        // The next step, the copy back and the application may all read what this step wrote:
+        // in a buffer, as an image or through a sampler.
         gl.barrier();
+        // It would override the state of the application's own textures.
+        step.units.iter().filter(|it| !it.is_image).for_each(|it| gl.unbind_sampler(it.number));
         self.copy_out(gl, attachments, inputs, words);
         Ok(())
     }

@@ -1,34 +1,39 @@
 //! The interpreter's [`Data`] on the device, so that both can run the same inputs.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use kerneline_ir::interpret::{Binding, Data};
+use kerneline_ir::{Encoding, ImageFormat, Scalar};
 
-use super::artifact::Artifact;
+use super::artifact::{Artifact, Unit};
 use super::device::Shared;
 use super::error::refuse;
 use super::gl::Slot;
 use super::pipeline::Inputs;
-use super::{Buffer, Device, Pipeline, Result};
+use super::{Buffer, Device, Pipeline, Result, Texture, TextureShape};
 
-/// Buffers, uniforms and a group count, uploaded.
+/// Buffers, textures, uniforms and a group count, uploaded.
 #[derive(Debug)]
 pub struct Workload<'a> {
     pub(super) data: &'a Data,
     buffers: BTreeMap<Binding, Buffer>,
+    /// Each is uploaded for the first pipeline that uses it, since only that tells its kind.
+    textures: RefCell<BTreeMap<Binding, Texture>>,
 }
 
 impl Pipeline {
     /// Uploads `data`, runs once, and downloads into `data`, of which the host needs no second copy.
     ///
     /// # Errors
-    /// If a buffer is missing or too small, the device has no room, or the launch fails.
+    /// If a buffer or a texture is missing or unsuitable, the device has no room, or the launch fails.
     pub fn run(&self, data: &mut Data) -> Result<()> {
         let workload = Workload::upload(&self.device, data)?;
         workload.run(self)?;
-        download(&{ workload }.buffers, data)
+        let Workload { buffers, textures, .. } = workload;
+        download(&buffers, &textures.borrow(), data)
     }
 }
 
@@ -36,7 +41,7 @@ impl<'a> Workload<'a> {
     /// Uploads the buffers.
     ///
     /// # Errors
-    /// If the device has no room, or `data` binds anything but whole storage and uniform buffers.
+    /// If the device has no room, or `data` binds anything but textures, and whole storage and uniform buffers.
     pub fn new(device: &Device, data: &'a Data) -> Result<Self> {
         Self::upload(&device.shared, data)
     }
@@ -44,9 +49,12 @@ impl<'a> Workload<'a> {
     pub(super) fn upload(device: &Shared, data: &'a Data) -> Result<Self> {
         let (mut uploaded, mut buffers) = (BTreeMap::new(), BTreeMap::new());
         for (binding, number, start) in data.bindings() {
+            if start == 0 && matches!(binding, Binding::Image(_) | Binding::Texture(_)) {
+                continue;
+            }
             if start != 0 || !matches!(binding, Binding::Storage(_) | Binding::UniformBlock(_)) {
                 refuse!(
-                    "the runtime binds only whole storage and uniform buffers, and not {binding}"
+                    "the runtime binds only textures and whole storage and uniform buffers, and not {binding}"
                 );
             }
             let buffer = match uploaded.entry(number) {
@@ -58,19 +66,24 @@ impl<'a> Workload<'a> {
             };
             buffers.insert(binding.clone(), buffer.clone());
         }
-        Ok(Self { data, buffers })
+        Ok(Self { data, buffers, textures: RefCell::default() })
     }
 
     /// Starts one run.
     ///
     /// # Errors
-    /// If the data lacks a buffer that the pipeline binds, or one is too small.
+    /// If the data lacks a buffer or a texture that the pipeline binds, or one is unsuitable.
     pub fn run(&self, pipeline: &Pipeline) -> Result<()> {
-        self.check_bindings(pipeline)?;
+        self.prepare(pipeline)?;
         pipeline.launch(self, self.data.groups)
     }
 
-    pub(super) fn check_bindings(&self, pipeline: &Pipeline) -> Result<()> {
+    /// Sees that the device has all that the pipeline binds.
+    pub(super) fn prepare(&self, pipeline: &Pipeline) -> Result<()> {
+        // Images come first, since they state the format of a texture that a sampler reads too.
+        let units =
+            |are_images| pipeline.artifact.units().filter(move |it| it.is_image == are_images);
+        units(true).chain(units(false)).try_for_each(|unit| self.upload_texture(pipeline, unit))?;
         for attachment in &pipeline.artifact.attachments {
             for &number in attachment.parts.iter().flat_map(|part| &part.sources) {
                 let binding = binding(attachment.slot, number);
@@ -86,18 +99,55 @@ impl<'a> Workload<'a> {
         Ok(())
     }
 
-    /// Runs once, returns the given storage buffers, and puts them back as they first were.
+    fn upload_texture(&self, pipeline: &Pipeline, unit: &Unit) -> Result<()> {
+        let (binding, textures) = (unit.binding(), &mut *self.textures.borrow_mut());
+        match textures.get(&binding) {
+            Some(texture) if texture.is_in(&pipeline.device.context) => return Ok(()),
+            Some(_) => refuse!("the workload and the pipeline belong to different devices"),
+            None => {}
+        }
+        let Some((stated, words)) = self.data.texture(&binding).zip(self.data.words(&binding))
+        else {
+            refuse!("no texture is bound to {binding}, which `{}` uses", unit.name)
+        };
+        let number = |of: &Binding| self.data.bindings().find(|it| it.0 == of).map(|it| it.1);
+        let texture = match textures.iter().find(|(other, _)| number(other) == number(&binding)) {
+            Some((_, shared)) => shared.clone(),
+            None => {
+                let [width, height, depth, _] = stated.size;
+                let shape = TextureShape { kind: unit.kind, size: [width, height, depth] };
+                let format = stated.format.or(unit.format).unwrap_or(widest_format(unit.scalar));
+                let texture = Texture::new(&pipeline.device, shape, format)
+                    .map_err(|error| error.about(&unit.name))?;
+                texture.write_words(words).map(|()| texture)?
+            }
+        };
+        textures.insert(binding, texture.with_sampler(stated.sampler));
+        Ok(())
+    }
+
+    /// Runs once, returns the given storage buffers and images, and puts them back as they first were.
     pub(super) fn results(
         &self,
         pipeline: &Pipeline,
-        bindings: impl Iterator<Item = u32>,
-    ) -> Result<BTreeMap<u32, Vec<u32>>> {
+        bindings: impl Iterator<Item = Binding>,
+    ) -> Result<BTreeMap<Binding, Vec<u32>>> {
         self.run(pipeline)?;
-        let buffer = |number: u32| &self.buffers[&Binding::Storage(number)];
-        let results = bindings.map(|number| Ok((number, buffer(number).read()?)));
-        let results: BTreeMap<u32, Vec<u32>> = results.collect::<Result<_>>()?;
-        for &number in results.keys() {
-            buffer(number).write(0, self.data.words(&Binding::Storage(number)).unwrap_or(&[]))?;
+        let textures = self.textures.borrow();
+        let first = |binding: &Binding| self.data.words(binding).unwrap_or(&[]);
+        let results = bindings.map(|binding| {
+            let mut words = first(&binding).to_vec();
+            match (self.buffers.get(&binding), textures.get(&binding)) {
+                (Some(buffer), _) => buffer.read_into(0, bytemuck::cast_slice_mut(&mut words))?,
+                (_, Some(image)) => image.read_words(&mut words)?,
+                (None, None) => {}
+            }
+            Ok((binding, words))
+        });
+        let results: BTreeMap<Binding, Vec<u32>> = results.collect::<Result<_>>()?;
+        for binding in results.keys() {
+            self.buffers.get(binding).map_or(Ok(()), |it| it.write(0, first(binding)))?;
+            textures.get(binding).map_or(Ok(()), |it| it.write_words(first(binding)))?;
         }
         Ok(results)
     }
@@ -108,14 +158,31 @@ impl<'a> Workload<'a> {
     /// If a run has failed, and what the driver has reported since the last wait.
     pub fn download(&self) -> Result<Data> {
         let mut data = self.data.clone();
-        download(&self.buffers, &mut data).map(|()| data)
+        download(&self.buffers, &self.textures.borrow(), &mut data).map(|()| data)
     }
 }
 
-fn download(buffers: &BTreeMap<Binding, Buffer>, data: &mut Data) -> Result<()> {
+fn download(
+    buffers: &BTreeMap<Binding, Buffer>,
+    textures: &BTreeMap<Binding, Texture>,
+    data: &mut Data,
+) -> Result<()> {
+    for (binding, image) in textures.iter().filter(|it| matches!(it.0, Binding::Image(_))) {
+        image.read_words(data.words_mut(binding).unwrap_or_default())?;
+    }
     buffers.iter().try_for_each(|(binding, buffer)| {
         buffer.read_into(0, bytemuck::cast_slice_mut(data.words_mut(binding).unwrap_or_default()))
     })
+}
+
+/// The format that keeps all four words of a texel as they are.
+fn widest_format(scalar: Scalar) -> ImageFormat {
+    let encoding = match scalar {
+        Scalar::I32 => Encoding::Sint,
+        Scalar::U32 => Encoding::Uint,
+        _ => Encoding::Float,
+    };
+    ImageFormat::new(4, 32, encoding)
 }
 
 fn binding(slot: Slot, number: u32) -> Binding {
@@ -142,5 +209,9 @@ impl Inputs for Workload<'_> {
     fn buffer(&self, slot: Slot, number: u32) -> (&Buffer, Range<usize>) {
         let buffer = &self.buffers[&binding(slot, number)];
         (buffer, 0..buffer.bytes() / 4)
+    }
+
+    fn texture(&self, unit: &Unit) -> Result<Texture> {
+        Ok(self.textures.borrow()[&unit.binding()].clone())
     }
 }

@@ -7,10 +7,10 @@ use fastrand::Rng;
 
 use super::address::for_each_value;
 use super::objects::{self, MAX_WORDS};
-use super::{Binding, Data};
+use super::{Binding, Data, Texture};
 use crate::{
-    Constant, DataType, Diagnostic, Dim, Extent, Kernel, Layout, Memory, MemoryData, Ndarray,
-    Order, Scalar, Space, TextureType, Type,
+    Constant, DataType, Diagnostic, Dim, Encoding, Extent, ImageFormat, Kernel, Layout, Memory,
+    MemoryData, Ndarray, Order, Scalar, Space, TextureType, Type,
 };
 
 /// The least length of an array that only its buffer bounds.
@@ -158,7 +158,10 @@ impl Data {
         }
         let texels = (0..size.iter().product()).map(|_: u32| numbers.value(ty.texel(), 0));
         let words = texels.flat_map(|texel| objects::split(&texel).collect::<Vec<_>>());
-        self.bind_texture(binding, size, words);
+        // Halves hold the made-up floats exactly, and every device can filter them.
+        let halves = ty.scalar.is_float().then(|| ImageFormat::new(4, 16, Encoding::Float));
+        let texture = Texture { format: ty.format.or(halves), ..Texture::new(size) };
+        self.bind_texture(binding, texture, words);
     }
 
     /// The words of one binding of a memory. Empty if there would be too many.

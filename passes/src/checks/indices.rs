@@ -1,7 +1,8 @@
 //! Checks the indices that aren't proved in range.
 //!
 //! An access whose check fails is skipped, and gives zeros. The invocation goes on, so that it
-//! still meets its barriers, and reports its first failure when it ends.
+//! still meets its barriers, and reports its first failure when it ends. A fetch outside a texture
+//! only gives an undefined value, so it is reported and not skipped, and can still be merged.
 //!
 //! This comes before the optimizer, which takes every index to be in range, and which forgets the
 //! source's axes and lines.
@@ -9,8 +10,8 @@
 use kerneline_ir::words::reinterpret;
 use kerneline_ir::{
     Barrier, Builder, Constant, DataType, DeviceOp, Extent, Insertions, Inst, InstKind, Kernel,
-    Memory, Op, Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, Type,
-    Value, Values, promote_locals,
+    Memory, Op, Place, Precision, ProgramPoint, Region, Scalar, Space, Span, Terminator, TextureOp,
+    Type, Value, Values, promote_locals,
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -30,6 +31,8 @@ pub struct IndexCheck {
     pub array: Option<String>,
     /// The axis, if the array has several.
     pub axis: Option<usize>,
+    /// Whether it is a coordinate of a texel, with x as axis 0.
+    pub is_texel: bool,
     /// Whether the index is an `i32`.
     pub is_signed: bool,
     /// The access.
@@ -50,6 +53,8 @@ enum Length {
     Known(Extent),
     /// That of the buffer's runtime array.
     Open(Memory),
+    /// That of a texture along one coordinate, which is the index.
+    Texture(Memory, usize),
 }
 
 /// Adds the checks to a verified kernel or program, and to the end of `checks`. Returns the status
@@ -108,7 +113,13 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
             return;
         }
         let is_signed = kernel[index].ty == Type::I32;
-        let check = IndexCheck { array: array.map(Into::into), axis, is_signed, span: data.span };
+        let check = IndexCheck {
+            array: array.map(Into::into),
+            axis,
+            is_texel: false,
+            is_signed,
+            span: data.span,
+        };
         sites.push(CheckedIndex { inst, operand, length, check });
     };
     if let InstKind::Op { op: Op::Extract | Op::Insert, .. } = data.kind {
@@ -119,7 +130,9 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
     let Some(memory) = data.kind.memory() else { return sites };
     let (declared, address) = (&kernel[memory], kernel.address(inst));
     let extents = match &declared.space {
-        Space::Image | Space::Texture => return sites,
+        Space::Texture => return texel_sites(kernel, inst, memory),
+        // GL defines an access outside an image.
+        Space::Image => return sites,
         Space::Ndarray(_) if matches!(data.kind, InstKind::Size(_)) => return sites,
         Space::Ndarray(shape) if !shape.flat => &shape.extents[..],
         _ => &[],
@@ -143,6 +156,18 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
         ty = ty.step(known).expect("the kernel is verified");
     }
     sites
+}
+
+/// The coordinates of a fetch. Filtering wraps them, and so needs no check.
+fn texel_sites(kernel: &Kernel, inst: Inst, memory: Memory) -> Vec<CheckedIndex> {
+    let (data, operand) = (&kernel[inst], kernel[memory].binding_levels());
+    let InstKind::Sample(_, TextureOp::Fetch { .. }) = data.kind else { return Vec::new() };
+    let site = |axis| {
+        let (array, span) = (Some(kernel[memory].name.clone()), data.span);
+        let check = IndexCheck { array, axis: Some(axis), is_texel: true, is_signed: true, span };
+        CheckedIndex { inst, operand, length: Length::Texture(memory, axis), check }
+    };
+    (0..kernel[data.args[operand]].ty.lanes()).map(site).collect()
 }
 
 /// Has the e-graph simplify a copy with every check, and keeps those that don't become true.
@@ -226,14 +251,14 @@ fn instrument(
     kernel.rewrite(|b, inst| {
         let mut all = None;
         for &(code, site) in by_inst.get(&inst).into_iter().flatten() {
-            let (code, index) = (b.constant(code), b.kernel[inst].args[site.operand]);
+            let (code, index) = (b.constant(code), index_at(b, site));
             let length = length_at(b, site, all);
             let holds = is_below(b, index, length);
             observe(b, code, holds);
             failure.record_unless(b, holds, [code, index, length]);
             all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
         }
-        match all {
+        match all.filter(|_| !matches!(b.kernel[inst].kind, InstKind::Sample(..))) {
             Some(holds) => perform_if(b, inst, holds),
             None => b.append(inst),
         }
@@ -252,6 +277,30 @@ fn uncounted_body(kernel: &Kernel, inst: Inst) -> Option<Region> {
     (stride.is_none() && !kernel.walk(body).any(waits)).then_some(body)
 }
 
+fn index_at(b: &mut Builder, site: &CheckedIndex) -> Value {
+    let data = b.kernel[site.inst].clone();
+    let Length::Texture(_, axis) = site.length else { return data.args[site.operand] };
+    let coordinate = lane(b, data.args[site.operand], axis);
+    match (data.kind, data.args.last()) {
+        // Layers take no offset.
+        (InstKind::Sample(_, TextureOp::Fetch { offset: true }), Some(&offset))
+            if axis < b.ty(offset).lanes() =>
+        {
+            let offset = lane(b, offset, axis);
+            b.op(Op::Add, &[coordinate, offset])
+        }
+        _ => coordinate,
+    }
+}
+
+fn lane(b: &mut Builder, value: Value, lane: usize) -> Value {
+    if b.ty(value).is_scalar() {
+        return value;
+    }
+    let lane = b.constant(lane as i32);
+    b.op(Op::Extract, &[value, lane])
+}
+
 /// `is_valid` tells whether the checks of the indices before this one hold, if there are any.
 fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> Value {
     match site.length {
@@ -263,6 +312,18 @@ fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> V
                 *block = is_valid.map_or(*block, |holds| or_zero(b, holds, *block));
             }
             b.size(&Place { memory, address })
+        }
+        Length::Texture(memory, axis) => {
+            let DataType::Sampler(ty) = b.kernel[memory].ty.peel_arrays().0.clone() else {
+                unreachable!("the kernel is verified")
+            };
+            // The sampler's address, and the fetch's own level.
+            let args = &b.kernel[site.inst].args;
+            let level = ty.has_levels().then(|| args[site.operand + 1]);
+            let args = Values::from_iter(args[..site.operand].iter().copied().chain(level));
+            let size = InstKind::Sample(memory, TextureOp::Size);
+            let size = b.value(size, &args, ty.size(), Precision::High);
+            lane(b, size, axis)
         }
     }
 }

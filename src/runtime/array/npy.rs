@@ -53,6 +53,19 @@ impl Npy {
         Ok(Self { kind, width, big_endian, order, view, bytes })
     }
 
+    /// Unsigned integers of `width` bytes, such as a picture's, in C order and the machine's byte order.
+    ///
+    /// # Errors
+    /// If the shape calls for another number of bytes, or no integer has that width.
+    pub fn unsigned(shape: &[usize], width: usize, bytes: Vec<u8>) -> Result<Self> {
+        let view = View::contiguous(shape, Order::C)?;
+        if ![1, 2, 4, 8].contains(&width) || view.len().checked_mul(width) != Some(bytes.len()) {
+            refuse!("{} bytes are no array of shape {shape:?} and width {width}", bytes.len());
+        }
+        let big_endian = cfg!(target_endian = "big");
+        Ok(Self { kind: TypeChar::Uint, width, big_endian, order: Order::C, view, bytes })
+    }
+
     /// NumPy's name for the type, such as `float64`.
     pub fn dtype(&self) -> String {
         match self.kind {

@@ -5,6 +5,7 @@
 mod pack;
 mod rewrite;
 mod safety;
+mod units;
 mod words;
 
 use std::collections::BTreeMap;
@@ -28,6 +29,7 @@ use crate::Output;
 use crate::back::glsl::{self, Glsl};
 use pack::Room;
 pub(super) use pack::{Attachment, Overlaps, Part};
+pub(super) use units::Unit;
 pub(super) use words::{Field, Formula, Instruction, join_words};
 
 /// Far more than the uniforms of any device hold.
@@ -83,6 +85,9 @@ pub(super) struct Step {
     /// Its own among the artifact's. `None` stands for all.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     attachments: Option<Range<usize>>,
+    /// Its images and samplers.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub units: Vec<Unit>,
     /// The binding of the status block.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub status: Option<u32>,
@@ -160,7 +165,12 @@ impl Artifact {
         Ok(())
     }
 
-    /// What a step binds.
+    /// The images and samplers of all steps.
+    pub(super) fn units(&self) -> impl Iterator<Item = &Unit> + Clone {
+        self.steps.iter().flat_map(|step| &step.units)
+    }
+
+    /// The buffers that a step binds.
     #[inline]
     pub(super) fn attachments_of(&self, step: &Step) -> &[Attachment] {
         step.attachments.clone().map_or(&self.attachments, |own| &self.attachments[own])
@@ -181,6 +191,7 @@ impl Artifact {
             piece: None,
             forall: forall(&interface, &fields),
             attachments: None,
+            units: units::of(kernel, &interface)?,
             status: None,
             needs: artifact.needs(kernel, &interface, &fields),
             group_size: Some(group_size(kernel, kernel)),
@@ -234,6 +245,7 @@ impl Artifact {
         };
         let own = self.attach(&kernel, &interface, status.is_some(), request.overlaps, room)?;
         let needs = self.needs(&kernel, &interface, &fields);
+        let units = units::of(&kernel, &interface)?;
         pack::apply(&mut kernel, &self.attachments[own.clone()], &mut fields);
         // From the top, where an application is least likely to keep a buffer of its own.
         let taken = self.attachments[own.clone()].iter().filter(|it| it.slot == Slot::Storage);
@@ -255,7 +267,16 @@ impl Artifact {
         // Adding offsets to the ids costs time, so only a dispatch that must be split uses this form.
         rewrite::offset_groups(&mut kernel, &mut fields);
         let (piece, attachments) = (Some(code(&kernel, &fields)?), Some(own));
-        self.steps.push(Step { whole, piece, forall, attachments, status, needs, group_size });
+        self.steps.push(Step {
+            whole,
+            piece,
+            forall,
+            attachments,
+            units,
+            status,
+            needs,
+            group_size,
+        });
         Ok(())
     }
 

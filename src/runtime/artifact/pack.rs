@@ -126,23 +126,24 @@ fn bindings(kernel: &Kernel, interface: &Interface) -> Result<Bindings> {
             Space::Buffer(_) => (Slot::Storage, None),
             Space::Ndarray(_) => (Slot::Storage, Some(element(data).scalar)),
             Space::UniformBlock(_) => (Slot::Uniform, None),
-            Space::Image | Space::Texture | Space::Counter { .. } => {
-                refuse!(
-                    "`{}` is an image, a sampler or an atomic counter, and the runtime binds only buffers",
-                    data.name
-                )
+            Space::Counter { .. } => {
+                refuse!("`{}` is an atomic counter, which the runtime can't bind", data.name)
             }
             _ => continue,
         };
-        let Some(bindings) = data.bindings().filter(|bindings| bindings.len() <= 1 << 10) else {
-            refuse!("`{}` must state its binding", data.name);
-        };
-        for binding in bindings {
+        for binding in stated_bindings(data)? {
             let entry = found.entry((slot, binding)).or_insert((scalar, false));
             entry.1 |= resource.is_written;
         }
     }
     Ok(found)
+}
+
+pub(super) fn stated_bindings(data: &MemoryData) -> Result<Range<u32>> {
+    match data.bindings().filter(|bindings| bindings.len() <= 1 << 10) {
+        Some(bindings) => Ok(bindings),
+        None => refuse!("`{}` must state its binding", data.name),
+    }
 }
 
 /// The type of an element of an ndarray, or of its vector view.

@@ -23,13 +23,15 @@ const LLVMPIPE_LOCAL_BYTES: u64 = 128 << 10;
 pub(in crate::runtime) struct Check {
     array: Option<String>,
     axis: Option<usize>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_texel: bool,
     is_signed: bool,
     span: [u32; 3],
 }
 
 impl From<IndexCheck> for Check {
-    fn from(IndexCheck { array, axis, is_signed, span, .. }: IndexCheck) -> Self {
-        Self { array, axis, is_signed, span: [span.file, span.start, span.end] }
+    fn from(IndexCheck { array, axis, is_texel, is_signed, span, .. }: IndexCheck) -> Self {
+        Self { array, axis, is_texel, is_signed, span: [span.file, span.start, span.end] }
     }
 }
 
@@ -40,8 +42,19 @@ impl Check {
             self.array.as_ref().map_or("a vector or a matrix".into(), |it| format!("`{it}`"));
         let bound = self.axis.map_or("its length is".into(), |it| format!("axis {it} has length"));
         let [file, start, end] = self.span;
-        let cause = format!("index {index} of {array} is out of range: {bound} {length}");
-        Diagnostic::error(Span { file, start, end }, cause)
+        let span = Span { file, start, end };
+        if let Some(axis) = self.axis.filter(|_| self.is_texel) {
+            let (name, side) = [("x", "width"), ("y", "height"), ("z", "depth")][axis.min(2)];
+            let cause =
+                format!("a fetch at {name} = {index} is outside {array}, whose {side} is {length}");
+            return Diagnostic::error(span, cause).help(
+                "GL leaves its value undefined: --no-bounds-checks takes whatever the driver gives",
+            );
+        }
+        Diagnostic::error(
+            span,
+            format!("index {index} of {array} is out of range: {bound} {length}"),
+        )
     }
 }
 

@@ -25,7 +25,7 @@ struct TypeFields {
 
 #[derive(Serialize, Deserialize)]
 #[serde(remote = "Scalar")]
-enum ScalarNames {
+pub(super) enum ScalarNames {
     Bool,
     I32,
     U32,

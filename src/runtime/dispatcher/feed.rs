@@ -7,11 +7,11 @@ use kerneline_ir::{Count, Kernel, Measure, Space};
 use rustc_hash::FxHashMap;
 
 use super::arg::{Arg, Given};
-use crate::runtime::artifact::{Artifact, Field, Formula};
+use crate::runtime::artifact::{Artifact, Field, Formula, Unit};
 use crate::runtime::error::refuse;
 use crate::runtime::gl::Slot;
 use crate::runtime::pipeline::Inputs;
-use crate::runtime::{Buffer, Error, NdArray, Result};
+use crate::runtime::{Buffer, Error, NdArray, Result, Texture};
 
 /// Where each argument of one specialization goes. Arguments go by their position.
 #[derive(Debug)]
@@ -195,5 +195,9 @@ impl Inputs for Feeding<'_> {
         let arrays = &self.feeds.arrays;
         let array = self.array(arrays[arrays.partition_point(|&(other, _)| other < binding)].1);
         (array.buffer(), array.words())
+    }
+
+    fn texture(&self, unit: &Unit) -> Result<Texture> {
+        refuse!("`{}` is no parameter: use `Device::compile`, and bind a texture", unit.name)
     }
 }

@@ -37,7 +37,7 @@ impl From<Slot> for bool {
 }
 
 impl Current<'_> {
-    fn gl(&self) -> &glow::Context {
+    pub(super) fn gl(&self) -> &glow::Context {
         &self.context.gl
     }
 
@@ -177,12 +177,12 @@ impl Current<'_> {
     }
 
     /// Records a new object, or deletes it if making it failed.
-    fn adopt(self, object: Object, outcome: Result<()>) -> Result<()> {
+    pub(super) fn adopt(self, object: Object, outcome: Result<()>) -> Result<()> {
         self.context.objects.borrow_mut().insert(object);
         outcome.inspect_err(|_| self.context.release(object))
     }
 
-    fn failure(self, why: String) -> Error {
+    pub(super) fn failure(self, why: String) -> Error {
         self.check().err().unwrap_or(Error::Driver(why))
     }
 

@@ -8,13 +8,15 @@ mod calls;
 mod egl;
 mod entry_points;
 mod reflection;
+mod textures;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use glow::HasContext;
-use rustc_hash::FxHashSet;
+use kerneline_ir::Sampler;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::egl::Headless;
 use self::entry_points::EntryPoints;
@@ -23,6 +25,7 @@ use super::{Error, Result};
 pub(super) use calls::{Current, Slot};
 pub(super) use egl::Saved;
 pub(super) use reflection::Placement;
+pub(super) use textures::RawTexture;
 
 /// A flavour of OpenGL.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +43,8 @@ pub enum Api {
 pub(super) enum Object {
     Buffer(glow::Buffer),
     Program(glow::Program),
+    Sampler(glow::Sampler),
+    Texture(glow::Texture),
 }
 
 /// A GL context and the objects that the runtime made in it.
@@ -48,6 +53,7 @@ pub(super) struct Context {
     /// `None` for the application's context, and after `close`.
     headless: RefCell<Option<Headless>>,
     objects: RefCell<FxHashSet<Object>>,
+    samplers: RefCell<FxHashMap<Sampler, glow::Sampler>>,
     /// What launches may have reported in since the last wait.
     pub unread: RefCell<Vec<Rc<Status>>>,
     entry_points: EntryPoints,
@@ -77,6 +83,7 @@ impl Context {
             gl,
             headless: RefCell::new(headless),
             objects: RefCell::default(),
+            samplers: RefCell::default(),
             closed: Cell::new(false),
             lost: Cell::new(false),
         })
@@ -136,6 +143,8 @@ impl Context {
                 match object {
                     Object::Buffer(buffer) => self.gl.delete_buffer(buffer),
                     Object::Program(program) => self.gl.delete_program(program),
+                    Object::Sampler(sampler) => self.gl.delete_sampler(sampler),
+                    Object::Texture(texture) => self.gl.delete_texture(texture),
                 }
             }
         }

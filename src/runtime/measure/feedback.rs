@@ -8,14 +8,14 @@ use kerneline_ir::{InstKind, Kernel, Memory, Space, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// Whether an index, or a branch in a kernel that indexes its own arrays, may depend on a buffer
-/// that the kernel writes. A driver confines no access to a shared or a local array.
+/// or an image that the kernel writes. A driver confines no access to a shared or a local array.
 pub(super) fn steers_itself(kernel: &Kernel, data: &Data) -> bool {
     let numbers =
         FxHashMap::from_iter(data.bindings().map(|(binding, buffer, _)| (binding, buffer)));
     let buffers = |memory: Memory| {
-        let bindings = kernel[memory].bindings().filter(|_| kernel[memory].is_storage());
-        let bindings = bindings.unwrap_or_default();
-        bindings.map_while(|binding| numbers.get(&Binding::Storage(binding)).copied())
+        let (data, numbers) = (&kernel[memory], &numbers);
+        let elements = 0..data.bindings().map_or(0, |all| all.len() as u32);
+        elements.map_while(move |at| numbers.get(&Binding::of_element(data, at)?).copied())
     };
     let written = FxHashSet::from_iter(kernel.interface().written().flat_map(buffers));
     follows(kernel, |memory| {
@@ -54,7 +54,9 @@ fn follows(kernel: &Kernel, is_source: impl Fn(Memory) -> bool) -> bool {
             continue;
         };
         match kernel[inst].kind {
-            InstKind::Load(memory) | InstKind::Atomic(memory, _) if is_source(memory) => {
+            InstKind::Load(memory) | InstKind::Atomic(memory, _) | InstKind::Sample(memory, _)
+                if is_source(memory) =>
+            {
                 return true;
             }
             InstKind::Load(memory) | InstKind::Atomic(memory, _) => {

@@ -42,7 +42,7 @@ impl Workload<'_> {
     /// # Errors
     /// As for [`run`](Self::run), and what the driver reports.
     pub fn time(&self, pipeline: &Pipeline, repeats: u32) -> Result<Duration> {
-        self.check_bindings(pipeline)?;
+        self.prepare(pipeline)?;
         let gl = pipeline.device.context.enter()?;
         // By `finish` and the clock, since some drivers' timer queries report nonsense.
         gl.finish()?;

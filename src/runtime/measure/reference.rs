@@ -25,8 +25,8 @@ const MIN_STEPS: u64 = 1 << 22;
 pub struct Reference<'a> {
     workload: Workload<'a>,
     interpreted: Expected,
-    /// The storage bindings that the kernel writes.
-    outputs: BTreeMap<u32, Output>,
+    /// The storage buffers and images that the kernel writes.
+    outputs: BTreeMap<Binding, Output>,
 }
 
 /// How one form's results compare with a [`Reference`].
@@ -129,24 +129,24 @@ impl<'a> Reference<'a> {
         // If the interpreter leaves every word open, only the original form can tell a wrong one.
         let is_vacuous = verdict.same == 0 && verdict.open > 0;
         Ok(verdict.difference.or_else(|| {
-            results.iter().find_map(|(&binding, words)| {
-                let knows = self.interpreted.knows(&Binding::Storage(binding));
-                self.outputs[&binding].difference(words, |word| is_vacuous || !knows(word))
+            results.iter().find_map(|(binding, words)| {
+                let knows = self.interpreted.knows(binding);
+                self.outputs[binding].difference(words, |word| is_vacuous || !knows(word))
             })
         }))
     }
 
-    fn results(&self, form: &Pipeline) -> Result<BTreeMap<u32, Vec<u32>>> {
-        self.workload.results(form, self.outputs.keys().copied())
+    fn results(&self, form: &Pipeline) -> Result<BTreeMap<Binding, Vec<u32>>> {
+        self.workload.results(form, self.outputs.keys().cloned())
     }
 
-    fn against_interpreter(&self, results: &BTreeMap<u32, Vec<u32>>) -> Verdict {
+    fn against_interpreter(&self, results: &BTreeMap<Binding, Vec<u32>>) -> Verdict {
         let mut verdict = Verdict::default();
-        for (&binding, words) in results {
-            let agreement = self.interpreted.judge(&Binding::Storage(binding), words);
+        for (binding, words) in results {
+            let agreement = self.interpreted.judge(binding, words);
             verdict.same += agreement.same;
             verdict.open += agreement.open;
-            let output = &self.outputs[&binding];
+            let output = &self.outputs[binding];
             let describe =
                 |(at, new, old)| output.describe(at, [new, old], agreement.wrong, words.len());
             verdict.difference = verdict.difference.or(agreement.first_wrong.map(describe));
@@ -155,12 +155,13 @@ impl<'a> Reference<'a> {
     }
 }
 
-fn outputs(module: &Module, data: &Data) -> BTreeMap<u32, Output> {
+fn outputs(module: &Module, data: &Data) -> BTreeMap<Binding, Output> {
     let mut outputs = BTreeMap::new();
     let kernel = &module.kernel;
     for memory in kernel.interface().written().map(|memory| &kernel[memory]) {
-        let bindings = memory.bindings().filter(|_| memory.is_storage()).unwrap_or_default();
-        for binding in bindings.take_while(|&at| data.words(&Binding::Storage(at)).is_some()) {
+        let elements = 0..memory.bindings().map_or(0, |all| all.len() as u32);
+        let bindings = elements.map_while(|at| Binding::of_element(memory, at));
+        for binding in bindings.take_while(|binding| data.words(binding).is_some()) {
             let output = outputs.entry(binding).or_insert_with(|| Output {
                 name: memory.name.clone(),
                 float: None,
@@ -230,6 +231,7 @@ impl Output {
 fn widest_float(ty: &DataType, depth: u32) -> Option<Scalar> {
     match ty.peel_arrays().0 {
         DataType::Value(ty) => Some(ty.scalar).filter(|scalar| scalar.is_float()),
+        DataType::Image(ty) => Some(ty.scalar).filter(|scalar| scalar.is_float()),
         DataType::Struct(fields) if depth < 6 => {
             fields.members.iter().filter_map(|member| widest_float(&member.ty, depth + 1)).max()
         }
