@@ -3,7 +3,6 @@
 //! `cargo run --example reaction [OUT.png [STEPS]]`
 
 use std::error::Error;
-use std::fs::File;
 
 use kerneline::args;
 use kerneline::runtime::Device;
@@ -27,9 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     let pixels = Vec::from_iter(now.to_vec::<[f32; 2]>()?.into_iter().flat_map(colour));
-    let mut picture = png::Encoder::new(File::create(&path)?, SIDE as u32, SIDE as u32);
-    picture.set_color(png::ColorType::Rgb);
-    picture.write_header()?.write_image_data(&pixels)?;
+    image::save_buffer(&path, &pixels, SIDE as u32, SIDE as u32, image::ColorType::Rgb8)?;
 
     let done = device.counters();
     println!(

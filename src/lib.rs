@@ -41,6 +41,9 @@ pub use compile::compile;
 pub use dialect::Version;
 use dialect::{Dialect, Extension};
 #[doc(hidden)]
+#[doc(hidden)]
+pub use dialect::{format_name as image_format_name, image_format};
+#[doc(hidden)]
 pub use front::kir::definition as kir_definition;
 pub use front::{Frozen, Module, read};
 pub use input::{Language, Limit, MemoryFiles, Options, Rebinding, SavedSchedule, Source};
@@ -49,7 +52,6 @@ pub use kerneline_passes::{
     Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,
     Report, Schedule, Settings, Verdict,
 };
-#[doc(hidden)]
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};
 pub use output::{Output, Shader};

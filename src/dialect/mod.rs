@@ -6,6 +6,7 @@ mod types;
 
 pub(crate) use builtins::*;
 pub(crate) use types::*;
+pub use types::{format_name, image_format};
 
 /// Words, each with its meaning.
 type Table<T> = &'static [(&'static str, T)];

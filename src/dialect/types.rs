@@ -118,7 +118,8 @@ pub(crate) fn texture_name(kind: &'static str, texture: &TextureType) -> String 
     [scalar_names(texture.scalar).1, kind, dim].into_iter().chain(suffixes).collect()
 }
 
-pub(crate) fn format_name(format: ImageFormat) -> String {
+/// GLSL's name for an image format, such as `rgba8`.
+pub fn format_name(format: ImageFormat) -> String {
     let suffix = match format.encoding {
         Encoding::Ufloat => return "r11f_g11f_b10f".into(),
         Encoding::Float => "f",
@@ -135,6 +136,7 @@ pub(crate) fn format_name(format: ImageFormat) -> String {
     }
 }
 
-pub(crate) fn image_format(name: &str) -> Option<ImageFormat> {
+/// The image format that GLSL has this name for.
+pub fn image_format(name: &str) -> Option<ImageFormat> {
     ImageFormat::all().find(|&format| format_name(format) == name)
 }

@@ -19,6 +19,8 @@ pub enum Format {
     Schedule,
     /// A NumPy array.
     Npy,
+    /// A picture.
+    Png,
 }
 
 /// Each of our formats, with its name and its extensions, the usual one first.
@@ -30,6 +32,7 @@ const OURS: &[(Format, &str, &[&str])] = &[
     (Format::Depfile, "a depfile", &["d"]),
     (Format::Schedule, "a schedule", &["schedule"]),
     (Format::Npy, "a NumPy array", &["npy"]),
+    (Format::Png, "a picture in PNG", &["png"]),
 ];
 
 /// Formats that one might expect of a shader compiler, or of a tool that saves arrays.
@@ -39,7 +42,10 @@ const FOREIGN: &[(&str, &str)] = &[
     ("a shader of another stage", "vert frag geom tesc tese mesh task rgen"),
     ("another GPU language", "hlsl fx dxil dxbc cso metal msl metallib slang cl cu ptx cubin"),
     ("a host's code", "c h cc cpp hpp cxx rs py js ts java kt swift o obj a so dll wasm"),
-    ("a picture", "png jpg jpeg gif bmp tga tif tiff webp exr hdr ppm pgm pfm ktx ktx2 dds svg"),
+    (
+        "a picture in another format",
+        "jpg jpeg gif bmp tga tif tiff webp exr hdr ppm pgm pfm ktx ktx2 dds svg",
+    ),
     ("another format of arrays", "npz csv tsv mat h5 hdf5 pt pth safetensors parquet xlsx"),
     ("another format of data", "yaml yml toml xml jsonl"),
     ("a document", "html htm pdf"),
@@ -61,7 +67,7 @@ impl Format {
     /// Fails if the extension of `path` promises another format. An unknown one promises none.
     pub fn check_name(self, path: &Path) -> Result<(), String> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_text = self != Self::Npy;
+        let is_text = !matches!(self, Self::Npy | Self::Png);
         let promised = match OURS.iter().find(|entry| entry.2.contains(&&*extension)) {
             Some(&(format, ..)) if format == self || (format == Self::Text && is_text) => None,
             Some(&(_, name, _)) => Some(name),

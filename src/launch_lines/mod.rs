@@ -2,11 +2,12 @@
 
 mod expression;
 
-use kerneline_ir::interpret::{Binding, Data};
-use kerneline_ir::{Constant, Scalar};
+use kerneline_ir::interpret::{Binding, Data, Texture};
+use kerneline_ir::{Constant, Filter, Sampler, Scalar, Type, Wrap};
 
 use self::expression::{Expression, Number};
 use crate::Error;
+use crate::dialect::image_format;
 
 type Result<T, E = String> = std::result::Result<T, E>;
 
@@ -22,7 +23,9 @@ const MAX_WORDS: u32 = 1 << 28;
 /// //! buffer 1 same 0             the buffer of binding 0 again
 /// //! words 2 n 0.5 16:n          a storage buffer of these words; INDEX: skips ahead
 /// //! block 0 n 4                 the same, as a uniform block
-/// //! uniform scale 0.5
+/// //! uniform scale 0.5           several numbers make a vector
+/// //! image 0 rgba8 w h zero      a unit, a format, two or three extents, then zero or random
+/// //! texture 1 r8 w h random     the same for a sampler, which is nearest,clamp unless words follow
 /// //! groups up(n,8) 1 1          up() divides, rounding up
 /// ```
 ///
@@ -79,13 +82,29 @@ impl<'a> Reader<'a> {
             ["block", binding, ref texts @ ..] => {
                 self.data.bind(Binding::UniformBlock(self.count(binding)?), self.words(texts, 4)?);
             }
-            ["uniform", name, text] => {
-                self.data.set(name, word(self.number(text)?));
+            ["uniform", name, ref texts @ ..] if (1..=4).contains(&texts.len()) => {
+                let lanes =
+                    texts.iter().map(|text| self.number(text)).collect::<Result<Vec<_>>>()?;
+                let scalar =
+                    if lanes.iter().any(|it| it.is_float) { Scalar::F32 } else { Scalar::I32 };
+                let ty = Type::vector(scalar, lanes.len() as u8);
+                self.data.set(
+                    name,
+                    Constant::from_floats(ty, lanes.into_iter().map(|it| word(it).float(0))),
+                );
+            }
+            [kind @ ("image" | "texture"), unit, format, ref rest @ ..] => {
+                let binding = if kind == "image" { Binding::Image } else { Binding::Texture };
+                self.texture(binding(self.count(unit)?), format, rest)?;
             }
             ["groups", x, y, z] => {
                 self.data.groups = [self.count(x)?, self.count(y)?, self.count(z)?];
             }
-            [keyword @ ("size" | "buffer" | "words" | "block" | "uniform" | "groups"), ..] => {
+            [
+                keyword @ ("size" | "buffer" | "words" | "block" | "uniform" | "image" | "texture"
+                | "groups"),
+                ..,
+            ] => {
                 return Err(format!("`{keyword}` has the wrong number of words after it"));
             }
             _ => {}
@@ -141,6 +160,43 @@ impl<'a> Reader<'a> {
         Ok(values
             .map(|x| if scalar.is_float() { (x as f32).to_bits() } else { x as i64 as u32 })
             .collect())
+    }
+
+    /// `words` are the extents, the contents, and perhaps the sampler's state.
+    fn texture(&mut self, binding: Binding, format: &str, words: &[&str]) -> Result<()> {
+        let format = image_format(format).ok_or(format!("`{format}` is no format"))?;
+        let fill = words.iter().position(|word| ["zero", "random"].contains(word));
+        let Some((extents, [fill, state @ ..])) =
+            fill.filter(|at| [2, 3].contains(at)).map(|at| words.split_at(at))
+        else {
+            return Err("expected two or three extents, then zero or random".into());
+        };
+        let mut texture = Texture::new([1; 4]);
+        for (size, text) in texture.size.iter_mut().zip(extents) {
+            *size = self.count(text)?;
+        }
+        let length = texture.size.into_iter().fold(4, u32::saturating_mul);
+        if !(1..=MAX_WORDS).contains(&length) {
+            return Err(format!("a texture has from 1 to {} texels", MAX_WORDS / 4));
+        }
+        texture.format = Some(format);
+        texture.sampler = Sampler::new(Filter::Nearest, Wrap::Clamp);
+        for &word in state {
+            let stated: Sampler = word.parse()?;
+            match word {
+                "linear" | "nearest" => texture.sampler.filter = stated.filter,
+                _ => texture.sampler.wrap = stated.wrap,
+            }
+        }
+        self.buffers += 1;
+        let mut rng = fastrand::Rng::with_seed(self.buffers);
+        let word = |_| match *fill {
+            "zero" => 0,
+            _ if format.scalar().is_float() => rng.f32().to_bits(),
+            _ => rng.u32(0..128),
+        };
+        self.data.bind_texture(binding, texture, (0..length).map(word));
+        Ok(())
     }
 
     /// The listed words, padded to a multiple of `multiple`.

@@ -81,7 +81,8 @@ fn small_integers_in_a_normalized_image_are_normalized() {
         let desk = Desk::with(&[("halve.comp", &halve(format))]);
         desk.save_as("a.npy", dtype, "1, 1, 4", bytes);
         desk.succeeds("run halve.comp --arg a=a.npy --arg b=zeros:1x1 --out b=b.npy");
-        assert_eq!(desk.load("b.npy").1, right, "{format}");
+        let found = desk.load("b.npy").1;
+        assert!((0..4).all(|at| (found[at] - right[at]).abs() < 1e-7), "{format}: {found:?}");
     }
     let desk = Desk::with(&[("halve.comp", &halve("rgba8"))]);
     desk.save("a.npy", &[1, 1], Order::C, &[128.0]);

@@ -104,7 +104,7 @@ fn run_lays_out_the_members_of_blocks() {
 }
 
 #[test]
-fn run_gives_images_to_the_interpreter() {
+fn run_updates_an_image_in_place() {
     let text = "#version 310 es
 layout(local_size_x = 2) in;
 layout(r32f, binding = 0) uniform highp image2D picture;

@@ -37,6 +37,8 @@ mod launch_lines;
 mod layers;
 mod manual;
 mod pass_through;
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod pictures;
 mod prefetch;
 #[cfg(all(feature = "cli", feature = "runtime"))]
 mod programs;
@@ -44,6 +46,8 @@ mod shader_file;
 mod snapshots;
 mod support;
 mod temporaries;
+#[cfg(feature = "runtime")]
+mod textures;
 #[cfg(feature = "naga")]
 mod translation;
 #[cfg(feature = "runtime")]

@@ -11,6 +11,7 @@ use crate::console::{self, Console};
 pub const EXAMPLES: &str = "\
 Examples:
   glsl-dump bench -O3 matmul.kir --arg m=512 --arg k=512 --arg n=512
+  glsl-dump bench -O3 --no-alias blur.comp --arg src=photo.png
   glsl-dump bench --no-alias blur.comp --size gpu         with the file's launch lines
 
 What no --arg gives is made up. The results are compared first.";

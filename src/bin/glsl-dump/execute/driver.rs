@@ -1,8 +1,8 @@
 //! Picks the device for a kernel, and puts its forms there: the source's own text and our translations.
 
 use kerneline::ir::interpret::Data;
-use kerneline::ir::{Kernel, Layout, Packing, Scalar, Space};
-use kerneline::runtime::{self, Api, Device, DeviceOptions, Pipeline};
+use kerneline::ir::{DataType, Kernel, Layout, Packing, Scalar, Space};
+use kerneline::runtime::{self, Api, Device, DeviceOptions, Pipeline, TextureKind};
 use kerneline::{Error, Language, Level, Options, Schedule};
 
 use super::{Job, Result};
@@ -43,11 +43,16 @@ impl Job<'_> {
 
     /// Why the runtime can't launch the kernel, if it can't.
     pub(super) fn unbindable(&self) -> Option<String> {
-        let mut memories = self.module.kernel.memories.values();
-        let unbindable = memories.find(|data| {
-            matches!(data.space, Space::Image | Space::Texture | Space::Counter { .. })
-        });
-        unbindable.map(|data| format!("`{}` is an image, a sampler or an atomic counter, and only buffers can be given to a device", data.name))
+        self.module.kernel.memories.values().find_map(|data| {
+            let what = match data.ty.peel_arrays().0 {
+                _ if matches!(data.space, Space::Counter { .. }) => "an atomic counter",
+                DataType::Image(ty) | DataType::Sampler(ty) if TextureKind::of(ty).is_none() => {
+                    "no plain 2-D, 3-D or 2-D array texture"
+                }
+                _ => return None,
+            };
+            Some(format!("`{}` is {what}, so it can't be given to a device", data.name))
+        })
     }
 
     pub(super) fn note_interpreter(&self, why: &str) {
@@ -150,7 +155,9 @@ impl Job<'_> {
     /// The options to time with on some data, which has passed a run with index checks.
     pub(super) fn timing_options(&self, device: &Device, data: &Data) -> Result<Options> {
         self.optimized(device)?;
-        let options = device.timing_options(&self.module, &self.options, data)?;
+        let options = device
+            .timing_options(&self.module, &self.options, data)
+            .map_err(|it| self.failure(it))?;
         if !options.no_bounds_checks {
             self.console.note("the times include index checks, since one run's results may decide the indices of the next");
         } else if self.link_source(device).is_err() {

@@ -4,8 +4,10 @@ mod argument;
 mod bench;
 mod check;
 mod driver;
+mod footprint;
 mod inputs;
 mod numbers;
+mod picture;
 mod results;
 mod run;
 mod slot;
@@ -18,13 +20,13 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kerneline::flags::CompileFlags;
-use kerneline::ir::interpret::Data;
-use kerneline::ir::{Diagnostic, Kernel, Launch, Layout, Scalar, Space};
-use kerneline::runtime::Device;
+use kerneline::ir::interpret::{Binding, Data};
+use kerneline::ir::{Diagnostic, Kernel, Launch, Layout, MemoryData, Scalar, Space};
+use kerneline::runtime::{self, Device};
 use kerneline::{Error, Language, Module, Options, Output, Schedule, Source, Version};
 
 use self::argument::Argument;
-use self::inputs::Inputs;
+use self::inputs::{Inputs, TextureFlags};
 use crate::console::Console;
 use crate::destination::{Files, Format};
 use crate::values;
@@ -33,7 +35,7 @@ type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 #[derive(Subcommand)]
 pub enum Execute {
-    /// Run a kernel on .npy files and numbers
+    /// Run a kernel on pictures, .npy files and numbers
     #[command(after_help = run::EXAMPLES)]
     Run(run::Run),
     /// Check the optimized form against the original, for results, races and bounds
@@ -62,15 +64,17 @@ impl Execute {
 struct JobFlags {
     /// .kir, .comp, .glsl, .cs, .wgsl or .spv
     file: PathBuf,
-    /// Give an array, block member, uniform or extent: FILE.npy, numbers such as 1,2.5, or zeros:64x64
+    /// Give an array, image, block member, uniform or extent: a .npy, PNG or JPEG file, numbers such as 1,2.5, or zeros:64x64
     #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = values::assignment, help_heading = "Data")]
     args: Vec<(String, String)>,
-    /// The workgroups to dispatch, for a kernel without `forall` [default: 1,1,1]
+    /// The workgroups to dispatch, for a kernel without `forall` [default: those that cover the images, or 1,1,1]
     #[arg(long, value_name = "X,Y,Z", value_parser = Schedule::parse_workgroup, help_heading = "Data")]
     groups: Option<[u32; 3]>,
     /// Take the data from the file's `//!` launch lines, at this size [default: if there is no --arg]
     #[arg(long, value_name = "NAME", help_heading = "Data")]
     size: Option<String>,
+    #[command(flatten)]
+    textures: TextureFlags,
     /// The device: its position, or a part of its name [default: the first GPU]
     #[arg(long, value_name = "NAME", help_heading = "Device")]
     device: Option<String>,
@@ -85,8 +89,8 @@ struct Job<'a> {
     language: Language,
     module: Module,
     options: Options,
-    /// The files that the arguments come from.
-    arrays: Vec<PathBuf>,
+    /// The files that the arguments come from, with the arguments' names.
+    files: Vec<(String, PathBuf)>,
     /// No data, but how the device lays out the blocks that leave it the choice.
     layouts: Data,
     /// Whether the module has the bindings and the layouts of the source's own text.
@@ -100,7 +104,7 @@ impl<'a> Job<'a> {
         let mut options = flags.compile.options()?;
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
         let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());
-        let arrays = files.map(|argument| PathBuf::from(&argument.text)).collect();
+        let files = files.map(|it| (it.name.clone(), PathBuf::from(&it.text))).collect();
         let types = match source.language {
             Language::Kir => argument::specialize(&source, &mut arguments, &mut options),
             _ => Default::default(),
@@ -120,17 +124,17 @@ impl<'a> Job<'a> {
         }
         let (language, layouts) = (source.language, Data::default());
         Ok((
-            Self { flags, console, language, module, options, arrays, layouts, has_own_interface },
+            Self { flags, console, language, module, options, files, layouts, has_own_interface },
             arguments,
         ))
     }
 
     /// Fails if one of `outputs` would replace an input or another of them, or is misnamed.
-    fn claim<'p>(&self, outputs: impl IntoIterator<Item = &'p Path>, format: Format) -> Result {
+    fn claim<'p>(&self, outputs: impl IntoIterator<Item = (&'p Path, Format)>) -> Result {
         let mut files = Files::default();
         files.add_inputs(self.module.includes.iter().chain([&self.flags.file]));
-        files.add_inputs(self.arrays.iter().chain(self.flags.compile.files()));
-        outputs.into_iter().try_for_each(|path| files.claim(path, format))
+        files.add_inputs(self.files.iter().map(|file| &file.1).chain(self.flags.compile.files()));
+        outputs.into_iter().try_for_each(|(path, format)| files.claim(path, format))
     }
 
     fn warn(&self, warnings: Vec<Diagnostic>) {
@@ -139,8 +143,24 @@ impl<'a> Job<'a> {
             .for_each(|warning| self.console.message(self.error(warning).message()));
     }
 
-    fn error(&self, cause: Diagnostic) -> Error {
+    /// An error in the source. If it speaks of a texture, it also names that one's file.
+    fn error(&self, mut cause: Diagnostic) -> Error {
+        let textures = self.module.kernel.memories.values().filter(|it| it.space == Space::Texture);
+        for name in textures.map(|texture| &texture.name) {
+            if let Some((_, path)) = self.files.iter().rfind(|file| file.0 == *name)
+                && cause.message.contains(&format!("`{name}`"))
+            {
+                cause = cause.help(format!("`{name}` is `{}`", path.display()));
+            }
+        }
         Error::at(cause, self.module.sources.clone())
+    }
+
+    fn failure(&self, error: runtime::Error) -> Error {
+        match error {
+            runtime::Error::Launch(error) => self.error(error.message().diagnostic().clone()),
+            other => other.into(),
+        }
     }
 
     /// What the launch lines and the arguments give. `made_up` is the seed for the rest, if any.
@@ -165,7 +185,13 @@ impl<'a> Job<'a> {
         for block in memories.filter(|memory| Layout::of(memory).is_open()) {
             data.set_packing(block, self.layouts.layout(block).packing);
         }
-        let mut inputs = Inputs::new(&self.module.kernel, data);
+        let has_groups = self.flags.groups.is_some() || self.launch_lines().is_some();
+        let mut inputs = Inputs::new(&self.module.kernel, &self.flags.textures, data, has_groups);
+        if self.launch_lines().is_none()
+            && arguments.iter().any(|it| it.numbers.picture().is_some())
+        {
+            inputs.take_settings(self.text().unwrap_or_default(), arguments);
+        }
         inputs.give(&self.options.set, arguments, made_up)?;
         Ok(inputs)
     }
@@ -174,11 +200,18 @@ impl<'a> Job<'a> {
         inputs.notes.iter().for_each(|note| self.console.note(note));
     }
 
+    fn text(&self) -> Option<&str> {
+        Some(
+            &self.module.sources.files().first().filter(|_| self.language != Language::SpirV)?.text,
+        )
+    }
+
     fn launch_lines(&self) -> Option<&str> {
-        let text =
-            &self.module.sources.files().first().filter(|_| self.language != Language::SpirV)?.text;
+        let text = self.text()?;
         let has_some = text.lines().any(|line| {
-            ["//! groups ", "//! buffer "].iter().any(|start| line.trim_start().starts_with(start))
+            ["//! groups ", "//! buffer ", "//! image ", "//! texture "]
+                .iter()
+                .any(|start| line.trim_start().starts_with(start))
         });
         (has_some && (self.flags.size.is_some() || self.flags.args.is_empty())).then_some(text)
     }
@@ -208,17 +241,19 @@ impl<'a> Job<'a> {
     }
 }
 
-/// Gives free bindings to the blocks that leave theirs to the host, as only desktop GLSL can, and says whether there were any.
+/// Gives free bindings to the blocks, images and samplers that leave theirs to the host, and says whether there were any.
 fn assign_bindings(kernel: &mut Kernel) -> bool {
-    let blocks = kernel
-        .memories
-        .iter()
-        .filter(|(_, data)| matches!(data.space, Space::Buffer(_) | Space::UniformBlock(_)));
-    let unbound =
-        Vec::from_iter(blocks.filter(|(_, data)| data.binding.is_none()).map(|(memory, _)| memory));
+    let kind = |data: &MemoryData| match data.space {
+        Space::Buffer(_) | Space::Ndarray(_) => Some(Binding::Storage(0)),
+        Space::UniformBlock(_) => Some(Binding::UniformBlock(0)),
+        Space::Image => Some(Binding::Image(0)),
+        Space::Texture => Some(Binding::Texture(0)),
+        _ => None,
+    };
+    let is_unbound = |data: &MemoryData| data.binding.is_none() && kind(data).is_some();
+    let unbound = Vec::from_iter(kernel.memories.keys().filter(|&it| is_unbound(&kernel[it])));
     for &memory in &unbound {
-        let is_storage = kernel[memory].is_storage();
-        let alike = kernel.memories.values().filter(|other| other.is_storage() == is_storage);
+        let alike = kernel.memories.values().filter(|other| kind(other) == kind(&kernel[memory]));
         kernel[memory].binding =
             Some(alike.filter_map(|other| Some(other.bindings()?.end)).max().unwrap_or(0));
     }

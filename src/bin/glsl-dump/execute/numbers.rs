@@ -1,10 +1,12 @@
 //! The numbers that the user gives. They stay as they came until they go into a kernel's memory.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{BufRead, BufReader};
 use std::iter;
 
 use kerneline::runtime::Npy;
+
+use super::picture::Picture;
 
 /// The most numbers that are made as zeros.
 const MAX_ZEROS: usize = 1 << 28;
@@ -19,10 +21,11 @@ enum Contents {
     List(Vec<f64>),
     Zeros,
     File(Npy),
+    Picture(Picture),
 }
 
 impl Numbers {
-    /// Reads `FILE.npy`, `zeros:AxB` or a list.
+    /// Reads a file, `zeros:AxB` or a list.
     pub fn read(text: &str) -> Result<Self, String> {
         if let Some(shape) = text.strip_prefix("zeros:") {
             let shape: Option<Vec<usize>> =
@@ -34,8 +37,28 @@ impl Numbers {
         }
         let file = File::open(text)
             .map_err(|cause| format!("`{text}` is no number, and can't be read: {cause}"))?;
-        let npy = Npy::read(BufReader::new(file)).map_err(|cause| format!("`{text}`: {cause}"))?;
-        Ok(Self { shape: npy.shape().into(), contents: Contents::File(npy) })
+        let read = Self::read_file(BufReader::new(file), text.to_lowercase().ends_with(".npy"));
+        read.map_err(|cause| format!("`{text}`: {cause}"))
+    }
+
+    /// Goes by the first bytes, since many a JPEG is called `.png`.
+    fn read_file(
+        mut file: impl BufRead,
+        is_called_npy: bool,
+    ) -> Result<Self, Box<dyn std::error::Error>> {
+        let start = file.fill_buf()?;
+        let is_numpy = is_called_npy || start.starts_with(b"\x93NUMPY") || start.starts_with(b"PK");
+        let Ok(format) = image::guess_format(start) else {
+            is_numpy
+                .then_some(())
+                .ok_or("expected a PNG, a JPEG or a .npy file, and it starts as none of them")?;
+            let npy = Npy::read(file)?;
+            return Ok(Self { shape: npy.shape().into(), contents: Contents::File(npy) });
+        };
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let picture = Picture::decode(&bytes, format)?;
+        Ok(Self { shape: picture.pixels.shape().into(), contents: Contents::Picture(picture) })
     }
 
     pub fn zeros(shape: Vec<usize>) -> Result<Self, String> {
@@ -63,9 +86,20 @@ impl Numbers {
 
     pub fn file(&self) -> Option<&Npy> {
         match &self.contents {
-            Contents::File(npy) => Some(npy),
+            Contents::File(npy) | Contents::Picture(Picture { pixels: npy, .. }) => Some(npy),
             _ => None,
         }
+    }
+
+    pub fn picture(&self) -> Option<&Picture> {
+        match &self.contents {
+            Contents::Picture(picture) => Some(picture),
+            _ => None,
+        }
+    }
+
+    pub fn is_zeros(&self) -> bool {
+        matches!(self.contents, Contents::Zeros)
     }
 
     /// The numbers in C order, after the first `reversed` axes have been put in reverse. An `f64`
@@ -74,7 +108,9 @@ impl Numbers {
         match &self.contents {
             Contents::List(values) => Box::new(values.iter().copied()),
             Contents::Zeros => Box::new(iter::repeat_n(0.0, self.count())),
-            Contents::File(npy) => Box::new(npy.numbers(reversed)),
+            Contents::File(npy) | Contents::Picture(Picture { pixels: npy, .. }) => {
+                Box::new(npy.numbers(reversed))
+            }
         }
     }
 }

@@ -5,25 +5,30 @@ use std::path::Path;
 use clap::Args;
 use kerneline::files::Changes;
 use kerneline::ir::interpret::{self, Data};
-use kerneline::ir::{Kernel, Launch, Severity};
+use kerneline::ir::{Kernel, Severity};
 
 use super::inputs::Inputs;
 use super::{Job, JobFlags, Result};
 use crate::console::{self, Console};
-use crate::{destination, values};
+use crate::destination::{self, Format};
+use crate::values;
 
 pub const EXAMPLES: &str = "\
 Examples:
   glsl-dump run matmul.kir --arg a=a.npy --arg b=b.npy --out c=c.npy
+  glsl-dump run blur.comp --arg src=in.png --out dst=out.png
   glsl-dump run scale.comp --arg src=1,2,3,4 --arg dst=zeros:4 --arg factor=0.5 --groups 1
 
 Without --out, it prints the start of each array that the kernel writes.";
 
 #[derive(Args)]
 pub struct Run {
-    /// Save an array after the launch
-    #[arg(long = "out", value_name = "NAME=FILE.npy", value_parser = values::assignment, help_heading = "Data")]
+    /// Save an array as a .npy file, or an image as that or a PNG
+    #[arg(long = "out", value_name = "NAME=FILE", value_parser = values::assignment, help_heading = "Data")]
     outs: Vec<(String, String)>,
+    /// Save a value that a PNG can't hold as the nearest that it can [default: an error]
+    #[arg(long, help_heading = "Data")]
+    clip: bool,
     /// Run the kernel as written in the interpreter, which stops at a race or an index out of bounds
     #[arg(long, help_heading = "Device")]
     interpret: bool,
@@ -34,7 +39,6 @@ pub struct Run {
 impl Run {
     pub fn run(&self, console: &Console) -> Result {
         let (mut job, arguments) = Job::new(&self.job, console)?;
-        job.claim(self.outs.iter().map(|(_, path)| Path::new(path)), destination::Format::Npy)?;
         let device = match job.unbindable() {
             _ if self.interpret => None,
             Some(why) => {
@@ -46,24 +50,34 @@ impl Run {
         let mut inputs = job.inputs(&arguments, "small", None)?;
         drop(arguments);
         job.tell(&inputs);
-        let outs = self.outs.iter().map(|(name, path)| Ok((inputs.find(name)?, Path::new(path))));
+        let outs = self.outs.iter().map(|(name, path)| {
+            let (slot, path) = (inputs.find(name)?, Path::new(path));
+            let is_picture = inputs.is_plane(slot) && Format::Npy.check_name(path).is_err();
+            Ok((slot, path, if is_picture { Format::Png } else { Format::Npy }))
+        });
         let outs = outs.collect::<Result<Vec<_>>>()?;
+        job.claim(outs.iter().map(|&(_, path, format)| (path, format)))?;
         let dispatches = job.module.dispatches()?;
         allocate_outputs(&job, &dispatches, &mut inputs)?;
-        let needs_groups = job.module.kernel.launch == Launch::Groups;
-        if needs_groups && self.job.groups.is_none() && job.launch_lines().is_none() {
+        if !inputs.has_groups {
             console.note("running a single workgroup: --groups gives more");
         }
         match device {
             None => interpret(&job, &dispatches, &mut inputs.data)?,
-            Some(device) => job.optimized(&device)?.run(&mut inputs.data)?,
+            Some(device) => {
+                job.optimized(&device)?.run(&mut inputs.data).map_err(|it| job.failure(it))?
+            }
         }
         for (name, slot) in inputs.written().filter(|_| outs.is_empty()) {
             console::print(format!("{name}{}\n", inputs.get(slot)?.summary()).as_bytes())?;
         }
         let mut changes = Changes::default();
-        for (slot, path) in outs {
-            destination::stage(&mut changes, path, &inputs.get(slot)?.to_npy()?)?;
+        for (slot, path, format) in outs {
+            let bytes = match format {
+                Format::Png => inputs.to_png(slot, self.clip)?,
+                _ => inputs.get(slot)?.to_npy()?,
+            };
+            destination::stage(&mut changes, path, &bytes)?;
         }
         changes.commit()
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use kerneline::ir::interpret::{Binding, Data, for_each_value};
 use kerneline::ir::{
-    Constant, DataType, InstKind, Kernel, Layout, MemoryData, Scalar, Space, Type,
+    Constant, DataType, InstKind, Kernel, Layout, MemoryData, Scalar, Space, TextureType, Type,
 };
 
 /// The most elements of an array of blocks or images that get names.
@@ -107,9 +107,17 @@ fn of_memory<'k>(
     }
 }
 
-impl Slot<'_> {
+impl<'k> Slot<'k> {
     pub fn name(&self) -> &str {
         &self.names[0]
+    }
+
+    /// Its type, if it is an image or a sampler.
+    pub fn texture_type(&self) -> Option<&'k TextureType> {
+        match self.memory.ty.peel_arrays().0 {
+            DataType::Image(ty) | DataType::Sampler(ty) => Some(ty),
+            _ => None,
+        }
     }
 
     /// Whether the data decides its length.

@@ -13,6 +13,7 @@ use crate::destination;
 pub const EXAMPLES: &str = "\
 Examples:
   glsl-dump tune --no-alias blur.comp --size gpu -o blur.schedule
+  glsl-dump tune --no-alias blur.comp --arg src=photo.png -o blur.schedule
   glsl-dump tune matmul.kir --arg m=2048 --arg k=2048 --arg n=2048 --budget 30 -o matmul.schedule
   glsl-dump matmul.kir --schedule matmul.schedule         later, with no GPU
 
@@ -33,7 +34,7 @@ pub struct Tune {
 impl Tune {
     pub fn run(&self, console: &Console) -> Result {
         let (mut job, arguments) = Job::new(&self.job, console)?;
-        job.claim(self.output.as_deref(), destination::Format::Schedule)?;
+        job.claim(self.output.as_deref().map(|path| (path, destination::Format::Schedule)))?;
         let device = job.device()?;
         let data = job.timing_data(arguments, &device)?;
         let timed = job.timing_options(&device, &data)?;

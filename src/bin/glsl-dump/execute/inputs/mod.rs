@@ -1,27 +1,39 @@
 //! Turns `--arg` flags into the data of a launch, and the data back into arrays.
 
-use std::collections::{HashMap, HashSet};
+mod sizes;
+mod textures;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use kerneline::Error;
 use kerneline::ir::interpret::{Binding, Data, Unset};
-use kerneline::ir::{Count, DataType, Kernel, Measure, Ndarray, Order, Scalar, Space};
+use kerneline::ir::{Count, Kernel, Launch, Measure, Ndarray, Order, Scalar, Space};
 
+pub use self::textures::TextureFlags;
 use super::Result;
 use super::argument::{Argument, refusal};
+use super::footprint::{self, Footprint};
 use super::numbers::Numbers;
 use super::results::Results;
 use super::slot::{self, Slot};
-use super::texels::Texels;
 
 /// The data of a launch, as it is put together.
 pub struct Inputs<'k> {
     pub data: Data,
+    /// Whether a flag, a launch line or the textures have given the group count.
+    pub has_groups: bool,
     kernel: &'k Kernel,
+    flags: &'k TextureFlags,
+    footprints: BTreeMap<&'k str, Footprint>,
     slots: Vec<Slot<'k>>,
     /// What launch lines have bound.
     preset: HashSet<Binding>,
     /// The shape that each slot was given in, by its position.
     shapes: HashMap<usize, Vec<usize>>,
+    /// The size of each texture that follows from the others, by its position.
+    inferred: HashMap<usize, [u32; 4]>,
+    /// The file that each slot was given in, by its position.
+    files: HashMap<usize, String>,
     /// What gave each uniform its value.
     origins: HashMap<String, String>,
     /// The conversions that the user should know of.
@@ -29,15 +41,20 @@ pub struct Inputs<'k> {
 }
 
 impl<'k> Inputs<'k> {
-    pub fn new(kernel: &'k Kernel, data: Data) -> Self {
+    pub fn new(kernel: &'k Kernel, flags: &'k TextureFlags, data: Data, has_groups: bool) -> Self {
         let preset = data.bindings().map(|(binding, ..)| binding.clone()).collect();
         Self {
             slots: slot::all(kernel, &data),
             data,
+            has_groups: has_groups || kernel.launch != Launch::Groups,
             kernel,
+            flags,
+            footprints: footprint::all(kernel),
             notes: Vec::new(),
             preset,
             shapes: HashMap::new(),
+            inferred: HashMap::new(),
+            files: HashMap::new(),
             origins: HashMap::new(),
         }
     }
@@ -65,6 +82,19 @@ impl<'k> Inputs<'k> {
         }
     }
 
+    /// Takes the uniforms whose launch lines name no size, and so hold for any picture.
+    pub fn take_settings(&mut self, source: &str, arguments: &[Argument]) {
+        let lines = source.lines().filter(|line| line.trim_start().starts_with("//! uniform "));
+        for line in lines.filter_map(|line| kerneline::read_launch_lines(line, "").ok()) {
+            for (name, values) in line.uniforms() {
+                if self.find(name).is_ok() && arguments.iter().all(|it| it.name != name) {
+                    self.data.set_all(name, values.to_vec());
+                    self.notes.push(format!("`{name}` has the value in its launch line"));
+                }
+            }
+        }
+    }
+
     /// Applies `--set` and `--arg`, and makes up the rest if there is a seed.
     pub fn give(
         &mut self,
@@ -72,6 +102,7 @@ impl<'k> Inputs<'k> {
         arguments: &[Argument],
         made_up: Option<u64>,
     ) -> Result {
+        self.check_texture_flags()?;
         // The original must see what the optimized form has compiled in.
         let known = set.iter().filter(|(name, _)| self.find(name).is_ok());
         let known = known.map(Argument::read).collect::<Result<Vec<_>>>()?;
@@ -102,9 +133,16 @@ impl<'k> Inputs<'k> {
         let (early, late) =
             all.split_at(all.partition_point(|&(at, _)| stage(&self.slots[at]) < 2));
         early.iter().try_for_each(|&(at, argument)| self.take(at, argument))?;
+        self.infer_sizes(made_up)?;
+        let has_picture = arguments.iter().any(|it| it.numbers.picture().is_some());
+        if !self.has_groups {
+            self.infer_groups(has_picture)?;
+        }
         if let Some(seed) = made_up {
+            self.note_made_up_integers(&given);
             self.data.fill(self.kernel, seed);
         }
+        self.set_samplers()?;
         // A formula may read an extent that only a later array has given.
         for &(at, Argument { name, .. }) in early {
             if let Space::Ndarray(ndarray) = &self.slots[at].memory.space {
@@ -114,6 +152,31 @@ impl<'k> Inputs<'k> {
         }
         self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
         late.iter().try_for_each(|&(at, argument)| self.take(at, argument))
+    }
+
+    /// A filter that takes its size from one of these would treat only a corner of a large picture.
+    fn note_made_up_integers(&mut self, given: &HashSet<usize>) {
+        if !given.iter().any(|&at| self.texture(at).is_some()) {
+            return;
+        }
+        let made_up = self.slots.iter().zip(0..).filter(|&(slot, at)| {
+            let is_set = match &slot.binding {
+                Some(binding) => self.preset.contains(binding),
+                None => {
+                    self.data.uniform(&slot.memory.name).is_some()
+                        || self.kernel.launch != Launch::Groups
+                }
+            };
+            let is_integer = slot.scalar().is_some_and(Scalar::is_int);
+            slot.memory.is_constant()
+                && slot.is_read
+                && is_integer
+                && !is_set
+                && !given.contains(&at)
+        });
+        self.notes.extend(made_up.map(|(slot, _)| {
+            format!("`{0}` is made up, and small: if it is a size, give --arg {0}=...", slot.name())
+        }));
     }
 
     /// A device would run past the end of an ndarray whose buffer is shorter than its extents say.
@@ -149,22 +212,25 @@ impl<'k> Inputs<'k> {
         count.try_evaluate(&|uniform| given(uniform).map(|it| it.float(0) as i32).ok_or(())).ok()
     }
 
-    fn take(&mut self, at: usize, Argument { name, numbers, .. }: &Argument) -> Result {
-        let (slot, refuse) = (&self.slots[at], |cause| refusal(name, cause));
+    fn take(&mut self, at: usize, Argument { name, text, numbers }: &Argument) -> Result {
+        let remarks = numbers.picture().map_or(&[][..], |picture| &picture.notes);
+        self.notes.extend(remarks.iter().map(|note| format!("`{text}` {note}")));
+        self.files.extend(numbers.file().map(|_| (at, text.clone())));
+        let slot = &self.slots[at];
+        let names_file =
+            numbers.picture().is_some() || numbers.file().and(slot.texture_type()).is_some();
+        let refuse =
+            |cause| refusal(name, if names_file { format!("`{text}`: {cause}") } else { cause });
         if let Some(file) =
             numbers.file().filter(|file| !slot.scalar().is_some_and(|it| file.holds(it)))
         {
-            let is_normalized = match slot.memory.ty.peel_arrays().0 {
-                DataType::Image(ty) | DataType::Sampler(ty) => {
-                    Texels::new(numbers, ty).map_err(refuse)?.unit
-                }
-                _ => None,
-            };
             let (from, to) = (file.dtype(), slot.scalar());
-            self.notes.push(match (is_normalized, to) {
-                (Some(unit), _) => format!("`{name}` is normalized from {from}: {unit} is 1.0"),
-                (_, Some(to)) => format!("`{name}` is converted from {from} to {to}"),
-                _ => format!("`{name}` is converted from {from} to the types of its members"),
+            self.notes.extend(match to {
+                _ if slot.texture_type().is_some() => None,
+                Some(to) => Some(format!("`{name}` is converted from {from} to {to}")),
+                None => {
+                    Some(format!("`{name}` is converted from {from} to the types of its members"))
+                }
             });
             file.check_integers(to.unwrap_or(Scalar::F64))
                 .map_err(|cause| refuse(cause.to_string()))?;
@@ -191,16 +257,10 @@ impl<'k> Inputs<'k> {
             self.shapes.insert(at, shape);
             reversed = if ndarray.order == Order::Fortran { ndarray.extents.len() } else { 0 };
         }
-        let slot = &self.slots[at];
-        if let DataType::Image(ty) | DataType::Sampler(ty) = memory.ty.peel_arrays().0 {
-            let texels = Texels::new(numbers, ty)?;
-            let length = texels.extents.iter().product();
-            let mut words = vec![0; slot.end(length)?];
-            slot.store(length, texels.values()?, &mut words)?;
-            self.shapes.insert(at, [texels.extents, &[4]].concat());
-            self.data.bind_texture(binding, texels.size(), words);
-            return Ok(());
+        if let Some(import) = self.import(at) {
+            return self.put_texels(at, &import, numbers);
         }
+        let slot = &self.slots[at];
         // An open array ends its buffer. Other members leave what follows them.
         let length = slot.length_for(numbers.count())?;
         let bound = self.data.words(&binding);
@@ -281,7 +341,7 @@ impl<'k> Inputs<'k> {
     }
 
     /// Fills with zeros what the kernel writes or never reads, and demands all else. Returns
-    /// the name and the words of each array that it writes.
+    /// the name and the words of each array that it writes, and may read.
     pub fn allocate_outputs(&mut self) -> Result<(Vec<String>, Vec<Unset>)> {
         let (uniforms, buffers): (Vec<usize>, Vec<usize>) =
             (0..self.slots.len()).partition(|&at| self.slots[at].binding.is_none());
@@ -305,7 +365,7 @@ impl<'k> Inputs<'k> {
                     }
                 };
             let name = slot.name().to_owned();
-            let shape = match self.known_shape(slot) {
+            let shape = match self.texel_shape(at).or_else(|| self.known_shape(slot)) {
                 _ if has_value => continue,
                 _ if slot.is_read && !slot.is_written => {
                     return Err(Error::new(format!(
@@ -323,13 +383,16 @@ impl<'k> Inputs<'k> {
                 }
                 None => {
                     return Err(Error::new(format!(
-                        "the size of `{name}` is unknown: give --arg {name}=zeros:SHAPE, or a file"
+                        "the size of `{name}` is unknown: give {}, or a file",
+                        self.size_flag(at)
                     )));
                 }
             };
             let zeros = Numbers::zeros(shape).map_err(|cause| refusal(&name, cause))?;
             self.put(at, &zeros).map_err(|cause| refusal(&name, cause))?;
-            outputs.extend(self.slots[at].is_written.then_some(at));
+            // Asking for an image's size reads none of its texels.
+            let is_loaded = self.footprint(at).is_none_or(|it| it.channels_read.contains(&true));
+            outputs.extend((self.slots[at].is_written && is_loaded).then_some(at));
         }
         let unset = outputs.into_iter().filter_map(|at| {
             let (slot, binding) = (&self.slots[at], self.slots[at].binding.clone()?);
@@ -353,11 +416,8 @@ impl<'k> Inputs<'k> {
         let slot = &self.slots[at];
         let words = slot.binding.as_ref().and_then(|binding| self.data.words(binding));
         let words = words.ok_or_else(|| Error::new(format!("`{}` is no output", slot.name())))?;
-        Ok(Results::new(
-            slot,
-            words,
-            self.shapes.get(&at).cloned().or_else(|| self.known_shape(slot)),
-        ))
+        let shape = self.shapes.get(&at).cloned().or_else(|| self.texel_shape(at));
+        Ok(Results::new(slot, words, shape.or_else(|| self.known_shape(slot))))
     }
 
     /// Whether some of the data comes neither from an argument nor from a launch line.
