@@ -44,12 +44,22 @@ impl Key {
     }
 }
 
-/// Our version, and the executable's size and age: a build from a checkout changes under one version.
+/// Our version, and the binary's size and age: a build from a checkout changes under one version.
 static BUILD: LazyLock<String> = LazyLock::new(|| {
-    let executable = std::env::current_exe().and_then(fs::metadata).ok();
-    let stamp = executable.map(|file| (file.len(), file.modified().ok()));
+    let binary = own_binary().map_or_else(std::env::current_exe, Ok).and_then(fs::metadata).ok();
+    let stamp = binary.map(|file| (file.len(), file.modified().ok()));
     format!("{} {stamp:?}", env!("CARGO_PKG_VERSION"))
 });
+
+/// The file that holds this code. Under a host such as Python, that is not the executable.
+fn own_binary() -> Option<PathBuf> {
+    let here = own_binary as fn() -> _ as usize;
+    fs::read_to_string("/proc/self/maps").ok()?.lines().find_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let [start, end] = [start, end].map(|address| usize::from_str_radix(address, 16).ok());
+        (start?..end?).contains(&here).then_some(line[line.find('/')?..].into())
+    })
+}
 
 /// Where `KERNELINE_CACHE_DIR` says, or else in the user's cache folder. An empty value means nowhere.
 pub(super) fn default_folder() -> Option<PathBuf> {
