@@ -45,6 +45,7 @@ use dialect::{Dialect, Extension};
 pub use dialect::{format_name as image_format_name, image_format};
 #[doc(hidden)]
 pub use front::kir::definition as kir_definition;
+pub use front::kir::definitions as kir_definitions;
 pub use front::{Frozen, Module, read};
 pub use input::{Language, Limit, MemoryFiles, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;

@@ -23,20 +23,37 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<Module, D
 /// # Errors
 /// A mistake in the syntax or in a signature, or no one kernel is the entry.
 pub fn definition(source: &Source, options: &Options) -> Result<(Definition, Arc<Sources>), Error> {
+    with_sources(source, |sources| Ok(choose(sources, options)?.0))
+}
+
+/// Every kernel of a `.kir` source, and the texts that their places are in.
+///
+/// # Errors
+/// A mistake in the syntax or in a signature.
+pub fn definitions(
+    source: &Source,
+    options: &Options,
+) -> Result<(Vec<Definition>, Arc<Sources>), Error> {
+    with_sources(source, |sources| Ok(parse(sources, options)?.0))
+}
+
+fn with_sources<T>(
+    source: &Source,
+    read: impl FnOnce(&mut Sources) -> Result<T, Diagnostic>,
+) -> Result<(T, Arc<Sources>), Error> {
     let mut sources = Sources::default();
     sources.add(&source.name, source.text());
-    let (chosen, sources) = (choose(&mut sources, options), Arc::new(sources));
-    match chosen {
-        Ok((definition, _)) => Ok((definition, sources)),
-        Err(cause) => Err(Error::at(cause, sources)),
+    match (read(&mut sources), Arc::new(sources)) {
+        (Ok(found), sources) => Ok((found, sources)),
+        (Err(cause), sources) => Err(Error::at(cause, sources)),
     }
 }
 
-/// The kernel that `options` names, or else the one that no other calls, and the imported files.
-fn choose(
+/// The kernels of file 0, and the imported files.
+fn parse(
     sources: &mut Sources,
     options: &Options,
-) -> Result<(Definition, Vec<PathBuf>), Diagnostic> {
+) -> Result<(Vec<Definition>, Vec<PathBuf>), Diagnostic> {
     let main = &sources.files()[0];
     let (text, mut includes) = (main.text.clone(), Vec::new());
     let mut seen =
@@ -54,7 +71,15 @@ fn choose(
     // A text may quote GLSL's names for formats and texture functions.
     let texture_op = |name: &str| meaning(TEXTURE_FUNCTIONS, name);
     let glossary = text::Glossary { format: image_format, texture_op };
-    let mut definitions = text::parse_importing(&text, 0, glossary, &mut import)?;
+    Ok((text::parse_importing(&text, 0, glossary, &mut import)?, includes))
+}
+
+/// The kernel that `options` names, or else the one that no other calls, and the imported files.
+fn choose(
+    sources: &mut Sources,
+    options: &Options,
+) -> Result<(Definition, Vec<PathBuf>), Diagnostic> {
+    let (mut definitions, includes) = parse(sources, options)?;
     if options.entry.is_none() && !definitions.iter().all(Definition::is_called) {
         definitions.retain(|definition| !definition.is_called());
     }

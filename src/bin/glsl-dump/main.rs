@@ -61,12 +61,17 @@ enum Command {
 }
 
 fn main() -> ExitCode {
+    run(std::env::args_os().collect())
+}
+
+/// Runs a command line. The Python package builds this file as a library, and enters here.
+pub fn run(arguments: Vec<std::ffi::OsString>) -> ExitCode {
     let log: Option<Targets> = std::env::var("RUST_LOG").ok().and_then(|text| text.parse().ok());
     tracing_subscriber::registry()
         .with(log.unwrap_or_default())
         .with(fmt::layer().with_writer(std::io::stderr))
         .init();
-    let cli = Cli::parse();
+    let cli = Cli::parse_from(arguments);
     let console = Console::new(&cli.console);
     match cli.command {
         None => cli.compile.run(&console),

@@ -57,6 +57,31 @@ impl NdArray {
         Self { buffer, ty, view, in_c_order, in_fortran_order, words }
     }
 
+    /// An array over a buffer, with `strides` and `offset` in elements. A kernel that writes it
+    /// races unless each element has a place of its own.
+    ///
+    /// # Errors
+    /// If an element lies outside the buffer, or there is not one stride for each axis.
+    pub fn from_buffer(
+        buffer: &Buffer,
+        ty: Type,
+        shape: &[usize],
+        strides: &[isize],
+        offset: usize,
+    ) -> Result<Self> {
+        let view = View { strides: strides.to_vec(), offset, ..View::contiguous(shape, Order::C)? };
+        let room = buffer.bytes() / (4 * words_of(ty));
+        let is_sane = strides.len() == shape.len()
+            && offset <= room
+            && strides.iter().all(|&stride| i32::try_from(stride).is_ok());
+        if !is_sane || view.span().start > offset || view.span().end > room {
+            refuse!(
+                "shape {shape:?} with strides {strides:?} and offset {offset} doesn't fit in {room} elements"
+            );
+        }
+        Ok(Self::new(buffer.clone(), ty, view))
+    }
+
     fn with(&self, view: View) -> Self {
         Self::new(self.buffer.clone(), self.ty, view)
     }
