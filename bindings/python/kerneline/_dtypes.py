@@ -1,0 +1,42 @@
+"""How the device, whose integers all have 32 bits, holds each of NumPy's dtypes."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+DType: TypeAlias = np.dtype[Any]
+
+BOOL, I32, U32, I64, F32, F64 = map(np.dtype, ["?", "i4", "u4", "i8", "f4", "f8"])
+MIN_INT, MAX_INT = -(2**31), 2**31 - 1
+
+KIR_NAMES: dict[DType, str] = {I32: "i32", U32: "u32", F32: "f32", F64: "f64"}
+_STORED: dict[DType, DType] = {
+    **{dtype: dtype for dtype in KIR_NAMES},
+    **{np.dtype(name): I32 for name in ["?", "i1", "u1", "i2", "u2", "i8"]},
+}
+
+
+def supported(dtype: DType) -> DType:
+    """The dtype in the machine's byte order."""
+    dtype = dtype if dtype.isnative else dtype.newbyteorder("=")
+    if dtype not in _STORED:
+        raise TypeError(
+            f"kernels can't hold {dtype}: convert it to float32, float64, bool, "
+            "a signed integer, or an unsigned one of up to 32 bits"
+        )
+    return dtype
+
+
+def stored(dtype: DType) -> DType:
+    return _STORED[dtype]
+
+
+def check_range(values: NDArray[Any], name: str) -> None:
+    """Refuses `int64`s that the device can't hold."""
+    if values.dtype.kind == "i" and values.dtype.itemsize == 8 and values.size:
+        for extreme in values.min(), values.max():
+            if not MIN_INT <= extreme <= MAX_INT:
+                raise OverflowError(
+                    f"{name} holds {extreme}, but the device keeps an int64 in 32 bits"
+                )

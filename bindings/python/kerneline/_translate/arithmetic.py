@@ -1,0 +1,402 @@
+"""Conversions and operators, with the meaning that Python and NumPy give them.
+
+The device's integers have 32 bits. `int32` and `uint32` wrap as in NumPy. Every other integer
+operation is exact or fails at run time, with a check wherever `bounds` can't rule overflow out.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._dtypes import BOOL, MAX_INT, MIN_INT
+from .bounds import Atom, Facts, Linear
+from .code import Code
+from .values import (
+    FLOAT,
+    INT,
+    Kind,
+    Number,
+    Refusal,
+    Weak,
+    constant,
+    is_bool,
+    is_float,
+    is_int,
+    limits,
+    promote,
+    same,
+    wraps,
+)
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "//": operator.floordiv,
+    "%": operator.mod,
+    "**": operator.pow,
+    "<<": operator.lshift,
+    ">>": operator.rshift,
+    "&": operator.and_,
+    "|": operator.or_,
+    "^": operator.xor,
+    "==": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+# Powers up to this are multiplied out.
+_MAX_EXPONENT = 64
+# A longer expression gets a name, since the reader limits nesting.
+_MAX_TEXT = 400
+
+
+def fold(function: Callable[..., Any], *operands: Number) -> Number:
+    """Lets Python compute with constants."""
+    try:
+        with np.errstate(all="ignore"):
+            result = function(*(operand.known for operand in operands))
+        if isinstance(result, complex):
+            raise ValueError("the result is a complex number")
+        has_float64 = any(isinstance(operand.known, np.float64) for operand in operands)
+        is_weak = isinstance(result, np.float64 | np.float16) and not has_float64
+        return constant(float(result) if is_weak else result)
+    except (ArithmeticError, ValueError, TypeError) as error:
+        raise Refusal(f"{type(error).__name__}: {error}") from None
+
+
+def are_known(*operands: Number) -> bool:
+    return all(operand.known is not None for operand in operands)
+
+
+def fail_on_overflow(code: Code, condition: str, kind: Kind) -> None:
+    if limits(kind) == (MIN_INT, MAX_INT):
+        message = f"this {kind} doesn't fit in the 32 bits that the device has for it"
+        message += "\nhelp: compute in floats, or in np.uint32 or np.int32, which wrap around"
+    else:
+        message = f"this overflows {kind}\nhelp: `int(...)` widens a number"
+    code.fail_if(condition, OverflowError, message)
+
+
+def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Number:
+    """As storing in an array does. With `wrap`, an integer that doesn't fit loses its high bits."""
+    if same(value.kind, kind):
+        return value
+    if is_bool(kind):
+        return truth(code, value)
+    if value.known is not None:
+        if isinstance(kind, Weak):
+            return fold(int if kind is INT else float, value)
+        return constant(kind.type(fold(kind.type, value).known))
+    source, target = code.kir_type(value.kind), code.kir_type(kind)
+    if is_float(kind):
+        return Number(kind, value.text if source == target else f"{target}({value.text})")
+    if is_bool(value.kind):
+        return code.make(kind, f"{target}({value.text})", (0, 1))
+    low, high = limits(kind)
+    if is_float(value.kind):
+        whole = code.pin(replace(value, text=f"trunc({value.text})")).text
+        ends = (code.text(convert(code, constant(end), value.kind)) for end in (low, high + 1))
+        fail_on_overflow(code, "!(({0} >= {1}) & ({0} < {2}))".format(whole, *ends), kind)
+        return code.make(kind, f"{target}({whole})")
+    if code.is_within(value.form, low, high):
+        text = value.text if source == target else f"{target}({value.text})"
+        return Number(kind, text, form=value.form)
+    if wrap and not isinstance(kind, Weak) and kind.itemsize < 8:
+        return _wrapped(code, f"{target}({value.text})", kind)
+    value = code.pin(value)
+    outside = [compare(code, "<", value, constant(low)), compare(code, ">", value, constant(high))]
+    fail_on_overflow(code, " | ".join(map(code.text, outside)), kind)
+    text = value.text if source == target else f"{target}({value.text})"
+    return code.make(kind, text, code.span(value), value)
+
+
+def _wrapped(code: Code, text: str, kind: Kind) -> Number:
+    """The low bits of a result, for the types with fewer than 32."""
+    low, high = limits(kind)
+    if high - low < MAX_INT:
+        shift = 32 - (high - low).bit_length()
+        text = f"(({text} << {shift}) >> {shift})" if low else f"({text} & {high})"
+    return code.make(kind, text)
+
+
+def truth(code: Code, value: Number) -> Number:
+    return value if is_bool(value.kind) else compare(code, "!=", value, constant(0))
+
+
+def negation(value: Number) -> Number:
+    if value.known is not None:
+        return constant(not value.known)
+    return Number(BOOL, f"!{value.text}", implies=(value.implies[1], value.implies[0]))
+
+
+def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    """`&` or `|` of truth values. One outcome of either tells both operands."""
+    telling = symbol == "&"
+    both = (*left.implies[telling], *right.implies[telling])
+    text = f"({code.text(left)} {symbol} {code.text(right)})"
+    return Number(BOOL, text, implies=((), both) if telling else (both, ()))
+
+
+def compare(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    if are_known(left, right):
+        return constant(bool(fold(_OPERATORS[symbol], left, right).known))
+    left, right = (convert(code, it, INT) if is_bool(it.kind) else it for it in (left, right))
+    if is_float(left.kind) or is_float(right.kind):
+        kind = promote(left.kind, right.kind)
+        a, b = (code.text(convert(code, it, kind)) for it in (left, right))
+        return Number(BOOL, f"({a} {symbol} {b})")
+    for fixed, other in (left, right), (right, left):
+        low, high = limits(other.kind)
+        if fixed.known is not None and not low <= int(fixed.known) <= high:
+            pair = (int(fixed.known), 0) if fixed is left else (0, int(fixed.known))
+            return constant(_OPERATORS[symbol](*pair))
+    left = convert(code, left, right.kind) if left.known is not None else left
+    right = convert(code, right, left.kind) if right.known is not None else right
+    a, b = code.text(left), code.text(right)
+    text = f"({a} {symbol} {b})"
+    if code.kir_type(left.kind) != code.kir_type(right.kind):
+        # Integers compare by value, and a negative one is below every `uint32`.
+        signed, pair = (a, (-1, 0)) if code.kir_type(left.kind) == "i32" else (b, (0, -1))
+        outcome = code.text(constant(_OPERATORS[symbol](*pair)))
+        text = f"select({signed} < 0, {outcome}, u32({a}) {symbol} u32({b}))"
+    return Number(BOOL, text, implies=_implications(code, symbol, left.form - right.form))
+
+
+def _implications(code: Code, symbol: str, difference: Linear) -> tuple[Facts, Facts]:
+    above, below = difference, difference * -1
+    if symbol in ("==", "!="):
+        apart = [side - 1 for side in (above, below) if code.is_at_least(side, 0)]
+        return (apart, [above, below]) if symbol == "==" else ([above, below], apart)
+    holds = {">": above - 1, ">=": above, "<": below - 1, "<=": below}[symbol]
+    return [holds * -1 - 1], [holds]
+
+
+def negate(code: Code, value: Number) -> Number:
+    if value.known is not None:
+        return fold(operator.neg, value)
+    if is_float(value.kind):
+        return Number(value.kind, f"(-{value.text})")
+    return binary(code, "-", constant(0), value)
+
+
+def invert(code: Code, value: Number) -> Number:
+    if is_bool(value.kind):
+        return negation(value)
+    if value.known is not None or is_float(value.kind):
+        return fold(operator.invert, value if value.known is not None else constant(0.0))
+    return _wrapped(code, f"!{value.text}", value.kind)
+
+
+def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool = False) -> Number:
+    """With `fits`, a sum or a product of Python's integers is taken not to overflow."""
+    if are_known(left, right):
+        return fold(_OPERATORS[symbol], left, right)
+    left, right = (code.pin(it) if len(it.text) > _MAX_TEXT else it for it in (left, right))
+    kind = promote(left.kind, right.kind)
+    if is_bool(kind):
+        if symbol in "&|":
+            return logical(code, symbol, left, right)
+        if symbol in "+-":
+            raise Refusal(
+                f"Python and NumPy disagree on `{symbol}` of truth values: use `int(...)` or `|`"
+            )
+        if symbol == "^":
+            return Number(BOOL, f"({code.text(left)} != {code.text(right)})")
+        kind = INT
+    if symbol == "**":
+        return _power(code, left, right, kind)
+    kind = FLOAT if symbol == "/" and not is_float(kind) else kind
+    left, right = convert(code, left, kind), convert(code, right, kind)
+    if is_float(kind):
+        a, b = code.text(left), code.text(right)
+        if symbol in ("//", "%"):
+            return call_prelude(code, "floor_divide" if symbol == "//" else "modulo", left, right)
+        if symbol not in "+-*/":
+            raise Refusal(f"`{symbol}` takes integers, and this is a {kind}")
+        return Number(kind, f"({a} {symbol} {b})")
+    if symbol in ("//", "%"):
+        return _divide(code, symbol, left, right)
+    if symbol in ("<<", ">>"):
+        return _shift(code, symbol, left, right)
+    if symbol in "&|^":
+        return _bitwise(code, symbol, left, right)
+    return _ring(code, symbol, left, right, fits and kind is INT)
+
+
+def call_prelude(code: Code, name: str, *operands: Number) -> Number:
+    """Calls a function of the prelude on floats of one type."""
+    kind = operands[0].kind
+    return Number(kind, f"py_{name}_{code.kir_type(kind)}({', '.join(map(code.text, operands))})")
+
+
+def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> Number:
+    """`+`, `-` or `*` of integers of one type."""
+    kind = left.kind
+    if symbol != "*":
+        form = left.form + right.form if symbol == "+" else left.form - right.form
+    elif left.known is not None or right.known is not None:
+        fixed, other = (left, right) if left.known is not None else (right, left)
+        form = other.form * int(fixed.known)
+    else:
+        ends = [a * b for a in code.span(left) for b in code.span(right)]
+        form = _unbounded(min(ends), max(ends), left, right)
+    if fits or code.is_within(form, *limits(kind)):
+        return Number(kind, f"({code.text(left)} {symbol} {code.text(right)})", form=form)
+    if wraps(kind):
+        return code.make(kind, f"({code.text(left)} {symbol} {code.text(right)})")
+    a, b = (code.text(code.pin(it)) for it in (left, right))
+    result = code.pin(Number(kind, f"({a} {symbol} {b})", form=form))
+    exact, (low, high) = result.text, limits(kind)
+    if high < MAX_INT:
+        # Even a product of two 16-bit numbers wraps to none that fits.
+        overflows = f"({exact} < {low}) | ({exact} > {high})"
+    elif symbol == "*":
+        overflows = f"mul_high({a}, {b}) != ({exact} >> 31)"
+    else:
+        overflows = f"(({a} ^ {exact}) & ({b} ^ {exact if symbol == '+' else a})) < 0"
+    fail_on_overflow(code, overflows, kind)
+    code.facts = (*code.facts, form - low, form * -1 + high)
+    return result
+
+
+def _unbounded(low: int, high: int, *sources: Number) -> Linear:
+    """A new atom, whose bounds no type limits."""
+    extents = frozenset[str]().union(*(source.form.extents for source in sources))
+    return Linear.of(Atom(low, high, extents))
+
+
+def _divide(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    """`//` and `%`, which round down where the device rounds toward zero."""
+    kind, (low, high), (least, most) = left.kind, code.span(left), code.span(right)
+    if right.known is not None and not right.known:
+        raise Refusal("integer division by zero")
+    if least <= 0 <= most:
+        right = code.pin(right)
+        code.fail_if(f"{right.text} == 0", ZeroDivisionError, "integer division by zero")
+    if low < 0 or least < 0:
+        left, right = code.pin(left), code.pin(right)
+    a, b = code.text(left), code.text(right)
+    if least < 0:
+        if symbol == "//" and low == limits(kind)[0]:
+            fail_on_overflow(code, f"({a} == {low}) & ({b} == -1)", kind)
+        is_off = f"({a} % {b} != 0) & (({a} ^ {b}) < 0)"
+        texts = {"//": f"({a} / {b} - i32({is_off}))", "%": f"({a} % {b} + {b} * i32({is_off}))"}
+        return code.make(kind, texts[symbol])
+    if low >= 0:
+        texts = {"//": f"({a} / {b})", "%": f"({a} % {b})"}
+    elif least == most and most.bit_count() == 1:
+        texts = {"//": f"({a} >> {most.bit_length() - 1})", "%": f"({a} & {most - 1})"}
+    else:
+        sign = f"({a} % {b} >> 31)"
+        texts = {"//": f"({a} / {b} + {sign})", "%": f"({a} % {b} + ({b} & {sign}))"}
+    ends = [end // max(divisor, 1) for end in (low, high) for divisor in (least, most)]
+    span = (min(ends), max(ends)) if symbol == "//" else (0, most - 1)
+    return code.make(kind, texts[symbol], span, left, right)
+
+
+def _shift(code: Code, symbol: str, left: Number, count: Number) -> Number:
+    kind, (low, high), (least, most) = left.kind, code.span(left), code.span(count)
+    if most < 0:
+        raise Refusal("the count of this shift is negative")
+    left, count = code.pin(left), code.pin(count)
+    a, b = code.text(left), code.text(count)
+    if least < 0:
+        code.fail_if(f"{b} < 0", ValueError, "the count of this shift is negative")
+    # The device knows no counts beyond 31, and a number's type follows from its suffix.
+    a = f"{code.kir_type(kind)}({a})" if left.known is not None else a
+    zero = code.text(convert(code, constant(0), kind))
+    text = f"({a} {symbol} {b})" if most < 32 else f"({a} {symbol} min({b}, 31))"
+    if most >= 32 and (symbol == "<<" or low >= 0):
+        text = f"select({b} > 31, {zero}, {text})"
+    shift = _OPERATORS[symbol]
+    ends = [shift(end, min(max(by, 0), 32)) for end in (low, high) for by in (least, most)]
+    if limits(kind)[0] <= min(ends) and max(ends) <= limits(kind)[1]:
+        return code.make(kind, text, (min(ends), max(ends)), left)
+    if not isinstance(kind, Weak) and kind.itemsize < 8:
+        return _wrapped(code, text, kind)
+    result = code.pin(code.make(kind, text, (min(ends), max(ends))))
+    fail_on_overflow(code, f"({result.text} >> min({b}, 31)) != {a}", kind)
+    return result
+
+
+def _bitwise(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    tops = [high for low, high in map(code.span, (left, right)) if low >= 0]
+    span = None
+    if symbol == "&" and tops:
+        span = 0, min(tops)
+    elif len(tops) == 2:
+        span = 0, 2 ** max(tops).bit_length() - 1
+    return code.make(left.kind, f"({code.text(left)} {symbol} {code.text(right)})", span)
+
+
+def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
+    times = exponent.known
+    if times is not None and times < 0 and is_int(kind):
+        if kind is not INT:
+            raise Refusal("NumPy's integers have no negative powers")
+        kind = FLOAT
+    base = convert(code, base, kind)
+    if times in (0.5, -0.5):
+        return Number(kind, f"{'sqrt' if times > 0 else 'inverse_sqrt'}({base.text})")
+    if times is not None and abs(times) <= _MAX_EXPONENT and times == int(times):
+        base = code.pin(base)
+        result = base if times else convert(code, constant(1), kind)
+        for bit in bin(abs(int(times)))[3:]:
+            result = code.pin(result)
+            result = binary(code, "*", result, result)
+            result = binary(code, "*", result, base) if bit == "1" else result
+        return binary(code, "/", constant(1), result) if times < 0 else result
+    exponent = code.pin(convert(code, exponent, kind))
+    if is_float(kind):
+        return call_prelude(code, "power", base, exponent)
+    operands = f"{code.text(code.pin(base))}, {code.text(exponent)}"
+    if not code.is_at_least(exponent.form, 0):
+        message = "an integer has no negative powers here: make the base a float"
+        code.fail_if(f"{code.text(exponent)} < 0", ValueError, message)
+    if not wraps(kind):
+        low, high = limits(kind)
+        fail_on_overflow(code, f"py_power_overflows({operands}, {low}, {high})", kind)
+    span = (0, limits(kind)[1]) if code.is_at_least(base.form, 0) and not wraps(kind) else None
+    return code.make(kind, f"py_power_integer({operands})", span)
+
+
+def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
+    """`min` or `max`."""
+    choose = min if name == "min" else max
+    if are_known(left, right):
+        return fold(choose, left, right)
+    kind = promote(left.kind, right.kind)
+    if is_bool(kind):
+        return logical(code, "&" if name == "min" else "|", left, right)
+    if is_int(kind) and limits(kind)[1] < MAX_INT and INT in (left.kind, right.kind):
+        # Python compares these by value, so neither needs to fit in the other's type.
+        kind = INT
+    left, right = convert(code, left, kind), convert(code, right, kind)
+    text = f"{name}({code.text(left)}, {code.text(right)})"
+    if is_float(kind):
+        return Number(kind, text)
+    low, high = map(choose, code.span(left), code.span(right))
+    return code.make(kind, text, (low, high), left, right)
+
+
+def absolute(code: Code, value: Number) -> Number:
+    if value.known is not None:
+        return fold(abs, value)
+    if is_float(value.kind):
+        return Number(value.kind, f"abs({value.text})")
+    low, high = code.span(value)
+    if low >= 0:
+        return value
+    if low <= limits(value.kind)[0]:
+        if wraps(value.kind):
+            return code.make(value.kind, f"abs({value.text})")
+        value = code.pin(value)
+        fail_on_overflow(code, f"{value.text} == {limits(value.kind)[0]}", value.kind)
+    return code.make(value.kind, f"abs({value.text})", (0, max(-low, high)), value)

@@ -1,0 +1,179 @@
+"""Subscripts: indices that count from the end, loads, stores, and updates that iterations share."""
+
+from dataclasses import replace
+
+from .._dtypes import BOOL, DType, stored
+from .arithmetic import binary, convert, negation, truth
+from .code import Access, Code
+from .values import (
+    INT,
+    Kind,
+    Memory,
+    Number,
+    Object,
+    Refusal,
+    Tuple,
+    Value,
+    View,
+    constant,
+    describe,
+    integer,
+    is_bool,
+    is_float,
+    promote,
+    wraps,
+)
+
+WHOLE = Object(slice(None))
+NO_SLICES = "a kernel takes only whole axes of an array: loop over the range, or pass the slice"
+# An extent up to this is compiled in, if constant indices reach exactly its end.
+_MAX_FIXED = 4096
+_ATOMICS = {"+": "atomic_add", "-": "atomic_sub", "*": "atomic_mul"}
+
+
+def subscript(code: Code, view: View, key: Value) -> View:
+    """The part of an array at a key. An element is a view without axes."""
+    parts = list(key.items) if isinstance(key, Tuple) else [key]
+    if Object(...) in parts:
+        at = parts.index(Object(...))
+        parts[at : at + 1] = [WHOLE] * (len(view.axes) - len(parts) + 1)
+    if len(parts) > len(view.axes):
+        raise Refusal(
+            f"too many indices: the array has {len(view.axes)}, and this has {len(parts)}"
+        )
+    fixed = dict(view.fixed)
+    for axis, part in zip(view.axes, parts, strict=False):
+        if part != WHOLE:
+            if isinstance(part, Object) and isinstance(part.value, slice):
+                raise Refusal(NO_SLICES)
+            fixed[axis] = _position(code, view.memory, axis, convert(code, integer(part), INT))
+    axes = tuple(axis for axis in view.axes if axis not in fixed)
+    return replace(view, axes=axes, fixed=tuple(fixed.items()))
+
+
+def _position(code: Code, memory: Memory, axis: int, index: Number) -> Number:
+    extent, (low, high) = memory.extents[axis], code.span(index)
+    for name in extent.form.extents:
+        code.related.update(dict.fromkeys((name, other) for other in sorted(index.form.extents)))
+        if not index.form.extents and 0 < high < _MAX_FIXED:
+            code.reached[name] = max(code.reached.get(name, 0), high + 1)
+    if low >= 0:
+        return index
+    if high < 0:
+        return binary(code, "+", extent, index, fits=True)
+    memory.is_wrapped = True
+    return code.make(INT, f"py_wrap({index.text}, {code.text(extent)})")
+
+
+def place(code: Code, element: View, *, is_write: bool) -> str:
+    if element.axes:
+        raise Refusal(f"expected an element, found {describe(element)}")
+    indices = ", ".join(code.text(index) for _, index in sorted(element.fixed))
+    element.memory.is_written |= is_write
+    text = f"{element.memory.name}[{indices}]"
+    code.accesses.append(Access(element, text, is_write))
+    return text
+
+
+def _from_stored(code: Code, dtype: DType, text: str, *, is_pure: bool) -> Number:
+    value = code.let(code.make(dtype, text), is_pure=is_pure)
+    return Number(BOOL, f"({value.text} != 0)") if is_bool(dtype) else value
+
+
+def to_stored(code: Code, dtype: DType, value: Number) -> str:
+    value = convert(code, value, dtype)
+    return code.text(convert(code, value, stored(dtype)) if is_bool(dtype) else value)
+
+
+def load(code: Code, element: View) -> Number:
+    text = place(code, element, is_write=False)
+    return _from_stored(code, element.memory.dtype, text, is_pure=True)
+
+
+def store(code: Code, element: View, value: Number) -> None:
+    text = to_stored(code, element.memory.dtype, value)
+    code.emit(f"{place(code, element, is_write=True)} = {text};")
+
+
+def atomic(code: Code, name: str, element: View, *operands: Number) -> Number:
+    """An atomic operation, which gives the old value."""
+    dtype, values = element.memory.dtype, [code.pin(value) for value in operands]
+    texts = [place(code, element, is_write=True), *(to_stored(code, dtype, it) for it in values)]
+    old = _from_stored(code, dtype, f"{name}({', '.join(texts)})", is_pure=False)
+    if name == "atomic_add":
+        # The sum is of no use, but its check is.
+        binary(code, "+", old, convert(code, values[0], dtype))
+    return old
+
+
+def can_update(kind: Kind, symbol: str, value: Number) -> bool:
+    """Whether the device has one indivisible operation for `target = target <symbol> value`."""
+    if is_bool(kind):
+        return is_bool(value.kind) and symbol in ("&", "|", "min", "max")
+    if is_float(kind):
+        return symbol in ("+", "-", "*", "/", "min", "max")
+    is_whole = not is_float(promote(kind, value.kind))
+    return is_whole and symbol in ("+", "-", "*", "&", "|", "^", "min", "max")
+
+
+def update(
+    code: Code, target: str, kind: Kind, symbol: str, value: Number, *, fits: bool = False
+) -> None:
+    """Updates an element or a variable that other iterations may update too."""
+    if is_bool(kind):
+        sets = symbol in ("|", "max")
+        new = constant(int(sets) if target.endswith("]") else sets)
+        condition = truth(code, value) if sets else negation(value)
+        code.emit(f"if {code.text(condition)} {{ {target} = {code.text(new)}; }}")
+        return
+    value = convert(code, value, kind)
+    if symbol in ("min", "max"):
+        code.emit(f"{target} = {symbol}({target}, {code.text(value)});")
+    elif symbol in _ATOMICS and code.has_checks and not (fits or is_float(kind) or wraps(kind)):
+        value = code.pin(value)
+        call = f"{_ATOMICS[symbol]}({target}, {code.text(value)})"
+        binary(code, symbol, code.let(code.make(kind, call), is_pure=False), value)
+    else:
+        code.emit(f"{target} {symbol}= {code.text(value)};")
+
+
+def check_twins(accesses: list[Access]) -> None:
+    """Refuses a `forall` that may race only because one array was passed twice.
+
+    Where both indices are affine, the compiler decides that exactly.
+    """
+
+    def is_affine(view: View) -> bool:
+        return all(atom.is_affine for _, index in view.fixed for atom in index.form.terms)
+
+    for write in (access for access in accesses if access.is_write):
+        for other in accesses:
+            one, twin = write.view, other.view
+            is_twin = one.memory is twin.memory and one.parameter != twin.parameter
+            if is_twin and write.place != other.place and not (is_affine(one) and is_affine(twin)):
+                raise Refusal(
+                    f"`{one.parameter}` and `{twin.parameter}` are one array in this call, so an "
+                    "iteration may write what another uses\nhelp: pass a copy"
+                )
+
+
+def allocate(code: Code, extents: list[Number], dtype: DType, fill: Number | None) -> View:
+    """An array of the kernel's own."""
+    extents = [convert(code, extent, INT) for extent in extents]
+    if code.is_parallel and any(extent.known is None for extent in extents):
+        raise Refusal(
+            "an array inside a `forall` needs a constant shape"
+            "\nhelp: make it before the loop, with an axis for the iterations"
+        )
+    memory = Memory(code.name(code.hint or "array"), dtype, tuple(extents))
+    memory.is_private = code.is_parallel
+    shape = ", ".join(map(code.text, extents))
+    code.emit(f"var {memory.name}: {code.kir_type(stored(dtype))}[{shape}];")
+    if fill is not None and fill.known != 0:
+        counters = {code.name("i"): code.text(extent) for extent in extents}
+        ranges = [f"{counter} in 0..{end}" for counter, end in counters.items()]
+        text = f"{memory.name}[{', '.join(counters)}] = {to_stored(code, dtype, fill)};"
+        for head in ranges if code.is_parallel else [", ".join(ranges)]:
+            text = f"{'for' if code.is_parallel else 'forall'} {head} {{ {text} }}"
+        code.emit(text)
+    return View(memory, tuple(range(len(extents))))

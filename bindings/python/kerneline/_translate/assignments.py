@@ -1,0 +1,209 @@
+"""Assignments, and the updates among them that the iterations of a `forall` can share."""
+
+import ast
+from dataclasses import replace
+
+import numpy as np
+
+from . import arrays, helpers
+from .arithmetic import convert, extremum
+from .code import WORD
+from .expressions import SYMBOLS, Expressions
+from .merging import join_kinds
+from .values import (
+    FLOAT,
+    INT,
+    Number,
+    Object,
+    Refusal,
+    Shared,
+    Tuple,
+    Value,
+    View,
+    describe,
+    is_bool,
+    number,
+    promote,
+)
+
+_EXTREMA = {
+    min: "min",
+    np.minimum: "min",
+    np.fmin: "min",
+    max: "max",
+    np.maximum: "max",
+    np.fmax: "max",
+}
+
+_Update = tuple[str, ast.expr]
+"""An operator or `min` or `max`, and its other operand."""
+
+
+class Assignments(Expressions):
+    is_counted_once = False
+    """Whether the code at hand runs fewer than 2**31 times in its `forall`."""
+
+    def assignment(self, targets: list[ast.expr], source: ast.expr) -> None:
+        [target, *others] = targets
+        updates = None if others else self._as_updates(target, source)
+        if updates and isinstance(target, ast.Name):
+            if isinstance(self.frame.variables.get(target.id), Shared):
+                for symbol, operand in updates:
+                    self.update(target, symbol, operand)
+                return
+            if _is_count(*updates[0]) and len(updates) == 1:
+                return self.update(target, *updates[0])
+        is_shared = isinstance(target, ast.Subscript) and self.code.is_parallel
+        if is_shared and updates and len(updates) == 1 and not isinstance(source, ast.BoolOp):
+            return self.update(target, *updates[0])
+        self.code.hint = target.id if isinstance(target, ast.Name) else ""
+        value = self.value(source)
+        for target in targets:
+            self.assign(target, value)
+
+    def _as_updates(self, target: ast.expr, source: ast.expr) -> list[_Update] | None:
+        """What `source` does to the target's old value, if it starts from that."""
+        if ast.unparse(source) == ast.unparse(target):
+            return []
+        match source:
+            case ast.BinOp(left, op, right):
+                symbol, operands = SYMBOLS[type(op)], [left, right]
+            case ast.BoolOp(op, [left, right]):
+                symbol, operands = "and" if isinstance(op, ast.And) else "or", [left, right]
+            case ast.Call(
+                ast.Name() | ast.Attribute(ast.Name()) as callee, [_, _, *_] as operands, []
+            ):
+                function = self.value(callee)
+                known = (it for key, it in _EXTREMA.items() if function == Object(key))
+                symbol = next(known, "")
+            case _:
+                return None
+        commutes = symbol in ("+", "*", "&", "|", "^", "min", "max")
+        for at, operand in enumerate(operands if commutes else operands[: bool(symbol)]):
+            if (inner := self._as_updates(target, operand)) is not None:
+                return inner + [(symbol, other) for other in operands[:at] + operands[at + 1 :]]
+        return None
+
+    def assign(self, target: ast.expr, value: Value) -> None:
+        with self.at(target):
+            match target:
+                case ast.Name(name):
+                    old = self.frame.variables.get(name)
+                    if isinstance(old, Shared):
+                        self._set_flag(name, old, value)
+                    else:
+                        self.frame.variables[name] = self.named(name, value)
+                case ast.Tuple(targets) | ast.List(targets):
+                    items = self.unpack(value, len(targets))
+                    if len(items) != len(targets):
+                        raise Refusal(f"{len(items)} values can't be unpacked into {len(targets)}")
+                    for part, item in zip(targets, items, strict=True):
+                        self.assign(part, item)
+                case ast.Subscript():
+                    self._store(self._part(target), value)
+                case _:
+                    raise Refusal("a kernel assigns only to variables and to elements of arrays")
+
+    def named(self, name: str, value: Value) -> Value:
+        """Evaluates a value once, under the name that Python gives it."""
+        match value:
+            case Number(text=text) if text and (text[0] == "_" or not WORD.fullmatch(text)):
+                return self.code.let(value, name)
+            case Tuple(items):
+                return replace(value, items=tuple(self.named(name, item) for item in items))
+        return value
+
+    def _part(self, target: ast.Subscript) -> View:
+        owner = self.value(target.value)
+        if not isinstance(owner, View):
+            advice = "\nhelp: `np.zeros(n)` makes an array" * isinstance(owner, Tuple)
+            raise Refusal(f"a kernel can't change {describe(owner)}, or a list{advice}")
+        return arrays.subscript(self.code, owner, self.value(target.slice, is_index=True))
+
+    def _store(self, part: View, value: Value) -> None:
+        if not part.axes:
+            arrays.store(self.code, part, number(value))
+        elif isinstance(value, Tuple):
+            self._unpack_into(part, value)
+        elif not isinstance(value, View):
+            self.call(Object(helpers.fill), [part, number(value)], {})
+        elif len(value.axes) != len(part.axes):
+            raise Refusal("a kernel copies only between arrays with the same number of axes")
+        else:
+            # NumPy reads all of an overlapping source first.
+            if value.memory is part.memory and value.axes != part.axes:
+                value = self.call(Object(helpers.copy), [value], {})
+            self.call(Object(helpers.assign), [part, value], {})
+
+    def _unpack_into(self, part: View, value: Tuple) -> None:
+        differs = f"{self.code.text(part.shape[0])} != {len(value.items)}"
+        self.code.fail_if(differs, ValueError, f"this has no room for {describe(value)}")
+        for at, item in enumerate(value.items):
+            self._store(arrays.subscript(self.code, part, self.interface.lift("", at)), item)
+
+    def update(self, target: ast.expr, symbol: str, operand: ast.expr) -> None:
+        """`target <symbol>= operand`."""
+        code = self.code
+        if isinstance(target, ast.Name):
+            shared = self.frame.variables.get(target.id)
+            if isinstance(shared, Shared):
+                return self._reduce(target.id, shared, symbol, operand)
+            # No loop runs long enough for a count to overflow.
+            old, fits = self.value(target), _is_count(symbol, operand)
+            return self.assign(target, self.operate(symbol, old, self.value(operand), fits=fits))
+        if not isinstance(target, ast.Subscript):
+            raise Refusal("a kernel assigns only to variables and to elements of arrays")
+        with self.at(target):
+            element = self._part(target)
+            if element.axes:
+                number(element)
+        memory, first, seen = element.memory, code.reserve(), len(code.accesses)
+        value = number(self.value(operand))
+        interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
+        is_shared = code.is_parallel and not memory.is_private and not interferes
+        with self.at(target):
+            if is_shared and arrays.can_update(memory.dtype, symbol, value):
+                place = arrays.place(code, element, is_write=True)
+                return arrays.update(code, place, memory.dtype, symbol, value)
+            with code.into(first):
+                old = arrays.load(code, element)
+        is_extremum = symbol in ("min", "max")
+        new = (
+            extremum(code, symbol, old, value) if is_extremum else self.operate(symbol, old, value)
+        )
+        arrays.store(code, element, number(new))
+
+    def _reduce(self, name: str, shared: Shared, symbol: str, operand: ast.expr) -> None:
+        value, kind = number(self.value(operand)), shared.slot.kind
+        if is_bool(kind) and is_bool(value.kind):
+            symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
+        result = promote(kind, value.kind)
+        if symbol == "/":
+            result = promote(result, FLOAT)
+        shared.needed = join_kinds(
+            shared.needed, INT if is_bool(result) and symbol == "+" else result
+        )
+        if shared.needed != kind:
+            # The loop is translated again, with that type.
+            return
+        if not arrays.can_update(kind, symbol, value):
+            raise Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
+        is_count = symbol in "+-" and (
+            is_bool(value.kind) or self.code.is_within(value.form, -1, 1)
+        )
+        fits = is_count and kind is INT and self.is_counted_once
+        arrays.update(self.code, shared.slot.text, kind, symbol, value, fits=fits)
+
+    def _set_flag(self, name: str, shared: Shared, value: Value) -> None:
+        if not isinstance(value, Number) or value.known is None:
+            raise Refusal(
+                f"`{name}` passes between iterations of the `forall`, which have no order"
+                f"\nhelp: write `{name} += x` or `{name} = max({name}, x)`, or use `range`"
+            )
+        shared.needed = join_kinds(shared.needed, value.kind)
+        text = self.code.text(convert(self.code, value, shared.slot.kind))
+        self.code.emit(f"{shared.slot.text} = {text};")
+
+
+def _is_count(symbol: str, operand: ast.expr) -> bool:
+    return symbol in ("+", "-") and isinstance(operand, ast.Constant) and operand.value == 1

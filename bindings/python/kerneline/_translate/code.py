@@ -1,0 +1,166 @@
+"""The `.kir` text so far, and what is known at its end."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from .._dtypes import DType
+from .._errors import Origin
+from . import bounds
+from .bounds import Atom, Facts, Linear
+from .values import Kind, Number, View, is_int, kir_type, limits, literal
+
+_RESERVED = re.compile(
+    r"_\d*|[iuf](32|64)|vec\d|mat\dx\d|(foreign|fence|py_|atomic_).*|bool|break|const|continue|else"
+    r"|false|fn|for|forall|if|in|kernel|let|loop|mut|return|struct|true|unless|unreachable|var"
+    r"|while|yield|import|step|over|tile|prefetch|barrier|local|table|shared|buffer|uniform|image"
+    r"|uniform_block|push_constant|override|texture|counter|convert|bitcast|splat|construct"
+    r"|from_bits|sample_with"
+)
+WORD = re.compile(r"\w+")
+CHECKS = "py_checks"
+
+
+@dataclass
+class Line:
+    text: str
+    origin: Origin
+    inlinable: str = ""
+    """The name that it defines, if its expression may take that name's place in the next line."""
+
+
+class Access(NamedTuple):
+    view: View
+    place: str
+    is_write: bool
+
+
+Block = list["Line | Block"]
+
+
+class Code:
+    def __init__(self, origin: Origin, real: DType, has_checks: bool) -> None:
+        self.real, self.has_checks = real, has_checks
+        self.origin = origin
+        """The Python at hand."""
+        self.block: Block = []
+        self.facts: Facts = ()
+        self.names: set[str] = set()
+        self.is_parallel = False
+        """Whether this is inside a `forall`."""
+        self.has_steps = False
+        self.hint = ""
+        """The variable that is being assigned, for naming a new array."""
+        self.accesses: list[Access] = []
+        self.related: dict[tuple[str, str], None] = {}
+        """Each extent with those that its indices come from. Equal ones spare an index check."""
+        self.reached: dict[str, int] = {}
+        """Each extent with the length that its constant indices need."""
+        self._temporaries = 0
+
+    def name(self, wanted: str) -> str:
+        wanted = re.sub(r"\W", "_", wanted)
+        name = base = f"v_{wanted}" if _RESERVED.fullmatch(wanted) else wanted
+        count = 1
+        while name in self.names:
+            name, count = f"{base}_{count}", count + 1
+        self.names.add(name)
+        return name
+
+    def emit(self, text: str) -> None:
+        self.block.append(Line(text, self.origin))
+
+    def reserve(self) -> Block:
+        """A place for lines that are not known yet."""
+        block: Block = []
+        self.block.append(block)
+        return block
+
+    @contextmanager
+    def into(self, block: Block, facts: Facts = ()) -> Iterator[Block]:
+        outer = self.block, self.facts
+        self.block, self.facts = block, (*self.facts, *facts)
+        try:
+            yield block
+        finally:
+            self.block, self.facts = outer
+
+    def kir_type(self, kind: Kind) -> str:
+        return kir_type(kind, self.real)
+
+    def text(self, value: Number) -> str:
+        return value.text or literal(value.known, value.kind, self.real)
+
+    def make(
+        self, kind: Kind, text: str, span: tuple[int, int] | None = None, *sources: Number
+    ) -> Number:
+        """A number that is no sum of others. An integer lies in `span`, as far as its type can."""
+        if not is_int(kind):
+            return Number(kind, text)
+        low, high = limits(kind)
+        low, high = (max(low, span[0]), min(high, span[1])) if span else (low, high)
+        extents = frozenset[str]().union(*(source.form.extents for source in sources))
+        return Number(kind, text, form=Linear.of(Atom(low, high, extents)))
+
+    def let(self, value: Number, name: str = "", *, is_pure: bool = True) -> Number:
+        """Evaluates a number here, under a name."""
+        self._temporaries += 1
+        inlinable = f"_{self._temporaries}" * (is_pure and not name)
+        name = self.name(name) if name else f"_{self._temporaries}"
+        self.block.append(Line(f"let {name} = {value.text};", self.origin, inlinable))
+        return replace(value, text=name)
+
+    def pin(self, value: Number) -> Number:
+        """A number whose text is short enough to repeat."""
+        return value if not value.text or WORD.fullmatch(value.text) else self.let(value)
+
+    def span(self, value: Number) -> tuple[int, int]:
+        return bounds.span(value.form, self.facts)
+
+    def is_at_least(self, form: Linear, low: int) -> bool:
+        return bounds.least(form, self.facts, low) >= low
+
+    def is_within(self, form: Linear, low: int, high: int) -> bool:
+        return bounds.is_within(form, low, high, self.facts)
+
+    def fail_if(self, condition: str, exception: type[Exception], message: str) -> None:
+        """A run-time check, written as an index that is out of range if the condition holds."""
+        if self.has_checks:
+            self._temporaries += 1
+            text = f"let _{self._temporaries} = {CHECKS}[i32({condition})];"
+            # Beside the steps, a block runs whether or not its value is needed.
+            text = text if self.is_parallel else f"'check: {{ {text} }}"
+            origin = self.origin._replace(exception=exception.__name__, message=message)
+            self.block.append(Line(text, origin))
+
+
+def _flatten(block: Block) -> Iterator[Line]:
+    for item in block:
+        yield from [item] if isinstance(item, Line) else _flatten(item)
+
+
+def is_empty(block: Block) -> bool:
+    return next(_flatten(block), None) is None
+
+
+def render(block: Block) -> str:
+    """The text, with single-use values in place. Beside the steps, each `let` costs a dispatch."""
+    uses = Counter(word for line in _flatten(block) for word in WORD.findall(line.text))
+    lines: list[Line] = []
+    for line in _flatten(block):
+        while lines and (name := lines[-1].inlinable) and uses[name] == 2:
+            parts = re.split(rf"\b{name}\b", line.text)
+            # A failure must still be reported at its own line, and as what it is.
+            if len(parts) != 2 or lines[-1].origin[:2] != line.origin[:2] or line.origin.exception:
+                break
+            line = replace(line, text=lines.pop().text.split(" = ", 1)[1][:-1].join(parts))
+        lines.append(line)
+    text, depth = "", 1
+    for line in lines:
+        depth -= line.text.startswith("}")
+        text += f"{'    ' * depth}{line.text}{line.origin.comment()}\n"
+        depth += line.text.endswith("{")
+    return text

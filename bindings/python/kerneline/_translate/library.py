@@ -1,0 +1,339 @@
+"""The built-in, `math`, NumPy and Kerneline functions that a kernel may call.
+
+Each takes the code, then the call's arguments. Where all are constants, Python computes the result.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .. import _dtypes, _language
+from .._dtypes import BOOL, F32, U32, DType
+from . import arithmetic, arrays, helpers, iteration, prelude
+from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, truth
+from .code import Code
+from .merging import join_kinds
+from .values import (
+    FLOAT,
+    INT,
+    NOTHING,
+    Kind,
+    Number,
+    Object,
+    Refusal,
+    Tuple,
+    Value,
+    View,
+    Weak,
+    array,
+    constant,
+    describe,
+    integer,
+    is_float,
+    number,
+    promote,
+)
+
+Function: TypeAlias = Callable[..., Value]
+
+_IN_PRELUDE = (
+    "tanh",
+    "expm1",
+    "log1p",
+    "cbrt",
+    "erf",
+    "erfc",
+    "atan2",
+    "hypot",
+    "copysign",
+    "fmod",
+)
+
+
+def _floats(code: Code, is_numpy: bool, *values: Value) -> list[Number]:
+    """`math` computes in Python's floats, and NumPy in the type of the arguments."""
+    numbers = [number(value) for value in values]
+    kind = promote(reduce(promote, (it.kind for it in numbers)), FLOAT) if is_numpy else FLOAT
+    return [convert(code, it, kind) for it in numbers]
+
+
+def _elementary(name: str, is_numpy: bool) -> Function:
+    def unary(code: Code, x: Value, /) -> Number:
+        [value] = _floats(code, is_numpy, x)
+        if name == "sqrt" or (name in prelude.NATIVE and code.kir_type(value.kind) == "f32"):
+            return Number(value.kind, f"{name}({code.text(value)})")
+        return call_prelude(code, name, value)
+
+    def of_two(code: Code, x: Value, y: Value, /) -> Number:
+        return call_prelude(code, name, *_floats(code, is_numpy, x, y))
+
+    return of_two if name in ("atan2", "hypot", "copysign", "fmod") else unary
+
+
+def _log(code: Code, x: Value, base: Value | None = None, /) -> Number:
+    logs = [number(_elementary("log", False)(code, it)) for it in (x, base) if it is not None]
+    return reduce(partial(binary, code, "/"), logs)
+
+
+def _rounding(name: str, to_int: bool) -> Function:
+    def rounded(code: Code, x: Value, /) -> Number:
+        value = number(x)
+        if is_float(value.kind):
+            value = Number(value.kind, f"{name}({value.text})")
+        return convert(code, value, INT) if to_int else value
+
+    return rounded
+
+
+def _round(to_int: bool) -> Function:
+    def rounded(code: Code, x: Value, digits: Value = NOTHING, /) -> Value:
+        if digits == NOTHING:
+            return _rounding("round_even", to_int)(code, x)
+        if not is_float(number(x).kind):
+            raise Refusal("a kernel rounds only floats to a number of digits")
+        scale = binary(code, "**", constant(10.0), integer(digits))
+        whole = _rounding("round_even", False)(code, binary(code, "*", number(x), scale))
+        return binary(code, "/", number(whole), scale)
+
+    return rounded
+
+
+def _classify(template: str, for_integers: bool) -> Function:
+    def test(code: Code, x: Value, /) -> Number:
+        value = code.pin(number(x))
+        is_needed = is_float(value.kind)
+        return Number(BOOL, template.format(value.text)) if is_needed else constant(for_integers)
+
+    return test
+
+
+def _operator(symbol: str) -> Function:
+    return lambda code, x, y, /: binary(code, symbol, number(x), number(y))
+
+
+def _scaled(factor: float, is_numpy: bool) -> Function:
+    return lambda code, x, /: binary(code, "*", _floats(code, is_numpy, x)[0], constant(factor))
+
+
+def _logical(symbol: str) -> Function:
+    return lambda code, x, y, /: binary(code, symbol, *(truth(code, number(it)) for it in (x, y)))
+
+
+def _items(values: tuple[Value, ...]) -> list[Number]:
+    items = values[0].items if len(values) == 1 and isinstance(values[0], Tuple) else values
+    if not items:
+        raise Refusal("this needs at least one number")
+    return [number(item) for item in items]
+
+
+def _extremum(name: str) -> Function:
+    return lambda code, *values: reduce(partial(extremum, code, name), _items(values))
+
+
+def _sum(code: Code, values: Value, /, start: Value | None = None) -> Number:
+    items = _items((values,))
+    return reduce(partial(binary, code, "+"), items, number(start) if start else constant(0))
+
+
+def _quantifier(symbol: str) -> Function:
+    def quantify(code: Code, values: Value, /) -> Number:
+        return reduce(partial(binary, code, symbol), (truth(code, it) for it in _items((values,))))
+
+    return quantify
+
+
+def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
+    value = number(x) if low == NOTHING else extremum(code, "max", number(x), number(low))
+    return value if high == NOTHING else extremum(code, "min", value, number(high))
+
+
+def _sign(code: Code, x: Value, /) -> Number:
+    value = code.pin(number(x))
+    above, below = (convert(code, compare(code, it, value, constant(0)), INT) for it in "><")
+    return convert(code, binary(code, "-", above, below), value.kind)
+
+
+def select(code: Code, condition: Value, yes: Value, no: Value, /) -> Number:
+    test, kind = truth(code, number(condition)), join_kinds(number(yes).kind, number(no).kind)
+    spans: list[int] = []
+    for value, facts in zip((no, yes), test.implies, strict=True):
+        with code.into(code.block, facts):
+            spans += code.span(number(value))
+    arms = [convert(code, number(value), kind) for value in (yes, no)]
+    text = f"select({', '.join(map(code.text, [test, *arms]))})"
+    return code.make(kind, text, (min(spans), max(spans)), *arms)
+
+
+def _divmod(code: Code, x: Value, y: Value, /) -> Tuple:
+    operands = code.pin(number(x)), code.pin(number(y))
+    return Tuple((binary(code, "//", *operands), binary(code, "%", *operands)))
+
+
+def cast(kind: Kind) -> Function:
+    def converted(code: Code, x: Value, /) -> Number:
+        # NumPy wraps its own integers, and refuses Python's.
+        return convert(code, number(x), kind, wrap=number(x).kind is not INT)
+
+    return converted
+
+
+def _dtype(code: Code, value: Value, default: Kind) -> DType:
+    if value != NOTHING:
+        if not isinstance(value, Object):
+            raise Refusal(f"expected a dtype, found {describe(value)}")
+        try:
+            default = FLOAT if value.value is float else _dtypes.supported(np.dtype(value.value))
+        except TypeError as error:
+            raise Refusal(str(error)) from None
+    if isinstance(default, Weak):
+        return code.real if default is FLOAT else _dtypes.I64
+    return default
+
+
+def _extents(shape: Value) -> list[Number]:
+    return [integer(item) for item in (shape.items if isinstance(shape, Tuple) else [shape])]
+
+
+def _full(code: Code, shape: Value, fill_value: Value, dtype: Value = NOTHING) -> View:
+    fill = number(fill_value)
+    return arrays.allocate(code, _extents(shape), _dtype(code, dtype, fill.kind), fill)
+
+
+def _full_like(code: Code, model: Value, /, fill_value: Value, dtype: Value = NOTHING) -> View:
+    element = _dtype(code, dtype, array(model).memory.dtype)
+    return arrays.allocate(code, list(array(model).shape), element, number(fill_value))
+
+
+def _filled(fill: int) -> Function:
+    return lambda code, shape, dtype=NOTHING: _full(code, shape, constant(float(fill)), dtype)
+
+
+def _filled_like(fill: int) -> Function:
+    return lambda code, model, /, dtype=NOTHING: _full_like(code, model, constant(fill), dtype)
+
+
+def _array(code: Code, values: Value, /, dtype: Value = NOTHING) -> View:
+    items = _items((values,))
+    element = _dtype(code, dtype, reduce(promote, (item.kind for item in items)))
+    view = arrays.allocate(code, [constant(len(items))], element, None)
+    for at, item in enumerate(items):
+        arrays.store(code, arrays.subscript(code, view, constant(at)), item)
+    return view
+
+
+def _atomic(name: str) -> Function:
+    def operate(code: Code, target: Value, index: Value, value: Value, *new: Value) -> Number:
+        element = arrays.subscript(code, array(target), index)
+        return arrays.atomic(code, name, element, *map(number, (value, *new)))
+
+    return operate
+
+
+def _random(name: str) -> Function:
+    def draw(code: Code, seed: Value, i: Value, j: Value | None = None) -> Number:
+        words = (integer(it) for it in (seed, i, j) if it is not None)
+        bits = (constant(np.uint32(int(it.known) % 2**32)) if not it.text else it for it in words)
+        text = f"{name}({', '.join(map(code.text, bits))})"
+        if name == "random_u32":
+            return code.make(U32, text)
+        return convert(code, Number(F32, text), FLOAT)
+
+    return draw
+
+
+def _prefetch(code: Code, target: Value, tile: Value = NOTHING) -> Value:
+    size = "" if tile == NOTHING else f" tile {code.text(integer(tile))}"
+    code.emit(f"prefetch {array(target).memory.name}{size};")
+    return NOTHING
+
+
+def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
+    """Those that Python can compute for constants, and the others."""
+    pure: dict[Any, Function] = {
+        int: cast(INT),
+        float: cast(FLOAT),
+        bool: cast(BOOL),
+        min: _extremum("min"),
+        max: _extremum("max"),
+        round: _round(True),
+        np.round: _round(False),
+        np.around: _round(False),
+        np.rint: _rounding("round_even", False),
+        pow: _operator("**"),
+        math.pow: lambda code, x, y, /: binary(code, "**", *_floats(code, False, x, y)),
+        np.square: lambda code, x, /: binary(code, "**", number(x), constant(2)),
+        np.negative: lambda code, x, /: arithmetic.negate(code, number(x)),
+        np.logical_not: lambda code, x, /: negation(truth(code, number(x))),
+        np.logical_and: _logical("&"),
+        np.logical_or: _logical("|"),
+        np.logical_xor: _logical("^"),
+        np.clip: _clip,
+        np.sign: _sign,
+    }
+    for function in abs, np.abs:
+        pure[function] = lambda code, x, /: arithmetic.absolute(code, number(x))
+    for name in "minimum", "maximum", "fmin", "fmax":
+        pure[getattr(np, name)] = _extremum("min" if "min" in name else "max")
+    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"]
+    for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%", "**"], strict=True):
+        pure[getattr(np, name)] = _operator(symbol)
+    for dtype in map(np.dtype, "?bBhHiIlqfd"):
+        pure[dtype.type] = cast(dtype)
+    for module, is_numpy in (math, False), (np, True):
+        for name in "sqrt", *prelude.NATIVE, *_IN_PRELUDE:
+            if hasattr(module, name):
+                pure[getattr(module, name)] = _elementary(name, is_numpy)
+        for name in "floor", "ceil", "trunc":
+            pure[getattr(module, name)] = _rounding(name, not is_numpy)
+        pure[module.fabs] = lambda code, x, /, is_numpy=is_numpy: arithmetic.absolute(
+            code, _floats(code, is_numpy, x)[0]
+        )
+        pure[module.degrees] = _scaled(180 / math.pi, is_numpy)
+        pure[module.radians] = _scaled(math.pi / 180, is_numpy)
+        pure[module.isnan] = _classify("is_nan({0})", False)
+        pure[module.isinf] = _classify("is_inf({0})", False)
+        pure[module.isfinite] = _classify("!(is_nan({0}) | is_inf({0}))", True)
+    pure[math.log] = _log
+    pure[np.rad2deg], pure[np.deg2rad] = pure[np.degrees], pure[np.radians]
+    others: dict[Any, Function] = {
+        len: iteration.length,
+        range: iteration.range_of,
+        zip: iteration.zipped,
+        enumerate: iteration.enumerated,
+        reversed: iteration.backwards,
+        np.ndindex: iteration.ndindex,
+        _language.forall: iteration.forall,
+        _language.prefetch: _prefetch,
+        sum: _sum,
+        any: _quantifier("|"),
+        all: _quantifier("&"),
+        divmod: _divmod,
+        np.where: select,
+        np.array: _array,
+        np.full: _full,
+        np.full_like: _full_like,
+    }
+    for name, fill in ("zeros", 0), ("empty", 0), ("ones", 1):
+        others[getattr(np, name)] = _filled(fill)
+        others[getattr(np, f"{name}_like")] = _filled_like(fill)
+    for name in "add", "min", "max", "exchange", "compare_exchange":
+        others[getattr(_language, f"atomic_{name}")] = _atomic(f"atomic_{name}")
+    for name in "random", "random_u32", "random_normal":
+        others[getattr(_language, name)] = _random(name)
+    return pure, others
+
+
+PURE, OTHERS = _functions()
+
+WITH_LOOPS: dict[Any, Any] = {
+    **{getattr(np, name): it for name, it in helpers.METHODS.items() if name != "fill"},
+    math.gcd: helpers.gcd,
+    np.gcd: helpers.gcd,
+}
+"""NumPy's functions of whole arrays, and others that need a loop."""
+
+OF_ARRAYS: dict[Any, Any] = {sum: helpers.total, min: helpers.least, max: helpers.greatest}
+"""What stands in for a built-in function whose one argument is a vector."""

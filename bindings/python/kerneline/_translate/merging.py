@@ -1,0 +1,201 @@
+"""Where paths meet, after a branch or at the head of a loop.
+
+Between such places each value is immutable, so a Python variable may change its type freely.
+At one, a variable of the `.kir` text carries it, in a type that holds what every path brings.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+from .._dtypes import BOOL, MAX_INT
+from .._errors import Origin
+from .arithmetic import convert
+from .code import WORD, Block, Code
+from .values import (
+    INT,
+    Kind,
+    Number,
+    Object,
+    Refusal,
+    Shared,
+    Tuple,
+    Unset,
+    Unsure,
+    Value,
+    View,
+    constant,
+    is_float,
+    is_int,
+    limits,
+    promote,
+)
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    kind: Kind
+    low: int
+    high: int
+
+
+@dataclass(frozen=True)
+class _Tuples:
+    items: tuple["Shape", ...]
+    fields: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Maybe:
+    shape: "Shape"
+
+
+Shape: TypeAlias = _Numbers | _Tuples | _Maybe | View | Object | Unset | Shared
+"""What is known of all the values that meet."""
+
+
+def shape_of(code: Code, value: Value) -> Shape:
+    match value:
+        case Number(kind):
+            return _Numbers(kind, *(code.span(value) if is_int(kind) else (0, 1)))
+        case Tuple(items, fields):
+            return _Tuples(tuple(shape_of(code, item) for item in items), fields)
+        case Unsure(inner):
+            return _Maybe(shape_of(code, inner))
+    return value
+
+
+def join_kinds(one: Kind, other: Kind) -> Kind:
+    kind = promote(one, other)
+    is_narrow = is_int(kind) and limits(kind)[1] < MAX_INT
+    return INT if is_narrow and (one is INT or other is INT) else kind
+
+
+def join(name: str, one: Shape, other: Shape) -> Shape:
+    match one, other:
+        case _Numbers(), _Numbers():
+            kind = join_kinds(one.kind, other.kind)
+            span = (
+                (0, 1) if is_float(kind) else (min(one.low, other.low), max(one.high, other.high))
+            )
+            return _Numbers(kind, *span)
+        case _Tuples(), _Tuples() if len(one.items) == len(other.items):
+            pairs = zip(one.items, other.items, strict=True)
+            return _Tuples(tuple(join(name, *pair) for pair in pairs), one.fields)
+        case (Unset() as unset, rest) | (rest, Unset() as unset):
+            return unset if isinstance(rest, View | Object | Unset) else _maybe(rest)
+        case (_Maybe(inner), rest) | (rest, _Maybe(inner)):
+            return _maybe(join(name, inner, rest))
+    if one == other:
+        return one
+    if isinstance(one, View) and isinstance(other, View):
+        raise Refusal(
+            f"{name} must be the same array on every path"
+            "\nhelp: to swap two arrays, write both sweeps in the loop, or copy with `a[:] = b`"
+        )
+    raise Refusal(f"{name} must be a number on every path, or a tuple of the same length")
+
+
+def _maybe(shape: Shape) -> _Maybe:
+    return shape if isinstance(shape, _Maybe) else _Maybe(shape)
+
+
+def widen(shape: Shape) -> Shape:
+    """Keeps only the sign of integers, so that a loop's shapes settle at once."""
+    match shape:
+        case _Numbers(kind, low) if is_int(kind):
+            return _Numbers(kind, 0 if low >= 0 else limits(kind)[0], limits(kind)[1])
+        case _Tuples(items):
+            return replace(shape, items=tuple(map(widen, items)))
+        case _Maybe(inner):
+            return _Maybe(widen(inner))
+    return shape
+
+
+def _slot(code: Code, name: str, shape: Shape) -> Value:
+    match shape:
+        case _Numbers(kind, low, high):
+            return code.make(kind, code.name(name), (low, high))
+        case _Tuples(items, fields):
+            return Tuple(tuple(_slot(code, name, item) for item in items), fields)
+        case _Maybe(inner):
+            return Unsure(_slot(code, name, inner), Number(BOOL, code.name(f"has_{name}")))
+    return shape
+
+
+def _moves(slot: Value, value: Value) -> Iterator[tuple[Number, Number | None]]:
+    """Each variable of a slot, with what it gets of a value."""
+    match slot, value:
+        case Number(), _:
+            yield slot, value if isinstance(value, Number) else None
+        case Tuple(items), _:
+            for at, item in enumerate(items):
+                yield from _moves(item, value.items[at] if isinstance(value, Tuple) else value)
+        case Unsure(), Unsure():
+            yield from _moves(slot.value, value.value)
+            yield slot.is_set, value.is_set
+        case Unsure(), _:
+            yield from _moves(slot.value, value)
+            yield slot.is_set, constant(not isinstance(value, Unset))
+
+
+def declare(code: Code, name: str, shape: Shape, first: Value) -> Value:
+    slot = _slot(code, name, shape)
+    for variable, value in _moves(slot, first):
+        start = f" = {code.text(convert(code, value, variable.kind))}" if value else ""
+        code.emit(f"var {variable.text}: {code.kir_type(variable.kind)}{start};")
+    return slot
+
+
+@dataclass
+class _Path:
+    end: Block
+    origin: Origin
+    values: dict[str, Value]
+    shapes: dict[str, Shape]
+
+
+class Merge:
+    """The paths that lead to one place."""
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.paths: list[_Path] = []
+
+    def arrive(self, values: dict[str, Value]) -> None:
+        """Adds the path that ends here."""
+        shapes = {name: shape_of(self.code, value) for name, value in values.items()}
+        self.paths.append(_Path(self.code.reserve(), self.code.origin, values, shapes))
+
+    def shapes(self, *others: dict[str, Shape]) -> dict[str, Shape]:
+        first, *rest = [*others, *(path.shapes for path in self.paths)]
+        for shapes in rest:
+            first = {name: join(f"`{name}`", first[name], shapes[name]) for name in first}
+        return first
+
+    def connect(self, slots: dict[str, Value]) -> None:
+        """Ends each path by assigning all slots at once."""
+        code, origin = self.code, self.code.origin
+        for path in self.paths:
+            code.origin = path.origin
+            with code.into(path.end):
+                moves = [
+                    (variable.text, convert(code, value, variable.kind))
+                    for name, slot in slots.items()
+                    for variable, value in _moves(slot, path.values[name])
+                    if value and value.text != variable.text
+                ]
+                for at, (variable, value) in enumerate(moves):
+                    if {earlier for earlier, _ in moves[:at]} & set(WORD.findall(value.text)):
+                        moves[at] = variable, code.let(value)
+                for variable, value in moves:
+                    code.emit(f"{variable} = {code.text(value)};")
+        code.origin = origin
+
+    def finish(self, before: Block) -> dict[str, Value]:
+        """The values after a branch. Their variables are declared in a block before it."""
+        with self.code.into(before):
+            shapes = self.shapes().items()
+            slots = {name: declare(self.code, name, shape, Unset()) for name, shape in shapes}
+        self.connect(slots)
+        return slots

@@ -1,0 +1,128 @@
+"""Operators and functions keep the meaning that they have in plain Python, or raise."""
+
+import math
+
+import numpy as np
+import pytest
+from conftest import agree, fails, floats
+
+import kerneline as kl
+
+INTEGERS = np.array([-9, -8, -7, -2, -1, 1, 2, 3, 7, 8, 40], np.int32)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_integer_operators(dtype):
+    def operators(x, whole, real):
+        for i, j in kl.forall(len(x), len(x)):
+            a, b = x[i], x[j]
+            whole[i, j] = (
+                *(a // b, a % b, a // 4, a % 4, a // 3, a % 3, a // -3, a % -3, (i - 5) % (j + 1)),
+                *(a**3, a ** (j % 5), a << i, a >> abs(b), ~a, -a, a & b | 5 ^ i),
+                *(a and b, (a + 1) or b, -2 < a <= b < 8, a in (1, 7), not a + 1, np.sign(a)),
+                *(round(a / 2), int(a / 3), math.floor(a / 4), math.gcd(a, b), min(a, b, 2)),
+            )
+            real[i, j] = a / b, a * 0.5, (i + 1) ** -2
+
+    shape = len(INTEGERS), len(INTEGERS)
+    agree(operators, INTEGERS.astype(dtype), np.zeros((*shape, 27), dtype), floats(*shape, 3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_float_operators(dtype):
+    def operators(x, out):
+        for i, j in kl.forall(len(x), len(x)):
+            a, b = x[i], x[j]
+            out[i, j] = a // b, a % b, math.fmod(a, b), a**2, abs(a) ** (j / 4), a ** (j - 3)
+
+    x = np.array([-7.5, -3, -0.1, 0.1, 1, 3, 6, 1000.25], dtype)
+    agree(operators, x, floats(8, 8, 6, dtype=dtype), rtol=100 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-4), (np.float64, 1e-13)])
+def test_mathematics(dtype, rtol):
+    def functions(x, out):
+        for i in kl.forall(len(x)):
+            a, p, u = x[i], abs(x[i]), x[i] / 31
+            out[i] = (
+                *(np.exp(a), np.log(p), math.log2(p), math.log10(p), np.expm1(a), np.log1p(p)),
+                *(np.sin(a), math.cos(a), np.arctan2(a, -1.5), math.hypot(a, 2), np.cbrt(a)),
+                *(np.tanh(a), np.sinh(u * 9), math.erf(a), np.arccos(u), np.clip(a, -1, 2)),
+            )
+
+    x = np.array([-30, -2.5, -0.6, -0.01, 0.3, 0.9, 1.4, 7, 20], dtype)
+    agree(functions, x, floats(9, 16, dtype=dtype), rtol=rtol)
+
+
+def test_unsigned_integers_wrap_and_compare_by_value():
+    def hashed(x, signed, out):
+        for i in kl.forall(len(x)):
+            h = x[i] * 2654435761 + np.uint32(i)
+            out[i] = h ^ h >> 15, h // 7, h > signed[i], h << 33, np.uint32(signed[i])
+
+    x = np.arange(11, dtype=np.uint32) << 28
+    agree(hashed, x, INTEGERS, np.zeros((11, 5), np.uint32))
+
+
+def test_bytes_and_truth_values():
+    def threshold(image, mask, out):
+        for i in kl.forall(len(image)):
+            mask[i] = image[i] > 100 and not mask[i]
+            out[i] = min(int(image[i]) * 2, 255), ~image[i], image[i] << 1, image[i] * 0.5
+
+    image = np.arange(0, 256, 17, dtype=np.uint8)
+    agree(threshold, image, image % 3 == 0, np.zeros((16, 4), np.uint8))
+
+
+def test_random_numbers_are_those_of_plain_python():
+    def draw(bits, reals, seed):
+        for i in kl.forall(len(bits)):
+            bits[i] = kl.random_u32(seed, i, -1)
+            reals[i] = kl.random(7, i), kl.random_normal(seed, i)
+
+    agree(draw, np.zeros(9, np.uint32), floats(9, 2), -3, atol=1e-4)
+
+
+def test_python_floats_follow_the_arrays():
+    def tenth(out, x):
+        out[0] = x * 0.1
+
+    agree(tenth, np.zeros(1), 1 / 3, rtol=1e-15)
+    assert "f64" not in kl.kernel(tenth).kir(floats(1), 1 / 3)
+
+
+def test_integers_that_outgrow_the_device_raise():
+    def square(out):
+        for i in kl.forall(len(out)):
+            out[i] = i * i  # here
+
+    def total(x):
+        s = 0
+        for i in kl.forall(len(x)):
+            s += x[i]  # here
+        return s
+
+    def brighten(image):
+        for i in kl.forall(len(image)):
+            image[i] += 100  # here
+
+    fails(OverflowError, "32 bits", square, np.zeros(50_000, np.float32))
+    fails(OverflowError, "32 bits", total, np.full(3, 2**30))
+    fails(OverflowError, "uint8", brighten, np.array([100, 200], np.uint8))
+    agree(total, np.full(3, 2**30, np.int32))
+    with pytest.raises(OverflowError, match="`x` holds 4294967296"):
+        kl.kernel(total)(np.array([2**32]))
+
+
+def test_division_by_zero_raises():
+    def divide(x, by):
+        for i in kl.forall(len(x)):
+            x[i] //= by  # here
+
+    fails(ZeroDivisionError, "by zero", divide, INTEGERS.copy(), 0)
+
+
+def test_dtypes_that_no_device_has_are_refused():
+    for dtype in np.float16, np.complex64, np.uint64, object:
+        with pytest.raises(TypeError, match="can't hold"):
+            kl.to_device(np.zeros(1, dtype))
