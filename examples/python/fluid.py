@@ -67,7 +67,7 @@ def step(fields, pressure):
 
 
 if __name__ == "__main__":
-    given = picture.options("fluid", __doc__, size=256, steps=220)
+    given = picture.options("fluid", __doc__, size=160, steps=220)
     fields = kl.zeros((5, given.size, given.size), np.float32)
     pressure = kl.zeros((given.size, given.size), np.float32)
     for _ in range(given.steps):

@@ -7,15 +7,15 @@ import picture
 
 import kerneline as kl
 
-C = (-0.8, 0.156)
+C = -0.8 + 0.156j
 
 
-def escape_time(x, y, limit):
+def escape_time(z, limit):
     """The iterations of z * z + C until z escapes, smoothed, or 0 if it stays."""
     for count in range(limit):
-        if x * x + y * y > 256:
-            return count + 3 - math.log2(math.log2(x * x + y * y))
-        x, y = x * x - y * y + C[0], 2 * x * y + C[1]
+        if abs(z) > 16:
+            return count + 2 - math.log2(math.log2(abs(z)))
+        z = z * z + C
     return 0
 
 
@@ -23,8 +23,8 @@ def escape_time(x, y, limit):
 def draw(image, limit):
     height, width, _ = image.shape
     for row, column in kl.forall(height, width):
-        x, y = 3.2 * (column / width - 0.5), 3.2 * (height / 2 - row) / width
-        shade = math.sqrt(max(escape_time(x, y, limit), 0) / limit)
+        z = complex(column - width / 2, height / 2 - row) * 3.2 / width
+        shade = math.sqrt(max(escape_time(z, limit), 0) / limit)
         image[row, column] = 2.2 * shade**2, 1.3 * shade, 0.8 * math.sin(math.pi * shade)
 
 

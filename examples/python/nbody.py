@@ -55,7 +55,7 @@ def draw(position, image):
 
 
 if __name__ == "__main__":
-    given = picture.options("nbody", __doc__, size=640, steps=260, bodies=3000)
+    given = picture.options("nbody", __doc__, size=640, steps=260, bodies=1500)
     position, velocity = (kl.zeros((given.bodies, 2), np.float32) for _ in range(2))
     mass = kl.zeros(given.bodies, np.float32)
     scatter(position, velocity, mass)

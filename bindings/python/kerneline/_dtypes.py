@@ -5,10 +5,13 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ._native import Dispatcher
+
 DType: TypeAlias = np.dtype[Any]
 
 BOOL, I32, U32, I64, F32, F64 = map(np.dtype, ["?", "i4", "u4", "i8", "f4", "f8"])
 MIN_INT, MAX_INT = -(2**31), 2**31 - 1
+MAX_EXTENT = Dispatcher._MAX_EXTENT
 
 KIR_NAMES: dict[DType, str] = {I32: "i32", U32: "u32", F32: "f32", F64: "f64"}
 _STORED: dict[DType, DType] = {

@@ -12,6 +12,14 @@ from typing import NamedTuple
 GENERATED = "<python>"
 _MARK = " //@ "
 
+_ADVICE = {
+    "run with --interpret": "set KERNELINE_DEVICE=interpreter",
+    "a `for` inside `forall { ... }`": "`range`",
+    "if each has an element of its own, write `let old = a[k]; a[k] = old + x;`": (
+        "if each has an element of its own, write `old = a[k]`, then `a[k] = old * x`"
+    ),
+}
+
 KirPlace = tuple[str, str] | None
 """`file:line:column`, and the text of that line."""
 
@@ -86,4 +94,7 @@ def from_native(kind: str, rendered: str, parts: list[tuple[str, KirPlace]]) -> 
     for note, place in notes:
         origin = origin_of(place)
         lines += [note, origin.quote()] if origin else [f"help: {note}"]
-    return exception("\n".join(lines).replace("run with --interpret", "use the interpreter"))
+    text = "\n".join(lines)
+    for advice, for_python in _ADVICE.items():
+        text = text.replace(advice, for_python)
+    return exception(text)

@@ -2,14 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import numpy as np
 
 from . import _device, _dtypes, _native
 from ._array import Array
-from ._kernel import Kernel, Launch
+from ._kernel import Kernel, Launch, Ranges
 from ._options import Options
 
 
@@ -20,7 +20,9 @@ class FileKernel(Kernel):
         self._program = program
         self._names = [name for name, _, _ in program.parameters]
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch:
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], ranges: Ranges = None
+    ) -> Launch:
         values, title = list(args), f"`{self._program.name}`"
         if len(args) > len(self._names):
             raise TypeError(f"{title} takes {len(self._names)} arguments, not {len(args)}")
@@ -40,20 +42,12 @@ class FileKernel(Kernel):
                 if dtype not in _dtypes.KIR_NAMES:
                     raise TypeError(f"`{name}` holds {dtype}, which `.kir` lacks: use `.astype`")
         values = [it.item() if isinstance(it, np.generic) else it for it in values]
-        return Launch(self._program, values)
+        return Launch(self._program, values, ranges)
 
     def _call(self, /, *args: object, **kwargs: object) -> None:
         self._prepare(args, kwargs).run()
         if not kwargs and all(lanes in (None, 1) for _, _, lanes in self._program.parameters):
             self._remember(args, (), _device.current(), self._program, range(len(args)), [])
-
-    def launch_over(
-        self, size: Sequence[int], workgroup: Sequence[int] | None, *args: object, **kwargs: object
-    ) -> None:
-        """Runs a kernel without `forall`, with `size` invocations along x, y and z."""
-        launch = self._prepare(args, kwargs)
-        launch.ranges = size, workgroup
-        launch.run()
 
     def __repr__(self) -> str:
         return f"<kernel {self._program.name}({', '.join(self._names)})>"

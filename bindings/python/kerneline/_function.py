@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
@@ -14,7 +14,7 @@ from . import _device, _dtypes, _native
 from ._array import Array
 from ._dtypes import F32, F64, DType
 from ._errors import GENERATED, CompileError, without_origins
-from ._kernel import Kernel, Launch, is_same
+from ._kernel import Kernel, Launch, Ranges, is_same
 from ._options import Options
 from ._translate import Translation, parameters, source_of, translate
 
@@ -84,13 +84,17 @@ class FunctionKernel(Kernel):
                 error.add_note(note)
             raise
         if translation.result is not None:
-            return translation.returned(launch.leaves)
+            return translation.result.read(launch.leaves)
         if not (kwargs or self._constants):
             rest, guards = tuple(launch.leaves[len(args) :]), translation.scope.guards()
             self._remember(args, rest, _device.current(), launch.program, translation.order, guards)
         return None
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _FunctionLaunch:
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], ranges: Ranges = None
+    ) -> _FunctionLaunch:
+        if ranges and (ranges[1] is None or max(ranges[0], default=0) > _dtypes.MAX_EXTENT):
+            raise ValueError("a function needs a workgroup, and at most 2**29 invocations an axis")
         bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         leaves: list[Any] = []
@@ -98,34 +102,39 @@ class FunctionKernel(Kernel):
             (name, _kind(name, value, leaves, name in self._constants))
             for name, value in bound.arguments.items()
         )
-        variant = self._variant(kinds)
+        variant = self._variant(kinds, tuple(ranges[1] or ()) if ranges else None)
         translation = variant.translation
-        leaves += translation.hidden_arguments()
+        leaves += translation.captured
+        leaves += translation.result.outputs(leaves) if translation.result else []
         equalities = translation.equalities(leaves)
         program = variant.programs.get(equalities)
         if program is None:
             program = variant.programs[equalities] = self._compile(translation, equalities)
         values = [leaves[at] for at in translation.order]
         return _FunctionLaunch(
-            program, values, variant=variant, leaves=leaves, equalities=equalities
+            program, values, ranges, variant=variant, leaves=leaves, equalities=equalities
         )
 
-    def _variant(self, kinds: tuple[tuple[str, parameters.Parameter], ...]) -> _Variant:
-        known = self._variants.get(kinds, [])
+    def _variant(
+        self, kinds: tuple[tuple[str, parameters.Parameter], ...], workgroup: tuple[int, ...] | None
+    ) -> _Variant:
+        known = self._variants.get((kinds, workgroup), [])
         for variant in known:
             if variant.translation.scope.is_unchanged():
                 return variant
         dtypes = list(_array_dtypes(kind for _, kind in kinds))
         real = self._real(dtypes)
-        translation = translate(self.py_func, dict(kinds), real, self._options.checks)
+        translation = translate(self.py_func, dict(kinds), real, self._options.checks, workgroup)
         # Only translating shows the arrays of the enclosing scope.
         final = self._real(dtypes + [array.dtype for array in translation.captured])
         if final != real:
-            translation = translate(self.py_func, dict(kinds), final, self._options.checks)
+            translation = translate(
+                self.py_func, dict(kinds), final, self._options.checks, workgroup
+            )
         if len(self._variants) >= _MAX_KINDS:
             self._variants.clear()
         variant = _Variant(translation)
-        self._variants[kinds] = [variant, *known][:_MAX_TRANSLATIONS]
+        self._variants[kinds, workgroup] = [variant, *known][:_MAX_TRANSLATIONS]
         return variant
 
     def _real(self, dtypes: list[DType]) -> DType:
@@ -141,10 +150,13 @@ class FunctionKernel(Kernel):
             return _native.read(GENERATED, text.encode(), self._options)[0]
 
         if translation.wraps_a_written_index:
-            # Counting from the end hides an index from the race analysis. Indices that meet
-            # without it also meet with it.
+            # Wrapping around hides an index from the race analysis. Indices that meet without it
+            # also meet with it.
             read(translation.text(equalities, wraps=False)).check_races()
         return read(translation.text(equalities))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., Any]:
+        return self if instance is None else MethodType(self, instance)
 
     def __reduce__(self) -> str:
         return self.py_func.__qualname__
@@ -168,6 +180,9 @@ def _kind(name: str, value: object, leaves: list[Any], is_constant: bool) -> par
     if isinstance(value, tuple):
         items = tuple(_kind(name, item, leaves, is_constant) for item in value)
         return parameters.TupleParameter(items, getattr(value, "_fields", ()))
+    if isinstance(value, complex):
+        items = tuple(_kind(name, part, leaves, is_constant) for part in (value.real, value.imag))
+        return parameters.TupleParameter(items, parameters.COMPLEX)
     is_number = isinstance(value, int | float | np.number | np.bool_)
     if is_number and not is_constant:
         number = value.item() if isinstance(value, np.generic) else value
@@ -181,10 +196,12 @@ def _kind(name: str, value: object, leaves: list[Any], is_constant: bool) -> par
             ):
                 raise OverflowError(f"`{name}` is {number}, but the device's integers have 32 bits")
         leaves.append(float(number) if isinstance(number, float) else number)
-        is_small = isinstance(number, int) and 0 <= number <= Kernel._MAX_EXTENT
+        is_small = isinstance(number, int) and 0 <= number <= _dtypes.MAX_EXTENT
         return parameters.NumberParameter(at, kind, is_small)
-    if is_number or value is None or callable(value) or isinstance(value, str | np.dtype):
+    if is_number or value is None or isinstance(value, str | np.dtype):
         return parameters.ConstantParameter(value, repr(value))
+    if callable(value) or (hasattr(value, "__dict__") and not hasattr(value, "__array__")):
+        return parameters.ConstantParameter(value, id(value))
     raise TypeError(
         f"`{name}` is a {type(value).__name__}, and a kernel takes arrays, numbers and tuples"
     )

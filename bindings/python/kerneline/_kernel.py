@@ -101,8 +101,21 @@ class Kernel(_native.Dispatcher):
 
     __module__ = "kerneline"
 
-    def _prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Launch:
+    def _prepare(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], ranges: Ranges = None
+    ) -> Launch:
         raise NotImplementedError
+
+    def launch_over(
+        self,
+        size: Sequence[int],
+        workgroup: Sequence[int] | None,
+        /,
+        *args: object,
+        **kwargs: object,
+    ) -> None:
+        """Runs a kernel without `forall` once for each of `size` invocations along x, y and z."""
+        self._prepare(args, kwargs, (size, workgroup)).run()
 
     def glsl(self, *args: object, **kwargs: object) -> str:
         """The shaders that the call would run, one after the other."""

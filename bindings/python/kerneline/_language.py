@@ -1,12 +1,12 @@
-"""What a kernel can say beyond Python. Each also works in plain Python, with the same result."""
+"""What a kernel can say beyond Python. All but workgroups also work in plain Python."""
 
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, SupportsIndex, TypeAlias, TypeVar, overload
+from typing import Any, NoReturn, SupportsIndex, TypeAlias, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 _Range: TypeAlias = SupportsIndex | range
 _Index: TypeAlias = int | tuple[int, ...]
@@ -28,6 +28,45 @@ def forall(*ranges: Any) -> Iterator[Any]:
 
 def prefetch(array: NDArray[Any], tile: int | None = None) -> None:
     """Asks for an array to be staged in shared memory, `tile` iterations of a loop at a time."""
+
+
+def _needs_workgroups() -> NoReturn:
+    raise RuntimeError("this works only in a kernel that `launch_over` runs")
+
+
+def global_id(axis: int = 0) -> int:
+    """The invocation's position among all, along x, y or z."""
+    _needs_workgroups()
+
+
+def local_id(axis: int = 0) -> int:
+    """The invocation's position in its workgroup."""
+    _needs_workgroups()
+
+
+def group_id(axis: int = 0) -> int:
+    """The workgroup's position."""
+    _needs_workgroups()
+
+
+def group_size(axis: int = 0) -> int:
+    """The invocations of a workgroup."""
+    _needs_workgroups()
+
+
+def group_count(axis: int = 0) -> int:
+    """The number of workgroups."""
+    _needs_workgroups()
+
+
+def shared(shape: int | tuple[int, ...], dtype: DTypeLike | None = None) -> NDArray[Any]:
+    """An array of a constant shape that a workgroup shares. It starts with any contents."""
+    _needs_workgroups()
+
+
+def barrier() -> None:
+    """Waits for the rest of the workgroup, and for what it has written."""
+    _needs_workgroups()
 
 
 def atomic_exchange(array: NDArray[_T], index: _Index, value: _Number) -> _T:

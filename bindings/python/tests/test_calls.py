@@ -95,6 +95,25 @@ def test_a_change_in_the_enclosing_scope_is_seen(monkeypatch):
     assert [look_up(), table.fill(5), look_up()] == [1, None, 5]
 
 
+def test_a_method_sees_the_attributes_of_its_object():
+    class Counter:
+        def __init__(self):
+            self.step, self.total = 2, np.zeros((), np.int32)
+
+        def doubled(self):
+            return 2 * self.step
+
+        @kl.kernel(level=0)
+        def advance(self):
+            self.total[()] += self.doubled()
+
+    counter = Counter()
+    counter.advance()
+    counter.step = 5
+    counter.advance()
+    assert counter.total == 14
+
+
 def test_a_repeated_call_runs_no_python_and_heeds_new_values(monkeypatch):
     @kl.kernel(level=1)
     def pick(x, out, at):

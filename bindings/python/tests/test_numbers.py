@@ -18,7 +18,7 @@ def test_integer_operators(dtype):
             a, b = x[i], x[j]
             whole[i, j] = (
                 *(a // b, a % b, a // 4, a % 4, a // 3, a % 3, a // -3, a % -3, (i - 5) % (j + 1)),
-                *(a**3, a ** (j % 5), a << i, a >> abs(b), ~a, -a, a & b | 5 ^ i),
+                *(a**3, a ** (j % 5) * (-1) ** i, a << i, a >> abs(b), ~a, -a, a & b | 5 ^ i),
                 *(a and b, (a + 1) or b, -2 < a <= b < 8, a in (1, 7), not a + 1, np.sign(a)),
                 *(round(a / 2), int(a / 3), math.floor(a / 4), math.gcd(a, b), min(a, b, 2)),
             )
@@ -52,6 +52,18 @@ def test_mathematics(dtype, rtol):
 
     x = np.array([-30, -2.5, -0.6, -0.01, 0.3, 0.9, 1.4, 7, 20], dtype)
     agree(functions, x, floats(9, 16, dtype=dtype), rtol=rtol)
+
+
+def test_complex_numbers():
+    def orbit(out, c):
+        for i in kl.forall(len(out)):
+            z = 0
+            for _ in range(i + 1):
+                z = z**2 + c * complex(1, i / 4) - 0.5j
+            w = -z.conjugate() / (z + 2)
+            out[i] = w.real, w.imag, abs(z)
+
+    agree(orbit, floats(4, 3), 0.3 + 0.2j)
 
 
 def test_unsigned_integers_wrap_and_compare_by_value():

@@ -1,6 +1,7 @@
 """Variables, control flow, helpers and indices keep their meaning, or are refused at their line."""
 
 import random
+import re
 from collections import namedtuple
 
 import numpy as np
@@ -68,6 +69,48 @@ def test_helpers():
     agree(use, floats(6, 4), floats(6, 5), lambda v: v * 2, rtol=1e-4)
 
 
+def test_a_loops_else():
+    def primes(out):
+        for n in kl.forall(range(2, len(out))):
+            for divisor in range(2, n):
+                if n % divisor == 0:
+                    break
+            else:
+                out[n] = True
+
+    agree(primes, np.zeros(20, bool))
+
+
+@pytest.mark.parametrize("place", [np.array, kl.to_device])
+def test_arrays_that_are_returned(place):
+    @kl.kernel(level=0)
+    def pairs(a):
+        out = np.ones(((len(a) + 1) // 2, 2), np.int32)
+        for i in kl.forall(len(a)):
+            out[i // 2, i % 2] = a[i]
+        return out, a
+
+    given = place([5, 6, 7])
+    out, same = pairs(given)
+    assert (type(out), np.asarray(out).tolist()) == (type(given), [[5, 6], [7, 1]])
+    assert same is given
+
+
+def test_workgroups():
+    @kl.kernel(level=0)
+    def reverse(x):
+        block = kl.shared(kl.group_size(), x.dtype)
+        block[kl.local_id()] = x[kl.global_id()]
+        kl.barrier()
+        x[kl.global_id()] = block[-1 - kl.local_id()] + 10 * kl.group_id()
+
+    x = np.arange(6, dtype=np.int32)
+    reverse.launch_over([6], [3], x)
+    assert x.tolist() == [2, 1, 0, 15, 14, 13]
+    with pytest.raises(kl.CompileError, match="launch_over"):
+        reverse(x)
+
+
 def test_negative_indices():
     def gather(a, at, out, shift):
         for i in kl.forall(len(at)):
@@ -87,7 +130,7 @@ def test_indices_that_are_never_negative_cost_nothing():
                 if 0 <= j < n:
                     out[n - 1 - i] += a[j] + a[max(j - 2, 0)]
 
-    assert "py_" not in blur.kir(floats(5), floats(5), 2)
+    assert not re.search("py_wrap|py_checks", blur.kir(floats(5), floats(5), 2))
 
 
 def test_reductions_temporaries_and_steps_in_loops():
@@ -108,7 +151,7 @@ def test_reductions_temporaries_and_steps_in_loops():
             count = count + (window.sum() > 0)
             if u[i] < 0:
                 is_any = True
-        return sweeps, count, is_any, u.max()
+        return sweeps, count, is_any, np.max(u)
 
     agree(relax, floats(9), 50)
 
@@ -149,6 +192,11 @@ def test_failures_at_run_time_show_their_line():
 def shift(a):
     for i in kl.forall(len(a)):
         a[i] = a[i - 1]  # here
+
+
+def rotate(a):
+    for i in kl.forall(len(a)):
+        a[i] = a[(i + 1) % len(a)]  # here
 
 
 def scan(a):
@@ -201,6 +249,7 @@ def huge(a):
     ("function", "message"),
     [
         (shift, "iteration"),
+        (rotate, "iteration"),
         (scan, "other iterations"),
         (leak, "has its own"),
         (stop, "no order"),

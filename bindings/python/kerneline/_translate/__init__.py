@@ -7,9 +7,12 @@ From the bottom up:
     values, code        what an expression gives, and the text so far
     arithmetic, arrays  Python's and NumPy's meaning of operators and subscripts
     merging             the variables that carry values across branches and loops
-    library, helpers    built-in, `math` and NumPy functions
-    expressions, statements, loops
-    parameters, program the signature, and the whole text
+    iteration           what loops run over
+    library             built-in, `math` and NumPy functions, with `helpers` and the `prelude`
+    parameters          arguments, and arrays of the enclosing scope
+    expressions, calls, assignments, statements
+                        the walker, each a class on top of the one before
+    results, program    what is returned, and the whole text
 """
 
 from .program import Translation, translate

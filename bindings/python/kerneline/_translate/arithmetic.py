@@ -222,12 +222,14 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
             raise Refusal(f"`{symbol}` takes integers, and this is a {kind}")
         return Number(kind, f"({a} {symbol} {b})")
     if symbol in ("//", "%"):
-        return _divide(code, symbol, left, right)
-    if symbol in ("<<", ">>"):
-        return _shift(code, symbol, left, right)
-    if symbol in "&|^":
-        return _bitwise(code, symbol, left, right)
-    return _ring(code, symbol, left, right, fits and kind is INT)
+        result = _divide(code, symbol, left, right)
+    elif symbol in ("<<", ">>"):
+        result = _shift(code, symbol, left, right)
+    elif symbol in "&|^":
+        result = _bitwise(code, symbol, left, right)
+    else:
+        result = _ring(code, symbol, left, right, fits and kind is INT)
+    return code.define(result, _OPERATORS[symbol], left, right)
 
 
 def call_prelude(code: Code, name: str, *operands: Number) -> Number:
@@ -258,7 +260,7 @@ def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> N
         # Even a product of two 16-bit numbers wraps to none that fits.
         overflows = f"({exact} < {low}) | ({exact} > {high})"
     elif symbol == "*":
-        overflows = f"mul_high({a}, {b}) != ({exact} >> 31)"
+        overflows = f"py_has_wrapped({a}, {b}, {exact})"
     else:
         overflows = f"(({a} ^ {exact}) & ({b} ^ {exact if symbol == '+' else a})) < 0"
     fail_on_overflow(code, overflows, kind)
@@ -298,7 +300,8 @@ def _divide(code: Code, symbol: str, left: Number, right: Number) -> Number:
         texts = {"//": f"({a} / {b} + {sign})", "%": f"({a} % {b} + ({b} & {sign}))"}
     ends = [end // max(divisor, 1) for end in (low, high) for divisor in (least, most)]
     span = (min(ends), max(ends)) if symbol == "//" else (0, most - 1)
-    return code.make(kind, texts[symbol], span, left, right)
+    result = code.make(kind, texts[symbol], span, left, right)
+    return replace(result, remainder_of=(left, right)) if symbol == "%" else result
 
 
 def _shift(code: Code, symbol: str, left: Number, count: Number) -> Number:
@@ -383,7 +386,7 @@ def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
     if is_float(kind):
         return Number(kind, text)
     low, high = map(choose, code.span(left), code.span(right))
-    return code.make(kind, text, (low, high), left, right)
+    return code.define(code.make(kind, text, (low, high), left, right), choose, left, right)
 
 
 def absolute(code: Code, value: Number) -> Number:

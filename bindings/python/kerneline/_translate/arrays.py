@@ -57,6 +57,14 @@ def _position(code: Code, memory: Memory, axis: int, index: Number) -> Number:
         code.related.update(dict.fromkeys((name, other) for other in sorted(index.form.extents)))
         if not index.form.extents and 0 < high < _MAX_FIXED:
             code.reached[name] = max(code.reached.get(name, 0), high + 1)
+    if index.known is not None and extent.known is not None and index.known >= extent.known:
+        code.fail_if(
+            "true", IndexError, f"index {index.known} is beyond a length of {extent.known}"
+        )
+    if index.remainder_of and index.remainder_of[1].known is None:
+        memory.is_wrapped = True
+        operands = ", ".join(map(code.text, [*index.remainder_of, extent, index]))
+        return replace(index, text=f"py_periodic({operands})")
     if low >= 0:
         return index
     if high < 0:
@@ -157,18 +165,21 @@ def check_twins(accesses: list[Access]) -> None:
                 )
 
 
-def allocate(code: Code, extents: list[Number], dtype: DType, fill: Number | None) -> View:
+def allocate(
+    code: Code, extents: list[Number], dtype: DType, fill: Number | None, *, is_shared: bool = False
+) -> View:
     """An array of the kernel's own."""
     extents = [convert(code, extent, INT) for extent in extents]
     if code.is_parallel and any(extent.known is None for extent in extents):
         raise Refusal(
-            "an array inside a `forall` needs a constant shape"
-            "\nhelp: make it before the loop, with an axis for the iterations"
+            "an array that an iteration makes needs a constant shape"
+            "\nhelp: make it before the `forall`, or name its length in `constants`"
         )
     memory = Memory(code.name(code.hint or "array"), dtype, tuple(extents))
-    memory.is_private = code.is_parallel
+    memory.is_private = code.is_parallel and not is_shared
     shape = ", ".join(map(code.text, extents))
-    code.emit(f"var {memory.name}: {code.kir_type(stored(dtype))}[{shape}];")
+    space = "shared" if is_shared else "var"
+    code.emit(f"{space} {memory.name}: {code.kir_type(stored(dtype))}[{shape}];")
     if fill is not None and fill.known != 0:
         counters = {code.name("i"): code.text(extent) for extent in extents}
         ranges = [f"{counter} in 0..{end}" for counter, end in counters.items()]

@@ -7,8 +7,9 @@ import numpy as np
 
 from . import arrays, helpers
 from .arithmetic import convert, extremum
+from .calls import Calls
 from .code import WORD
-from .expressions import SYMBOLS, Expressions
+from .expressions import SYMBOLS
 from .merging import join_kinds
 from .values import (
     FLOAT,
@@ -22,6 +23,7 @@ from .values import (
     View,
     describe,
     is_bool,
+    is_complex,
     number,
     promote,
 )
@@ -39,7 +41,7 @@ _Update = tuple[str, ast.expr]
 """An operator or `min` or `max`, and its other operand."""
 
 
-class Assignments(Expressions):
+class Assignments(Calls):
     is_counted_once = False
     """Whether the code at hand runs fewer than 2**31 times in its `forall`."""
 
@@ -123,7 +125,7 @@ class Assignments(Expressions):
     def _store(self, part: View, value: Value) -> None:
         if not part.axes:
             arrays.store(self.code, part, number(value))
-        elif isinstance(value, Tuple):
+        elif isinstance(value, Tuple) and not is_complex(value):
             self._unpack_into(part, value)
         elif not isinstance(value, View):
             self.call(Object(helpers.fill), [part, number(value)], {})

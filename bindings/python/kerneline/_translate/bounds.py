@@ -17,6 +17,8 @@ class Atom:
     """The extents and parameters that it was computed from."""
     is_affine: bool = False
     """Whether it is a counter or a parameter, which the compiler's race analysis follows."""
+    parameter: str = ""
+    """The extent or the integer parameter that it is."""
 
 
 class Linear:

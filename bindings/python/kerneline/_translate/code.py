@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -18,7 +18,7 @@ _RESERVED = re.compile(
     r"|false|fn|for|forall|if|in|kernel|let|loop|mut|return|struct|true|unless|unreachable|var"
     r"|while|yield|import|step|over|tile|prefetch|barrier|local|table|shared|buffer|uniform|image"
     r"|uniform_block|push_constant|override|texture|counter|convert|bitcast|splat|construct"
-    r"|from_bits|sample_with"
+    r"|from_bits|sample_with|(global|local|group)_id|group_count"
 )
 WORD = re.compile(r"\w+")
 CHECKS = "py_checks"
@@ -42,15 +42,17 @@ Block = list["Line | Block"]
 
 
 class Code:
-    def __init__(self, origin: Origin, real: DType, has_checks: bool) -> None:
-        self.real, self.has_checks = real, has_checks
+    def __init__(
+        self, origin: Origin, real: DType, has_checks: bool, workgroup: tuple[int, ...] | None
+    ) -> None:
+        self.real, self.has_checks, self.workgroup = real, has_checks, workgroup
         self.origin = origin
         """The Python at hand."""
         self.block: Block = []
         self.facts: Facts = ()
         self.names: set[str] = set()
-        self.is_parallel = False
-        """Whether this is inside a `forall`."""
+        self.is_parallel = workgroup is not None
+        """Whether many invocations run this, as inside a `forall`."""
         self.has_steps = False
         self.hint = ""
         """The variable that is being assigned, for naming a new array."""
@@ -59,6 +61,8 @@ class Code:
         """Each extent with those that its indices come from. Equal ones spare an index check."""
         self.reached: dict[str, int] = {}
         """Each extent with the length that its constant indices need."""
+        self.formulas: dict[Atom, tuple[Callable[[int, int], int], Linear, Linear]] = {}
+        """How Python can compute an atom, for the shape of an array that is returned."""
         self._temporaries = 0
 
     def name(self, wanted: str) -> str:
@@ -116,6 +120,14 @@ class Code:
     def pin(self, value: Number) -> Number:
         """A number whose text is short enough to repeat."""
         return value if not value.text or WORD.fullmatch(value.text) else self.let(value)
+
+    def define(self, result: Number, how: Callable[[int, int], int], *operands: Number) -> Number:
+        """Notes how an integer comes from two others, if it is a new atom."""
+        left, right = (operand.form for operand in operands)
+        for atom in result.form.terms.keys() - left.terms.keys() - right.terms.keys():
+            if is_int(operands[0].kind) and is_int(operands[1].kind):
+                self.formulas[atom] = how, left, right
+        return result
 
     def span(self, value: Number) -> tuple[int, int]:
         return bounds.span(value.form, self.facts)

@@ -1,20 +1,17 @@
 """Evaluates expressions, left to right as Python does."""
 
 import ast
-import inspect
-import math
-import sys
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
-from types import FunctionType, MethodType
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 
 from .._errors import CompileError, Origin
-from . import arithmetic, helpers, iteration, library
+from . import arithmetic, complex_numbers, helpers, iteration, library
 from .arithmetic import binary, compare, logical, negation, truth
 from .arrays import NO_SLICES
 from .code import Block, Code, is_empty
@@ -35,6 +32,7 @@ from .values import (
     describe,
     integer,
     is_bool,
+    is_complex,
     number,
 )
 
@@ -55,7 +53,7 @@ class Frame:
 
 
 @dataclass(frozen=True)
-class _Method:
+class Method:
     function: Any
     receiver: Value
 
@@ -64,7 +62,7 @@ class Expressions:
     def __init__(self, interface: Interface, frame: Frame) -> None:
         self.interface, self.code, self.frame = interface, interface.code, frame
 
-    def inline(self, function: FunctionType, args: list[Value], named: dict[str, Value]) -> Value:
+    def call(self, callee: Value, args: list[Value], named: dict[str, Value]) -> Value:
         raise NotImplementedError
 
     @contextmanager
@@ -139,11 +137,13 @@ class Expressions:
             case ast.UnaryOp(ast.Not(), operand):
                 return negation(self.test(operand))
             case ast.UnaryOp(op, operand):
-                inner = number(self.value(operand))
+                inner = self.value(operand)
+                if is_complex(inner) and isinstance(op, ast.USub):
+                    return self.operate("*", inner, constant(-1))
                 if isinstance(op, ast.UAdd):
                     return inner
                 sign = arithmetic.negate if isinstance(op, ast.USub) else arithmetic.invert
-                return sign(code, inner)
+                return sign(code, number(inner))
             case ast.BoolOp(op, operands):
                 return self._short_circuit(isinstance(op, ast.And), operands, self.value)
             case ast.Compare(left, ops, others):
@@ -159,6 +159,8 @@ class Expressions:
 
     def operate(self, symbol: str, left: Value, right: Value, *, fits: bool = False) -> Value:
         match symbol, left, right:
+            case _ if is_complex(left) or is_complex(right):
+                return complex_numbers.operate(self.code, symbol, left, right)
             case "+", Tuple(), Tuple():
                 return Tuple(left.items + right.items)
             case "*", Tuple(), Number(known=int(times)):
@@ -180,7 +182,7 @@ class Expressions:
 
     def _truth(self, value: Value) -> Number:
         match value:
-            case Tuple(items):
+            case Tuple(items) if not is_complex(value):
                 return constant(bool(items))
             case Object(it) if it is None or isinstance(it, str) or callable(it):
                 return constant(bool(it))
@@ -188,7 +190,12 @@ class Expressions:
 
     def variable(self, name: str) -> Value:
         function = self.frame.function
-        if name not in function.__code__.co_varnames + function.__code__.co_cellvars:
+        own = (
+            *function.__code__.co_varnames,
+            *function.__code__.co_cellvars,
+            *self.frame.variables,
+        )
+        if name not in own:
             found = self.interface.scope.variable(function, name)
             if found is MISSING:
                 raise Refusal(f"`{name}` is not defined")
@@ -222,15 +229,15 @@ class Expressions:
             case View(), "T":
                 return replace(owner, axes=owner.axes[::-1])
             case View(), _ if name in helpers.METHODS:
-                return Object(_Method(helpers.METHODS[name], owner))
+                return Object(Method(helpers.METHODS[name], owner))
+            case Number(), "real" | "imag":
+                return complex_numbers.parts(owner)[name == "imag"]
+            case Tuple(), "conjugate" if is_complex(owner):
+                return Object(Method(np.conjugate, owner))
             case Tuple(items, fields), _ if name in fields:
                 return items[fields.index(name)]
             case Object(it), _ if hasattr(it, name):
-                is_fixed = it in (math, np, sys.modules["kerneline"]) or isinstance(it, np.dtype)
-                found = (
-                    getattr(it, name) if is_fixed else self.interface.scope.read(getattr, it, name)
-                )
-                return self.interface.lift(name, found)
+                return self.interface.lift(name, self.interface.scope.attribute(it, name))
         raise Refusal(f"{describe(owner)} has no attribute `{name}` that a kernel can use")
 
     def _subscript(self, owner: Value, key: Value) -> Value:
@@ -304,75 +311,6 @@ class Expressions:
             case ast.Is() | ast.In(), _, _:
                 raise Refusal("in a kernel, `is` compares with None, and `in` searches a tuple")
         return compare(code, SYMBOLS[type(op)], number(left), number(right))
-
-    def call(self, callee: Value, args: list[Value], named: dict[str, Value]) -> Value:
-        if not isinstance(callee, Object) or not isinstance(callee.value, Hashable):
-            raise Refusal(f"{describe(callee)} can't be called")
-        function: Any = callee.value
-        match function:
-            case _Method(inner, receiver):
-                return self.call(Object(inner), [receiver, *args], named)
-            case MethodType() if isinstance(function.__func__, FunctionType):
-                receiver = self.interface.lift("self", function.__self__)
-                return self.call(Object(function.__func__), [receiver, *args], named)
-            case partial():
-                fixed = [self.interface.lift("argument", it) for it in function.args]
-                keywords = {
-                    key: self.interface.lift(key, it) for key, it in function.keywords.items()
-                }
-                return self.call(Object(function.func), fixed + args, keywords | named)
-            case type() if issubclass(function, tuple) and hasattr(function, "_fields"):
-                made = bind(function, args, named, self.interface)
-                return Tuple(tuple(made.values()), tuple(made))
-        name, module = getattr(function, "__name__", "this"), getattr(function, "__module__", "")
-        if len(args) == 1 and isinstance(args[0], View) and len(args[0].axes) == 1:
-            function = library.OF_ARRAYS.get(function, function)
-        # Kerneline's kernels and Numba's both keep their function under this name.
-        function = library.WITH_LOOPS.get(function) or getattr(function, "py_func", function)
-        known = library.PURE.get(function) or library.OTHERS.get(function)
-        if name == "prange" and str(module).startswith("numba"):
-            known = iteration.prange
-        constants = [it for it in args if isinstance(it, Number) and it.known is not None]
-        if function in library.PURE and len(constants) == len(args) and not named:
-            return arithmetic.fold(function, *constants)
-        if known:
-            try:
-                inspect.signature(known).bind(self.code, *args, **named)
-            except TypeError as error:
-                raise Refusal(f"a kernel can't call `{name}` in this way: {error}") from None
-            return known(self.code, *args, **named)
-        owner = type(getattr(function, "__self__", None)).__module__
-        if "random" in f"{module} {owner}".replace(".", " ").replace("_", " ").split():
-            raise Refusal(
-                f"`{name}` keeps a state, which iterations that run at once can't share"
-                "\nhelp: `kerneline.random(seed, i)` gives each index a number of its own"
-            )
-        if not isinstance(function, FunctionType) or str(module).startswith("numpy"):
-            raise Refusal(f"a kernel can't call `{name}`")
-        return self.inline(function, args, named)
-
-
-def bind(
-    function: Callable[..., object],
-    args: list[Value],
-    named: dict[str, Value],
-    interface: Interface,
-) -> dict[str, Value]:
-    """The value of each parameter in a call."""
-    signature = inspect.signature(function, follow_wrapped=False)
-    try:
-        given = signature.bind(*args, **named).arguments
-    except TypeError as error:
-        raise Refusal(f"in this call of `{function.__name__}`: {error}") from None
-    values: dict[str, Value] = {}
-    for name, parameter in signature.parameters.items():
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            values[name] = Tuple(given.get(name, ()))
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            raise Refusal(f"a kernel can't call `{function.__name__}`, which takes `**{name}`")
-        else:
-            values[name] = given.get(name) or interface.lift(name, parameter.default)
-    return values
 
 
 def _logical_form(code: Code, test: Number, yes: Number, no: Number) -> Number | None:

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _dtypes, _language
-from .._dtypes import BOOL, F32, U32, DType
-from . import arithmetic, arrays, helpers, iteration, prelude
+from .._dtypes import BOOL, F32, MAX_EXTENT, U32, DType
+from . import arithmetic, arrays, complex_numbers, helpers, iteration, prelude
 from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, truth
 from .code import Code
 from .merging import join_kinds
@@ -32,6 +32,7 @@ from .values import (
     constant,
     describe,
     integer,
+    is_complex,
     is_float,
     number,
     promote,
@@ -145,6 +146,12 @@ def _quantifier(symbol: str) -> Function:
     return quantify
 
 
+def _absolute(code: Code, x: Value, /) -> Number:
+    if is_complex(x):
+        return complex_numbers.absolute(code, x)
+    return arithmetic.absolute(code, number(x))
+
+
 def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
     value = number(x) if low == NOTHING else extremum(code, "max", number(x), number(low))
     return value if high == NOTHING else extremum(code, "min", value, number(high))
@@ -250,6 +257,39 @@ def _prefetch(code: Code, target: Value, tile: Value = NOTHING) -> Value:
     return NOTHING
 
 
+def _workgroup(code: Code) -> tuple[int, ...]:
+    if code.workgroup is None:
+        raise Refusal("this needs workgroups: run the kernel with `launch_over`")
+    return code.workgroup
+
+
+def _position(name: str) -> Function:
+    def position(code: Code, axis: Value | None = None) -> Number:
+        sizes, along = (*_workgroup(code), 1, 1), integer(axis).known if axis else 0
+        if along not in range(3):
+            raise Refusal("the axis must be the constant 0, 1 or 2")
+        if name == "group_size":
+            return constant(sizes[along])
+        # A launch has no more invocations along an axis than an array can have elements.
+        count = {"local_id": sizes[along], "group_id": MAX_EXTENT // sizes[along]}
+        return code.make(
+            INT, f"i32({name}.{'xyz'[along]})", (0, count.get(name, MAX_EXTENT + 1) - 1)
+        )
+
+    return position
+
+
+def _shared(code: Code, shape: Value, dtype: Value = NOTHING) -> View:
+    _workgroup(code)
+    return arrays.allocate(code, _extents(shape), _dtype(code, dtype, FLOAT), None, is_shared=True)
+
+
+def _barrier(code: Code) -> Value:
+    _workgroup(code)
+    code.emit("barrier;")
+    return NOTHING
+
+
 def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
     """Those that Python can compute for constants, and the others."""
     pure: dict[Any, Function] = {
@@ -274,7 +314,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.sign: _sign,
     }
     for function in abs, np.abs:
-        pure[function] = lambda code, x, /: arithmetic.absolute(code, number(x))
+        pure[function] = _absolute
     for name in "minimum", "maximum", "fmin", "fmax":
         pure[getattr(np, name)] = _extremum("min" if "min" in name else "max")
     names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"]
@@ -311,6 +351,10 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         any: _quantifier("|"),
         all: _quantifier("&"),
         divmod: _divmod,
+        complex: complex_numbers.make,
+        np.conjugate: complex_numbers.conjugate,
+        _language.shared: _shared,
+        _language.barrier: _barrier,
         np.where: select,
         np.array: _array,
         np.full: _full,
@@ -323,6 +367,8 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         others[getattr(_language, f"atomic_{name}")] = _atomic(f"atomic_{name}")
     for name in "random", "random_u32", "random_normal":
         others[getattr(_language, name)] = _random(name)
+    for name in "global_id", "local_id", "group_id", "group_size", "group_count":
+        others[getattr(_language, name)] = _position(name)
     return pure, others
 
 

@@ -13,6 +13,7 @@ from .._errors import Origin
 from .arithmetic import convert
 from .code import WORD, Block, Code
 from .values import (
+    COMPLEX,
     INT,
     Kind,
     Number,
@@ -79,6 +80,10 @@ def join(name: str, one: Shape, other: Shape) -> Shape:
                 (0, 1) if is_float(kind) else (min(one.low, other.low), max(one.high, other.high))
             )
             return _Numbers(kind, *span)
+        case (_Numbers() as real, _Tuples() as pair) | (_Tuples() as pair, _Numbers() as real) if (
+            pair.fields is COMPLEX
+        ):
+            return join(name, pair, _Tuples((real, real), COMPLEX))
         case _Tuples(), _Tuples() if len(one.items) == len(other.items):
             pairs = zip(one.items, other.items, strict=True)
             return _Tuples(tuple(join(name, *pair) for pair in pairs), one.fields)
@@ -128,6 +133,8 @@ def _moves(slot: Value, value: Value) -> Iterator[tuple[Number, Number | None]]:
     match slot, value:
         case Number(), _:
             yield slot, value if isinstance(value, Number) else None
+        case Tuple(), Number():
+            yield from _moves(slot, Tuple((value, constant(0))))
         case Tuple(items), _:
             for at, item in enumerate(items):
                 yield from _moves(item, value.items[at] if isinstance(value, Tuple) else value)

@@ -8,11 +8,12 @@ import numpy as np
 from .. import _dtypes
 from .._array import Array
 from .._dtypes import DType
-from .._kernel import AnyArray, Kernel, is_same
+from .._kernel import AnyArray, is_same
 from .bounds import Atom, Linear
 from .code import Code
 from .source import Scope
 from .values import (
+    COMPLEX,
     INT,
     Kind,
     Memory,
@@ -28,7 +29,7 @@ from .values import (
     limits,
 )
 
-__all__ = ["kind_of"]
+__all__ = ["COMPLEX", "kind_of"]
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,9 @@ class TupleParameter:
 
 @dataclass(frozen=True)
 class ConstantParameter:
-    value: Any
-    spelling: str
-    """It tells 1 from 1.0 and `True`."""
+    value: Any = field(compare=False)
+    identity: str | int
+    """How a number or a string is spelled, which tells 1 from 1.0, or else the object's `id`."""
 
 
 Parameter: TypeAlias = ArrayParameter | NumberParameter | TupleParameter | ConstantParameter
@@ -92,7 +93,7 @@ class Interface:
                 value = Number(kind, self.code.name(name))
                 if is_int(kind):
                     low, high = limits(kind)
-                    span = (0, min(high, Kernel._MAX_EXTENT)) if is_small else (low, high)
+                    span = (0, min(high, _dtypes.MAX_EXTENT)) if is_small else (low, high)
                     value = self._measure(kind, value.text, span, None)
                 self.numbers[leaf], self.leaves = value, self.leaves + 1
                 return value
@@ -104,13 +105,18 @@ class Interface:
     def _measure(self, kind: Kind, name: str, span: tuple[int, int], axis: int | None) -> Number:
         if self.code.kir_type(kind) == "i32":
             self.measures[name] = self.leaves, axis
-        atom = Atom(*span, frozenset({name} & self.measures.keys()), True)
-        return Number(kind, name, form=Linear.of(atom))
+            return Number(kind, name, form=Linear.of(Atom(*span, frozenset({name}), True, name)))
+        return Number(kind, name, form=Linear.of(Atom(*span)))
+
+    def measure(self, name: str, leaves: list[Any]) -> int:
+        """The value of an extent or an integer parameter in a call."""
+        leaf, axis = self.measures[name]
+        return int(leaves[leaf] if axis is None else leaves[leaf].shape[axis])
 
     def array(self, name: str, dtype: DType, rank: int) -> View:
         own = self.code.name(name)
         extents = tuple(
-            self._measure(INT, self.code.name(f"{own}_shape{axis}"), (0, Kernel._MAX_EXTENT), axis)
+            self._measure(INT, self.code.name(f"{own}_shape{axis}"), (0, _dtypes.MAX_EXTENT), axis)
             for axis in range(rank)
         )
         memory = self.arrays[self.leaves] = Memory(own, dtype, extents)
@@ -133,7 +139,7 @@ class Interface:
             items = tuple(self.lift(name, item) for item in value)
             return Tuple(items, getattr(value, "_fields", ()))
         if isinstance(value, complex):
-            raise Refusal("kernels have no complex numbers: use a pair of floats")
+            return Tuple((constant(value.real), constant(value.imag)), COMPLEX)
         return Object(value)
 
     def _capture(self, name: str, array: AnyArray) -> View:

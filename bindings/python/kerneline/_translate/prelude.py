@@ -47,17 +47,24 @@ def _erfc_fraction(terms: int) -> str:
 _INTEGERS = """
 fn py_wrap(i: i32, n: i32) -> i32 { return select(i < 0, i + n, i); }
 
+fn py_periodic(i: i32, modulus: i32, n: i32, remainder: i32) -> i32 { return remainder; }
+
 fn py_power_integer<T>(base: T, exponent: T) -> T {
     var result: T = 1; var square = base; var left = exponent;
     while left > 0 { if (left & 1) == 1 { result *= square; } square *= square; left >>= 1; }
     return result;
 }
 
+fn py_has_wrapped(a: i32, b: i32, product: i32) -> bool {
+    // Wrapping changes a product by 2^32 or more. llvmpipe gets `mul_high(a, -1)` wrong.
+    return abs(f32(a) * f32(b) - f32(product)) > 1e9;
+}
+
 fn py_power_overflows(base: i32, exponent: i32, low: i32, high: i32) -> bool {
     var result = 1;
     for k in 0..min(exponent, 33) {
         let next = result * base;
-        if (mul_high(result, base) != next >> 31) | (next < low) | (next > high) { return true; }
+        if py_has_wrapped(result, base, next) | (next < low) | (next > high) { return true; }
         result = next;
     }
     return false;
@@ -290,8 +297,8 @@ def _functions() -> dict[str, str]:
 
 
 def needed_by(text: str, *, wraps: bool) -> str:
-    """The functions that a text calls. Without `wraps`, no index counts from the end."""
-    found: dict[str, str] = {} if wraps else {"py_wrap": _NO_WRAP}
+    """The functions that a text calls. Without `wraps`, no index wraps around."""
+    found: dict[str, str] = {} if wraps else dict(_UNWRAPPED)
     pending = [text]
     while pending:
         for name in re.findall(r"\b(py_\w+)\(", pending.pop()):
@@ -301,4 +308,9 @@ def needed_by(text: str, *, wraps: bool) -> str:
     return "".join(f"\n{function}\n" for function in found.values())
 
 
-_NO_WRAP = "fn py_wrap(i: i32, n: i32) -> i32 { return i; }"
+_UNWRAPPED = {
+    "py_wrap": "fn py_wrap(i: i32, n: i32) -> i32 { return i; }",
+    "py_periodic": """fn py_periodic(i: i32, modulus: i32, n: i32, remainder: i32) -> i32 {
+    return select(modulus == n, i, remainder);
+}""",
+}

@@ -1,22 +1,20 @@
 """The whole `.kir` text of a function, for one kind of arguments."""
 
-from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
-
-import numpy as np
 
 from .. import _dtypes
 from .._dtypes import DType
 from .._errors import CompileError, Origin
-from . import arrays, prelude
+from . import prelude
 from .code import CHECKS, Code, render
 from .liveness import Liveness
 from .merging import Merge
 from .parameters import Interface, Parameter
+from .results import Result
 from .source import Scope, source_of
 from .statements import Call, Statements
-from .values import FLOAT, INT, NOTHING, Number, Refusal, Tuple, Value, Weak, describe
+from .values import NOTHING, Value
 
 
 class Translation:
@@ -26,9 +24,8 @@ class Translation:
         code, self._interface = interface.code, interface
         self.scope = interface.scope
         self.captured = [array for array, _ in interface.captured]
-        self.result = None if result == NOTHING else result
-        self._outputs = [] if result == NOTHING else list(self._store(result))
-        if not code.has_steps:
+        self.result = None if result == NOTHING else Result(interface, result)
+        if not code.has_steps and code.workgroup is None:
             # Without one, `.kir` takes a kernel for the code of a single invocation.
             code.emit("forall { }")
         self._name, self._origin, self._body = name, code.origin, render(code.block)
@@ -45,47 +42,11 @@ class Translation:
             if name != other and measures[name][1] is not None
         ]
 
-    def _store(self, result: Value) -> Iterator[DType]:
-        """Gives each number of the result an array of its own."""
-        code = self._interface.code
-        if isinstance(result, Tuple):
-            for item in result.items:
-                yield from self._store(item)
-        elif isinstance(result, Number):
-            kind = result.kind
-            dtype = {INT: _dtypes.I32, FLOAT: code.real}[kind] if isinstance(kind, Weak) else kind
-            arrays.store(code, self._interface.array("result", dtype, 0), result)
-            yield dtype
-        else:
-            raise Refusal(
-                f"a kernel returns numbers and tuples, and not {describe(result)}"
-                "\nhelp: pass an array for it to fill"
-            )
-
-    def hidden_arguments(self) -> list[Any]:
-        return [*self.captured, *(np.zeros((), dtype) for dtype in self._outputs)]
-
-    def returned(self, leaves: list[Any]) -> object:
-        """What the function has returned, once a launch has filled the leaves."""
-        outputs = iter(leaves[len(leaves) - len(self._outputs) :])
-
-        def build(value: Value | None) -> object:
-            if isinstance(value, Tuple):
-                return tuple(map(build, value.items))
-            is_numpy = isinstance(value, Number) and not isinstance(value.kind, Weak)
-            element = next(outputs)[()]
-            return element if is_numpy and element.dtype != bool else element.item()
-
-        return build(self.result)
-
     def equalities(self, leaves: list[Any]) -> tuple[bool, ...]:
         """Which of the lengths that the code relates are equal in a call."""
 
         def measure(name: str | int) -> int:
-            if isinstance(name, int):
-                return name
-            leaf, axis = self._interface.measures[name]
-            return int(leaves[leaf] if axis is None else leaves[leaf].shape[axis])
+            return name if isinstance(name, int) else self._interface.measure(name, leaves)
 
         return tuple(measure(one) == measure(other) for one, other in self._relations)
 
@@ -116,12 +77,16 @@ class Translation:
 
 
 def translate(
-    function: FunctionType, parameters: dict[str, Parameter], real: DType, has_checks: bool
+    function: FunctionType,
+    parameters: dict[str, Parameter],
+    real: DType,
+    has_checks: bool,
+    workgroup: tuple[int, ...] | None,
 ) -> Translation:
-    """`real` is the type of Python's floats."""
+    """`real` is the type of Python's floats. With a workgroup, the function is one invocation."""
     node = source_of(function)
     origin = Origin(function.__code__.co_filename, node.lineno, node.col_offset, None)
-    interface = Interface(code := Code(origin, real, has_checks), Scope())
+    interface = Interface(code := Code(origin, real, has_checks, workgroup), Scope())
     walker = Statements(interface, Call(function, liveness=Liveness([]), returns=Merge(code)))
     try:
         with walker.at(node):

@@ -2,12 +2,15 @@
 
 import ast
 import builtins
+import copy
 import functools
 import linecache
 import sys
 import weakref
 from collections.abc import Callable, Hashable
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, MethodType, ModuleType
+
+import numpy as np
 
 from .._errors import CompileError
 
@@ -18,6 +21,8 @@ _trees: weakref.WeakKeyDictionary[FunctionType, tuple[CodeType, Definition]]
 _trees = weakref.WeakKeyDictionary()
 
 MISSING = object()
+# Modules that nobody changes.
+_LIBRARIES = ("math", "numpy", "kerneline")
 
 
 def source_of(function: FunctionType) -> Definition:
@@ -51,7 +56,34 @@ def _find(function: FunctionType) -> Definition:
             "define it in a file or in a notebook's cell"
         )
     # Of nested lambdas, the innermost comes last.
-    return found[-1]
+    return ast.fix_missing_locations(_WithoutLoopElse().visit(copy.deepcopy(found[-1])))  # type: ignore[no-any-return]
+
+
+class _WithoutLoopElse(ast.NodeTransformer):
+    """Turns a loop's `else` into an `if` on a flag that each `break` clears."""
+
+    def __init__(self) -> None:
+        self._flags: list[str | None] = []
+
+    def _loop(self, node: ast.For | ast.While) -> list[ast.stmt]:
+        flag = f"unbroken {node.lineno}" if node.orelse else None
+        otherwise, node.orelse = node.orelse, []
+        self._flags.append(flag)
+        self.generic_visit(node)
+        self._flags.pop()
+        if flag is None:
+            return [node]
+        test = ast.copy_location(ast.If(ast.Name(flag, ast.Load()), otherwise, []), node)
+        return [_set(flag, True, node), node, self.visit(test)]
+
+    visit_For = visit_While = _loop
+
+    def visit_Break(self, node: ast.Break) -> list[ast.stmt]:
+        return [_set(flag, False, node), node] if (flag := self._flags[-1]) else [node]
+
+
+def _set(flag: str, value: bool, place: ast.stmt) -> ast.stmt:
+    return ast.copy_location(ast.Assign([ast.Name(flag, ast.Store())], ast.Constant(value)), place)
 
 
 def _defines(node: Definition, code: CodeType) -> bool:
@@ -88,6 +120,12 @@ class Scope:
         value = self.read(dict.get, function.__globals__, name, MISSING)
         return getattr(builtins, name, MISSING) if value is MISSING else value
 
+    def attribute(self, owner: object, name: str) -> object:
+        is_library = isinstance(owner, ModuleType) and owner.__name__ in _LIBRARIES
+        if is_library or isinstance(owner, np.dtype | np.finfo | np.iinfo):
+            return getattr(owner, name)
+        return self.read(getattr, owner, name)
+
     def is_unchanged(self) -> bool:
         for key, (reader, old) in self._reads.items():
             try:
@@ -97,7 +135,8 @@ class Scope:
             if new is not old:
                 # `repr` tells 0.0 from -0.0.
                 is_plain = type(new) is type(old) and isinstance(new, int | float | str)
-                if not (is_plain and repr(new) == repr(old)):
+                is_same_method = isinstance(new, MethodType) and new == old
+                if not (is_same_method or (is_plain and repr(new) == repr(old))):
                     return False
                 self._reads[key] = reader, new
         return True

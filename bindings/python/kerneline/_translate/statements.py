@@ -8,8 +8,9 @@ from types import FunctionType
 from .._errors import CompileError
 from . import arrays, helpers, iteration
 from .assignments import Assignments
+from .calls import bind
 from .code import Block
-from .expressions import SYMBOLS, Frame, bind
+from .expressions import SYMBOLS, Frame
 from .iteration import Iteration
 from .liveness import Liveness, Names, assigned
 from .merging import Merge, declare, shape_of, widen
@@ -109,8 +110,6 @@ class Statements(Assignments):
                 self.value(value)
             case ast.If():
                 return self._branch(node)
-            case ast.For(orelse=[_, *_]) | ast.While(orelse=[_, *_]):
-                raise Refusal("a kernel's loops have no `else`: set a flag before the `break`")
             case ast.While():
                 return self._loop(node, None)
             case ast.For():

@@ -115,6 +115,8 @@ class Number:
     """Of an integer: what it equals."""
     implies: tuple[Facts, Facts] = ((), ())
     """Of a truth value: what follows if it is false, and if it is true."""
+    remainder_of: tuple["Number", "Number"] | None = None
+    """The dividend and the divisor, if this is the result of `%`."""
 
 
 def constant(number: float | np.generic) -> Number:
@@ -136,7 +138,7 @@ class Memory:
     is_private: bool = False
     """Whether each iteration has its own."""
     is_wrapped: bool = False
-    """Whether one of its indices may count from the end."""
+    """Whether one of its indices may count from the end, or is taken modulo a length."""
 
 
 @dataclass(frozen=True)
@@ -154,6 +156,10 @@ class View:
     @property
     def shape(self) -> tuple[Number, ...]:
         return tuple(self.memory.extents[axis] for axis in self.axes)
+
+
+COMPLEX = ("real", "imag")
+"""The fields of the tuple that stands for a complex number."""
 
 
 @dataclass(frozen=True)
@@ -203,12 +209,18 @@ Value: TypeAlias = Number | View | Tuple | Object | Unset | Unsure | Shared
 NOTHING = Object(None)
 
 
+def is_complex(value: Value) -> bool:
+    return isinstance(value, Tuple) and value.fields is COMPLEX
+
+
 def describe(value: Value) -> str:
     match value:
         case Number(kind):
             return f"a number of type {kind}"
         case View():
             return "an array"
+        case Tuple() if is_complex(value):
+            return "a complex number"
         case Tuple(items):
             return f"a tuple of {len(items)}"
         case Object(None):
