@@ -30,7 +30,7 @@ CACHES = [
 
 
 def elsewhere(package, script, *arguments):
-    """The seconds that a script prints last, run with empty caches. `None` if it can't run."""
+    """The seconds on a script's last line, run with empty caches. `None` if it can't run."""
     if importlib.util.find_spec(package) is None:
         return None
     with tempfile.TemporaryDirectory() as folder:
@@ -46,7 +46,7 @@ def elsewhere(package, script, *arguments):
         cause = [line for line in done.stderr.splitlines() if "Error" in line][-1:]
         print(f"{script} {' '.join(arguments)} failed: {cause or done.returncode}", file=sys.stderr)
         return None
-    return float(done.stdout.split()[-1])
+    return np.array(done.stdout.splitlines()[-1].split(), float).squeeze()
 
 
 def row(name, *cells):
@@ -80,12 +80,12 @@ def programs(size):
 
 
 def start(_):
-    row("import to first result", "seconds", "/Kerneline")
+    row("import to first result", "seconds", "/Kerneline", "after NumPy", "/Kerneline")
     tools = ["kerneline", "taichi-opengl", "taichi-cpu", "numba"]
     turns = [[elsewhere(it.split("-")[0], "first_result.py", it) for it in tools] for _ in range(5)]
-    times = [None if None in column else min(column) for column in zip(*turns, strict=True)]
-    for tool, seconds in zip(tools, times, strict=True):
-        row(tool, *beside(seconds, times[0], 1))
+    best = [[None] * 2 if runs[0] is None else np.min(runs, 0) for runs in zip(*turns, strict=True)]
+    for tool, (whole, own) in zip(tools, best, strict=True):
+        row(tool, *beside(whole, best[0][0], 1), *beside(own, best[0][1], 1))
 
 
 def launch(_):

@@ -1,4 +1,4 @@
-"""Prints the seconds from before any import to the first result of a matrix product."""
+"""Prints the seconds to a first matrix product: with the import of NumPy, and without it."""
 
 import sys
 import time
@@ -51,8 +51,9 @@ def main(tool, *details):
     import numpy as np
 
     a, b, c = (np.ones(shape, np.float32) for shape in [(64, 32), (32, 48), (64, 48)])
+    with_arrays = time.perf_counter()
     globals()[f"with_{tool}"](a, b, c, *details)
-    print(time.perf_counter() - start)
+    print(time.perf_counter() - start, time.perf_counter() - with_arrays)
     assert (c == 32).all()
 
 

@@ -5,23 +5,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _device, _dtypes, _native
 from ._dtypes import DType
 
-# A layout is a NumPy array with one byte for each element, which starts its offset beyond this
-# byte. NumPy then works out views and overlaps. Its elements don't exist, and are never read.
-_ORIGIN = np.zeros(1, np.uint8)
-
 
 def _address(array: NDArray[Any]) -> int:
     address: int = array.__array_interface__["data"][0]
     return address
-
-
-_ORIGIN_ADDRESS = _address(_ORIGIN)
 
 
 class Array(_native.View):
@@ -32,10 +24,15 @@ class Array(_native.View):
     _buffer: _native.Buffer
     _dtype: DType
     _layout: NDArray[np.uint8]
+    """A byte for each element, so that NumPy works out views and overlaps. No page is touched."""
     _offset: int
 
     def __new__(cls, buffer: _native.Buffer, dtype: DType, layout: NDArray[np.uint8]) -> Self:
-        offset = _address(layout) - _ORIGIN_ADDRESS if layout.size else 0
+        offset = (
+            _address(layout) - _address(layout.base)
+            if layout.size and layout.base is not None
+            else 0
+        )
         element = _dtypes.KIR_NAMES[_dtypes.stored(dtype)], 1
         self = super().__new__(
             cls, buffer, element, dtype.num, layout.shape, layout.strides, offset
@@ -164,7 +161,7 @@ def upload(values: NDArray[Any], name: str) -> Array:
     is_fortran = values.flags.f_contiguous and not values.flags.c_contiguous
     dense = np.require(values.T if is_fortran else values, _dtypes.stored(dtype), ["C", "A", "E"])
     buffer = _native.Buffer(device, dense.reshape(-1).view(np.uint32))
-    layout = as_strided(_ORIGIN, (dense.size,), (1,)).reshape(dense.shape)
+    layout = np.empty(dense.shape, np.uint8)
     return Array(buffer, dtype, layout.T if is_fortran else layout)
 
 

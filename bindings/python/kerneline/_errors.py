@@ -3,8 +3,8 @@
 Each such line ends in a comment with its origin, so a late failure needs no table to be placed.
 """
 
+import ast
 import builtins
-import json
 import linecache
 import re
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class Origin(NamedTuple):
     message: str = ""
 
     def comment(self) -> str:
-        return _MARK + json.dumps(self)
+        return _MARK + ascii(tuple(self))
 
     def quote(self) -> str:
         """The place as a traceback shows it."""
@@ -66,7 +66,7 @@ class Origin(NamedTuple):
 def origin_of(place: KirPlace) -> Origin | None:
     if place is None or not place[0].startswith(GENERATED) or _MARK not in place[1]:
         return None
-    return Origin(*json.loads(place[1].split(_MARK, 1)[1]))
+    return Origin(*ast.literal_eval(place[1].split(_MARK, 1)[1]))
 
 
 def without_origins(kir: str) -> str:

@@ -102,6 +102,10 @@ impl Dispatcher {
         guards: Vec<(Py<PyAny>, Py<PyAny>)>,
     ) {
         let Some((given, rest)) = arguments(args).zip(arguments(rest)) else { return };
+        if shares_a_buffer(&given, &rest) {
+            // The code may take the two for one array, which the key would not tell.
+            return;
+        }
         let plan =
             Plan { queue: device.queue.clone(), code: program.0.clone(), rest, order, guards };
         // Dropping a plan may run Python, so the old ones outlive the lock.

@@ -1,6 +1,8 @@
 """Arguments, the enclosing scope, arrays on the device, threads and processes."""
 
+import linecache
 import pickle
+import re
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -132,6 +134,43 @@ def test_a_repeated_call_runs_no_python_and_heeds_new_values(monkeypatch):
     assert float(out) == 3
 
 
+def test_a_default_that_was_passed_too_is_not_taken_for_every_argument():
+    first, second = kl.to_device(1.0), kl.to_device(10.0)
+
+    @kl.kernel(level=0)
+    def double(x, into=first):
+        into[()] += x[()]
+
+    double(first)
+    double(second)
+    assert (float(first), float(second)) == (12, 10)
+
+
+def test_options():
+    def spread(x, n):
+        for i in kl.forall(len(x)):
+            x[i] = len(np.zeros(n)) / (i * i + 1)
+
+    x = np.zeros(3, np.int32)
+    with pytest.raises(kl.CompileError, match="constants"):
+        kl.kernel(spread)(x, 2)
+    kernel = kl.kernel(spread, level=0, constants=["n"], checks=False, float_type=np.float32)
+    assert [kernel(x, n) or x.tolist() for n in (10, 20)] == [[10, 5, 2], [20, 10, 4]]
+    assert not re.search("py_checks|f64", kernel.kir(x, 1))
+    with pytest.raises(ValueError, match="`level` is one of"):
+        kl.kernel(spread, level=4, constants=["n"])(x, 2)
+
+
+def test_a_view_must_lie_in_its_buffer():
+    d = kl.zeros(4, np.float32)
+    if kl.device() != "interpreter":
+        launch = axpy._prepare((d, d), {})
+        for strides, offset in ([2], 0), ([-1], 2):
+            launch.values[-1] = kl._native.View(d._buffer, ("f32", 1), 0, [4], strides, offset)
+            with pytest.raises(ValueError, match="doesn't fit in 4 elements"):
+                launch.run()
+
+
 def test_threads_share_kernels_and_arrays():
     ones = kl.to_device(np.ones((2, 2), np.float32))
 
@@ -224,8 +263,6 @@ else:
 
 def test_source_from_a_notebook_cell(monkeypatch):
     # IPython keeps a cell's text in `linecache`, under a name that no file has.
-    import linecache
-
     cell = "await other()\n\n@kl.kernel(level=0)\ndef twice(x):\n    return 2 * x\n"
     monkeypatch.setitem(linecache.cache, "<cell>", (0, None, cell.splitlines(True), "<cell>"))
     names = {"kl": kl}

@@ -5,8 +5,7 @@ At one, a variable of the `.kir` text carries it, in a type that holds what ever
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from .._dtypes import BOOL, MAX_INT
 from .._errors import Origin
@@ -33,21 +32,18 @@ from .values import (
 )
 
 
-@dataclass(frozen=True)
-class _Numbers:
+class _Numbers(NamedTuple):
     kind: Kind
     low: int
     high: int
 
 
-@dataclass(frozen=True)
-class _Tuples:
+class _Tuples(NamedTuple):
     items: tuple["Shape", ...]
     fields: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class _Maybe:
+class _Maybe(NamedTuple):
     shape: "Shape"
 
 
@@ -111,7 +107,7 @@ def widen(shape: Shape) -> Shape:
         case _Numbers(kind, low) if is_int(kind):
             return _Numbers(kind, 0 if low >= 0 else limits(kind)[0], limits(kind)[1])
         case _Tuples(items):
-            return replace(shape, items=tuple(map(widen, items)))
+            return shape._replace(items=tuple(map(widen, items)))
         case _Maybe(inner):
             return _Maybe(widen(inner))
     return shape
@@ -154,8 +150,7 @@ def declare(code: Code, name: str, shape: Shape, first: Value) -> Value:
     return slot
 
 
-@dataclass
-class _Path:
+class _Path(NamedTuple):
     end: Block
     origin: Origin
     values: dict[str, Value]

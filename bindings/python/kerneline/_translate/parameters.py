@@ -1,7 +1,7 @@
 """Parameters: what the code depends on in each argument, and how `.kir` declares it."""
 
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -32,8 +32,7 @@ from .values import (
 __all__ = ["COMPLEX", "kind_of"]
 
 
-@dataclass(frozen=True)
-class ArrayParameter:
+class ArrayParameter(NamedTuple):
     leaf: int
     """Its position among the call's arrays and numbers."""
     first: int
@@ -42,16 +41,14 @@ class ArrayParameter:
     rank: int
 
 
-@dataclass(frozen=True)
-class NumberParameter:
+class NumberParameter(NamedTuple):
     leaf: int
     kind: Kind
     is_small: bool
     """Whether it is an integer that could be an extent."""
 
 
-@dataclass(frozen=True)
-class TupleParameter:
+class TupleParameter(NamedTuple):
     items: tuple["Parameter", ...]
     fields: tuple[str, ...]
 

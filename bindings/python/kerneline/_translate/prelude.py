@@ -6,11 +6,11 @@ A name that ends in `_T` stands for one function for each float type.
 import math
 import re
 from collections.abc import Iterable
-from fractions import Fraction
 from functools import cache
 
-_HALF_PI = Fraction("1.5707963267948966192313216916397514420985846996875529")
-_LN2 = Fraction("0.6931471805599453094172321214581765680755001343602553")
+# These two count in units of 2**-128.
+_HALF_PI = 0x1921FB54442D18469898CC51701B839A2
+_LN2 = 0xB17217F7D1CF79ABC9E3B39803F2F6AF
 # The functions that the device has for `f32`.
 NATIVE = (
     *("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"),
@@ -23,12 +23,12 @@ def _horner(x: str, coefficients: Iterable[float]) -> str:
     return f"({first!r} + {x} * {_horner(x, rest)})" if rest else repr(first)
 
 
-def _reduced(period: Fraction) -> str:
+def _reduced(period: int) -> str:
     """`x - k * period`, after Cody and Waite: the first products are exact."""
     text = "x"
-    for bits in 26, 52, 78, 130:
-        part = Fraction(math.floor(period * 2**bits), 2**bits)
-        text, period = f"{text} - k * {float(part)!r}", period - part
+    for dropped in 102, 76, 50, 0:
+        part = period >> dropped << dropped
+        text, period = f"{text} - k * {part / 2**128!r}", period - part
     return f"precise({text})"
 
 
@@ -71,7 +71,9 @@ fn py_power_overflows(base: i32, exponent: i32, low: i32, high: i32) -> bool {
 }
 """
 
-_DOUBLES = f"""
+
+def _doubles() -> str:
+    return f"""
 fn py_two_to(k: i32) -> f64 {{ return pack_double2x32(vec2<u32>(0u, u32(k + 1023) << 20)); }}
 
 fn py_scaled_exp(r: f64, k: f64) -> f64 {{
@@ -292,7 +294,7 @@ fn py_erfc_T(x: T) -> T {{
 def _functions() -> dict[str, str]:
     native = (f"\nfn py_{name}_f32(x: f32) -> f32 {{ return {name}(x); }}\n" for name in NATIVE)
     typed = (re.sub(r"(?<![A-Za-z])T\b", name, _floats(name)) for name in ("f32", "f64"))
-    texts = "".join([_INTEGERS, _DOUBLES, *native, *typed]).strip().split("\n\n")
+    texts = "".join([_INTEGERS, _doubles(), *native, *typed]).strip().split("\n\n")
     return {re.split("[ (<]", text)[1]: text for text in texts}
 
 

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import copy
 import functools
 import linecache
 import sys
@@ -37,7 +36,10 @@ def source_of(function: FunctionType) -> Definition:
 def _definitions(text: str) -> list[Definition]:
     flags = ast.PyCF_ONLY_AST | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree = compile(text, "<source>", "exec", flags)
-    return [node for node in ast.walk(tree) if isinstance(node, Definition)]
+    nodes = list(ast.walk(tree))
+    if any(isinstance(node, ast.For | ast.While) and node.orelse for node in nodes):
+        ast.fix_missing_locations(_WithoutLoopElse().visit(tree))
+    return [node for node in nodes if isinstance(node, Definition)]
 
 
 def _find(function: FunctionType) -> Definition:
@@ -56,7 +58,7 @@ def _find(function: FunctionType) -> Definition:
             "define it in a file or in a notebook's cell"
         )
     # Of nested lambdas, the innermost comes last.
-    return ast.fix_missing_locations(_WithoutLoopElse().visit(copy.deepcopy(found[-1])))  # type: ignore[no-any-return]
+    return found[-1]
 
 
 class _WithoutLoopElse(ast.NodeTransformer):
@@ -79,7 +81,8 @@ class _WithoutLoopElse(ast.NodeTransformer):
     visit_For = visit_While = _loop
 
     def visit_Break(self, node: ast.Break) -> list[ast.stmt]:
-        return [_set(flag, False, node), node] if (flag := self._flags[-1]) else [node]
+        flag = self._flags[-1] if self._flags else None
+        return [_set(flag, False, node), node] if flag else [node]
 
 
 def _set(flag: str, value: bool, place: ast.stmt) -> ast.stmt:
