@@ -20,6 +20,13 @@ pub const MAX_UNROLLED_COPY: u32 = 64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Label(Inst);
 
+impl Label {
+    /// The end of a region that leaves it.
+    pub fn exit(self) -> Terminator {
+        Terminator::Exit(self.0, Values::new())
+    }
+}
+
 /// A memory, or a part of one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Place {
@@ -356,7 +363,7 @@ impl<'k> Builder<'k> {
 
     /// Leaves a block or a loop.
     pub fn exit(&mut self, label: Label) {
-        self.terminate(Terminator::Exit(label.0, Values::new()));
+        self.terminate(label.exit());
     }
 
     /// Leaves a block or a loop if `condition` is false: the test of a `while`.

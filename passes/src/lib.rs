@@ -35,6 +35,7 @@ mod speculate;
 mod unroll;
 mod vectorize;
 mod views;
+mod workgroup;
 
 pub use notation::ParseError;
 pub use pipeline::optimize;

@@ -26,6 +26,7 @@ use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
 use crate::vectorize::vectorize;
 use crate::views::merge_views;
+use crate::workgroup::{privatize_updates, share_uniform_work};
 use crate::{Counts, Level, PassStats, Report, Settings};
 
 /// How often passes that make work for each other may run.
@@ -103,12 +104,19 @@ impl<'k, 's> Pipeline<'k, 's> {
         let adds_all_barriers = counters.is_some() && !has_barriers(self.kernel);
         counters.map_or(Ok(()), |counters| self.prefetch(&counters, request))?;
         // The cost model judges each candidate by what the later passes make of it.
-        let try_out =
-            |trial: &mut Kernel| Pipeline::new(trial, settings, Journal::default()).settle(true);
+        let try_out = |trial: &mut Kernel| {
+            let mut pipeline = Pipeline::new(trial, settings, Journal::default());
+            pipeline.settle(true);
+            pipeline.finish();
+        };
         let is_coarsened = self.pass("coarsen", |kernel, context| {
             coarsen::coarsen(kernel, context, request, try_out)
         })?;
         self.settle(is_coarsened);
+        if settings.level >= Level::O3 {
+            self.cooperate();
+        }
+        self.finish();
         if adds_all_barriers && self.pass("idle tiles", |kernel, _| remove_idle_stages(kernel)) {
             self.clean_up();
         }
@@ -170,7 +178,14 @@ impl<'k, 's> Pipeline<'k, 's> {
         // Neighbours have shared their loads by now, so clamps may lose their common spelling.
         self.clamps = Clamps::Narrow;
         self.simplify();
-        self.finish();
+    }
+
+    /// Privatization comes first, since it leaves a kernel with barriers alone.
+    fn cooperate(&mut self) {
+        if self.improve("privatization", privatize_updates) {
+            self.unroll();
+        }
+        self.improve("uniform work", share_uniform_work);
     }
 
     fn finish(&mut self) {

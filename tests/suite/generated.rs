@@ -2,7 +2,8 @@
 //!
 //! `KERNELINE_SEEDS=START..END` replaces the seeds, for a longer search.
 
-use kerneline::{Level, Shader};
+use kerneline::ir::{Inst, InstKind, Launch};
+use kerneline::{Coarsening, Gpu, Level, Shader};
 use kerneline_testgen::properties::{self, Outcome};
 use kerneline_testgen::{Case, Finding, Flavor, Program, bytes_of_seed, check_seed, every_setting};
 
@@ -35,6 +36,39 @@ fn the_passes_keep_their_promises_under_every_setting() {
             .iter()
             .try_for_each(|variant| properties::differential(variant).map(drop))
     });
+}
+
+/// Chance seldom gives these passes the level, the profile and the workgroup that they need.
+#[test]
+fn workgroups_cooperate_and_keep_the_promises() {
+    let mut reasons = String::new();
+    for seed in support::seeds(0..1000) {
+        let kernel = Case::new(&bytes_of_seed(seed), Flavor::Any).kernel;
+        let is_atomic = |inst: Inst| matches!(kernel[inst].kind, InstKind::Atomic(..));
+        let is_wide =
+            kernel.launch == Launch::Groups && kernel.workgroup.iter().product::<u32>() > 8;
+        let profiles = [
+            kernel.walk(kernel.body).any(is_atomic).then_some(Gpu::Nvidia),
+            kernel.memories.values().any(|data| data.name == "sum").then_some(Gpu::Llvmpipe),
+        ];
+        for gpu in profiles.into_iter().flatten().filter(|_| is_wide) {
+            let outcome = check_seed(seed, Flavor::Any, |case| {
+                let mut case = case.clone();
+                let settings = &mut case.settings;
+                (settings.level, settings.gpu, settings.explain) = (Level::O3, gpu, true);
+                settings.schedule = Default::default();
+                settings.schedule.coarsening =
+                    Some(Coarsening { factors: [1; 3], strided: [false; 3] });
+                properties::differential(&case)
+            });
+            if let Outcome::Optimized { report, .. } = outcome.unwrap() {
+                reasons.extend(report.remarks.into_iter().map(|remark| remark.reason));
+            }
+        }
+    }
+    for words in ["summed up", "a copy of", "one invocation does it"] {
+        assert!(reasons.contains(words), "no kernel has `{words}`");
+    }
 }
 
 #[test]

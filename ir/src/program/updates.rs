@@ -5,7 +5,9 @@
 //! atomic_add(v[k], x)       atomic_add(v[k].x, x.x); atomic_add(v[k].y, x.y)
 //! ```
 
-use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Place, Value};
+use crate::{
+    AtomicOp, Builder, Inst, InstKind, Kernel, Op, Place, Precision, Terminator, Type, Value,
+};
 
 impl Kernel {
     /// Whether an atomic's lanes are words, the only thing that a GPU updates atomically.
@@ -51,5 +53,38 @@ impl Kernel {
             let lanes: Vec<Value> = lanes.collect();
             b.redefine(inst, InstKind::op(Op::Construct(b.ty(old))), &lanes);
         });
+    }
+}
+
+impl Builder<'_> {
+    /// Updates a word by compare-and-swap, until no other invocation has come between, and returns the
+    /// old bits. The operand may be a float: comparing those would never succeed on a NaN.
+    #[doc(hidden)]
+    pub fn update_by_swapping(&mut self, place: &Place, op: Op, operand: Value) -> Value {
+        let guess = self.load(place);
+        let body = self.kernel.make_region();
+        let repeat = self.effect(InstKind::Loop(body), &[guess]);
+        let (word, number) = (self.ty(guess), self.ty(operand));
+        let expected = self.kernel.add_param(body, word, Precision::High);
+        let cast = |b: &mut Builder, value: Value, to: Type| {
+            if word == number { value } else { b.op(Op::Bitcast(to.scalar), &[value]) }
+        };
+
+        let mut attempt = Builder::new(self.kernel);
+        attempt.span = self.span;
+        let old = cast(&mut attempt, expected, number);
+        let new = attempt.op(op, &[old, operand]);
+        let bits = cast(&mut attempt, new, word);
+        let found = attempt.atomic(AtomicOp::CompareExchange, place, &[expected, bits]);
+        let is_done = attempt.op(Op::Eq, &[found, expected]);
+        attempt.when(is_done, |b| {
+            b.terminate(Terminator::Exit(repeat, [expected].into_iter().collect()))
+        });
+        self.kernel[body].insts = attempt.detach();
+        self.kernel[body].end = Terminator::Yield([found].into_iter().collect());
+
+        self.kernel[expected].name = Some("expected".into());
+        self.kernel[found].name = Some("found".into());
+        self.kernel.add_result(repeat, word, Precision::High)
     }
 }

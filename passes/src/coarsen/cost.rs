@@ -6,7 +6,7 @@ use super::launch::{free_axes, size_forall};
 use super::{Edges, rewrite};
 use crate::Coarsening;
 use crate::analysis::effects::is_pure;
-use crate::analysis::loops::TestedLoop;
+use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::pressure::Pressure;
 use crate::analysis::stride::{Stride, Strides};
 use crate::analysis::uniformity::Uniformity;
@@ -123,6 +123,26 @@ impl Estimate {
             registers,
             is_mostly_vectors: vectorize::is_mostly_vectors(kernel),
         }
+    }
+}
+
+/// What each instruction of a kernel costs, with all that is inside it. A long loop counts in full.
+pub(crate) fn work_of<'a>(kernel: &'a Kernel, profile: &'a Profile) -> impl Fn(Inst) -> u64 + 'a {
+    let meter = Meter {
+        kernel,
+        profile,
+        uniformity: Uniformity::of(kernel),
+        strides: Strides::across_lanes(kernel),
+    };
+    move |inst| {
+        let counter = TestedLoop::of(kernel, inst).and_then(|tested| tested.counter(kernel));
+        let is_fixed = |it: &Counter| {
+            [it.start, it.bound, it.step].iter().all(|&it| kernel.as_constant(it).is_some())
+        };
+        let most = ITERATIONS * ITERATIONS;
+        let iterations =
+            counter.filter(is_fixed).map(|it| it.iterations(kernel, most).unwrap_or(most));
+        meter.inst(inst).saturating_mul((iterations.unwrap_or(0) / ITERATIONS).max(1) as u64)
     }
 }
 

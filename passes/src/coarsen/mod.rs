@@ -25,6 +25,7 @@ use kerneline_ir::{
     Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator,
 };
 
+pub(crate) use self::cost::work_of;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 use crate::control::{enclose_returns, simplify_control};

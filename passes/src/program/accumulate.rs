@@ -27,23 +27,23 @@ use crate::egraph::{Address, Numbering};
 
 /// A variable that starts as the identity of its operation.
 #[derive(Clone)]
-pub(super) struct Accumulator {
-    pub(super) variable: Place,
-    pub(super) op: Op,
+pub(crate) struct Accumulator {
+    pub(crate) variable: Place,
+    pub(crate) op: Op,
     pub(super) ty: Type,
 }
 
 impl Accumulator {
-    fn new(kernel: &mut Kernel, name: &str, op: Op, ty: Type) -> Self {
+    pub(crate) fn new(kernel: &mut Kernel, name: &str, op: Op, ty: Type) -> Self {
         Self { variable: Builder::new(kernel).local(name, ty, Precision::High), op, ty }
     }
 
-    pub(super) fn reset(&self, b: &mut Builder) {
+    pub(crate) fn reset(&self, b: &mut Builder) {
         let identity = b.constant(identity(self.op, self.ty));
         b.store(&self.variable, identity);
     }
 
-    pub(super) fn add(&self, b: &mut Builder, op: Op, operand: Value) {
+    pub(crate) fn add(&self, b: &mut Builder, op: Op, operand: Value) {
         let old = b.load(&self.variable);
         let new = b.op(op, &[old, operand]);
         b.store(&self.variable, new);
@@ -66,7 +66,7 @@ pub(super) fn identity(op: Op, ty: Type) -> Constant {
 }
 
 /// The operation that combines the partial results of `op`, if they can be combined in any grouping.
-pub(super) fn combiner(op: Op, ty: Type) -> Option<Op> {
+pub(crate) fn combiner(op: Op, ty: Type) -> Option<Op> {
     let is_number = !ty.is_matrix() && (ty.scalar.is_int() || ty.scalar.is_float());
     match op {
         Op::Add | Op::Sub => Some(Op::Add),
@@ -76,22 +76,19 @@ pub(super) fn combiner(op: Op, ty: Type) -> Option<Op> {
     .filter(|_| is_number)
 }
 
-/// Updates an element with a total, unless that is the identity.
-pub(super) fn update_unless_idle(
-    b: &mut Builder,
-    op: Op,
-    total: Value,
-    place: impl FnOnce(&mut Builder) -> Place,
-) {
+/// Emits what `then` builds, to run unless a total is the identity.
+pub(crate) fn unless_idle(b: &mut Builder, op: Op, total: Value, then: impl FnOnce(&mut Builder)) {
     let identity = b.constant(identity(op, b.ty(total)));
     let mut matters = b.op(Op::Ne, &[total, identity]);
     if b.ty(total).is_vector() {
         matters = b.op(Op::Any, &[matters]);
     }
-    b.when(matters, |b| {
-        let place = place(b);
-        b.atomic(AtomicOp::applying(op).expect("every combiner has an atomic"), &place, &[total]);
-    });
+    b.when(matters, |b| then(b));
+}
+
+/// Updates an element atomically, by a [`combiner`].
+pub(crate) fn combine_into(b: &mut Builder, op: Op, place: &Place, operand: Value) {
+    b.atomic(AtomicOp::applying(op).expect("every combiner has an atomic"), place, &[operand]);
 }
 
 /// The atomics of a region that may be regrouped, with their combiners: nothing uses their results,
@@ -122,7 +119,7 @@ pub(super) fn regroupable_updates(step: &Step, region: Region) -> Vec<(Inst, Op)
 
 /// The instructions of `scope` that compute some values, in order, unless those depend on a
 /// parameter that is not `fixed`, on control flow, or on memory that the step writes.
-pub(super) fn slice(
+pub(crate) fn slice(
     kernel: &Kernel,
     scope: Region,
     fixed: &[Value],
@@ -136,7 +133,8 @@ pub(super) fn slice(
         if kernel[inst].results.iter().any(|result| needed.contains(result)) {
             let is_steady =
                 plain_read(kernel, inst).is_some_and(|memory| !aliases.may_change(memory));
-            (is_steady || matches!(kernel[inst].kind, InstKind::Op { .. })).then_some(())?;
+            (is_steady || matches!(kernel[inst].kind, InstKind::Op { .. } | InstKind::Input(_)))
+                .then_some(())?;
             needed.extend(&kernel[inst].args);
             found.push(inst);
         }
@@ -170,10 +168,11 @@ pub(super) fn accumulate_updates(
             let mut b = Builder::new(kernel);
             b.span = b.kernel[update].span;
             let total = b.load(&accumulator.variable);
-            update_unless_idle(&mut b, op, total, |b| {
+            unless_idle(&mut b, op, total, |b| {
                 let mut map = Substitution::default();
                 super::emit::Arithmetic::repeat(b, &recipe, &mut map);
-                Place { memory: address.memory, address: map.get_all(&indices) }
+                let place = Place { memory: address.memory, address: map.get_all(&indices) };
+                combine_into(b, op, &place, total);
             });
             finish.extend(b.detach());
             elements.push((address.clone(), accumulator));

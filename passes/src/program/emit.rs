@@ -8,7 +8,7 @@ use kerneline_ir::{
 use super::accumulate::Accumulator;
 
 /// `i32` arithmetic for index code.
-pub(super) trait Arithmetic {
+pub(crate) trait Arithmetic {
     fn int(&mut self, number: u32) -> Value;
     /// `a * factor + offset`.
     fn scaled(&mut self, a: Value, factor: u32, offset: Value) -> Value;

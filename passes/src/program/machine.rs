@@ -52,16 +52,18 @@ impl Machine {
 
     /// Whether a kernel's shared memory is within the limit.
     pub(super) fn holds(&self, kernel: &Kernel) -> bool {
-        let used = rustc_hash::FxHashSet::from_iter(
-            kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()),
-        );
-        let shared = used
-            .into_iter()
-            .map(|memory| &kernel[memory])
-            .filter(|data| data.space == Space::Shared);
-        shared.map(|data| Layout::of(data).size(&data.ty)).sum::<u64>()
-            <= self.limits.shared_bytes.into()
+        shared_bytes(kernel) <= self.limits.shared_bytes.into()
     }
+}
+
+/// The size of the shared memory that a kernel uses.
+pub(crate) fn shared_bytes(kernel: &Kernel) -> u64 {
+    let used = rustc_hash::FxHashSet::from_iter(
+        kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()),
+    );
+    let shared =
+        used.into_iter().map(|memory| &kernel[memory]).filter(|data| data.space == Space::Shared);
+    shared.map(|data| Layout::of(data).size(&data.ty)).sum()
 }
 
 /// The temporary in which one dispatch leaves partial results for the next. All reductions of a

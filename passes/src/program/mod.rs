@@ -25,8 +25,12 @@ mod tiles;
 
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Span, usual_workgroup};
 
+pub(crate) use self::accumulate::{Accumulator, combine_into, combiner, slice, unless_idle};
 use self::doubles::Deferred;
+pub(crate) use self::emit::Arithmetic;
+pub(crate) use self::machine::shared_bytes;
 use self::machine::{Machine, Partials};
+pub(crate) use self::privatize::{MAX_REPLICAS, SharedCopy};
 use self::restructure::{Restructured, Restructurer};
 use self::step::Step;
 use crate::specialize::specialize;

@@ -11,20 +11,84 @@
 //! Where there is room, neighbouring invocations get different replicas, and contend even less.
 
 use kerneline_ir::{
-    Barrier, Builder, Count, DataType, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op,
-    Place, Precision, Scalar, Space, Type, Value,
+    AtomicOp, Barrier, Builder, Count, DataType, Input, Inst, InstKind, Kernel, Memory, MemoryData,
+    Op, Place, Scalar, Space, Type, Value,
 };
 
-use super::accumulate::{identity, update_unless_idle};
+use super::accumulate::{Accumulator, combine_into, identity, unless_idle};
 use super::emit::{Arithmetic, apply};
 
-const MAX_REPLICAS: i32 = 32;
+pub(crate) const MAX_REPLICAS: u32 = 32;
 
-pub(super) struct Histogram {
-    array: Memory,
-    copy: Place,
+/// A copy in shared memory, in which the replicas of each element lie side by side. A barrier must
+/// follow clearing it, and precede merging it.
+pub(crate) struct SharedCopy {
+    slots: Place,
     op: Op,
     ty: Type,
+}
+
+impl SharedCopy {
+    pub(crate) fn new(kernel: &mut Kernel, name: &str, op: Op, ty: Type, room: u32) -> Self {
+        let array = DataType::from(ty).array(Some(room));
+        let data = MemoryData::new(format!("{name}_copy"), array, Space::Shared);
+        Self { slots: kernel.memories.push(data).into(), op, ty }
+    }
+
+    pub(crate) fn clear(&self, b: &mut Builder, slots: Value) {
+        let identity = b.constant(identity(self.op, self.ty));
+        share_out(b, slots, |b, slot| b.store(&self.slots.at(slot), identity));
+    }
+
+    /// Combines an operand into the invocation's replica of an element.
+    pub(crate) fn update(&self, b: &mut Builder, position: Value, replicas: Value, operand: Value) {
+        let local = local_index(b);
+        let ([_, replica], first) =
+            (b.div_rem(local, replicas), b.op(Op::Mul, &[position, replicas]));
+        let slot = b.op(Op::Add, &[first, replica]);
+        combine_into(b, self.op, &self.slots.at(slot), operand);
+    }
+
+    /// Calls `apply` with the position and the total of each element that is no longer the identity.
+    pub(crate) fn merge(
+        &self,
+        b: &mut Builder,
+        [length, replicas]: [Value; 2],
+        apply: impl FnOnce(&mut Builder, Value, Value),
+    ) {
+        share_out(b, length, |b, position| {
+            let total = Accumulator::new(b.kernel, "total", self.op, self.ty);
+            total.reset(b);
+            let (zero, first) = (b.int(0), b.op(Op::Mul, &[position, replicas]));
+            b.for_range("replica", zero, replicas, |b, replica| {
+                let slot = b.op(Op::Add, &[first, replica]);
+                let operand = b.load(&self.slots.at(slot));
+                total.add(b, self.op, operand);
+            });
+            let total = b.load(&total.variable);
+            unless_idle(b, self.op, total, |b| apply(b, position, total));
+        });
+    }
+}
+
+fn local_index(b: &mut Builder) -> Value {
+    b.id(if b.kernel.workgroup[1..] == [1, 1] { Input::LocalId(0) } else { Input::LocalIndex })
+}
+
+fn share_out(b: &mut Builder, count: Value, body: impl FnOnce(&mut Builder, Value)) {
+    let (local, size) = (local_index(b), b.kernel.workgroup.iter().product::<u32>());
+    if b.kernel.as_int(count).is_some_and(|count| count <= size.into()) {
+        let has_one = b.op(Op::Lt, &[local, count]);
+        return b.when(has_one, |b| body(b, local));
+    }
+    let range = [local, count, b.int(size)];
+    b.strided("element", range, body);
+}
+
+/// The copy of an ndarray in a step of a program.
+pub(super) struct Histogram {
+    array: Memory,
+    copy: SharedCopy,
     extents: Vec<Count>,
     /// The elements that are copied, and how often.
     length: Count,
@@ -56,27 +120,16 @@ impl Histogram {
         let replicas = apply(
             Op::Min,
             apply(Op::Div, capacity as i32, apply(Op::Max, length.clone(), 1)),
-            MAX_REPLICAS,
+            MAX_REPLICAS as i32,
         );
         let room = if let Count::Fixed(room) = apply(Op::Mul, length.clone(), replicas.clone()) {
             room as u32
         } else {
             capacity
         };
-        let data = MemoryData::new(
-            format!("{}_copy", kernel[array].name),
-            DataType::from(ty).array(Some(room)),
-            Space::Shared,
-        );
-        let histogram = Self {
-            array,
-            copy: kernel.memories.push(data).into(),
-            op,
-            ty,
-            extents,
-            length,
-            replicas,
-        };
+        let name = kernel[array].name.clone();
+        let copy = SharedCopy::new(kernel, &name, op, ty, room);
+        let histogram = Self { array, copy, extents, length, replicas };
         kernel.rewrite(|b, inst| match b.kernel[inst].kind {
             InstKind::Atomic(_, atomic) if updates.contains(&inst) => {
                 let (position, length) =
@@ -87,14 +140,12 @@ impl Histogram {
                     b.op(Op::Lt, &[position, length])
                 };
                 b.begin_if(is_copied);
-                let (local, replicas) = (b.id(Input::LocalId(0)), b.formula(&histogram.replicas));
-                let ([_, replica], first) =
-                    (b.div_rem(local, replicas), b.op(Op::Mul, &[position, replicas]));
-                let (slot, operand) = (
-                    b.op(Op::Add, &[first, replica]),
-                    b.kernel[inst].args[histogram.extents.len()],
-                );
-                b.atomic(atomic, &histogram.copy.at(slot), &[operand]);
+                let mut operand = b.kernel[inst].args[histogram.extents.len()];
+                if atomic == AtomicOp::Sub {
+                    operand = b.op(Op::Neg, &[operand]);
+                }
+                let replicas = b.formula(&histogram.replicas);
+                histogram.copy.update(b, position, replicas, operand);
                 b.begin_else();
                 b.append(inst);
                 b.end();
@@ -106,7 +157,7 @@ impl Histogram {
 
     /// Whether its updates are loops of compare-and-swap.
     pub(super) fn has_floats(&self) -> bool {
-        self.ty.scalar.is_float()
+        self.copy.ty.scalar.is_float()
     }
 
     fn position(&self, b: &mut Builder, update: Inst) -> Value {
@@ -118,49 +169,25 @@ impl Histogram {
         })
     }
 
-    fn shared_out(b: &mut Builder, count: &Count, body: impl FnOnce(&mut Builder, Value)) {
-        let range = [b.id(Input::LocalId(0)), b.formula(count), b.int(b.kernel.workgroup[0])];
-        b.strided("element", range, body);
-    }
-
     pub(super) fn clear(&self, b: &mut Builder) {
-        let identity = b.constant(identity(self.op, self.ty));
-        Self::shared_out(
-            b,
-            &apply(Op::Mul, self.length.clone(), self.replicas.clone()),
-            |b, slot| b.store(&self.copy.at(slot), identity),
-        );
+        let slots = b.formula(&apply(Op::Mul, self.length.clone(), self.replicas.clone()));
+        self.copy.clear(b, slots);
         b.barrier(Barrier::Workgroup);
     }
 
     pub(super) fn merge(&self, b: &mut Builder) {
         b.barrier(Barrier::Workgroup);
-        Self::shared_out(b, &self.length, |b, position| {
-            let (total, identity) = (
-                b.local("total", self.ty, Precision::High),
-                b.constant(identity(self.op, self.ty)),
-            );
-            b.store(&total, identity);
-            let (zero, replicas) = (b.int(0), b.formula(&self.replicas));
-            let first = b.op(Op::Mul, &[position, replicas]);
-            b.for_range("replica", zero, replicas, |b, replica| {
-                let slot = b.op(Op::Add, &[first, replica]);
-                let operands = [b.load(&total), b.load(&self.copy.at(slot))];
-                let sum = b.op(self.op, &operands);
-                b.store(&total, sum);
-            });
-            let total = b.load(&total);
-            update_unless_idle(b, self.op, total, |b| {
-                let (mut place, mut rest) = (Place::from(self.array), position);
-                for extent in self.extents.iter().skip(1).rev() {
-                    let extent = b.formula(extent);
-                    let [outer, index] = b.div_rem(rest, extent);
-                    place.address.insert(0, index);
-                    rest = outer;
-                }
-                place.address.insert_many(0, self.extents.first().map(|_| rest));
-                place
-            });
+        let shape = [&self.length, &self.replicas].map(|count| b.formula(count));
+        self.copy.merge(b, shape, |b, position, total| {
+            let (mut place, mut rest) = (Place::from(self.array), position);
+            for extent in self.extents.iter().skip(1).rev() {
+                let extent = b.formula(extent);
+                let [outer, index] = b.div_rem(rest, extent);
+                place.address.insert(0, index);
+                rest = outer;
+            }
+            place.address.insert_many(0, self.extents.first().map(|_| rest));
+            combine_into(b, self.copy.op, &place, total);
         });
     }
 }

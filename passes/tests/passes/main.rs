@@ -19,3 +19,4 @@ mod shared_races;
 mod support;
 mod unroll;
 mod updates;
+mod workgroup;

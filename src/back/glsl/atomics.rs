@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use kerneline_ir::{
     AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Memory, Op, Place, Precision,
-    Scalar, Space, Substitution, Terminator, Type, Value,
+    Scalar, Space, Substitution, Type,
 };
 
 use super::features::Target;
@@ -53,8 +53,10 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Target) -> Cow<'k, Kernel> 
             InstKind::Atomic(_, atomic)
                 if let (Some(op), true) = (atomic.op(), lacks_atomic(&inst)) =>
             {
-                results
-                    .insert(data.results[0], update(b, &place, op, data.args[place.address.len()]));
+                results.insert(
+                    data.results[0],
+                    b.update_by_swapping(&place, op, data.args[place.address.len()]),
+                );
             }
             _ => b.append(inst),
         }
@@ -105,7 +107,7 @@ fn access_bits(b: &mut Builder, access: &InstData, place: &Place, results: &mut 
             b.atomic(AtomicOp::Exchange, place, &[bits])
         }
         (InstKind::Atomic(_, atomic), Some(operand)) if let Some(op) = atomic.op() => {
-            update(b, place, op, operand)
+            b.update_by_swapping(place, op, operand)
         }
         (_, Some(stored)) => {
             let bits = b.op(Op::Bitcast(Scalar::U32), &[stored]);
@@ -116,33 +118,4 @@ fn access_bits(b: &mut Builder, access: &InstData, place: &Place, results: &mut 
     let float = b.op(Op::Bitcast(Scalar::F32), &[old]);
     b.kernel[float].name = b.kernel[access.results[0]].name.clone();
     results.insert(access.results[0], float);
-}
-
-/// Tries until no other invocation has come between, and returns the old bits. Comparing floats
-/// would never succeed on a NaN.
-fn update(b: &mut Builder, place: &Place, op: Op, operand: Value) -> Value {
-    let guess = b.load(place);
-    let body = b.kernel.make_region();
-    let repeat = b.effect(InstKind::Loop(body), &[guess]);
-    let (word, number) = (b.ty(guess), b.ty(operand));
-    let expected = b.kernel.add_param(body, word, Precision::High);
-    let cast = |b: &mut Builder, value: Value, to: Type| {
-        if word == number { value } else { b.op(Op::Bitcast(to.scalar), &[value]) }
-    };
-
-    let mut attempt = Builder::new(b.kernel);
-    attempt.span = b.span;
-    let old = cast(&mut attempt, expected, number);
-    let new = attempt.op(op, &[old, operand]);
-    let bits = cast(&mut attempt, new, word);
-    let found = attempt.atomic(AtomicOp::CompareExchange, place, &[expected, bits]);
-    let is_done = attempt.op(Op::Eq, &[found, expected]);
-    attempt
-        .when(is_done, |b| b.terminate(Terminator::Exit(repeat, [expected].into_iter().collect())));
-    b.kernel[body].insts = attempt.detach();
-    b.kernel[body].end = Terminator::Yield([found].into_iter().collect());
-
-    b.kernel[expected].name = Some("expected".into());
-    b.kernel[found].name = Some("found".into());
-    b.kernel.add_result(repeat, word, Precision::High)
 }

@@ -213,7 +213,7 @@ impl Generator<'_, '_> {
         self.declare_buffer(vec![Axis::free(length)], Role::Written, scalar);
     }
 
-    fn declare_accumulator(&mut self) {
+    pub(super) fn declare_accumulator(&mut self) {
         use AtomicOp::{Add, And, Max, Min, Mul, Or, Sub, Xor};
         let op = self.choices.pick(&[Add, Min, Max, Or, And, Xor, Sub, Mul]);
         let scalar = self.any_scalar();

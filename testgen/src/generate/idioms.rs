@@ -1,6 +1,6 @@
 //! The reductions, recurrences, windows and stencils that optimizers look for, with noise in them.
 
-use kerneline_ir::{Op, Scalar, Value};
+use kerneline_ir::{Op, Precision, Scalar, Type, Value};
 
 use super::Generator;
 use super::arrays::{Array, Axis, Role};
@@ -32,6 +32,30 @@ impl Generator<'_, '_> {
             condition.inspect(|_| this.b.end());
             this.repeat(2, 20, Self::statement);
         });
+    }
+
+    /// A long loop over a short input, which is the same for all invocations, as an average exposure is.
+    pub(super) fn summary(&mut self) {
+        self.declare_buffer(vec![Axis::free(Length::fixed(4))], Role::Read, Scalar::I32);
+        let (array, sum) = (self.arrays.len() - 1, self.b.local("sum", Type::I32, Precision::High));
+        let [start, end] = [0, 40].map(|bound| self.number(bound));
+        self.b.store(&sum, start);
+        let place = self.place(&Element { array, indices: vec![start], is_foreign: false });
+        let (place, _) = self.descend(place, true);
+        self.b.for_range("i", start, end, |b, i| {
+            let (one, mut value) = (b.constant(1), b.load(&place));
+            let divisor = b.op(Op::Add, &[i, one]);
+            for op in [Op::Div, Op::Xor, Op::Div] {
+                let mask = b.constant(0xffff);
+                value = b.op(Op::And, &[value, mask]);
+                value = b.op(op, &[value, divisor]);
+            }
+            let old = b.load(&sum);
+            let new = b.op(Op::Add, &[old, value]);
+            b.store(&sum, new);
+        });
+        let sum = self.b.load(&sum);
+        self.accumulate(sum);
     }
 
     /// Combines two elements, of inputs if there are any.

@@ -37,6 +37,8 @@ impl Generator<'_, '_> {
             (nests, Self::election),
             (10 * in_step, Self::barrier),
             (4 * in_step * loops, Self::in_step),
+            (usize::from(self.scope.loops == 0), Self::summary),
+            (1, Self::histogram),
         ];
         for (bit, kind) in kinds.iter_mut().skip(1).enumerate() {
             kind.0 *= usize::from(self.style.omitted >> (bit % 16) & 1 == 0);
@@ -182,16 +184,28 @@ impl Generator<'_, '_> {
         self.b.end();
     }
 
+    fn histogram(&mut self) {
+        self.declare_accumulator();
+        let (array, key) = (self.arrays.len() - 1, self.loaded(Scalar::I32, 0));
+        let key = self.cast(key, Scalar::I32);
+        let bin = self.confine(key, self.arrays[array].axes[0].length);
+        self.contend(&Element { array, indices: vec![bin], is_foreign: false });
+        self.repeat(2, 50, Self::atomic);
+    }
+
     fn atomic(&mut self) {
-        let Some(element) = self.element(1, |array| matches!(array.role, Role::Accumulated(_)))
-        else {
-            return self.own_atomic();
-        };
+        match self.element(1, |array| matches!(array.role, Role::Accumulated(_))) {
+            Some(element) => self.contend(&element),
+            None => self.own_atomic(),
+        }
+    }
+
+    fn contend(&mut self, element: &Element) {
         let array = &self.arrays[element.array];
         let (scalar, Role::Accumulated(op)) = (array.scalar, array.role) else { return };
         let operand =
             if scalar.is_float() { self.small(scalar, 2) } else { self.expression(scalar, 2) };
-        let place = self.place(&element);
+        let place = self.place(element);
         if op == AtomicOp::Add && scalar.is_int() && self.choices.percent(40) {
             self.add_by_swapping(&place, operand);
         } else {
