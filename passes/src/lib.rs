@@ -15,6 +15,7 @@ mod dead_code;
 mod dead_stores;
 mod egraph;
 mod flatten;
+mod grid_stride;
 mod journal;
 mod licm;
 mod notation;

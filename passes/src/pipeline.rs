@@ -13,6 +13,7 @@ use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
 use crate::dead_stores::remove_dead_stores;
 use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
+use crate::grid_stride::unroll_grid_strides;
 use crate::journal::Journal;
 use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
@@ -115,6 +116,7 @@ impl<'k, 's> Pipeline<'k, 's> {
         self.settle(is_coarsened);
         if settings.level >= Level::O3 {
             self.cooperate();
+            self.improve("grid strides", unroll_grid_strides);
         }
         self.finish();
         if adds_all_barriers && self.pass("idle tiles", |kernel, _| remove_idle_stages(kernel)) {

@@ -33,6 +33,8 @@ pub(crate) struct Profile {
     pub(crate) has_banks: bool,
     /// Whether an access to a vector costs less than four to scalars.
     pub(crate) has_vectors: bool,
+    /// The registers that a grid-stride loop should load at a time. 0 if few invocations fill the device.
+    pub(crate) stride_registers: u32,
     pub(crate) mapping: Mapping,
 }
 
@@ -125,6 +127,7 @@ const MALI: Profile = Profile {
     start_cost: 0,
     has_banks: false,
     has_vectors: true,
+    stride_registers: 0,
     mapping: WITHOUT_SHARED_MEMORY,
 };
 
@@ -169,6 +172,7 @@ const NVIDIA: Profile = Profile {
     start_cost: 0,
     has_banks: true,
     has_vectors: true,
+    stride_registers: 20,
     mapping: Mapping {
         workgroup: 256,
         width: 32,
@@ -218,6 +222,7 @@ const LLVMPIPE: Profile = Profile {
     start_cost: 20,
     has_banks: false,
     has_vectors: false,
+    stride_registers: 0,
     mapping: Mapping { workgroup: 16, width: 8, copies: 4, groups: 256, ..WITHOUT_SHARED_MEMORY },
 };
 

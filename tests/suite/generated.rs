@@ -2,7 +2,7 @@
 //!
 //! `KERNELINE_SEEDS=START..END` replaces the seeds, for a longer search.
 
-use kerneline::ir::{Inst, InstKind, Launch};
+use kerneline::ir::{Input, InstKind, Launch};
 use kerneline::{Coarsening, Gpu, Level, Shader};
 use kerneline_testgen::properties::{self, Outcome};
 use kerneline_testgen::{Case, Finding, Flavor, Program, bytes_of_seed, check_seed, every_setting};
@@ -40,18 +40,23 @@ fn the_passes_keep_their_promises_under_every_setting() {
 
 /// Chance seldom gives these passes the level, the profile and the workgroup that they need.
 #[test]
-fn workgroups_cooperate_and_keep_the_promises() {
+fn the_passes_for_shaders_fire_and_keep_the_promises() {
     let mut reasons = String::new();
     for seed in support::seeds(0..1000) {
         let kernel = Case::new(&bytes_of_seed(seed), Flavor::Any).kernel;
-        let is_atomic = |inst: Inst| matches!(kernel[inst].kind, InstKind::Atomic(..));
+        let has = |is_meant: fn(&InstKind) -> bool| {
+            kernel.walk(kernel.body).any(|inst| is_meant(&kernel[inst].kind))
+        };
+        let is_strided = has(|kind| matches!(kind, InstKind::Input(Input::GroupCount(_))));
         let is_wide =
             kernel.launch == Launch::Groups && kernel.workgroup.iter().product::<u32>() > 8;
         let profiles = [
-            kernel.walk(kernel.body).any(is_atomic).then_some(Gpu::Nvidia),
-            kernel.memories.values().any(|data| data.name == "sum").then_some(Gpu::Llvmpipe),
+            (is_wide && has(|kind| matches!(kind, InstKind::Atomic(..))) || is_strided)
+                .then_some(Gpu::Nvidia),
+            (is_wide && kernel.memories.values().any(|data| data.name == "sum"))
+                .then_some(Gpu::Llvmpipe),
         ];
-        for gpu in profiles.into_iter().flatten().filter(|_| is_wide) {
+        for gpu in profiles.into_iter().flatten() {
             let outcome = check_seed(seed, Flavor::Any, |case| {
                 let mut case = case.clone();
                 let settings = &mut case.settings;
@@ -66,7 +71,7 @@ fn workgroups_cooperate_and_keep_the_promises() {
             }
         }
     }
-    for words in ["summed up", "a copy of", "one invocation does it"] {
+    for words in ["summed up", "a copy of", "load together"] {
         assert!(reasons.contains(words), "no kernel has `{words}`");
     }
 }

@@ -8,6 +8,7 @@ mod checks;
 mod coarsen;
 mod control;
 mod dead_stores;
+mod grid_stride;
 mod licm;
 mod loads;
 mod options;
