@@ -34,6 +34,14 @@ impl Kernel {
         (self.name, self.workgroup, self.launch, self.memories) =
             (name, workgroup, launch, memories);
     }
+
+    /// Takes over the body of a kernel whose memories this one has too, as a region that is nowhere yet.
+    #[doc(hidden)]
+    pub fn adopt(&mut self, mut other: Self) -> Region {
+        let (from, to, (values, labels)) = (other.body, self.make_region(), Default::default());
+        Compactor { old: &mut other, new: self, values, labels }.region(from, to);
+        to
+    }
 }
 
 struct Compactor<'k> {

@@ -11,7 +11,7 @@ use crate::report::is_traffic;
 use crate::{Remark, Verdict};
 
 /// The default journal is switched off.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Journal {
     is_on: bool,
     source_loads: BTreeSet<Span>,
@@ -20,6 +20,8 @@ pub(crate) struct Journal {
     /// The loads that stay for want of registers. Later passes don't see that reason.
     over_budget: BTreeSet<Span>,
     notes: Vec<Remark>,
+    /// The loads that were left when the verdicts were closed.
+    remaining: Option<BTreeSet<Span>>,
 }
 
 fn remark(span: Span, verdict: Verdict, reason: &str, cause: Span) -> Remark {
@@ -55,6 +57,7 @@ impl Journal {
     ) -> Option<&mut Remark> {
         let span = kernel[inst].span;
         let matters = self.is_on
+            && self.remaining.is_none()
             && kernel[inst].kind.memory().is_some_and(|memory| is_traffic(&kernel[memory].space));
         matters.then(|| {
             let cause_byte = (cause != Span::NONE).then_some(cause.start);
@@ -120,8 +123,16 @@ impl Journal {
         }
     }
 
+    /// Makes the verdicts those on the kernel as it is now, whatever code joins it.
+    pub(crate) fn close(&mut self, kernel: &Kernel) {
+        if self.is_on {
+            self.remaining.get_or_insert_with(|| load_spans(kernel));
+        }
+    }
+
     pub(crate) fn into_remarks(mut self, kernel: &Kernel) -> Vec<Remark> {
-        let remaining = if self.is_on { load_spans(kernel) } else { BTreeSet::new() };
+        self.close(kernel);
+        let remaining = self.remaining.unwrap_or_default();
         let mut remarks = self.notes;
         for span in self.source_loads {
             let mut take = |verdict| self.decisions.remove(&(span, verdict));

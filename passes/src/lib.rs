@@ -16,6 +16,7 @@ mod dead_stores;
 mod egraph;
 mod flatten;
 mod grid_stride;
+mod hints;
 mod journal;
 mod licm;
 mod notation;
@@ -36,6 +37,7 @@ mod speculate;
 mod unroll;
 mod vectorize;
 mod views;
+mod witness;
 mod workgroup;
 
 pub use notation::ParseError;

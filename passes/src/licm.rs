@@ -152,7 +152,7 @@ impl Licm<'_, '_> {
         let Some(memory) = plain_read(self.kernel, inst) else { return false };
         // A load that the loop might not make must neither leave its buffer nor race with a write.
         let is_harmless =
-            || !self.overlaps.aliases.may_change(memory) && self.lengths.covers(self.kernel, inst);
+            || !self.overlaps.aliases.may_race(memory) && self.lengths.covers(self.kernel, inst);
         if (certainty == Certainty::Never && !is_harmless())
             || self.overlaps.may_overwrite(self.kernel, &facts.writes, inst)
         {

@@ -3,7 +3,7 @@
 
 use std::time::Instant;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, promote_locals, verify};
+use kerneline_ir::{Diagnostic, InstKind, Kernel, Span, promote_locals, verify};
 
 use crate::analysis::uniformity::divergent_barriers;
 use crate::coarsen;
@@ -14,6 +14,7 @@ use crate::dead_stores::remove_dead_stores;
 use crate::egraph::{self, Clamps};
 use crate::flatten::flatten_ndarrays;
 use crate::grid_stride::unroll_grid_strides;
+use crate::hints::overlap_in_loops;
 use crate::journal::Journal;
 use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
@@ -27,6 +28,7 @@ use crate::speculate::load_arguments_early;
 use crate::unroll::unroll_loops;
 use crate::vectorize::vectorize;
 use crate::views::merge_views;
+use crate::witness::{self, Fallback, General};
 use crate::workgroup::{privatize_updates, share_uniform_work};
 use crate::{Counts, Level, PassStats, Report, Settings};
 
@@ -63,12 +65,15 @@ struct Pipeline<'k, 's> {
     context: Context<'s>,
     report: Report,
     clamps: Clamps,
+    /// What must be put around the kernel in the end, if it is a fast version.
+    fallback: Option<Fallback>,
 }
 
 impl<'k, 's> Pipeline<'k, 's> {
     fn new(kernel: &'k mut Kernel, settings: &'s Settings, journal: Journal) -> Self {
         let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
-        Self { kernel, context: Context::new(settings, journal), report: Report::default(), clamps }
+        let context = Context::new(settings, journal);
+        Self { kernel, context, report: Report::default(), clamps, fallback: None }
     }
 
     fn run(&mut self) -> Result<(), Diagnostic> {
@@ -84,18 +89,63 @@ impl<'k, 's> Pipeline<'k, 's> {
         }
         protect_racing_arrays(self.kernel, &mut self.context);
         let counters = (!settings.schedule.prefetches.is_empty()).then(|| counters(self.kernel));
-        self.simplify();
-        if self.moves_code() {
-            self.improve("speculation", load_arguments_early);
-            self.unroll();
-            self.move_accesses();
+        if self.moves_code() && witness::prepare(self.kernel, &mut self.context) {
+            self.optimize_with_witnesses();
+        } else {
+            self.simplify();
+            if self.moves_code() {
+                self.improve("speculation", load_arguments_early);
+                self.unroll();
+                self.move_accesses();
+            }
+        }
+        if self.moves_code() && self.has_loops() {
+            self.report.notes.extend(overlap_in_loops(self.kernel, &self.context));
         }
         if spreads_work(settings) {
             self.spread_work(counters)?;
         } else {
+            self.join_versions();
             self.finish();
         }
         Ok(())
+    }
+
+    /// The passes up to coarsening, for a kernel in which overlap may keep loads.
+    fn optimize_with_witnesses(&mut self) {
+        // Neighbours are found to load the same element only while their clamps are spelled alike.
+        let clamps = std::mem::replace(&mut self.clamps, Clamps::Keep);
+        self.simplify();
+        self.improve("witnesses", witness::mark_certain_loads);
+        self.improve("speculation", load_arguments_early);
+        let general = General::of(self.kernel);
+        self.unroll();
+        let version = general.and_then(|general| {
+            let (fast, guard) = witness::fast_version(self.kernel, &self.context)?;
+            Some((fast, general.behind(guard)))
+        });
+        self.clamps = clamps;
+        let Some((mut fast, fallback)) = version else { return self.remove_accesses() };
+        let (context, report) = (self.context.clone(), self.report.clone());
+        let mut faster = Pipeline { kernel: &mut fast, context, report, clamps, fallback: None };
+        faster.pass("fast version", |_, _| ());
+        faster.remove_accesses();
+        if let Some(fallback) = &fallback {
+            self.remove_accesses();
+            if !fallback.pays(faster.kernel, self.kernel, self.context.profile) {
+                return;
+            }
+            faster.context.journal.note(Span::NONE, || witness::VERSIONED.into());
+        }
+        (self.context, self.report, self.fallback) = (faster.context, faster.report, fallback);
+        *self.kernel = fast;
+    }
+
+    /// All that tells how many accesses a version needs.
+    fn remove_accesses(&mut self) {
+        self.simplify();
+        self.move_accesses();
+        self.pass("dead stores", remove_dead_stores);
     }
 
     /// Prefetching and coarsening. `counters` has the loops' names as written, if a prefetch is asked for.
@@ -110,10 +160,12 @@ impl<'k, 's> Pipeline<'k, 's> {
             pipeline.settle(true);
             pipeline.finish();
         };
-        let is_coarsened = self.pass("coarsen", |kernel, context| {
+        let coarsening = self.pass("coarsen", |kernel, context| {
             coarsen::coarsen(kernel, context, request, try_out)
         })?;
-        self.settle(is_coarsened);
+        self.fallback.iter_mut().for_each(|fallback| fallback.coarsening = coarsening);
+        self.settle(coarsening.is_some());
+        self.join_versions();
         if settings.level >= Level::O3 {
             self.cooperate();
             self.improve("grid strides", unroll_grid_strides);
@@ -188,6 +240,16 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.unroll();
         }
         self.improve("uniform work", share_uniform_work);
+    }
+
+    /// Ends the use of witnesses. Only now may a pass add a barrier, or infer a qualifier.
+    fn join_versions(&mut self) {
+        if let Some(fallback) = self.fallback.take() {
+            self.context.journal.close(self.kernel);
+            self.pass("general version", |kernel, _| fallback.attach(kernel));
+            self.simplify();
+        }
+        std::mem::take(&mut self.context.twins).remove(self.kernel);
     }
 
     fn finish(&mut self) {

@@ -18,6 +18,8 @@ pub struct Report {
     pub remarks: Vec<Remark>,
     /// What looks wrong in the kernel itself.
     pub warnings: Vec<Diagnostic>,
+    /// What a promise or a flag would gain.
+    pub notes: Vec<Diagnostic>,
 }
 
 impl Report {

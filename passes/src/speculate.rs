@@ -63,7 +63,7 @@ impl Walk<'_, '_> {
     fn try_to_move(&mut self, inst: Inst) -> Option<()> {
         let kernel = self.kernel;
         let memory = plain_read(kernel, inst)
-            .filter(|&memory| kernel[memory].is_storage() && !self.aliases.may_change(memory))?;
+            .filter(|&memory| kernel[memory].is_storage() && !self.aliases.may_race(memory))?;
         self.lengths.covers(kernel, inst).then_some(())?;
         let proof = self
             .lengths

@@ -12,7 +12,7 @@ use crate::pass_through::UNMODELLED;
 use crate::support;
 
 const RELOAD: &str = "#version 310 es
-layout(local_size_x = 8) in;
+layout(local_size_x = 1) in;
 layout(std430, binding = 0) buffer A { int a[]; };
 layout(std430, binding = 1) buffer B { int b[]; };
 void main() {

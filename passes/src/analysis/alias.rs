@@ -14,6 +14,7 @@ pub(crate) struct Aliases {
     family: SecondaryMap<Memory, Option<Family>>,
     has_relatives: EntitySet<Family>,
     written: EntitySet<Family>,
+    twins: EntitySet<Memory>,
 }
 
 impl Aliases {
@@ -33,6 +34,7 @@ impl Aliases {
             family: SecondaryMap::new(),
             has_relatives: EntitySet::new(),
             written: EntitySet::new(),
+            twins: EntitySet::new(),
         };
         let mut parents = SecondaryMap::new();
         for (a, b) in links(kernel, &used, no_alias) {
@@ -52,6 +54,12 @@ impl Aliases {
         aliases
     }
 
+    /// Takes note of the memories that stand for the constant elements of others.
+    pub(crate) fn with_twins(mut self, twins: impl Iterator<Item = Memory>) -> Self {
+        self.twins.extend(twins);
+        self
+    }
+
     pub(crate) fn family(&self, memory: Memory) -> Family {
         self.family[memory].unwrap_or(memory)
     }
@@ -64,6 +72,11 @@ impl Aliases {
     /// Whether the kernel writes anything that may overlap it.
     pub(crate) fn may_change(&self, memory: Memory) -> bool {
         self.written.contains(self.family(memory))
+    }
+
+    /// Whether a load that the kernel would not have made could race with a write.
+    pub(crate) fn may_race(&self, memory: Memory) -> bool {
+        self.may_change(memory) || self.twins.contains(memory)
     }
 }
 

@@ -6,7 +6,7 @@ use super::group::Position;
 use crate::Coarsening;
 
 #[derive(Clone)]
-pub(super) struct Ids {
+pub(crate) struct Ids {
     /// The workgroup as it was.
     sizes: [u32; 3],
     coarsening: Coarsening,
@@ -15,7 +15,7 @@ pub(super) struct Ids {
 }
 
 impl Ids {
-    pub(super) fn new(sizes: [u32; 3], coarsening: Coarsening) -> Self {
+    pub(crate) fn new(sizes: [u32; 3], coarsening: Coarsening) -> Self {
         Self { sizes, coarsening, current: None }
     }
 
@@ -25,12 +25,12 @@ impl Ids {
     }
 
     /// The number of copies along each axis.
-    pub(super) fn copies(&self) -> [u32; 3] {
+    pub(crate) fn copies(&self) -> [u32; 3] {
         if self.current.is_some() { [1; 3] } else { self.coarsening.factors }
     }
 
     /// Emits a loop over the copies, whose body has the ids of one.
-    pub(super) fn for_each_copy(&self, b: &mut Builder, body: impl FnOnce(&mut Builder, &Self)) {
+    pub(crate) fn for_each_copy(&self, b: &mut Builder, body: impl FnOnce(&mut Builder, &Self)) {
         let factors = self.coarsening.factors;
         let bounds = [0, factors.iter().product()].map(|bound: u32| b.constant(bound));
         b.for_range("copy", bounds[0], bounds[1], |b, mut rest| {
@@ -44,7 +44,7 @@ impl Ids {
         });
     }
 
-    pub(super) fn input(&self, b: &mut Builder, input: Input, copy: Position) -> Value {
+    pub(crate) fn input(&self, b: &mut Builder, input: Input, copy: Position) -> Value {
         match input {
             Input::LocalId(axis) | Input::GlobalId(axis)
                 if self.coarsening.factors[usize::from(axis)] > 1 =>

@@ -21,6 +21,7 @@ mod launch;
 mod tails;
 mod unroll_and_jam;
 
+pub(crate) use ids::Ids;
 use kerneline_ir::{
     Barrier, Builder, Diagnostic, Inst, InstKind, Kernel, Memory, Space, Span, Terminator,
 };
@@ -80,7 +81,7 @@ pub(crate) fn prepare(kernel: &mut Kernel, context: &mut Context) -> Result<Requ
     })
 }
 
-/// Returns whether the kernel changed. `finish` runs the later passes on a trial.
+/// Returns the coarsening that it made, if any. `finish` runs the later passes on a trial.
 ///
 /// # Errors
 /// The result is nested too deeply, or a prefetch has put an obstacle in the way of given factors.
@@ -89,9 +90,9 @@ pub(crate) fn coarsen(
     context: &mut Context,
     request: Request,
     finish: impl Fn(&mut Kernel),
-) -> Result<bool, Diagnostic> {
+) -> Result<Option<Coarsening>, Diagnostic> {
     let (coarsening, edges) = match request {
-        Request::None => return Ok(false),
+        Request::None => return Ok(None),
         Request::Given(given) => (given, cost::best_edges(kernel, context, given, &finish)?.1),
         Request::CostModel => {
             let Some(choice) = cost::choose(kernel, context, &finish) else {
@@ -100,7 +101,7 @@ pub(crate) fn coarsen(
                 context
                     .journal
                     .note(Span::NONE, || format!("the kernel is not coarsened: {reason}"));
-                return Ok(false);
+                return Ok(None);
             };
             launch::size_forall(kernel, kernel.workgroup, choice.0.factors);
             choice
@@ -109,7 +110,7 @@ pub(crate) fn coarsen(
     rewrite(kernel, context, coarsening, edges)?;
     let ([x, y, z], [width, height, depth]) = (coarsening.factors, kernel.workgroup);
     context.journal.note(Span::NONE, || format!("each invocation does the work of {x} by {y} by {z}, in a workgroup of {width} by {height} by {depth}"));
-    Ok(true)
+    Ok(Some(coarsening))
 }
 
 /// Something in a kernel without returns that would not be the same in copies.
@@ -157,7 +158,7 @@ fn rewrite(
         return Err(Diagnostic::error(span, format!("can't coarsen: {reason}")));
     }
     let (uniformity, body) = (Uniformity::of(kernel), kernel.body);
-    let ids = ids::Ids::new(kernel.workgroup, coarsening);
+    let ids = Ids::new(kernel.workgroup, coarsening);
     let waits = waits(kernel, &kernel[body].insts);
     kernel.workgroup = ids.workgroup();
     let mut overlaps = Overlaps::new(kernel, context);

@@ -103,6 +103,15 @@ pub(crate) struct Numbering {
     expandable: FxHashMap<Value, Id>,
 }
 
+/// The values as another invocation or iteration has them.
+pub(crate) struct Viewpoint(Import);
+
+/// The leaf for a value from another viewpoint, given which values are the same there.
+fn leaf_from(kernel: &Kernel, is_same: &dyn Fn(Value) -> bool, value: Value) -> Kind {
+    let ty = kernel[value].ty;
+    if is_same(value) { Kind::Opaque(value, ty) } else { Kind::OtherIteration(value, 0, ty) }
+}
+
 /// A value, and one of its lanes.
 pub(crate) type Lane = (Value, u8);
 
@@ -266,6 +275,45 @@ impl Numbering {
         let mut ahead = Import::default();
         ahead.classes.insert(counter, self.graph.add_offset(now, stride as u32));
         ahead.address(&mut self.graph, kernel, inst, &|_| None, &leaf)
+    }
+
+    /// A viewpoint from which each first value is what the second is from here, plus a number.
+    /// What is seen from it may be compared only with what is seen from here.
+    pub(crate) fn viewpoint(
+        &mut self,
+        kernel: &Kernel,
+        changes: impl IntoIterator<Item = (Value, Value, i32)>,
+    ) -> Viewpoint {
+        let changed = |(value, base, plus): (Value, Value, i32)| {
+            let base = self.class(kernel, base);
+            (value, self.graph.add_offset(base, plus as u32))
+        };
+        Viewpoint(Import { classes: changes.into_iter().map(changed).collect() })
+    }
+
+    /// As [`Self::address`]. `is_same` tells which values that aren't pure are the same from there.
+    pub(crate) fn address_from(
+        &mut self,
+        kernel: &Kernel,
+        inst: Inst,
+        from: &mut Viewpoint,
+        is_same: &dyn Fn(Value) -> bool,
+    ) -> Option<Address> {
+        from.0
+            .address(&mut self.graph, kernel, inst, &|_| None, &|it| leaf_from(kernel, is_same, it))
+    }
+
+    /// Likewise for [`Self::class`].
+    pub(crate) fn class_from(
+        &mut self,
+        kernel: &Kernel,
+        value: Value,
+        from: &mut Viewpoint,
+        is_same: &dyn Fn(Value) -> bool,
+    ) -> Id {
+        let leaf = |value| leaf_from(kernel, is_same, value);
+        let class = from.0.class(&mut self.graph, kernel, value, &|_| None, &leaf, MAX_DEPTH);
+        self.graph.find(class)
     }
 
     /// How two addresses of one family relate.

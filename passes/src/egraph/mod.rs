@@ -36,7 +36,7 @@ pub(crate) mod tests;
 mod versions;
 
 pub(crate) use address::{Address, Overlap};
-pub(crate) use import::{Definition, Numbering};
+pub(crate) use import::{Definition, Numbering, Viewpoint};
 use kerneline_ir::Kernel;
 
 use crate::context::Context;

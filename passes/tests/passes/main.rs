@@ -20,4 +20,5 @@ mod shared_races;
 mod support;
 mod unroll;
 mod updates;
+mod witnesses;
 mod workgroup;

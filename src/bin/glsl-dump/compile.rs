@@ -165,6 +165,9 @@ impl Compile {
         for (index, shader) in
             output.shaders.iter().enumerate().filter(|(_, shader)| shader.kernel.is_some())
         {
+            for note in &shader.report.notes {
+                console.message(&kerneline::Message::new(note.clone(), output.sources.clone()));
+            }
             if self.explain {
                 console.text(&explain::remarks(&shader.report, &output.sources));
             }
