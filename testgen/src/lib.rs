@@ -15,6 +15,7 @@ mod case;
 mod choices;
 mod finding;
 mod generate;
+mod overlaps;
 mod programs;
 pub mod properties;
 mod settings;
@@ -22,6 +23,7 @@ mod shrink;
 
 pub use case::{Case, Flavor, bytes_of_seed};
 pub use finding::Finding;
+pub use overlaps::Overlapping;
 pub use programs::Program;
 pub use settings::every_setting;
 pub use shrink::{check_seed, shrink};

@@ -77,6 +77,16 @@ fn the_passes_for_shaders_fire_and_keep_the_promises() {
 }
 
 #[test]
+fn buffers_may_lie_over_each_other_wherever_that_makes_no_race() {
+    let mut seen = kerneline_testgen::Overlapping::default();
+    support::seeds(0..40).for_each(|seed| seen.check(seed).unwrap());
+    assert!(
+        seen.versioned * 5 > seen.kernels && seen.versioned_launches > seen.kernels,
+        "{seen:?}"
+    );
+}
+
+#[test]
 fn printed_kernels_read_back() {
     check(300..360, Flavor::Any, properties::print_and_read);
 }

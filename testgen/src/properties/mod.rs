@@ -86,7 +86,7 @@ fn keeps_launch(settings: &Settings) -> bool {
 }
 
 /// Whose accesses the settings may exchange. `None` if only the rewrite can tell.
-fn scope(settings: &Settings) -> Option<Scope> {
+pub(crate) fn scope(settings: &Settings) -> Option<Scope> {
     match settings.schedule.prefetches[..] {
         [] => keeps_launch(settings).then_some(Scope::Invocation),
         _ => Some(Scope::Workgroup),
@@ -94,7 +94,7 @@ fn scope(settings: &Settings) -> Option<Scope> {
 }
 
 /// Checks a rewrite of a case's kernel in the interpreter. `show` gives the rewrite as text.
-fn stands_in(
+pub(crate) fn stands_in(
     case: &Case,
     rewrite: &Kernel,
     scope: Option<Scope>,
