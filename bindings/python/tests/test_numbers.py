@@ -126,11 +126,23 @@ def test_integers_that_outgrow_the_device_raise():
         kl.kernel(total)(np.array([2**32]))
 
 
+def test_a_whole_quotient_is_exact():
+    def cells(out, x):
+        for i in kl.forall(len(out)):
+            out[i] = int(i / 41), int(i * 7 / (i + 1 - min(i, 1)))
+
+    agree(cells, np.zeros((200, 2), np.int32), floats(1))
+
+
 def test_division_by_zero_raises():
+    def share(x, by):
+        x[0] = len(x) / by  # here
+
     def divide(x, by):
         for i in kl.forall(len(x)):
             x[i] //= by  # here
 
+    fails(ZeroDivisionError, "by zero", share, floats(1), 0)
     fails(ZeroDivisionError, "by zero", divide, INTEGERS.copy(), 0)
 
 

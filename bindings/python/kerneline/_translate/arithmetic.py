@@ -27,7 +27,6 @@ from .values import (
     is_int,
     limits,
     promote,
-    same,
     wraps,
 )
 
@@ -86,7 +85,7 @@ def fail_on_overflow(code: Code, condition: str, kind: Kind) -> None:
 
 def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Number:
     """As storing in an array does. With `wrap`, an integer that doesn't fit loses its high bits."""
-    if same(value.kind, kind):
+    if value.kind == kind:
         return value
     if is_bool(kind):
         return truth(code, value)
@@ -212,7 +211,8 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
         kind = INT
     if symbol == "**":
         return _power(code, left, right, kind)
-    kind = FLOAT if symbol == "/" and not is_float(kind) else kind
+    if symbol == "/" and not is_float(kind):
+        return _quotient(code, left, right, raises=kind is INT)
     left, right = convert(code, left, kind), convert(code, right, kind)
     if is_float(kind):
         a, b = code.text(left), code.text(right)
@@ -272,6 +272,14 @@ def _unbounded(low: int, high: int, *sources: Number) -> Linear:
     """A new atom, whose bounds no type limits."""
     extents = frozenset[str]().union(*(source.form.extents for source in sources))
     return Linear.of(Atom(low, high, extents))
+
+
+def _quotient(code: Code, left: Number, right: Number, *, raises: bool) -> Number:
+    """`/` of integers. Python's own raise at zero, and NumPy's give infinity."""
+    is_zero = compare(code, "==", right := code.pin(right), constant(0))
+    if raises and (not is_int(right.kind) or code.span(right)[0] <= 0 <= code.span(right)[1]):
+        code.fail_if(code.text(is_zero), ZeroDivisionError, "division by zero")
+    return call_prelude(code, "quotient", convert(code, left, FLOAT), convert(code, right, FLOAT))
 
 
 def _divide(code: Code, symbol: str, left: Number, right: Number) -> Number:

@@ -189,6 +189,12 @@ fn py_nan_T() -> T {{ return from_bits<T>({nan:#x}); }}
 
 fn py_copysign_T(x: T, y: T) -> T {{ return select(py_is_negative_T(y), -abs(x), abs(x)); }}
 
+fn py_quotient_T(a: T, b: T) -> T {{
+    // A device may multiply by the reciprocal, which leaves 41 / 41 below 1.
+    let whole = round_even(a / b);
+    return select(whole * b == a, whole, a / b);
+}}
+
 fn py_upper_half_T(x: T) -> T {{
     let wide = precise(x * {2**12 + 1 if is_single else 2**27 + 1}.0);
     return precise(wide - (wide - x));

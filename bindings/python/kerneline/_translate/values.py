@@ -43,13 +43,8 @@ def is_int(kind: Kind) -> bool:
     return kind is INT if isinstance(kind, Weak) else kind.kind in "iu"
 
 
-def same(one: Kind, other: Kind) -> bool:
-    # A dtype compares equal to anything that converts to it.
-    return type(one) is type(other) and one == other
-
-
 def is_bool(kind: Kind) -> bool:
-    return same(kind, BOOL)
+    return kind == BOOL
 
 
 def wraps(kind: Kind) -> bool:
@@ -93,7 +88,7 @@ def literal(number: float, kind: Kind, real: DType) -> str:
                 f"{number} doesn't fit in the {kir_type(kind, real)} that holds this {kind}"
                 "\nhelp: `np.uint32` wraps around, and a float reaches further"
             )
-        return f"{int(number)}u" if same(kind, U32) else str(int(number))
+        return f"{int(number)}u" if kind == U32 else str(int(number))
     is_single = kir_type(kind, real) == "f32"
     with np.errstate(over="ignore"):
         rounded = np.array(number, F32 if is_single else F64)
