@@ -22,6 +22,14 @@ const INPUTS: usize = 3;
 const LENGTH: usize = 120;
 const BIAS: usize = 12;
 
+/// Indices, and the ranges of the loops around them: of products, windows, stencils and sweeps.
+const IDIOMS: &[[&[&str]; 2]] = &[
+    [&["P", "8 * y + P", "8 * P + x", "0", "2"], &["0..K", "0..W"]],
+    [&["x + P", "x + P", "8 * (y + Q) + x + P", "P"], &["0..K"]],
+    [&["x + P", "8 * (y + Q) + x + P", "x", "0"], &["-1..2", "0..2"]],
+    [&["P", "x"], &["0..K", "0..W"]],
+];
+
 /// The launches that are tried with each kernel.
 const TRIALS: usize = 16;
 
@@ -168,6 +176,8 @@ struct Writer<'a> {
     choices: Choices<'a>,
     workgroup: [u32; 2],
     extents: [&'static str; 3],
+    /// The usual indices and ranges. Few kinds make it likely that every load seems to have a witness.
+    idiom: [&'static [&'static str]; 2],
     /// The loops around the code.
     loops: usize,
     /// Whether some invocations may have returned, so that no barrier can follow.
@@ -181,7 +191,8 @@ impl<'a> Writer<'a> {
         let workgroup = choices.pick(&[[4, 1], [2, 2], [4, 2], [2, 1], [3, 3], [4, 1], [3, 1]]);
         let extents = choices.pick(&[["S.at[0]", "S.at[1]", "S.at[2]"], ["w", "h", "k"]]);
         let oddity = choices.pick(&[2, 5, 10, 25]);
-        Self { choices, workgroup, extents, loops: 0, has_returned: false, oddity }
+        let idiom = choices.pick(IDIOMS);
+        Self { choices, workgroup, extents, idiom, loops: 0, has_returned: false, oddity }
     }
 
     fn settings(&mut self) -> Settings {
@@ -270,14 +281,14 @@ impl<'a> Writer<'a> {
             text = format!("if {} {{ {way}; }}\n", self.condition());
         }
         let target = self.pick(&["C.at[own]"], &["D.at[own]", "C.at[own]"]);
-        let sum = Vec::from_iter((0..self.choices.pick(&[1, 1, 2, 3])).map(|_| self.load()));
+        let sum = Vec::from_iter((0..self.choices.pick(&[1, 2, 2, 3])).map(|_| self.load()));
         // Each value is small, so that it can serve as an extent or an index.
         text + &format!("{target} = ({target} + {} + 1) % 5;\n", sum.join(" + "))
     }
 
     fn for_loop(&mut self, depth: usize) -> String {
         let range = self.pick(
-            &["0..K", "0..K", "0..W", "-1..2", "0..2"],
+            self.idiom[1],
             &["0..x", "1..W", "x..W", "0..K + 1 step 2", "0..y + 1", "0..?", "0..W - 1", "0..1"],
         );
         let counter = format!("p{}", self.loops);
@@ -312,17 +323,7 @@ impl<'a> Writer<'a> {
 
     fn load(&mut self) -> String {
         let index = self.pick(
-            &[
-                "P",
-                "P",
-                "x + P",
-                "x + P",
-                "x",
-                "8 * y + P",
-                "8 * P + x",
-                "8 * (y + Q) + x + P",
-                "0",
-            ],
+            self.idiom[0],
             &[
                 "x - P",
                 "x + 1",
@@ -341,6 +342,6 @@ impl<'a> Writer<'a> {
                 "C.at[own]",
             ],
         );
-        format!("{}.at[{BIAS} + {index}]", self.choices.pick(&["A", "A", "A", "B"]))
+        format!("{}.at[{BIAS} + {index}]", self.pick(&["A"], &["B"]))
     }
 }

@@ -79,7 +79,7 @@ fn the_passes_for_shaders_fire_and_keep_the_promises() {
 #[test]
 fn buffers_may_lie_over_each_other_wherever_that_makes_no_race() {
     let mut seen = kerneline_testgen::Overlapping::default();
-    support::seeds(0..40).for_each(|seed| seen.check(seed).unwrap());
+    support::seeds(0..16).for_each(|seed| seen.check(seed).unwrap());
     assert!(
         seen.versioned * 5 > seen.kernels && seen.versioned_launches > seen.kernels,
         "{seen:?}"

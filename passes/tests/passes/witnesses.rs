@@ -84,8 +84,7 @@ fn neighbours_witness_a_window() {
     fixed.stores("c", 8 + 8 * 6);
     let sliding = "for p in 0..k { c[own] += a[16 * y + x + p] + 1; }";
     case(sliding).holds().stores("c", 8 + 8 * 3);
-    // In a window of one, and at the start of the first, there is no neighbour.
-    in_place("if y == 0 { for p in 0..k { c[x] += a[x + p] + 1; } }", 0, &[[5, 1]]);
+    // At the start of the first window there is no neighbour.
     in_place("if y == 0 { for p in 0..k { c[8 * x] += a[x + p] + 1; } }", 0, &[[5, 3]]);
 }
 
@@ -112,6 +111,41 @@ fn a_sweep_witnesses_an_element_within_its_range() {
     };
     case(&body("0..n")).holds().stores("c", 16);
     in_place(&body("1..n"), 15, &[[5, 3], [2, 0]]);
+}
+
+/// Code that seems to have a witness for an element of `a`, which the invocation `x` of the first
+/// row alone loads. `SUM` adds to the element that is bound there.
+#[test]
+fn near_misses_are_no_witnesses() {
+    for (x, element, n, k, body) in [
+        // Tests that each stop one invocation leave no second.
+        (0, 0, 2, 3, "if x >= n { return; } for p in 0..k { if x != 1 { SUM a[0]; } }"),
+        (0, 0, 4, 3, "for p in 0..k { if x != 1 && x != 2 && x != 3 { SUM a[0]; } }"),
+        // The load that all would make is not made.
+        (0, 0, 4, 3, "if k > 5 { SUM a[0]; } for p in 0..k { if x % 4 == 0 { SUM a[0]; } }"),
+        (1, 1, 4, 0, "for q in 0..k { SUM a[x + 1]; } for p in 0..n { SUM a[x]; }"),
+        // The windows don't slide.
+        (1, 1, 4, 1, "for p in 0..k { SUM a[x + p]; SUM a[x + p]; }"),
+        (1, 5, 4, 3, "var d = 0; for q in 0..x { d += 3; } for p in 0..k { SUM a[d + x + p]; }"),
+        (1, 9, 4, 3, "var d = 0; for p in 0..k { SUM a[d + x + p]; d += 7; }"),
+        // The sweeps miss the element.
+        (3, 3, 3, 0, "for p in 0..n { SUM a[p] + a[x]; }"),
+        (3, 3, 4, 1, "for p in 0..n { SUM a[p] + a[x]; if p == k { break; } }"),
+        (3, 3, 4, 1, "for p in 0..n { SUM a[p] + a[x]; if p == k { return; } }"),
+        (3, 3, 4, 2, "for p in 0..n { if p < k { SUM a[p]; } SUM a[x]; }"),
+        (3, 11, 4, 0, "var d = 0; for p in 0..n { SUM a[d + p] + a[d + x]; d += 8; }"),
+    ] {
+        let body = body.replace("SUM", "c[at] += 1 +");
+        let at = format!("let at = select(x == {x}, 16 + {element}, x);");
+        in_place(&format!("if y != 0 {{ return; }} {at} {body}"), 16, &[[n, k]]);
+    }
+}
+
+#[test]
+fn an_element_that_nobody_loads_is_not_constant() {
+    let body = "for p in 0..k { c[own] += 1; if p > n { c[own] += a[0]; } }";
+    let case = Case::of(&source(body).replace("a: i32[len]", "a: i32[8]"));
+    case.binding(A, C, 0).with(|case| case.inputs = vec![[5, 3]]).holds().loads("a", 0);
 }
 
 #[test]

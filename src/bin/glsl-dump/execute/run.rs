@@ -39,6 +39,8 @@ pub struct Run {
 impl Run {
     pub fn run(&self, console: &Console) -> Result {
         let (mut job, arguments) = Job::new(&self.job, console)?;
+        // Each binding gets a buffer of its own here.
+        job.options.no_alias = true;
         let device = match job.unbindable() {
             _ if self.interpret => None,
             Some(why) => {
