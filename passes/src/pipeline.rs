@@ -236,9 +236,7 @@ impl<'k, 's> Pipeline<'k, 's> {
 
     /// Privatization comes first, since it leaves a kernel with barriers alone.
     fn cooperate(&mut self) {
-        if self.improve("privatization", privatize_updates) {
-            self.unroll();
-        }
+        self.improve("privatization", privatize_updates);
         self.improve("uniform work", share_uniform_work);
     }
 

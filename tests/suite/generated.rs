@@ -2,7 +2,7 @@
 //!
 //! `KERNELINE_SEEDS=START..END` replaces the seeds, for a longer search.
 
-use kerneline::ir::{Input, InstKind, Launch};
+use kerneline::ir::{Input, InstKind, Kernel, Launch};
 use kerneline::{Coarsening, Gpu, Level, Shader};
 use kerneline_testgen::properties::{self, Outcome};
 use kerneline_testgen::{Case, Finding, Flavor, Program, bytes_of_seed, check_seed, every_setting};
@@ -38,42 +38,50 @@ fn the_passes_keep_their_promises_under_every_setting() {
     });
 }
 
-/// Chance seldom gives these passes the level, the profile and the workgroup that they need.
+/// Chance seldom gives a pass for shaders the level, the profile and the kernel that it needs. So this
+/// checks kernels that `suit` it until it has fired twice, or all of them in a longer search.
+fn check_until_it_says(words: &str, gpu: Gpu, suit: impl Fn(&Kernel) -> bool) {
+    const USUAL: std::ops::Range<u64> = 0..20_000;
+    let seeds = support::seeds(USUAL);
+    let enough = if seeds == USUAL { 2 } else { usize::MAX };
+    let fires = |&seed: &u64| {
+        let outcome = check_seed(seed, Flavor::Any, |case| {
+            let mut case = case.clone();
+            let settings = &mut case.settings;
+            (settings.level, settings.gpu, settings.explain) = (Level::O3, gpu, true);
+            settings.schedule = Default::default();
+            settings.schedule.coarsening =
+                Some(Coarsening { factors: [1; 3], strided: [false; 3] });
+            properties::differential(&case)
+        });
+        matches!(outcome.unwrap(), Outcome::Optimized { report, .. }
+            if report.remarks.iter().any(|remark| remark.reason.contains(words)))
+    };
+    let suited = seeds.filter(|&seed| {
+        let kernel = Case::new(&bytes_of_seed(seed), Flavor::Any).kernel;
+        kernel.launch == Launch::Groups && suit(&kernel)
+    });
+    assert!(suited.filter(fires).take(enough).count() > 0, "no kernel has `{words}`");
+}
+
+fn has(kernel: &Kernel, is_meant: fn(&InstKind) -> bool) -> bool {
+    kernel.walk(kernel.body).any(|inst| is_meant(&kernel[inst].kind))
+}
+
 #[test]
 fn the_passes_for_shaders_fire_and_keep_the_promises() {
-    let mut reasons = String::new();
-    for seed in support::seeds(0..1000) {
-        let kernel = Case::new(&bytes_of_seed(seed), Flavor::Any).kernel;
-        let has = |is_meant: fn(&InstKind) -> bool| {
-            kernel.walk(kernel.body).any(|inst| is_meant(&kernel[inst].kind))
-        };
-        let is_strided = has(|kind| matches!(kind, InstKind::Input(Input::GroupCount(_))));
-        let is_wide =
-            kernel.launch == Launch::Groups && kernel.workgroup.iter().product::<u32>() > 8;
-        let profiles = [
-            (is_wide && has(|kind| matches!(kind, InstKind::Atomic(..))) || is_strided)
-                .then_some(Gpu::Nvidia),
-            (is_wide && kernel.memories.values().any(|data| data.name == "sum"))
-                .then_some(Gpu::Llvmpipe),
-        ];
-        for gpu in profiles.into_iter().flatten() {
-            let outcome = check_seed(seed, Flavor::Any, |case| {
-                let mut case = case.clone();
-                let settings = &mut case.settings;
-                (settings.level, settings.gpu, settings.explain) = (Level::O3, gpu, true);
-                settings.schedule = Default::default();
-                settings.schedule.coarsening =
-                    Some(Coarsening { factors: [1; 3], strided: [false; 3] });
-                properties::differential(&case)
-            });
-            if let Outcome::Optimized { report, .. } = outcome.unwrap() {
-                reasons.extend(report.remarks.into_iter().map(|remark| remark.reason));
-            }
-        }
+    for words in ["summed up", "a copy of"] {
+        check_until_it_says(words, Gpu::Nvidia, |kernel| {
+            has(kernel, |kind| matches!(kind, InstKind::Atomic(..)))
+        });
     }
-    for words in ["summed up", "a copy of", "load together"] {
-        assert!(reasons.contains(words), "no kernel has `{words}`");
-    }
+    check_until_it_says("load together", Gpu::Nvidia, |kernel| {
+        has(kernel, |kind| matches!(kind, InstKind::Input(Input::GroupCount(_))))
+    });
+    check_until_it_says("one invocation does it", Gpu::Llvmpipe, |kernel| {
+        kernel.workgroup.iter().product::<u32>() > 8
+            && kernel.memories.values().any(|data| data.name == "sum")
+    });
 }
 
 #[test]

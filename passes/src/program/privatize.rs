@@ -60,11 +60,18 @@ impl SharedCopy {
             let total = Accumulator::new(b.kernel, "total", self.op, self.ty);
             total.reset(b);
             let (zero, first) = (b.int(0), b.op(Op::Mul, &[position, replicas]));
-            b.for_range("replica", zero, replicas, |b, replica| {
+            let add = |b: &mut Builder, replica: Value| {
                 let slot = b.op(Op::Add, &[first, replica]);
                 let operand = b.load(&self.slots.at(slot));
                 total.add(b, self.op, operand);
-            });
+            };
+            match b.kernel.as_int(replicas) {
+                Some(count) => (0..count as u32).for_each(|replica| {
+                    let replica = b.int(replica);
+                    add(b, replica);
+                }),
+                None => b.for_range("replica", zero, replicas, add),
+            }
             let total = b.load(&total.variable);
             unless_idle(b, self.op, total, |b| apply(b, position, total));
         });

@@ -8,7 +8,6 @@
 
 mod privatize;
 mod uniform;
-mod updates;
 
 use kerneline_ir::{Kernel, Launch};
 pub(crate) use privatize::privatize_updates;

@@ -128,6 +128,7 @@ fn updates_that_could_be_seen_late_or_would_not_gain_stay() {
         ("if t == 0 { atomic_add(s.total, a[t]); }", "few invocations"),
         ("if local_id.x != 0u { return; } atomic_add(s.total, a[t]);", "few invocations"),
         ("atomic_add(counts[t], 1);", "nothing shows"),
+        ("var w = 1; if t != 3 { w = a[0] & 1; } atomic_add(counts[t * w], 1);", "nothing shows"),
         ("atomic_add(s.long[a[t]], 1);", "too few"),
         ("atomic_add(p[0], 1); out[t] = q[t];", "`q` may overlap"),
         ("for j in 0..k { atomic_add(p[0], q[j]); }", "`q` may overlap"),

@@ -38,8 +38,9 @@ impl Generator<'_, '_> {
     pub(super) fn summary(&mut self) {
         self.declare_buffer(vec![Axis::free(Length::fixed(4))], Role::Read, Scalar::I32);
         let (array, sum) = (self.arrays.len() - 1, self.b.local("sum", Type::I32, Precision::High));
-        let [start, end] = [0, 40].map(|bound| self.number(bound));
+        let [start, end] = [0, 64].map(|bound| self.number(bound));
         self.b.store(&sum, start);
+        self.b.kernel[self.arrays[array].place.memory].qualifiers.restrict = true;
         let place = self.place(&Element { array, indices: vec![start], is_foreign: false });
         let (place, _) = self.descend(place, true);
         self.b.for_range("i", start, end, |b, i| {
