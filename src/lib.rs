@@ -50,8 +50,8 @@ pub use front::{Frozen, Module, read};
 pub use input::{Language, Limit, MemoryFiles, Options, Rebinding, SavedSchedule, Source};
 pub use kerneline_ir as ir;
 pub use kerneline_passes::{
-    Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, Prefetch, Prefetcher, Remark,
-    Report, Schedule, Settings, Verdict,
+    Coarsening, Counts, Gpu, Level, Limits, ParseError, PassStats, PerOutput, Prefetch, Prefetcher,
+    Remark, Report, Schedule, Settings, Verdict,
 };
 pub use launch_lines::read_launch_lines;
 pub use message::{Error, Message};

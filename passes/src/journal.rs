@@ -104,6 +104,23 @@ impl Journal {
         self.decide(kernel, load, Verdict::LoadMoved, reason, cause);
     }
 
+    /// So many `reads` now stand for the `wanted` ones that the copies of a load made.
+    pub(crate) fn shared(&mut self, span: Span, reads: usize, wanted: usize) {
+        if self.is_on && reads < wanted {
+            let (verdict, reason) = match reads {
+                0 => (Verdict::LoadRemoved, "it shares the value that a neighbour loads".into()),
+                _ => (
+                    Verdict::LoadShared,
+                    format!(
+                        "neighbouring outputs share it, so that {reads} of {wanted} loads remain"
+                    ),
+                ),
+            };
+            tracing::debug!(?verdict, byte = span.start, "{reason}");
+            self.decisions.insert((span, verdict), remark(span, verdict, &reason, Span::NONE));
+        }
+    }
+
     pub(crate) fn store_removed(
         &mut self,
         kernel: &Kernel,
@@ -138,8 +155,9 @@ impl Journal {
             let mut take = |verdict| self.decisions.remove(&(span, verdict));
             let (removed, moved, kept) =
                 (take(Verdict::LoadRemoved), take(Verdict::LoadMoved), take(Verdict::LoadKept));
+            let shared = take(Verdict::LoadShared).filter(|_| !self.over_budget.contains(&span));
             remarks.push(if remaining.contains(&span) {
-                moved.or(kept).unwrap_or_else(|| {
+                moved.or(shared).or(kept).unwrap_or_else(|| {
                     remark(span, Verdict::LoadKept, "this level removes no loads", Span::NONE)
                 })
             } else {

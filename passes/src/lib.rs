@@ -44,5 +44,5 @@ pub use notation::ParseError;
 pub use pipeline::optimize;
 pub use prefetch::Prefetcher;
 pub use program::{dispatches, optimize_program};
-pub use report::{Counts, PassStats, Remark, Report, Verdict};
+pub use report::{Counts, PassStats, PerOutput, Remark, Report, Verdict};
 pub use settings::{Coarsening, Gpu, Level, Limits, Prefetch, Schedule, Settings};

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use kerneline_ir::{Diagnostic, InstKind, Kernel, Span, promote_locals, verify};
 
+use crate::analysis::effects::reads_texels;
+use crate::analysis::traffic::{Path, traffic};
 use crate::analysis::uniformity::divergent_barriers;
-use crate::coarsen;
+use crate::coarsen::{self, Coarsened};
 use crate::context::Context;
 use crate::control::{join_guards, simplify_control};
 use crate::dead_code::{remove_dead_arithmetic, remove_dead_code};
@@ -30,7 +32,7 @@ use crate::vectorize::vectorize;
 use crate::views::merge_views;
 use crate::witness::{self, Fallback, General};
 use crate::workgroup::{privatize_updates, share_uniform_work};
-use crate::{Counts, Level, PassStats, Report, Settings};
+use crate::{Counts, Level, PassStats, PerOutput, Report, Settings};
 
 /// How often passes that make work for each other may run.
 const MAX_REPEATS: usize = 3;
@@ -46,13 +48,15 @@ pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diag
         || tracing::enabled!(target: "kerneline_passes::journal", tracing::Level::DEBUG);
     let journal = if is_watched { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
-    let before = Counts::of(kernel);
+    let (before, traffic_before) = (Counts::of(kernel), traffic(kernel, Path::Longest));
     let mut pipeline = Pipeline::new(kernel, settings, journal);
     pipeline.report.warnings = warnings;
     pipeline.run()?;
+    let traffic_after = pipeline.fast_traffic.unwrap_or_else(|| pipeline.traffic_per_output());
     let journal = if settings.explain { pipeline.context.journal } else { Journal::default() };
     let remarks = journal.into_remarks(pipeline.kernel);
-    Ok(Report { before, remarks, ..pipeline.report })
+    let per_output = traffic_before.and_then(|before| Some([before, traffic_after?]));
+    Ok(Report { before, per_output, remarks, ..pipeline.report })
 }
 
 /// Whether work may be spread differently over invocations.
@@ -67,13 +71,25 @@ struct Pipeline<'k, 's> {
     clamps: Clamps,
     /// What must be put around the kernel in the end, if it is a fast version.
     fallback: Option<Fallback>,
+    coarsened: Option<Coarsened>,
+    /// The accesses of a fast version, counted before the general one joined it.
+    fast_traffic: Option<Option<PerOutput>>,
 }
 
 impl<'k, 's> Pipeline<'k, 's> {
     fn new(kernel: &'k mut Kernel, settings: &'s Settings, journal: Journal) -> Self {
         let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
         let context = Context::new(settings, journal);
-        Self { kernel, context, report: Report::default(), clamps, fallback: None }
+        let report = Report::default();
+        Self { kernel, context, report, clamps, fallback: None, coarsened: None, fast_traffic: None }
+    }
+
+    fn traffic_per_output(&self) -> Option<PerOutput> {
+        let Some(Coarsened { coarsening, path }) = self.coarsened else {
+            return traffic(self.kernel, Path::Longest);
+        };
+        let copies = f64::from(coarsening.factors.iter().product::<u32>());
+        traffic(self.kernel, path).map(|all| all.zip(all, |count, _| count / copies))
     }
 
     fn run(&mut self) -> Result<(), Diagnostic> {
@@ -127,7 +143,7 @@ impl<'k, 's> Pipeline<'k, 's> {
         self.clamps = clamps;
         let Some((mut fast, fallback)) = version else { return self.remove_accesses() };
         let (context, report) = (self.context.clone(), self.report.clone());
-        let mut faster = Pipeline { kernel: &mut fast, context, report, clamps, fallback: None };
+        let mut faster = Pipeline { kernel: &mut fast, context, report, fallback: None, ..*self };
         faster.pass("fast version", |_, _| ());
         faster.remove_accesses();
         if let Some(fallback) = &fallback {
@@ -160,11 +176,10 @@ impl<'k, 's> Pipeline<'k, 's> {
             pipeline.settle(true);
             pipeline.finish();
         };
-        let coarsening = self.pass("coarsen", |kernel, context| {
+        self.coarsened = self.pass("coarsen", |kernel, context| {
             coarsen::coarsen(kernel, context, request, try_out)
         })?;
-        self.fallback.iter_mut().for_each(|fallback| fallback.coarsening = coarsening);
-        self.settle(coarsening.is_some());
+        self.settle(self.coarsened.is_some());
         self.join_versions();
         if settings.level >= Level::O3 {
             self.cooperate();
@@ -228,6 +243,10 @@ impl<'k, 's> Pipeline<'k, 's> {
         if is_coarsened {
             self.simplify();
             self.hoist();
+            // In a window of unknown length, one copy's texel is the next iteration's for another.
+            if self.moves_code() && self.has_loops() && reads_texels(self.kernel) {
+                self.improve("predictive commoning", reuse_across_iterations);
+            }
         }
         // Neighbours have shared their loads by now, so clamps may lose their common spelling.
         self.clamps = Clamps::Narrow;
@@ -244,7 +263,9 @@ impl<'k, 's> Pipeline<'k, 's> {
     fn join_versions(&mut self) {
         if let Some(fallback) = self.fallback.take() {
             self.context.journal.close(self.kernel);
-            self.pass("general version", |kernel, _| fallback.attach(kernel));
+            self.fast_traffic = Some(self.traffic_per_output());
+            let coarsening = self.coarsened.map(|it| it.coarsening);
+            self.pass("general version", |kernel, _| fallback.attach(kernel, coarsening));
             self.simplify();
         }
         std::mem::take(&mut self.context.twins).remove(self.kernel);

@@ -9,17 +9,17 @@
 //! no write between the two may overlap it. The load before the loop is the first iteration's own.
 
 use kerneline_ir::{
-    Builder, Insertions, Inst, InstKind, Kernel, Op, Place, ProgramPoint, Space, Value,
+    Builder, Insertions, Inst, InstKind, Kernel, Op, Place, ProgramPoint, Space, Value, Values,
     promote_locals,
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::may_escape;
+use crate::analysis::effects::{is_texel_read, may_escape};
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::{Pressure, registers};
 use crate::analysis::ready::{Ahead, Readiness};
 use crate::context::Context;
-use crate::egraph::Address;
+use crate::egraph::Read;
 use crate::overlaps::Overlaps;
 use crate::scalar_replacement::name_for;
 
@@ -63,25 +63,25 @@ impl Planner<'_, '_> {
         let counter = tested.counter(kernel)?;
         let (stride, place) = (counter.stride(kernel)?, self.pressure.place(tested.inst));
         let iteration = &kernel[tested.body].insts[tested.test_at + 1..];
-        let mut last_access = FxHashMap::<Address, usize>::default();
+        let mut last_access = FxHashMap::<Read, usize>::default();
         for (at, &inst) in
             iteration.iter().enumerate().filter(|&(_, &inst)| held_value(kernel, inst).is_some())
         {
-            last_access.insert(self.overlaps.address(kernel, inst), at);
+            last_access.insert(self.overlaps.numbering.read(kernel, inst)?, at);
         }
         // The first iteration must be certain to make the load, which comes before the loop from now on.
         let certain = iteration.iter().take_while(|&&inst| !may_escape(kernel, inst)).enumerate();
         let loads = certain.filter(|&(_, &inst)| {
-            matches!(kernel[inst].kind, InstKind::Load(_)) && held_value(kernel, inst).is_some()
+            kernel[inst].kind.written().is_none() && held_value(kernel, inst).is_some()
         });
         let mut carried = Vec::new();
         for (at, &load) in loads.take(MAX_CANDIDATES) {
-            let mut needed = kernel.address(load).iter().chain([&tested.condition]);
+            let mut needed = kernel[load].args.iter().chain([&tested.condition]);
             if !needed
                 .all(|&value| self.ready.is_ready_on_entry(kernel, value, tested.inst, place.start))
                 || !depends_only_on(
                     kernel,
-                    kernel.address(load),
+                    &kernel[load].args,
                     counter.param,
                     &self.ready,
                     place.start,
@@ -89,11 +89,9 @@ impl Planner<'_, '_> {
             {
                 continue;
             }
-            let next =
-                self.overlaps.numbering.address_ahead(kernel, load, counter.param, stride)?;
-            let Some(&source_at) =
-                last_access.get(&next).filter(|_| next != self.overlaps.address(kernel, load))
-            else {
+            let next = self.overlaps.numbering.read_ahead(kernel, load, counter.param, stride)?;
+            let now = self.overlaps.numbering.read(kernel, load)?;
+            let Some(&source_at) = last_access.get(&next).filter(|_| next != now) else {
                 continue;
             };
             // The value is held from its source to the end of this iteration, and on to the load.
@@ -119,12 +117,13 @@ impl Planner<'_, '_> {
     }
 }
 
-/// What memory holds after a plain load or store.
+/// What memory holds after a plain load, texture read or store.
 fn held_value(kernel: &Kernel, inst: Inst) -> Option<Value> {
     let data = &kernel[kernel[inst].kind.memory()?];
     match kernel[inst].kind {
         _ if data.is_volatile() || matches!(data.space, Space::Uniform) => None,
         InstKind::Load(_) => Some(kernel[inst].results[0]),
+        InstKind::Sample(..) if is_texel_read(kernel, inst) => Some(kernel[inst].results[0]),
         InstKind::Store(_) if data.space != Space::Image => kernel[inst].args.last().copied(),
         _ => None,
     }
@@ -171,13 +170,16 @@ impl CarriedLoads {
                 b.kernel[data.results[0]].clone(),
             );
             b.span = data.span;
-            let address = data
+            let address: Values = data
                 .args
                 .iter()
                 .map(|&index| ready.compute_on_entry(b, &mut ahead, index, inst))
                 .collect();
-            let element = Place { memory, address };
-            let (first, name) = (b.load(&element), name_for(b.kernel, &element));
+            let first = b.value(data.kind, &address, loaded.ty, loaded.precision);
+            let name = match is_texel_read(b.kernel, load) {
+                true => "texel".into(),
+                false => name_for(b.kernel, &Place { memory, address }),
+            };
             let variable =
                 b.local(loaded.name.as_deref().unwrap_or(&name), loaded.ty, loaded.precision);
             b.store(&variable, first);

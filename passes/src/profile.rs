@@ -10,6 +10,8 @@ pub(crate) struct Profile {
     pub(crate) arithmetic_registers: u32,
     /// The registers that a coarsened kernel may fill before too few invocations run at a time.
     pub(crate) coarse_registers: u32,
+    /// Likewise for a tile of a filter, whose registers are counted lane by lane.
+    pub(crate) tile_registers: u32,
     /// So many registers make the same work take twice as long, as fewer invocations hide its loads.
     pub(crate) halving_registers: u64,
     /// A smaller workgroup leaves lanes idle.
@@ -18,11 +20,17 @@ pub(crate) struct Profile {
     pub(crate) row_lanes: u32,
     /// The ways to coarsen that suit its memory system, from the smallest to the largest.
     pub(crate) coarsenings: &'static [Coarsening],
+    /// Likewise for a kernel that reads texels. A texture's cache serves adjacent copies along any axis.
+    pub(crate) tiles: &'static [Coarsening],
     /// Coarsening must leave at most so many hundredths of the work.
     pub(crate) worthwhile: u64,
     /// Likewise a fast path, beside masks: its code stands twice, and its edges are slow.
     pub(crate) worth_retrying: u64,
+    /// Whether a branch that no invocation takes costs nothing, so that an interior path can pay.
+    pub(crate) skips_branches: bool,
     pub(crate) access_cost: u64,
+    /// That of fetching, sampling or storing a texel.
+    pub(crate) texel_cost: u64,
     /// That of a load from one address by the whole workgroup.
     pub(crate) uniform_load_cost: u64,
     /// That of an access for which neighbouring invocations need different cache lines.
@@ -105,10 +113,24 @@ const fn adjacent(x: u32, y: u32, z: u32) -> Coarsening {
     Coarsening { factors: [x, y, z], strided: [false; 3] }
 }
 
+/// Those of up to four texels come first.
+const TILES: &[Coarsening] = &[
+    adjacent(1, 2, 1),
+    adjacent(2, 1, 1),
+    adjacent(1, 1, 2),
+    adjacent(1, 4, 1),
+    adjacent(2, 2, 1),
+    adjacent(4, 1, 1),
+    adjacent(2, 4, 1),
+    adjacent(1, 8, 1),
+    adjacent(8, 1, 1),
+];
+
 const MALI: Profile = Profile {
     registers: 56,
     arithmetic_registers: 24,
     coarse_registers: 28,
+    tile_registers: 32,
     halving_registers: 200,
     least_invocations: 32,
     row_lanes: 1,
@@ -119,9 +141,12 @@ const MALI: Profile = Profile {
         coalesced(1, 4, 1),
         coalesced(2, 2, 1),
     ],
+    tiles: TILES.split_at(6).0,
     worthwhile: 85,
     worth_retrying: 70,
+    skips_branches: true,
     access_cost: 8,
+    texel_cost: 24,
     uniform_load_cost: 6,
     scattered_cost: 16,
     start_cost: 0,
@@ -137,6 +162,7 @@ const ADRENO: Profile = Profile {
     registers: 96,
     arithmetic_registers: 32,
     coarse_registers: 48,
+    tile_registers: 48,
     least_invocations: 64,
     has_banks: true,
     mapping: Mapping {
@@ -151,6 +177,7 @@ const NVIDIA: Profile = Profile {
     registers: 160,
     arithmetic_registers: 48,
     coarse_registers: 96,
+    tile_registers: 96,
     halving_registers: 100,
     least_invocations: 32,
     row_lanes: 1,
@@ -164,9 +191,12 @@ const NVIDIA: Profile = Profile {
         coalesced(2, 4, 1),
         coalesced(1, 8, 1),
     ],
+    tiles: TILES,
     worthwhile: 90,
     worth_retrying: 96,
+    skips_branches: true,
     access_cost: 8,
+    texel_cost: 40,
     uniform_load_cost: 4,
     scattered_cost: 48,
     start_cost: 0,
@@ -197,6 +227,7 @@ const LLVMPIPE: Profile = Profile {
     registers: 256,
     arithmetic_registers: 64,
     coarse_registers: 256,
+    tile_registers: 256,
     halving_registers: 1000,
     least_invocations: 8,
     row_lanes: 8,
@@ -214,9 +245,12 @@ const LLVMPIPE: Profile = Profile {
         adjacent(2, 8, 1),
         adjacent(16, 1, 1),
     ],
+    tiles: TILES,
     worthwhile: 90,
     worth_retrying: 96,
+    skips_branches: false,
     access_cost: 30,
+    texel_cost: 60,
     uniform_load_cost: 8,
     scattered_cost: 30,
     start_cost: 20,

@@ -12,6 +12,8 @@ pub struct Report {
     pub chosen: Option<crate::Schedule>,
     /// The accesses before the first pass.
     pub before: Counts,
+    /// The accesses for each output, before and after, if the code alone tells both.
+    pub per_output: Option<[PerOutput; 2]>,
     /// Each pass that ran, in order.
     pub passes: Vec<PassStats>,
     /// A verdict on each load of the source, and the other decisions, in source order.
@@ -64,6 +66,32 @@ impl Counts {
     }
 }
 
+/// The accesses that run for one *output*: one invocation of the source, or one iteration of a `forall`.
+///
+/// They are those of the longest path through the code. Where coarsening has made a path for the
+/// interior or a fast path, they are those of that path, divided by the outputs that it serves.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct PerOutput {
+    /// Loads and texture reads.
+    pub loads: f64,
+    /// Those of the loads that read an image or a texture.
+    pub texels: f64,
+    /// Stores.
+    pub stores: f64,
+}
+
+impl PerOutput {
+    /// Combines each count with its like.
+    pub(crate) fn zip(self, other: Self, combine: impl Fn(f64, f64) -> f64) -> Self {
+        Self {
+            loads: combine(self.loads, other.loads),
+            texels: combine(self.texels, other.texels),
+            stores: combine(self.stores, other.stores),
+        }
+    }
+}
+
 /// Whether an access leaves the invocation's registers.
 pub(crate) fn is_traffic(space: &Space) -> bool {
     !matches!(space, Space::Local | Space::Table | Space::Uniform)
@@ -111,4 +139,6 @@ pub enum Verdict {
     StoreRemoved,
     /// A decision about a loop, a declaration or the whole kernel.
     Note,
+    /// A load serves several invocations of the source at once.
+    LoadShared,
 }

@@ -19,6 +19,7 @@ mod device;
 mod dispatcher;
 #[cfg(all(feature = "cli", feature = "runtime"))]
 mod execute;
+mod fetches;
 #[cfg(feature = "cli")]
 mod files;
 #[cfg(all(feature = "cli", feature = "runtime"))]

@@ -1,13 +1,13 @@
 //! What an instruction does besides giving its results.
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Terminator, Value};
+use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Terminator, TextureOp, Value};
 
 /// Whether it may run anywhere that its operands are known: it neither faults nor costs traffic.
 pub(crate) fn is_pure(kernel: &Kernel, inst: Inst) -> bool {
     match kernel[inst].kind {
         InstKind::Op { .. } | InstKind::Input(_) => true,
-        InstKind::Size(_) => {
+        InstKind::Size(_) | InstKind::Sample(_, TextureOp::Size) => {
             kernel[inst].args.iter().all(|&index| kernel.as_constant(index).is_some())
         }
         InstKind::Load(memory) => {
@@ -26,6 +26,26 @@ pub(crate) fn plain_read(kernel: &Kernel, inst: Inst) -> Option<Memory> {
         }
         _ => None,
     }
+}
+
+/// Whether it reads or writes texels, of an image or through a sampler.
+pub(crate) fn is_texel_access(kernel: &Kernel, inst: Inst) -> bool {
+    match kernel[inst].kind {
+        InstKind::Load(memory) | InstKind::Store(memory) => kernel[memory].space == Space::Image,
+        InstKind::Sample(_, op) => {
+            !matches!(op, TextureOp::Size | TextureOp::Levels | TextureOp::Samples)
+        }
+        _ => false,
+    }
+}
+
+pub(crate) fn is_texel_read(kernel: &Kernel, inst: Inst) -> bool {
+    is_texel_access(kernel, inst) && kernel[inst].kind.written().is_none()
+}
+
+/// Whether a kernel is a filter of some kind.
+pub(crate) fn reads_texels(kernel: &Kernel) -> bool {
+    kernel.walk(kernel.body).any(|inst| is_texel_read(kernel, inst))
 }
 
 /// Whether other invocations' writes may become visible here, and this one's must have happened.

@@ -1,6 +1,6 @@
 //! Recognizes the test at the top of a loop, and its counter.
 
-use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Terminator, Value};
+use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Region, Terminator, Value};
 
 use super::effects::is_removable;
 use super::range::Range;
@@ -99,8 +99,17 @@ impl Counter {
 
     /// The number of iterations, if all is constant and they are at most `limit`.
     pub(crate) fn iterations(&self, kernel: &Kernel, limit: usize) -> Option<usize> {
-        let (bound, step) = (kernel.as_constant(self.bound)?, kernel.as_constant(self.step)?);
-        let mut counter = kernel.as_constant(self.start)?.clone();
+        self.iterations_by(|value| kernel.as_constant(value).cloned(), limit)
+    }
+
+    /// The same, given a way to tell which values are constant.
+    pub(crate) fn iterations_by(
+        &self,
+        constant: impl Fn(Value) -> Option<Constant>,
+        limit: usize,
+    ) -> Option<usize> {
+        let (bound, step) = (&constant(self.bound)?, &constant(self.step)?);
+        let mut counter = constant(self.start)?;
         for iteration in 0..=limit {
             if !self.comparison.fold(&[&counter, bound])?.as_bool()? {
                 return Some(iteration);

@@ -11,5 +11,6 @@ pub(crate) mod pressure;
 pub(crate) mod range;
 pub(crate) mod ready;
 pub(crate) mod stride;
+pub(crate) mod traffic;
 pub(crate) mod uniformity;
 pub(crate) mod variance;

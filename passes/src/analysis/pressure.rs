@@ -6,7 +6,8 @@
 use std::ops::Range;
 
 use cranelift_entity::SecondaryMap;
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Type, Value};
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Type, Value};
+use rustc_hash::FxHashMap;
 
 use super::effects::is_pure;
 
@@ -41,11 +42,7 @@ impl Pressure {
             changes[life.start as usize] += weight;
             changes[life.end as usize] -= weight;
         }
-        let running = changes.iter().scan(0, |sum, change| {
-            *sum += change;
-            Some(*sum as u32)
-        });
-        pressure.in_use = MaxTree::new(running.collect());
+        pressure.in_use = MaxTree::new(running_sums(&changes).collect());
         pressure
     }
 
@@ -116,6 +113,37 @@ impl Pressure {
         self.in_use.max(1, 0..self.in_use.width, &positions)
     }
 
+    /// The most registers in use anywhere, once a driver has split all vectors into scalars.
+    ///
+    /// A lane that nothing uses is then free, and so is one that only repeats another. That matters
+    /// to filters, which use a part of each texel and put coordinates together all the time.
+    pub(crate) fn scalar_peak(&self, kernel: &Kernel) -> u32 {
+        let mut ends = FxHashMap::<(Value, usize), u32>::default();
+        let mut record = |used: Value, position: u32, around: Option<Inst>| {
+            for lane in (0..kernel[used].ty.lanes()).map(|lane| origin(kernel, used, lane)) {
+                let until = self.needed_until(self.defined_at(lane.0), position, around);
+                ends.entry(lane).and_modify(|end| *end = until.max(*end)).or_insert(until);
+            }
+        };
+        for region in kernel.walk_regions(kernel.body) {
+            for &inst in &kernel[region].insts {
+                let is_move = |&result: &Value| origin(kernel, result, 0).0 != result;
+                if !kernel[inst].results.iter().any(is_move) {
+                    let (position, around) = (self.places[inst].start, self.loops[inst]);
+                    kernel[inst].args.iter().for_each(|&arg| record(arg, position, around));
+                }
+            }
+            kernel[region].end.values().iter().for_each(|&it| record(it, self.lives[it].end, None));
+        }
+        let mut changes = vec![0; self.in_use.width as usize + 1];
+        for (&(value, _), &end) in &ends {
+            let registers = weight(kernel, value) as i32 / kernel[value].ty.lanes() as i32;
+            changes[self.defined_at(value) as usize] += registers;
+            changes[end as usize] -= registers;
+        }
+        running_sums(&changes).max().unwrap_or(0)
+    }
+
     /// Takes registers throughout some positions, unless that would exceed the budget.
     pub(crate) fn reserve(&mut self, positions: Range<u32>, registers: u32, budget: u32) -> bool {
         let fits = positions.is_empty()
@@ -137,6 +165,37 @@ impl Pressure {
                 life.end.max(until).max(self.lives[kernel[inst].results[0]].end);
         }
         fits
+    }
+}
+
+fn running_sums(changes: &[i32]) -> impl Iterator<Item = u32> {
+    changes.iter().scan(0, |sum, change| {
+        *sum += change;
+        Some(*sum as u32)
+    })
+}
+
+/// The value and the lane that a lane is a mere copy of.
+fn origin(kernel: &Kernel, mut value: Value, mut lane: usize) -> (Value, usize) {
+    loop {
+        let lanes = |value: Value| kernel[value].ty.lanes();
+        (value, lane) = match kernel.as_op(value) {
+            Some((Op::Construct(_), parts)) => {
+                (parts[lane / lanes(parts[0])], lane % lanes(parts[0]))
+            }
+            Some((Op::Splat(_), &[scalar])) => (scalar, 0),
+            Some((Op::Convert(to), &[from])) if to.is_int() && kernel[from].ty.scalar.is_int() => {
+                (from, lane)
+            }
+            Some((Op::Extract, &[whole, index])) => match kernel.as_int(index).map(usize::try_from)
+            {
+                Some(Ok(part)) if part * lanes(value) < lanes(whole) => {
+                    (whole, part * lanes(value) + lane)
+                }
+                _ => return (value, lane),
+            },
+            _ => return (value, lane),
+        };
     }
 }
 

@@ -29,7 +29,7 @@ impl Lockstep<'_, '_> {
                     group.distinct(axes).map(|copy| self.test(condition, truth, copy)).collect();
                 let all = combine(self.b, Op::And, each).expect("a group has a copy");
                 self.b.exit_unless(all, label);
-                self.may_retry = true;
+                self.jammed.may_retry = true;
                 return self.region(arms[usize::from(truth)], group, &data.results);
             }
             let is_shared = |inner: Inst| match self.b.kernel[inner].kind {

@@ -3,9 +3,9 @@
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Region};
 
 use super::launch::{free_axes, size_forall};
-use super::{Edges, rewrite};
+use super::{Edges, Interior, Plan, replace_returns, rewrite, simplify, waits};
 use crate::Coarsening;
-use crate::analysis::effects::is_pure;
+use crate::analysis::effects::{is_pure, is_texel_access, reads_texels};
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::pressure::Pressure;
 use crate::analysis::stride::{Stride, Strides};
@@ -24,67 +24,151 @@ const ITERATIONS: usize = 32;
 /// A candidate must cost at most so many hundredths of the best smaller one.
 const IMPROVEMENT: u64 = 93;
 
+/// The instructions that test whether an invocation is in the interior.
+const INTERIOR_TEST: u64 = 12;
+
+/// The code for the edges may be so many times as long as that for the interior.
+const MAX_EDGE_GROWTH: usize = 3;
+
 /// A kernel in one of its forms, after the passes that follow coarsening.
 #[derive(Clone, Copy)]
-pub(super) struct Estimate {
+struct Estimate {
     /// The work for each original invocation, in sixty-fourths of an instruction.
     work: u64,
     registers: u32,
+    /// Its instructions.
+    size: usize,
     is_mostly_vectors: bool,
 }
 
-/// The best of a profile's candidates, unless too little is gained or registers run out.
-pub(super) fn choose(
-    kernel: &Kernel,
-    context: &Context,
-    finish: &impl Fn(&mut Kernel),
-) -> Option<(Coarsening, Edges)> {
-    let profile = context.profile;
-    let for_vectors =
-        (!vectorize::arrays(kernel, context).is_empty()).then_some(vectorize::COARSENING);
-    let mut candidates = candidates(kernel, profile, for_vectors).peekable();
-    candidates.peek()?;
-    let mut plain = kernel.clone();
-    finish(&mut plain);
-    let (mut to_beat, mut best) =
-        (Estimate::of(&plain, profile, [1; 3]).work * profile.worthwhile / 100, None);
-    for coarsening in candidates {
-        let mut resized = kernel.clone();
-        size_forall(&mut resized, kernel.workgroup, coarsening.factors);
-        let (estimate, edges) = best_edges(&resized, context, coarsening, finish).ok()?;
-        // Without vectors, adjacent copies only spoil coalescing.
-        let suits = Some(coarsening) != for_vectors || estimate.is_mostly_vectors;
-        if suits && estimate.work <= to_beat && estimate.registers <= profile.coarse_registers {
-            (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((coarsening, edges)));
-        }
-    }
-    best
+/// The cost model for one kernel.
+pub(super) struct Model<'a, F> {
+    kernel: &'a Kernel,
+    /// The kernel as it is in the interior, if that may get a path of its own.
+    interior: Option<Kernel>,
+    context: &'a Context<'a>,
+    /// Runs the later passes on a trial.
+    finish: &'a F,
 }
 
-/// The better way to treat edges under a coarsening.
-pub(super) fn best_edges(
-    kernel: &Kernel,
-    context: &Context,
-    coarsening: Coarsening,
-    finish: &impl Fn(&mut Kernel),
-) -> Result<(Estimate, Edges), Diagnostic> {
-    let profile = context.profile;
-    let attempt = |edges| {
-        let mut trial = kernel.clone();
-        let retries = rewrite(&mut trial, context, coarsening, edges)?;
-        finish(&mut trial);
-        // The loop that retries runs only at edges.
-        let body = trial.body;
-        let is_loop = |&inst: &Inst| matches!(trial[inst].kind, InstKind::Loop(_));
-        if let Some(at) = trial[body].insts.iter().rposition(is_loop).filter(|_| retries) {
-            trial[body].insts.truncate(at);
+impl<'a, F: Fn(&mut Kernel)> Model<'a, F> {
+    pub(super) fn new(kernel: &'a Kernel, context: &'a Context<'a>, finish: &'a F) -> Self {
+        // Invocations on different paths could not meet at a barrier.
+        let may_branch =
+            context.profile.skips_branches && !waits(kernel, &kernel[kernel.body].insts);
+        let interior = (may_branch && reads_texels(kernel)).then(|| {
+            let mut inside = kernel.clone();
+            replace_returns(&mut inside);
+            inside.body = Interior::of(&mut inside, context)?.body;
+            simplify(&mut inside, context);
+            Some(inside)
+        });
+        Self { kernel, interior: interior.flatten(), context, finish }
+    }
+
+    /// The best of a profile's candidates, unless too little is gained or registers run out.
+    pub(super) fn choose(&self) -> Option<Plan> {
+        let (kernel, profile) = (self.kernel, self.context.profile);
+        let for_vectors =
+            (!vectorize::arrays(kernel, self.context).is_empty()).then_some(vectorize::COARSENING);
+        let mut candidates = candidates(kernel, profile, for_vectors).peekable();
+        candidates.peek()?;
+        let mut plain = kernel.clone();
+        (self.finish)(&mut plain);
+        let (mut to_beat, mut best) =
+            (Estimate::of(&plain, profile, [1; 3]).work * profile.worthwhile / 100, None);
+        let resized = |kernel: &Kernel, coarsening: Coarsening| {
+            let mut resized = kernel.clone();
+            size_forall(&mut resized, kernel.workgroup, coarsening.factors);
+            resized
+        };
+        let budget =
+            if reads_texels(kernel) { profile.tile_registers } else { profile.coarse_registers };
+        for coarsening in candidates {
+            let usual = resized(self.interior.as_ref().unwrap_or(kernel), coarsening);
+            let (estimate, plan) = self.best_edges(&usual, coarsening).ok()?;
+            tracing::debug!(?coarsening, estimate.work, estimate.registers, to_beat, "estimated");
+            // Without vectors, adjacent copies only spoil coalescing.
+            let suits = Some(coarsening) != for_vectors || estimate.is_mostly_vectors;
+            if suits && estimate.work <= to_beat && estimate.registers <= budget {
+                (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((estimate, plan)));
+            }
         }
-        Ok((Estimate::of(&trial, profile, coarsening.factors), retries))
-    };
-    let (fast, retries) = attempt(Edges::Retried)?;
-    let masked = if retries { attempt(Edges::Masked)?.0 } else { fast };
-    let retrying_pays = fast.work * 100 < masked.work * profile.worth_retrying;
-    Ok(if retrying_pays { (fast, Edges::Retried) } else { (masked, Edges::Masked) })
+        let (estimate, plan) = best?;
+        if self.interior.is_none() {
+            return Some(plan);
+        }
+        let whole = resized(kernel, plan.coarsening);
+        self.around_interior(&whole, (estimate, plan)).ok()
+    }
+
+    /// The best way to coarsen by given factors.
+    pub(super) fn plan(&self, coarsening: Coarsening) -> Result<Plan, Diagnostic> {
+        let Some(interior) = &self.interior else {
+            return Ok(self.best_edges(self.kernel, coarsening)?.1);
+        };
+        self.around_interior(self.kernel, self.best_edges(interior, coarsening)?)
+    }
+
+    /// The better of masks and a fast path.
+    fn best_edges(
+        &self,
+        kernel: &Kernel,
+        coarsening: Coarsening,
+    ) -> Result<(Estimate, Plan), Diagnostic> {
+        let [fast, masked] = self.both_edges(kernel, coarsening)?;
+        let retrying_pays = fast.0.work * 100 < masked.0.work * self.context.profile.worth_retrying;
+        Ok(if retrying_pays { fast } else { masked })
+    }
+
+    /// What serves the edges, given the estimate and the plan for the interior. They are rare, so the form with
+    /// the least code wins, of those that share within a budget of registers.
+    fn around_interior(
+        &self,
+        kernel: &Kernel,
+        (inside, within): (Estimate, Plan),
+    ) -> Result<Plan, Diagnostic> {
+        let coarsening = within.coarsening;
+        let forms = self.both_edges(kernel, coarsening)?;
+        // The kernel gets the registers of its hungriest path, and clamps need some.
+        let budget = self.context.profile.tile_registers.max(inside.registers * 3 / 2);
+        let fitting = || forms.iter().rev().filter(|(estimate, _)| estimate.registers <= budget);
+        let copies: u32 = coarsening.factors.iter().product();
+        let with_test = inside.work + 64 * INTERIOR_TEST / u64::from(copies);
+        if let Some(&(_, plan)) = fitting().find(|(estimate, _)| estimate.work <= with_test) {
+            return Ok(plan);
+        }
+        let smallest = fitting()
+            .filter(|(estimate, _)| estimate.size <= MAX_EDGE_GROWTH * inside.size)
+            .min_by_key(|(estimate, _)| estimate.size);
+        let edges = smallest.map_or(Edges::OneByOne, |(_, plan)| plan.edges);
+        Ok(Plan { coarsening, edges, interior: Some(within.edges) })
+    }
+
+    /// A fast path, and masks.
+    fn both_edges(
+        &self,
+        kernel: &Kernel,
+        coarsening: Coarsening,
+    ) -> Result<[(Estimate, Plan); 2], Diagnostic> {
+        let plan = |edges| Plan { coarsening, edges, interior: None };
+        let attempt = |edges| {
+            let mut trial = kernel.clone();
+            let retries = rewrite(&mut trial, self.context, plan(edges))?.may_retry;
+            (self.finish)(&mut trial);
+            // The loop that retries runs only at edges.
+            let (body, size) = (trial.body, trial.walk(trial.body).count());
+            let is_loop = |&inst: &Inst| matches!(trial[inst].kind, InstKind::Loop(_));
+            if let Some(at) = trial[body].insts.iter().rposition(is_loop).filter(|_| retries) {
+                trial[body].insts.truncate(at);
+            }
+            let estimate = Estimate::of(&trial, self.context.profile, coarsening.factors);
+            Ok((Estimate { size, ..estimate }, retries))
+        };
+        let (fast, retries) = attempt(Edges::Retried)?;
+        let masked = if retries { attempt(Edges::Masked)?.0 } else { fast };
+        Ok([(fast, plan(Edges::Retried)), (masked, plan(Edges::Masked))])
+    }
 }
 
 /// The profile's candidates, and one more, that leave a whole workgroup of a useful size.
@@ -103,16 +187,27 @@ fn candidates<'a>(
             && left.fold(1, u32::saturating_mul) >= profile.least_invocations
             && size * factors.iter().product::<u32>() as usize <= MAX_SIZE
     };
-    profile.coarsenings.iter().copied().chain(extra).filter(fits)
+    let shapes = if reads_texels(kernel) { profile.tiles } else { profile.coarsenings };
+    shapes.iter().copied().chain(extra).filter(fits)
 }
 
 impl Estimate {
     fn of(kernel: &Kernel, profile: &Profile, factors: [u32; 3]) -> Self {
         let (uniformity, pressure) = (Uniformity::of(kernel), Pressure::of(kernel));
-        let meter = Meter { kernel, profile, uniformity, strides: Strides::across_lanes(kernel) };
+        let meter = Meter {
+            kernel,
+            profile,
+            has_gaps: factors[0] > 1,
+            uniformity,
+            strides: Strides::across_lanes(kernel),
+        };
         let work = meter.region(kernel.body).saturating_add(profile.start_cost);
         let copies: u32 = factors.iter().product();
-        let registers = pressure.peak(0..u32::MAX);
+        let registers = if reads_texels(kernel) {
+            pressure.scalar_peak(kernel)
+        } else {
+            pressure.peak(0..u32::MAX)
+        };
         let slowed = work.min(1 << 32) * 64 * (profile.halving_registers + u64::from(registers))
             / profile.halving_registers;
         // A lane that a narrow row leaves idle costs about half as much as a busy one.
@@ -121,6 +216,7 @@ impl Estimate {
         Self {
             work: slowed * hundredths / 100 / u64::from(copies),
             registers,
+            size: kernel.walk(kernel.body).count(),
             is_mostly_vectors: vectorize::is_mostly_vectors(kernel),
         }
     }
@@ -132,6 +228,7 @@ pub(crate) fn work_of<'a>(kernel: &'a Kernel, profile: &'a Profile) -> impl Fn(I
         kernel,
         profile,
         uniformity: Uniformity::of(kernel),
+        has_gaps: false,
         strides: Strides::across_lanes(kernel),
     };
     move |inst| {
@@ -150,6 +247,8 @@ struct Meter<'a> {
     kernel: &'a Kernel,
     profile: &'a Profile,
     uniformity: Uniformity,
+    /// Whether neighbouring invocations are several texels apart.
+    has_gaps: bool,
     strides: Strides,
 }
 
@@ -179,6 +278,11 @@ impl Meter<'_> {
                 u64::from(value_cost(kernel, data.results[0]) / INSTRUCTION) * lanes
             }
             _ if is_pure(kernel, inst) => 0,
+            // With adjacent copies along x, a store leaves gaps in each line that it writes.
+            InstKind::Store(_) if is_texel_access(kernel, inst) && self.has_gaps => {
+                2 * self.profile.texel_cost
+            }
+            _ if is_texel_access(kernel, inst) => self.profile.texel_cost,
             InstKind::Load(_)
                 if data.args.iter().all(|&index| self.uniformity.value(index).is_empty()) =>
             {

@@ -1,101 +1,81 @@
-//! Loads under masks that only cut off a tail of the copies, as `x < width` does.
+//! Reads that several copies share, also under masks that only cut off a tail of them, as `x < width` does.
 //!
-//! The first copy is then live. So a load needs no branch: where it serves no live copy, it reads
-//! what the first copy reads. And one load can serve all copies that want its address.
+//! The first copy is then live. So a read needs no branch: where it serves no live copy, it reads
+//! something that the first copy reads. And one read can serve all copies that want its address.
 
 use kerneline_ir::{
-    Cursor, Inst, InstKind, Kernel, Op, Place, Precision, Region, Space, Span, Type, Value,
-    ValueDef, Values,
+    Builder, Cursor, Inst, InstKind, Kernel, Memory, Op, Place, Precision, Region, Span, Type,
+    Value,
 };
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Position, combine};
-use super::unroll_and_jam::Lockstep;
-use crate::analysis::effects::plain_read;
 use crate::analysis::uniformity::Axes;
-use crate::egraph::Address;
+use crate::egraph::Read;
 
-/// The loads of one region.
+/// The reads of one region.
 #[derive(Default)]
-pub(super) struct TailLoads {
-    loads: Vec<TailLoad>,
-    by_address: FxHashMap<Address, usize>,
+pub(super) struct SharedReads {
+    reads: Vec<SharedRead>,
+    numbers: FxHashMap<Memory, FxHashMap<Read, usize>>,
 }
 
-struct TailLoad {
-    value: Value,
+struct SharedRead {
+    inst: Inst,
     /// The slices that want it, each by its first copy and its axes.
     users: Vec<(Position, Axes)>,
-    /// A block before the load, which will tell a flag whether any of the users is live.
+    /// A block before the read, which will tell a flag whether any of the users is live.
     guard: Option<(Region, Place)>,
 }
 
-impl Lockstep<'_, '_> {
-    /// Emits a load for all copies, and returns true, if the masks allow it to go unguarded.
-    pub(super) fn load_with_tail(
+impl SharedReads {
+    /// The number and the instruction of the read that serves a slice: an earlier one, or else `own`.
+    pub(super) fn share(
         &mut self,
-        inst: Inst,
-        group: &Group,
-        tail: &mut TailLoads,
-    ) -> bool {
-        let data = self.b.kernel[inst].clone();
-        let is_plain = matches!(data.kind, InstKind::Load(_)) && group.has_live_first();
-        let Some(memory) = plain_read(self.b.kernel, inst)
-            .filter(|&memory| is_plain && self.b.kernel[memory].space != Space::Local)
-        else {
-            return false;
-        };
-        let axes = self.axes(inst);
-        let indices = |this: &Self, copy| -> Values {
-            data.args.iter().map(|&index| this.get(index, copy)).collect()
-        };
-        for copy in group.distinct(axes) {
-            let own = indices(self, copy);
-            let load = self.b.kernel.make_inst(data.kind.clone(), &own, data.span);
-            let address = self
-                .overlaps
-                .numbering
-                .address(self.b.kernel, load)
-                .filter(|_| !self.overlaps.aliases.may_change(memory));
-            let at = address.map_or(tail.loads.len(), |address| {
-                *tail.by_address.entry(address).or_insert(tail.loads.len())
-            });
-            if at == tail.loads.len() {
-                let guard =
-                    (copy != group.first).then(|| self.redirect(load, &indices(self, group.first)));
-                let value = self.b.kernel.make_value_like(data.results[0], ValueDef::Result(load));
-                self.b.kernel[load].results.push(value);
-                self.b.append(load);
-                tail.loads.push(TailLoad { value, users: Vec::new(), guard });
-            }
-            tail.loads[at].users.push((copy, axes));
-            self.set(data.results[0], copy, tail.loads[at].value);
+        read: &Read,
+        own: Inst,
+        copy: Position,
+        axes: Axes,
+    ) -> (usize, Inst) {
+        let numbers = self.numbers.entry(read.address.memory).or_default();
+        let number = *numbers.entry(read.clone()).or_insert(self.reads.len());
+        if number == self.reads.len() {
+            self.reads.push(SharedRead { inst: own, users: Vec::new(), guard: None });
         }
-        true
+        self.reads[number].users.push((copy, axes));
+        (number, self.reads[number].inst)
     }
 
-    /// Makes a load read at `stand_in` unless a flag is set. Returns the block that is to set it.
-    fn redirect(&mut self, load: Inst, stand_in: &[Value]) -> (Region, Place) {
-        let (flag, block) =
-            (self.b.local("", Type::BOOL, Precision::High), self.b.kernel.make_region());
-        let unset = self.b.constant(false);
-        self.b.store(&flag, unset);
-        self.b.effect(InstKind::Block(block), &[]);
-        let is_wanted = self.b.load(&flag);
+    /// Keeps the reads so far from serving later ones, for the memories that may have changed.
+    pub(super) fn forget(&mut self, may_have_changed: impl Fn(Memory) -> bool) {
+        self.numbers.retain(|&memory, _| !may_have_changed(memory));
+    }
+
+    /// Makes a read take the operands `stand_in` where none of its users is live.
+    pub(super) fn redirect(
+        &mut self,
+        b: &mut Builder,
+        number: usize,
+        read: Inst,
+        stand_in: &[Value],
+    ) {
+        let (flag, block) = (b.local("", Type::BOOL, Precision::High), b.kernel.make_region());
+        let unset = b.constant(false);
+        b.store(&flag, unset);
+        b.effect(InstKind::Block(block), &[]);
+        let is_wanted = b.load(&flag);
         for (at, &other) in stand_in.iter().enumerate() {
-            let own = self.b.kernel[load].args[at];
+            let own = b.kernel[read].args[at];
             if own != other {
-                self.b.kernel[load].args[at] = self.b.op(Op::Select, &[is_wanted, own, other]);
+                b.kernel[read].args[at] = b.op(Op::Select, &[is_wanted, own, other]);
             }
         }
-        (block, flag)
+        self.reads[number].guard = Some((block, flag));
     }
-}
 
-impl TailLoads {
     /// Fills in the guards, once all users are known.
     pub(super) fn settle(self, kernel: &mut Kernel, group: &Group) {
-        for TailLoad { users, guard, .. } in self.loads {
+        for SharedRead { users, guard, .. } in self.reads {
             let Some((block, flag)) = guard else { continue };
             let mut cursor = Cursor::new(kernel, block);
             cursor.build(kernel, Span::NONE, |b| {

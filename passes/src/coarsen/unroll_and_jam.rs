@@ -4,20 +4,31 @@
 //! loop or block that they may leave apart is emitted once for each slice that stays together.
 //! What crosses a region's border goes through a local variable.
 
+use std::collections::BTreeMap;
+
 use kerneline_ir::{
-    Builder, Constant, Inst, InstKind, Label, Memory, Place, Region, Space, Substitution,
+    Builder, Constant, Inst, InstKind, Label, Memory, Place, Region, Space, Span, Substitution,
     Terminator, Value,
 };
 use rustc_hash::FxHashMap;
 
 use super::group::{Group, Position, project};
 use super::ids::Ids;
-use super::tails::TailLoads;
+use super::tails::SharedReads;
 use crate::analysis::effects::{is_pure, is_removable};
 use crate::analysis::uniformity::{Axes, Uniformity};
 use crate::overlaps::Overlaps;
 
-/// Emits a region for all copies. Returns whether it may give up, by an exit from `retry`.
+/// What became of the copies.
+#[derive(Default)]
+pub(super) struct Jammed {
+    /// Whether they may give up.
+    pub(super) may_retry: bool,
+    /// For each load of the source, the distinct reads and those that the copies want.
+    pub(super) sharing: BTreeMap<Span, [usize; 2]>,
+}
+
+/// Emits a region for all copies. It may give up, by an exit from `retry`.
 pub(super) fn run_together(
     b: &mut Builder,
     uniformity: &Uniformity,
@@ -25,22 +36,12 @@ pub(super) fn run_together(
     body: Region,
     ids: &Ids,
     retry: Option<Label>,
-) -> bool {
-    let (values, variables, arrays, labels) = Default::default();
-    let mut this = Lockstep {
-        b,
-        uniformity,
-        overlaps,
-        ids,
-        values,
-        variables,
-        arrays,
-        labels,
-        retry,
-        may_retry: false,
-    };
+) -> Jammed {
+    let (values, variables, arrays, labels, jammed) = Default::default();
+    let mut this =
+        Lockstep { b, uniformity, overlaps, ids, values, variables, arrays, labels, retry, jammed };
     this.region(body, &Group::whole(ids.copies()), &[]);
-    this.may_retry
+    this.jammed
 }
 
 pub(super) struct Lockstep<'a, 'k> {
@@ -57,7 +58,7 @@ pub(super) struct Lockstep<'a, 'k> {
     labels: FxHashMap<Inst, Label>,
     /// Where to give up, as long as the copies could still start again.
     pub(super) retry: Option<Label>,
-    pub(super) may_retry: bool,
+    pub(super) jammed: Jammed,
 }
 
 impl Lockstep<'_, '_> {
@@ -79,12 +80,18 @@ impl Lockstep<'_, '_> {
 
     /// Emits a region, which yields to the variables of `targets`.
     pub(super) fn region(&mut self, region: Region, group: &Group, targets: &[Value]) {
-        let mut tail = TailLoads::default();
-        for inst in self.b.kernel[region].insts.clone() {
-            self.b.span = self.b.kernel[inst].span;
-            self.inst(inst, group, &mut tail);
+        let (mut shared, insts) = (SharedReads::default(), self.b.kernel[region].insts.clone());
+        let mut rest = &insts[..];
+        while let Some(&first) = rest.first() {
+            let straight = rest.iter().take_while(|&&inst| self.is_straight(inst, group)).count();
+            self.b.span = self.b.kernel[first].span;
+            match straight {
+                0 => self.inst(first, group),
+                _ => self.straight(&rest[..straight], group, &mut shared),
+            }
+            rest = &rest[straight.max(1)..];
         }
-        tail.settle(self.b.kernel, group);
+        shared.settle(self.b.kernel, group);
         match self.b.kernel[region].end.clone() {
             Terminator::Yield(values) => self.assign(targets, &values, group),
             Terminator::Exit(label, values) => {
@@ -95,7 +102,7 @@ impl Lockstep<'_, '_> {
         }
     }
 
-    fn inst(&mut self, inst: Inst, group: &Group, tail: &mut TailLoads) {
+    fn inst(&mut self, inst: Inst, group: &Group) {
         let data = self.b.kernel[inst].clone();
         match data.kind {
             InstKind::If { .. } => {
@@ -111,7 +118,6 @@ impl Lockstep<'_, '_> {
             _ if is_pure(self.b.kernel, inst) || !group.is_masked() => {
                 group.distinct(self.axes(inst)).for_each(|copy| self.emit(inst, copy))
             }
-            _ if self.load_with_tail(inst, group, tail) => {}
             _ => self.through_variables(&data.results, group, |this| {
                 this.in_slices(group, this.axes(inst), |this, slice| {
                     this.emit(inst, slice.first);
@@ -136,17 +142,23 @@ impl Lockstep<'_, '_> {
         }
     }
 
+    /// Makes one copy's instance of an instruction without regions, and leaves it to be placed.
+    pub(super) fn instance(&mut self, inst: Inst, copy: Position) -> Inst {
+        let (data, mut map) = (self.b.kernel[inst].clone(), Substitution::default());
+        data.args.iter().for_each(|&arg| map.insert(arg, self.get(arg, copy)));
+        let new = self.b.kernel.copy_inst(inst, &mut map);
+        data.results.iter().for_each(|&result| self.set(result, copy, map.get(result)));
+        new
+    }
+
     fn emit(&mut self, inst: Inst, copy: Position) {
         let data = self.b.kernel[inst].clone();
         if let InstKind::Input(input) = data.kind {
             let id = self.ids.input(self.b, input, copy);
             return self.set(data.results[0], copy, id);
         }
-        let mut map = Substitution::default();
-        data.args.iter().for_each(|&arg| map.insert(arg, self.get(arg, copy)));
-        let new = self.b.kernel.copy_inst(inst, &mut map);
+        let new = self.instance(inst, copy);
         self.b.append(new);
-        data.results.iter().for_each(|&result| self.set(result, copy, map.get(result)));
         match data.kind.memory().filter(|&memory| self.b.kernel[memory].space == Space::Local) {
             Some(array) => {
                 let kernel = &mut *self.b.kernel;

@@ -180,10 +180,25 @@ impl Graph {
         let by_rule = |graph: &mut Self| {
             rules::apply(graph, op, mode, &node.children, applies, rules::holds_of_constants)
         };
-        if let Some(equal) = self.rewrite_lanes(op, mode, &node.children).or_else(|| by_rule(self))
-        {
+        let equal = self
+            .rewrite_lanes(op, mode, &node.children)
+            .or_else(|| self.without_lost_bits(op, &node.children))
+            .or_else(|| by_rule(self));
+        if let Some(equal) = equal {
             self.equate(class, equal);
         }
+    }
+
+    /// `(2 * i + 1) >> 1` as `(2 * i) >> 1`, so that neighbours share a texel of a smaller plane.
+    /// The constant's low bits carry into nothing if those of the rest are zero.
+    fn without_lost_bits(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
+        let (Op::Shr, &[shifted, count]) = (op, operands) else { return None };
+        let (form, bits) = (self.facts(shifted).form?, self.facts(count).form?.as_constant()?);
+        let lost = form.offset % 1_u32.checked_shl(bits)?;
+        (lost != 0 && bits <= self.forms().trailing_zeros(Form { offset: 0, ..form })).then(|| {
+            let aligned = self.add_offset(shifted, lost.wrapping_neg());
+            self.exact(Op::Shr, &[aligned, count])
+        })
     }
 
     /// Adds the spellings of a new polynomial that may be cheaper. They join its class by their form.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use egg::Id;
-use kerneline_ir::{Constant, Input, Inst, InstKind, Kernel, Memory, Op, Type, Value, ValueDef};
+use kerneline_ir::{
+    Constant, Input, Inst, InstKind, Kernel, Memory, Op, TextureOp, Type, Value, ValueDef,
+};
 use rustc_hash::FxHashMap;
 
 use super::address::{Address, Overlap};
@@ -44,6 +46,19 @@ impl Import {
             .map(|&index| self.class(graph, kernel, index, known, leaf, MAX_DEPTH))
             .collect();
         Some(graph.address(kernel, memory, &indices))
+    }
+
+    fn read(&mut self, graph: &mut Graph, kernel: &Kernel, inst: Inst) -> Option<Read> {
+        let leaf = |value| Kind::Opaque(value, kernel[value].ty);
+        let address = self.address(graph, kernel, inst, &|_| None, &leaf)?;
+        let InstKind::Sample(_, op) = kernel[inst].kind else {
+            return Some(Read { address, op: None, operands: Ids::new() });
+        };
+        let others = kernel[inst].args[kernel.address(inst).len()..].iter();
+        let operands: Ids = others
+            .map(|&value| self.class(graph, kernel, value, &|_| None, &leaf, MAX_DEPTH))
+            .collect();
+        Some(Read { address, op: Some(op), operands: graph.scalarized(&operands) })
     }
 
     fn class(
@@ -112,6 +127,15 @@ fn leaf_from(kernel: &Kernel, is_same: &dyn Fn(Value) -> bool, value: Value) -> 
     if is_same(value) { Kind::Opaque(value, ty) } else { Kind::OtherIteration(value, 0, ty) }
 }
 
+/// What an access is about. Equal reads give the same, unless a write comes between.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Read {
+    pub(crate) address: Address,
+    /// For a read of a texture: how, and with which operands after the address.
+    op: Option<TextureOp>,
+    operands: Ids,
+}
+
 /// A value, and one of its lanes.
 pub(crate) type Lane = (Value, u8);
 
@@ -140,6 +164,11 @@ impl Numbering {
         self.import.address(&mut self.graph, kernel, inst, &|_| None, &|value| {
             Kind::Opaque(value, kernel[value].ty)
         })
+    }
+
+    /// What an access reads, or what a load of the place that it writes would.
+    pub(crate) fn read(&mut self, kernel: &Kernel, inst: Inst) -> Option<Read> {
+        self.import.read(&mut self.graph, kernel, inst)
     }
 
     /// The class of the values that are known to equal one.
@@ -262,19 +291,18 @@ impl Numbering {
         self.graph.aligned(address, alignment)
     }
 
-    /// The address that an access would have if `counter` were greater by `stride`.
-    pub(crate) fn address_ahead(
+    /// What an access would read if `counter` were greater by `stride`.
+    pub(crate) fn read_ahead(
         &mut self,
         kernel: &Kernel,
         inst: Inst,
         counter: Value,
         stride: i64,
-    ) -> Option<Address> {
-        let leaf = |value| Kind::Opaque(value, kernel[value].ty);
-        let now = self.graph.add(Node::leaf(leaf(counter)));
+    ) -> Option<Read> {
+        let now = self.graph.add(Node::leaf(Kind::Opaque(counter, kernel[counter].ty)));
         let mut ahead = Import::default();
         ahead.classes.insert(counter, self.graph.add_offset(now, stride as u32));
-        ahead.address(&mut self.graph, kernel, inst, &|_| None, &leaf)
+        ahead.read(&mut self.graph, kernel, inst)
     }
 
     /// A viewpoint from which each first value is what the second is from here, plus a number.

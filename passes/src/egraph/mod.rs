@@ -36,12 +36,12 @@ pub(crate) mod tests;
 mod versions;
 
 pub(crate) use address::{Address, Overlap};
-pub(crate) use import::{Definition, Numbering, Viewpoint};
+pub(crate) use import::{Definition, Numbering, Read, Viewpoint};
 use kerneline_ir::Kernel;
 
 use crate::context::Context;
 
-/// Whether guards may simplify `min`, `max` and `clamp`.
+/// Whether guards may simplify `min`, `max` and `clamp`, and a filter's selects of integers.
 ///
 /// That waits for coarsening: it gives equal clamped indices of neighbouring invocations different spellings.
 #[derive(Clone, Copy, PartialEq, Eq)]

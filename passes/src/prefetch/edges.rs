@@ -11,8 +11,9 @@ use super::facts::KernelFacts;
 use super::footprint::TYPICAL_ITERATIONS;
 use super::index::{Call, Indices, may_move};
 use super::request::{Outcome, Planner};
+use super::texels::lanes;
 
-/// What some indices of a read, by their levels, must be for it to have its cell.
+/// What some indices of a read, by their positions among its [`lanes`], must be for it to have its cell.
 pub(super) type Guess = Vec<(usize, Polynomial)>;
 
 /// What a call most likely gives away from the edges.
@@ -82,8 +83,12 @@ fn guess(
 ) -> Option<Guess> {
     let has_call = |sum: &Polynomial| sum.atoms().any(|atom| matches!(atom, Atom::Call(_)));
     let mut checks = Vec::new();
-    for (level, &index) in kernel[load].args.iter().enumerate() {
-        let sum = guessed.read(kernel, facts, index).ok().filter(|sum| !has_call(sum))?;
+    for (level, index) in lanes(kernel, load).enumerate() {
+        if kernel.as_constant(index.0).is_some() {
+            continue;
+        }
+        let sum = guessed.read(kernel, facts, index).ok().filter(|sum| !has_call(sum));
+        let sum = sum.filter(|_| kernel[index.0].ty.scalar.is_int())?;
         if exact.read(kernel, facts, index).ok().is_none_or(|exact| exact != sum) {
             checks.push((level, sum));
         }

@@ -5,7 +5,7 @@ use kerneline_ir::{DataType, Inst, InstKind, Kernel, Memory, Op, Region, Space, 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::alias::{Aliases, Family};
-use crate::analysis::effects::{is_pure, yields};
+use crate::analysis::effects::{is_pure, is_texel_read, yields};
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::range::Range;
 use crate::analysis::uniformity::Uniformity;
@@ -78,7 +78,7 @@ pub(super) struct KernelFacts {
     pub(super) last_uses: SecondaryMap<Value, u32>,
     pub(super) owners: SecondaryMap<Region, Option<Inst>>,
     pub(super) counted: FxHashMap<Inst, Counted>,
-    /// The loads from each buffer, in order.
+    /// The reads of each buffer, image and texture, in order.
     pub(super) reads: FxHashMap<Array, Vec<Inst>>,
     aliases: Aliases,
     /// The first write to each array of a family.
@@ -146,9 +146,23 @@ impl KernelFacts {
 
     /// A write that may change an array.
     pub(super) fn write_to(&self, array: Array) -> Option<Inst> {
-        let writes = self.writes.get(&self.aliases.family(array.0))?;
-        let overlaps = |other: Array| other.0 != array.0 || other.1 == array.1;
-        writes.iter().find(|write| overlaps(write.0)).map(|write| write.1)
+        self.writes_to(array).next()
+    }
+
+    /// The first write to each array that may overlap one.
+    pub(super) fn writes_to(&self, array: Array) -> impl Iterator<Item = Inst> + '_ {
+        let writes = self.writes.get(&self.aliases.family(array.0)).into_iter().flatten();
+        let overlaps = move |other: Array| other.0 != array.0 || other.1 == array.1;
+        writes.filter(move |write| overlaps(write.0)).map(|write| write.1)
+    }
+
+    /// Whether an invocation is done with all reads of an array before it comes to an instruction.
+    pub(super) fn is_read_before(&self, kernel: &Kernel, array: Array, inst: Inst) -> bool {
+        self.reads.get(&array).and_then(|reads| reads.last()).is_none_or(|&last| {
+            let loops =
+                self.ancestors(last).filter(|&it| matches!(kernel[it].kind, InstKind::Loop(_)));
+            self.positions[loops.last().unwrap_or(last)].end < self.positions[inst].start
+        })
     }
 
     /// Whether a load gives the same wherever it stands, from a binding that is surely there.
@@ -170,9 +184,10 @@ impl KernelFacts {
             kernel[inst].args.iter().for_each(|&arg| self.last_uses[arg] = self.position);
             match kernel[inst].kind {
                 InstKind::Loop(body) => self.enter_loop(kernel, inst, body),
-                InstKind::Load(memory)
+                InstKind::Load(memory) | InstKind::Sample(memory, _)
                     if kernel[memory].is_storage()
-                        || matches!(kernel[memory].space, Space::UniformBlock(_)) =>
+                        || matches!(kernel[memory].space, Space::UniformBlock(_))
+                        || is_texel_read(kernel, inst) =>
                 {
                     array_of(kernel, inst)
                         .into_iter()

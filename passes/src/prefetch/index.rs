@@ -5,7 +5,7 @@
 //! operands, such as a `clamp` or a `%`.
 
 use kerneline_ir::{
-    Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision, Scalar, Value, ValueDef, Values,
+    Input, Inst, InstData, InstKind, Kernel, Op, Precision, Scalar, Value, ValueDef, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -49,7 +49,7 @@ pub(super) struct Indices {
     /// Whether indices are [guessed](super::edges), and not read exactly.
     is_guessing: bool,
     numbers: FxHashMap<Call, usize>,
-    loads: FxHashMap<(Memory, Values), Value>,
+    loads: FxHashMap<(InstKind, Values), Value>,
     readings: FxHashMap<(Value, u8), Reading>,
 }
 
@@ -68,8 +68,13 @@ impl Indices {
         Atom::Call(*number).into()
     }
 
-    pub(super) fn read(&mut self, kernel: &Kernel, facts: &KernelFacts, index: Value) -> Reading {
-        Reader { kernel, facts, indices: self, depth: 0 }.lane(index, 0)
+    pub(super) fn read(
+        &mut self,
+        kernel: &Kernel,
+        facts: &KernelFacts,
+        (index, lane): (Value, u8),
+    ) -> Reading {
+        Reader { kernel, facts, indices: self, depth: 0 }.lane(index, lane)
     }
 }
 
@@ -119,8 +124,8 @@ impl Reader<'_> {
     fn first_alike(&mut self, value: Value) -> Value {
         let load = self.kernel.definition(value).map(|inst| &self.kernel[inst]);
         match load.filter(|_| self.facts.common_after(value) == Some(0)) {
-            Some(InstData { kind: InstKind::Load(memory), args, .. }) => {
-                *self.indices.loads.entry((*memory, args.clone())).or_insert(value)
+            Some(InstData { kind, args, .. }) if kind.memory().is_some() => {
+                *self.indices.loads.entry((kind.clone(), args.clone())).or_insert(value)
             }
             _ => value,
         }

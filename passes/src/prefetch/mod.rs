@@ -1,4 +1,4 @@
-//! Stages arrays in shared memory.
+//! Stages arrays, images and textures in shared memory.
 //!
 //! ```text
 //! if i < m && j < n {                   for p0 in 0..k step 16 {
@@ -29,6 +29,7 @@ mod rewrite;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod texels;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Layout, Severity, Space, Span};

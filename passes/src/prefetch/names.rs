@@ -23,7 +23,7 @@ fn list<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> String {
     }
 }
 
-/// What each name stands for: an ndarray, a member of a block, or all members of one.
+/// What each name stands for: an ndarray, an image, a texture, a member of a block, or all members of one.
 pub(super) struct Arrays(BTreeMap<String, Vec<Array>>);
 
 impl Arrays {
@@ -31,7 +31,7 @@ impl Arrays {
         let mut names = BTreeMap::<String, Vec<Array>>::new();
         for (memory, data) in kernel.memories.iter() {
             match (&data.space, data.ty.peel_arrays().0) {
-                (Space::Ndarray(_), _) => {
+                (Space::Ndarray(_) | Space::Image | Space::Texture, _) => {
                     names.entry(data.name.clone()).or_default().push((memory, None))
                 }
                 (
@@ -70,10 +70,13 @@ impl Arrays {
         request: &Prefetch,
     ) -> Result<Vec<Array>, Diagnostic> {
         let Some(named) = self.0.get(&request.array) else {
-            let known = list("arrays in buffers", self.0.keys().map(String::as_str));
-            return Err(
-                refusal(request, Span::NONE, "no buffer holds an array of that name").help(known)
-            );
+            let known = list("arrays, images and textures", self.0.keys().map(String::as_str));
+            return Err(refusal(
+                request,
+                Span::NONE,
+                "no array in a buffer, image or texture has that name",
+            )
+            .help(known));
         };
         let mut arrays = named.clone();
         if !arrays.iter().any(|array| facts.reads.contains_key(array)) {

@@ -9,12 +9,16 @@
 //! it, so clamped, mirrored and wrapped edges need no thought, and nor do strides that only the launch
 //! tells.
 
-use kerneline_ir::{DataType, Inst, Kernel, Memory, Op, Order, Precision, Scalar, Space, Value};
+use kerneline_ir::{
+    DataType, Inst, InstKind, Kernel, Memory, Op, Order, Precision, Scalar, Space, Value,
+};
 use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Monomial, Polynomial};
 use super::facts::KernelFacts;
 use super::index::{Indices, Obstacle};
+use super::texels::lanes;
+use crate::analysis::effects::is_texel_read;
 
 const MAX_NODES: usize = 128;
 
@@ -43,12 +47,15 @@ pub(super) enum Node {
 pub(super) enum Step {
     /// A member, a lane or a binding.
     Fixed(i32),
+    /// A lane of a texel read's constant operand, which may have to stay constant.
+    Constant(Value),
     Node(usize),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Pattern {
-    pub(super) memory: Memory,
+    /// A load, or an operation on a texture.
+    pub(super) kind: InstKind,
     /// Each after those that it refers to.
     pub(super) nodes: Vec<Node>,
     pub(super) address: Vec<Step>,
@@ -66,8 +73,22 @@ impl Pattern {
         memory: Memory,
     ) -> Result<(Self, Polynomial), Obstacle> {
         let (nodes, address, spacings, slots, calls) = Default::default();
+        let kind = kernel[load].kind.clone();
         let mut splitter =
-            Splitter { pattern: Self { memory, nodes, address, spacings }, slots, calls };
+            Splitter { pattern: Self { kind, nodes, address, spacings }, slots, calls };
+        if is_texel_read(kernel, load) {
+            for (operand, lane) in lanes(kernel, load) {
+                let step = if kernel.as_constant(operand).is_some() {
+                    Step::Constant(operand)
+                } else {
+                    let (scalar, sum) =
+                        (kernel[operand].ty.scalar, indices.read(kernel, facts, (operand, lane))?);
+                    Step::Node(splitter.operand(indices, scalar, &sum, spacing(lane.into(), 1))?)
+                };
+                splitter.pattern.address.push(step);
+            }
+            return Ok((splitter.pattern, splitter.slots));
+        }
         let (data, args) = (&kernel[memory], &kernel[load].args);
         let is_fortran =
             matches!(&data.space, Space::Ndarray(shape) if shape.order == Order::Fortran);
@@ -79,7 +100,7 @@ impl Pattern {
                 Some(number) if !is_array => Step::Fixed(number as i32),
                 _ => {
                     let inner_levels = if is_fortran { level } else { args.len() - 1 - level };
-                    let sum = indices.read(kernel, facts, index)?;
+                    let sum = indices.read(kernel, facts, (index, 0))?;
                     Step::Node(splitter.operand(
                         indices,
                         Scalar::I32,

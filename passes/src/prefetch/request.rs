@@ -1,6 +1,6 @@
 //! Works out the tiles for one request, from its own reads alone, or why there are none.
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Span};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Space, Span};
 use rustc_hash::FxHashMap;
 
 use super::atom::{Atom, Polynomial};
@@ -9,7 +9,9 @@ use super::facts::{Array, KernelFacts, array_of};
 use super::footprint::{Footprint, Kind};
 use super::index::{Indices, Obstacle};
 use super::pattern::Pattern;
+use super::texels;
 use crate::Prefetch;
+use crate::analysis::effects::is_texel_read;
 
 /// The most iterations of constant loops that a tile covers whole, unless the request says otherwise.
 pub(super) const MAX_COVERED_ITERATIONS: u64 = 128;
@@ -60,15 +62,26 @@ pub(super) fn check_steady(
     if data.is_volatile() {
         return Err(refusal(request, data.span, "it is `coherent` or `volatile`"));
     }
-    let Some(write) = facts.write_to(array) else { return Ok(()) };
+    let other_binding = |write| {
+        let written = array_of(kernel, write).map(|written| &kernel[written.0]);
+        written.filter(|&other| !std::ptr::eq(other, data) && !other.shares_binding(data))
+    };
+    // Even if a filter runs in place, a texel that an invocation reads is as the tile has it: its own
+    // writes come later, and another's would race with that read. Other cells go unused.
+    let is_harmless = |&write: &Inst| {
+        matches!(data.space, Space::Image | Space::Texture)
+            && other_binding(write).is_some()
+            && facts.is_read_before(kernel, array, write)
+    };
+    let Some(write) = facts.writes_to(array).find(|it| !is_harmless(it)) else { return Ok(()) };
     let span = kernel[write].span;
-    Err(match array_of(kernel, write).map(|written| &kernel[written.0]) {
-        Some(other) if !std::ptr::eq(other, data) && !other.shares_binding(data) => {
+    Err(match other_binding(write) {
+        Some(other) => {
             let cause = format!("this write to `{}` may change it meanwhile", other.name);
             refusal(request, span, &cause)
                 .help("if the two never overlap, declare one `restrict`, or pass --no-alias")
         }
-        _ => refusal(request, span, "it is written meanwhile"),
+        None => refusal(request, span, "it is written meanwhile"),
     })
 }
 
@@ -135,10 +148,14 @@ impl Planner<'_> {
         covered_iterations: u64,
     ) -> Result<Option<Footprint>, Diagnostic> {
         let (kernel, facts) = (self.kernel, self.facts);
-        let memory = kernel[load].kind.memory().filter(|_| facts.is_steady_load(kernel, load));
-        let memory = memory.ok_or_else(|| {
-            refusal(self.request, kernel[load].span, "its block is chosen at run time")
-        })?;
+        let obstacle = match is_texel_read(kernel, load) {
+            true => texels::obstacle(kernel, load),
+            false => {
+                (!facts.is_steady_load(kernel, load)).then_some("its block is chosen at run time")
+            }
+        };
+        obstacle.map_or(Ok(()), |cause| Err(refusal(self.request, kernel[load].span, cause)))?;
+        let memory = kernel[load].kind.memory().expect("a read has a memory");
         let (pattern, mut slots) = Pattern::of(kernel, facts, self.indices, load, memory)
             .map_err(|cause| self.explain(load, cause))?;
         let commons = slots.atoms().chain(pattern.commons()).filter_map(|atom| match atom {

@@ -24,7 +24,9 @@ pub(super) fn share_out(
     let mut loaded = Vec::new();
     for step in &*steps {
         loaded.push(FxHashSet::from_iter(step.walk(step.body).filter_map(|inst| {
-            let InstKind::Load(memory) = step[inst].kind else { return None };
+            let (InstKind::Load(memory) | InstKind::Sample(memory, _)) = step[inst].kind else {
+                return None;
+            };
             Some(&*step[memory].name)
         })));
     }

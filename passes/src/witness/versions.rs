@@ -32,8 +32,6 @@ pub(crate) struct General(Kernel);
 pub(crate) struct Fallback {
     guard: Guard,
     general: Kernel,
-    /// How the fast version is coarsened.
-    pub(crate) coarsening: Option<Coarsening>,
 }
 
 impl General {
@@ -46,7 +44,7 @@ impl General {
 
     /// `None` if the guard has nothing to test.
     pub(crate) fn behind(self, guard: Guard) -> Option<Fallback> {
-        (!guard.is_empty()).then_some(Fallback { guard, general: self.0, coarsening: None })
+        (!guard.is_empty()).then_some(Fallback { guard, general: self.0 })
     }
 }
 
@@ -54,16 +52,17 @@ impl Fallback {
     /// Whether a fast version gains enough over the kernel that needs no guard.
     pub(crate) fn pays(&self, fast: &Kernel, plain: &Kernel, profile: &Profile) -> bool {
         let work = |kernel: &Kernel| work(kernel, kernel.body, profile).min(1 << 48);
-        (work(fast) + work(&self.guard.code(&self.ids()))) * 100 <= work(plain) * WORTHWHILE
+        (work(fast) + work(&self.guard.code(&self.ids(None)))) * 100 <= work(plain) * WORTHWHILE
     }
 
-    fn ids(&self) -> Ids {
+    fn ids(&self, coarsening: Option<Coarsening>) -> Ids {
         let whole = Coarsening { factors: [1; 3], strided: [false; 3] };
-        Ids::new(self.general.workgroup, self.coarsening.unwrap_or(whole))
+        Ids::new(self.general.workgroup, coarsening.unwrap_or(whole))
     }
 
-    pub(crate) fn attach(mut self, kernel: &mut Kernel) {
-        let (fast, flag, ids) = (kernel.body, self.guard.flag.into(), self.ids());
+    /// Takes the fast version, and how that is coarsened.
+    pub(crate) fn attach(mut self, kernel: &mut Kernel, coarsening: Option<Coarsening>) {
+        let (fast, flag, ids) = (kernel.body, self.guard.flag.into(), self.ids(coarsening));
         let guard = kernel.adopt(self.guard.code(&ids));
         let mut b = Builder::new(kernel);
         b.effect(InstKind::Block(guard), &[]);
@@ -71,7 +70,7 @@ impl Fallback {
         b.begin_if(holds);
         b.effect(InstKind::Block(fast), &[]);
         b.begin_else();
-        if self.coarsening.is_some() {
+        if coarsening.is_some() {
             let body = self.general.body;
             enclose_returns(&mut self.general, body);
             ids.for_each_copy(&mut b, |b, one| inline(b, self.general, one));

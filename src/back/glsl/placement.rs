@@ -17,6 +17,9 @@ const MAX_WIDTH: usize = 88;
 /// The most loads that an expression may pass, if its operands must wait for it meanwhile.
 const MAX_PASSED_LOADS: u32 = 3;
 
+/// A texel takes more registers than most loads, so it counts as several.
+const LOADS_PER_TEXEL: u32 = 2;
+
 /// How often each expression is used.
 pub(super) type Uses = SecondaryMap<Node, u32>;
 
@@ -210,6 +213,7 @@ impl Sinker<'_> {
             point.precise = data.precise;
             self.loads +=
                 u32::from(stays && data.reads_memory && matches!(data.form, Form::Path(..)));
+            self.loads += u32::from(data.is_texel) * LOADS_PER_TEXEL;
         }
         match *stmt {
             Stmt::Let(node) if matches!(self.graph[node].form, Form::Choice) => {

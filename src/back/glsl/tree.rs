@@ -96,6 +96,8 @@ pub(super) struct NodeData {
     pub precise: bool,
     /// Whether a write could change its value.
     pub reads_memory: bool,
+    /// Whether it is the call that reads a texel.
+    pub is_texel: bool,
     /// Whether a GLSL compiler may work out its value, and then object to it.
     pub is_constant: bool,
     /// Whether it is the parameter that counts a loop's iterations.
@@ -115,6 +117,7 @@ impl NodeData {
             placement: Placement::Open,
             precise: false,
             reads_memory: false,
+            is_texel: false,
             is_constant: false,
             is_counter: false,
             variable: None,

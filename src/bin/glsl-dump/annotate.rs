@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use clap::builder::styling::{AnsiColor, Style};
 use kerneline::ir::{SourceFile, Sources};
-use kerneline::{Counts, Output, Remark, Verdict};
+use kerneline::{Output, Remark, Verdict};
 
 use crate::explain;
 
@@ -20,7 +20,6 @@ pub fn view(output: &Output, color: bool) -> String {
     let mut view = View { sources: &output.sources, color, text: String::new() };
     let mut marks: BTreeMap<u32, Marks> = BTreeMap::new();
     let mut placeless = Vec::new();
-    let (mut before, mut after) = (Counts::default(), Counts::default());
     for report in output.shaders.iter().map(|shader| &shader.report) {
         for remark in &report.remarks {
             match output.sources.locate(remark.span) {
@@ -33,10 +32,6 @@ pub fn view(output: &Output, color: bool) -> String {
                 None => placeless.push(remark),
             }
         }
-        for (sum, counts) in [(&mut before, report.before), (&mut after, report.after())] {
-            sum.loads += counts.loads;
-            sum.stores += counts.stores;
-        }
     }
     marks.entry(0).or_default();
     for (&index, marks) in &marks {
@@ -45,7 +40,13 @@ pub fn view(output: &Output, color: bool) -> String {
         }
     }
     placeless.into_iter().for_each(|remark| view.verdict("", "", remark));
-    view.text + &explain::totals(before, after)
+    for (number, shader) in (1..).zip(&output.shaders) {
+        if output.shaders.len() > 1 {
+            view.text += &format!("dispatch {number}: ");
+        }
+        view.text += &explain::totals(&shader.report);
+    }
+    view.text
 }
 
 struct View<'s> {

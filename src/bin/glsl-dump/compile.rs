@@ -168,15 +168,16 @@ impl Compile {
             for note in &shader.report.notes {
                 console.message(&kerneline::Message::new(note.clone(), output.sources.clone()));
             }
+            let file = output.sources.files().first().map_or("", |file| &file.name);
+            let title = title(file, index, output.shaders.len());
             if self.explain {
+                if output.shaders.len() > 1 {
+                    console.text(&format!("{title}\n"));
+                }
                 console.text(&explain::remarks(&shader.report, &output.sources));
             }
             if self.stats {
-                let file = output.sources.files().first().map_or("", |file| &file.name);
-                console.text(&explain::stats(
-                    &title(file, index, output.shaders.len()),
-                    &shader.report,
-                ));
+                console.text(&explain::stats(&title, &shader.report));
             }
         }
     }

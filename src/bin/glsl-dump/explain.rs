@@ -14,7 +14,7 @@ pub fn remarks(report: &Report, sources: &Sources) -> String {
             text += &format!("    help: {advice}\n");
         }
     }
-    text + &totals(report.before, report.after())
+    text + &totals(report)
 }
 
 /// The words for a kind of decision.
@@ -22,6 +22,7 @@ pub fn verdict(verdict: Verdict) -> &'static str {
     match verdict {
         Verdict::LoadRemoved => "load removed",
         Verdict::LoadMoved => "load moved",
+        Verdict::LoadShared => "load shared",
         Verdict::LoadKept => "load kept",
         Verdict::StoreRemoved => "store removed",
         _ => "note",
@@ -36,12 +37,36 @@ pub fn reason(remark: &Remark, sources: &Sources, spell: impl Fn(Location) -> St
     }
 }
 
-/// The line that sums a report up.
-pub fn totals(before: Counts, after: Counts) -> String {
-    format!(
-        "loads: {} -> {}, stores: {} -> {}\n",
-        before.loads, after.loads, before.stores, after.stores
-    )
+/// The line that sums a report up: what runs for each output where that is known, and else what
+/// stands in the code.
+pub fn totals(report: &Report) -> String {
+    let Some([before, after]) = report.per_output else {
+        let (before, after) = (report.before, report.after());
+        return format!(
+            "in the code, loads: {} -> {}, stores: {} -> {}\n",
+            before.loads, after.loads, before.stores, after.stores
+        );
+    };
+    let (loads, texels) = (change(before.loads, after.loads), change(before.texels, after.texels));
+    let reads = match before.texels {
+        0.0 => format!("loads: {loads}"),
+        _ if loads == texels => format!("texel fetches: {texels}"),
+        _ => format!("loads: {loads}, of which texel fetches: {texels}"),
+    };
+    format!("for each output, {reads}, stores: {}\n", change(before.stores, after.stores))
+}
+
+/// Such as `50 -> 7.25 (about 1/7)`.
+fn change(before: f64, after: f64) -> String {
+    let (shown, times) = ((after * 100.0).round() / 100.0, before / after);
+    let fraction = match times.round() {
+        whole if after == 0.0 || times < 2.0 || (whole - times).abs() > times / 8.0 => {
+            String::new()
+        }
+        whole if whole == times => format!(" (1/{whole})"),
+        whole => format!(" (about 1/{whole})"),
+    };
+    format!("{before} -> {shown}{fraction}")
 }
 
 /// A table with a row for each pass.

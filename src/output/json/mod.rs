@@ -5,7 +5,7 @@ mod script;
 mod types;
 
 use kerneline_ir::{Count, Kernel, Launch};
-use kerneline_passes::Counts;
+use kerneline_passes::{Counts, PerOutput, Report};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -113,7 +113,7 @@ impl<'a> InterfaceEntry<'a> {
             launch,
             shared_bytes: crate::output::limits::demands(kernel, names).shared_bytes,
             resources: Resources::of(kernel, &interface, names),
-            statistics: Statistics { before: report.before.into(), after: report.after().into() },
+            statistics: Statistics::of(report),
         }
     }
 }
@@ -153,6 +153,21 @@ impl Serialize for Formula<'_> {
 struct Statistics {
     before: Accesses,
     after: Accesses,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_output: Option<Value>,
+}
+
+impl Statistics {
+    fn of(report: &Report) -> Self {
+        let entry =
+            |it: PerOutput| json!({ "loads": it.loads, "stores": it.stores, "texels": it.texels });
+        let both = |[before, after]: [PerOutput; 2]| json!({ "before": entry(before), "after": entry(after) });
+        Self {
+            before: report.before.into(),
+            after: report.after().into(),
+            per_output: report.per_output.map(both),
+        }
+    }
 }
 
 #[derive(Serialize)]

@@ -1,6 +1,6 @@
 //! Indices that are in bounds, for reasons that an optimizer may or may not see.
 
-use kerneline_ir::{Op, Scalar, Value};
+use kerneline_ir::{Op, Scalar, Type, Value};
 
 use super::Generator;
 
@@ -128,11 +128,40 @@ impl Generator<'_, '_> {
         };
         let (zero, last) =
             (self.number(0), self.length(Length { plus: length.plus - 1, ..length }));
-        if self.choices.percent(50) {
-            return self.b.op(Op::Clamp, &[wild, zero, last]);
+        match self.choices.below(8) {
+            0..3 => self.b.op(Op::Clamp, &[wild, zero, last]),
+            3..6 => {
+                let above = self.binary(Op::Max, wild, zero);
+                self.binary(Op::Min, above, last)
+            }
+            6 => [(Op::Lt, zero), (Op::Gt, last)].into_iter().fold(wild, |index, (op, bound)| {
+                let is_beyond = self.binary(op, index, bound);
+                self.b.op(Op::Select, &[is_beyond, bound, index])
+            }),
+            _ => {
+                let pairs = [wild, zero, last].map(|lane| self.vector(&[zero, lane]));
+                let clamped = self.b.op(Op::Clamp, &pairs);
+                let second = self.number(1);
+                self.binary(Op::Extract, clamped, second)
+            }
         }
-        let above = self.binary(Op::Max, wild, zero);
-        self.binary(Op::Min, above, last)
+    }
+
+    fn vector(&mut self, lanes: &[Value]) -> Value {
+        self.b.op(Op::Construct(Type::vector(Scalar::I32, lanes.len() as u8)), lanes)
+    }
+
+    /// Compares the cell with a bound for each axis, one by one or as vectors, and joins the results.
+    pub(super) fn compare_cell(&mut self, test: Op, join: Op, bounds: &[Value]) -> Value {
+        let cell = self.cell.clone();
+        if cell.len() > 1 && self.choices.percent(30) {
+            let [cell, bounds] = [&cell[..], bounds].map(|lanes| self.vector(lanes));
+            let each = self.binary(test, cell, bounds);
+            return self.b.op(if join == Op::Or { Op::Any } else { Op::All }, &[each]);
+        }
+        let each = cell.iter().zip(bounds).map(|(&own, &bound)| self.binary(test, own, bound));
+        let each = Vec::from_iter(each).into_iter();
+        each.reduce(|all, own| self.binary(join, all, own)).expect("the domain has an axis")
     }
 
     /// Any number, reduced by a remainder or a mask.

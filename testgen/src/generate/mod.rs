@@ -245,13 +245,9 @@ impl Generator<'_, '_> {
         }
         let returns_early = self.choices.percent(60);
         let (test, join) = if returns_early { (Op::Ge, Op::Or) } else { (Op::Lt, Op::And) };
-        let mut guard = None;
-        for axis in 0..self.rank() {
-            let extent = self.length(Length::named(axis));
-            let own = self.binary(test, self.cell[axis], extent);
-            guard = Some(guard.map_or(own, |earlier| self.binary(join, earlier, own)));
-        }
-        self.b.begin_if(guard.expect("the domain has an axis"));
+        let extents = Vec::from_iter((0..self.rank()).map(|axis| self.length(Length::named(axis))));
+        let guard = self.compare_cell(test, join, &extents);
+        self.b.begin_if(guard);
         if returns_early {
             self.b.terminate(Terminator::Return);
             self.b.end();

@@ -1,7 +1,7 @@
 //! The walk's treatment of loads and stores: versions, forwarding, and stores that change nothing.
 
 use egg::Id;
-use kerneline_ir::{Constant, DataType, Inst, InstKind, Memory, Op, Space, Span, Type};
+use kerneline_ir::{Constant, DataType, Inst, InstKind, Memory, Op, Space, Span, TextureOp, Type};
 
 use super::Walk;
 use crate::Level;
@@ -20,9 +20,8 @@ impl Walk<'_, '_> {
         }
         let address = matches!(kind, InstKind::Load(_))
             .then(|| self.classes.graph.address(self.kernel, memory, operands));
-        let last = self
-            .last_write(memory, address.as_ref())
-            .filter(|_| !matches!(kind, InstKind::Size(_)));
+        let is_size = matches!(kind, InstKind::Size(_) | InstKind::Sample(_, TextureOp::Size));
+        let last = self.last_write(memory, address.as_ref()).filter(|_| !is_size);
         if let Some((_, write)) = &last
             && let Some(stored) =
                 address.as_ref().and_then(|address| self.forward(write, address, operands))

@@ -6,9 +6,9 @@
 mod control;
 mod memory;
 
-use cranelift_entity::SecondaryMap;
+use cranelift_entity::{EntitySet, SecondaryMap};
 use egg::Id;
-use kerneline_ir::{Inst, InstKind, Kernel, Span, Substitution, Value};
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Scalar, Span, Substitution, Value};
 use rustc_hash::FxHashMap;
 
 use super::form::Form;
@@ -19,7 +19,7 @@ use super::rules::{self, Stage};
 use super::versions::{Versions, Write};
 use super::{Address, Clamps};
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{is_barrier, plain_read};
+use crate::analysis::effects::{is_barrier, plain_read, reads_texels};
 use crate::analysis::loops::negated;
 use crate::context::Context;
 
@@ -37,6 +37,10 @@ pub(super) fn build(kernel: &mut Kernel, context: &mut Context, clamps: Clamps) 
     let mut walk = Walk {
         classes: Classes { graph, of: SecondaryMap::new(), forwarded: FxHashMap::default() },
         aliases: context.aliases(kernel),
+        as_written: match clamps == Clamps::Keep && reads_texels(kernel) {
+            true => choices_of_integers(kernel),
+            false => EntitySet::new(),
+        },
         kernel,
         context,
         clamps,
@@ -54,10 +58,29 @@ pub(super) fn build(kernel: &mut Kernel, context: &mut Context, clamps: Clamps) 
     walk.classes
 }
 
+/// The selects of integers, and the tests that decide them. A filter may spell its clamps with those.
+fn choices_of_integers(kernel: &Kernel) -> EntitySet<Inst> {
+    let mut found = EntitySet::new();
+    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
+        let InstKind::Op { op, .. } = kernel[inst].kind else { continue };
+        if op == Op::Select && kernel[kernel[inst].results[0]].ty.scalar.is_int() {
+            found.insert(inst);
+        }
+        if found.contains(inst) {
+            let tests =
+                kernel[inst].args.iter().filter(|&&arg| kernel[arg].ty.scalar == Scalar::Bool);
+            found.extend(tests.filter_map(|&test| kernel.definition(test)));
+        }
+    }
+    found
+}
+
 struct Walk<'a, 's> {
     kernel: &'a mut Kernel,
     context: &'a mut Context<'s>,
     clamps: Clamps,
+    /// The operations that guards may not simplify yet, besides [`Clamps`] themselves.
+    as_written: EntitySet<Inst>,
     aliases: Aliases,
     classes: Classes,
     guards: Guards,
@@ -95,12 +118,14 @@ impl Walk<'_, '_> {
     fn simple(&mut self, inst: Inst) -> bool {
         let mut operands = self.operands(inst);
         let class = match self.kernel[inst].kind {
-            InstKind::Op { op, .. } => {
+            InstKind::Op { op, .. } if !self.as_written.contains(inst) => {
                 self.guards.settle(&mut self.classes.graph, &mut operands);
                 self.guarded(op, &operands)
                     .unwrap_or_else(|| self.classes.graph.pure(self.kernel, inst, &operands))
             }
-            InstKind::Input(_) => self.classes.graph.pure(self.kernel, inst, &operands),
+            InstKind::Op { .. } | InstKind::Input(_) => {
+                self.classes.graph.pure(self.kernel, inst, &operands)
+            }
             _ => match plain_read(self.kernel, inst) {
                 Some(memory) => self.read(inst, memory, &operands),
                 None => return self.effect(inst, &operands),
@@ -111,7 +136,7 @@ impl Walk<'_, '_> {
     }
 
     /// What an operation on integers is here, given the guards around it.
-    fn guarded(&mut self, op: kerneline_ir::Op, operands: &[Id]) -> Option<Id> {
+    fn guarded(&mut self, op: Op, operands: &[Id]) -> Option<Id> {
         let (graph, guards) = (&mut self.classes.graph, &self.guards);
         if !graph.ty(operands[0]).is_index() {
             return None;

@@ -109,6 +109,12 @@ impl Emitter<'_, '_> {
         }
     }
 
+    /// A lane of a vector, or a scalar itself.
+    pub(super) fn lane(&mut self, value: Value, lane: u8) -> Value {
+        let operands = [value, self.b.constant(i32::from(lane))];
+        if self.b.ty(value).is_scalar() { value } else { self.b.op(Op::Extract, &operands) }
+    }
+
     /// An integer times a number, as an `i32`.
     pub(super) fn times(&mut self, value: Value, factor: i64) -> Value {
         let operands = [self.convert(value, Scalar::I32), self.b.constant(factor as i32)];
@@ -129,12 +135,8 @@ impl Emitter<'_, '_> {
             Atom::Group(axis) => self.b.input(Input::GroupId(axis)),
             Atom::Counter(inst) => self.map.get(self.facts.counted[&inst].counter.param),
             Atom::Common(value, lane) => {
-                let operands = [self.common(value, point), self.b.constant(i32::from(lane))];
-                if self.b.ty(value).is_scalar() {
-                    operands[0]
-                } else {
-                    self.b.op(Op::Extract, &operands)
-                }
+                let whole = self.common(value, point);
+                self.lane(whole, lane)
             }
             Atom::Slot(_) | Atom::Call(_) => unreachable!("a pattern holds these apart"),
         }

@@ -1,14 +1,18 @@
 //! Fills tiles cooperatively, and reads them.
 
-use kerneline_ir::{Barrier, Input, Inst, Kernel, Op, Place, Scalar, Value, Values};
+use kerneline_ir::{
+    Barrier, Input, Inst, InstKind, Kernel, Op, Place, Precision, Scalar, TextureOp, Value, Values,
+};
 
 use super::common::FillPoint;
 use super::{Emitter, Read};
 use crate::Coarsening;
+use crate::analysis::effects::is_texel_read;
 use crate::prefetch::atom::{Atom, Polynomial};
 use crate::prefetch::footprint::Footprint;
 use crate::prefetch::pattern::{Node, Step};
 use crate::prefetch::storage::{Stage, Stored};
+use crate::prefetch::texels::lanes;
 
 /// The most cells of a stage that one invocation holds in registers. Further tiles are filled by loops.
 const MAX_HELD_CELLS: u32 = 24;
@@ -172,19 +176,68 @@ impl Emitter<'_, '_> {
         let corner = footprint.axes.iter().fold(footprint.origin.clone(), |sum, axis| {
             sum.plus(axis.first(iterations), &axis.step)
         });
-        let source = self.address(footprint, &corner, &moves, point);
+        let indices = self.indices(footprint, &corner, &moves, point);
         let cell = Place::from(self.pools[&stored.element]).at(self.sum(cell));
-        Fetched { exists, cell, element: self.load_if(exists, &source) }
+        let (model, kernel) = (footprint.reads[0].0, &*self.b.kernel);
+        let element = match kernel[model].kind {
+            InstKind::Load(memory) if !is_texel_read(kernel, model) => {
+                self.load_if(exists, &Place { memory, address: indices })
+            }
+            _ => self.read_texel_if(exists, model, &indices),
+        };
+        Fetched { exists, cell, element }
     }
 
-    /// The pattern's address for the slots `corner + Σ coordinate * step`.
-    fn address(
+    /// What a read like `model` gives for other [lanes], if it is defined and `condition` holds, and else zero.
+    fn read_texel_if(
+        &mut self,
+        mut condition: Option<Value>,
+        model: Inst,
+        mut lanes: &[Value],
+    ) -> Value {
+        let (data, mut args) = (self.b.kernel[model].clone(), Values::new());
+        for &arg in &data.args {
+            let ty = self.b.ty(arg);
+            let own;
+            (own, lanes) = lanes.split_at(ty.rows.into());
+            // A constant operand stands whole in each of its lanes.
+            args.push(if self.b.ty(own[0]) == ty {
+                own[0]
+            } else {
+                self.b.op(Op::Construct(ty), own)
+            });
+        }
+        if let InstKind::Sample(memory, TextureOp::Fetch { .. }) = data.kind {
+            // Without its coordinates, a fetch has the operands of a query for the size.
+            let mut operands = args.clone();
+            let at = operands.remove(self.b.kernel.address(model).len());
+            let query = InstKind::Sample(memory, TextureOp::Size);
+            let size = self.b.value(query, &operands, self.b.ty(at), Precision::High);
+            let unsigned = [at, size].map(|value| self.convert(value, Scalar::U32));
+            let mut is_inside = self.b.op(Op::Lt, &unsigned);
+            if self.b.ty(at).is_vector() {
+                is_inside = self.b.op(Op::All, &[is_inside]);
+            }
+            condition = Some(self.both(condition, is_inside));
+        }
+        let (result, zero) =
+            (self.b.kernel[data.results[0]].clone(), self.zero_like(data.results[0]));
+        let (held, always) = (self.variable(data.results[0], zero), self.b.constant(true));
+        self.b.when(condition.unwrap_or(always), |b| {
+            let texel = b.value(data.kind, &args, result.ty, result.precision);
+            b.store(&held, texel);
+        });
+        self.b.load(&held)
+    }
+
+    /// The pattern's indices for the slots `corner + Σ coordinate * step`.
+    fn indices(
         &mut self,
         footprint: &Footprint,
         corner: &Polynomial,
         moves: &[(Value, &Polynomial)],
         point: &mut FillPoint,
-    ) -> Place {
+    ) -> Values {
         let (pattern, mut values) = (&footprint.kind.pattern, Vec::<Value>::new());
         for node in &pattern.nodes {
             values.push(match node {
@@ -218,9 +271,10 @@ impl Emitter<'_, '_> {
         }
         let index = |step: &Step| match *step {
             Step::Fixed(number) => self.b.constant(number),
+            Step::Constant(value) => value,
             Step::Node(node) => values[node],
         };
-        Place { memory: pattern.memory, address: pattern.address.iter().map(index).collect() }
+        pattern.address.iter().map(index).collect()
     }
 
     pub(super) fn read_tile(&mut self, load: Inst, read: Read) {
@@ -228,7 +282,9 @@ impl Emitter<'_, '_> {
         let mut point = self.point(load).for_active();
         let mut is_right = None;
         for (level, guess) in read.guess.into_iter().flatten() {
-            let index = self.map.get(self.b.kernel[load].args[*level]);
+            let (operand, lane) =
+                lanes(self.b.kernel, load).nth(*level).expect("a lane of the read");
+            let index = self.lane(self.map.get(operand), lane);
             let both = [self.convert(index, Scalar::I32), self.evaluate(guess, &mut point)];
             let is_equal = self.b.op(Op::Eq, &both);
             is_right = Some(self.both(is_right, is_equal));

@@ -71,7 +71,7 @@ fn tiles_past_the_limit() {
 
 #[test]
 fn names_that_lead_nowhere() {
-    refuses(MATMUL, "d", "no buffer holds an array of that name", "");
+    refuses(MATMUL, "d", "no array in a buffer, image or texture has that name", "");
     refuses(MATMUL, "a:q", "no loop has the counter `q`", "");
     refuses(
         &summing("for p in 0..k { s += a[x]; }"),

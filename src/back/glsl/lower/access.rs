@@ -83,7 +83,7 @@ impl Lowering<'_, '_> {
             _ => self.path(memory, address),
         };
         let is_fixed = self.are_constant(&load.operands);
-        load.reads_memory = !data.is_constant();
+        (load.reads_memory, load.is_texel) = (!data.is_constant(), data.space == Space::Image);
         load.is_constant = is_fixed && data.space == Space::Table;
         self.push(load.placed(match data.space {
             _ if data.is_volatile() => Placement::Effect,
@@ -219,7 +219,11 @@ impl Lowering<'_, '_> {
             _ => spelling(TEXTURE_FUNCTIONS, op).expect("GLSL has every texture operation"),
         };
         let call = NodeData::new(Form::Call(name.into()), &arguments, ty);
-        self.push(NodeData { reads_memory: true, ..call.at(precision) })
+        self.push(NodeData {
+            reads_memory: true,
+            is_texel: op != TextureOp::Size,
+            ..call.at(precision)
+        })
     }
 
     /// Turns the four offsets, which are four operands in the IR, into an array.
