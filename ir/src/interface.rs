@@ -33,7 +33,7 @@ pub struct Resource {
     pub is_written: bool,
     /// An ndarray's [vector view](Kernel::vector_view). Its accesses count as the array's.
     pub view: Option<Memory>,
-    /// Where an ndarray's elements lie.
+    /// Where an ndarray's elements lie, or the size that an image or a sampler must have.
     pub geometry: Option<Geometry>,
 }
 
@@ -73,8 +73,7 @@ impl Kernel {
             let geometry = match &data.space {
                 Space::Local | Space::Table | Space::Shared => return None,
                 _ if is_view.contains(&memory) => return None,
-                Space::Ndarray(ndarray) => Some(ndarray.geometry()),
-                _ => None,
+                _ => data.shape().map(Ndarray::geometry),
             };
             let view = views.get(&memory).copied();
             let [is_read, is_written] = [&read, &written]

@@ -204,9 +204,8 @@ impl Kernel {
 
     /// Whether a memory is a uniform that holds the length of an ndarray's axis.
     pub fn is_extent(&self, memory: Memory) -> bool {
-        let names_it = |data: &MemoryData| match &data.space {
-            Space::Ndarray(ndarray) => ndarray.extents.contains(&Extent::Named(memory)),
-            _ => false,
+        let names_it = |data: &MemoryData| {
+            data.shape().is_some_and(|shape| shape.extents.contains(&Extent::Named(memory)))
         };
         // The parameters of a kernel with ndarrays come before its local variables.
         self[memory].space == Space::Uniform

@@ -25,6 +25,9 @@ pub struct MemoryData {
     pub precision: Precision,
     /// The values of a table, or the default of a uniform or an override, in declaration order. Otherwise empty.
     pub initial: Vec<Constant>,
+    /// For an image or a sampler with extents: its texels as an array in C order, with the width last.
+    /// A host must bind a texture of just that size, and no index may be out of bounds.
+    pub texels: Option<Ndarray>,
     /// The declaration.
     pub span: Span,
 }
@@ -196,6 +199,7 @@ impl MemoryData {
             qualifiers: Qualifiers::default(),
             precision: Precision::High,
             initial: Vec::new(),
+            texels: None,
             span: Span::NONE,
         }
     }
@@ -210,9 +214,22 @@ impl MemoryData {
         matches!(self.space, Space::Buffer(_) | Space::Ndarray(_))
     }
 
-    /// Whether it is an ndarray that [the host allocates](Ndarray::is_temporary).
+    /// The shape of an ndarray, or of an image or a sampler that has [extents](Self::texels).
+    pub fn shape(&self) -> Option<&Ndarray> {
+        if let Space::Ndarray(ndarray) = &self.space { Some(ndarray) } else { self.texels.as_ref() }
+    }
+
+    /// The [shape](Self::shape), for changing.
+    pub fn shape_mut(&mut self) -> Option<&mut Ndarray> {
+        match &mut self.space {
+            Space::Ndarray(ndarray) => Some(ndarray),
+            _ => self.texels.as_mut(),
+        }
+    }
+
+    /// Whether it is an ndarray or an image that [the host allocates](Ndarray::is_temporary).
     pub fn is_temporary(&self) -> bool {
-        matches!(&self.space, Space::Ndarray(ndarray) if ndarray.is_temporary)
+        self.shape().is_some_and(|shape| shape.is_temporary)
     }
 
     /// How code names a member of this block: after the instance's name, if there is one.

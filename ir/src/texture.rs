@@ -147,7 +147,8 @@ impl ImageFormat {
         let (bits, x) = (u32::from(self.bits[channel]), f32::from_bits(word));
         let steps = |low: f32, bits: u32| {
             let largest = ((1_u64 << bits) - 1) as f32;
-            (libm::rintf(x.clamp(low, 1.0) * largest) as i32 as f32 / largest).to_bits()
+            let x = if x > low { x.min(1.0) } else { low };
+            (libm::rintf(x * largest) as i32 as f32 / largest).to_bits()
         };
         match (bits, self.encoding) {
             // A missing colour reads as 0, and a missing alpha as 1.

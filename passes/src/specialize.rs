@@ -52,7 +52,7 @@ fn fix_extents(kernel: &mut Kernel, known: &Known) {
     let value_of =
         |uniform: Memory| lookup(known, &memories[uniform].name, &memories[uniform].ty)?.as_int();
     for data in kernel.memories.values_mut() {
-        let Space::Ndarray(ndarray) = &mut data.space else { continue };
+        let Some(ndarray) = data.shape_mut() else { continue };
         for extent in &mut ndarray.extents {
             if let Extent::Formula(formula) = extent {
                 fix_count(formula, &value_of);

@@ -121,13 +121,15 @@ impl Dispatch {
     fn check_bound(&self, Origin { artifact, step, .. }: &Origin) -> Result<()> {
         let (step, mut words) = (&artifact.steps[*step], artifact.defaults.clone());
         step.check_groups(self.groups)?;
-        for unit in &step.units {
-            self.textures.get(&(unit.is_image, unit.number)).map_or(Ok(()), |it| unit.check(it))?;
-        }
         for (name, value) in &self.uniforms {
             let fields = step.whole.uniforms.iter().filter(|(other, _)| other == name);
             let fitting = fields.filter(|(_, field)| field.ty == value.ty());
             fitting.for_each(|(_, field)| field.set(&mut words, value));
+        }
+        for unit in &step.units {
+            if let Some(texture) = self.textures.get(&(unit.is_image, unit.number)) {
+                unit.check(texture).and_then(|()| unit.check_size(texture, &words))?;
+            }
         }
         step.needs.iter().try_for_each(|need| {
             let bound = self.buffers.get(&(need.slot, need.binding));

@@ -7,6 +7,9 @@ use super::gl::Context;
 use super::{Error, Result, TextureKind, TextureShape};
 use crate::Version;
 
+/// `GL_SUBGROUP_SIZE_KHR`, which glow lacks.
+const SUBGROUP_SIZE: u32 = 0x9532;
+
 /// The description of a [`Device`](super::Device).
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -21,6 +24,8 @@ pub struct DeviceInfo {
     pub gpu: Gpu,
     /// The limits that bind the compiler.
     pub limits: Limits,
+    /// The invocations in a subgroup, if it has subgroup operations.
+    pub subgroup_size: Option<u32>,
     /// The most workgroups of one dispatch along x, y and z.
     pub max_groups: [u32; 3],
     /// The size of the largest storage buffer that a shader can address.
@@ -67,6 +72,11 @@ impl DeviceInfo {
             driver,
             glsl: Version { number, es: version.is_embedded },
             limits,
+            subgroup_size: (context
+                .glow()
+                .supported_extensions()
+                .contains("GL_KHR_shader_subgroup"))
+            .then(|| limit(SUBGROUP_SIZE)),
             max_groups: gl.limit_by_axis(glow::MAX_COMPUTE_WORK_GROUP_COUNT),
             // GL's offsets, as glow passes them, are `i32`.
             max_buffer_bytes: gl.limit(glow::MAX_SHADER_STORAGE_BLOCK_SIZE).min(i32::MAX as u64),

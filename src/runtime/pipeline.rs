@@ -31,6 +31,8 @@ pub struct Pipeline {
     scratch: RefCell<Vec<Option<Buffer>>>,
     /// By their bindings. Each stays from launch to launch, until one needs a larger.
     temporaries: RefCell<BTreeMap<u32, Buffer>>,
+    /// The temporary images, by their units. Each stays until a launch needs another size.
+    images: RefCell<BTreeMap<u32, Texture>>,
     status: Option<Rc<Status>>,
 }
 
@@ -56,6 +58,7 @@ pub(super) trait Inputs {
 struct Buffers<'a, I> {
     inputs: &'a I,
     temporaries: &'a BTreeMap<u32, Buffer>,
+    images: &'a BTreeMap<u32, Texture>,
 }
 
 impl<I: Inputs> Buffers<'_, I> {
@@ -64,6 +67,15 @@ impl<I: Inputs> Buffers<'_, I> {
         match self.temporaries.get(&binding).filter(|_| slot == Slot::Storage) {
             Some(buffer) => (buffer, 0..buffer.bytes() / 4),
             None => self.inputs.buffer(slot, binding),
+        }
+    }
+
+    #[inline]
+    fn texture(&self, unit: &Unit) -> Result<Texture> {
+        if unit.is_temporary {
+            Ok(self.images[&unit.number].clone())
+        } else {
+            self.inputs.texture(unit)
         }
     }
 }
@@ -96,6 +108,7 @@ impl Pipeline {
             words: RefCell::new(artifact.defaults.clone()),
             scratch: RefCell::new(vec![None; widest.unwrap_or(0)]),
             temporaries: RefCell::default(),
+            images: RefCell::default(),
             status,
             device: device.clone(),
             artifact,
@@ -128,8 +141,13 @@ impl Pipeline {
         inputs.set_words(&self.artifact, words)?;
         let temporaries = &mut *self.temporaries.borrow_mut();
         self.allocate(temporaries, words)?;
-        let buffers = Buffers { inputs, temporaries };
-        self.artifact.units().try_for_each(|unit| unit.check(&inputs.texture(unit)?))?;
+        let images = &mut *self.images.borrow_mut();
+        self.allocate_images(images, words)?;
+        let buffers = Buffers { inputs, temporaries, images };
+        for unit in self.artifact.units() {
+            let texture = buffers.texture(unit)?;
+            unit.check(&texture).and_then(|()| unit.check_size(&texture, words))?;
+        }
         if self.artifact.script.is_empty() {
             let mut steps = 0..self.programs.len();
             return steps.try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups));
@@ -158,6 +176,18 @@ impl Pipeline {
             if temporaries.get(&binding).is_none_or(|buffer| buffer.bytes() < bytes) {
                 check_size(&self.device, bytes)?;
                 temporaries.insert(binding, Buffer::new(&self.device, &zeroed(bytes)?)?);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn allocate_images(&self, images: &mut BTreeMap<u32, Texture>, words: &[u32]) -> Result<()> {
+        for unit in self.artifact.units().filter(|unit| unit.is_temporary) {
+            let (shape, format) = (unit.shape(words)?, unit.format.expect("an image has a format"));
+            if images.get(&unit.number).is_none_or(|image| image.shape() != shape) {
+                let image = Texture::new(&self.device, shape, format);
+                images.insert(unit.number, image.map_err(|error| error.about(&unit.name))?);
             }
         }
         Ok(())
@@ -196,7 +226,7 @@ impl Pipeline {
             }
         }
         for unit in &step.units {
-            inputs.inputs.texture(unit)?.bind(gl, unit.is_image, unit.number)?;
+            inputs.texture(unit)?.bind(gl, unit.is_image, unit.number)?;
         }
         if let Some((status, binding)) = self.status.as_ref().zip(step.status) {
             status.bind(gl, binding);

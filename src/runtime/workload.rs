@@ -81,8 +81,12 @@ impl<'a> Workload<'a> {
     /// Sees that the device has all that the pipeline binds.
     pub(super) fn prepare(&self, pipeline: &Pipeline) -> Result<()> {
         // Images come first, since they state the format of a texture that a sampler reads too.
-        let units =
-            |are_images| pipeline.artifact.units().filter(move |it| it.is_image == are_images);
+        let units = |are_images| {
+            pipeline
+                .artifact
+                .units()
+                .filter(move |it| it.is_image == are_images && !it.is_temporary)
+        };
         units(true).chain(units(false)).try_for_each(|unit| self.upload_texture(pipeline, unit))?;
         for attachment in &pipeline.artifact.attachments {
             for &number in attachment.parts.iter().flat_map(|part| &part.sources) {

@@ -16,13 +16,17 @@ struct Arguments {
     /// The first seed.
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// Generate chains of image filters.
+    #[arg(long)]
+    filters: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { count, from } = Arguments::parse();
+    let Arguments { count, from, filters } = Arguments::parse();
+    let generate = if filters { Program::of_filters } else { Program::new };
     let (mut reasons, mut failures) = (BTreeMap::<String, u64>::new(), 0);
     for seed in from..from + count {
-        match Program::new(&bytes_of_seed(seed)).check() {
+        match generate(&bytes_of_seed(seed)).check() {
             Ok(reports) => {
                 for remark in reports
                     .iter()

@@ -159,6 +159,20 @@ fn programs_leave_the_same_after_fusion_and_reduction() {
     }
 }
 
+#[test]
+fn chains_of_filters_leave_the_same_after_fusion() {
+    let reports = support::seeds(0..16).flat_map(|seed| {
+        Program::of_filters(&bytes_of_seed(seed))
+            .check()
+            .unwrap_or_else(|failure| panic!("{failure}"))
+    });
+    let reasons =
+        String::from_iter(reports.flat_map(|report| report.remarks).map(|remark| remark.reason));
+    for words in ["keeps its texel", "needs no memory", "may touch this element"] {
+        assert!(reasons.contains(words), "no chain has `{words}`");
+    }
+}
+
 #[cfg(feature = "runtime")]
 #[test]
 fn a_driver_runs_programs_as_the_interpreter_does() {

@@ -8,6 +8,8 @@ mod arrays;
 mod caches;
 mod cases;
 #[cfg(all(feature = "cli", feature = "runtime"))]
+mod chains;
+#[cfg(all(feature = "cli", feature = "runtime"))]
 mod checking;
 #[cfg(feature = "cli")]
 mod command;

@@ -11,13 +11,13 @@ const PALETTE: &[u8] = include_bytes!("../pictures/palette.png");
 const TURNED: &[u8] = include_bytes!("../pictures/turned.jpg");
 
 impl Desk {
-    fn save_png(&self, name: &str, [width, height]: [u32; 2], color: ColorType, bytes: &[u8]) {
+    pub fn save_png(&self, name: &str, [width, height]: [u32; 2], color: ColorType, bytes: &[u8]) {
         let path = self.folder.path().join(name);
         image::save_buffer_with_format(path, bytes, width, height, color, ImageFormat::Png)
             .unwrap();
     }
 
-    fn picture(&self, name: &str) -> DynamicImage {
+    pub fn picture(&self, name: &str) -> DynamicImage {
         image::open(self.folder.path().join(name)).unwrap()
     }
 }

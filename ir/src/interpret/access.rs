@@ -30,12 +30,12 @@ pub(super) struct AccessSite {
     pub(super) value: Register,
     pub(super) address: Registers,
     pub(super) memory: Memory,
-    home: Home,
+    pub(super) home: Home,
     pub(super) path: Path,
     pub(super) role: Role,
     /// Whether it may start from a word that the host has not set.
     pub(super) adds: bool,
-    texture: Option<TextureAccess>,
+    pub(super) texture: Option<TextureAccess>,
     /// For the size of an ndarray's axis: its extent.
     extent: Option<u32>,
 }
@@ -54,8 +54,10 @@ impl AccessSite {
             _ => (Action::Load, Role::Load),
         };
         if let (Home::Stores(views), Role::Store | Role::Atomic) = (&home, role) {
-            let step = Some(code.position());
-            views.iter().for_each(|view| code.objects.stores[view.buffer].last_write = step);
+            let step = code.position();
+            for view in views {
+                code.objects.stores[view.buffer].add_write(path.reach(view.start), step);
+            }
         }
         let extent = match action {
             Action::Size => AxisStrides::of(kernel, &kernel[memory], data)?
@@ -204,7 +206,7 @@ impl Machine<'_> {
         Err(self.blame(fault, &self.kernel.address(site.inst)[index.level..=index.level]))
     }
 
-    fn view(
+    pub(super) fn view(
         &self,
         site: &AccessSite,
         views: &[View],

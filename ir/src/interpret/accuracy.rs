@@ -8,7 +8,7 @@ use half::f16;
 use smallvec::SmallVec;
 
 use crate::op::Register;
-use crate::{Constant, Op, Precision, Scalar};
+use crate::{Constant, Encoding, ImageFormat, Op, Precision, Scalar};
 
 /// The radius of a value that may be anything.
 pub(super) const OPEN: f64 = f64::INFINITY;
@@ -16,6 +16,10 @@ pub(super) const OPEN: f64 = f64::INFINITY;
 /// The absolute error of `sin` and `cos`, and that of the functions that are built from `exp` and `log`.
 const TRIGONOMETRIC: f64 = 1.0 / 2048.0;
 const EXPONENTIAL: f64 = 1.0 / 262_144.0;
+
+/// The texels by which a device may misplace a sample. GL gives no figure, and Vulkan demands 4 bits
+/// of a position's fraction (`subTexelPrecisionBits`).
+pub(super) const SUBTEXEL: f64 = 1.0 / 16.0;
 
 /// What an operation adds to the errors of its operands.
 #[derive(Clone, Copy, Default)]
@@ -71,6 +75,55 @@ pub(super) fn narrowing(scalar: Scalar, bits: u64) -> f64 {
     }
 }
 
+/// The distance between the numbers near `x` that a channel of floats holds, or a little more.
+fn spacing(format: ImageFormat, channel: usize, x: f64) -> f64 {
+    match (format.bits[channel], format.encoding) {
+        (0, _) | (_, Encoding::Sint | Encoding::Uint) => 0.0,
+        (32, _) => ulp(Scalar::F32, x),
+        (bits, Encoding::Unorm) => 1.0 / f64::from((1_u32 << bits) - 1),
+        (bits, Encoding::Snorm) => 1.0 / f64::from((1_u32 << (bits - 1)) - 1),
+        (_, Encoding::Float) => half_ulp(x),
+        (bits, Encoding::Ufloat) => half_ulp(x) * f64::from(1_u32 << (15 - bits)),
+    }
+}
+
+/// What reading a channel may cost a float, with so many linear blends. A device may blend in the
+/// precision of the format.
+pub(super) fn reading(
+    format: Option<ImageFormat>,
+    channel: usize,
+    word: u32,
+    blends: usize,
+) -> f64 {
+    let x = f64::from(f32::from_bits(word));
+    let is_scaled =
+        format.is_some_and(|it| matches!(it.encoding, Encoding::Unorm | Encoding::Snorm));
+    let step = format.map_or(0.0, |format| spacing(format, channel, x)) + 2.0 * ulp(Scalar::F32, x);
+    // Only 0 and 1 must come out of the division exactly.
+    let division = if is_scaled && x != x.trunc() { 2.0 * ulp(Scalar::F32, x) } else { 0.0 };
+    division + if blends > 0 { blends as f64 * step } else { 0.0 }
+}
+
+/// The radius of a channel after a word of some radius was stored to it. A device may take either
+/// of the two nearest numbers that the format holds (OpenGL ES 3.1, on fixed-point conversions).
+pub(super) fn storing(format: ImageFormat, channel: usize, word: u32, radius: f64) -> f64 {
+    let round = |x: f64| f64::from(f32::from_bits(format.round(channel, (x as f32).to_bits())));
+    let x = f64::from(f32::from_bits(word));
+    let reach = match (format.bits[channel], format.encoding) {
+        (0, _) => return 0.0,
+        (32, _) | (_, Encoding::Sint | Encoding::Uint) => return radius,
+        _ if !radius.is_finite() || !x.is_finite() => return OPEN,
+        _ if radius == 0.0 && round(x) == x => return 0.0,
+        (_, Encoding::Unorm | Encoding::Snorm) => radius + spacing(format, channel, x) / 2.0,
+        _ => radius + spacing(format, channel, x),
+    };
+    match (round(x + reach) - round(x)).max(round(x) - round(x - reach)) {
+        0.0 => 0.0,
+        far if far.is_finite() => far + 4.0 * ulp(Scalar::F32, x.abs() + far),
+        _ => OPEN,
+    }
+}
+
 /// An operation that has just run.
 pub(super) struct Evaluation<'a> {
     pub(super) op: Op,
@@ -91,7 +144,7 @@ impl Evaluation<'_> {
             Op::Select => {
                 (0..self.result.ty.lanes()).map(|lane| self.choice(lane, radii)).collect()
             }
-            _ => self.by_trial(radii),
+            _ => self.copied(radii).unwrap_or_else(|| self.by_trial(radii)),
         };
         for (at, radius) in self.result.lanes().zip(own) {
             // Drivers need not produce NaNs or infinities.
@@ -134,6 +187,21 @@ impl Evaluation<'_> {
         let condition = self.lane(0, lane);
         let chosen = if self.registers[condition] != 0 { 1 } else { 2 };
         radii[condition] + radii[self.lane(chosen, lane)]
+    }
+
+    /// The radii of an operation that only gathers lanes, or picks one that is certain.
+    fn copied(&self, radii: &[f64]) -> Option<SmallVec<[f64; 4]>> {
+        let (ty, all) = (self.result.ty, self.operands.iter().flat_map(|operand| operand.lanes()));
+        let radius = |at| self.radius(ty.scalar, at, radii);
+        let lanes: SmallVec<[f64; 4]> = match (self.op, self.operands) {
+            (Op::Construct(_), _) => all.map(radius).collect(),
+            (Op::Extract, &[whole, index]) if ty.is_scalar() && radii[index.at] == 0.0 => {
+                let lane = usize::try_from(index.int(self.registers)).ok()?;
+                whole.lanes().nth(lane).map(radius).into_iter().collect()
+            }
+            _ => return None,
+        };
+        (lanes.len() == ty.lanes()).then_some(lanes)
     }
 
     /// Moves each lane of each operand to the ends of its range, and adds up what that changes.

@@ -1,5 +1,7 @@
 //! From an address, which is a list of indices, to words of memory.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::Data;
@@ -88,6 +90,18 @@ impl Path {
             path.words = value_words(ty, path.layout, lane_stride).collect();
         }
         Ok(path)
+    }
+
+    /// The words that it may lead to, in a memory that starts at word `first`.
+    pub(super) fn reach(&self, first: usize) -> Range<usize> {
+        let is_forward = self.base >= 0 && self.indices.iter().all(|index| index.stride >= 0);
+        let Some(&last) = self.words.last().filter(|_| is_forward) else { return 0..usize::MAX };
+        let start = first.saturating_add(self.base as usize);
+        let spans = self.indices.iter().map(|index| {
+            let steps = index.length.map_or(usize::MAX, |length| length.saturating_sub(1) as usize);
+            steps.saturating_mul(index.stride as usize)
+        });
+        start..spans.fold(start.saturating_add(last + 1), usize::saturating_add)
     }
 
     fn start(memory: &MemoryData, shape: &AxisStrides, layout: Layout) -> Self {

@@ -3,10 +3,16 @@
 //! Every lane and every word has a *radius*. It is 0 for what is exact, and infinite for what
 //! depends on the order of atomics, on a result that GLSL leaves open, or on a decision that
 //! rounding could turn. An integer has one in between only while it holds the bits of a float.
+//!
+//! Two forms of a kernel round alike in the interpreter. Between them only the order of atomics is
+//! allowed for, and rounding only in what is computed from a value that depends on that order.
+
+use std::ops::Range;
 
 use super::access::{AccessSite, Action};
 use super::accuracy::{self, Evaluation, OPEN};
 use super::machine::Machine;
+use super::objects::Home;
 use super::swaps;
 use crate::op::{Register, Registers};
 use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision, Terminator};
@@ -40,10 +46,10 @@ pub(super) enum Bound {
 /// The radii of one invocation.
 #[derive(Clone, Default)]
 pub(super) struct Doubts {
-    registers: Vec<f64>,
+    pub(super) registers: Vec<f64>,
     locals: Vec<f64>,
     /// Whether it may have taken another path on a device.
-    is_astray: bool,
+    pub(super) is_astray: bool,
     /// The store and the position of the words that it has written.
     written: Vec<(usize, usize)>,
 }
@@ -64,7 +70,7 @@ impl Doubts {
 pub(super) fn has_effects(kernel: &Kernel, branch: Inst) -> bool {
     kernel.walk_insts(&[branch]).any(|inst| {
         let kind = &kernel[inst].kind;
-        matches!(kind, InstKind::Store(_) | InstKind::Atomic(..))
+        matches!(kind, InstKind::Store(_) | InstKind::Atomic(..) | InstKind::Device(_))
             || kind.regions().any(|region| !matches!(kernel[region].end, Terminator::Yield(_)))
     })
 }
@@ -73,6 +79,7 @@ pub(super) fn has_effects(kernel: &Kernel, branch: Inst) -> bool {
 fn commutative(kernel: &Kernel, inst: Inst, op: AtomicOp) -> Option<Op> {
     match op {
         AtomicOp::CompareExchange => swaps::update(kernel, inst),
+        AtomicOp::Sub => Some(Op::Add),
         AtomicOp::Add
         | AtomicOp::Mul
         | AtomicOp::Min
@@ -87,7 +94,14 @@ fn commutative(kernel: &Kernel, inst: Inst, op: AtomicOp) -> Option<Op> {
 impl Machine<'_> {
     pub(super) fn bound(&mut self, bound: &Bound, registers: &[u64], doubts: &mut Doubts) {
         let radii = &mut doubts.registers;
+        let rounds = self.probe.allows_rounding;
         match *bound {
+            Bound::Op { ref operands, result, .. }
+                if !rounds
+                    && operands.iter().flat_map(|it| it.lanes()).all(|at| radii[at] == 0.0) =>
+            {
+                radii[result.lanes()].fill(0.0);
+            }
             Bound::Op { op, ref operands, result, precision } => {
                 Evaluation { op, operands, result, precision, registers }.propagate(radii);
             }
@@ -97,6 +111,9 @@ impl Machine<'_> {
             }
             Bound::Narrow(value) => {
                 for at in value.lanes() {
+                    if !rounds && radii[at] == 0.0 {
+                        continue;
+                    }
                     // What has been rounded to this precision loses nothing by being held in it.
                     radii[at] = radii[at].max(accuracy::narrowing(value.ty.scalar, registers[at]));
                 }
@@ -107,8 +124,10 @@ impl Machine<'_> {
             Bound::Branch { condition, reach } if radii[condition] > 0.0 && !doubts.is_astray => {
                 doubts.is_astray = true;
                 for store in 0..self.objects.stores.len() {
-                    if self.objects.stores[store].last_write.is_some_and(|step| step >= reach) {
-                        self.stray_in(store, doubts);
+                    for (words, step) in self.objects.stores[store].writes.clone() {
+                        if step >= reach {
+                            self.stray_in(store, words, doubts);
+                        }
                     }
                 }
             }
@@ -116,12 +135,13 @@ impl Machine<'_> {
         }
     }
 
-    /// Notes that the invocation may write any word of a store, its own earlier ones included.
-    fn stray_in(&mut self, number: usize, doubts: &Doubts) {
+    /// Notes that the invocation may write any of some words of a store, its own earlier ones included.
+    fn stray_in(&mut self, number: usize, words: Range<usize>, doubts: &Doubts) {
         let store = &mut self.objects.stores[number];
-        store.has_strays = true;
-        for &(_, word) in doubts.written.iter().filter(|written| written.0 == number) {
-            store.shadow.set_radius(word, OPEN);
+        let own = doubts.written.iter().filter(|it| it.0 == number && words.contains(&it.1));
+        own.for_each(|&(_, word)| store.shadow.set_radius(word, OPEN));
+        if !store.strays.contains(&words) {
+            store.strays.push(words);
         }
     }
 
@@ -132,6 +152,19 @@ impl Machine<'_> {
         registers: &[u64],
         doubts: &mut Doubts,
     ) {
+        let view = match &site.home {
+            Home::Stores(views) => self.view(site, views, registers).ok(),
+            Home::Local(_) => None,
+        };
+        let texture = site.texture.as_ref().zip(view);
+        if let Some((lookup, view)) =
+            texture.and_then(|(it, view)| it.lookup.as_ref().zip(Some(view)))
+        {
+            let radii = self.bound_lookup(site, lookup, view, registers, &doubts.registers);
+            return doubts.registers[site.value.lanes()].copy_from_slice(&radii);
+        }
+        let format = texture.and_then(|(texture, view)| texture.format(&view));
+        let (rounds, is_float) = (self.probe.allows_rounding, site.value.ty.scalar.is_float());
         let is_store = matches!(site.action, Action::Store | Action::Atomic(_));
         let coordinates = site.operands.iter().filter(|_| !is_store);
         let mut address = site.address.iter().chain(coordinates).flat_map(|index| index.lanes());
@@ -148,13 +181,18 @@ impl Machine<'_> {
                 (Action::Store, None) if is_elsewhere => doubts.locals.fill(OPEN),
                 (Action::Store, None) => doubts.locals[word] = doubts.registers[lane],
                 (_, None) => doubts.registers[lane] = doubt + doubts.locals[word],
-                (Action::Store, Some(number)) if site.path.volatile => {
-                    self.combine((number, word), None, doubt + doubts.registers[lane]);
-                }
                 (Action::Store, Some(number)) => {
-                    let shadow = &mut self.objects.stores[number].shadow;
-                    shadow.set_radius(word, doubt + doubts.registers[lane]);
-                    shadow.updates.get_mut(word).into_iter().for_each(|update| *update = 0);
+                    let mut radius = doubt + doubts.registers[lane];
+                    if let Some(format) = format.filter(|_| rounds || radius > 0.0) {
+                        radius = accuracy::storing(format, at, registers[lane] as u32, radius);
+                    }
+                    if site.path.volatile {
+                        self.combine((number, word), None, radius);
+                    } else {
+                        let shadow = &mut self.objects.stores[number].shadow;
+                        shadow.set_radius(word, radius);
+                        shadow.updates.get_mut(word).into_iter().for_each(|update| *update = 0);
+                    }
                 }
                 (Action::Atomic(op), Some(number)) => {
                     self.bound_atomic(site, op, (number, word), doubt, registers, doubts);
@@ -162,14 +200,18 @@ impl Machine<'_> {
                 (_, Some(number)) => {
                     let store = &self.objects.stores[number];
                     let is_unordered = (site.path.volatile && store.last_write.is_some())
-                        || (store.has_strays && store.buffer.is_none());
+                        || (store.has_strays_at(word) && store.buffer.is_none());
                     let radius = if is_unordered { OPEN } else { store.shadow.radius(word) };
-                    doubts.registers[lane] = doubt + radius;
+                    let own = match format.is_some() && rounds && is_float {
+                        true => accuracy::reading(format, at, registers[lane] as u32, 0),
+                        false => 0.0,
+                    };
+                    doubts.registers[lane] = doubt + radius + own;
                 }
             }
             if let Some(number) = number.filter(|_| is_store) {
                 if is_elsewhere {
-                    self.stray_in(number, doubts);
+                    self.stray_in(number, site.path.reach(view.map_or(0, |it| it.start)), doubts);
                 } else if doubts.written.len() < MAX_WRITTEN {
                     doubts.written.push((number, word));
                 }
@@ -196,7 +238,7 @@ impl Machine<'_> {
             && self.kernel.as_int(*self.kernel[site.inst].args.last().expect("it has an operand"))
                 == Some(0)
         {
-            let is_settled = store.buffer.is_none() && !store.has_strays;
+            let is_settled = store.buffer.is_none() && !store.has_strays_at(word);
             doubts.registers[site.value.at] = if is_settled { doubt + before } else { OPEN };
             return;
         }
@@ -208,7 +250,7 @@ impl Machine<'_> {
             }
             AtomicOp::CompareExchange => after = OPEN,
             AtomicOp::Exchange => after = given,
-            AtomicOp::Add if scalar.is_float() => {
+            AtomicOp::Add | AtomicOp::Sub if scalar.is_float() => {
                 let size = |at: usize| scalar.float(registers[at]).abs();
                 after = before + given + accuracy::ulp(scalar, size(site.value.at) + size(operand));
             }

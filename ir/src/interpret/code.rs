@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::access::AccessSite;
 use super::bounds::{self, Bound};
 use super::objects::Objects;
+use super::subgroup::{Collective, is_collective};
 use super::{Data, Options, Probe, swaps};
 use crate::op::{Prepared, Register, Registers};
 use crate::{
@@ -25,6 +26,7 @@ pub(super) enum Step {
     Narrow {
         to: Register,
         from: usize,
+        span: Span,
     },
     Input(Input, usize),
     Access(Box<AccessSite>),
@@ -43,6 +45,8 @@ pub(super) enum Step {
         iterations: Vec<usize>,
         span: Span,
     },
+    /// Waits for the invocations of the subgroup that take part.
+    Collective(Box<Collective>),
     /// Any other barrier, which orders the invocation's own accesses.
     Fence(Barrier),
     /// Keeps track of how far a device might stray from the step before, or from a branch.
@@ -59,6 +63,8 @@ pub(super) struct Code {
     pub(super) labels: Vec<usize>,
     /// The registers at the start, which hold the constants.
     pub(super) registers: Vec<u64>,
+    /// The invocations in a subgroup, if any step asks the subgroup.
+    pub(super) subgroup_size: Option<u32>,
 }
 
 impl Code {
@@ -75,15 +81,16 @@ impl Code {
             objects,
             options,
             probe,
-            outermost_loop: None,
+            span: Span::NONE,
             code: Self {
                 steps: Vec::with_capacity(kernel.insts.len()),
                 labels: Vec::new(),
+                subgroup_size: None,
                 registers: Vec::with_capacity(kernel.values.len()),
             },
             registers: SecondaryMap::with_capacity(kernel.values.len()),
             exits: FxHashMap::default(),
-            iterations: Vec::new(),
+            loops: Vec::new(),
             seeds: swaps::seeds(kernel, |_| true),
         };
         lowering.region(kernel.body, &[], Span::NONE);
@@ -99,14 +106,14 @@ pub(super) struct Lowering<'a> {
     pub(super) seeds: EntitySet<Inst>,
     pub(super) probe: &'a Probe,
     options: &'a Options,
-    /// The first step of the outermost loop around the current instruction.
-    outermost_loop: Option<usize>,
+    /// The place of the latest instruction.
+    span: Span,
     code: Code,
     registers: SecondaryMap<Value, Option<Register>>,
     /// The label after each block and loop.
     exits: FxHashMap<Inst, Label>,
-    /// The iteration counters of the loops around the current instruction.
-    iterations: Vec<usize>,
+    /// The first step and the iteration counter of each loop around the current instruction.
+    loops: Vec<(usize, usize)>,
 }
 
 impl Lowering<'_> {
@@ -176,7 +183,7 @@ impl Lowering<'_> {
         for &value in values {
             if self.is_narrow(value) {
                 let to = self.register(value);
-                self.push(Step::Narrow { to, from: to.at });
+                self.push(Step::Narrow { to, from: to.at, span: self.span });
             }
             if self.kernel[value].precision != Precision::High {
                 self.bound(|code| Bound::Narrow(code.register(value)));
@@ -202,7 +209,8 @@ impl Lowering<'_> {
             );
             for operand in operands.iter_mut().filter(|_| computes) {
                 let to = self.allocate(operand.ty);
-                self.push(Step::Narrow { to, from: std::mem::replace(operand, to).at });
+                let from = std::mem::replace(operand, to).at;
+                self.push(Step::Narrow { to, from, span: self.span });
             }
         } else if operands.first().is_some_and(|x| swaps::keeps_bits(op, x.ty.scalar)) {
             self.registers[result] = Some(Register { ty: self.kernel[result].ty, ..operands[0] });
@@ -243,13 +251,14 @@ impl Lowering<'_> {
     fn inst(&mut self, inst: Inst) {
         let kernel = self.kernel;
         let InstData { kind, args, results, span } = &kernel[inst];
+        self.span = *span;
         match *kind {
             InstKind::If { then, otherwise } => {
                 let (condition, skip, end) =
                     (self.register(args[0]).at, self.label(), self.label());
                 let acts = self.probe.finds_bounds && bounds::has_effects(kernel, inst);
                 if acts {
-                    let reach = self.outermost_loop.unwrap_or(self.position());
+                    let reach = self.loops.first().map_or(self.position(), |outermost| outermost.0);
                     self.bound(|_| Bound::Branch { condition, reach });
                 }
                 self.push(Step::JumpUnless(condition, skip));
@@ -272,12 +281,9 @@ impl Lowering<'_> {
                 self.assign(&kernel[body].params, args);
                 self.push(Step::Enter(iterations));
                 let head = self.label();
-                let outer = self.outermost_loop;
-                self.outermost_loop = outer.or(Some(self.position()));
-                self.iterations.push(iterations);
+                self.loops.push((self.position(), iterations));
                 self.region(body, &kernel[body].params, *span);
-                self.iterations.pop();
-                self.outermost_loop = outer;
+                self.loops.pop();
                 self.push(Step::Repeat { iterations, head, span: *span });
                 self.place(end);
             }
@@ -295,13 +301,26 @@ impl Lowering<'_> {
     /// Emits an instruction that is no operation and has no regions.
     fn leaf(&mut self, inst: Inst) {
         let kernel = self.kernel;
-        let InstData { kind, results, span, .. } = &kernel[inst];
+        let InstData { kind, args, results, span } = &kernel[inst];
         let step = match *kind {
             InstKind::Input(input) => Step::Input(input, self.register(results[0]).at),
-            InstKind::Barrier(Barrier::Workgroup) => {
-                Step::Barrier { iterations: self.iterations.clone(), span: *span }
-            }
+            InstKind::Barrier(Barrier::Workgroup) => Step::Barrier {
+                iterations: self.loops.iter().map(|it| it.1).collect(),
+                span: *span,
+            },
             InstKind::Barrier(fence) => Step::Fence(fence),
+            InstKind::Device(ref op) if is_collective(op) => match self.data.subgroup_size {
+                size @ ..=128 if size.is_power_of_two() => {
+                    self.code.subgroup_size = Some(size);
+                    let (operands, loops) = (self.all_registers(args), self.loops.clone());
+                    let result = results.first().map(|&result| self.register(result));
+                    Step::Collective(Collective { op: op.clone(), operands, result, loops }.into())
+                }
+                size => {
+                    let message = format!("a subgroup can't have {size} invocations");
+                    Step::Refuse(Diagnostic::error(*span, message).into())
+                }
+            },
             InstKind::Device(ref op) => {
                 let message = format!("the interpreter can't run `{op}`");
                 Step::Refuse(Diagnostic::unsupported(*span, message).into())

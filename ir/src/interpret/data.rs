@@ -121,6 +121,9 @@ impl From<[u32; 4]> for Texture {
 pub struct Data {
     /// The workgroups along x, y and z, for a kernel that leaves them to the host. At first, one.
     pub groups: [u32; 3],
+    /// The invocations in a subgroup: a power of two, at most 128. At first, 32. A workgroup is
+    /// divided into subgroups in the order of its local indices.
+    pub subgroup_size: u32,
     pub(super) buffers: Vec<Arc<Vec<u32>>>,
     pub(super) views: BTreeMap<Binding, View>,
     uniforms: BTreeMap<String, Vec<Constant>>,
@@ -130,7 +133,7 @@ pub struct Data {
 impl Default for Data {
     fn default() -> Self {
         let (buffers, views, uniforms, packings) = Default::default();
-        Self { groups: [1; 3], buffers, views, uniforms, packings }
+        Self { groups: [1; 3], subgroup_size: 32, buffers, views, uniforms, packings }
     }
 }
 
@@ -162,6 +165,15 @@ impl Data {
     /// The size, format and sampler of what is bound, if that is an image or a texture.
     pub fn texture(&self, binding: &Binding) -> Option<Texture> {
         self.views.get(binding).map(|view| view.texture).filter(|it| it.size != [0; 4])
+    }
+
+    /// Names a word of what a binding sees, for a message: by its texel, if it has one.
+    pub fn word_name(&self, binding: &Binding, word: usize) -> String {
+        let Some(texture) = self.texture(binding) else { return format!("word {word}") };
+        let [width, height, depth, samples] = texture.size.map(|length| length.max(1) as usize);
+        let (texel, channel) = (word / 4 / samples, ["red", "green", "blue", "alpha"][word % 4]);
+        let layer = if depth > 1 { format!(", {}", texel / width / height) } else { String::new() };
+        format!("the {channel} of texel ({}, {}{layer})", texel % width, texel / width % height)
     }
 
     /// Changes how a bound texture is filtered and wrapped.

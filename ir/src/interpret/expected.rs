@@ -3,11 +3,12 @@
 use std::cell::OnceCell;
 use std::collections::BTreeSet;
 
-use super::objects::written_buffers;
+use super::objects::{bindings, written_buffers};
 use super::sequence::Sequence;
 use super::shadow::{Mark, Shadows, float_at};
+use super::subset::Subset;
 use super::{Binding, Comparison, Data, Options, Probe};
-use crate::{Kernel, Scalar};
+use crate::{Diagnostic, Kernel, Precision, Scalar};
 
 /// The relative errors that pass without a look at how the float came about.
 const CLOSE_F32: f64 = 2e-4;
@@ -18,8 +19,8 @@ const CLOSE_F64: f64 = 1e-12;
 pub struct Expected {
     kernels: Vec<Kernel>,
     start: Data,
-    /// The steps after which no workgroup started.
-    sample: Option<u64>,
+    /// The workgroups that ran.
+    subset: Subset,
     outcome: Outcome,
     /// They take another run, which only a difference calls for.
     bounds: OnceCell<Shadows>,
@@ -29,10 +30,10 @@ pub struct Expected {
 struct Outcome {
     results: Data,
     shadows: Shadows,
-    /// The buffers that a dispatch writes of which only some workgroups ran.
-    partial: BTreeSet<usize>,
-    /// Those that a dispatch writes which didn't run.
+    /// The buffers that a dispatch writes which didn't run.
     unknown: BTreeSet<usize>,
+    /// Why it didn't.
+    fault: Option<Diagnostic>,
 }
 
 /// How a device's words compare with the [`Expected`] ones.
@@ -53,41 +54,62 @@ pub struct Agreement {
 impl Expected {
     /// What the original `kernels` of a comparison left, which started from `data`.
     pub fn compared(kernels: &[Kernel], data: &Data, comparison: Comparison) -> Self {
-        let Comparison { results, shadows, .. } = comparison;
-        let (partial, unknown, bounds) = Default::default();
-        let outcome = Outcome { results, shadows, partial, unknown };
-        Self { kernels: kernels.to_vec(), start: data.clone(), sample: None, outcome, bounds }
+        let Comparison { results, shadows, subset, .. } = comparison;
+        let outcome = Outcome { results, shadows, unknown: BTreeSet::new(), fault: None };
+        let (kernels, start) = (kernels.to_vec(), data.clone());
+        Self { kernels, start, subset, outcome, bounds: OnceCell::new() }
     }
 
     /// Interprets for about so many steps. The dispatch in which they run out gets a scattered
     /// sample of its workgroups. Nothing is known of later ones, or of one that can't run.
     pub fn sampled(kernels: &[Kernel], data: &Data, steps: u64) -> Self {
-        let outcome = Outcome::of(kernels, data, Some(steps), false);
-        Self {
-            kernels: kernels.to_vec(),
-            start: data.clone(),
-            sample: Some(steps),
-            outcome,
-            bounds: OnceCell::new(),
-        }
+        let subset = Subset::Scattered { steps };
+        let outcome = Outcome::of(kernels, data, &mut Probe { subset, ..Probe::default() }, false);
+        let (kernels, start) = (kernels.to_vec(), data.clone());
+        Self { kernels, start, subset, outcome, bounds: OnceCell::new() }
     }
 
     /// Whether every word is known.
     pub fn is_complete(&self) -> bool {
-        self.outcome.partial.is_empty() && self.outcome.unknown.is_empty()
+        let Outcome { shadows, unknown, .. } = &self.outcome;
+        unknown.is_empty() && shadows.values().all(|shadow| shadow.is_set.is_none())
     }
 
     /// Tells which words of a binding are known. In a sample, those are the ones that it stored to:
     /// without a race, no other workgroup does.
     pub fn knows(&self, binding: &Binding) -> impl Fn(usize) -> bool + use<'_> {
-        let Outcome { results, shadows, partial, unknown } = &self.outcome;
+        let Outcome { results, shadows, unknown, .. } = &self.outcome;
         let view = results.views.get(binding).filter(|view| !unknown.contains(&view.buffer));
-        let sampled = view.filter(|view| partial.contains(&view.buffer));
-        let shadow = sampled.and_then(|view| Some((shadows.get(&view.buffer)?, view.start)));
-        move |word| match shadow.map(|(shadow, start)| shadow.mark(start + word)) {
-            Some(mark) => mark.has(Mark::LATELY) && !mark.has(Mark::UPDATED),
-            None => view.is_some() && sampled.is_none(),
-        }
+        let known = view.map(|view| (shadows.get(&view.buffer), view.start));
+        move |word| known.is_some_and(|(it, start)| it.is_none_or(|it| it.knows(start + word)))
+    }
+
+    /// Runs again with `mediump` and `lowp` in 16 bits. If a value overflows there, and a result is
+    /// then further off than rounding explains, this is an error at the first overflow.
+    pub fn overflow(&self) -> Option<Diagnostic> {
+        let mut values = self.kernels.iter().flat_map(|kernel| kernel.values.values());
+        values.find(|value| value.precision != Precision::High)?;
+        let mut probe = Probe { subset: self.subset, ..Probe::default() };
+        let narrow = Outcome::of(&self.kernels, &self.start, &mut probe, true);
+        let mut overflows = probe.overflows.into_iter();
+        let mut error = overflows.next()?;
+        let wrong_word = |kernel: &Kernel| {
+            kernel.interface().written().map(|memory| &kernel[memory]).find_map(|memory| {
+                bindings(memory).find_map(|binding| {
+                    let words = narrow.results.words(&binding)?;
+                    let (word, new, old) = self.judge(&binding, words).first_wrong?;
+                    let (word, name) = (self.start.word_name(&binding, word), &memory.name);
+                    Some(format!("{word} of `{name}` is {new}, and should be {old}"))
+                })
+            })
+        };
+        let effect = match &narrow.fault {
+            Some(fault) => fault.message.clone(),
+            None => self.kernels.iter().find_map(wrong_word)?,
+        };
+        error.message += &format!(": then {effect}");
+        error.notes.extend(overflows.map(|later| (later.span, later.message)));
+        Some(error.help("most phones compute `mediump` and `lowp` in 16 bits: make this `highp`"))
     }
 
     /// Compares the known words of a binding, which sees a whole buffer, with a device's.
@@ -125,36 +147,51 @@ impl Expected {
         agreement
     }
 
+    /// The farthest that a device may stray from any interpreted word of a binding. Of a sample, that
+    /// is a guide to the other words. It is infinite if some word may be anything.
+    pub fn widest_bound(&self, binding: &Binding) -> f64 {
+        let shadow = self.start.views.get(binding).and_then(|view| self.bounds().get(&view.buffer));
+        shadow.iter().flat_map(|it| &it.radii).fold(0.0, |widest, &it| f64::from(it).max(widest))
+    }
+
     fn bounds(&self) -> &Shadows {
-        self.bounds
-            .get_or_init(|| Outcome::of(&self.kernels, &self.start, self.sample, true).shadows)
+        self.bounds.get_or_init(|| {
+            let mut probe = Probe { subset: self.subset, finds_bounds: true, ..Probe::default() };
+            Outcome::of(&self.kernels, &self.start, &mut probe, false).shadows
+        })
     }
 }
 
 impl Outcome {
-    fn of(kernels: &[Kernel], data: &Data, sample: Option<u64>, finds_bounds: bool) -> Self {
-        let mut probe = Probe { sample, finds_bounds, ..Probe::default() };
-        let group_steps = sample.unwrap_or(u64::MAX);
+    fn of(kernels: &[Kernel], data: &Data, probe: &mut Probe, narrow_precision: bool) -> Self {
+        let group_steps = match probe.subset {
+            Subset::Scattered { steps } => steps,
+            // In 16 bits, a counter may never reach its bound.
+            _ if narrow_precision => data.patience(),
+            _ => u64::MAX,
+        };
+        let (steps, find_races) = (u64::MAX, false);
         let options =
-            Options { steps: u64::MAX, group_steps, find_races: false, ..Options::default() };
-        let (mut results, mut partial) = (data.clone(), BTreeSet::new());
-        let mut sequence = Sequence::new(kernels, &options);
+            Options { steps, group_steps, find_races, narrow_precision, ..Options::default() };
+        let (mut results, mut sequence) = (data.clone(), Sequence::new(kernels, &options));
         // The dispatches that may still have to run. Under a script, any may.
         let mut left = kernels;
-        while let Ok(next) = sequence.next(&mut results) {
-            let Some(next) = next else {
-                left = &[];
-                break;
-            };
-            let Ok(run) = probe.run(&kernels[next], &mut results, &options) else { break };
-            left = if sequence.is_straight() { &kernels[next + 1..] } else { kernels };
-            probe.sample = probe.sample.map(|steps| steps.saturating_sub(run.steps));
-            if probe.is_cut_short {
-                partial = written_buffers(&kernels[next], data);
-                break;
+        let mut run_all = || {
+            while let Some(next) = sequence.next(&mut results)? {
+                let run = probe.run(&kernels[next], &mut results, &options)?;
+                left = if sequence.is_straight() { &kernels[next + 1..] } else { kernels };
+                if let Subset::Scattered { steps } = &mut probe.subset {
+                    *steps = steps.saturating_sub(run.steps);
+                    if !run.coverage.is_whole() {
+                        return Ok(());
+                    }
+                }
             }
-        }
+            left = &[];
+            Ok::<_, Diagnostic>(())
+        };
+        let fault = run_all().err();
         let unknown = left.iter().flat_map(|kernel| written_buffers(kernel, data)).collect();
-        Self { results, shadows: probe.shadows, partial, unknown }
+        Self { results, shadows: std::mem::take(&mut probe.shadows), unknown, fault }
     }
 }

@@ -1,14 +1,14 @@
 //! Runs the workgroups of a dispatch, and the invocations of each from barrier to barrier.
 
 use cranelift_entity::SecondaryMap;
-use half::f16;
 
 use super::bounds::Doubts;
 use super::code::{Code, Step};
 use super::objects::{MAX_WORDS, Objects};
 use super::race::{Clock, Moment};
-use super::{Options, Probe, Run, Stretch, Tally, Trace, Traffic};
-use crate::{Diagnostic, Input, Kernel, Memory, Scalar, Span};
+use super::subset::Subset;
+use super::{Coverage, Options, Probe, Run, Stretch, Tally, Trace, Traffic};
+use crate::{Diagnostic, Input, Kernel, Memory, Span};
 
 /// The state of one invocation.
 #[derive(Clone)]
@@ -16,8 +16,8 @@ pub(super) struct Invocation {
     pub(super) registers: Vec<u64>,
     pub(super) locals: Vec<u32>,
     pub(super) doubts: Doubts,
-    /// The step of the barrier where it waits. `None` before it starts and after it ends.
-    waits_at: Option<usize>,
+    /// The barrier or the subgroup operation where it waits. `None` before it starts and after it ends.
+    pub(super) waits_at: Option<usize>,
 }
 
 /// The sizes of a dispatch, which turn indices into positions.
@@ -36,16 +36,6 @@ fn position(index: u32, size: [u32; 3], axis: u8) -> u32 {
 /// The cells of a box, if they can be counted.
 fn volume(size: [u32; 3]) -> Option<u32> {
     u32::try_from(size.iter().map(|&length| u128::from(length)).product::<u128>()).ok()
-}
-
-/// What is left of a lane on a device whose `mediump` has 16 bits.
-fn narrow(scalar: Scalar, bits: u64) -> u64 {
-    match scalar {
-        Scalar::I32 => (bits as i16 as u32).into(),
-        Scalar::U32 => (bits as u16).into(),
-        Scalar::F32 => scalar.encode(f16::from_f64_const(scalar.float(bits)).to_f64_const()),
-        Scalar::Bool | Scalar::F64 => bits,
-    }
 }
 
 impl Grid {
@@ -83,7 +73,11 @@ pub(super) struct Machine<'a> {
     pub(super) touched: Option<Vec<(Option<usize>, usize)>>,
     pub(super) tallies: SecondaryMap<Memory, Tally>,
     pub(super) trace: Trace,
-    code: &'a Code,
+    /// The invocation's position in its subgroup, where those take turns.
+    pub(super) member: u32,
+    /// The store and the position of each word that the workgroup has written, if it may be given up.
+    pub(super) written: Option<Vec<(usize, usize)>>,
+    pub(super) code: &'a Code,
     steps: u64,
     /// The count of steps past which the current workgroup may not run.
     last_step: u64,
@@ -103,7 +97,8 @@ pub(super) fn dispatch(
         || Diagnostic::unsupported(Span::NONE, "the dispatch is too large to interpret");
     let (size, count) = volume(kernel.workgroup).zip(volume(groups)).ok_or_else(too_large)?;
     // Without barriers each invocation ends before the next starts, and one state serves them all.
-    let pauses = code.steps.iter().any(|step| matches!(step, Step::Barrier { .. }));
+    let pauses = code.steps.iter().any(|step| matches!(step, Step::Barrier { .. }))
+        || code.subgroup_size.is_some();
     let states = if pauses { size as usize } else { 1 };
     if states.saturating_mul(code.registers.len() + objects.local_words + 16) > MAX_WORDS
         || !Clock::can_name(kernel)
@@ -120,9 +115,13 @@ pub(super) fn dispatch(
     let trace = Trace { objects: objects.traced.clone(), ..Trace::default() };
     let grid = Grid { workgroup: kernel.workgroup, groups };
     let (now, tallies, steps, last_step, moved, warnings) = Default::default();
-    let (clock, is_tracing) = (Clock::new(size, states), options.trace);
+    let (clock, is_tracing) =
+        (Clock::new(size, states, code.subgroup_size.unwrap_or(1)), options.trace);
     let touched = probe.finds_bounds.then(Vec::new);
+    let subset = probe.subset;
     let mut machine = Machine {
+        member: 0,
+        written: matches!(subset, Subset::Patches { .. }).then(Vec::new),
         kernel,
         objects,
         options,
@@ -140,41 +139,26 @@ pub(super) fn dispatch(
         last_step,
         moved,
     };
-    let stride = if machine.probe.sample.is_some() { scattering_stride(count) } else { 1 };
-    let mut groups_run = 0;
-    while groups_run < count && machine.probe.sample.is_none_or(|steps| machine.steps < steps) {
-        // A sample starts with the last group and the first, where guards matter.
-        let turn = u64::from(groups_run) * stride % u64::from(count);
-        let group = match (stride, turn as u32) {
-            (1, group) => group,
-            (_, 0) => count - 1,
-            (_, turn) => {
-                ((u64::from(turn) + u64::from(count - 1) - stride) % u64::from(count - 1)) as u32
+    let mut coverage = Coverage { ran: 0, of: count.into() };
+    for group in subset.groups(groups, count) {
+        if subset.ends_after(machine.steps) {
+            break;
+        }
+        match machine.group(group, size, &mut invocations) {
+            Ok(()) => coverage.ran += 1,
+            Err(_) if machine.written.is_some() && machine.probe.unset_read.take().is_some() => {
+                machine.give_up_group(&mut invocations);
             }
-        };
-        machine.group(group, size, &mut invocations)?;
-        groups_run += 1;
+            Err(fault) => return Err(fault),
+        }
     }
-    machine.probe.is_cut_short = groups_run < count;
     if options.trace && !machine.is_tracing {
         machine.trace.drop_last_group();
     }
     let mut traffic = Traffic::default();
     machine.tallies.iter().for_each(|(memory, &tally)| traffic.add(&kernel[memory], tally));
     let Machine { steps, trace, warnings, .. } = machine;
-    Ok(Run { groups, steps, traffic, trace, warnings })
-}
-
-/// A stride that visits each of so many places once, and spreads the first visits evenly.
-fn scattering_stride(count: u32) -> u64 {
-    let is_coprime = |&stride: &u64| {
-        let (mut a, mut b) = (stride, u64::from(count));
-        while b != 0 {
-            (a, b) = (b, a % b);
-        }
-        a == 1
-    };
-    (1..=u64::from(count) * 618 / 1000).rev().find(is_coprime).unwrap_or(1)
+    Ok(Run { groups, steps, traffic, trace, warnings, coverage })
 }
 
 impl Machine<'_> {
@@ -186,20 +170,23 @@ impl Machine<'_> {
     ) -> Result<(), Diagnostic> {
         self.objects.start_group();
         self.clock.start_group(group);
+        self.written.iter_mut().for_each(Vec::clear);
         self.last_step =
             self.options.steps.min(self.steps.saturating_add(self.options.group_steps));
         for epoch in 0.. {
             self.clock.start_epoch();
+            let width = self.code.subgroup_size;
             for local in 0..size {
                 self.now = Moment { group, local };
-                let (state, first) = (local as usize % states.len(), self.trace.accesses.len());
-                let was_tracing = self.is_tracing;
-                self.resume(&mut states[state])?;
-                self.clock.end_stretch();
-                if was_tracing {
-                    let accesses = first..self.trace.accesses.len();
-                    self.trace.stretches.push(Stretch { group, epoch, local, accesses });
-                    self.is_tracing &= self.trace.stretches.len() < self.probe.trace_limit;
+                let state = local as usize % states.len();
+                match width {
+                    None => self.stretch(epoch, &mut states[state])?,
+                    Some(width) if local % width == 0 => {
+                        let end = size.min(local + width) as usize;
+                        self.subgroup(local, epoch, &mut states[state..end])?;
+                        self.now.local = local;
+                    }
+                    Some(_) => {}
                 }
                 self.check_convergence(&states[0], &states[state])?;
             }
@@ -208,6 +195,33 @@ impl Machine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Runs the current invocation up to its next barrier, where it needs no other on the way.
+    fn stretch(&mut self, epoch: u32, invocation: &mut Invocation) -> Result<(), Diagnostic> {
+        let (first, was_tracing) = (self.trace.accesses.len(), self.is_tracing);
+        self.resume(invocation)?;
+        self.clock.end_stretch();
+        if was_tracing {
+            let (Moment { group, local }, accesses) = (self.now, first..self.trace.accesses.len());
+            self.record(Stretch { group, epoch, local, accesses });
+        }
+        Ok(())
+    }
+
+    pub(super) fn record(&mut self, stretch: Stretch) {
+        self.trace.stretches.push(stretch);
+        let longest = self.trace.stretches.len().max(self.trace.accesses.len());
+        self.is_tracing &= longest < self.probe.trace_limit;
+    }
+
+    /// Ends a workgroup that has read an unknown word. It might have written its words again.
+    fn give_up_group(&mut self, states: &mut [Invocation]) {
+        states.iter_mut().for_each(|state| state.waits_at = None);
+        self.clock.skip_epoch();
+        for &(store, word) in self.written.iter().flatten() {
+            self.objects.stores[store].shadow.marks[word].set_unfinished();
+        }
     }
 
     /// The place of the barrier where an invocation waits, and the iterations of the loops around it.
@@ -256,8 +270,8 @@ impl Machine<'_> {
         ))
     }
 
-    /// Runs an invocation up to its next barrier or its end.
-    fn resume(&mut self, invocation: &mut Invocation) -> Result<(), Diagnostic> {
+    /// Runs an invocation up to its next barrier, its next subgroup operation or its end.
+    pub(super) fn resume(&mut self, invocation: &mut Invocation) -> Result<(), Diagnostic> {
         let (steps, labels) = (&self.code.steps[..], &self.code.labels[..]);
         let mut next = invocation.waits_at.take().map_or(0, |barrier| barrier + 1);
         if next == 0 {
@@ -272,11 +286,7 @@ impl Machine<'_> {
             match &steps[next - 1] {
                 Step::Op(op) => op.run(registers),
                 Step::Move(lanes) => self.copy(lanes, registers),
-                &Step::Narrow { to, from } => {
-                    for (lane, at) in to.lanes().enumerate() {
-                        registers[at] = narrow(to.ty.scalar, registers[from + lane]);
-                    }
-                }
+                &Step::Narrow { to, from, span } => self.narrow(to, from, span, registers),
                 &Step::Input(input, at) => registers[at] = self.grid.input(input, self.now).into(),
                 Step::Access(site) => {
                     self.access(site, registers, locals)?;
@@ -298,7 +308,7 @@ impl Machine<'_> {
                     registers[iterations] += 1;
                     next = labels[head];
                 }
-                Step::Barrier { .. } => {
+                Step::Barrier { .. } | Step::Collective(_) => {
                     invocation.waits_at = Some(next - 1);
                     return Ok(());
                 }

@@ -6,7 +6,7 @@
 //! [`Expected`] holds a device's results against the interpreter's.
 //!
 //! Workgroups run one after another. Within one, each invocation in turn runs up to the next
-//! barrier. So atomics have one fixed order, and an invocation that waits for another never ends.
+//! barrier or subgroup operation. So atomics have one fixed order, and an invocation that waits for another never ends.
 //!
 //! ```
 //! use kerneline_ir::interpret::{self, Binding, Data, Options};
@@ -42,12 +42,16 @@ mod code;
 mod compare;
 mod data;
 mod expected;
+mod filter;
 mod machine;
+mod narrow;
 mod objects;
 mod race;
 mod sample;
 mod sequence;
 mod shadow;
+mod subgroup;
+mod subset;
 mod swaps;
 #[cfg(test)]
 mod tests;
@@ -61,6 +65,7 @@ pub use address::for_each_value;
 pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare, compare_all};
 pub use data::{Binding, Data, Texture};
 pub use expected::{Agreement, Expected};
+pub use subset::Coverage;
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
 pub use unset::{Unset, first_unset_read};
 
@@ -115,6 +120,7 @@ pub struct Run {
     pub trace: Trace,
     /// The first access that counts on more than GLSL promises, though on no more than drivers do.
     pub warnings: Vec<Diagnostic>,
+    coverage: Coverage,
 }
 
 /// What the interpreter's own analyses ask of a run, and learn from it.
@@ -123,10 +129,11 @@ struct Probe {
     shadows: shadow::Shadows,
     /// Whether to work out how far a device may stray from each word.
     finds_bounds: bool,
-    /// The steps after which no workgroup starts. With this, they run in a scattered order.
-    sample: Option<u64>,
-    /// Whether the sample left workgroups out.
-    is_cut_short: bool,
+    /// Whether those bounds allow for rounding everywhere, or only for the order of atomics.
+    allows_rounding: bool,
+    subset: subset::Subset,
+    /// The first places where a value didn't fit in 16 bits.
+    overflows: Vec<Diagnostic>,
     /// The most accesses, and the most stretches, in the trace.
     trace_limit: usize,
     traces_only_writes: bool,
@@ -141,8 +148,9 @@ impl Default for Probe {
         Self {
             shadows: shadow::Shadows::default(),
             finds_bounds: false,
-            sample: None,
-            is_cut_short: false,
+            allows_rounding: true,
+            subset: subset::Subset::All,
+            overflows: Vec::new(),
             trace_limit: usize::MAX,
             traces_only_writes: false,
             additions: EntitySet::new(),
@@ -185,14 +193,15 @@ impl Run {
         options: &Options,
         mut run: impl FnMut(&Kernel, &mut Data) -> Result<Self, Diagnostic>,
     ) -> Result<Self, Diagnostic> {
-        let (traffic, trace, warnings) = Default::default();
-        let mut all = Self { groups: [0; 3], steps: 0, traffic, trace, warnings };
+        let (traffic, trace, warnings, coverage) = Default::default();
+        let mut all = Self { groups: [0; 3], steps: 0, traffic, trace, warnings, coverage };
         let mut sequence = sequence::Sequence::new(dispatches, options);
         while let Some(next) = sequence.next(data)? {
-            let Self { groups, steps, traffic, trace, mut warnings } =
+            let Self { groups, steps, traffic, trace, mut warnings, coverage } =
                 run(&dispatches[next], data)?;
             (all.groups, all.steps, all.trace) = (groups, steps, trace);
             all.traffic.merge(&traffic);
+            all.coverage.add(coverage);
             warnings.retain(|warning| all.warnings.iter().all(|known| known.span != warning.span));
             all.warnings.extend(warnings);
         }
@@ -213,7 +222,8 @@ impl Probe {
         let code = code::Code::new(kernel, data, &mut objects, options, self);
         objects.borrow(data, &mut self.shadows);
         let run = machine::dispatch(kernel, &code, &mut objects, groups, options, self);
-        objects.give_back(data, &mut self.shadows);
+        let is_partial = run.as_ref().is_ok_and(|run| !run.coverage.is_whole());
+        objects.give_back(data, &mut self.shadows, is_partial);
         run
     }
 }

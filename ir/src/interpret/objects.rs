@@ -1,6 +1,7 @@
 //! The words behind each memory while a kernel runs.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
@@ -34,8 +35,22 @@ pub(super) struct Store {
     pub(super) witnesses: Witnesses,
     /// For each kind of access and each word, the last stretch that the trace has it in, from 1.
     pub(super) last_traced: [Vec<u32>; 3],
-    /// Whether a device might write other words of it than this run does.
-    pub(super) has_strays: bool,
+    /// The words that each write can reach, with the last step that reaches just those.
+    pub(super) writes: Vec<(Range<usize>, usize)>,
+    /// Where a device might write other words than this run does.
+    pub(super) strays: Vec<Range<usize>>,
+}
+
+impl Store {
+    pub(super) fn add_write(&mut self, words: Range<usize>, step: usize) {
+        self.last_write = Some(step);
+        self.writes.retain(|write| write.0 != words);
+        self.writes.push((words, step));
+    }
+
+    pub(super) fn has_strays_at(&self, word: usize) -> bool {
+        self.strays.iter().any(|words| words.contains(&word))
+    }
 }
 
 /// The words of a store. A buffer that the kernel only reads is not copied.
@@ -104,11 +119,13 @@ impl Objects {
         }
     }
 
-    pub(super) fn give_back(self, data: &mut Data, shadows: &mut Shadows) {
+    /// Returns the buffers after a dispatch, of which perhaps only a part has run.
+    pub(super) fn give_back(self, data: &mut Data, shadows: &mut Shadows, is_partial: bool) {
         for mut store in self.stores {
             let Some(buffer) = store.buffer else { continue };
-            if store.has_strays {
-                store.shadow.doubt_strays();
+            store.strays.into_iter().for_each(|words| store.shadow.doubt_strays(words));
+            if is_partial && store.last_write.is_some() {
+                store.shadow.forget_the_rest();
             }
             shadows.insert(buffer, store.shadow);
             data.buffers[buffer] = match store.words {
@@ -123,7 +140,7 @@ impl Objects {
         for store in self.stores.iter_mut().filter(|store| store.buffer.is_none()) {
             store.shadow.is_set.iter_mut().for_each(|is_set| is_set.fill(false));
             store.shadow.updates.fill(0);
-            store.has_strays = false;
+            store.strays.clear();
         }
     }
 

@@ -96,15 +96,33 @@ pub(super) struct Clock {
     /// When each invocation last ordered buffers, images and counters, and the same at the last barrier.
     fenced: Vec<[u64; 3]>,
     published: Vec<[u64; 3]>,
+    /// Where the invocations of a subgroup take turns: its size, the tick of each invocation, and
+    /// when each last passed a barrier of the subgroup.
+    width: u64,
+    ticks: Vec<u64>,
+    synchronized: Vec<u64>,
 }
 
 impl Clock {
-    /// For workgroups of `size` invocations, of which `states` are alive at once.
-    pub(super) fn new(size: u32, states: usize) -> Self {
+    /// For workgroups of `size` invocations, of which `states` are alive at once, in subgroups of `width`.
+    pub(super) fn new(size: u32, states: usize, width: u32) -> Self {
         let (size, fenced) = (u64::from(size), vec![[0; 3]; states]);
         let (tick, group_start, epoch_start, groups) = Default::default();
         let published = fenced.clone();
-        Self { size, stretch: size, tick, group_start, epoch_start, groups, fenced, published }
+        let (width, ticks, synchronized) = (width.into(), vec![0; states], vec![0; states]);
+        Self {
+            size,
+            stretch: size,
+            tick,
+            group_start,
+            epoch_start,
+            groups,
+            fenced,
+            published,
+            width,
+            ticks,
+            synchronized,
+        }
     }
 
     /// Whether a witness has room for each instruction of a kernel.
@@ -132,6 +150,37 @@ impl Clock {
         (self.stretch, self.tick) = (self.stretch + 1, 0);
     }
 
+    /// Leaves out what remains of the epoch.
+    pub(super) fn skip_epoch(&mut self) {
+        self.end_subgroup(self.size as u32);
+    }
+
+    /// Goes on with the stretch of another invocation of the subgroup.
+    pub(super) fn switch_to(&mut self, local: u32) {
+        self.ticks[(self.stretch % self.size) as usize] = self.tick;
+        (self.stretch, self.tick) =
+            (self.epoch_start + u64::from(local), self.ticks[local as usize]);
+    }
+
+    /// Ends the stretches of the invocations before `next`.
+    pub(super) fn end_subgroup(&mut self, next: u32) {
+        self.ticks.fill(0);
+        (self.stretch, self.tick) = (self.epoch_start + u64::from(next), 0);
+    }
+
+    /// Orders an invocation's accesses so far before those that its subgroup makes from now on.
+    pub(super) fn synchronize(&mut self, local: u32) {
+        self.switch_to(local);
+        self.synchronized[local as usize] = self.advance();
+    }
+
+    /// A time after all accesses of the stretch so far. Once the ticks run out, it is after the rest too.
+    fn advance(&mut self) -> u64 {
+        let time = self.stretch << TICK_BITS | (self.tick + 1);
+        self.tick = (self.tick + 1).min(TICKS - 1);
+        time
+    }
+
     pub(super) fn fence(&mut self, fence: Barrier) {
         let kinds = match fence {
             Barrier::Memory | Barrier::GroupMemory => 0..3,
@@ -140,9 +189,7 @@ impl Clock {
             Barrier::Counter => 2..3,
             Barrier::Shared | Barrier::Workgroup => return,
         };
-        // Once the ticks run out, a fence covers the rest of its stretch too.
-        let time = self.stretch << TICK_BITS | (self.tick + 1);
-        self.tick = (self.tick + 1).min(TICKS - 1);
+        let time = self.advance();
         let state = (self.stretch % self.fenced.len() as u64) as usize;
         self.fenced[state][kinds].fill(time);
     }
@@ -178,7 +225,9 @@ impl Clock {
             return None;
         }
         if then.stretch() >= self.epoch_start {
-            return (!is_expected).then_some(Conflict::NoBarrier);
+            let is_ordered = local / self.width == self.stretch % self.size / self.width
+                && then.time < self.synchronized[local as usize];
+            return (!is_expected && !is_ordered).then_some(Conflict::NoBarrier);
         }
         // A load has its value before its invocation reaches the barrier.
         if is_shared || then.role == Role::Load {

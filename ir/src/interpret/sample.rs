@@ -16,7 +16,7 @@ use crate::{
 /// The least length of an array that only its buffer bounds.
 const OPEN_LENGTH: u32 = 256;
 
-/// The texels along each axis of a texture.
+/// The texels along each axis of a texture that has no extents.
 const TEXTURE_SIZE: u32 = 16;
 
 /// Seeded with a name too, so that one memory's values don't depend on the others.
@@ -54,11 +54,11 @@ impl Data {
     /// Makes up every input of a kernel that is not yet given.
     ///
     /// Extents are from 5 to 12, integer uniforms from 1 to 8, integers in buffers from 0 to 7, and
-    /// floats are eighths from -4 to 4. An array of unknown length gets four elements for each
+    /// floats are eighths from -4 to 4, or in texels 64ths from 0 to 1. An array of unknown length gets four elements for each
     /// invocation of [`groups`](Self::groups), and 256 more. No two bindings overlap.
     pub fn fill(&mut self, kernel: &Kernel, seed: u64) -> &mut Self {
         for memory in kernel.memories.values() {
-            if let Space::Ndarray(ndarray) = &memory.space {
+            if let Some(ndarray) = memory.shape() {
                 self.fill_shape(kernel, ndarray, seed);
             }
         }
@@ -76,7 +76,8 @@ impl Data {
                 let numbers = &mut Numbers::new(seed, &binding.to_string());
                 match memory.ty.peel_arrays().0 {
                     DataType::Image(ty) | DataType::Sampler(ty) => {
-                        self.fill_texture(binding, ty, numbers);
+                        let size = memory.texels.as_ref().map(|it| self.size_of(kernel, it));
+                        self.fill_texture(binding, ty, size, numbers);
                     }
                     _ => self.extend(binding, self.contents(kernel, memory, numbers)),
                 }
@@ -89,18 +90,22 @@ impl Data {
     /// right result comes from: a NaN, or an integer far out of any range.
     pub(super) fn allocate_temporaries(&mut self, kernel: &Kernel) -> Result<(), Diagnostic> {
         for memory in kernel.memories.values().filter(|memory| memory.is_temporary()) {
-            let Space::Ndarray(ndarray) = &memory.space else { continue };
+            let Some(ndarray) = memory.shape() else { continue };
             for extent in ndarray.geometry().extents {
                 if let extent @ ..0 = extent.try_evaluate(&|it| self.number(&kernel[it]))? {
                     let cause = format!("`{}` can't have the extent {extent}", memory.name);
                     return Err(Diagnostic::error(memory.span, cause));
                 }
             }
-            let ty = memory.ty.peel_arrays().0.clone().array(Some(self.span(kernel, ndarray)));
+            let (element, texture) = match memory.ty.peel_arrays().0 {
+                DataType::Image(ty) => (ty.texel().into(), self.size_of(kernel, ndarray)),
+                element => (element.clone(), [0; 4]),
+            };
+            let ty = DataType::array(element, Some(self.span(kernel, ndarray)));
             let length = objects::size(&MemoryData { ty, ..memory.clone() })?;
             for binding in objects::bindings(memory) {
                 if self.words(&binding).is_none_or(|words| words.len() < length) {
-                    self.bind(binding, vec![0x7ffa_dead; length]);
+                    self.bind_texture(binding, texture, vec![0x7ffa_dead; length]);
                 }
             }
         }
@@ -150,14 +155,34 @@ impl Data {
         self.set_all(&memory.name, values);
     }
 
-    fn fill_texture(&mut self, binding: Binding, ty: &TextureType, numbers: &mut Numbers) {
+    /// The size of a texture with these extents.
+    fn size_of(&self, kernel: &Kernel, texels: &Ndarray) -> [u32; 4] {
+        let (mut size, number) = ([1; 4], |it: Memory| self.number(&kernel[it]).unwrap_or(0));
+        for (length, extent) in size.iter_mut().zip(texels.geometry().extents.iter().rev()) {
+            *length = extent.evaluate(&number).max(0) as u32;
+        }
+        size
+    }
+
+    /// The texels are left out if there would be too many.
+    fn fill_texture(
+        &mut self,
+        binding: Binding,
+        ty: &TextureType,
+        stated: Option<[u32; 4]>,
+        numbers: &mut Numbers,
+    ) {
         let mut size = [1, 1, 1, if ty.multisampled { 4 } else { 1 }];
         size[..ty.coordinates().lanes()].fill(TEXTURE_SIZE);
         if ty.dim == Dim::Cube {
             size[2] = if ty.arrayed { 12 } else { 6 };
         }
-        let texels = (0..size.iter().product()).map(|_: u32| numbers.value(ty.texel(), 0));
-        let words = texels.flat_map(|texel| objects::split(&texel).collect::<Vec<_>>());
+        let size = stated.unwrap_or(size);
+        let length = size.iter().fold(4_usize, |words, &n| words.saturating_mul(n as usize));
+        let words = (0..if length <= MAX_WORDS { length } else { 0 }).map(|_| match ty.scalar {
+            Scalar::F32 => (numbers.below(65) as f32 / 64.0).to_bits(),
+            _ => numbers.below(8) as u32,
+        });
         // Halves hold the made-up floats exactly, and every device can filter them.
         let halves = ty.scalar.is_float().then(|| ImageFormat::new(4, 16, Encoding::Float));
         let texture = Texture { format: ty.format.or(halves), ..Texture::new(size) };

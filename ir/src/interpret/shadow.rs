@@ -1,5 +1,7 @@
 //! What the interpreter knows of each word of a memory, besides its value.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashMap;
 
 use super::AccessKind;
@@ -28,7 +30,7 @@ impl Mark {
     const WRITTEN: Self = Self(1);
     /// By the last dispatch that writes its buffer.
     pub(super) const LATELY: Self = Self(2);
-    /// By an atomic of that dispatch.
+    /// By an atomic of that dispatch, or in another way that leaves it to be written again.
     pub(super) const UPDATED: Self = Self(4);
     const F32: Self = Self(8);
     const F64: Self = Self(16);
@@ -45,6 +47,15 @@ impl Mark {
 
     pub(super) fn record(&mut self, write: Self) {
         self.0 = self.0 & Self::UPDATED.0 | write.0;
+    }
+
+    pub(super) fn set_unfinished(&mut self) {
+        self.0 |= Self::UPDATED.0;
+    }
+
+    /// Whether a store of the last dispatch has given the word its value, so that no other may.
+    fn is_final(self) -> bool {
+        self.has(Self::LATELY) && !self.has(Self::UPDATED)
     }
 
     pub(super) fn has(self, flag: Self) -> bool {
@@ -96,14 +107,23 @@ impl Shadow {
         }
     }
 
-    /// Notes that a device may have written other words than this dispatch did. It can't have
-    /// written those that another invocation stored to, for that would be a race.
-    pub(super) fn doubt_strays(&mut self) {
-        for word in 0..self.marks.len() {
-            if !self.marks[word].has(Mark::LATELY) || self.marks[word].has(Mark::UPDATED) {
+    /// Notes that a device may have written other words in a range than this dispatch did. It can't
+    /// have written those that another invocation stored to, for that would be a race.
+    pub(super) fn doubt_strays(&mut self, words: Range<usize>) {
+        for word in words.start..words.end.min(self.marks.len()) {
+            if !self.marks[word].is_final() {
                 self.set_radius(word, f64::INFINITY);
             }
         }
+    }
+
+    /// Notes that only a [subset](super::subset) of the dispatch has run.
+    pub(super) fn forget_the_rest(&mut self) {
+        self.is_set = Some(self.marks.iter().map(|mark| mark.is_final()).collect());
+    }
+
+    pub(super) fn knows(&self, word: usize) -> bool {
+        self.is_set.as_ref().is_none_or(|is_set| is_set.get(word) == Some(&true))
     }
 
     pub(super) fn has_open_words(&self) -> bool {

@@ -3,21 +3,21 @@
 use super::access::{AccessSite, Action};
 use super::code::Lowering;
 use super::data::View;
+use super::filter::Lookup;
 use super::machine::Machine;
 use crate::op::Register;
 use crate::{
-    DataType, Diagnostic, Dim, Encoding, ImageFormat, Inst, InstKind, Scalar, TextureOp,
-    TextureType,
+    DataType, Diagnostic, Dim, ImageFormat, Inst, InstKind, Scalar, TextureOp, TextureType,
 };
-
-/// The format that keeps all four words as they are.
-const WHOLE: ImageFormat = ImageFormat { bits: [32; 4], encoding: Encoding::Uint };
 
 /// What an access to an image or a sampler needs beyond its [`AccessSite`].
 pub(super) struct TextureAccess {
     pub(super) asks_size: bool,
-    format: ImageFormat,
-    is_image: bool,
+    /// The format that an image states.
+    format: Option<ImageFormat>,
+    pub(super) lookup: Option<Lookup>,
+    /// Whether it may miss the texture, as a shader may an image.
+    may_miss: bool,
     /// Whether a size counts six faces as one layer.
     is_cube: bool,
     coordinates: Option<Register>,
@@ -41,12 +41,13 @@ impl TextureAccess {
         let levels = kernel[inst].kind.memory().map_or(0, |memory| kernel[memory].binding_levels());
         let site = if let InstKind::Sample(_, op) = kernel[inst].kind {
             let operands = code.all_registers(&kernel[inst].args[levels..]);
-            Self::sampler(ty, op, &operands).ok_or_else(|| refuse(format!("run `{op}`")))?
+            Self::sampler(ty, op, &operands)
+                .ok_or_else(|| refuse(format!("run `{op}` on such a texture")))?
         } else {
             let address = code.all_registers(&kernel.address(inst)[levels..]);
-            let format = ty.format.unwrap_or(WHOLE);
             let (coordinates, sample) = (address.first().copied(), address.get(1).copied());
-            Self { format, is_image: true, sample, ..Self::plain(ty, coordinates) }
+            let may_miss = kernel[inst].kind.memory().is_some_and(|it| kernel[it].texels.is_none());
+            Self { format: ty.format, may_miss, sample, ..Self::plain(ty, coordinates) }
         };
         Ok(Some(site))
     }
@@ -54,8 +55,9 @@ impl TextureAccess {
     fn plain(ty: &TextureType, coordinates: Option<Register>) -> Self {
         Self {
             asks_size: coordinates.is_none(),
-            format: WHOLE,
-            is_image: false,
+            format: None,
+            lookup: None,
+            may_miss: false,
             is_cube: ty.dim == Dim::Cube,
             coordinates,
             offset: None,
@@ -64,7 +66,6 @@ impl TextureAccess {
         }
     }
 
-    /// Only operations that don't depend on a sampler's state, which the host sets.
     fn sampler(ty: &TextureType, op: TextureOp, operands: &[Register]) -> Option<Self> {
         let (operands, offset) = match op {
             TextureOp::Size => {
@@ -74,11 +75,20 @@ impl TextureAccess {
             TextureOp::Fetch { offset: true } => {
                 operands.split_last().map(|(&last, rest)| (rest, Some(last)))?
             }
-            _ => return None,
+            TextureOp::Levels | TextureOp::Samples => return None,
+            TextureOp::Gather(_) | TextureOp::Filter { .. } => {
+                let lookup = Some(Lookup::new(ty, op, operands)?);
+                return Some(Self { lookup, ..Self::plain(ty, operands.first().copied()) });
+            }
         };
         let second = operands.get(1).copied();
         let (sample, level) = if ty.multisampled { (second, None) } else { (None, second) };
         Some(Self { offset, sample, level, ..Self::plain(ty, Some(*operands.first()?)) })
+    }
+
+    /// The format that texels are converted to and from.
+    pub(super) fn format(&self, view: &View) -> Option<ImageFormat> {
+        self.format.or(view.texture.format)
     }
 
     /// The number of the texel or sample that is addressed, if it exists.
@@ -106,6 +116,9 @@ impl Machine<'_> {
         view: View,
         registers: &mut [u64],
     ) -> Result<(), Diagnostic> {
+        if let Some(lookup) = &texture.lookup {
+            return self.look_up(site, lookup, view, registers);
+        }
         if texture.level.is_some_and(|level| level.int(registers) != 0) {
             let message = "the interpreter's textures have only level 0";
             return Err(Diagnostic::unsupported(self.kernel[site.inst].span, message));
@@ -121,7 +134,7 @@ impl Machine<'_> {
         let Some(texel) =
             texture.texel(view.texture.size, registers).filter(|&texel| texel < texels)
         else {
-            if !texture.is_image {
+            if !texture.may_miss {
                 return Err(self.fault(site, registers, ", out of bounds: there is no such texel"));
             }
             // GL defines this for images: a store does nothing, and a load or an atomic gives zero.
@@ -130,10 +143,12 @@ impl Machine<'_> {
             }
             return Ok(());
         };
+        let format = texture.format(&view);
+        let round = |channel, word| format.map_or(word, |format| format.round(channel, word));
         for (channel, at) in site.value.lanes().enumerate().take(4) {
             let position = view.start + 4 * texel + channel;
-            let stored = matches!(site.action, Action::Store)
-                .then(|| texture.format.round(channel, registers[at] as u32));
+            let stored =
+                matches!(site.action, Action::Store).then(|| round(channel, registers[at] as u32));
             self.touch(site, registers, (view.buffer, position), stored)?;
             let words = &mut self.objects.stores[view.buffer].words;
             match (stored, site.action) {
@@ -141,7 +156,7 @@ impl Machine<'_> {
                 (_, Action::Atomic(op)) => {
                     site.update(op, registers, &mut words.get_mut()[position..=position])
                 }
-                _ => registers[at] = texture.format.round(channel, words.get()[position]).into(),
+                _ => registers[at] = round(channel, words.get()[position]).into(),
             }
         }
         Ok(())

@@ -31,7 +31,7 @@ impl Machine<'_> {
             if last_traced.is_empty() {
                 *last_traced = vec![0; length];
             }
-            let stretch = self.trace.stretches.len() as u32 + 1;
+            let stretch = self.trace.stretches.len() as u32 + self.member + 1;
             if std::mem::replace(&mut last_traced[word], stretch) != stretch {
                 let (word, inst) = (word as u32, site.inst);
                 self.trace.accesses.push(Access { object, word, kind, inst });
@@ -53,6 +53,7 @@ impl Machine<'_> {
         }
         if kind != AccessKind::Load {
             store.shadow.marks[word].record(Mark::written(kind, site.value.ty.scalar));
+            self.written.iter_mut().for_each(|written| written.push((number, word)));
         }
         if store.last_write.is_none() || !self.options.find_races {
             return Ok(());

@@ -11,8 +11,8 @@ use super::Cue;
 use super::host::Host;
 use crate::text::Prefetch;
 use crate::{
-    Inst, InstData, InstKind, Kernel, Memory, Region, RegionData, Space, Terminator, Value,
-    ValueData, ValueDef, Values,
+    Inst, InstData, InstKind, Kernel, Memory, Region, RegionData, Terminator, Value, ValueData,
+    ValueDef, Values,
 };
 
 impl Kernel {
@@ -77,14 +77,14 @@ impl Kernel {
         let mut used: BTreeSet<Memory> =
             self.walk_insts(insts).filter_map(|inst| self[inst].kind.memory()).collect();
         for memory in used.clone() {
-            if let Space::Ndarray(ndarray) = &self[memory].space {
+            if let Some(ndarray) = self[memory].shape() {
                 used.extend(ndarray.uniforms());
             }
         }
         let memories: FxHashMap<Memory, Memory> =
             used.into_iter().map(|old| (old, new.memories.push(self[old].clone()))).collect();
         for data in new.memories.values_mut() {
-            if let Space::Ndarray(ndarray) = &mut data.space {
+            if let Some(ndarray) = data.shape_mut() {
                 ndarray.for_each_uniform(&mut |uniform| *uniform = memories[uniform]);
             }
         }

@@ -1,6 +1,6 @@
 //! What a kernel takes: plain data that a host checks its arguments against.
 
-use crate::{Constant, Span, Type};
+use crate::{Constant, DataType, Span, Type};
 
 /// The name and the parameters of a [`Definition`](super::Definition).
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,7 @@ pub struct TypeParam {
     pub default: Option<Type>,
 }
 
-/// An array, a scalar or a constant that a kernel takes.
+/// An array, a texture, a scalar or a constant that a kernel takes.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Param {
@@ -49,6 +49,16 @@ pub struct Param {
 pub enum ParamKind {
     /// An ndarray.
     Array(ArrayParam),
+    /// An image or a sampler.
+    #[non_exhaustive]
+    Texture {
+        /// Which of the two, and of what shape and format.
+        ty: DataType,
+        /// The length of each axis, with the width last.
+        axes: Vec<Axis>,
+        /// Whether the kernel may write it.
+        mutable: bool,
+    },
     /// A value that is given at the launch, as a uniform.
     Scalar(Element),
     /// A value that is given by the specialization.

@@ -13,17 +13,23 @@ use crate::{
 
 pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
     let mut types = Types::default();
-    let (mut locations, mut bindings) = (Vec::new(), Vec::new());
+    let (mut locations, mut bindings) = (Vec::new(), [const { Vec::new() }; 3]);
     for memory in kernel.memories.values() {
         let values = types.memory(memory).map_err(|cause| refusal(memory, &cause))?;
         qualifiers(memory).map_err(|cause| refusal(memory, &cause))?;
         locations.extend(memory.location.map(|at| (at..at.saturating_add(values), memory)));
-        // Blocks on one binding are views of one buffer, but each ndarray has its own.
-        if let Space::Ndarray(_) = memory.space {
-            bindings.extend(memory.bindings().zip(Some(memory)));
+        // Blocks on one binding are views of one buffer, but all that has a shape has its own.
+        if memory.shape().is_some() {
+            let kind = match memory.space {
+                Space::Image => 1,
+                Space::Texture => 2,
+                _ => 0,
+            };
+            bindings[kind].extend(memory.bindings().zip(Some(memory)));
         }
     }
-    distinct("location", locations).and(distinct("binding", bindings))
+    distinct("location", locations)?;
+    bindings.into_iter().try_for_each(|claims| distinct("binding", claims))
 }
 
 /// Checks one memory's type, for a reader that must rely on it before the kernel is whole.
@@ -151,7 +157,13 @@ fn qualifiers(memory: &MemoryData) -> Check {
     let mut initial = memory.initial.iter();
     let fits = memory.initial.is_empty() || (fills(&memory.ty, &mut initial) && initial.len() == 0);
     require(fits, "its initial value is of another type")?;
-    let may_have_set = memory.binding.is_some() && !matches!(memory.space, Space::Ndarray(_));
+    let rank = match &memory.ty {
+        DataType::Image(ty) | DataType::Sampler(ty) => Some(ty.coordinates().lanes()),
+        _ => None,
+    };
+    let has_rank = memory.texels.as_ref().is_none_or(|it| Some(it.extents.len()) == rank);
+    require(has_rank, "its extents don't suit its type")?;
+    let may_have_set = memory.binding.is_some() && memory.shape().is_none();
     require(memory.set == 0 || may_have_set, "a set needs a binding, and an ndarray has no set")?;
     match memory.space {
         Space::Local

@@ -130,9 +130,9 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
     let Some(memory) = data.kind.memory() else { return sites };
     let (declared, address) = (&kernel[memory], kernel.address(inst));
     let extents = match &declared.space {
-        Space::Texture => return texel_sites(kernel, inst, memory),
-        // GL defines an access outside an image.
-        Space::Image => return sites,
+        // GL defines an access outside an image, but extents rule one out.
+        Space::Image if declared.texels.is_none() => return sites,
+        Space::Image | Space::Texture => return texel_sites(kernel, inst, memory),
         Space::Ndarray(_) if matches!(data.kind, InstKind::Size(_)) => return sites,
         Space::Ndarray(shape) if !shape.flat => &shape.extents[..],
         _ => &[],
@@ -158,10 +158,14 @@ fn sites_of(kernel: &Kernel, inst: Inst) -> Vec<CheckedIndex> {
     sites
 }
 
-/// The coordinates of a fetch. Filtering wraps them, and so needs no check.
+/// The coordinates of a texel. Filtering wraps them, and so needs no check.
 fn texel_sites(kernel: &Kernel, inst: Inst, memory: Memory) -> Vec<CheckedIndex> {
     let (data, operand) = (&kernel[inst], kernel[memory].binding_levels());
-    let InstKind::Sample(_, TextureOp::Fetch { .. }) = data.kind else { return Vec::new() };
+    match data.kind {
+        InstKind::Sample(_, TextureOp::Fetch { .. }) => {}
+        InstKind::Sample(..) | InstKind::Size(_) => return Vec::new(),
+        _ => {}
+    }
     let site = |axis| {
         let (array, span) = (Some(kernel[memory].name.clone()), data.span);
         let check = IndexCheck { array, axis: Some(axis), is_texel: true, is_signed: true, span };
@@ -312,6 +316,17 @@ fn length_at(b: &mut Builder, site: &CheckedIndex, is_valid: Option<Value>) -> V
                 *block = is_valid.map_or(*block, |holds| or_zero(b, holds, *block));
             }
             b.size(&Place { memory, address })
+        }
+        // The ranges of a `forall` are in terms of the extents, which hold for level 0.
+        Length::Texture(memory, axis)
+            if let Some(texels) = b.kernel[memory].texels.clone()
+                && (b.kernel[memory].space == Space::Image
+                    || b.kernel[site.inst]
+                        .args
+                        .get(1)
+                        .is_none_or(|&it| b.kernel.as_int(it) == Some(0))) =>
+        {
+            b.formula(&texels.extents[texels.extents.len() - 1 - axis].clone().into())
         }
         Length::Texture(memory, axis) => {
             let DataType::Sampler(ty) = b.kernel[memory].ty.peel_arrays().0.clone() else {

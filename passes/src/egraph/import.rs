@@ -178,6 +178,22 @@ impl Numbering {
         self.graph.find(class)
     }
 
+    /// The class of each index of an access. A texel has one for each coordinate, with x last.
+    pub(crate) fn indices(&mut self, kernel: &Kernel, access: Inst) -> Vec<Id> {
+        let mut indices = Vec::new();
+        for &index in kernel.address(access) {
+            let class = self.class(kernel, index);
+            match kernel[index].ty.rows {
+                1 => indices.push(class),
+                rows => indices.extend((0..rows).rev().map(|lane| {
+                    let part = self.graph.part(class, lane.into());
+                    self.graph.find(part)
+                })),
+            }
+        }
+        indices
+    }
+
     /// The class of an `i32` uniform.
     pub(crate) fn uniform(&mut self, memory: Memory) -> Id {
         self.graph.add(Node::leaf(Kind::Read(

@@ -8,14 +8,16 @@
 //!
 //! Fusion lets an iteration of the second step run before *other* iterations of the first. So it is
 //! sound if no two different iterations touch one element, one of them writing. A step may first move
-//! up past others that have nothing to do with it. The kernel passes then forward the stores.
+//! up past others that have nothing to do with it. The kernel passes then forward the stores,
+//! and [`texels`](super::texels) those to images.
 
 use std::collections::BTreeSet;
 
-use kerneline_ir::{Builder, Inst, InstKind, Kernel, Memory, Region, Span, Substitution};
+use kerneline_ir::{Builder, Inst, InstKind, Kernel, Memory, Region, Space, Span, Substitution};
 
 use super::Notes;
 use super::emit::Arithmetic;
+use super::texels::ImageUse;
 use crate::analysis::alias::Aliases;
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question};
 use crate::analysis::loops::may_be_long;
@@ -30,20 +32,27 @@ const MAX_DISTANCE: usize = 8;
 const MAX_SIZE: usize = 2000;
 const MAX_PAIRS: usize = 4096;
 
-pub(super) fn fuse_steps(program: &mut Kernel, storage_blocks: u32, notes: &mut Notes) {
+/// The images and the samplers that OpenGL ES 3.1 guarantees a shader.
+pub(super) const MAX_IMAGES: usize = 4;
+const MAX_SAMPLERS: usize = 16;
+
+/// What a fused step may bind.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    pub(super) storage_blocks: u32,
+    /// Whether to count on it that the temporary images which a step writes will need no memory.
+    pub(super) expects_contraction: bool,
+}
+
+pub(super) fn fuse_steps(program: &mut Kernel, room: Room, notes: &mut Notes) {
     let aliases = Aliases::of(program, false);
     let hosts = program.walk_regions(program.body).filter(|&region| {
         program[region].insts.iter().any(|&inst| body_of(program, inst).is_some())
     });
     for region in Vec::from_iter(hosts) {
         let insts = program[region].insts.clone();
-        let mut fuser = Fuser {
-            numbering: Numbering::new(program),
-            program,
-            aliases: &aliases,
-            storage_blocks,
-            notes,
-        };
+        let mut fuser =
+            Fuser { numbering: Numbering::new(program), program, aliases: &aliases, room, notes };
         let (mut placed, mut steps) = (Vec::new(), Vec::new());
         for inst in insts {
             if body_of(fuser.program, inst).is_some() {
@@ -77,7 +86,7 @@ struct Fuser<'a> {
     program: &'a mut Kernel,
     aliases: &'a Aliases,
     numbering: Numbering,
-    storage_blocks: u32,
+    room: Room,
     notes: &'a mut Notes,
 }
 
@@ -191,17 +200,32 @@ impl Fuser<'_> {
             return refuse("their ranges differ");
         }
         let [ours, theirs] = [first, second].map(|step| self.summary(step));
-        let arrays = BTreeSet::from_iter(
-            ours.accesses.iter().chain(&theirs.accesses).map(|access| access.1),
-        );
+        let (kernel, both) = (&*self.program, ours.accesses.iter().chain(&theirs.accesses));
+        let written =
+            BTreeSet::from_iter(both.clone().filter_map(|it| kernel[it.0].kind.written()));
+        let memories = BTreeSet::from_iter(both.map(|access| access.1));
+        let in_space = |space: Space| memories.iter().filter(move |&&it| kernel[it].space == space);
+        let arrays = memories.iter().filter(|&&memory| kernel[memory].is_storage()).count();
+        let may_go = |image: &Memory| {
+            self.room.expects_contraction
+                && kernel[*image].is_temporary()
+                && written.contains(image)
+        };
+        let images = in_space(Space::Image).filter(|image| !may_go(image)).count();
+        let samplers = in_space(Space::Texture).count();
+        let writes_image = in_space(Space::Image).any(|image| written.contains(image));
         let reduces = ours.reduces_to.is_some() || theirs.reduces_to.is_some();
         let loops = usize::from(ours.has_long_loop) + usize::from(theirs.has_long_loop);
         let is_staged = |step: Inst| {
             self.program.prefetches.iter().any(|(_, only)| only.is_none_or(|only| only == step))
         };
         // A reduction needs one more block for its partial results.
-        if arrays.len() + usize::from(reduces) > self.storage_blocks as usize {
+        if arrays + usize::from(reduces) > self.room.storage_blocks as usize {
             return refuse("together they would need too many storage blocks");
+        } else if images > MAX_IMAGES || samplers > MAX_SAMPLERS {
+            return refuse("together they would need too many images or samplers");
+        } else if reduces && writes_image {
+            return refuse("one reduces, and the other writes an image");
         } else if ours.size + theirs.size > MAX_SIZE
             || ours.accesses.len() * theirs.accesses.len() > MAX_PAIRS
         {
@@ -251,8 +275,9 @@ impl Fuser<'_> {
         );
         for [(a, array), (b, other)] in self.conflicts(earlier, &all[earlier.len()..]) {
             let (owner, agree) = (dependences.owner(a), |value| variance.value(value).is_empty());
-            let is_comparable =
-                array == other && kernel[array].is_storage() && !kernel[array].is_volatile();
+            let is_comparable = array == other
+                && (kernel[array].is_storage() || kernel[array].texels.is_some())
+                && !kernel[array].is_volatile();
             let is_apart = dependences.axes().is_empty()
                 || (is_comparable && owner.is_some() && owner == dependences.owner(b))
                 || (is_comparable
@@ -277,6 +302,14 @@ impl Fuser<'_> {
                 ));
             }
         }
-        Ok(())
+        // GLSL ES lets a shader both read and write only images of one word.
+        let mut images = ImageUse::two_way(kernel, fused).into_iter();
+        match images.find(|it| !it.format.is_word() && !it.can_forward(kernel, fused)) {
+            Some(it) => Err((
+                Span::NONE,
+                format!("one shader would both read and write `{}`", kernel[it.image].name),
+            )),
+            None => Ok(()),
+        }
     }
 }

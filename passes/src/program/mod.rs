@@ -2,7 +2,8 @@
 //!
 //! Below `-O3`, each step becomes one dispatch. At `-O3`:
 //!
-//! 1. [`fusion`] merges steps, and [`temporaries`] removes the arrays that only linked them.
+//! 1. [`fusion`] merges steps, and [`texels`] and [`temporaries`] remove the images and arrays that
+//!    only linked them.
 //! 2. [`restructure`] maps reductions ([`reduce`], [`privatize`]) and walks along rows ([`rows`]) to
 //!    workgroups that cooperate.
 //! 3. [`tiles`] chooses a schedule for each other step.
@@ -21,9 +22,10 @@ mod restructure;
 mod rows;
 mod step;
 mod temporaries;
+mod texels;
 mod tiles;
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Span, usual_workgroup};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Space, Span, usual_workgroup};
 
 pub(crate) use self::accumulate::{Accumulator, combine_into, combiner, slice, unless_idle};
 use self::doubles::Deferred;
@@ -108,12 +110,26 @@ fn fused_steps(
     }
     let mut program = program.clone();
     specialize(&mut program, &settings.known);
-    // An array that one step stages may be one that the step before writes.
-    if settings.schedule.fusion != Some(false) && settings.schedule.prefetches.is_empty() {
-        fusion::fuse_steps(&mut program, settings.limits.storage_blocks, notes);
-    }
-    temporaries::contract_temporaries(&mut program, notes);
-    Ok(program.steps())
+    let fuse = |expects_contraction| {
+        let (mut program, mut notes) = (program.clone(), Notes::new());
+        // An array that one step stages may be one that the step before writes.
+        if settings.schedule.fusion != Some(false) && settings.schedule.prefetches.is_empty() {
+            let storage_blocks = settings.limits.storage_blocks;
+            let room = fusion::Room { storage_blocks, expects_contraction };
+            fusion::fuse_steps(&mut program, room, &mut notes);
+        }
+        texels::forward_texels(&mut program, &mut notes);
+        temporaries::contract_temporaries(&mut program, &mut notes);
+        (program.steps(), notes)
+    };
+    // Which temporary images stay is known only once all steps are placed.
+    let fits = |step: &Kernel| {
+        step.memories.values().filter(|it| it.space == Space::Image).count() <= fusion::MAX_IMAGES
+    };
+    let hopeful = Some(fuse(true)).filter(|(steps, _)| steps.iter().all(fits));
+    let (steps, decisions) = hopeful.unwrap_or_else(|| fuse(false));
+    notes.extend(decisions);
+    Ok(steps)
 }
 
 struct Mapper {

@@ -32,7 +32,7 @@ pub(super) fn private_updates(
     for inst in kernel.walk_insts(&[forall]) {
         if let InstKind::Load(memory) | InstKind::Store(memory) | InstKind::Atomic(memory, _) =
             kernel[inst].kind
-            && kernel[memory].is_storage()
+            && (kernel[memory].is_storage() || kernel[memory].texels.is_some())
             && aliases.may_change(memory)
             && !kernel[memory].is_volatile()
         {
@@ -53,6 +53,10 @@ pub(super) fn private_updates(
     let mut private = FxHashSet::default();
     for (memory, accesses) in accesses {
         let contended = finder.contended(&accesses)?;
+        // A plain store would write a whole texel, where an atomic updates one channel.
+        if !kernel[memory].is_storage() {
+            continue;
+        }
         // Nothing is known of how the elements of two arrays that overlap line up.
         let overlaps =
             |&other: &Memory| other != memory && aliases.family(other) == aliases.family(memory);
@@ -126,15 +130,16 @@ impl Finder<'_> {
     /// Whether two iterations that differ along an axis may have different values at one element.
     fn varies(&mut self, value: Value, axis: usize, pair: [Inst; 2], depth: u32) -> bool {
         let (kernel, indices) = (self.kernel, self.variance.value(value));
-        let mut levels = kernel.address(pair[0]).iter().zip(kernel.address(pair[1]));
+        let [ours, theirs] = pair.map(|access| self.dependences.indices(access));
         let class = self.dependences.class(value);
-        let is_index =
-            levels.any(|(&a, &b)| [a, b].map(|index| self.dependences.class(index)) == [class; 2]);
+        let is_index = ours.iter().zip(&theirs).any(|(&a, &b)| [a, b] == [class; 2]);
         if is_index || !(indices.contains(axis) || indices.iterates()) {
             return false;
         }
         let is_function = |&inst: &Inst| match kernel[inst].kind {
-            InstKind::Load(memory) => kernel[memory].qualifiers.readonly,
+            InstKind::Load(memory) | InstKind::Sample(memory, _) => {
+                kernel[memory].qualifiers.readonly
+            }
             ref kind => matches!(kind, InstKind::Op { .. }),
         };
         let inst = kernel.definition(value).filter(is_function).filter(|_| depth > 0);
@@ -174,7 +179,8 @@ fn race(kernel: &Kernel, [write, other]: [Inst; 2], witness: &Witness) -> Diagno
         InstKind::Store(_) => "writes",
         _ => "updates",
     };
-    let indices = witness.indices.iter().take(data.ty.peel_arrays().1).map(i64::to_string);
+    let rank = data.texels.as_ref().map_or(data.ty.peel_arrays().1, |it| it.extents.len());
+    let indices = witness.indices.iter().take(rank).map(i64::to_string);
     let element = format!("{}[{}]", data.name, Vec::from_iter(indices).join(", "));
     let values =
         Vec::from_iter(witness.uniforms.iter().map(|(name, value)| format!("{name} = {value}")));

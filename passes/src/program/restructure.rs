@@ -78,6 +78,7 @@ impl Restructurer<'_> {
         let plain = |step| Restructured { dispatches: Vec::new(), plain: Some(step) };
         let is_modelled = |inst: Inst| match &step.kernel[inst].kind {
             InstKind::Op { .. } => true,
+            kind if kind.written().is_some_and(|it| step.kernel[it].texels.is_some()) => false,
             kind => {
                 kind.regions().next().is_some()
                     || kind.memory().is_some_and(|memory| !step.kernel[memory].is_volatile())

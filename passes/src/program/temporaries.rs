@@ -18,6 +18,23 @@ use crate::analysis::dependence::{Dependences, Instances};
 use crate::analysis::variance::Variance;
 use crate::egraph::Numbering;
 
+/// Whether all these accesses of a step are to one element that is the iteration's own, and the first
+/// is a store that every iteration makes.
+pub(super) fn keep_to_one_element(program: &Kernel, step: Inst, accesses: &[Inst]) -> bool {
+    let first = accesses[0];
+    let is_store_first = matches!(program[first].kind, InstKind::Store(_))
+        && program[step].kind.regions().any(|body| program[body].insts.contains(&first));
+    if !is_store_first {
+        return false;
+    }
+    let variance = Variance::of(program, step, &Aliases::of(program, false));
+    let mut numbering = Numbering::new(program);
+    let address = numbering.address(program, first);
+    program.address(first).iter().all(|&index| !variance.value(index).iterates())
+        && Dependences::new(program, Instances::Iterations(step)).owner(first).is_some()
+        && accesses.iter().all(|&access| numbering.address(program, access) == address)
+}
+
 pub(super) fn contract_temporaries(program: &mut Kernel, notes: &mut Notes) {
     let steps = Vec::from_iter(
         program
@@ -36,23 +53,20 @@ pub(super) fn contract_temporaries(program: &mut Kernel, notes: &mut Notes) {
             program[inst].kind.memory().filter(|&memory| program[memory].is_temporary());
         temporary.into_iter().for_each(|memory| temporaries.entry(memory).or_default().push(inst));
     }
-    let (aliases, mut numbering, mut replaced) =
-        (Aliases::of(program, false), Numbering::new(program), FxHashMap::default());
+    let mut replaced = FxHashMap::default();
     for (array, accesses) in temporaries {
         let first = accesses[0];
         let is_unread =
             accesses.iter().all(|&access| matches!(program[access].kind, InstKind::Store(_)));
         let (element, rank) = program[array].ty.peel_arrays();
+        let is_exchange = |&access: &Inst| matches!(program[access].kind, InstKind::Atomic(_, op) if op.op().is_none());
+        // An image would round what it is given, which `forward_texels` sees to.
         let is_private = owners.get(&first).is_some_and(|&step| {
-            let (variance, address) = (Variance::of(program, step, &aliases), numbering.address(program, first));
-            let stays = |access: &Inst| owners.get(access) == Some(&step) && numbering.address(program, *access) == address;
-            let is_store_first = matches!(program[first].kind, InstKind::Store(_)) && program[step].kind.regions().any(|body| program[body].insts.contains(&first));
-            is_store_first
+            program[array].is_storage()
                 && program.address(first).len() == rank
-                && program.address(first).iter().all(|&index| !variance.value(index).iterates())
-                && Dependences::new(program, Instances::Iterations(step)).owner(first).is_some()
-                && accesses.iter().all(stays)
-                && accesses.iter().all(|&access| !matches!(program[access].kind, InstKind::Atomic(_, op) if op.op().is_none()))
+                && accesses.iter().all(|access| owners.get(access) == Some(&step))
+                && !accesses.iter().any(is_exchange)
+                && keep_to_one_element(program, step, &accesses)
         });
         if is_unread || is_private {
             let (name, element) = (program[array].name.clone(), element.clone());

@@ -9,6 +9,7 @@ mod coarsen;
 mod control;
 mod dead_stores;
 mod grid_stride;
+mod images;
 mod licm;
 mod loads;
 mod options;

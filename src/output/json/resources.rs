@@ -15,10 +15,10 @@ use crate::dialect::{format_name, packing_name, qualifier_names};
 pub(super) struct Resources<'a> {
     storage_buffers: Vec<Entry<'a, Buffer<'a>>>,
     uniform_buffers: Vec<Entry<'a, Buffer<'a>>>,
-    uniforms: Vec<Entry<'a, Uniform>>,
-    images: Vec<Entry<'a, Uniform>>,
-    samplers: Vec<Entry<'a, Uniform>>,
-    counters: Vec<Entry<'a, Uniform>>,
+    uniforms: Vec<Entry<'a, Uniform<'a>>>,
+    images: Vec<Entry<'a, Uniform<'a>>>,
+    samplers: Vec<Entry<'a, Uniform<'a>>>,
+    counters: Vec<Entry<'a, Uniform<'a>>>,
     structs: Vec<StructEntry<'a>>,
 }
 
@@ -66,7 +66,7 @@ struct NdarrayEntry<'a> {
 }
 
 #[derive(Serialize)]
-struct Uniform {
+struct Uniform<'a> {
     #[serde(flatten)]
     ty: TypeEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -75,6 +75,11 @@ struct Uniform {
     offset: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     format: Option<String>,
+    /// The extents of an image or a sampler, with the width last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    shape: Option<Vec<Formula<'a>>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    temporary: bool,
     /// All lanes, in declaration order.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     default: Vec<serde_json::Value>,
@@ -172,7 +177,7 @@ impl<'a> Describer<'a> {
         self.entry(resource, names.block(memory), buffer)
     }
 
-    fn uniform(&mut self, resource: &Resource) -> Entry<'a, Uniform> {
+    fn uniform(&mut self, resource: &Resource) -> Entry<'a, Uniform<'a>> {
         let memory = resource.memory;
         let &MemoryData { ref ty, ref space, ref initial, location, .. } = &self.kernel[memory];
         let offset = match *space {
@@ -184,7 +189,10 @@ impl<'a> Describer<'a> {
             _ => None,
         };
         let (ty, default) = (self.types.entry(ty, None), initial.iter().flat_map(lanes).collect());
-        let uniform = Uniform { ty, location, offset, format, default };
+        let formula = |count: &_| Formula::of(count, self.names);
+        let shape = resource.geometry.as_ref().map(|geometry| geometry.map(formula).extents);
+        let temporary = self.kernel[memory].is_temporary();
+        let uniform = Uniform { ty, location, offset, format, shape, temporary, default };
         self.entry(resource, self.names.variable(memory).unwrap_or_default(), uniform)
     }
 }

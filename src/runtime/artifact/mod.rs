@@ -191,7 +191,7 @@ impl Artifact {
             piece: None,
             forall: forall(&interface, &fields),
             attachments: None,
-            units: units::of(kernel, &interface)?,
+            units: units::of(kernel, &interface, &fields)?,
             status: None,
             needs: artifact.needs(kernel, &interface, &fields),
             group_size: Some(group_size(kernel, kernel)),
@@ -245,7 +245,7 @@ impl Artifact {
         };
         let own = self.attach(&kernel, &interface, status.is_some(), request.overlaps, room)?;
         let needs = self.needs(&kernel, &interface, &fields);
-        let units = units::of(&kernel, &interface)?;
+        let units = units::of(&kernel, &interface, &fields)?;
         pack::apply(&mut kernel, &self.attachments[own.clone()], &mut fields);
         // From the top, where an application is least likely to keep a buffer of its own.
         let taken = self.attachments[own.clone()].iter().filter(|it| it.slot == Slot::Storage);

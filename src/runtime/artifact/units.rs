@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::pack::stated_bindings;
 use super::words::ScalarNames;
+use super::{Fields, Formula};
 use crate::runtime::error::refuse;
-use crate::runtime::{Error, Result, Texture, TextureKind};
+use crate::runtime::{Error, Result, Texture, TextureKind, TextureShape};
 
 /// An image or a sampler, or one of an array of them.
 #[derive(Debug, Serialize, Deserialize)]
@@ -24,6 +25,12 @@ pub(in crate::runtime) struct Unit {
     pub format: Option<ImageFormat>,
     pub is_written: bool,
     is_filtered: bool,
+    /// The size that a `.kir` kernel states, with the width last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    extents: Vec<Formula>,
+    /// Whether the pipeline allocates it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_temporary: bool,
 }
 
 mod by_name {
@@ -43,7 +50,7 @@ mod by_name {
 }
 
 /// The units that a kernel's code uses.
-pub(super) fn of(kernel: &Kernel, interface: &Interface) -> Result<Vec<Unit>> {
+pub(super) fn of(kernel: &Kernel, interface: &Interface, fields: &Fields) -> Result<Vec<Unit>> {
     let filtered = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
         InstKind::Sample(memory, TextureOp::Filter { .. }) => Some(memory),
         _ => None,
@@ -60,6 +67,7 @@ pub(super) fn of(kernel: &Kernel, interface: &Interface) -> Result<Vec<Unit>> {
                 data.name
             )
         };
+        let extents = || resource.geometry.iter().flat_map(|geometry| &geometry.extents);
         units.extend(stated_bindings(data)?.map(|number| Unit {
             name: data.name.clone(),
             is_image: data.space == Space::Image,
@@ -69,6 +77,8 @@ pub(super) fn of(kernel: &Kernel, interface: &Interface) -> Result<Vec<Unit>> {
             format: ty.format,
             is_written: resource.is_written,
             is_filtered: filtered.contains(&resource.memory),
+            extents: extents().map(|count| super::formula(count, fields)).collect(),
+            is_temporary: data.is_temporary(),
         }));
     }
     Ok(units)
@@ -77,6 +87,36 @@ pub(super) fn of(kernel: &Kernel, interface: &Interface) -> Result<Vec<Unit>> {
 impl Unit {
     pub(in crate::runtime) fn binding(&self) -> Binding {
         if self.is_image { Binding::Image(self.number) } else { Binding::Texture(self.number) }
+    }
+
+    /// The shape that its extents give it in a launch with these words. No texture has a side of 0,
+    /// and a kernel touches no texel of such a one, so that is 1.
+    pub(in crate::runtime) fn shape(&self, words: &[u32]) -> Result<TextureShape> {
+        let mut size = [1; 3];
+        for (length, extent) in size.iter_mut().zip(self.extents.iter().rev()) {
+            match extent.evaluate(words) {
+                extent @ ..0 => refuse!("`{}` can't have the extent {extent}", self.name),
+                extent => *length = extent.max(1) as u32,
+            }
+        }
+        Ok(TextureShape { kind: self.kind, size })
+    }
+
+    /// Fails unless a texture has the size that the kernel's unchecked indices count on.
+    #[inline]
+    pub(in crate::runtime) fn check_size(&self, texture: &Texture, words: &[u32]) -> Result<()> {
+        let [wanted, given] = [self.shape(words)?.size, texture.shape().size];
+        if self.extents.is_empty() || wanted == given {
+            return Ok(());
+        }
+        let sides =
+            |size: [u32; 3]| size.map(|it| it.to_string())[..self.extents.len()].join(" by ");
+        refuse!(
+            "`{}` must be {}, but was given a texture of {}",
+            self.name,
+            sides(wanted),
+            sides(given)
+        )
     }
 
     /// Fails for a texture that GL would take in silence, and then read as zeros or as other bits.

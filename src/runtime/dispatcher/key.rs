@@ -67,6 +67,12 @@ impl Key {
                 (ParamKind::Array(_), _) => {
                     refuse!("`{}` is an array, but was given {}", param.name, arg.describe())
                 }
+                (ParamKind::Texture { .. }, _) => {
+                    refuse!(
+                        "`{}` is a texture, and a dispatcher takes only arrays and values",
+                        param.name
+                    )
+                }
                 _ => refuse!("`{}` is a value, but was given {}", param.name, arg.describe()),
             });
         }

@@ -27,6 +27,8 @@ pub struct Reference<'a> {
     interpreted: Expected,
     /// The storage buffers and images that the kernel writes.
     outputs: BTreeMap<Binding, Output>,
+    /// Whether a right form must never be called wrong, even if a wrong one may then pass.
+    is_lenient: bool,
 }
 
 /// How one form's results compare with a [`Reference`].
@@ -70,6 +72,7 @@ impl<'a> Reference<'a> {
         time: Duration,
     ) -> Result<Self> {
         let mut laid_out = data.clone();
+        laid_out.subgroup_size = original.device.info.subgroup_size.unwrap_or(data.subgroup_size);
         let steps = match original.lay_out(&module.kernel, &mut laid_out)? {
             true => MIN_STEPS.max((time.as_secs_f64() * STEPS_A_SECOND) as u64),
             false => 0,
@@ -78,18 +81,28 @@ impl<'a> Reference<'a> {
             workload: Workload::upload(&original.device, data)?,
             interpreted: Expected::sampled(&module.dispatches()?, &laid_out, steps),
             outputs: outputs(module, data),
+            is_lenient: false,
         };
-        let mut results = reference.results(original)?;
-        if let Some(difference) = reference.against_interpreter(&results).difference {
-            return Err(Error::Disagreement(difference));
-        }
-        for (binding, output) in &mut reference.outputs {
-            output.set(results.remove(binding).unwrap_or_default());
-        }
-        Ok(reference)
+        reference.complete(original).map(|()| reference)
     }
 
-    /// Takes the results of a comparison in which all of `module` has run on `data`.
+    /// Lets `original` stand for the words that the interpreter has not given.
+    ///
+    /// # Errors
+    /// If it disagrees on the others, and as for [`Workload::run`].
+    pub fn complete(&mut self, original: &Pipeline) -> Result<()> {
+        let mut results = self.results(original)?;
+        if let Some(difference) = self.against_interpreter(&results).difference {
+            return Err(Error::Disagreement(difference));
+        }
+        for (binding, output) in &mut self.outputs {
+            output.set(results.remove(binding).unwrap_or_default());
+        }
+        Ok(())
+    }
+
+    /// Takes the results of a comparison in which `module` has run on `data`. If only a sample
+    /// has, [`complete`](Self::complete) adds the rest.
     ///
     /// # Errors
     /// As for [`Workload::new`].
@@ -103,6 +116,7 @@ impl<'a> Reference<'a> {
             workload: Workload::new(device, data)?,
             interpreted: Expected::compared(&module.dispatches()?, data, comparison),
             outputs: outputs(module, data),
+            is_lenient: true,
         })
     }
 
@@ -131,7 +145,19 @@ impl<'a> Reference<'a> {
         Ok(verdict.difference.or_else(|| {
             results.iter().find_map(|(binding, words)| {
                 let knows = self.interpreted.knows(binding);
-                self.outputs[binding].difference(words, |word| is_vacuous || !knows(word))
+                let (output, data) = (&self.outputs[binding], self.workload.data);
+                let beyond = |bound: f64| {
+                    let wanted = |word| (is_vacuous && !self.is_lenient) || !knows(word);
+                    output.difference(words, wanted, bound, |at| data.word_name(binding, at))
+                };
+                // Two forms may round a texel to different steps of its format, as far as the sample shows.
+                let is_bounded = self.is_lenient || data.texture(binding).is_some();
+                let strict = beyond(0.0)?;
+                match is_bounded.then(|| self.interpreted.widest_bound(binding)) {
+                    None => Some(strict),
+                    Some(f64::INFINITY) => None,
+                    Some(bound) => beyond(2.0 * bound),
+                }
             })
         }))
     }
@@ -147,8 +173,10 @@ impl<'a> Reference<'a> {
             verdict.same += agreement.same;
             verdict.open += agreement.open;
             let output = &self.outputs[binding];
-            let describe =
-                |(at, new, old)| output.describe(at, [new, old], agreement.wrong, words.len());
+            let describe = |(at, new, old)| {
+                let word = self.workload.data.word_name(binding, at);
+                output.describe(&word, [new, old], agreement.wrong, words.len())
+            };
             verdict.difference = verdict.difference.or(agreement.first_wrong.map(describe));
         }
         verdict
@@ -199,13 +227,20 @@ impl Output {
         }
     }
 
-    /// The first of the `wanted` words that is not as the original form left it.
-    fn difference(&self, words: &[u32], wanted: impl Fn(usize) -> bool) -> Option<String> {
+    /// The first of the `wanted` words that is not as the original form left it, give or take `bound`.
+    fn difference(
+        &self,
+        words: &[u32],
+        wanted: impl Fn(usize) -> bool,
+        bound: f64,
+        name: impl Fn(usize) -> String,
+    ) -> Option<String> {
         let floats = |at| self.float_at(&self.words, at).zip(self.float_at(words, at));
         let is_close = |(old, new): (f64, f64)| {
             old == new
                 || (old.is_nan() && new.is_nan())
-                || (old.is_finite() && (old - new).abs() <= self.slack + RELATIVE * old.abs())
+                || (old.is_finite()
+                    && (old - new).abs() <= bound + self.slack + RELATIVE * old.abs())
         };
         let mut differing = (0..self.words.len()).filter(|&at| {
             words[at] != self.words[at] && wanted(at) && !floats(at).is_some_and(is_close)
@@ -218,12 +253,12 @@ impl Output {
             Some((old, new)) => ((old as f32).to_string(), (new as f32).to_string()),
             None => ((self.words[at] as i32).to_string(), (words[at] as i32).to_string()),
         };
-        Some(self.describe(at, [new, old], 1 + differing.count(), words.len()))
+        Some(self.describe(&name(at), [new, old], 1 + differing.count(), words.len()))
     }
 
-    fn describe(&self, at: usize, [new, old]: [String; 2], count: usize, length: usize) -> String {
+    fn describe(&self, word: &str, [new, old]: [String; 2], count: usize, length: usize) -> String {
         let name = &self.name;
-        format!("word {at} of `{name}` is {new}, and should be {old} ({count} of {length} differ)")
+        format!("{word} of `{name}` is {new}, and should be {old} ({count} of {length} differ)")
     }
 }
 

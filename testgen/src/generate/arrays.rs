@@ -184,7 +184,12 @@ impl Generator<'_, '_> {
             _ => (0..self.rank()).rev().map(along).collect(),
         };
         let scalar = self.any_scalar();
-        self.declare_buffer(lengths.into_iter().map(Axis::free).collect(), Role::Read, scalar);
+        let axes = Vec::from_iter(lengths.into_iter().map(Axis::free));
+        let is_plane = axes.len() == 2 && self.count(&axes) > 0;
+        if is_plane && self.flavor == Flavor::Any && self.choices.percent(25) {
+            return self.declare_texture(&axes, scalar);
+        }
+        self.declare_buffer(axes, Role::Read, scalar);
     }
 
     fn declare_output(&mut self) {

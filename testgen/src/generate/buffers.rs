@@ -125,15 +125,27 @@ impl Generator<'_, '_> {
         self.b.part(&block.into(), last)
     }
 
+    fn bind_plane(&mut self, binding: Binding, axes: &[Axis], scalar: Scalar) {
+        let [height, width] = [0, 1].map(|axis| self.value_of(axes[axis].length) as u32);
+        let words = self.words(4 * self.count(axes), scalar, false);
+        self.data.bind_texture(binding, [width, height, 1, 1], words);
+    }
+
+    /// An input whose elements are fetched as texels.
+    pub(super) fn declare_texture(&mut self, axes: &[Axis], scalar: Scalar) {
+        let unit = self.new_binding();
+        self.bind_plane(Binding::Texture(unit), axes, scalar);
+        let data =
+            MemoryData::new(self.name(), DataType::Sampler(plane(scalar, None)), Space::Texture);
+        let sampler = self.b.kernel.memories.push(MemoryData { binding: Some(unit), ..data });
+        self.add_array(sampler.into(), axes.to_vec(), Role::Read, scalar, None);
+    }
+
     /// An image of one channel, so that a load doesn't give what was stored, perhaps on two units.
     pub(super) fn declare_image(&mut self, axes: &[Axis], scalar: Scalar) {
         let format = ImageFormat::all().find(|it| it.is_word() && it.scalar() == scalar);
-        let dim = Dim::D2;
-        let ty =
-            TextureType { dim, scalar, arrayed: false, multisampled: false, shadow: false, format };
-        let [height, width] = [0, 1].map(|axis| self.value_of(axes[axis].length) as u32);
-        let (first, words) = (self.new_binding(), self.words(4 * self.count(axes), scalar, false));
-        self.data.bind_texture(Binding::Image(first), [width, height, 1, 1], words);
+        let (ty, first) = (plane(scalar, format), self.new_binding());
+        self.bind_plane(Binding::Image(first), axes, scalar);
         for unit in [first].into_iter().chain(self.choices.percent(40).then(|| self.new_binding()))
         {
             self.data.alias(Binding::Image(unit), &Binding::Image(first), 0);
@@ -174,6 +186,10 @@ impl Generator<'_, '_> {
             self.arrays.push(Array { place, axes, role, scalar: own, flat, is_raw });
         }
     }
+}
+
+fn plane(scalar: Scalar, format: Option<ImageFormat>) -> TextureType {
+    TextureType { dim: Dim::D2, scalar, arrayed: false, multisampled: false, shadow: false, format }
 }
 
 fn words(element: &DataType) -> i32 {

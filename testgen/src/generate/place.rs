@@ -1,6 +1,8 @@
 //! Chooses elements of arrays, often those chosen before, and loads and stores their parts.
 
-use kerneline_ir::{Constant, DataType, Op, Place, Scalar, Space, Type, Value};
+use kerneline_ir::{
+    Constant, DataType, InstKind, Op, Place, Precision, Scalar, Space, TextureOp, Type, Value,
+};
 
 use super::Generator;
 use super::arrays::{Array, Owner, Role};
@@ -57,7 +59,7 @@ impl Generator<'_, '_> {
     pub(super) fn place(&mut self, element: &Element) -> Place {
         let Array { place, axes, flat, .. } = self.arrays[element.array].clone();
         let indices: Vec<_> = element.indices.iter().map(|&index| self.respell(index)).collect();
-        if self.b.kernel[place.memory].space == Space::Image {
+        if matches!(self.b.kernel[place.memory].space, Space::Image | Space::Texture) {
             let coordinates = Op::Construct(Type::vector(Scalar::I32, 2));
             return place.at(self.b.op(coordinates, &[indices[1], indices[0]]));
         }
@@ -104,8 +106,14 @@ impl Generator<'_, '_> {
     /// Loads one scalar of an element. That of a raw array comes as an `i32`.
     pub(super) fn load(&mut self, element: &Element) -> Value {
         let place = self.place(element);
-        let (place, _) = self.descend(place, false);
-        let mut value = self.b.load(&place);
+        let mut value = if let DataType::Sampler(ty) = &self.b.kernel[place.memory].ty {
+            let (texel, fetch) = (ty.texel(), TextureOp::Fetch { offset: false });
+            let args = [place.address[0], self.b.constant(0)];
+            self.b.value(InstKind::Sample(place.memory, fetch), &args, texel, Precision::High)
+        } else {
+            let (place, _) = self.descend(place, false);
+            self.b.load(&place)
+        };
         if self.b.ty(value).is_vector()
             && !self.arrays[element.array].is_raw
             && self.choices.percent(30)

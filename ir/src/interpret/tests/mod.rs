@@ -2,8 +2,11 @@
 
 mod devices;
 mod faults;
+mod leeway;
 mod results;
 mod rewrites;
+mod subgroups;
+mod textures;
 mod unset;
 
 use super::{Binding, Data};

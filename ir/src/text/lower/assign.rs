@@ -4,9 +4,10 @@ use super::Lowerer;
 use super::extremum::as_update;
 use super::operand::{Arg, Operand, mismatch};
 use super::place::Found;
+use super::scope::Meaning;
 use crate::text::ast::{Expr, ExprKind};
 use crate::text::{Result, fail};
-use crate::{AtomicOp, Constant, Diagnostic, Op, Place, Span, Type, Value};
+use crate::{AtomicOp, Constant, Diagnostic, Op, Place, Space, Span, Type, Value};
 
 impl Lowerer<'_> {
     pub(super) fn assign(&mut self, to: &Expr, op: Option<Op>, from: &Expr) -> Result {
@@ -19,6 +20,14 @@ impl Lowerer<'_> {
         let held = self.held_type(&target, to.span)?;
         let ty = lanes.as_ref().map_or(held, |lanes| Type::vector(held.scalar, lanes.len() as u8));
         let whole = to.span.to(from.span);
+        if op.is_some()
+            && self.in_forall
+            && self.b.kernel[target.place.memory].space == Space::Image
+        {
+            return Err(Diagnostic::error(whole, "no device updates a whole texel atomically").help(
+                "write `a[y, x] = a[y, x] + v` if each iteration has its own texel, and else `atomic_add`",
+            ));
+        }
         // Other iterations may update the same element. The optimizer finds where none does.
         let is_shared = self.in_forall && self.b.kernel[target.place.memory].is_storage();
         let may_reduce = op.is_none() && is_shared && AtomicOp::Max.takes(ty) && !ty.is_matrix();
@@ -102,6 +111,13 @@ impl Lowerer<'_> {
             expr = base;
         }
         match &expr.kind {
+            ExprKind::Name(name)
+                if let Some(Meaning::Place(place, _)) =
+                    self.scope.value(name).map(|it| &it.meaning)
+                    && self.b.kernel[place.memory].texels.is_some() =>
+            {
+                Diagnostic::error(span, "only a whole texel of a `mut` image can be assigned")
+            }
             ExprKind::Name(name) if let Some(binding) = self.scope.value(name) => {
                 Diagnostic::error(span, format!("`{name}` can't change"))
                     .note(binding.name.span, "it is declared here")

@@ -12,7 +12,7 @@ use crate::text::words::{self, meaning};
 use crate::text::{Result, fail};
 use crate::{
     AtomicOp, Constant, DataType, DeviceOp, Diagnostic, Foreign, InstKind, Op, Precision, Space,
-    Span, TextureOp, Type, Value, Values,
+    Span, Type, Value, Values,
 };
 
 pub(super) fn check_arity(call: &Call, wanted: usize, span: Span) -> Result {
@@ -212,18 +212,6 @@ impl Lowerer<'_> {
             DataType::Array(_, Some(length)) => Ok(self.b.constant(length as i32)),
             ty => fail(array.span, format!("{} has no size", describe(&ty))),
         }
-    }
-
-    fn sample(&mut self, op: TextureOp, args: &[Expr], span: Span) -> Result<Value> {
-        let refusal = || fail(span, format!("`{op}` takes a sampler first"));
-        let [sampler, rest @ ..] = args else { return refusal() };
-        let place = self.target(sampler)?.place;
-        let (DataType::Sampler(ty) | DataType::Image(ty)) = self.b.data_at(&place).0 else {
-            return refusal();
-        };
-        let args = [&place.address[..], &self.values(rest)?].concat();
-        let kind = InstKind::Sample(place.memory, op);
-        Ok(self.at(span).value(kind, &args, op.result_type(&ty), Precision::High))
     }
 
     fn device_call(&mut self, op: &DeviceOp, call: &Call, span: Span) -> Result<Option<Value>> {

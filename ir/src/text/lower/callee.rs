@@ -7,7 +7,7 @@ use super::program::holds_step;
 use super::scope::Meaning;
 use crate::text::ast::{Call, Expr, ExprKind, KernelItem, Name, Parameter, StmtKind, any_stmt};
 use crate::text::{Result, fail};
-use crate::{Constant, Count, Diagnostic, Extent, Space, Span, Type};
+use crate::{Constant, Count, Diagnostic, Extent, Span, Type};
 
 pub(super) fn misplaced_call(name: &Name) -> Diagnostic {
     Diagnostic::error(name.span, format!("the kernel `{name}` can't be called here"))
@@ -100,9 +100,12 @@ impl<'a> Lowerer<'a> {
         let mut stated = Vec::new();
         for (param, target, span) in arrays {
             self.check_array(param, target, *span)?;
-            let extents = match &self.b.kernel[target.place.memory].space {
-                Space::Ndarray(shape)
-                    if target.is_whole_ndarray || self.is_lone_temporary(&target.place) =>
+            let data = &self.b.kernel[target.place.memory];
+            let extents = match data.shape() {
+                Some(shape)
+                    if target.is_whole_ndarray
+                        || data.texels.is_some()
+                        || self.is_lone_temporary(&target.place) =>
                 {
                     shape.extents.clone()
                 }

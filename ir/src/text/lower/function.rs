@@ -66,9 +66,13 @@ impl<'a> Lowerer<'a> {
     }
 
     pub(super) fn arguments(&mut self, params: &[Parameter], call: &Call) -> Result<Vec<Passed>> {
-        let passed = params.iter().zip(&call.args).map(|(param, arg)| match param.ty.axes {
-            Some(_) => Ok(Passed::Array(self.target(arg)?, arg.span)),
-            None => self.arg(arg).map(Passed::Value),
+        let passed = params.iter().zip(&call.args).map(|(param, arg)| {
+            match (&param.ty.axes, &param.ty.base) {
+                (Some(_), _) | (_, BaseType::Image(_) | BaseType::Sampler(_)) => {
+                    Ok(Passed::Array(self.target(arg)?, arg.span))
+                }
+                _ => self.arg(arg).map(Passed::Value),
+            }
         });
         passed.collect()
     }
@@ -177,7 +181,15 @@ impl<'a> Lowerer<'a> {
         }
         let (given, element) = (self.b.data_at(&target.place).0, self.base_type(&param.ty)?);
         let axes = param.ty.axes.as_deref().unwrap_or_default();
-        if given.peel_arrays() != (&element, axes.len()) {
+        if let Some(texels) = &self.b.kernel[target.place.memory].texels {
+            // A function may leave out the extents.
+            let has_rank = param.ty.axes.is_none() || axes.len() == texels.extents.len();
+            if given != element || !has_rank {
+                let error =
+                    Diagnostic::error(span, format!("`{}` is of another type", target.root));
+                return Err(error.note(param.ty.span, "this type is expected"));
+            }
+        } else if given.peel_arrays() != (&element, axes.len()) {
             let rank = plural(axes.len(), "axis", "axes");
             return fail(span, format!("expected an array of {} with {rank}", describe(&element)));
         }
@@ -194,8 +206,16 @@ impl<'a> Lowerer<'a> {
         span: Span,
     ) -> Result {
         let mut inner = array.clone();
-        (0..level).for_each(|_| inner = self.b.part(&inner, 0));
-        let fixed = self.b.data_at(&inner).0.length();
+        let texels =
+            self.b.kernel[array.memory].texels.as_ref().map(|it| it.extents[level].clone());
+        let fixed = match texels {
+            Some(Extent::Fixed(length)) => Some(length),
+            Some(_) => None,
+            None => {
+                (0..level).for_each(|_| inner = self.b.part(&inner, 0));
+                self.b.data_at(&inner).0.length()
+            }
+        };
         match &axis.kind {
             ExprKind::Name(name) if extents.iter().any(|other| other.text == name.text) => {
                 let error =
@@ -212,7 +232,10 @@ impl<'a> Lowerer<'a> {
                     {
                         Meaning::Place(uniform.into(), false)
                     }
-                    _ => Meaning::Value(self.at(span).size(&inner)),
+                    _ => Meaning::Value(match texels {
+                        Some(extent) => self.at(span).formula(&extent.into()),
+                        None => self.at(span).size(&inner),
+                    }),
                 };
                 extents.push(name);
                 self.scope.bind(name, meaning);

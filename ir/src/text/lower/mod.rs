@@ -18,6 +18,7 @@ mod scope;
 mod signature;
 mod stmt;
 mod stride;
+mod texture;
 mod types;
 
 use std::sync::Arc;

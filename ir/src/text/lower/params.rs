@@ -37,8 +37,13 @@ impl<'s> Choices<'s> {
         let types = types.collect::<Result<_>>()?;
         let mut choices = Self { source, specialization, types, taken: FxHashSet::default() };
         choices.taken.extend(signature.params.iter().map(|param| &*param.name));
-        let axes: Vec<_> = choices.arrays().flat_map(|(_, array)| &array.axes).collect();
-        choices.taken.extend(axes.into_iter().filter_map(|axis| match axis {
+        let axes = signature.params.iter().flat_map(|param| match &param.kind {
+            ParamKind::Array(ArrayParam { axes, .. }) | ParamKind::Texture { axes, .. } => {
+                &axes[..]
+            }
+            _ => &[],
+        });
+        choices.taken.extend(axes.filter_map(|axis| match axis {
             Axis::Extent(name) => Some(&**name),
             _ => None,
         }));
@@ -147,6 +152,7 @@ impl Lowerer<'_> {
                     self.declare_array(param, array, binding, overlap_is_written, choices)?;
                     binding += 1;
                 }
+                ParamKind::Texture { axes, .. } => self.declare_texture(param, axes)?,
             }
         }
         Ok(())
@@ -215,19 +221,21 @@ impl Lowerer<'_> {
         Ok(())
     }
 
-    fn shape(
-        &mut self,
-        param: &Parameter,
-        array: &ArrayParam,
-        layout: Layout,
-        choices: &Choices,
-    ) -> Result<Ndarray> {
-        let (name, flat) = (&param.name, attribute(param, "flat").is_some());
-        if flat && (layout.order, layout.offset) != (array.layout.order, array.layout.offset) {
-            return fail(name.span, format!("`{name}` is `@flat`, so its layout can't change"));
-        }
+    fn declare_texture(&mut self, param: &Parameter, axes: &[Axis]) -> Result {
+        let is_temporary = attribute(param, "temporary").is_some();
+        let texels = Ndarray { is_temporary, ..Ndarray::new(self.extents(param, axes)?) };
+        let mut data =
+            self.texture_memory(param.name.shown(), &param.ty, texels, param.name.span)?;
+        data.qualifiers.readonly = !param.mutable;
+        let mut others = param.attributes.iter().filter(|it| &*it.name.text != "temporary");
+        others.try_for_each(|attribute| self.annotate(&mut data, attribute))?;
+        self.bind_memory(&param.name, data);
+        Ok(())
+    }
+
+    fn extents(&mut self, param: &Parameter, axes: &[Axis]) -> Result<Vec<Extent>> {
         let written = param.ty.axes.iter().flatten().flatten();
-        let extents = array.axes.iter().zip(written).map(|(axis, written)| match axis {
+        let extents = axes.iter().zip(written).map(|(axis, written)| match axis {
             Axis::Fixed(length) => Ok(Extent::Fixed(*length)),
             Axis::Const(_) => self.count(written, 0).map(Extent::Fixed),
             Axis::Extent(_) => self.integer_uniform(written).map(Extent::Named),
@@ -240,7 +248,21 @@ impl Lowerer<'_> {
                 self.extent(written)
             }
         });
-        let extents: Vec<_> = extents.collect::<Result<_>>()?;
+        extents.collect()
+    }
+
+    fn shape(
+        &mut self,
+        param: &Parameter,
+        array: &ArrayParam,
+        layout: Layout,
+        choices: &Choices,
+    ) -> Result<Ndarray> {
+        let (name, flat) = (&param.name, attribute(param, "flat").is_some());
+        if flat && (layout.order, layout.offset) != (array.layout.order, array.layout.offset) {
+            return fail(name.span, format!("`{name}` is `@flat`, so its layout can't change"));
+        }
+        let extents = self.extents(param, &array.axes)?;
         let strides = (0..extents.len()).map(|axis| format!("stride{axis}")).collect();
         let order = match layout.order {
             ArrayOrder::C => Order::C,

@@ -106,6 +106,12 @@ impl Lowerer<'_> {
     ) -> Result<Found> {
         let mut found = self.find(base)?;
         match &mut found {
+            Found::Place(target)
+                if target.place.address.is_empty()
+                    && self.b.kernel[target.place.memory].texels.is_some() =>
+            {
+                return self.find_texel(target.clone(), indices, span);
+            }
             Found::Place(target) if target.is_whole_ndarray => {
                 let rank = self.b.kernel[target.place.memory].ty.peel_arrays().1;
                 if indices.len() != rank {
@@ -123,7 +129,10 @@ impl Lowerer<'_> {
     /// Whether a place is a temporary without axes, whose `[]` may be left out.
     pub(super) fn is_lone_temporary(&self, place: &Place) -> bool {
         let data = &self.b.kernel[place.memory];
-        place.address.is_empty() && data.is_temporary() && data.ty.peel_arrays().1 == 0
+        place.address.is_empty()
+            && data.is_temporary()
+            && data.is_storage()
+            && data.ty.peel_arrays().1 == 0
     }
 
     fn wrong_rank(&self, target: &Target, span: Span) -> Diagnostic {
@@ -163,7 +172,10 @@ impl Lowerer<'_> {
             Found::Place(target) if target.is_whole_ndarray => {
                 return Err(self.wrong_rank(&target, base.span));
             }
-            Found::Place(target) => return self.member_of_place(target, name),
+            // A texel is loaded whole.
+            Found::Place(target) if self.b.kernel[target.place.memory].space != Space::Image => {
+                return self.member_of_place(target, name);
+            }
             Found::Id(id) => {
                 let axes = swizzle(&Type::vector(Scalar::U32, 3).into(), name)?;
                 axes.iter().map(|&axis| self.at(span).input(id(axis))).collect()
@@ -257,7 +269,9 @@ pub(super) fn describe(ty: &DataType) -> String {
 
 fn swizzle(ty: &DataType, name: &Name) -> Result<Lanes> {
     let rows = ty.as_value().filter(|ty| ty.is_vector()).map_or(0, |ty| ty.rows);
-    let lane = |c| (0..rows).find(|&lane| words::LANES[usize::from(lane)].starts_with(c));
+    let is_named =
+        |lane: usize, c| words::LANES[lane].starts_with(c) || "rgba"[lane..].starts_with(c);
+    let lane = |c: char| (0..rows).find(|&lane| is_named(lane.into(), c));
     match name.text.chars().map(lane).collect::<Option<Lanes>>() {
         Some(lanes) if (1..=4).contains(&lanes.len()) => Ok(lanes),
         _ => fail(name.span, format!("{} has no member `{name}`", describe(ty))),

@@ -14,6 +14,7 @@ use rustc_hash::FxHashSet;
 use super::Lowerer;
 use super::control::Frame;
 use super::scope::Meaning;
+use super::texture::is_texture;
 use super::types::{stated_precision, stated_type};
 use crate::text::ast::{
     Construct, Expr, ExprKind, Items, Name, Stmt, StmtKind, Variable, any_stmt,
@@ -134,7 +135,10 @@ impl Lowerer<'_> {
     }
 
     fn touches_buffer(&self, inst: Inst) -> bool {
-        self.b.kernel[inst].kind.memory().is_some_and(|memory| self.b.kernel[memory].is_storage())
+        let kind = &self.b.kernel[inst].kind;
+        kind.memory().map(|memory| &self.b.kernel[memory]).is_some_and(|data| {
+            data.is_storage() || (data.space == Space::Image && !matches!(kind, InstKind::Size(_)))
+        })
     }
 
     /// Whether an instruction has no effect, and no index that a launch might have to check.
@@ -276,6 +280,7 @@ impl Lowerer<'_> {
             })?
         } else {
             let stated = stated_type(variable)?;
+            let is_image = is_texture(stated, true)?;
             let extents = stated.axes.iter().flatten().map(|axis| match axis {
                 Some(axis) => self.on_device(|this| this.extent(axis)),
                 None => fail(stated.span, "each axis of a temporary needs a length"),
@@ -283,10 +288,20 @@ impl Lowerer<'_> {
             let extents: Vec<Extent> = extents.collect::<Result<_>>()?;
             // A list gives all elements at once, and any other value each of them.
             let is_list = matches!(variable.value, Some(Expr { kind: ExprKind::List(_), .. }));
-            let axes = extents.iter().filter(|_| !is_list);
+            let axes = extents.iter().filter(|_| is_image || !is_list);
             let counts = Vec::from_iter(axes.map(|it| self.at(span).formula(&it.clone().into())));
-            let place = self.temporary(name.shown(), self.base_type(stated)?, extents, span)?;
-            self.step(&counts, span, |this, address| {
+            let place: Place = if is_image {
+                let texels = Ndarray { is_temporary: true, ..Ndarray::new(extents) };
+                let name = self.b.kernel.unused_name(name.shown(), |_| false);
+                let data = self.texture_memory(&name, stated, texels, span)?;
+                self.b.kernel.memories.push(data).into()
+            } else {
+                self.temporary(name.shown(), self.base_type(stated)?, extents, span)?
+            };
+            self.step(&counts, span, |this, mut address| {
+                if is_image {
+                    address = Values::from_iter([this.coordinates(&address, span)]);
+                }
                 let element = Place { address, ..place };
                 match &variable.value {
                     Some(value) => this.fill(&element, value)?,

@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Lowerer;
 use super::operand::Operand;
 use super::place::describe;
+use super::texture::is_texture;
 use crate::text::ast::{
     Attribute, BaseType, Expr, ExprKind, Items, KernelItem, Name, Parameter, TypeExpr,
 };
@@ -100,8 +101,12 @@ impl Lowerer<'_> {
         types: &[TypeParam],
         names: &mut Names<'k>,
     ) -> Result<ParamKind> {
+        if is_texture(&param.ty, param.mutable)? {
+            let (ty, axes) = (self.base_type(&param.ty)?, self.axes(param, names)?);
+            return Ok(ParamKind::Texture { ty, axes, mutable: param.mutable });
+        }
         let element = self.element(&param.ty, types)?;
-        let Some(axes) = &param.ty.axes else {
+        if param.ty.axes.is_none() {
             if param.mutable {
                 let error = Diagnostic::error(param.name.span, "only an array can be `mut`");
                 return Err(error.help("one result is an array without axes, such as `mut f32[]`"));
@@ -113,16 +118,8 @@ impl Lowerer<'_> {
             let is_integer = element == Element::Fixed(Type::I32);
             names.add(&param.name, if is_integer { Role::Integer } else { Role::Other })?;
             return Ok(ParamKind::Scalar(element));
-        };
-        if param.is_const || param.default.is_some() {
-            return fail(param.name.span, "an array can't be `const`, or have a default");
         }
-        let axes = axes.iter().map(|axis| match axis {
-            Some(axis) => self.axis(axis, names),
-            None => fail(param.ty.span, "each axis of a kernel's array needs a name or a number"),
-        });
-        let axes = axes.collect::<Result<_>>()?;
-        names.add(&param.name, Role::Other)?;
+        let axes = self.axes(param, names)?;
         let has = |word| attribute(param, word).is_some();
         let order = match (has("fortran"), has("strides")) {
             (true, true) => return fail(param.name.span, "an array has only one order"),
@@ -132,6 +129,18 @@ impl Lowerer<'_> {
         };
         let layout = Layout { order, offset: has("offset"), overlaps: has("overlaps") };
         Ok(ParamKind::Array(ArrayParam { element, axes, mutable: param.mutable, layout }))
+    }
+
+    fn axes<'k>(&mut self, param: &'k Parameter, names: &mut Names<'k>) -> Result<Vec<Axis>> {
+        if param.is_const || param.default.is_some() {
+            return fail(param.name.span, "an array can't be `const`, or have a default");
+        }
+        let axes = param.ty.axes.iter().flatten().map(|axis| match axis {
+            Some(axis) => self.axis(axis, names),
+            None => fail(param.ty.span, "each axis of a kernel's array needs a name or a number"),
+        });
+        let axes = axes.collect::<Result<_>>()?;
+        names.add(&param.name, Role::Other).map(|()| axes)
     }
 
     fn element(&mut self, ty: &TypeExpr, types: &[TypeParam]) -> Result<Element> {

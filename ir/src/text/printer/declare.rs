@@ -157,14 +157,14 @@ impl Printer<'_> {
     fn params(&self) -> (Vec<String>, EntitySet<Memory>) {
         let kernel = self.kernel;
         let (mut params, mut declared) = (Vec::new(), EntitySet::new());
-        let is_array = |data: &MemoryData| matches!(data.space, Space::Ndarray(_));
+        let is_array = |data: &MemoryData| data.shape().is_some();
         if kernel.launch == Launch::Groups && !kernel.memories.values().any(is_array) {
             return (params, declared);
         }
         // The scalars since the last array. The next array may declare the last of them by itself.
-        let (mut scalars, mut binding) = (Vec::new(), 0);
+        let (mut scalars, mut arrays) = (Vec::new(), 0);
         for (memory, data) in kernel.memories.iter() {
-            if let Space::Ndarray(shape) = &data.space {
+            if let Some(shape) = data.shape() {
                 let mut implied = Vec::new();
                 for uniform in shape.uniforms() {
                     if declared.insert(uniform) {
@@ -183,9 +183,16 @@ impl Printer<'_> {
                     .is_some()
                 {}
                 params.extend(scalars.drain(..).map(|scalar| self.variable(scalar)));
+                let earlier = kernel.memories.values().take(memory.as_u32() as usize);
+                let units =
+                    earlier.filter(|it| it.space == data.space).filter_map(|it| it.bindings());
+                let binding = match data.texels {
+                    Some(_) => units.map(|units| units.end).max().unwrap_or(0),
+                    None => arrays,
+                };
                 params.push(self.array(memory, shape, binding));
                 declared.insert(memory);
-                binding += 1;
+                arrays += u32::from(data.is_storage());
             } else if matches!(data.space, Space::Uniform)
                 && data.ty.as_value().is_some()
                 && declared.insert(memory)

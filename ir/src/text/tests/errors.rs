@@ -5,7 +5,7 @@ use crate::text::{Specialization, parse};
 
 /// The place is between `«` and `»`. The cause is sought in the message and in its notes.
 #[track_caller]
-fn refuses(marked: &str, cause: &str) {
+pub(super) fn refuses(marked: &str, cause: &str) {
     let error = instantiate(&marked.replace(['«', '»'], "")).expect_err(marked);
     let mut found = marked.replace(['«', '»'], "");
     found.insert(error.span.end as usize, '»');

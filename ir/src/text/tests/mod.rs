@@ -1,6 +1,7 @@
 //! Tests of the language, and what they share.
 
 mod errors;
+mod images;
 mod limits;
 mod printing;
 mod semantics;

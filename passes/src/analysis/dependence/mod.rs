@@ -101,6 +101,10 @@ impl<'k> Dependences<'k> {
         self.numbering.class(self.kernel, value)
     }
 
+    pub(crate) fn indices(&mut self, access: Inst) -> Vec<Id> {
+        self.numbering.indices(self.kernel, access)
+    }
+
     /// For each axis, the levels of the address from which its index follows. Accesses with the same
     /// such levels never meet, which is the commonest case by far.
     ///
@@ -109,8 +113,7 @@ impl<'k> Dependences<'k> {
     pub(crate) fn owner(&mut self, access: Inst) -> Option<Vec<(usize, Id)>> {
         let Instances::Iterations(_) = self.instances else { return None };
         let indices = &self.kernel[body(self.kernel, self.instances)].params;
-        let address: Vec<Id> =
-            self.kernel.address(access).iter().map(|&index| self.class(index)).collect();
+        let address = self.indices(access);
         let axes = self.axes();
         let levels_for = |axis: usize| {
             let index = self.class(indices[axis]);

@@ -45,12 +45,9 @@ fn name(names: &Names, memory: Memory) -> &str {
 
 fn arrays<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
     let name = |memory: Memory| name(listing.names, memory);
-    let ndarrays =
-        listing.declared.iter().filter_map(|&memory| match &listing.kernel[memory].space {
-            Space::Ndarray(ndarray) => Some((memory, ndarray)),
-            _ => None,
-        });
-    let shapes = ndarrays.clone().map(move |(memory, ndarray)| {
+    let shaped = listing.declared.iter().filter_map(|&it| Some((it, listing.kernel[it].shape()?)));
+    let ndarrays = shaped.clone().filter(|&(memory, _)| listing.kernel[memory].is_storage());
+    let shapes = shaped.map(move |(memory, ndarray)| {
         let extents = ndarray.geometry().map(|extent| formula(&extent.map(&name), false)).extents;
         let order = match &ndarray.order {
             Order::Strided(strides) => {
@@ -58,6 +55,7 @@ fn arrays<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
                 format!(", with strides [{}]", strides.join(", "))
             }
             _ if extents.len() < 2 => String::new(),
+            _ if listing.kernel[memory].texels.is_some() => ", with the width last".to_owned(),
             Order::C => ", in C order".to_owned(),
             Order::Fortran => ", in Fortran order".to_owned(),
         };

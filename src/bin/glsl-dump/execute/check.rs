@@ -2,8 +2,8 @@
 //! on the device against that.
 
 use clap::Args;
-use kerneline::ir::interpret::{self, Comparison, Data};
-use kerneline::ir::{Diagnostic, Kernel, Severity, Span};
+use kerneline::ir::interpret::{self, Comparison, Data, Expected};
+use kerneline::ir::{Backing, Diagnostic, InstKind, Kernel, Severity, Span};
 use kerneline::runtime::{self, Device, Reference};
 
 use super::argument::Argument;
@@ -24,6 +24,9 @@ const FAST_MATH_TOLERANCE: f32 = 1e-3;
 const ATTEMPTS: u64 = 64;
 const SMALL: usize = 1 << 20;
 
+/// The steps of the interpreter above which it runs a sample of a filter's workgroups.
+const FILTER_STEPS: u64 = 1 << 26;
+
 #[derive(Args)]
 pub struct Check {
     /// Chooses the made-up data
@@ -32,6 +35,12 @@ pub struct Check {
     /// The relative error allowed between the two forms in the interpreter [default: 0, or rounding with --fast-math]
     #[arg(long, value_name = "X", value_parser = tolerance, help_heading = "Data")]
     tolerance: Option<f32>,
+    /// Interpret every workgroup of a filter, and not a sample, however large its pictures are
+    #[arg(long, help_heading = "Data")]
+    all_groups: bool,
+    /// The invocations in a subgroup of the interpreter [default: the device's, or else 32]
+    #[arg(long, value_name = "N", value_parser = subgroup_size, help_heading = "Device")]
+    subgroup_size: Option<u32>,
     /// Check in the interpreter alone
     #[arg(long, help_heading = "Device")]
     interpret: bool,
@@ -47,8 +56,26 @@ impl Check {
         let output = job.compile()?;
         let optimized = output.shaders.iter().filter_map(|shader| shader.kernel.clone()).collect();
         let forms = [job.module.dispatches()?, optimized];
-        let (data, mut seen) = self.in_the_interpreter(&job, &forms, arguments)?;
+        let own_size = device.as_ref().and_then(|device| device.info().subgroup_size);
+        let size = self.subgroup_size.or(own_size).unwrap_or(Data::default().subgroup_size);
+        let (data, mut seen, is_made_up) =
+            self.in_the_interpreter(&job, &forms, arguments, size)?;
         job.warn(std::mem::take(&mut seen.warnings));
+        match Expected::compared(&forms[0], &data, seen.clone()).overflow() {
+            // The user's own data may never get so large.
+            Some(overflow) if is_made_up => job.warn(vec![
+                overflow.with_severity(Severity::Warning).help("some of the data was made up"),
+            ]),
+            Some(overflow) => return Err(job.error(overflow)),
+            None => {}
+        }
+        let has_subgroups = has(&forms[0], |_, kind| matches!(kind, InstKind::Device(_)));
+        if has_subgroups {
+            console::print(format!("interpreter: subgroups have {size} invocations\n").as_bytes())?;
+        }
+        if !seen.coverage.is_whole() {
+            console::print(sample_line(&seen).as_bytes())?;
+        }
         let (before, after) = (seen.before.total(), seen.after.total());
         let atomics = match (before.atomics, after.atomics) {
             (0, 0) => String::new(),
@@ -63,7 +90,10 @@ impl Check {
             after.stores
         );
         console::print(line.as_bytes())?;
-        match (device, job.unbindable()) {
+        let other_size = own_size.filter(|&own| has_subgroups && own != size);
+        let mismatch =
+            other_size.map(|own| format!("the device's subgroups have {own} invocations"));
+        match (device, job.unbindable().or(mismatch)) {
             (Some(device), None) => on_the_device(&job, &device, &data, seen),
             (Some(device), Some(why)) => {
                 job.note_interpreter(&why);
@@ -76,27 +106,30 @@ impl Check {
         }
     }
 
-    /// Compares the two forms on the first data that makes the kernel store, and returns that too.
+    /// Compares the two forms on the first data that makes the kernel store, and returns that too,
+    /// with whether some of it was made up.
     fn in_the_interpreter(
         &self,
         job: &Job,
         forms: &[Vec<Kernel>; 2],
         mut arguments: Vec<Argument>,
-    ) -> Result<(Data, Comparison)> {
+        subgroup_size: u32,
+    ) -> Result<(Data, Comparison, bool)> {
         // Large arguments get one attempt, so that they can be freed before the interpreter runs.
         let is_small = arguments.iter().map(|it| it.numbers.count()).sum::<usize>() <= SMALL;
         let mut is_made_up = false;
         for attempt in 0..if is_small { ATTEMPTS } else { 1 } {
-            let inputs = job.inputs(&arguments, "small", Some(self.seed.wrapping_add(attempt)))?;
+            let mut inputs =
+                job.inputs(&arguments, "small", Some(self.seed.wrapping_add(attempt)))?;
+            (inputs.data.subgroup_size, is_made_up) = (subgroup_size, inputs.has_made_up());
             arguments.retain(|_| is_small);
             if attempt == 0 {
                 job.tell(&inputs);
             }
             let seen = self.compare(job, forms, &inputs.data)?;
             if seen.has_stored() {
-                return Ok((inputs.data, seen));
+                return Ok((inputs.data, seen, is_made_up));
             }
-            is_made_up = inputs.has_made_up();
             if !is_made_up || inputs.data.word_count() > SMALL {
                 break;
             }
@@ -119,7 +152,17 @@ impl Check {
         (check.any_order, check.any_rounding) = (true, fast_math && self.tolerance.is_none());
         // Only a workgroup that seems not to end is given up on.
         (check.options.steps, check.options.group_steps) = (u64::MAX, data.patience());
-        interpret::compare_all(original, optimized, data, &check).map_err(|failure| {
+        let is_filter = has(original, |kernel, kind| {
+            kind.memory().is_some_and(|memory| kernel[memory].backing() == Some(Backing::Texture))
+        });
+        check.sample_above = (is_filter && !self.all_groups).then_some(FILTER_STEPS);
+        let mut outcome = interpret::compare_all(original, optimized, data, &check);
+        // The few workgroups that store may all lie outside the sample.
+        if outcome.as_ref().is_ok_and(|seen| !seen.coverage.is_whole() && !seen.has_stored()) {
+            check.sample_above = None;
+            outcome = interpret::compare_all(original, optimized, data, &check);
+        }
+        outcome.map_err(|failure| {
             let mut diagnostic = failure.diagnostic;
             diagnostic.message = match diagnostic.severity {
                 Severity::Unsupported => format!("this can't be checked: {diagnostic}"),
@@ -134,6 +177,24 @@ fn tolerance(text: &str) -> Result<f32, &'static str> {
     text.parse().ok().filter(|&x: &f32| x >= 0.0).ok_or("expected a number that is not negative")
 }
 
+fn subgroup_size(text: &str) -> Result<u32, &'static str> {
+    let fits = |size: &u32| size.is_power_of_two() && *size <= 128;
+    text.parse().ok().filter(fits).ok_or("expected a power of two, at most 128")
+}
+
+fn has(kernels: &[Kernel], is_wanted: impl Fn(&Kernel, &InstKind) -> bool) -> bool {
+    kernels.iter().any(|it| it.walk(it.body).any(|inst| is_wanted(it, &it[inst].kind)))
+}
+
+fn sample_line(seen: &Comparison) -> String {
+    let (ran, all) = (seen.coverage.ran, seen.coverage.of);
+    let totals =
+        if seen.before.total().atomics > 0 { ", and their part of each total" } else { "" };
+    format!(
+        "interpreter: a sample of {ran} of {all} workgroups, at the corners, along the edges and inside{totals} (--all-groups runs all)\n"
+    )
+}
+
 fn but_for(open: usize) -> String {
     match open {
         0 => String::new(),
@@ -144,7 +205,7 @@ fn but_for(open: usize) -> String {
 }
 
 fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> Result {
-    let reference = Reference::compared(device, &job.module, data, seen)?;
+    let mut reference = Reference::compared(device, &job.module, data, seen)?;
     let (renderer, mut open) = (&device.info().renderer, 0);
     let mut unchecked = job.options.clone();
     unchecked.no_bounds_checks = true;
@@ -159,6 +220,9 @@ fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> R
             device.compile(&job.module, &unchecked)?,
         ));
     }
+    let disagreement = |name: &str, difference: String| {
+        runtime::Error::Disagreement(format!("with the {name} on {renderer}, {difference}"))
+    };
     for (name, form) in &forms {
         let verdict = reference.judge(form).map_err(|error| match error {
             runtime::Error::Launch(error) => {
@@ -169,11 +233,20 @@ fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> R
             other => other.into(),
         })?;
         if let Some(difference) = verdict.difference {
-            let place = format!("with the {name} on {renderer}, {difference}");
-            return Err(runtime::Error::Disagreement(place).into());
+            return Err(disagreement(name, difference).into());
         }
         open = open.max(verdict.open);
     }
-    let line = format!("{renderer}: same results as the interpreter{}\n", but_for(open));
+    let mut rest = "";
+    if !reference.is_interpreted() {
+        reference.complete(&forms.remove(1).1)?;
+        for (name, form) in &forms {
+            if let Some(difference) = reference.difference(form)? {
+                return Err(disagreement(name, difference + ", as the original has it").into());
+            }
+        }
+        rest = ", and outside the sample both forms agree";
+    }
+    let line = format!("{renderer}: same results as the interpreter{}{rest}\n", but_for(open));
     console::print(line.as_bytes())
 }

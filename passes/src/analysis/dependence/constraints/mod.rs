@@ -155,19 +155,21 @@ impl<'a> Constraints<'a> {
         let kernel = self.kernel;
         let data = &kernel[kernel[access].kind.memory().expect("an access has a memory")];
         let (mut ty, mut indices) = (Some(&data.ty), Vec::new());
-        for (level, &index) in kernel.address(access).iter().enumerate() {
-            let class = self.numbering.class(kernel, index);
+        for (level, class) in self.numbering.indices(kernel, access).into_iter().enumerate() {
             let index = self.term(class, side).filter(|index| is_modest(index, MAX_STRIDE));
             let index = index.unwrap_or_else(|| self.unknown(class, side));
             // A bound on a product says nothing to a linear solver, and one on a value that may wrap is untrue.
             let is_plain =
                 is_linear(&index) && index.atoms().all(|atom| !self.wild.contains_key(&atom));
-            let length = match (&data.space, ty) {
+            let length = match (data.shape(), ty) {
                 _ if !is_plain => None,
                 (_, Some(&DataType::Array(_, Some(length)))) => {
                     Some(Term::constant(length.min(1 << 30).into()))
                 }
-                (Space::Ndarray(ndarray), _) if !ndarray.flat => match ndarray.extents.get(level) {
+                (Some(ndarray), _) if !ndarray.flat => match ndarray.extents.get(level) {
+                    Some(&Extent::Fixed(length)) => {
+                        Some(Term::constant(length.min(1 << 30).into()))
+                    }
                     Some(&Extent::Named(uniform)) => Some(self.uniform(uniform)),
                     _ => None,
                 },

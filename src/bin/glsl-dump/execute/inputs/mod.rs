@@ -145,7 +145,7 @@ impl<'k> Inputs<'k> {
         self.set_samplers()?;
         // A formula may read an extent that only a later array has given.
         for &(at, Argument { name, .. }) in early {
-            if let Space::Ndarray(ndarray) = &self.slots[at].memory.space {
+            if let Some(ndarray) = self.slots[at].memory.shape() {
                 let shape = self.shapes[&at].clone();
                 self.fit(at, ndarray, &shape).map_err(|cause| refusal(name, cause))?;
             }
@@ -258,7 +258,9 @@ impl<'k> Inputs<'k> {
             reversed = if ndarray.order == Order::Fortran { ndarray.extents.len() } else { 0 };
         }
         if let Some(import) = self.import(at) {
-            return self.put_texels(at, &import, numbers);
+            self.put_texels(at, &import, numbers)?;
+            let shape = self.shapes[&at].clone();
+            return memory.texels.iter().try_for_each(|texels| self.fit(at, texels, &shape));
         }
         let slot = &self.slots[at];
         // An open array ends its buffer. Other members leave what follows them.
@@ -332,7 +334,7 @@ impl<'k> Inputs<'k> {
 
     /// The shape of a slot, where its type and the extents tell it.
     fn known_shape(&self, slot: &Slot) -> Option<Vec<usize>> {
-        let Space::Ndarray(ndarray) = &slot.memory.space else {
+        let Some(ndarray) = slot.memory.shape() else {
             return (!slot.is_open()).then(|| slot.shape(0));
         };
         let extents =

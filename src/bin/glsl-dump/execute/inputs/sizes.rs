@@ -53,6 +53,10 @@ impl Inputs<'_> {
         let used = (0..self.slots.len()).filter(|&at| self.footprint(at).is_some());
         let (given, missing): (Vec<usize>, _) = used.partition(|&at| self.texture(at).is_some());
         for at in missing.into_iter().filter(|_| !given.is_empty()) {
+            // Its extents say.
+            if self.slots[at].memory.texels.is_some() {
+                continue;
+            }
             let (name, is_written) = (self.slots[at].name(), self.slots[at].is_written);
             match self.infer_size(at, &given)? {
                 Some((size, from)) if is_written || made_up.is_some() => {

@@ -1,15 +1,19 @@
 //! Checks a rewrite against its original: the same bits in the end, and no new address on the way.
 
+mod addresses;
+
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
+use self::addresses::Addresses;
 use super::machine::Grid;
 use super::objects::written_buffers;
 use super::race::Moment;
 use super::shadow::{Mark, Shadow, Shadows};
-use super::{Access, AccessKind, Data, Object, Options, Probe, Run, Stretch, Traffic};
+use super::subset::Subset;
+use super::{Access, AccessKind, Coverage, Data, Object, Options, Probe, Run, Stretch, Traffic};
 use crate::{Diagnostic, InstKind, Kernel, Launch, Span};
 
 /// The most accesses in one trace. The workgroups beyond it are compared as a whole dispatch.
@@ -45,6 +49,13 @@ pub struct Check {
     pub any_order: bool,
     /// Whether any kernel may differ as far as other rounding explains.
     pub any_rounding: bool,
+    /// If the original would take more steps than this, only a sample of the workgroups runs: patches
+    /// at the corners of each dispatch, along its edges and inside.
+    ///
+    /// Where both forms run the same workgroups, all words are compared, and those that atomics
+    /// update hold the sample's part of their totals. Otherwise the words are compared that both
+    /// samples have finished. All workgroups run if those would lack an output or a total.
+    pub sample_above: Option<u64>,
 }
 
 /// What [`compare`] saw of a rewrite that holds.
@@ -63,7 +74,10 @@ pub struct Comparison {
     pub open_words: usize,
     /// The original's [`Run::warnings`].
     pub warnings: Vec<Diagnostic>,
+    /// How many of the original's workgroups ran.
+    pub coverage: Coverage,
     pub(super) shadows: Shadows,
+    pub(super) subset: Subset,
 }
 
 impl Comparison {
@@ -155,14 +169,16 @@ pub fn compare_all(
     data: &Data,
     check: &Check,
 ) -> Result<Comparison, Failure> {
-    let mut seen = Comparison {
+    let start = |subset| Comparison {
         before: Traffic::default(),
         after: Traffic::default(),
         results: data.clone(),
         scope: Scope::Invocation,
         open_words: 0,
         warnings: Vec::new(),
+        coverage: Coverage::default(),
         shadows: Shadows::default(),
+        subset,
     };
     let has_temporary = |kernel: &Kernel| kernel.memories.values().any(|it| it.is_temporary());
     let same_writes = |(old, new)| written_buffers(old, data) == written_buffers(new, data);
@@ -173,6 +189,22 @@ pub fn compare_all(
         && !before.iter().chain(after).any(|kernel| has_temporary(kernel) || kernel.cue.is_some())
         && before.iter().zip(after).all(|(old, new)| is_guarded(old) == is_guarded(new))
         && (before.len() == 1 || before.iter().zip(after).all(same_writes));
+    let grid = |kernel: &Kernel| (tile(kernel), data.group_count(kernel).ok());
+    let same_groups =
+        matches!((before, after), ([old], [new]) if pair_up && grid(old) == grid(new));
+    let subset = match check.sample_above {
+        Some(steps) if same_groups || !before.iter().chain(after).any(has_atomics) => {
+            Subset::within(steps, before, data, &check.options)
+        }
+        _ => Subset::All,
+    };
+    if subset != Subset::All && !same_groups {
+        let mut seen = start(subset);
+        if seen.programs(before, after, check)? {
+            return Ok(seen);
+        }
+    }
+    let mut seen = start(if same_groups { subset } else { Subset::All });
     if pair_up {
         before.iter().zip(after).try_for_each(|(old, new)| seen.dispatch(old, new, check))?;
     } else {
@@ -183,8 +215,9 @@ pub fn compare_all(
 
 /// How far other rounding, or another order of atomics, may move each word that `kernels` write.
 /// Nothing may move unless `check` allows that.
-fn bounds_of(kernels: &[Kernel], data: &Data, check: &Check) -> Shadows {
-    let mut probe = Probe { finds_bounds: true, ..Probe::default() };
+fn bounds_of(kernels: &[Kernel], data: &Data, check: &Check, subset: Subset) -> Shadows {
+    let allows_rounding = check.any_rounding;
+    let mut probe = Probe { finds_bounds: true, allows_rounding, subset, ..Probe::default() };
     let (options, mut data) =
         (Options { find_races: false, ..check.options.clone() }, data.clone());
     let is_known = (check.any_rounding || (check.any_order && kernels.iter().any(has_atomics)))
@@ -199,18 +232,19 @@ fn has_atomics(kernel: &Kernel) -> bool {
 
 impl Comparison {
     /// Runs each list to its end. Steps may have been fused or split, so no trace is compared.
+    /// Returns whether some of each output was compared, which a sample may not achieve.
     fn programs(
         &mut self,
         before: &[Kernel],
         after: &[Kernel],
         check: &Check,
-    ) -> Result<(), Failure> {
-        let start = &self.results;
+    ) -> Result<bool, Failure> {
+        let (start, subset) = (&self.results, self.subset);
         // Temporaries are not bound yet, so these are parameters.
         let written = before.iter().chain(after).flat_map(|kernel| written_buffers(kernel, start));
         let written = BTreeSet::from_iter(written);
         let run_all = |kernels: &[Kernel]| {
-            let (mut data, mut probe) = (start.clone(), Probe::default());
+            let (mut data, mut probe) = (start.clone(), Probe { subset, ..Probe::default() });
             let options = &check.options;
             let mut all =
                 Run::of_all(kernels, &mut data, options, |it, data| probe.run(it, data, options))?;
@@ -225,10 +259,20 @@ impl Comparison {
         let (run, buffers, marks) = run_all(after).map_err(FailureKind::Rewrite.with())?;
         let new = Side { kernel, data: start, buffers, shadows: &marks, run };
 
-        let bounds = LazyCell::new(|| bounds_of(before, start, check));
-        self.open_words = same_results(&old, &new, check.tolerance, || &bounds)
+        let bounds = LazyCell::new(|| bounds_of(before, start, check, subset));
+        let both_know = |buffer, word| {
+            [&shadows, &marks].iter().all(|side| side.get(&buffer).is_none_or(|it| it.knows(word)))
+        };
+        let is_lacking = |(&buffer, words): (&usize, &Arc<Vec<u32>>)| {
+            !(0..words.len()).any(|word| both_know(buffer, word))
+        };
+        if subset != Subset::All && old.buffers.iter().any(is_lacking) {
+            return Ok(false);
+        }
+        self.open_words = same_results(&old, &new, check.tolerance, both_know, || &bounds)
             .map_err(FailureKind::Results.with())?;
-        if let Err(difference) = same_words_written(&old, &new, Mark::is_written)
+        if subset == Subset::All
+            && let Err(difference) = same_words_written(&old, &new, Mark::is_written)
             && !(check.any_order && bounds.values().any(Shadow::has_open_words))
         {
             return Err(FailureKind::Accesses.with()(difference));
@@ -237,11 +281,12 @@ impl Comparison {
         (self.before, self.after, self.warnings) = (run.traffic, after, run.warnings);
         buffers.into_iter().for_each(|(at, words)| self.results.buffers[at] = words);
         (self.scope, self.shadows) = (Scope::Dispatch, shadows);
-        Ok(())
+        self.coverage = run.coverage;
+        Ok(true)
     }
 
     fn dispatch(&mut self, before: &Kernel, after: &Kernel, check: &Check) -> Result<(), Failure> {
-        let data = &mut self.results;
+        let (data, subset) = (&mut self.results, self.subset);
         let written = &written_buffers(before, data) | &written_buffers(after, data);
         let start: Buffers = written.iter().map(|&at| (at, data.buffers[at].clone())).collect();
         let mut run = |kernel, probe: &mut Probe, options: &Options| {
@@ -254,7 +299,13 @@ impl Comparison {
         let options = Options { trace: true, ..check.options.clone() };
         let probe = |shadows| {
             let traces_only_writes = !check.no_new_loads;
-            Probe { shadows, trace_limit: TRACE_LIMIT, traces_only_writes, ..Probe::default() }
+            Probe {
+                shadows,
+                trace_limit: TRACE_LIMIT,
+                traces_only_writes,
+                subset,
+                ..Probe::default()
+            }
         };
         let (mut first, mut second) =
             (probe(std::mem::take(&mut self.shadows)), probe(Shadows::default()));
@@ -264,8 +315,8 @@ impl Comparison {
         let side = |kernel, (run, buffers), shadows| Side { kernel, data, buffers, shadows, run };
         let (old, new) = (side(before, old, &first.shadows), side(after, new, &second.shadows));
 
-        let bounds = LazyCell::new(|| bounds_of(std::slice::from_ref(before), data, check));
-        self.open_words += same_results(&old, &new, check.tolerance, || &bounds)
+        let bounds = LazyCell::new(|| bounds_of(std::slice::from_ref(before), data, check, subset));
+        self.open_words += same_results(&old, &new, check.tolerance, |_, _| true, || &bounds)
             .map_err(FailureKind::Results.with())?;
         let addresses = Addresses::new(&old, &new, check);
         self.scope = self.scope.max(addresses.scope);
@@ -281,6 +332,7 @@ impl Comparison {
         self.after.merge(&new.run.traffic);
         let Side { buffers, run, .. } = old;
         self.warnings.extend(run.warnings);
+        self.coverage.add(run.coverage);
         buffers.into_iter().for_each(|(at, words)| self.results.buffers[at] = words);
         self.shadows = first.shadows;
         Ok(())
@@ -297,12 +349,14 @@ fn same_results<'b>(
     before: &Side,
     after: &Side,
     tolerance: f32,
+    is_compared: impl Fn(usize, usize) -> bool,
     bounds: impl Fn() -> &'b Shadows,
 ) -> Result<usize, Diagnostic> {
     let mut open = 0;
     for (&buffer, old) in &before.buffers {
         let new = &after.buffers[&buffer];
-        for word in (0..old.len()).filter(|&word| !is_close(old[word], new[word], tolerance)) {
+        let differing = (0..old.len()).filter(|&word| !is_close(old[word], new[word], tolerance));
+        for word in differing.filter(|&word| is_compared(buffer, word)) {
             if !bounds().get(&buffer).is_some_and(|shadow| shadow.allows(word, old, new)) {
                 return Err(difference(before, after, buffer, word));
             }
@@ -358,11 +412,10 @@ impl Side<'_> {
             Object::Shared(name, _) => format!("word {word} of `{name}`"),
             &Object::Buffer(buffer) => {
                 let views = self.data.bindings().filter(|view| view.1 == buffer);
-                let first = views.min_by_key(|view| view.2);
-                format!(
-                    "word {word} of {}",
-                    first.map_or("a buffer".into(), |view| view.0.to_string())
-                )
+                match views.min_by_key(|view| view.2) {
+                    Some((it, ..)) => format!("{} of {it}", self.data.word_name(it, word as usize)),
+                    None => format!("word {word} of a buffer"),
+                }
             }
         }
     }
@@ -391,133 +444,11 @@ impl Side<'_> {
             Some((self.kernel[store.inst].span, self.describe(stretch, store)))
         })
     }
-
-    fn tile(&self) -> Option<[u32; 3]> {
-        match self.kernel.launch {
-            Launch::Forall { tile, .. } => Some(tile),
-            Launch::Groups | Launch::Program { .. } => None,
-        }
-    }
 }
 
-/// Compares two traces, one unit of the scope at a time.
-struct Addresses<'a> {
-    before: &'a Side<'a>,
-    after: &'a Side<'a>,
-    scope: Scope,
-    no_new_loads: bool,
-    /// For each object of the rewrite, its number in the original.
-    counterparts: Vec<Option<usize>>,
-    /// For each word of the original's objects, the last unit that accessed it and that wrote it.
-    marks: Vec<Vec<[u32; 2]>>,
-    /// The current unit, from 1.
-    unit: u32,
-}
-
-impl<'a> Addresses<'a> {
-    fn new(before: &'a Side, after: &'a Side, check: &Check) -> Self {
-        let (old, new) = (&before.run.trace.objects, &after.run.trace.objects);
-        let counterparts: Vec<_> =
-            new.iter().map(|object| old.iter().position(|other| other == object)).collect();
-        let retiled = before.tile().zip(after.tile()).is_some_and(|(old, new)| old != new);
-        let gains_shared =
-            new.iter().any(|object| matches!(object, Object::Shared(..)) && !old.contains(object));
-        let regrouped = before.kernel.workgroup != after.kernel.workgroup || gains_shared;
-        let scope = match check.scope {
-            _ if retiled => Scope::Dispatch,
-            Some(scope) => scope,
-            None if before.run.groups != after.run.groups => Scope::Dispatch,
-            None if regrouped => Scope::Workgroup,
-            None => Scope::Invocation,
-        };
-        let marks = vec![Vec::new(); old.len()];
-        Self {
-            before,
-            after,
-            scope,
-            no_new_loads: check.no_new_loads,
-            counterparts,
-            marks,
-            unit: 0,
-        }
+fn tile(kernel: &Kernel) -> Option<[u32; 3]> {
+    match kernel.launch {
+        Launch::Forall { tile, .. } => Some(tile),
+        Launch::Groups | Launch::Program { .. } => None,
     }
-
-    fn check(mut self) -> Result<(), Diagnostic> {
-        let (before, after) = (self.before, self.after);
-        let (old, new) = (&before.run.trace.stretches, &after.run.trace.stretches);
-        let is_partial = before.run.trace.is_partial || after.run.trace.is_partial;
-        if is_partial {
-            same_words_written(before, after, |mark| mark.has(Mark::LATELY))?;
-        }
-        if self.scope == Scope::Dispatch {
-            return if is_partial { Ok(()) } else { self.unit(old, new) };
-        }
-        unchanged("the group count", before.run.groups, after.run.groups)?;
-        if self.scope == Scope::Invocation {
-            unchanged("the workgroup size", before.kernel.workgroup, after.kernel.workgroup)?;
-        }
-        let same_group = |a: &Stretch, b: &Stretch| a.group == b.group;
-        for (old, new) in old.chunk_by(same_group).zip(new.chunk_by(same_group)) {
-            self.group(old, new)?;
-        }
-        Ok(())
-    }
-
-    fn group(&mut self, old: &[Stretch], new: &[Stretch]) -> Result<(), Diagnostic> {
-        let [old_barriers, new_barriers] = [old, new].map(|group| group[group.len() - 1].epoch);
-        if self.scope == Scope::Invocation {
-            unchanged("the number of barriers passed", old_barriers, new_barriers)?;
-        }
-        let by_invocation = self.scope == Scope::Invocation;
-        let same_unit = |a: &Stretch, b: &Stretch| {
-            !by_invocation && (a.epoch == b.epoch || old_barriers != new_barriers)
-        };
-        old.chunk_by(same_unit)
-            .zip(new.chunk_by(same_unit))
-            .try_for_each(|(old, new)| self.unit(old, new))
-    }
-
-    fn unit(&mut self, old: &[Stretch], new: &[Stretch]) -> Result<(), Diagnostic> {
-        let (before, after) = (self.before, self.after);
-        self.unit += 1;
-        for access in old.iter().flat_map(|stretch| before.accesses(stretch)) {
-            let (marks, word) = (&mut self.marks[access.object as usize], access.word as usize);
-            if marks.len() <= word {
-                marks.resize(word + 1, [0; 2]);
-            }
-            marks[word][0] = self.unit;
-            marks[word][usize::from(access.kind != AccessKind::Load)] = self.unit;
-        }
-        for stretch in new {
-            if let Some(access) = after.accesses(stretch).iter().find(|access| self.is_new(access))
-            {
-                let (what, epoch) = (after.describe(stretch, access), stretch.epoch);
-                let place =
-                    after.word_name(&after.run.trace.objects[access.object as usize], access.word);
-                let message = format!("{what} at a new address, {place}, after {epoch} barriers");
-                return Err(Diagnostic::error(after.kernel[access.inst].span, message));
-            }
-        }
-        Ok(())
-    }
-
-    fn is_new(&self, access: &Access) -> bool {
-        let writes = access.kind != AccessKind::Load;
-        let Some(object) = self.counterparts[access.object as usize] else {
-            return match self.after.run.trace.objects[access.object as usize] {
-                Object::Shared(..) => self.scope == Scope::Invocation,
-                Object::Buffer(_) => writes || self.no_new_loads,
-            };
-        };
-        let mark = self.marks[object].get(access.word as usize);
-        (writes || self.no_new_loads)
-            && mark.is_none_or(|mark| mark[usize::from(writes)] != self.unit)
-    }
-}
-
-fn unchanged<T: PartialEq + fmt::Debug>(what: &str, old: T, new: T) -> Result<(), Diagnostic> {
-    if old == new {
-        return Ok(());
-    }
-    Err(Diagnostic::error(Span::NONE, format!("{what} changed from {old:?} to {new:?}")))
 }

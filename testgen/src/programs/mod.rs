@@ -3,6 +3,8 @@
 //! A step reads any array but its own targets, so it has no race, and may depend on any earlier one in
 //! any way. Every float is a small multiple of an eighth, so a sum is exact in any order.
 
+mod filters;
+
 use std::fmt;
 
 use kerneline_ir::interpret::{self, Binding, Data};
@@ -324,8 +326,11 @@ impl Program {
         let is_same = |(a, b): (&u32, &u32)| {
             a == b || (self.is_float && f32::from_bits(*a) == f32::from_bits(*b))
         };
-        program.memories.values().filter(|data| data.is_storage() && !data.is_temporary()).find_map(
-            |data| {
+        program
+            .memories
+            .values()
+            .filter(|data| data.shape().is_some() && !data.is_temporary())
+            .find_map(|data| {
                 let binding = Binding::of(data)?;
                 let at = old
                     .words(&binding)?
@@ -333,8 +338,7 @@ impl Program {
                     .zip(new.words(&binding)?)
                     .position(|pair| !is_same(pair))?;
                 Some(format!("word {at} of `{}` differs", data.name))
-            },
-        )
+            })
     }
 
     /// Checks that the optimized dispatches run without a fault, and leave what the steps as written do.
