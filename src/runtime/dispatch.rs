@@ -127,9 +127,8 @@ impl Dispatch {
             fitting.for_each(|(_, field)| field.set(&mut words, value));
         }
         for unit in &step.units {
-            if let Some(texture) = self.textures.get(&(unit.is_image, unit.number)) {
-                unit.check(texture).and_then(|()| unit.check_size(texture, &words))?;
-            }
+            let bound = self.textures.get(&(unit.is_image, unit.number));
+            bound.map_or(Ok(()), |texture| unit.check(texture, &words))?;
         }
         step.needs.iter().try_for_each(|need| {
             let bound = self.buffers.get(&(need.slot, need.binding));

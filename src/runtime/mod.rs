@@ -36,6 +36,7 @@ mod packing;
 mod pipeline;
 mod program;
 mod status;
+mod temporaries;
 mod texture;
 mod tune;
 mod workload;

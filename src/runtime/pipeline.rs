@@ -1,7 +1,6 @@
 //! A compiled kernel, linked for one device, and the GL calls that launch it.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -11,12 +10,13 @@ use kerneline_ir::Launch;
 use super::artifact::{
     Artifact, Attachment, Code, FIRST_GROUP, Field, GROUP_COUNT, Instruction, Part, Step, Unit,
 };
-use super::buffer::{check_size, zeroed};
+use super::buffer::zeroed;
 use super::device::Shared;
 use super::error::refuse;
 use super::gl::{Current, Slot};
 use super::program::Origin;
 use super::status::Status;
+use super::temporaries::Temporaries;
 use super::{Buffer, Device, Error, Program, Result, Texture};
 
 /// The programs of all of a kernel's dispatches. [`run`](Self::run) launches them.
@@ -29,10 +29,7 @@ pub struct Pipeline {
     words: RefCell<Vec<u32>>,
     /// For each position among a step's attachments, the buffer that parts were last copied into.
     scratch: RefCell<Vec<Option<Buffer>>>,
-    /// By their bindings. Each stays from launch to launch, until one needs a larger.
-    temporaries: RefCell<BTreeMap<u32, Buffer>>,
-    /// The temporary images, by their units. Each stays until a launch needs another size.
-    images: RefCell<BTreeMap<u32, Texture>>,
+    temporaries: RefCell<Temporaries>,
     status: Option<Rc<Status>>,
 }
 
@@ -55,16 +52,15 @@ pub(super) trait Inputs {
 }
 
 /// What a launch supplies, and the temporaries beside it.
-struct Buffers<'a, I> {
+struct Resources<'a, I> {
     inputs: &'a I,
-    temporaries: &'a BTreeMap<u32, Buffer>,
-    images: &'a BTreeMap<u32, Texture>,
+    temporaries: &'a Temporaries,
 }
 
-impl<I: Inputs> Buffers<'_, I> {
+impl<I: Inputs> Resources<'_, I> {
     #[inline]
     fn buffer(&self, slot: Slot, binding: u32) -> (&Buffer, Range<usize>) {
-        match self.temporaries.get(&binding).filter(|_| slot == Slot::Storage) {
+        match self.temporaries.buffers.get(&binding).filter(|_| slot == Slot::Storage) {
             Some(buffer) => (buffer, 0..buffer.bytes() / 4),
             None => self.inputs.buffer(slot, binding),
         }
@@ -72,10 +68,9 @@ impl<I: Inputs> Buffers<'_, I> {
 
     #[inline]
     fn texture(&self, unit: &Unit) -> Result<Texture> {
-        if unit.is_temporary {
-            Ok(self.images[&unit.number].clone())
-        } else {
-            self.inputs.texture(unit)
+        match unit.is_temporary {
+            true => Ok(self.temporaries.images[&unit.number].clone()),
+            false => self.inputs.texture(unit),
         }
     }
 }
@@ -108,7 +103,6 @@ impl Pipeline {
             words: RefCell::new(artifact.defaults.clone()),
             scratch: RefCell::new(vec![None; widest.unwrap_or(0)]),
             temporaries: RefCell::default(),
-            images: RefCell::default(),
             status,
             device: device.clone(),
             artifact,
@@ -140,20 +134,17 @@ impl Pipeline {
         words.copy_from_slice(&self.artifact.defaults);
         inputs.set_words(&self.artifact, words)?;
         let temporaries = &mut *self.temporaries.borrow_mut();
-        self.allocate(temporaries, words)?;
-        let images = &mut *self.images.borrow_mut();
-        self.allocate_images(images, words)?;
-        let buffers = Buffers { inputs, temporaries, images };
-        for unit in self.artifact.units() {
-            let texture = buffers.texture(unit)?;
-            unit.check(&texture).and_then(|()| unit.check_size(&texture, words))?;
-        }
+        let mut units = self.artifact.supplied_units();
+        units.try_for_each(|unit| unit.check(&inputs.texture(unit)?, words))?;
+        temporaries.allocate(&self.device, &self.artifact, words)?;
+        let resources = Resources { inputs, temporaries };
         if self.artifact.script.is_empty() {
             let mut steps = 0..self.programs.len();
-            return steps.try_for_each(|step| self.launch_step(gl, step, &buffers, words, groups));
+            return steps
+                .try_for_each(|step| self.launch_step(gl, step, &resources, words, groups));
         }
         let read = |binding| {
-            let Some(temporary) = buffers.temporaries.get(&binding) else {
+            let Some(temporary) = resources.temporaries.buffers.get(&binding) else {
                 refuse!("the host reads what no step has written")
             };
             let mut word = 0_u32;
@@ -162,32 +153,7 @@ impl Pipeline {
         let mut position = 0;
         while let Some(Instruction(command)) = self.artifact.script.get(position) {
             if let Some(step) = command.execute(&mut position, words, read)? {
-                self.launch_step(gl, step, &buffers, words, groups)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives each temporary a buffer that is large enough for a launch with these words.
-    #[inline]
-    fn allocate(&self, temporaries: &mut BTreeMap<u32, Buffer>, words: &[u32]) -> Result<()> {
-        for (&binding, need) in &self.artifact.temporaries {
-            let bytes = usize::try_from(need.bytes(words)?).unwrap_or(usize::MAX);
-            if temporaries.get(&binding).is_none_or(|buffer| buffer.bytes() < bytes) {
-                check_size(&self.device, bytes)?;
-                temporaries.insert(binding, Buffer::new(&self.device, &zeroed(bytes)?)?);
-            }
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn allocate_images(&self, images: &mut BTreeMap<u32, Texture>, words: &[u32]) -> Result<()> {
-        for unit in self.artifact.units().filter(|unit| unit.is_temporary) {
-            let (shape, format) = (unit.shape(words)?, unit.format.expect("an image has a format"));
-            if images.get(&unit.number).is_none_or(|image| image.shape() != shape) {
-                let image = Texture::new(&self.device, shape, format);
-                images.insert(unit.number, image.map_err(|error| error.about(&unit.name))?);
+                self.launch_step(gl, step, &resources, words, groups)?;
             }
         }
         Ok(())
@@ -199,7 +165,7 @@ impl Pipeline {
         &self,
         gl: Current,
         step: usize,
-        inputs: &Buffers<impl Inputs>,
+        inputs: &Resources<impl Inputs>,
         words: &mut [u32],
         groups: [u32; 3],
     ) -> Result<()> {
@@ -288,7 +254,7 @@ impl Pipeline {
         gl: Current,
         index: usize,
         parts: &[Part],
-        inputs: &Buffers<impl Inputs>,
+        inputs: &Resources<impl Inputs>,
         words: &mut [u32],
     ) -> Result<glow::Buffer> {
         let needed: usize = parts.iter().map(|part| span(part, inputs).1.len()).sum();
@@ -315,7 +281,7 @@ impl Pipeline {
         &self,
         gl: Current,
         attachments: &[Attachment],
-        inputs: &Buffers<impl Inputs>,
+        inputs: &Resources<impl Inputs>,
         words: &[u32],
     ) {
         for (Attachment { parts, .. }, packed) in attachments.iter().zip(&*self.scratch.borrow()) {
@@ -334,7 +300,7 @@ impl Pipeline {
 }
 
 /// A part's buffer, and the words from the first that one of its arrays uses to the last.
-fn span<'a>(part: &Part, inputs: &'a Buffers<impl Inputs>) -> (&'a Buffer, Range<usize>) {
+fn span<'a>(part: &Part, inputs: &'a Resources<impl Inputs>) -> (&'a Buffer, Range<usize>) {
     let (buffer, first) = inputs.buffer(Slot::Storage, part.sources[0]);
     let others = part.sources[1..].iter().map(|&binding| inputs.buffer(Slot::Storage, binding).1);
     (buffer, others.fold(first, |all, one| all.start.min(one.start)..all.end.max(one.end)))

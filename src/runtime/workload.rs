@@ -6,7 +6,6 @@ use std::collections::btree_map::Entry;
 use std::ops::Range;
 
 use kerneline_ir::interpret::{Binding, Data};
-use kerneline_ir::{Encoding, ImageFormat, Scalar};
 
 use super::artifact::{Artifact, Unit};
 use super::device::Shared;
@@ -82,10 +81,7 @@ impl<'a> Workload<'a> {
     pub(super) fn prepare(&self, pipeline: &Pipeline) -> Result<()> {
         // Images come first, since they state the format of a texture that a sampler reads too.
         let units = |are_images| {
-            pipeline
-                .artifact
-                .units()
-                .filter(move |it| it.is_image == are_images && !it.is_temporary)
+            pipeline.artifact.supplied_units().filter(move |it| it.is_image == are_images)
         };
         units(true).chain(units(false)).try_for_each(|unit| self.upload_texture(pipeline, unit))?;
         for attachment in &pipeline.artifact.attachments {
@@ -120,7 +116,7 @@ impl<'a> Workload<'a> {
             None => {
                 let [width, height, depth, _] = stated.size;
                 let shape = TextureShape { kind: unit.kind, size: [width, height, depth] };
-                let format = stated.format.or(unit.format).unwrap_or(widest_format(unit.scalar));
+                let format = stated.format.unwrap_or(unit.default_format());
                 let texture = Texture::new(&pipeline.device, shape, format)
                     .map_err(|error| error.about(&unit.name))?;
                 texture.write_words(words).map(|()| texture)?
@@ -177,16 +173,6 @@ fn download(
     buffers.iter().try_for_each(|(binding, buffer)| {
         buffer.read_into(0, bytemuck::cast_slice_mut(data.words_mut(binding).unwrap_or_default()))
     })
-}
-
-/// The format that keeps all four words of a texel as they are.
-fn widest_format(scalar: Scalar) -> ImageFormat {
-    let encoding = match scalar {
-        Scalar::I32 => Encoding::Sint,
-        Scalar::U32 => Encoding::Uint,
-        _ => Encoding::Float,
-    };
-    ImageFormat::new(4, 32, encoding)
 }
 
 fn binding(slot: Slot, number: u32) -> Binding {

@@ -139,6 +139,24 @@ fn sizes_follow_from_where_the_kernel_reads_and_writes() {
 }
 
 #[test]
+fn a_kernels_extents_come_from_its_picture() {
+    let text = "kernel k(a: sampler<f32, d2>[h, w], b: sampler<f32, d2>[h, w], dst: mut image<f32, d2, rgba8unorm>[h, w / 2]) {
+        var sum: image<f32, d2, rgba16float>[h, w];
+        forall y in 0..h, x in 0..w { sum[y, x] = a[y, x] + b[y, x]; }
+        forall y in 0..h, x in 0..w / 2 { dst[y, x] = (sum[y, 2 * x] + sum[y, 2 * x + 1]) / 4.0; }
+    }";
+    let desk = Desk::with(&[("mean.kir", text)]);
+    desk.save_png("in.png", [4, 1], ColorType::L8, &[10, 20, 100, 200]);
+    desk.write("small.png", PALETTE);
+    desk.succeeds("run mean.kir --arg a=in.png --arg b=in.png --out dst=out.png");
+    assert_eq!(*desk.picture("out.png").into_rgba8(), [15, 15, 15, 255, 150, 150, 150, 255]);
+    desk.fails(
+        "run mean.kir --arg a=in.png --arg b=small.png --interpret",
+        "`small.png`: `w` is 4",
+    );
+}
+
+#[test]
 fn the_flags_choose_the_sampler_and_the_transfer_function() {
     let Some(_) = support::device(Api::Es) else { return };
     let shifted = "textureLod(src, (vec2(at) + vec2(0.75, 0.5)) / vec2(size), 0.0)";

@@ -3,8 +3,8 @@
 use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::ir::{Encoding, Filter, ImageFormat, Sampler, Wrap};
 use kerneline::runtime::glow::{self, HasContext};
-use kerneline::runtime::{Api, Device, Dispatch, Pipeline, TextureShape};
-use kerneline::{Language, Options, Source};
+use kerneline::runtime::{Api, Arg, Device, Dispatch, Pipeline, TextureShape};
+use kerneline::{Language, Options, Source, args};
 
 use crate::support;
 
@@ -96,7 +96,7 @@ fn a_pipeline_binds_the_layers_and_volumes_of_its_data() {
     data.groups = [2, 1, 4];
     let outside = pipeline.run(&mut data).unwrap_err().to_string();
     assert!(
-        outside.contains("a fetch at z = 3 is outside `layers`, whose depth is 3"),
+        outside.contains("an access at z = 3 is outside `layers`, whose depth is 3"),
         "{outside}"
     );
 }
@@ -127,6 +127,71 @@ fn an_unsuitable_texture_is_refused() {
     );
     let short = device.texture(volume, format("rgba8unorm"), &[0_u8; 3]).unwrap_err();
     assert_eq!(short.to_string(), "1 by 1 by 1 texels of rgba8unorm take 4 bytes, not 3");
+}
+
+/// Each step reads what other invocations of the step before have written.
+const CHAIN: &str = "
+    kernel chain(src: sampler<i32, d2>[h, w], dst: mut image<i32, d2, rgba16sint>[w, h], shift: i32) {
+        var mirrored: image<i32, d2, r32sint>[h, w];
+        forall y in 0..h, x in 0..w { mirrored[y, w - 1 - x] = src[y, x]; }
+        forall y in 0..h, x in 0..w { dst[x, y] = vec4(mirrored[y, x + shift].x + 100 * mirrored[0, 0].x); }
+    }";
+
+#[test]
+fn a_program_keeps_its_temporary_images_on_the_device() {
+    let (folder, mut options) = (tempfile::tempdir().unwrap(), support::device_options(Api::Es));
+    options.cache_dir = Some(folder.path().into());
+    for from_disk in [0, 1] {
+        let Some(device) = support::open(&options) else { return };
+        let chain = device.kernel(CHAIN).unwrap();
+        for (width, right) in [(2, &[202, 204, 201, 203][..]), (3, &[303, 306, 302, 305, 301, 304])]
+        {
+            let texels = Vec::from_iter(1..=2 * width as i8);
+            let src =
+                device.texture(TextureShape::d2(width, 2), format("r8sint"), &texels).unwrap();
+            let dst =
+                device.blank_texture(TextureShape::d2(2, width), format("rgba16sint")).unwrap();
+            chain.launch(args![src, dst, 0]).unwrap();
+            assert_eq!(
+                Vec::from_iter(dst.read::<[i16; 4]>().unwrap().iter().map(|it| it[0])),
+                right
+            );
+        }
+        assert_eq!(device.counters().glsl_from_disk, from_disk);
+    }
+}
+
+#[test]
+fn a_launch_checks_its_textures() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let chain = device.kernel(CHAIN).unwrap();
+    let blank = |shape| device.blank_texture(shape, format("rgba16sint")).unwrap();
+    let [wide, tall] = [TextureShape::d2(3, 2), TextureShape::d2(2, 3)].map(blank);
+    let refusal =
+        |args: &[Arg]| chain.launch(args).and_then(|()| device.finish()).unwrap_err().to_string();
+    let (other, volume) = (blank(wide.shape()), blank(TextureShape::d3(2, 3, 1)));
+    assert_eq!(
+        refusal(args![wide, other, 0]),
+        "`w` is 3 in `src` (3 by 2), but 2 in `dst` (3 by 2)"
+    );
+    assert!(refusal(args![wide, wide, 0]).contains("no other argument may be the same texture"));
+    assert_eq!(
+        refusal(args![wide, volume, 0]),
+        "`dst` is a 2D texture, but was given a 3D texture"
+    );
+    assert!(
+        refusal(args![wide, tall, 1]).contains("x = 3 is outside `mirrored`, whose width is 3")
+    );
+}
+
+#[test]
+fn tuning_on_first_use_leaves_the_images_as_they_were() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let text = "kernel k(a: mut image<u32, d2, r32uint>[h, w]) { forall y in 0..h, x in 0..w { a[y, x] = a[y, x] * 2; } }";
+    let double = device.kernel(text).unwrap().tune_on_first_use(std::time::Duration::ZERO);
+    let image = device.texture(TextureShape::d2(2, 1), format("r32uint"), &[3, 4]).unwrap();
+    double.launch(args![image]).unwrap();
+    assert_eq!((image.read::<u32>().unwrap(), device.counters().tunings), (vec![6, 8], 1));
 }
 
 #[test]

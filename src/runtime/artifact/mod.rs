@@ -165,9 +165,9 @@ impl Artifact {
         Ok(())
     }
 
-    /// The images and samplers of all steps.
-    pub(super) fn units(&self) -> impl Iterator<Item = &Unit> + Clone {
-        self.steps.iter().flat_map(|step| &step.units)
+    /// The images and samplers of all steps that a launch supplies.
+    pub(super) fn supplied_units(&self) -> impl Iterator<Item = &Unit> {
+        self.steps.iter().flat_map(|step| &step.units).filter(|unit| !unit.is_temporary)
     }
 
     /// The buffers that a step binds.

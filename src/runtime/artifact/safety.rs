@@ -45,10 +45,11 @@ impl Check {
         let span = Span { file, start, end };
         if let Some(axis) = self.axis.filter(|_| self.is_texel) {
             let (name, side) = [("x", "width"), ("y", "height"), ("z", "depth")][axis.min(2)];
-            let cause =
-                format!("a fetch at {name} = {index} is outside {array}, whose {side} is {length}");
+            let cause = format!(
+                "an access at {name} = {index} is outside {array}, whose {side} is {length}"
+            );
             return Diagnostic::error(span, cause).help(
-                "GL leaves its value undefined: --no-bounds-checks takes whatever the driver gives",
+                "guard or clamp it, or take whatever the driver gives with --no-bounds-checks",
             );
         }
         Diagnostic::error(

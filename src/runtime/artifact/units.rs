@@ -1,7 +1,9 @@
 //! The image units and texture units that a step uses, and the textures that suit them.
 
 use kerneline_ir::interpret::Binding;
-use kerneline_ir::{DataType, ImageFormat, InstKind, Interface, Kernel, Scalar, Space, TextureOp};
+use kerneline_ir::{
+    DataType, Encoding, ImageFormat, InstKind, Interface, Kernel, Scalar, Space, TextureOp,
+};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
@@ -25,11 +27,9 @@ pub(in crate::runtime) struct Unit {
     pub format: Option<ImageFormat>,
     pub is_written: bool,
     is_filtered: bool,
-    /// The size that a `.kir` kernel states, with the width last.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    extents: Vec<Formula>,
-    /// Whether the pipeline allocates it.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    /// The size that it must have, with the width first. Empty if any will do.
+    size: Vec<Formula>,
+    /// Whether the pipeline allocates it, and no launch supplies it.
     pub is_temporary: bool,
 }
 
@@ -67,7 +67,8 @@ pub(super) fn of(kernel: &Kernel, interface: &Interface, fields: &Fields) -> Res
                 data.name
             )
         };
-        let extents = || resource.geometry.iter().flat_map(|geometry| &geometry.extents);
+        let extents = resource.geometry.iter().flat_map(|it| it.extents.iter().rev());
+        let size = Vec::from_iter(extents.map(|count| super::formula(count, fields)));
         units.extend(stated_bindings(data)?.map(|number| Unit {
             name: data.name.clone(),
             is_image: data.space == Space::Image,
@@ -77,7 +78,7 @@ pub(super) fn of(kernel: &Kernel, interface: &Interface, fields: &Fields) -> Res
             format: ty.format,
             is_written: resource.is_written,
             is_filtered: filtered.contains(&resource.memory),
-            extents: extents().map(|count| super::formula(count, fields)).collect(),
+            size: size.clone(),
             is_temporary: data.is_temporary(),
         }));
     }
@@ -89,39 +90,32 @@ impl Unit {
         if self.is_image { Binding::Image(self.number) } else { Binding::Texture(self.number) }
     }
 
-    /// The shape that its extents give it in a launch with these words. No texture has a side of 0,
-    /// and a kernel touches no texel of such a one, so that is 1.
-    pub(in crate::runtime) fn shape(&self, words: &[u32]) -> Result<TextureShape> {
-        let mut size = [1; 3];
-        for (length, extent) in size.iter_mut().zip(self.extents.iter().rev()) {
-            match extent.evaluate(words) {
-                extent @ ..0 => refuse!("`{}` can't have the extent {extent}", self.name),
-                extent => *length = extent.max(1) as u32,
-            }
-        }
-        Ok(TextureShape { kind: self.kind, size })
+    /// The format that it states, or else one that keeps all four words of a texel as they are.
+    pub(in crate::runtime) fn default_format(&self) -> ImageFormat {
+        let encoding = match self.scalar {
+            Scalar::I32 => Encoding::Sint,
+            Scalar::U32 => Encoding::Uint,
+            _ => Encoding::Float,
+        };
+        self.format.unwrap_or(ImageFormat::new(4, 32, encoding))
     }
 
-    /// Fails unless a texture has the size that the kernel's unchecked indices count on.
+    /// The shape that its extents give it in a launch with these words, if it has any.
     #[inline]
-    pub(in crate::runtime) fn check_size(&self, texture: &Texture, words: &[u32]) -> Result<()> {
-        let [wanted, given] = [self.shape(words)?.size, texture.shape().size];
-        if self.extents.is_empty() || wanted == given {
-            return Ok(());
+    pub(in crate::runtime) fn shape(&self, words: &[u32]) -> Result<Option<TextureShape>> {
+        let mut shape = TextureShape { kind: self.kind, size: [1; 3] };
+        for (length, formula) in shape.size.iter_mut().zip(&self.size) {
+            match formula.evaluate(words) {
+                extent @ ..0 => refuse!("`{}` can't have the extent {extent}", self.name),
+                extent => *length = extent as u32,
+            }
         }
-        let sides =
-            |size: [u32; 3]| size.map(|it| it.to_string())[..self.extents.len()].join(" by ");
-        refuse!(
-            "`{}` must be {}, but was given a texture of {}",
-            self.name,
-            sides(wanted),
-            sides(given)
-        )
+        Ok((!self.size.is_empty()).then_some(shape))
     }
 
     /// Fails for a texture that GL would take in silence, and then read as zeros or as other bits.
     #[inline]
-    pub(in crate::runtime) fn check(&self, texture: &Texture) -> Result<()> {
+    pub(in crate::runtime) fn check(&self, texture: &Texture, words: &[u32]) -> Result<()> {
         let (name, kind, format) = (&self.name, texture.shape().kind, texture.format());
         if kind != self.kind {
             refuse!("`{name}` takes a {} texture, but was given a {kind} one", self.kind);
@@ -131,6 +125,9 @@ impl Unit {
         }
         if format.scalar() != self.scalar {
             refuse!("`{name}` holds {}, but was given a texture of {format}", self.scalar);
+        }
+        if let Some(shape) = self.shape(words)?.filter(|&shape| shape != texture.shape()) {
+            refuse!("`{name}` must be {shape}, but was given a texture of {}", texture.shape());
         }
         if self.is_filtered && texture.lacks_filter() {
             return Err(Error::Limit(format!(

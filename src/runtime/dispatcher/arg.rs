@@ -1,9 +1,9 @@
-//! The arguments of a launch: arrays and values, by reference.
+//! The arguments of a launch: arrays, textures and values, by reference.
 
 use kerneline_ir::{Constant, Scalar, Type};
 
 use crate::runtime::artifact::{Field, join_words};
-use crate::runtime::{Element, NdArray};
+use crate::runtime::{Element, NdArray, Texture};
 
 /// One argument of a launch. [`args!`](crate::args) makes a list of them.
 #[derive(Clone, Copy, Debug)]
@@ -12,6 +12,7 @@ pub struct Arg<'a>(pub(super) Given<'a>);
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Given<'a> {
     Array(&'a NdArray),
+    Texture(&'a Texture),
     Value(Value<'a>),
 }
 
@@ -22,7 +23,7 @@ pub(super) struct Value<'a> {
     pub words: &'a [u32],
 }
 
-/// What a launch takes: an [`NdArray`], an [`Element`] or a `bool`.
+/// What a launch takes: an [`NdArray`], a [`Texture`], an [`Element`] or a `bool`.
 pub trait AsArg {
     /// Borrows it for a launch.
     fn as_arg(&self) -> Arg<'_>;
@@ -48,6 +49,18 @@ impl AsArg for &NdArray {
     }
 }
 
+impl AsArg for Texture {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg(Given::Texture(self))
+    }
+}
+
+impl AsArg for &Texture {
+    fn as_arg(&self) -> Arg<'_> {
+        Arg(Given::Texture(self))
+    }
+}
+
 impl<T: Element> AsArg for T {
     fn as_arg(&self) -> Arg<'_> {
         let words = bytemuck::cast_slice(std::slice::from_ref(self));
@@ -66,6 +79,7 @@ impl Arg<'_> {
     pub(super) fn describe(&self) -> String {
         match self.0 {
             Given::Array(array) => format!("the array {}{:?}", array.element(), array.shape()),
+            Given::Texture(texture) => format!("a {} texture", texture.shape().kind),
             Given::Value(value) => format!("a value of type {}", value.ty),
         }
     }

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use kerneline_ir::interpret::Binding;
 use kerneline_ir::text::{ParamKind, Signature};
-use kerneline_ir::{Count, Kernel, Measure, Space};
+use kerneline_ir::{Count, Kernel, Measure};
 use rustc_hash::FxHashMap;
 
 use super::arg::{Arg, Given};
@@ -11,18 +12,20 @@ use crate::runtime::artifact::{Artifact, Field, Formula, Unit};
 use crate::runtime::error::refuse;
 use crate::runtime::gl::Slot;
 use crate::runtime::pipeline::Inputs;
-use crate::runtime::{Buffer, Error, NdArray, Result, Texture};
+use crate::runtime::{Buffer, Error, NdArray, Result, Texture, TextureKind};
 
 /// Where each argument of one specialization goes. Arguments go by their position.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Feeds {
     scalars: Vec<(usize, Field)>,
     measures: Vec<(Measured, Rule)>,
     /// The array at each binding, in the order of the bindings.
     arrays: Vec<(u32, usize)>,
+    /// The texture on each unit.
+    textures: Vec<(Binding, usize)>,
 }
 
-/// A number that an array argument has.
+/// A number that an array or a texture has.
 #[derive(Clone, Copy, Debug)]
 struct Measured {
     arg: usize,
@@ -62,7 +65,7 @@ impl Feeds {
         // Parameters come first, so they win over locals of the same name.
         let memories: FxHashMap<&str, _> =
             kernel.memories.values().rev().map(|data| (&*data.name, data)).collect();
-        let mut feeds = Self { scalars: Vec::new(), measures: Vec::new(), arrays: Vec::new() };
+        let mut feeds = Self::default();
         let mut setters: FxHashMap<&str, Option<Measured>> = FxHashMap::default();
         for (arg, param) in signature.params.iter().enumerate() {
             if let ParamKind::Const { .. } = param.kind {
@@ -75,12 +78,15 @@ impl Feeds {
             if arg >= given && data.initial.is_empty() {
                 refuse!("`{}` lacks an argument for `{}`", signature.name, param.name);
             }
-            let Space::Ndarray(shape) = &data.space else {
+            let Some(shape) = data.shape() else {
                 feeds.scalars.extend((arg < given).then(|| (arg, fields[&*data.name])));
                 setters.insert(&data.name, None);
                 continue;
             };
-            feeds.arrays.extend(data.binding.map(|binding| (binding, arg)));
+            match data.is_storage() {
+                true => feeds.arrays.extend(data.binding.map(|binding| (binding, arg))),
+                false => feeds.textures.extend(Binding::of(data).map(|binding| (binding, arg))),
+            }
             for (of, count) in shape.geometry().measures() {
                 let measure = Measured { arg, of };
                 let rule = match *count {
@@ -116,12 +122,25 @@ impl Feeding<'_> {
     pub(super) fn array(&self, arg: usize) -> &NdArray {
         match self.args[arg].0 {
             Given::Array(array) => array,
-            Given::Value(_) => unreachable!("the key has told arrays from values"),
+            _ => unreachable!("the key has told arrays from the rest"),
         }
+    }
+
+    /// Each texture, with its unit.
+    #[inline]
+    pub(super) fn textures(&self) -> impl Iterator<Item = (&Binding, &Texture)> {
+        self.feeds.textures.iter().filter_map(|(binding, arg)| match self.args[*arg].0 {
+            Given::Texture(texture) => Some((binding, texture)),
+            _ => None,
+        })
     }
 
     #[inline]
     fn measure(&self, Measured { arg, of }: Measured) -> i32 {
+        if let (Given::Texture(texture), Measure::Extent(axis)) = (self.args[arg].0, of) {
+            let last = if texture.shape().kind == TextureKind::D2 { 1 } else { 2 };
+            return texture.shape().size[last - axis] as i32;
+        }
         let array = self.array(arg);
         match of {
             Measure::Extent(axis) => array.shape()[axis] as i32,
@@ -133,6 +152,9 @@ impl Feeding<'_> {
     fn describe(&self, measure: Measured) -> String {
         let (name, number) = (&self.signature.params[measure.arg].name, self.measure(measure));
         match measure.of {
+            _ if let Given::Texture(texture) = self.args[measure.arg].0 => {
+                format!("{number} in `{name}` ({})", texture.shape())
+            }
             Measure::Extent(axis) => format!(
                 "{number} in `{name}` (axis {axis} of {:?})",
                 self.array(measure.arg).shape()
@@ -198,6 +220,12 @@ impl Inputs for Feeding<'_> {
     }
 
     fn texture(&self, unit: &Unit) -> Result<Texture> {
-        refuse!("`{}` is no parameter: use `Device::compile`, and bind a texture", unit.name)
+        match self.textures().find(|&(binding, _)| *binding == unit.binding()) {
+            Some((_, texture)) => Ok(texture.clone()),
+            None => refuse!(
+                "`{}` is no parameter: use `Device::compile`, and bind a texture",
+                unit.name
+            ),
+        }
     }
 }

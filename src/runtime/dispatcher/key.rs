@@ -2,14 +2,14 @@
 //!
 //! It is a few words for each argument, so its cost doesn't depend on the kernel's length.
 
-use kerneline_ir::Type;
 use kerneline_ir::text::{
     ArrayOrder, ArrayParam, Element, Layout, Param, ParamKind, Signature, Specialization,
 };
+use kerneline_ir::{DataType, Type};
 
 use super::arg::{Arg, Given};
 use crate::runtime::error::refuse;
-use crate::runtime::{NdArray, Order, Result};
+use crate::runtime::{NdArray, Order, Result, TextureKind};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Key {
@@ -24,6 +24,8 @@ pub(super) struct Key {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Form {
     Array(ArrayForm),
+    /// Its format and its sampler change no code.
+    Texture,
     Scalar(Type),
     Const(Type),
 }
@@ -67,11 +69,9 @@ impl Key {
                 (ParamKind::Array(_), _) => {
                     refuse!("`{}` is an array, but was given {}", param.name, arg.describe())
                 }
-                (ParamKind::Texture { .. }, _) => {
-                    refuse!(
-                        "`{}` is a texture, and a dispatcher takes only arrays and values",
-                        param.name
-                    )
+                (ParamKind::Texture { ty, mutable, .. }, _) => {
+                    check_texture(param, ty, *mutable, arg, args)?;
+                    Form::Texture
                 }
                 _ => refuse!("`{}` is a value, but was given {}", param.name, arg.describe()),
             });
@@ -206,8 +206,33 @@ pub(super) fn lies_in(array: &NdArray, order: ArrayOrder) -> bool {
 pub(super) fn arrays<'a>(args: &[Arg<'a>]) -> impl Iterator<Item = (usize, &'a NdArray)> {
     args.iter().enumerate().filter_map(|(at, arg)| match arg.0 {
         Given::Array(array) => Some((at, array)),
-        Given::Value(_) => None,
+        Given::Texture(_) | Given::Value(_) => None,
     })
+}
+
+/// The code takes a written texture to be no other argument, and GL would let the two race.
+fn check_texture(
+    param: &Param,
+    ty: &DataType,
+    is_mutable: bool,
+    arg: &Arg,
+    args: &[Arg],
+) -> Result<()> {
+    let (name, DataType::Image(ty) | DataType::Sampler(ty)) = (&param.name, ty) else {
+        unreachable!("the parameter is a texture")
+    };
+    let Some(kind) = TextureKind::of(ty) else {
+        refuse!("`{name}` is of a kind of texture that the runtime can't bind")
+    };
+    let texture = match arg.0 {
+        Given::Texture(texture) if texture.shape().kind == kind => texture,
+        _ => refuse!("`{name}` is a {kind} texture, but was given {}", arg.describe()),
+    };
+    let is_same = |other: &&Arg| matches!(other.0, Given::Texture(other) if other.is(texture));
+    if is_mutable && args.iter().filter(is_same).count() > 1 {
+        refuse!("`{name}` is written, so no other argument may be the same texture");
+    }
+    Ok(())
 }
 
 fn is_mutable(param: &Param) -> bool {

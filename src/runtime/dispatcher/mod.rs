@@ -13,7 +13,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use hashlink::LruCache;
-use kerneline_ir::interpret::{Binding, Data};
+use kerneline_ir::interpret::{self, Binding, Data};
 use kerneline_ir::text::{Definition, Signature, Specialization};
 use kerneline_ir::{Launch, Sources};
 
@@ -250,6 +250,12 @@ fn copy_of(feeding: &Feeding, artifact: &Artifact, groups: [u32; 3]) -> Result<D
             Some(&(first, _)) => data.alias(Binding::Storage(binding), &Binding::Storage(first), 0),
             None => data.bind(Binding::Storage(binding), buffer.read()?),
         };
+    }
+    for (binding, texture) in feeding.textures() {
+        let [width, height, depth] = texture.shape().size;
+        let mut stated = interpret::Texture::new([width, height, depth, 1]);
+        (stated.format, stated.sampler) = (Some(texture.format()), texture.sampler());
+        data.bind_texture(binding.clone(), stated, texture.words()?);
     }
     Ok(data)
 }

@@ -7,7 +7,7 @@ use kerneline_ir::text::Definition;
 
 use super::arg::{Arg, Given};
 use super::feed::{Feeding, Feeds};
-use super::key::{Form, Key, arrays, lies_in};
+use super::key::{Form, Key, lies_in};
 use super::range::Ranges;
 use crate::runtime::error::refuse;
 use crate::runtime::{Pipeline, Result};
@@ -83,9 +83,12 @@ impl Variant {
     pub(super) fn launch(&self, ranges: Option<Ranges>, args: &[Arg]) -> Result<()> {
         let (signature, device) = (self.definition.signature(), &self.pipeline.device);
         let groups = groups(&signature.name, self.workgroup, ranges)?;
-        if let Some((at, _)) =
-            arrays(args).find(|(_, array)| !array.buffer().is_in(&device.context))
-        {
+        let is_foreign = |arg: &Arg| match arg.0 {
+            Given::Array(array) => !array.buffer().is_in(&device.context),
+            Given::Texture(texture) => !texture.is_in(&device.context),
+            Given::Value(_) => false,
+        };
+        if let Some(at) = args.iter().position(is_foreign) {
             refuse!("`{}` belongs to another device", signature.params[at].name);
         }
         self.pipeline.launch(&Feeding { feeds: &self.feeds, signature, args }, groups)?;

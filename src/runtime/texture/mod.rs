@@ -131,10 +131,15 @@ impl Texture {
         if !bytes.is_multiple_of(each) {
             refuse!("the texels take {bytes} bytes, which is no multiple of {each}");
         }
-        let (mut words, mut data) = (zeroed(4 * self.shape().texels())?, zeroed(bytes / each)?);
-        self.read_words(&mut words)?;
-        texels::pack(self.format(), &words, bytemuck::cast_slice_mut(&mut data));
+        let mut data = zeroed(bytes / each)?;
+        texels::pack(self.format(), &self.words()?, bytemuck::cast_slice_mut(&mut data));
         Ok(data)
+    }
+
+    /// Downloads four words for each texel, as a kernel loads them.
+    pub(super) fn words(&self) -> Result<Vec<u32>> {
+        let mut words = zeroed(4 * self.shape().texels())?;
+        self.read_words(&mut words).map(|()| words)
     }
 
     /// Replaces all texels by four words each, as a kernel stores them.
@@ -170,6 +175,11 @@ impl Texture {
         }
         gl.bind_texture(unit, self.storage.raw);
         gl.bind_sampler(unit, sampler)
+    }
+
+    #[inline]
+    pub(super) fn is(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.storage, &other.storage)
     }
 
     #[inline]

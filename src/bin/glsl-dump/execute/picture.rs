@@ -2,7 +2,7 @@
 
 use std::io::Cursor;
 
-use image::codecs::png::{PngDecoder, PngEncoder};
+use image::codecs::png::{CompressionType, FilterType, PngDecoder, PngEncoder};
 use image::metadata::Orientation;
 use image::{DynamicImage, ExtendedColorType, ImageDecoder, ImageEncoder, ImageReader, Limits};
 use kerneline::ir::{Constant, Encoding, ImageFormat};
@@ -112,7 +112,9 @@ impl Export {
             }
         }
         let (mut file, color) = (Vec::new(), colors[usize::from(is_deep)]);
-        let written = PngEncoder::new(&mut file).write_image(&pixels, width, height, color);
+        let encoder =
+            PngEncoder::new_with_quality(&mut file, CompressionType::Default, FilterType::Adaptive);
+        let written = encoder.write_image(&pixels, width, height, color);
         written.map(|()| file).map_err(|cause| cause.to_string())
     }
 }

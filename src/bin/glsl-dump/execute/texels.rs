@@ -99,8 +99,7 @@ impl Import<'_> {
         if is_picture && has_colour && self.channels_read == RED {
             notes.push("is a colour picture, of which the kernel reads only red".into());
         }
-        let mut texture = Texture::new([1; 4]);
-        texture.size.iter_mut().zip(extents.iter().rev()).for_each(|(size, &n)| *size = n as u32);
+        let mut texture = Texture::new(texture_size(extents));
         texture.format = Some(format);
         Ok(Texels { texture, words, notes })
     }
@@ -153,6 +152,13 @@ impl Import<'_> {
             _ => of_floats,
         }
     }
+}
+
+/// The size of a texture with these extents, of which the width is last.
+pub fn texture_size(extents: &[usize]) -> [u32; 4] {
+    let mut size = [1; 4];
+    size.iter_mut().zip(extents.iter().rev()).for_each(|(size, &n)| *size = n as u32);
+    size
 }
 
 /// The axes of an array of texels, without that of the channels.

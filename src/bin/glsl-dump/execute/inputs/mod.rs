@@ -144,10 +144,10 @@ impl<'k> Inputs<'k> {
         }
         self.set_samplers()?;
         // A formula may read an extent that only a later array has given.
-        for &(at, Argument { name, .. }) in early {
+        for &(at, argument) in early {
             if let Some(ndarray) = self.slots[at].memory.shape() {
                 let shape = self.shapes[&at].clone();
-                self.fit(at, ndarray, &shape).map_err(|cause| refusal(name, cause))?;
+                self.fit(at, ndarray, &shape).map_err(|cause| self.refusal(at, argument, cause))?;
             }
         }
         self.slots.iter().try_for_each(|slot| self.check_extents(slot))?;
@@ -181,7 +181,7 @@ impl<'k> Inputs<'k> {
 
     /// A device would run past the end of an ndarray whose buffer is shorter than its extents say.
     fn check_extents(&self, slot: &Slot) -> Result {
-        let Space::Ndarray(ndarray) = &slot.memory.space else { return Ok(()) };
+        let Some(ndarray) = slot.memory.shape() else { return Ok(()) };
         for extent in ndarray.geometry().extents {
             if let (Count::Uniform(uniform), Some(..0)) = (&extent, self.value(&extent)) {
                 return Err(refusal(
@@ -212,15 +212,23 @@ impl<'k> Inputs<'k> {
         count.try_evaluate(&|uniform| given(uniform).map(|it| it.float(0) as i32).ok_or(())).ok()
     }
 
-    fn take(&mut self, at: usize, Argument { name, text, numbers }: &Argument) -> Result {
+    /// Names the file too where that holds texels, since a filter often takes several alike.
+    fn refusal(
+        &self,
+        at: usize,
+        Argument { name, text, numbers }: &Argument,
+        cause: String,
+    ) -> Error {
+        let has_texels = numbers.picture().is_some()
+            || numbers.file().and(self.slots[at].texture_type()).is_some();
+        refusal(name, if has_texels { format!("`{text}`: {cause}") } else { cause })
+    }
+
+    fn take(&mut self, at: usize, argument: &Argument) -> Result {
+        let (slot, Argument { name, text, numbers }) = (&self.slots[at], argument);
         let remarks = numbers.picture().map_or(&[][..], |picture| &picture.notes);
         self.notes.extend(remarks.iter().map(|note| format!("`{text}` {note}")));
         self.files.extend(numbers.file().map(|_| (at, text.clone())));
-        let slot = &self.slots[at];
-        let names_file =
-            numbers.picture().is_some() || numbers.file().and(slot.texture_type()).is_some();
-        let refuse =
-            |cause| refusal(name, if names_file { format!("`{text}`: {cause}") } else { cause });
         if let Some(file) =
             numbers.file().filter(|file| !slot.scalar().is_some_and(|it| file.holds(it)))
         {
@@ -233,9 +241,9 @@ impl<'k> Inputs<'k> {
                 }
             });
             file.check_integers(to.unwrap_or(Scalar::F64))
-                .map_err(|cause| refuse(cause.to_string()))?;
+                .map_err(|cause| self.refusal(at, argument, cause.to_string()))?;
         }
-        self.put(at, numbers).map_err(refuse)
+        self.put(at, numbers).map_err(|cause| self.refusal(at, argument, cause))
     }
 
     fn put(&mut self, at: usize, numbers: &Numbers) -> Result<(), String> {
@@ -258,9 +266,10 @@ impl<'k> Inputs<'k> {
             reversed = if ndarray.order == Order::Fortran { ndarray.extents.len() } else { 0 };
         }
         if let Some(import) = self.import(at) {
-            self.put_texels(at, &import, numbers)?;
-            let shape = self.shapes[&at].clone();
-            return memory.texels.iter().try_for_each(|texels| self.fit(at, texels, &shape));
+            if let Some(texels) = &memory.texels {
+                self.fit(at, texels, &[import.split(numbers)?.0, &[4]].concat())?;
+            }
+            return self.put_texels(at, &import, numbers);
         }
         let slot = &self.slots[at];
         // An open array ends its buffer. Other members leave what follows them.

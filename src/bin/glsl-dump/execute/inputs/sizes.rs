@@ -5,7 +5,7 @@ use kerneline::ir::{Input, InstKind};
 
 use super::super::Result;
 use super::super::footprint::{Course, Footprint};
-use super::super::texels::axis_names;
+use super::super::texels::{axis_names, texture_size};
 use super::Inputs;
 
 /// The texels along each coordinate, and the samples of one.
@@ -52,21 +52,22 @@ impl Inputs<'_> {
     pub(super) fn infer_sizes(&mut self, made_up: Option<u64>) -> Result {
         let used = (0..self.slots.len()).filter(|&at| self.footprint(at).is_some());
         let (given, missing): (Vec<usize>, _) = used.partition(|&at| self.texture(at).is_some());
-        for at in missing.into_iter().filter(|_| !given.is_empty()) {
-            // Its extents say.
-            if self.slots[at].memory.texels.is_some() {
-                continue;
+        let (stated, missing): (Vec<usize>, Vec<usize>) =
+            missing.into_iter().partition(|&at| self.slots[at].memory.texels.is_some());
+        for at in stated {
+            let shape = self.known_shape(&self.slots[at]).filter(|it| !it.contains(&0));
+            if let Some((shape, seed)) = shape.zip(made_up) {
+                self.make_up_texels(at, texture_size(&shape[..shape.len() - 1]), seed)?;
             }
+        }
+        for at in missing.into_iter().filter(|_| !given.is_empty()) {
             let (name, is_written) = (self.slots[at].name(), self.slots[at].is_written);
             match self.infer_size(at, &given)? {
                 Some((size, from)) if is_written || made_up.is_some() => {
-                    self.slots[at]
-                        .end(size.iter().map(|&n| n as usize).product())
-                        .map_err(Error::new)?;
                     let (texels, from) = (self.describe_size(at, size), self.slots[from].name());
                     self.notes.push(format!("`{name}` is {texels}, to suit `{from}`"));
                     self.inferred.insert(at, size);
-                    made_up.into_iter().for_each(|seed| self.make_up_texels(at, size, seed));
+                    made_up.map_or(Ok(()), |seed| self.make_up_texels(at, size, seed))?;
                 }
                 None if made_up.is_some() => self.notes.push(format!(
                     "`{name}` is made up, and tiny: {} gives its size",

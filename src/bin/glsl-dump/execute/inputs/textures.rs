@@ -6,6 +6,7 @@ use kerneline::ir::{ImageFormat, Sampler, Space};
 use kerneline::{Error, image_format_name};
 
 use super::super::Result;
+use super::super::argument::refusal;
 use super::super::numbers::Numbers;
 use super::super::picture::Export;
 use super::super::texels::{Import, Texels};
@@ -118,18 +119,20 @@ impl<'k> Inputs<'k> {
     }
 
     /// Binds random texels: floats from 0 to 1, or integers from 0 to 7.
-    pub(super) fn make_up_texels(&mut self, at: usize, size: [u32; 4], seed: u64) {
+    pub(super) fn make_up_texels(&mut self, at: usize, size: [u32; 4], seed: u64) -> Result {
         let (Some(import), Some(binding)) = (self.import(at), self.slots[at].binding.clone())
         else {
-            return;
+            return Ok(());
         };
+        let count = size.into_iter().fold(1, |count: usize, n| count.saturating_mul(n as usize));
+        self.slots[at].end(count).map_err(|cause| refusal(self.slots[at].name(), cause))?;
         let (mut texture, mut rng) =
             (Texture::new(size), fastrand::Rng::with_seed(seed ^ (at as u64) << 32));
         texture.format = Some(import.usual_format());
         let word =
             |_| if import.ty.scalar.is_float() { rng.f32().to_bits() } else { rng.u32(0..8) };
-        let count = size.into_iter().map(|extent| extent as usize).product::<usize>();
         self.data.bind_texture(binding, texture, (0..4 * count).map(word));
+        Ok(())
     }
 
     pub(super) fn set_samplers(&mut self) -> Result {
