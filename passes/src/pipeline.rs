@@ -81,7 +81,15 @@ impl<'k, 's> Pipeline<'k, 's> {
         let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
         let context = Context::new(settings, journal);
         let report = Report::default();
-        Self { kernel, context, report, clamps, fallback: None, coarsened: None, fast_traffic: None }
+        Self {
+            kernel,
+            context,
+            report,
+            clamps,
+            fallback: None,
+            coarsened: None,
+            fast_traffic: None,
+        }
     }
 
     fn traffic_per_output(&self) -> Option<PerOutput> {
