@@ -138,7 +138,10 @@ impl<'a, F: Fn(&mut Kernel)> Model<'a, F> {
         if let Some(&(_, plan)) = fitting().find(|(estimate, _)| estimate.work <= with_test) {
             return Ok(plan);
         }
+        // Masks share nothing where the live copies need not come first, as under a test of floats.
+        let [(fast, _), _] = forms;
         let smallest = fitting()
+            .filter(|(estimate, _)| estimate.work <= fast.work * 3 / 2)
             .filter(|(estimate, _)| estimate.size <= MAX_EDGE_GROWTH * inside.size)
             .min_by_key(|(estimate, _)| estimate.size);
         let edges = smallest.map_or(Edges::OneByOne, |(_, plan)| plan.edges);

@@ -133,7 +133,7 @@ fn a_written_array_is_never_reached_through_both_blocks() {
         "y[i] = x[i]; atomic_add(y[same], 1.0);",
     ];
     for body in bodies {
-        let mixed = holds(&over_n(&format!("let same = i + i32(x[i] * 0.0); {body}")), &by_hand());
+        let mixed = holds(&over_n(&format!("let same = i + i32(x[0] * 0.0); {body}")), &by_hand());
         assert_eq!(mixed.viewed, "x", "{body}");
         assert!(mixed.notes.contains("`y` gets no vectors"), "{body}\n{}", mixed.notes);
     }
