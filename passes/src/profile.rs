@@ -178,7 +178,7 @@ const NVIDIA: Profile = Profile {
     arithmetic_registers: 48,
     coarse_registers: 96,
     tile_registers: 96,
-    halving_registers: 100,
+    halving_registers: 200,
     least_invocations: 32,
     row_lanes: 1,
     coarsenings: &[

@@ -244,4 +244,8 @@ fn reports_count_what_runs_for_each_output() {
     };
     assert_eq!(counted("j <= 1", "j < 99"), Some([[300.0, 1.0]; 2]));
     assert_eq!(counted("j <= 1", "j < extent.y"), None);
+    // An early return is not the path that coarsening made.
+    let text = filter(&format!("if (extent.x < 0) return; {OUTSIDE}"), CLAMPED);
+    let [_, after] = compile(&text, &coarsened()).unwrap().report.per_output.unwrap();
+    assert_eq!([after.texels, after.stores], [4.0, 1.0]);
 }

@@ -18,7 +18,7 @@ const MAX_DEPTH: u32 = 6;
 pub(crate) enum Path {
     /// That with the most accesses.
     Longest,
-    /// The longest to the first return, which ends the path that coarsening made for the usual case.
+    /// The longest to the first return after a store, which ends the path that coarsening made for the usual case.
     Fast,
 }
 
@@ -48,7 +48,7 @@ fn most(a: Option<PerOutput>, b: Option<PerOutput>) -> Option<PerOutput> {
 
 impl Walk<'_> {
     fn is_done(&self) -> bool {
-        self.path == Path::Fast && self.returned.is_some()
+        self.path == Path::Fast && self.returned.is_some_and(|counts| counts.stores > 0.0)
     }
 
     fn region(&mut self, region: Region, before: PerOutput) -> Reached {
