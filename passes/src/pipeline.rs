@@ -20,7 +20,9 @@ use crate::hints::overlap_in_loops;
 use crate::journal::Journal;
 use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
-use crate::prefetch::{Counters, counters, has_barriers, prefetch, remove_idle_stages};
+use crate::prefetch::{
+    Counters, counters, has_barriers, prefetch, remove_idle_stages, stage_contraction,
+};
 use crate::program;
 use crate::qualifiers::add_qualifiers;
 use crate::scalar_replacement::{Lazily, replace_with_scalars};
@@ -177,7 +179,13 @@ impl<'k, 's> Pipeline<'k, 's> {
         let settings = self.context.settings;
         let request = self.pass("workgroup", coarsen::prepare)?;
         let adds_all_barriers = counters.is_some() && !has_barriers(self.kernel);
-        counters.map_or(Ok(()), |counters| self.prefetch(&counters, request))?;
+        match counters {
+            Some(counters) => self.prefetch(&counters, request)?,
+            None if self.may_stage_unasked() && self.improve("prefetch", stage_contraction) => {
+                self.hoist()
+            }
+            None => {}
+        }
         // The cost model judges each candidate by what the later passes make of it.
         let try_out = |trial: &mut Kernel| {
             let mut pipeline = Pipeline::new(trial, settings, Journal::default());
@@ -238,12 +246,22 @@ impl<'k, 's> Pipeline<'k, 's> {
     ) -> Result<(), Diagnostic> {
         let given =
             if let coarsen::Request::Given(given) = coarsening { Some(given) } else { None };
-        let warnings =
-            self.pass("prefetch", |kernel, context| prefetch(kernel, context, source, given))?;
+        let warnings = self.pass("prefetch", |kernel, context| {
+            prefetch(kernel, context, &context.settings.schedule.prefetches, source, given)
+        })?;
         self.report.warnings.extend(warnings);
         self.simplify();
         self.hoist();
         Ok(())
+    }
+
+    /// Not with twins: a tile holds elements that have no witness, and its barriers order invocations.
+    fn may_stage_unasked(&self) -> bool {
+        let Context { settings, profile, twins, .. } = &self.context;
+        profile.stages_contractions
+            && !settings.schedule.shapes_dispatches()
+            && twins.all().next().is_none()
+            && !has_barriers(self.kernel)
     }
 
     /// What follows once the work is spread over invocations.

@@ -22,6 +22,8 @@ pub(crate) struct Profile {
     pub(crate) coarsenings: &'static [Coarsening],
     /// Likewise for a kernel that reads texels. A texture's cache serves adjacent copies along any axis.
     pub(crate) tiles: &'static [Coarsening],
+    /// The most copies along x in a kernel with a long loop. A dispatch with one axis is often small.
+    pub(crate) looping_copies: u32,
     /// Coarsening must leave at most so many hundredths of the work.
     pub(crate) worthwhile: u64,
     /// Likewise a fast path, beside masks: its code stands twice, and its edges are slow.
@@ -39,6 +41,8 @@ pub(crate) struct Profile {
     pub(crate) start_cost: u64,
     /// Whether shared memory has banks, so that the layout of a tile matters.
     pub(crate) has_banks: bool,
+    /// Whether a shader's matrix product is staged in shared memory unasked.
+    pub(crate) stages_contractions: bool,
     /// Whether an access to a vector costs less than four to scalars.
     pub(crate) has_vectors: bool,
     /// The registers that a grid-stride loop should load at a time. 0 if few invocations fill the device.
@@ -56,6 +60,8 @@ pub(crate) struct Mapping {
     pub(crate) copies: u32,
     /// The workgroups that fill the device.
     pub(crate) groups: u32,
+    /// Likewise for a reduction that also stores, and so needs more of them to hide its latency.
+    pub(crate) storing_groups: u32,
     /// The most workgroups in one dispatch.
     pub(crate) max_groups: u32,
     /// The sizes of the teams that share a row, each with the least length that it takes.
@@ -88,6 +94,7 @@ const WITHOUT_SHARED_MEMORY: Mapping = Mapping {
     width: 16,
     copies: 2,
     groups: 256,
+    storing_groups: 256,
     max_groups: 65_535,
     teams: &[],
     privatizes: false,
@@ -142,6 +149,7 @@ const MALI: Profile = Profile {
         coalesced(2, 2, 1),
     ],
     tiles: TILES.split_at(6).0,
+    looping_copies: u32::MAX,
     worthwhile: 85,
     worth_retrying: 70,
     skips_branches: true,
@@ -151,6 +159,7 @@ const MALI: Profile = Profile {
     scattered_cost: 16,
     start_cost: 0,
     has_banks: false,
+    stages_contractions: false,
     has_vectors: true,
     stride_registers: 0,
     mapping: WITHOUT_SHARED_MEMORY,
@@ -192,6 +201,7 @@ const NVIDIA: Profile = Profile {
         coalesced(1, 8, 1),
     ],
     tiles: TILES,
+    looping_copies: 2,
     worthwhile: 90,
     worth_retrying: 96,
     skips_branches: true,
@@ -201,6 +211,7 @@ const NVIDIA: Profile = Profile {
     scattered_cost: 48,
     start_cost: 0,
     has_banks: true,
+    stages_contractions: true,
     has_vectors: true,
     stride_registers: 20,
     mapping: Mapping {
@@ -208,8 +219,9 @@ const NVIDIA: Profile = Profile {
         width: 32,
         copies: 8,
         groups: 2048,
+        storing_groups: 8192,
         max_groups: 1 << 20,
-        teams: &[(32, 32), (256, 1024)],
+        teams: &[(32, 32), (64, 512), (256, 2048)],
         privatizes: true,
         contractions: &[
             tiling([32, 32], coalesced(4, 8, 1), Some(16)),
@@ -246,6 +258,7 @@ const LLVMPIPE: Profile = Profile {
         adjacent(16, 1, 1),
     ],
     tiles: TILES,
+    looping_copies: u32::MAX,
     worthwhile: 90,
     worth_retrying: 96,
     skips_branches: false,
@@ -255,6 +268,7 @@ const LLVMPIPE: Profile = Profile {
     scattered_cost: 30,
     start_cost: 20,
     has_banks: false,
+    stages_contractions: false,
     has_vectors: false,
     stride_registers: 0,
     mapping: Mapping { workgroup: 16, width: 8, copies: 4, groups: 256, ..WITHOUT_SHARED_MEMORY },

@@ -6,7 +6,7 @@ use super::launch::{free_axes, size_forall};
 use super::{Edges, Interior, Plan, replace_returns, rewrite, simplify, waits};
 use crate::Coarsening;
 use crate::analysis::effects::{is_pure, is_texel_access, reads_texels};
-use crate::analysis::loops::{Counter, TestedLoop};
+use crate::analysis::loops::{Counter, TestedLoop, may_be_long};
 use crate::analysis::pressure::Pressure;
 use crate::analysis::stride::{Stride, Strides};
 use crate::analysis::uniformity::Uniformity;
@@ -181,6 +181,7 @@ fn candidates<'a>(
     extra: Option<Coarsening>,
 ) -> impl Iterator<Item = Coarsening> + 'a {
     let (free, size) = (free_axes(kernel), kernel.walk(kernel.body).count());
+    let loops = kernel.walk(kernel.body).any(|inst| may_be_long(kernel, inst));
     let fits = move |candidate: &Coarsening| {
         let factors = candidate.factors;
         let left = (0..3).map(|axis| {
@@ -188,6 +189,7 @@ fn candidates<'a>(
         });
         (0..3).all(|axis| free[axis] || kernel.workgroup[axis].is_multiple_of(factors[axis]))
             && left.fold(1, u32::saturating_mul) >= profile.least_invocations
+            && (!loops || factors[0] <= profile.looping_copies)
             && size * factors.iter().product::<u32>() as usize <= MAX_SIZE
     };
     let shapes = if reads_texels(kernel) { profile.tiles } else { profile.coarsenings };

@@ -18,6 +18,7 @@
 //! walk [rewrites](rewrite) the kernel.
 
 mod atom;
+mod contraction;
 mod edges;
 mod facts;
 mod footprint;
@@ -40,6 +41,7 @@ use crate::context::Context;
 use crate::journal::Journal;
 use crate::profile::Profile;
 use crate::{Coarsening, Prefetch, Settings, program};
+pub(crate) use contraction::stage_contraction;
 use facts::KernelFacts;
 use index::Indices;
 use names::Arrays;
@@ -49,15 +51,16 @@ use request::{MAX_COVERED_ITERATIONS, Outcome, Planner, Tile, check_steady, refu
 use rewrite::{Loaders, Rewrite};
 use storage::{Packer, Stage};
 
-/// Carries out the requests in the settings, and returns warnings. `source` has the counters as written.
+/// Carries out requests, and returns warnings. `source` has the counters as written.
 pub(crate) fn prefetch(
     kernel: &mut Kernel,
     context: &mut Context,
+    requests: &[Prefetch],
     source: &Counters,
     coarsening: Option<Coarsening>,
 ) -> Result<Vec<Diagnostic>, Diagnostic> {
     let mut prefetcher = Prefetcher { coarsening, ..Prefetcher::new(kernel, context.settings) };
-    for request in &context.settings.schedule.prefetches {
+    for request in requests {
         // A tile covers all iterations of a loop that was unrolled.
         let is_gone = |name: &&String| {
             prefetcher.loops.named(name).is_empty() && source.contains(name.as_str())

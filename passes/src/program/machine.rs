@@ -15,6 +15,7 @@ pub(super) struct Machine {
     pub(super) copies: u32,
     /// The workgroups that share one reduction.
     pub(super) groups: u32,
+    pub(super) storing_groups: u32,
     pub(super) max_groups: u32,
     /// Each size of team for a row, with the least length that it takes.
     pub(super) teams: Vec<(u32, i32)>,
@@ -37,7 +38,8 @@ impl Machine {
         let shares_rows = schedule.lanes.map_or(!schedule.shapes_dispatches(), |lanes| lanes > 1);
         let mut teams = Vec::from_iter(teams.into_iter().filter(|team| team.0 > 1 && shares_rows));
         teams.dedup_by_key(|team| team.0);
-        let groups = schedule.chunks.unwrap_or(mapping.groups).clamp(1, 1 << 14);
+        let [groups, storing_groups] = [mapping.groups, mapping.storing_groups]
+            .map(|groups| schedule.chunks.unwrap_or(groups).clamp(1, 1 << 14));
         Self {
             limits,
             mapping,
@@ -45,6 +47,7 @@ impl Machine {
             width: mapping.width,
             copies: mapping.copies,
             groups,
+            storing_groups,
             max_groups: mapping.max_groups,
             teams,
         }

@@ -119,12 +119,19 @@ impl Reduction {
         if !has_second && (needs_words || !self.is_finish_additive) {
             return None;
         }
+        let kernel = &self.step.kernel;
+        let stores = self.step.accesses(self.step.body).any(|inst| {
+            matches!(kernel[inst].kind, InstKind::Store(memory) if kernel[memory].is_storage())
+        });
         let groups = match &self.rows {
             Some(_) if self.accumulators.is_empty() => machine.max_groups,
             _ if (has_floats && !has_second)
                 || self.histograms.iter().any(Histogram::has_floats) =>
             {
                 machine.groups.div_ceil(4)
+            }
+            _ if stores && self.kept.is_empty() && self.histograms.is_empty() => {
+                machine.storing_groups
             }
             _ => machine.groups,
         };

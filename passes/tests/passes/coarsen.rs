@@ -217,3 +217,29 @@ fn on_llvmpipe_a_row_of_the_workgroup_keeps_its_lanes_busy() {
         .with(|case| (case.settings.gpu, case.inputs) = (Gpu::Llvmpipe, vec![[3, 5]]));
     case.at(Level::O3).says("in a workgroup of 8 by");
 }
+
+#[test]
+fn a_matrix_product_is_staged_unasked_where_that_pays() {
+    let is_staged = |term: &str, gpu| {
+        let source = format!(
+            "kernel test(a: i32[k, n], b: i32[n, k], out: mut i32[k, k])
+                workgroup(16, 16) launch(k, k) {{
+                let x = i32(global_id.x);
+                let y = i32(global_id.y);
+                if x >= k || y >= k {{ return; }}
+                for p in 0..n {{ out[y, x] += {term}; }}
+            }}"
+        );
+        let case = Case::of(&source).with(|case| {
+            (case.inputs, case.settings.gpu) = (vec![[0, 2], [1, 1], [19, 17], [17, 3]], gpu)
+        });
+        case.at(Level::O3);
+        let (.., remarks) = case.optimized(Level::O3).unwrap();
+        remarks.iter().any(|remark| remark.reason.contains("is prefetched"))
+    };
+    assert!(is_staged("a[y, p] * b[p, x]", Gpu::Nvidia));
+    assert!(!is_staged("a[y, p] * b[p, x]", Gpu::Mali));
+    assert!(!is_staged("a[y, p] * b[p, y]", Gpu::Nvidia));
+    // Only one of the two has a tile.
+    assert!(!is_staged("a[y, p] * b[(p * p) % n, x]", Gpu::Nvidia));
+}
