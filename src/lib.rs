@@ -38,8 +38,8 @@ mod manual;
 pub mod runtime;
 
 pub use compile::compile;
-pub use dialect::Version;
 use dialect::{Dialect, Extension};
+pub use dialect::{Version, Vulkan};
 #[doc(hidden)]
 #[doc(hidden)]
 pub use dialect::{format_name as image_format_name, image_format};

@@ -345,6 +345,12 @@ impl<'k> Builder<'k> {
         Label(inst)
     }
 
+    /// Gives the innermost `if` or loop a hint.
+    pub fn hint(&mut self, hint: crate::Hint) {
+        let region = self.current().region;
+        self.kernel[region].hint = Some(hint);
+    }
+
     /// Ends the innermost `if`, block, loop or `forall`.
     pub fn end(&mut self) {
         if self.nested.pop().is_none() {

@@ -30,7 +30,8 @@ impl Kernel {
             })
         });
         (self.prefetches, self.cue) = (prefetches, old.cue.take());
-        let Kernel { name, workgroup, launch, memories, .. } = old;
+        let Kernel { name, workgroup, open_workgroup, launch, memories, matrices, .. } = old;
+        (self.open_workgroup, self.matrices) = (open_workgroup, matrices);
         (self.name, self.workgroup, self.launch, self.memories) =
             (name, workgroup, launch, memories);
     }
@@ -53,14 +54,15 @@ struct Compactor<'k> {
 
 impl Compactor<'_> {
     fn region(&mut self, from: Region, to: Region) {
-        let RegionData { mut params, mut insts, mut end } = std::mem::take(&mut self.old[from]);
+        let RegionData { mut params, mut insts, mut end, hint } =
+            std::mem::take(&mut self.old[from]);
         self.define(&mut params, &ValueDef::Param(to));
         insts.iter_mut().for_each(|inst| *inst = self.inst(*inst));
         end.values_mut().into_iter().for_each(|values| self.rename(values));
         if let Terminator::Exit(label, _) = &mut end {
             *label = self.labels[*label].expect("an exit lies inside its label");
         }
-        self.new[to] = RegionData { params, insts, end };
+        self.new[to] = RegionData { params, insts, end, hint };
     }
 
     fn inst(&mut self, from: Inst) -> Inst {

@@ -1,5 +1,6 @@
 //! Known values: literals in the IR, and what the interpreter computes with.
 
+use half::f16;
 use smallvec::SmallVec;
 
 use crate::{Scalar, Type};
@@ -25,7 +26,10 @@ impl Constant {
     /// Converts each number to the type's scalar. Integers wrap.
     pub fn from_ints(ty: Type, numbers: impl IntoIterator<Item = i64>) -> Self {
         if ty.scalar.is_float() {
-            return Self::from_floats(ty, numbers.into_iter().map(|n| n as f64));
+            return Self::from_bits(
+                ty,
+                numbers.into_iter().map(|n| ty.scalar.encode_int(n.into())),
+            );
         }
         Self::from_bits(ty, numbers.into_iter().map(|n| n as u64))
     }
@@ -66,13 +70,18 @@ impl Constant {
         &self.lanes
     }
 
-    /// A lane as an integer: signed for `i32`, 0 or 1 for `bool`, and the bits for other types.
+    /// A lane as an integer: signed for a signed type, 0 or 1 for `bool`, and the bits for other types.
     #[inline]
     pub fn int(&self, lane: usize) -> i64 {
         self.ty.scalar.int(self.lanes[lane])
     }
 
-    /// A lane's numeric value, which an `f64` holds exactly for every scalar type.
+    /// As [`int`](Self::int), in a type that holds every `u64` too.
+    pub fn wide(&self, lane: usize) -> i128 {
+        self.ty.scalar.wide(self.lanes[lane])
+    }
+
+    /// A lane's numeric value, which is exact for all but integers of 64 bits.
     pub fn float(&self, lane: usize) -> f64 {
         self.ty.scalar.float(self.lanes[lane])
     }
@@ -105,8 +114,7 @@ impl Scalar {
     pub(crate) fn fit(self, bits: u64) -> u64 {
         match self {
             Self::Bool => (bits != 0) as u64,
-            Self::F64 => bits,
-            _ => bits & 0xffff_ffff,
+            _ => bits & u64::MAX >> (64 - self.bits()),
         }
     }
 
@@ -114,8 +122,15 @@ impl Scalar {
         // Hosts disagree on the sign and payload of a computed NaN.
         match self {
             Self::Bool => (x != 0.0) as u64,
-            Self::I32 => x as i32 as u32 as u64,
-            Self::U32 => x as u32 as u64,
+            Self::Sint(_) => {
+                let most = i64::MAX >> (64 - self.bits());
+                self.fit((x as i64).clamp(!most, most) as u64)
+            }
+            Self::Uint(_) | Self::Pointer(_) | Self::Matrix(_) => {
+                (x as u64).min(self.fit(u64::MAX))
+            }
+            Self::F16 if x.is_nan() => 0x7e00,
+            Self::F16 => f16::from_f32_const(round_to_odd(x)).to_bits().into(),
             Self::F32 if x.is_nan() => 0x7fc0_0000,
             Self::F32 => (x as f32).to_bits() as u64,
             Self::F64 if x.is_nan() => 0x7ff8 << 48,
@@ -123,16 +138,44 @@ impl Scalar {
         }
     }
 
+    /// An integer wraps, and a float rounds once.
+    pub(crate) fn encode_int(self, number: i128) -> u64 {
+        match self {
+            Self::F32 => (number as f32).to_bits().into(),
+            Self::Float(_) => self.encode(number as f64),
+            _ => self.fit(number as u64),
+        }
+    }
+
     pub(crate) fn int(self, bits: u64) -> i64 {
-        if matches!(self, Self::I32) { bits as i32 as i64 } else { bits as i64 }
+        let unused = if let Self::Sint(width) = self { 64 - width as u32 } else { 0 };
+        (bits << unused) as i64 >> unused
+    }
+
+    pub(crate) fn wide(self, bits: u64) -> i128 {
+        if matches!(self, Self::U64) { bits.into() } else { self.int(bits).into() }
     }
 
     pub(crate) fn float(self, bits: u64) -> f64 {
         match self {
             Self::F32 => f32::from_bits(bits as u32) as f64,
             Self::F64 => f64::from_bits(bits),
+            Self::F16 => f16::from_bits(bits as u16).to_f64_const(),
+            Self::U64 => bits as f64,
             _ => self.int(bits) as f64,
         }
+    }
+}
+
+/// Of the two singles around `x`, the one whose last bit is set. A half rounds from it as from `x`.
+fn round_to_odd(x: f64) -> f32 {
+    let nearest = x as f32;
+    if f64::from(nearest) == x || nearest.to_bits() & 1 == 1 {
+        nearest
+    } else if f64::from(nearest) < x {
+        nearest.next_up()
+    } else {
+        nearest.next_down()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Precision, Qualifiers, TextureType, Type};
+use crate::{ConstExpr, Precision, Qualifiers, TextureType, Type};
 
 /// The type of a memory, or of a part of one.
 ///
@@ -12,7 +12,8 @@ use crate::{Precision, Qualifiers, TextureType, Type};
 pub enum DataType {
     /// What one load or store moves.
     Value(Type),
-    /// An element type and a length, which is `None` if only the launch tells it.
+    /// An element type and a length, which is `None` if only the launch tells it, or a
+    /// [specialization constant](crate::MemoryData::lengths) does.
     Array(Arc<DataType>, Option<u32>),
     /// Named members. A block is a struct too.
     Struct(Arc<Struct>),
@@ -58,6 +59,21 @@ impl DataType {
             (ty, levels) = (element, levels + 1);
         }
         (ty, levels)
+    }
+
+    /// Whether a value in it, at any depth, has a scalar that passes a test.
+    pub fn holds(&self, test: &impl Fn(crate::Scalar) -> bool) -> bool {
+        let (mut pending, mut seen) = (vec![self], rustc_hash::FxHashSet::default());
+        while let Some(ty) = pending.pop() {
+            match ty.peel_arrays().0 {
+                Self::Value(ty) if test(ty.scalar) => return true,
+                Self::Struct(fields) if seen.insert(Arc::as_ptr(fields)) => {
+                    pending.extend(fields.members.iter().map(|member| &member.ty))
+                }
+                _ => {}
+            }
+        }
+        false
     }
 
     /// How many indices are valid at this level, if the type says.
@@ -117,6 +133,8 @@ pub struct Member {
     pub offset: Option<u32>,
     /// A stated alignment in bytes.
     pub align: Option<u32>,
+    /// As [`MemoryData::lengths`](crate::MemoryData::lengths).
+    pub lengths: Vec<Option<ConstExpr>>,
 }
 
 impl Member {
@@ -130,6 +148,7 @@ impl Member {
             row_major: false,
             offset: None,
             align: None,
+            lengths: Vec::new(),
         }
     }
 }

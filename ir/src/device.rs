@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use self::Slot::{Generic, Just};
-use crate::{Op, Scalar, Type};
+use crate::text::words::{SCOPES, spelling};
+use crate::{DeviceAccess, MatrixOp, Memory, Op, Ordering, Scalar, Scope, Type};
 
 /// The type of an operand or a result of a [`DeviceOp`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,18 +35,30 @@ macro_rules! device_operations {
             SubgroupCombine(Scan, Op),
             /// Something that only one target has, such as a function of a vendor's extension.
             Foreign(Arc<Foreign>),
+            /// A barrier with stated scopes and semantics.
+            Barrier {
+                /// Whom it waits for, if anyone.
+                execution: Option<Scope>,
+                /// What it orders.
+                ordering: Ordering,
+            },
+            /// An access with stated semantics, or by several invocations together.
+            Access(Memory, DeviceAccess),
+            /// Computes with cooperative matrices.
+            Matrix(MatrixOp),
         }
 
         impl DeviceOp {
             const PLAIN: &[Self] = &[$(Self::$op),*];
 
-            /// The types of its operands and of its result. Those of a foreign one are unknown.
+            /// The types of its operands and of its result. `None` where they follow other rules.
             pub fn signature(&self) -> Option<(&'static [Slot], Option<Slot>)> {
                 Some(match self {
                     $(Self::$op => (&[$($operand),*], None $(.or(Some($result)))?),)*
                     Self::SubgroupCombine(Scan::Clustered, _) => (&[Generic, U32], Some(Generic)),
                     Self::SubgroupCombine(..) => (&[Generic], Some(Generic)),
-                    Self::Foreign(_) => return None,
+                    Self::Barrier { .. } => (&[], None),
+                    Self::Foreign(_) | Self::Access(..) | Self::Matrix(_) => return None,
                 })
             }
         }
@@ -57,6 +70,10 @@ macro_rules! device_operations {
                     $(Self::$op => f.write_str($name),)*
                     Self::SubgroupCombine(scan, op) => write!(f, "subgroup_{}{}", scan.prefix(), op.name()),
                     Self::Foreign(foreign) => f.write_str(&foreign.name),
+                    Self::Barrier { execution: None, ordering } => write!(f, "fence {ordering}"),
+                    Self::Barrier { execution: Some(scope), ordering } => write!(f, "barrier {ordering} {}", spelling(SCOPES, scope)),
+                    Self::Access(_, access) => access.fmt(f),
+                    Self::Matrix(op) => op.fmt(f),
                 }
             }
         }
@@ -151,7 +168,7 @@ pub struct Foreign {
 }
 
 impl DeviceOp {
-    /// Every operation that is not foreign.
+    /// Every operation that has a name of its own and fixed types.
     pub fn all() -> impl Iterator<Item = Self> {
         let ops = [Op::Add, Op::Mul, Op::Min, Op::Max, Op::And, Op::Or, Op::Xor];
         let scans = [Scan::Reduce, Scan::Inclusive, Scan::Exclusive, Scan::Clustered];
@@ -168,7 +185,7 @@ impl DeviceOp {
     pub fn orders_memory(&self) -> bool {
         match self {
             Self::Foreign(foreign) => foreign.orders_memory,
-            Self::Clock | Self::DeviceClock => true,
+            Self::Clock | Self::DeviceClock | Self::Access(..) => true,
             _ => matches!(self.signature(), Some((_, None))),
         }
     }
@@ -181,7 +198,7 @@ impl DeviceOp {
             _ => true,
         };
         let fill = |slot| if let Just(ty) = slot { ty } else { generic };
-        (fits && !generic.is_matrix())
+        (fits && !generic.is_matrix() && !generic.scalar.is_opaque())
             .then(|| (operands.iter().copied().map(fill).collect(), result.map(fill)))
     }
 }

@@ -285,8 +285,8 @@ impl Kernel {
 
     /// Copies a region and all inside it, and records the copies' values in `map`.
     fn copy_region(&mut self, region: Region, map: &mut Substitution) -> Region {
-        let RegionData { params, insts, end } = self[region].clone();
-        let copy = self.make_region();
+        let RegionData { params, insts, end, hint } = self[region].clone();
+        let copy = self.regions.push(RegionData { hint, ..RegionData::default() });
         self[copy].params =
             params.iter().map(|&old| self.make_value_like(old, ValueDef::Param(copy))).collect();
         map.insert_all(&params, &self[copy].params);

@@ -81,6 +81,7 @@ impl InstKind {
             | Self::Store(m)
             | Self::Atomic(m, _)
             | Self::Size(m)
+            | Self::Device(DeviceOp::Access(m, _))
             | Self::Sample(m, _) => Some(m),
             _ => None,
         }
@@ -89,7 +90,11 @@ impl InstKind {
     /// The memory of a store or an atomic.
     #[inline]
     pub fn written(&self) -> Option<Memory> {
-        self.memory().filter(|_| matches!(self, Self::Store(_) | Self::Atomic(..)))
+        match *self {
+            Self::Store(memory) | Self::Atomic(memory, _) => Some(memory),
+            Self::Device(DeviceOp::Access(memory, access)) if access.writes() => Some(memory),
+            _ => None,
+        }
     }
 
     /// The memory that it addresses, for changing.
@@ -99,6 +104,7 @@ impl InstKind {
             | Self::Store(m)
             | Self::Atomic(m, _)
             | Self::Size(m)
+            | Self::Device(DeviceOp::Access(m, _))
             | Self::Sample(m, _) => Some(m),
             _ => None,
         }
@@ -207,7 +213,10 @@ impl AtomicOp {
     pub fn takes(self, ty: Type) -> bool {
         match self.op() {
             Some(op) => op.result_type(&[ty, ty]) == Some(ty),
-            None => ty.is_index() || (self == Self::Exchange && ty == Type::F32),
+            None => {
+                ty.is_scalar()
+                    && (ty.scalar.is_int() || (self == Self::Exchange && ty.scalar.is_float()))
+            }
         }
     }
 
@@ -245,6 +254,21 @@ pub struct RegionData {
     pub insts: Vec<Inst>,
     /// What happens after the last one.
     pub end: Terminator,
+    /// What the source advises for the loop or the `if` that it belongs to.
+    pub hint: Option<Hint>,
+}
+
+/// Advice to a driver, which changes no result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    /// Unroll this loop.
+    Unroll,
+    /// Keep this loop.
+    DontUnroll,
+    /// Run both arms of this `if`, and choose.
+    Flatten,
+    /// Keep this branch.
+    DontFlatten,
 }
 
 /// How a region ends.

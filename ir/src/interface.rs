@@ -9,7 +9,7 @@ use std::ops::Range;
 use cranelift_entity::EntitySet;
 use rustc_hash::FxHashSet;
 
-use crate::{Count, InstKind, Kernel, Launch, Memory, Ndarray, Order, Space};
+use crate::{Count, InstKind, Kernel, Launch, Memory, Ndarray, Order, Sampling};
 
 /// A kernel as its host sees it.
 #[derive(Clone, Debug)]
@@ -66,15 +66,19 @@ impl Kernel {
         for kind in self.walk(self.body).map(|inst| &self[inst].kind) {
             read.extend(kind.memory().filter(|_| !matches!(kind, InstKind::Store(_))));
             written.extend(kind.written());
+            if let Some(Sampling::Pair { texture, sampler }) =
+                kind.memory().map(|it| self[it].sampling)
+            {
+                read.extend([texture, sampler]);
+            }
         }
         let views = self.vector_views();
         let is_view = FxHashSet::from_iter(views.values().copied());
         let resources = self.memories.iter().filter_map(|(memory, data)| {
-            let geometry = match &data.space {
-                Space::Local | Space::Table | Space::Shared => return None,
-                _ if is_view.contains(&memory) => return None,
-                _ => data.shape().map(Ndarray::geometry),
-            };
+            if !data.is_interface() || is_view.contains(&memory) {
+                return None;
+            }
+            let geometry = data.shape().map(Ndarray::geometry);
             let view = views.get(&memory).copied();
             let [is_read, is_written] = [&read, &written]
                 .map(|set| set.contains(memory) || view.is_some_and(|view| set.contains(view)));

@@ -7,8 +7,9 @@ use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Constant, DataType, Extent, InstData, InstKind, Launch, Member, MemoryData, Op, Precision,
-    Qualifiers, RegionData, Space, Terminator, Type,
+    ConstExpr, Constant, DataType, DeviceOp, Extent, Hint, InstData, InstKind, Launch, MatrixType,
+    Member, MemoryData, Op, Precision, Qualifiers, RegionData, Sampling, Space, Terminator,
+    TextureType, Type,
 };
 
 /// A handle to an SSA value.
@@ -65,6 +66,10 @@ pub struct Kernel {
     pub name: String,
     /// The invocations of one workgroup along x, y and z.
     pub workgroup: [u32; 3],
+    /// The axes whose size specialization constants decide. For those, `workgroup` has only the default.
+    pub open_workgroup: [Option<ConstExpr>; 3],
+    /// The types of cooperative matrices, by their [number](crate::Scalar::Matrix).
+    pub matrices: Vec<MatrixType>,
     /// Who chooses the number of workgroups.
     pub launch: Launch,
     /// The region that each invocation runs.
@@ -92,6 +97,8 @@ impl Kernel {
         Self {
             name: name.into(),
             workgroup: [1; 3],
+            open_workgroup: [None, None, None],
+            matrices: Vec::new(),
             launch: Launch::Groups,
             body: regions.push(RegionData::default()),
             prefetches: Vec::new(),
@@ -159,6 +166,9 @@ impl Kernel {
             InstKind::Load(_) | InstKind::Size(_) => args.len(),
             InstKind::Store(_) => args.len().saturating_sub(1),
             InstKind::Atomic(_, op) => args.len().saturating_sub(op.operands()),
+            InstKind::Device(DeviceOp::Access(_, access)) => {
+                args.len().saturating_sub(access.operands())
+            }
             InstKind::Sample(memory, _) => self[memory].binding_levels().min(args.len()),
             _ => 0,
         };
@@ -169,7 +179,7 @@ impl Kernel {
     #[doc(hidden)]
     pub fn member_at(&self, memory: Memory, address: &[Value]) -> Option<&Member> {
         match self[memory].ty.peel_arrays() {
-            (DataType::Struct(block), levels) if self[memory].is_storage() => {
+            (DataType::Struct(block), levels) if self[memory].backing().is_some() => {
                 block.members.get(usize::try_from(self.as_int(*address.get(levels)?)?).ok()?)
             }
             _ => None,
@@ -200,6 +210,40 @@ impl Kernel {
                 _ => Some((inner, precision)),
             }
         })
+    }
+
+    /// The hint of a loop or an `if`.
+    pub fn hint(&self, inst: Inst) -> Option<Hint> {
+        self[inst].kind.regions().find_map(|region| self[region].hint)
+    }
+
+    /// The memory that the [pointers](crate::Scalar::Pointer) of a number point to.
+    pub fn pointee(&self, number: u8) -> Option<Memory> {
+        self.memories
+            .keys()
+            .find(|&it| matches!(self[it].space, Space::Pointee { id, .. } if id == number))
+    }
+
+    /// The memory through which a separate texture is read with a separate sampler.
+    pub fn pair(&mut self, texture: Memory, sampler: Memory, shadow: bool) -> Memory {
+        fn with_element(ty: &DataType, element: DataType) -> DataType {
+            match ty {
+                DataType::Array(inner, length) => with_element(inner, element).array(*length),
+                _ => element,
+            }
+        }
+        let (texels, state) = (&self[texture], &self[sampler]);
+        let element = match texels.ty.peel_arrays().0 {
+            DataType::Sampler(ty) => DataType::Sampler(TextureType { shadow, ..ty.clone() }),
+            other => other.clone(),
+        };
+        let ty = with_element(&texels.ty, with_element(&state.ty, element));
+        let sampling = Sampling::Pair { texture, sampler };
+        let known =
+            self.memories.keys().find(|&it| self[it].sampling == sampling && self[it].ty == ty);
+        let name = format!("{}_{}", texels.name, state.name);
+        let data = MemoryData { name, ty, sampling, ..texels.clone() };
+        known.unwrap_or_else(|| self.memories.push(data))
     }
 
     /// Whether a memory is a uniform that holds the length of an ndarray's axis.

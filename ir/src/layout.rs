@@ -1,10 +1,10 @@
-//! Where data lies in a block: sizes, offsets and strides by the std140 and std430 rules.
+//! Where data lies in a block: sizes, offsets and strides by the std140, std430 and scalar rules.
 
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{DataType, Member, MemoryData, Packing, Space, Struct, Type};
+use crate::{DataType, Member, MemoryData, Packing, Struct, Type};
 
 /// The rules that place data at one point inside a block. All figures are bytes, and saturate.
 ///
@@ -56,10 +56,7 @@ impl Layout {
 
     /// The rules of a memory: a block's own, and std430 for every other kind.
     pub fn of(memory: &MemoryData) -> Self {
-        match memory.space {
-            Space::Buffer(block) | Space::UniformBlock(block) => Self::new(block.packing),
-            _ => Self::new(Packing::Std430),
-        }
+        Self::new(memory.space.block().map_or(Packing::Std430, |block| block.packing))
     }
 
     /// Whether a driver chooses the offsets.
@@ -90,7 +87,7 @@ impl Layout {
 
     /// The distance between a matrix's columns, or between its rows if it is stored by rows.
     pub fn matrix_stride(self, matrix: Type) -> u64 {
-        self.padded(vector(matrix, self.lines(matrix).1)).stride()
+        self.padded(self.vector(matrix, self.lines(matrix).1)).stride()
     }
 
     /// The distance between a value's columns, and that between the lanes of one column.
@@ -111,7 +108,7 @@ impl Layout {
 
     /// With the alignment that an array or a struct of it has.
     fn padded(self, inner: Measure) -> Measure {
-        let least = if self.packing == Packing::Std430 { 4 } else { 16 };
+        let least = if matches!(self.packing, Packing::Std430 | Packing::Scalar) { 1 } else { 16 };
         Measure { alignment: inner.alignment.max(least), ..inner }
     }
 
@@ -119,11 +116,11 @@ impl Layout {
         match ty {
             &DataType::Value(ty) if ty.is_matrix() => {
                 let (count, length) = self.lines(ty);
-                self.padded(vector(ty, length)).times(count.into())
+                self.padded(self.vector(ty, length)).times(count.into())
             }
-            &DataType::Value(ty) => vector(ty, ty.rows),
+            &DataType::Value(ty) => self.vector(ty, ty.rows),
             DataType::Array(element, length) => {
-                self.padded(self.measure(element, measured)).times(length.unwrap_or(0))
+                self.repeated(self.measure(element, measured), length.unwrap_or(0))
             }
             DataType::Struct(fields) => {
                 let key = (Arc::as_ptr(fields), self.row_major);
@@ -149,14 +146,22 @@ impl Layout {
                 Measure { size: whole.size.max(next), alignment: whole.alignment.max(alignment) };
             offset
         });
-        (offsets.collect(), self.padded(whole).times(1))
+        (offsets.collect(), self.repeated(whole, 1))
     }
-}
 
-/// A vector of `length` of the scalars of `ty`. Three align as four do.
-fn vector(ty: Type, length: u8) -> Measure {
-    let (scalar, length) = (u64::from(ty.scalar.bytes()), u64::from(length));
-    Measure { size: scalar * length, alignment: scalar * length.next_power_of_two() }
+    /// So many in a row. By the scalar rule, no padding follows the last.
+    fn repeated(self, one: Measure, count: u32) -> Measure {
+        let all = self.padded(one).times(count);
+        let padding = if self.packing == Packing::Scalar { one.stride() - one.size } else { 0 };
+        Measure { size: all.size.saturating_sub(padding), ..all }
+    }
+
+    /// A vector of `length` of the scalars of `ty`. Three align as four do, but by the scalar rule.
+    fn vector(self, ty: Type, length: u8) -> Measure {
+        let (scalar, length) = (u64::from(ty.scalar.bytes()), u64::from(length));
+        let lanes = if self.packing == Packing::Scalar { 1 } else { length.next_power_of_two() };
+        Measure { size: scalar * length, alignment: scalar * lanes }
+    }
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@
 mod builder;
 mod compact;
 mod constant;
+mod cooperative;
 mod data_type;
 mod device;
 mod diagnostic;
@@ -35,6 +36,8 @@ mod memory;
 mod op;
 mod program;
 mod sampler;
+mod scoped;
+mod specialization;
 pub mod text;
 mod texture;
 mod types;
@@ -45,22 +48,29 @@ pub mod words;
 
 pub use builder::{Builder, Label, MAX_NESTING, MAX_UNROLLED_COPY, Place};
 pub use constant::Constant;
+pub use cooperative::{MatrixOp, MatrixType};
 pub use data_type::{DataType, Member, Struct};
 pub use device::{DeviceOp, Foreign, Scan, Slot};
 pub use diagnostic::{Diagnostic, Location, Severity, SourceFile, Sources, Span};
 #[doc(hidden)]
 pub use edit::{Cursor, Insertions, ProgramPoint, Substitution};
-pub use inst::{AtomicOp, Barrier, Input, InstData, InstKind, RegionData, Terminator, Values};
+pub use inst::{
+    AtomicOp, Barrier, Hint, Input, InstData, InstKind, RegionData, Terminator, Values,
+};
 pub use interface::{Geometry, Interface, Measure, Resource};
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
 pub use layout::Layout;
 #[doc(hidden)]
 pub use locals::promote_locals;
-pub use memory::{Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Space};
+pub use memory::{
+    Backing, Block, Extent, MemoryData, Ndarray, Order, Packing, Qualifiers, Sampling, Space,
+};
 pub use op::Op;
 pub use program::{Command, Cue, Script, usual_workgroup};
 pub use sampler::{Filter, Sampler, Wrap};
+pub use scoped::{DeviceAccess, Ordering, Scope};
+pub use specialization::ConstExpr;
 pub use texture::{Dim, Encoding, ImageFormat, Level, Offsets, TextureOp, TextureType};
 pub use types::{FloatWidth, IntWidth, Precision, Scalar, Type};
 pub use verify::verify;

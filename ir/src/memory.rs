@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{Constant, Count, DataType, Dim, Member, Memory, Precision, Span, Type};
+use crate::{
+    ConstExpr, Constant, Count, DataType, Dim, Member, Memory, Precision, Scope, Span, Type,
+};
 
 /// A buffer, ndarray, uniform, image, shared array or local variable.
 #[derive(Clone, Debug, PartialEq)]
@@ -28,6 +30,13 @@ pub struct MemoryData {
     /// For an image or a sampler with extents: its texels as an array in C order, with the width last.
     /// A host must bind a texture of just that size, and no index may be out of bounds.
     pub texels: Option<Ndarray>,
+    /// For each outer array level, the length if specialization constants decide it. The type leaves
+    /// those open. Empty if there is none.
+    pub lengths: Vec<Option<ConstExpr>>,
+    /// For an array of bindings: whether the invocations that run together may choose different ones.
+    pub nonuniform: bool,
+    /// For a [texture](Space::Texture): which halves of a combined sampler it is.
+    pub sampling: Sampling,
     /// The declaration.
     pub span: Span,
 }
@@ -50,7 +59,16 @@ pub enum Space {
     /// A uniform outside any block.
     Uniform,
     /// Values that the host records with the dispatch, and binds no buffer for.
-    PushConstant,
+    PushConstant(Block),
+    /// What buffer references point to: an array of blocks, whose index is a [pointer](crate::Scalar::Pointer).
+    Pointee {
+        /// The number in its pointers' type.
+        id: u8,
+        /// How the block is declared.
+        block: Block,
+        /// The stated alignment of its pointers, in bytes.
+        align: Option<u32>,
+    },
     /// A specialization constant: one scalar that the host may choose when it makes a pipeline.
     /// Its default is the memory's initial value.
     Override {
@@ -65,6 +83,50 @@ pub enum Space {
     Counter {
         /// The offset in its buffer, in bytes.
         offset: u32,
+    },
+}
+
+impl Space {
+    /// How its block is declared, if it has one.
+    pub fn block(&self) -> Option<Block> {
+        match *self {
+            Self::Buffer(block)
+            | Self::UniformBlock(block)
+            | Self::PushConstant(block)
+            | Self::Pointee { block, .. } => Some(block),
+            _ => None,
+        }
+    }
+
+    /// Its [block](Self::block), for changing.
+    pub fn block_mut(&mut self) -> Option<&mut Block> {
+        match self {
+            Self::Buffer(block)
+            | Self::UniformBlock(block)
+            | Self::PushConstant(block)
+            | Self::Pointee { block, .. } => Some(block),
+            _ => None,
+        }
+    }
+}
+
+/// Vulkan may bind a texture and the state that samples it apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Sampling {
+    /// Both on one binding, as in GL.
+    #[default]
+    Combined,
+    /// The texels alone, which can be fetched and measured.
+    Texture,
+    /// The state alone. Of its type, only the array levels and `shadow` count.
+    Sampler,
+    /// Two such memories as code [combines](crate::Kernel::pair) them. No host binds it. Its address
+    /// is the texture's indices, and then the sampler's.
+    Pair {
+        /// The memory with the texels.
+        texture: Memory,
+        /// The memory with the state.
+        sampler: Memory,
     },
 }
 
@@ -84,6 +146,8 @@ pub enum Packing {
     Std140,
     /// Arrays and structs align as their contents do.
     Std430,
+    /// Everything aligns as its scalars do.
+    Scalar,
     /// The driver chooses, alike for equal declarations.
     Shared,
     /// The driver chooses freely.
@@ -184,6 +248,8 @@ pub struct Qualifiers {
     pub coherent: bool,
     /// Any write may appear at any time.
     pub volatile: bool,
+    /// Among whom it is `coherent`, if the source says. [`Scope::Invocation`] stands for `nonprivate`.
+    pub scope: Option<Scope>,
 }
 
 impl MemoryData {
@@ -200,6 +266,9 @@ impl MemoryData {
             precision: Precision::High,
             initial: Vec::new(),
             texels: None,
+            lengths: Vec::new(),
+            nonuniform: false,
+            sampling: Sampling::Combined,
             span: Span::NONE,
         }
     }
@@ -234,10 +303,8 @@ impl MemoryData {
 
     /// How code names a member of this block: after the instance's name, if there is one.
     pub fn path_to(&self, member: &Member) -> String {
-        match self.space {
-            Space::Buffer(block) | Space::UniformBlock(block) if block.anonymous => {
-                member.name.clone()
-            }
+        match self.space.block() {
+            Some(block) if block.anonymous => member.name.clone(),
             _ => format!("{}.{}", self.name, member.name),
         }
     }
@@ -249,7 +316,13 @@ impl MemoryData {
 
     /// Whether the host gives it values by its name, and binds nothing to it.
     pub fn is_set_by_value(&self) -> bool {
-        matches!(self.space, Space::Uniform | Space::PushConstant | Space::Override { .. })
+        matches!(self.space, Space::Uniform | Space::PushConstant(_) | Space::Override { .. })
+    }
+
+    /// Whether a host binds it or sets it.
+    pub fn is_interface(&self) -> bool {
+        !matches!(self.space, Space::Local | Space::Table | Space::Shared | Space::Pointee { .. })
+            && !matches!(self.sampling, Sampling::Pair { .. })
     }
 
     /// Whether every access must happen as written: never merged, moved or removed.
@@ -283,6 +356,7 @@ impl MemoryData {
             Space::Buffer(_) | Space::UniformBlock(_) | Space::Image | Space::Texture => {
                 self.ty.peel_arrays().1
             }
+            Space::Pointee { .. } => 1,
             _ => 0,
         }
     }
@@ -319,9 +393,13 @@ impl MemoryData {
     /// The kind of host object behind it, if a kernel can write to one of that kind.
     pub fn backing(&self) -> Option<Backing> {
         match (&self.space, self.ty.peel_arrays().0) {
-            (Space::Buffer(_) | Space::Ndarray(_) | Space::Counter { .. }, _) => {
-                Some(Backing::Buffer)
-            }
+            (
+                Space::Buffer(_)
+                | Space::Ndarray(_)
+                | Space::Counter { .. }
+                | Space::Pointee { .. },
+                _,
+            ) => Some(Backing::Buffer),
             (_, DataType::Image(texture) | DataType::Sampler(texture)) => {
                 Some(if texture.dim == Dim::Buffer { Backing::Buffer } else { Backing::Texture })
             }

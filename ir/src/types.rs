@@ -18,18 +18,31 @@ pub enum Scalar {
     Uint(IntWidth),
     /// An IEEE 754 float.
     Float(FloatWidth),
+    /// A buffer reference: the address of a block like the [memory](crate::Space::Pointee) of this number.
+    Pointer(u8),
+    /// A whole cooperative matrix, of the kernel's [matrix type](crate::Kernel::matrices) of this
+    /// number. Only [`MatrixOp`](crate::MatrixOp)s compute with it, and its only constant is zero.
+    Matrix(u8),
 }
 
 /// The width of an integer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum IntWidth {
+    /// 8 bits.
+    Bits8 = 8,
+    /// 16 bits.
+    Bits16 = 16,
     /// 32 bits.
     Bits32 = 32,
+    /// 64 bits.
+    Bits64 = 64,
 }
 
 /// The width of a float.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FloatWidth {
+    /// A half.
+    Bits16 = 16,
     /// A single.
     Bits32 = 32,
     /// A double.
@@ -46,10 +59,40 @@ impl Scalar {
     /// A double.
     pub const F64: Self = Self::Float(FloatWidth::Bits64);
 
+    /// A signed byte.
+    pub const I8: Self = Self::Sint(IntWidth::Bits8);
+    /// An unsigned byte.
+    pub const U8: Self = Self::Uint(IntWidth::Bits8);
+    /// A signed integer of 16 bits.
+    pub const I16: Self = Self::Sint(IntWidth::Bits16);
+    /// An unsigned integer of 16 bits.
+    pub const U16: Self = Self::Uint(IntWidth::Bits16);
+    /// A signed integer of 64 bits.
+    pub const I64: Self = Self::Sint(IntWidth::Bits64);
+    /// An unsigned integer of 64 bits.
+    pub const U64: Self = Self::Uint(IntWidth::Bits64);
+    /// A half.
+    pub const F16: Self = Self::Float(FloatWidth::Bits16);
+    /// Every kind of number, from the narrowest.
+    pub const NUMBERS: [Self; 11] = [
+        Self::I8,
+        Self::U8,
+        Self::I16,
+        Self::U16,
+        Self::F16,
+        Self::I32,
+        Self::U32,
+        Self::F32,
+        Self::I64,
+        Self::U64,
+        Self::F64,
+    ];
+
     /// The width, as it is stored in a block.
     pub const fn bits(self) -> u32 {
         match self {
-            Self::Bool => 32,
+            Self::Bool | Self::Matrix(_) => 32,
+            Self::Pointer(_) => 64,
             Self::Sint(width) | Self::Uint(width) => width as u32,
             Self::Float(width) => width as u32,
         }
@@ -60,7 +103,32 @@ impl Scalar {
         matches!(self, Self::I32 | Self::U32 | Self::F32)
     }
 
-    /// Whether this is an integer.
+    /// Whether it is a number of 8 or 16 bits.
+    pub const fn is_small(self) -> bool {
+        self.bits() < 32
+    }
+
+    /// Whether it is a pointer or a cooperative matrix, which no arithmetic takes.
+    pub const fn is_opaque(self) -> bool {
+        matches!(self, Self::Pointer(_) | Self::Matrix(_))
+    }
+
+    /// Whether it is a signed integer.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::Sint(_))
+    }
+
+    /// The number of the same kind that has 32 bits.
+    pub const fn word(self) -> Self {
+        match self {
+            Self::Sint(_) => Self::I32,
+            Self::Uint(_) => Self::U32,
+            Self::Float(_) => Self::F32,
+            other => other,
+        }
+    }
+
+    /// Whether this is an integer, of any width.
     #[inline]
     pub fn is_int(self) -> bool {
         matches!(self, Self::Sint(_) | Self::Uint(_))
@@ -85,6 +153,8 @@ impl fmt::Display for Scalar {
             Self::Sint(_) => write!(f, "i{}", self.bits()),
             Self::Uint(_) => write!(f, "u{}", self.bits()),
             Self::Float(_) => write!(f, "f{}", self.bits()),
+            Self::Pointer(number) => write!(f, "pointer{number}"),
+            Self::Matrix(number) => write!(f, "matrix{number}"),
         }
     }
 }
@@ -149,7 +219,7 @@ impl Type {
     /// Whether this is one `i32` or one `u32`.
     #[inline]
     pub fn is_index(self) -> bool {
-        self.is_scalar() && self.scalar.is_int()
+        self == Self::I32 || self == Self::U32
     }
 
     /// The same shape, with lanes of another type.
@@ -169,6 +239,7 @@ impl Type {
     pub(crate) fn is_well_formed(self) -> bool {
         (1..=4).contains(&self.rows)
             && (1..=4).contains(&self.columns)
+            && (self.is_scalar() || !self.scalar.is_opaque())
             && (!self.is_matrix() || (self.rows > 1 && self.scalar.is_float()))
     }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use kerneline_ir::{Diagnostic, InstKind, Kernel, Span, promote_locals, verify};
 
-use crate::analysis::effects::reads_texels;
+use crate::analysis::effects::{fixed_work, reads_texels};
 use crate::analysis::traffic::{Path, traffic};
 use crate::analysis::uniformity::divergent_barriers;
 use crate::coarsen::{self, Coarsened};
@@ -78,7 +78,11 @@ struct Pipeline<'k, 's> {
 
 impl<'k, 's> Pipeline<'k, 's> {
     fn new(kernel: &'k mut Kernel, settings: &'s Settings, journal: Journal) -> Self {
-        let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
+        let clamps = if spreads_work(settings) && fixed_work(kernel).is_none() {
+            Clamps::Keep
+        } else {
+            Clamps::Narrow
+        };
         let context = Context::new(settings, journal);
         let report = Report::default();
         Self {
@@ -102,7 +106,7 @@ impl<'k, 's> Pipeline<'k, 's> {
 
     fn run(&mut self) -> Result<(), Diagnostic> {
         let settings = self.context.settings;
-        self.pass("views", |kernel, _| merge_views(kernel));
+        self.pass("views", |kernel, _| merge_views(kernel, settings.keeps_interface));
         if !settings.known.is_empty() {
             self.pass("specialize", |kernel, _| specialize(kernel, &settings.known));
         }
@@ -126,7 +130,17 @@ impl<'k, 's> Pipeline<'k, 's> {
         if self.moves_code() && self.has_loops() {
             self.report.notes.extend(overlap_in_loops(self.kernel, &self.context));
         }
-        if spreads_work(settings) {
+        let obstacle = fixed_work(self.kernel).filter(|_| spreads_work(settings));
+        if let Some(reason) = obstacle {
+            if settings.schedule.shapes_dispatches() {
+                let cause = format!("can't prefetch or coarsen: {reason}");
+                return Err(Diagnostic::error(Span::NONE, cause));
+            }
+            self.context
+                .journal
+                .note(Span::NONE, || format!("each invocation keeps its own work: {reason}"));
+        }
+        if spreads_work(settings) && obstacle.is_none() {
             self.spread_work(counters)?;
         } else {
             self.join_versions();
@@ -286,7 +300,9 @@ impl<'k, 's> Pipeline<'k, 's> {
         }
         if self.moves_code() {
             self.pass("dead stores", remove_dead_stores);
-            self.pass("qualifiers", add_qualifiers);
+            if self.context.settings.no_alias || !self.context.settings.keeps_interface {
+                self.pass("qualifiers", add_qualifiers);
+            }
             self.pass("vectors", vectorize);
         }
         self.clean_up();

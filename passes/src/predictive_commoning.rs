@@ -121,7 +121,7 @@ impl Planner<'_, '_> {
 fn held_value(kernel: &Kernel, inst: Inst) -> Option<Value> {
     let data = &kernel[kernel[inst].kind.memory()?];
     match kernel[inst].kind {
-        _ if data.is_volatile() || matches!(data.space, Space::Uniform) => None,
+        _ if data.is_volatile() || data.is_set_by_value() => None,
         InstKind::Load(_) => Some(kernel[inst].results[0]),
         InstKind::Sample(..) if is_texel_read(kernel, inst) => Some(kernel[inst].results[0]),
         InstKind::Store(_) if data.space != Space::Image => kernel[inst].args.last().copied(),

@@ -94,7 +94,14 @@ impl PerOutput {
 
 /// Whether an access leaves the invocation's registers.
 pub(crate) fn is_traffic(space: &Space) -> bool {
-    !matches!(space, Space::Local | Space::Table | Space::Uniform)
+    !matches!(
+        space,
+        Space::Local
+            | Space::Table
+            | Space::Uniform
+            | Space::PushConstant(_)
+            | Space::Override { .. }
+    )
 }
 
 /// What one pass did.

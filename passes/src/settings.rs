@@ -13,6 +13,8 @@ pub struct Settings {
     pub gpu: Gpu,
     /// Promises that different bindings never overlap.
     pub no_alias: bool,
+    /// Leaves the qualifiers of buffers and images as they are, unless `no_alias` promises more.
+    pub keeps_interface: bool,
     /// Allows float rewrites that change rounding.
     pub fast_math: bool,
     /// Values to compile in, each for a uniform or an extent, or for a uniform block's member as code names it.

@@ -11,7 +11,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Barrier, Inst, InstKind, Kernel, Memory, Region, Space, Terminator, Value};
+use kerneline_ir::{
+    Barrier, DeviceOp, Inst, InstKind, Kernel, Memory, Ordering, Region, Scope, Space, Terminator,
+    Value,
+};
 use rustc_hash::FxHashMap;
 
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question};
@@ -20,7 +23,7 @@ use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 
 pub(crate) fn protect_racing_arrays(kernel: &mut Kernel, context: &mut Context) {
-    if kernel.workgroup == [1; 3]
+    if kernel.largest_workgroup() == [1; 3]
         || kernel.memories.values().all(|data| data.space != Space::Shared)
     {
         return;
@@ -67,7 +70,12 @@ fn racing_arrays(kernel: &Kernel) -> BTreeMap<Memory, Inst> {
 }
 
 fn is_workgroup_barrier(kernel: &Kernel, inst: Inst) -> bool {
-    kernel[inst].kind == InstKind::Barrier(Barrier::Workgroup)
+    match kernel[inst].kind {
+        InstKind::Device(DeviceOp::Barrier { execution, ordering }) => {
+            execution == Some(Scope::Workgroup) && ordering.semantics & Ordering::SHARED != 0
+        }
+        ref kind => *kind == InstKind::Barrier(Barrier::Workgroup),
+    }
 }
 
 fn waits(kernel: &Kernel, repeat: Inst) -> bool {
@@ -180,7 +188,7 @@ impl<'k> Phases<'k> {
         for &inst in &kernel[region].insts {
             self.define(&kernel[inst].results);
             match kernel[inst].kind {
-                InstKind::Barrier(Barrier::Workgroup) => {
+                _ if is_workgroup_barrier(kernel, inst) => {
                     self.barriers += 1;
                     phase = self.begin([]);
                 }

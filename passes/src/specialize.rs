@@ -39,10 +39,11 @@ fn loaded_constant(kernel: &Kernel, inst: Inst, known: &Known) -> Option<(Consta
     let (data, address) = (&kernel[memory], kernel.address(inst));
     match (&data.space, &data.ty) {
         (Space::Uniform, ty) => Some((lookup(known, &data.name, ty)?, address.to_vec())),
-        (Space::UniformBlock(_), DataType::Struct(block)) => {
+        (Space::UniformBlock(_) | Space::PushConstant(_), DataType::Struct(block)) => {
             let member = &block.members[kernel.as_int(address[0])? as usize];
             Some((lookup(known, &data.path_to(member), &member.ty)?, address[1..].to_vec()))
         }
+        (Space::PushConstant(_), ty) => Some((lookup(known, &data.name, ty)?, address.to_vec())),
         _ => None,
     }
 }

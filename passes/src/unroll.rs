@@ -7,7 +7,7 @@
 //! The copies run what the iterations ran, in the same order. Their indices become constants, so that
 //! loads merge, tests go and local arrays become values.
 
-use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Space, Substitution, Terminator};
+use kerneline_ir::{Cursor, Hint, Inst, InstKind, Kernel, Region, Space, Substitution, Terminator};
 
 use crate::analysis::loops::TestedLoop;
 use crate::context::Context;
@@ -64,7 +64,8 @@ impl Unroller<'_, '_> {
         if !matches!(kind, InstKind::Loop(_)) {
             return contents;
         }
-        let counted = TestedLoop::of(self.kernel, inst).and_then(|tested| {
+        let may_unroll = self.kernel.hint(inst) != Some(Hint::DontUnroll);
+        let counted = TestedLoop::of(self.kernel, inst).filter(|_| may_unroll).and_then(|tested| {
             Some((tested, tested.counter(self.kernel)?.iterations(self.kernel, MAX_ITERATIONS)?))
         });
         // Copies of an inner loop share nothing, unless they index an array that could be values.

@@ -18,8 +18,8 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
-/// Returns whether any access changed its view.
-pub(crate) fn merge_views(kernel: &mut Kernel) -> bool {
+/// Returns whether any access changed its view. With `keeps_qualifiers`, no home loses or gains one.
+pub(crate) fn merge_views(kernel: &mut Kernel, keeps_qualifiers: bool) -> bool {
     let mut buffers: BTreeMap<(u32, u32), Vec<Inst>> = BTreeMap::new();
     for inst in kernel.walk(kernel.body) {
         if let Some(view) = view_of(kernel, inst)
@@ -35,7 +35,9 @@ pub(crate) fn merge_views(kernel: &mut Kernel) -> bool {
             accesses.iter().filter_map(|&at| view_of(kernel, at)).collect();
         views.sort_unstable();
         views.dedup();
-        if let Some((home, routes)) = choose_home(kernel, &views, accesses) {
+        if let Some((home, routes)) = choose_home(kernel, &views, accesses)
+            && (!keeps_qualifiers || kernel[home].qualifiers == common_qualifiers(kernel, &views))
+        {
             kernel[home].qualifiers = common_qualifiers(kernel, &views);
             moves.extend(routes.into_iter().map(|(inst, route)| (inst, (home, route))));
         }
@@ -141,7 +143,7 @@ impl Position {
         let is_fixed =
             |layout: &Layout| matches!(layout.packing, Packing::Std140 | Packing::Std430);
         let layout = Some(Layout::of(view)).filter(is_fixed)?;
-        let words = |bytes: u64| u32::try_from(bytes / 4).ok();
+        let words = |bytes: u64| u32::try_from(bytes / 4).ok().filter(|_| bytes.is_multiple_of(4));
         let (mut ty, mut precision) = (view.ty.clone(), view.precision);
         let (mut first, mut steps) = (0_u32, Vec::new());
         for index in indices {
@@ -175,6 +177,8 @@ fn common_qualifiers(kernel: &Kernel, views: &[Memory]) -> Qualifiers {
         writeonly: a.writeonly && b.writeonly,
         coherent: a.coherent || b.coherent,
         volatile: a.volatile || b.volatile,
+        // No stated scope is the widest.
+        scope: a.scope.filter(|_| a.scope == b.scope),
     });
     common.unwrap_or_default()
 }

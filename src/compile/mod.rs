@@ -9,7 +9,7 @@ use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
 use crate::back::{self, glsl::Glsl};
-use crate::front::{STACK_BYTES, fit_to_gl};
+use crate::front::{STACK_BYTES, fit};
 use crate::input::known;
 use crate::output::limits;
 use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, read};
@@ -83,7 +83,7 @@ impl Module {
         self.on_own_stack(|mut module| {
             module.check_reading_options(options)?;
             verify(&module.kernel)?;
-            let warning = fit_to_gl(&mut module, options)?;
+            let warning = fit(&mut module, options)?;
             module.warnings.extend(warning.map(|it| Message::new(it, Arc::clone(&module.sources))));
             module.lower(options)
         })
@@ -98,12 +98,23 @@ impl Module {
     }
 
     fn target(&self, options: &Options) -> Version {
-        options.target.or(self.dialect.version).unwrap_or(Version::DEFAULT)
+        let own = self.dialect.version;
+        options.target.unwrap_or(match self.vulkan(options) {
+            Some(_) => own
+                .filter(|own| self.dialect.is_vulkan || own.es || own.number >= 450)
+                .unwrap_or(Version::GL450),
+            None => own.unwrap_or(Version::DEFAULT),
+        })
     }
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
         let version = self.target(options);
         let mut settings = options.settings(version);
+        if self.vulkan(options).is_some() {
+            // Vulkan guarantees no more than ES does, whichever GLSL is written.
+            settings.limits = options.limits_for(Version::ES310);
+            settings.keeps_interface = self.dialect.is_vulkan;
+        }
         let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));
         settings.known = known::resolve(&self.kernel, &Vec::from_iter(left))?;
         if options.level == Level::O0 && options.schedule != Schedule::default() {

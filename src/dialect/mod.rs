@@ -43,6 +43,19 @@ impl Version {
     pub(crate) const DEFAULT: Self = Self::ES310;
 }
 
+/// A version of Vulkan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Vulkan {
+    /// Vulkan 1.1, with SPIR-V 1.3.
+    #[default]
+    V1_1,
+    /// Vulkan 1.2, with SPIR-V 1.5.
+    V1_2,
+    /// Vulkan 1.3, with SPIR-V 1.6.
+    V1_3,
+}
+
 /// An extension that a shader enables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Extension {
@@ -61,4 +74,8 @@ pub(crate) struct Dialect {
     pub extensions: Vec<Extension>,
     /// A leading licence comment, with its comment marks.
     pub licence: Option<String>,
+    /// Whether the input was written for Vulkan, so that a host knows its sets and bindings as they are.
+    pub is_vulkan: bool,
+    /// The input's `#pragma` lines that choose how it becomes SPIR-V, such as `use_vulkan_memory_model`.
+    pub pragmas: Vec<String>,
 }

@@ -12,6 +12,7 @@ pub(crate) const PRECISIONS: Table<Precision> =
 pub(crate) const PACKINGS: Table<Packing> = &[
     ("std140", Packing::Std140),
     ("std430", Packing::Std430),
+    ("scalar", Packing::Scalar),
     ("shared", Packing::Shared),
     ("packed", Packing::Packed),
 ];
@@ -37,12 +38,24 @@ pub(crate) fn qualifier_names(mut qualifiers: Qualifiers) -> impl Iterator<Item 
 }
 
 /// Each scalar with its name, and the letter that its vectors' names start with.
-const SCALARS: [(Scalar, &str, &str); 5] = [
+const SCALARS: &[(Scalar, &str, &str)] = &[
     (Scalar::F32, "float", ""),
     (Scalar::I32, "int", "i"),
     (Scalar::U32, "uint", "u"),
     (Scalar::Bool, "bool", "b"),
     (Scalar::F64, "double", "d"),
+    (Scalar::F16, "float16_t", "f16"),
+    (Scalar::I8, "int8_t", "i8"),
+    (Scalar::U8, "uint8_t", "u8"),
+    (Scalar::I16, "int16_t", "i16"),
+    (Scalar::U16, "uint16_t", "u16"),
+    (Scalar::I64, "int64_t", "i64"),
+    (Scalar::U64, "uint64_t", "u64"),
+    // Second names, which are only read.
+    (Scalar::F32, "float32_t", "f32"),
+    (Scalar::F64, "float64_t", "f64"),
+    (Scalar::I32, "int32_t", "i32"),
+    (Scalar::U32, "uint32_t", "u32"),
 ];
 
 const DIMS: [(Dim, &str); 7] = [

@@ -20,7 +20,7 @@ use clap::{Args, Command, FromArgMatches};
 use self::values::{LANGUAGES, TARGETS, one_of};
 use crate::{
     Coarsening, Error, Gpu, Language, Level, Limit, MemoryFiles, Options, Prefetch, Rebinding,
-    SavedSchedule, Schedule, Version,
+    SavedSchedule, Schedule,
 };
 
 /// The flags of `glsl-dump` that describe the input, the optimization and the device.
@@ -90,9 +90,9 @@ pub struct CompileFlags {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["level", "gpu"], help_heading = "Optimization")]
     schedule: Option<PathBuf>,
 
-    /// The GLSL to write [default: a GLSL input's own version, otherwise es310]
+    /// What to write for [default: a GLSL input's own version and API, otherwise es310]
     #[arg(long, value_parser = one_of(TARGETS), help_heading = "Device")]
-    target: Option<Version>,
+    target: Option<values::Target>,
     /// The cost model and workarounds [default: generic, or that of the device that runs the kernel]
     #[arg(long, value_parser = one_of(Gpu::NAMED), help_heading = "Device")]
     gpu: Option<Gpu>,
@@ -154,7 +154,8 @@ impl CompileFlags {
             fast_math: flags.fast_math,
             no_bounds_checks: flags.no_bounds_checks,
             schedule,
-            target: flags.target,
+            target: flags.target.and_then(|target| target.0),
+            vulkan: flags.target.and_then(|target| target.1),
             gpu: flags.gpu,
             limits: flags.limit,
             ..Options::default()

@@ -2,7 +2,7 @@
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use crate::{Language, Limit, ParseError, Rebinding, Version};
+use crate::{Language, Limit, ParseError, Rebinding, Version, Vulkan};
 
 /// The words that a flag takes, each with its meaning.
 type Choices<T> = &'static [(&'static str, T)];
@@ -14,11 +14,17 @@ pub(super) const LANGUAGES: Choices<Language> = &[
     ("spv", Language::SpirV),
 ];
 
-pub(super) const TARGETS: Choices<Version> = &[
-    ("es310", Version::ES310),
-    ("es320", Version::ES320),
-    ("gl430", Version::GL430),
-    ("gl450", Version::GL450),
+/// A version of GLSL for GL, or else one of Vulkan.
+pub(super) type Target = (Option<Version>, Option<Vulkan>);
+
+pub(super) const TARGETS: Choices<Target> = &[
+    ("es310", (Some(Version::ES310), None)),
+    ("es320", (Some(Version::ES320), None)),
+    ("gl430", (Some(Version::GL430), None)),
+    ("gl450", (Some(Version::GL450), None)),
+    ("vulkan1.1", (None, Some(Vulkan::V1_1))),
+    ("vulkan1.2", (None, Some(Vulkan::V1_2))),
+    ("vulkan1.3", (None, Some(Vulkan::V1_3))),
 ];
 
 /// A parser whose choices appear in the help and in completions.

@@ -1,12 +1,11 @@
-//! Replaces what the IR has and GL lacks: descriptor sets, push constants and specialization constants.
+//! Replaces what the IR has and GL lacks: descriptor sets, push constants and separate samplers.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use kerneline_ir::{Diagnostic, InstKind, Kernel, MemoryData, Space, Substitution};
+use kerneline_ir::{Diagnostic, Kernel, MemoryData, Sampling, Space};
 
-use super::{Frozen, Module};
-use crate::input::known;
+use super::Module;
 use crate::{Options, Rebinding};
 
 /// The bindings that one variable takes in its set. An array takes one for each element.
@@ -15,69 +14,48 @@ pub(super) struct Resource {
     pub bindings: Range<u32>,
 }
 
-/// Leaves one set, plain uniforms, and constants. A module that fits already stays as it is.
-///
-/// The warning names the overrides that were frozen at their defaults.
-pub(crate) fn fit_to_gl(
-    module: &mut Module,
-    options: &Options,
-) -> Result<Option<Diagnostic>, Diagnostic> {
+/// Leaves one set, plain uniforms and combined samplers. A module that fits already stays as it is.
+pub(super) fn fit_to_gl(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
     let memories = &mut module.kernel.memories;
-    for memory in memories.values_mut().filter(|it| it.space == Space::PushConstant) {
+    for memory in memories.values_mut().filter(|it| matches!(it.space, Space::PushConstant(_))) {
         memory.space = Space::Uniform;
     }
-    if memories.values().any(|memory| memory.set != 0) {
+    let is_rebound =
+        module.dialect.is_vulkan && module.version().is_some() && !options.bindings.is_empty();
+    let memories = &module.kernel.memories;
+    if is_rebound || memories.values().any(|memory| memory.set != 0) {
         let resource = |it: &MemoryData| Some(Resource { set: it.set, bindings: it.bindings()? });
         let resources = Vec::from_iter(memories.values().filter_map(resource));
         number_bindings(&mut module.kernel, &resources, &options.bindings)?;
     }
-    let earlier = module.frozen.len();
-    freeze_overrides(module, options)?;
-    Ok(Frozen::warning(&module.frozen[earlier..]))
+    combine_samplers(&mut module.kernel);
+    Ok(())
 }
 
-/// Compiles each override in, with the value that `options` gives it or else with its default.
-fn freeze_overrides(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
-    let (kernel, mut values) = (&mut module.kernel, BTreeMap::new());
-    for (memory, data) in kernel.memories.iter_mut() {
-        let (&Space::Override { id }, Some(ty)) = (&data.space, data.ty.as_value()) else {
-            continue;
-        };
-        let names_it =
-            |name: &str| name == data.name || id.is_some_and(|id| id.to_string() == name);
-        let mut given = None;
-        for (name, text) in options.set.iter().filter(|(name, _)| names_it(name)) {
-            given =
-                Some(known::parse(name, text, ty).map_err(|it| Diagnostic::error(data.span, it))?);
-            module.constants.push(name.clone());
+/// Makes a sampler of each pair. A texture's first pair takes its binding, and others follow all that are taken.
+fn combine_samplers(kernel: &mut Kernel) {
+    let textures = kernel.memories.values().filter(|it| it.space == Space::Texture);
+    let mut next = textures.filter_map(|it| Some(it.bindings()?.end)).max().unwrap_or(0);
+    let mut heirs = BTreeMap::new();
+    for memory in kernel.memories.keys() {
+        let Sampling::Pair { texture, .. } = kernel[memory].sampling else { continue };
+        if kernel[memory].ty == kernel[texture].ty && !heirs.contains_key(&texture) {
+            heirs.insert(texture, memory);
+            kernel[memory].name = kernel[texture].name.clone();
+        } else {
+            kernel[memory].binding = Some(next);
+            next = kernel[memory].bindings().map_or(next, |it| it.end);
         }
-        let value = match (given, data.initial.first().cloned()) {
-            (Some(value), _) => value,
-            (None, Some(value)) => {
-                module.frozen.push(Frozen {
-                    name: Some(data.name.clone()),
-                    id,
-                    value: value.clone(),
-                });
-                value
-            }
-            (None, None) => return Err(Frozen::lacks_value(&data.name, data.span)),
-        };
-        // A memory can't be removed, but no host sees a table, and an idle one is never declared.
-        (data.space, data.initial) = (Space::Table, vec![value.clone()]);
-        values.insert(memory, value);
     }
-    if !values.is_empty() {
-        let mut constants = Substitution::default();
-        kernel.rewrite(|b, inst| match b.kernel[inst].kind {
-            InstKind::Load(memory) if let Some(value) = values.get(&memory) => {
-                constants.insert(b.kernel[inst].results[0], b.constant(value.clone()));
-            }
-            _ => b.append(inst),
-        });
-        kernel.substitute(kernel.body, &constants);
+    for memory in kernel.insts.values_mut().filter_map(|data| data.kind.memory_mut()) {
+        *memory = heirs.get(memory).copied().unwrap_or(*memory);
     }
-    Ok(())
+    for (memory, data) in kernel.memories.iter_mut() {
+        // A memory can't be removed, but an idle variable is never declared.
+        if std::mem::take(&mut data.sampling) == Sampling::Sampler || heirs.contains_key(&memory) {
+            *data = MemoryData::new("", kerneline_ir::Type::U32, Space::Local);
+        }
+    }
 }
 
 /// Moves every resource to set 0, where each set starts behind the one before it.

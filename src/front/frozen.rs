@@ -32,8 +32,10 @@ impl Frozen {
     fn describe(&self) -> String {
         let value = match self.value.ty().scalar {
             Scalar::Bool => (self.value.int(0) != 0).to_string(),
-            Scalar::I32 | Scalar::U32 => self.value.int(0).to_string(),
-            Scalar::F32 => format!("{:?}", self.value.float(0) as f32),
+            Scalar::Sint(_) | Scalar::Uint(_) | Scalar::Pointer(_) | Scalar::Matrix(_) => {
+                self.value.wide(0).to_string()
+            }
+            Scalar::F16 | Scalar::F32 => format!("{:?}", self.value.float(0) as f32),
             Scalar::F64 => format!("{:?}", self.value.float(0)),
         };
         match &self.name {

@@ -7,13 +7,13 @@ pub(crate) mod kir;
 mod module;
 #[cfg(feature = "naga")]
 pub(crate) mod naga;
+mod overrides;
 mod search;
 
 use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
 
-pub(crate) use self::fit_to_gl::fit_to_gl;
 pub use self::frozen::Frozen;
 pub use self::module::Module;
 use crate::input::{decode, unreadable};
@@ -62,8 +62,23 @@ fn read_into(
             "WGSL and SPIR-V need the feature `naga`, which this build lacks",
         )),
     }?;
-    warnings.extend(fit_to_gl(&mut module, options)?);
+    warnings.extend(fit(&mut module, options)?);
     Ok((module, warnings))
+}
+
+/// Compiles in the overrides that `options` sets, and for GL replaces all that only Vulkan has.
+///
+/// The warning names the overrides that were frozen at their defaults.
+pub(crate) fn fit(
+    module: &mut Module,
+    options: &Options,
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    let (is_for_gl, earlier) = (module.vulkan(options).is_none(), module.frozen.len());
+    overrides::fix(module, options, is_for_gl)?;
+    if is_for_gl {
+        fit_to_gl::fit_to_gl(module, options)?;
+    }
+    Ok(Frozen::warning(&module.frozen[earlier..]))
 }
 
 /// The index of the name that [`Options::entry`] gives, or of the only one.

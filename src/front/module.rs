@@ -6,7 +6,7 @@ use std::sync::Arc;
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
 use kerneline_passes::Limits;
 
-use crate::{Dialect, Error, Frozen, Message, Options, Version};
+use crate::{Dialect, Error, Frozen, Message, Options, Version, Vulkan};
 
 /// A kernel that is not yet optimized, with what is known of its source.
 #[derive(Clone, Debug)]
@@ -68,6 +68,12 @@ impl Module {
 
     pub(crate) fn error(&self, cause: Diagnostic) -> Error {
         Error::at(cause, self.sources.clone())
+    }
+
+    /// The Vulkan that the output is for, unless it is for GL.
+    pub(crate) fn vulkan(&self, options: &Options) -> Option<Vulkan> {
+        let stays = self.dialect.is_vulkan && self.version().is_some() && options.target.is_none();
+        options.vulkan.or(stays.then(Vulkan::default))
     }
 
     /// The source's own version, if it is GLSL.

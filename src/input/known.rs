@@ -40,10 +40,10 @@ fn settable(kernel: &Kernel) -> Vec<Settable<'_>> {
     let mut found = Vec::new();
     for data @ MemoryData { name, ty, space, span, .. } in kernel.memories.values() {
         match (space, ty) {
-            (Space::Uniform, &DataType::Value(ty)) => {
+            (Space::Uniform | Space::PushConstant(_), &DataType::Value(ty)) => {
                 found.push(Settable { name, path: name.clone(), ty, span: *span });
             }
-            (Space::UniformBlock(_), DataType::Struct(block)) => {
+            (Space::UniformBlock(_) | Space::PushConstant(_), DataType::Struct(block)) => {
                 found.extend(block.members.iter().filter_map(|member| {
                     let path = data.path_to(member);
                     Some(Settable {
@@ -105,7 +105,7 @@ pub(crate) fn parse(name: &str, text: &str, ty: Type) -> Result<Constant, String
 
 fn bits(text: &str, scalar: Scalar) -> Option<u64> {
     let integer = || match text.trim_end_matches(['u', 'U']).split_at_checked(2) {
-        Some(("0x" | "0X", digits)) => i64::from_str_radix(digits, 16).ok(),
+        Some(("0x" | "0X", digits)) => i128::from_str_radix(digits, 16).ok(),
         _ => text.trim_end_matches(['u', 'U']).parse().ok(),
     };
     let float = text.trim_end_matches(['f', 'F']);
@@ -115,8 +115,14 @@ fn bits(text: &str, scalar: Scalar) -> Option<u64> {
             "false" | "0" => Some(0),
             _ => None,
         },
-        Scalar::I32 => i32::try_from(integer()?).ok().map(|number| number as u64),
-        Scalar::U32 => u32::try_from(integer()?).ok().map(u64::from),
+        Scalar::Sint(_) | Scalar::Uint(_) => integer()
+            .filter(|&number| Constant::from_bits(scalar.into(), [number as u64]).wide(0) == number)
+            .map(|number| number as u64),
+        Scalar::Pointer(_) | Scalar::Matrix(_) => None,
+        Scalar::F16 => {
+            let number = float.parse::<f64>().ok().filter(|x| x.is_finite())?;
+            Some(Constant::fitting(scalar, number)?.bits()[0])
+        }
         Scalar::F32 => {
             float.parse::<f32>().ok().filter(|x| x.is_finite()).map(|x| x.to_bits().into())
         }

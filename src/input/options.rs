@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use kerneline_passes::{Gpu, Level, Limits, Schedule, Settings};
 
-use crate::{MemoryFiles, Version};
+use crate::{MemoryFiles, Version, Vulkan};
 
 /// Everything that steers [`compile`](crate::compile). Start from the default, and set fields.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -12,6 +12,8 @@ use crate::{MemoryFiles, Version};
 pub struct Options {
     /// The GLSL to write. The default is a GLSL input's own version, and otherwise ES 3.10.
     pub target: Option<Version>,
+    /// The Vulkan to write for. Without this and `target`, Vulkan GLSL stays Vulkan GLSL, and all else is for GL.
+    pub vulkan: Option<Vulkan>,
     /// Which passes run.
     pub level: Level,
     /// The cost model. The default is [`Gpu::Generic`], and in the runtime the device's own.

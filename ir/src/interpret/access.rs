@@ -1,7 +1,9 @@
 //! Loads, stores and atomics: from an address to words, within bounds.
 
+use std::ops::Range;
+
 use super::AccessKind;
-use super::address::{AxisStrides, Index, Path};
+use super::address::{AxisStrides, Index, Path, read_lane, write_lane};
 use super::code::Lowering;
 use super::data::View;
 use super::machine::Machine;
@@ -9,7 +11,9 @@ use super::objects::Home;
 use super::race::Role;
 use super::texture::TextureAccess;
 use crate::op::{Register, Registers};
-use crate::{AtomicOp, Constant, DataType, Diagnostic, Inst, InstKind, Memory, Scalar, Space};
+use crate::{
+    AtomicOp, Constant, DataType, DeviceAccess, DeviceOp, Diagnostic, Inst, InstKind, Memory, Space,
+};
 
 /// What an instruction does at the end of its path.
 #[derive(Clone, Copy)]
@@ -50,6 +54,11 @@ impl AccessSite {
             InstKind::Store(_) => (Action::Store, Role::Store),
             InstKind::Atomic(_, op) => (Action::Atomic(op), Role::Atomic),
             InstKind::Size(_) => (Action::Size, Role::Load),
+            InstKind::Device(DeviceOp::Access(_, access)) => match access {
+                DeviceAccess::Atomic(op, _) => (Action::Atomic(op), Role::Atomic),
+                _ if access.writes() => (Action::Store, Role::Atomic),
+                _ => (Action::Load, Role::Seed),
+            },
             _ if code.seeds.contains(inst) => (Action::Load, Role::Seed),
             _ => (Action::Load, Role::Load),
         };
@@ -59,6 +68,9 @@ impl AccessSite {
                 code.objects.stores[view.buffer].add_write(path.reach(view.start), step);
             }
         }
+        let parts =
+            path.target.as_value().map_or(1, |ty| 4_usize.div_ceil(ty.scalar.bytes() as usize));
+        code.objects.parts = code.objects.parts.max(parts);
         let extent = match action {
             Action::Size => AxisStrides::of(kernel, &kernel[memory], data)?
                 .axes
@@ -91,42 +103,50 @@ impl AccessSite {
         }
     }
 
-    /// The `at`th word of the value to store.
+    /// Each word that the value at a byte takes, in the order of its lanes, with its bytes in that word.
+    fn pieces(&self, first: usize) -> impl Iterator<Item = (usize, Range<usize>)> + '_ {
+        let bytes = self.value.ty.scalar.bytes() as usize;
+        self.path.lanes.iter().flat_map(move |lane| {
+            let start = first + lane;
+            (0..bytes.div_ceil(4))
+                .map(move |half| (start / 4 + half, start % 4..start % 4 + bytes.min(4)))
+        })
+    }
+
+    /// The bits of the `at`th piece of the value to store.
     fn stored(&self, registers: &[u64], at: usize) -> u32 {
-        match self.value.ty.scalar {
-            Scalar::F64 => (registers[self.value.at + at / 2] >> (at % 2 * 32)) as u32,
+        match self.value.ty.scalar.bits() {
+            64 => (registers[self.value.at + at / 2] >> (at % 2 * 32)) as u32,
             _ => registers[self.value.at + at] as u32,
         }
     }
 
-    /// Stores the value to the words from `first` on, or updates that one.
+    /// Stores the value to the bytes from `first` on, or updates that one.
     fn write(&self, registers: &mut [u64], words: &mut [u32], first: usize) {
         if let Action::Atomic(op) = self.action {
-            return self.update(op, registers, &mut words[first..][..self.path.words.len()]);
+            return self.update(op, registers, words, first);
         }
-        for (at, position) in self.path.words.iter().enumerate() {
-            words[first + position] = self.stored(registers, at);
+        for (at, position) in self.value.lanes().zip(&self.path.lanes) {
+            write_lane(words, first + position, self.value.ty.scalar, registers[at]);
         }
     }
 
-    /// Loads the value from the words from `first` on.
+    /// Loads the value from the bytes from `first` on.
     fn read(&self, registers: &mut [u64], words: &[u32], first: usize) {
-        let (Register { at, ty }, positions) = (self.value, &self.path.words[..]);
-        if ty.scalar == Scalar::F64 {
-            for (lane, halves) in positions.chunks(2).enumerate() {
-                let [low, high] = [0, 1].map(|half| u64::from(words[first + halves[half]]));
-                registers[at + lane] = high << 32 | low;
-            }
-        } else {
-            for (lane, position) in positions.iter().enumerate() {
-                registers[at + lane] = ty.scalar.fit(words[first + position] as u64);
-            }
+        for (at, position) in self.value.lanes().zip(&self.path.lanes) {
+            registers[at] = read_lane(words, first + position, self.value.ty.scalar);
         }
     }
 
-    /// Applies an atomic to the words of a scalar.
-    pub(super) fn update(&self, op: AtomicOp, registers: &mut [u64], words: &mut [u32]) {
-        let bits = words.iter().rfold(0, |bits, &word| bits << 32 | u64::from(word));
+    /// Applies an atomic to the scalar at a byte of some words.
+    pub(super) fn update(
+        &self,
+        op: AtomicOp,
+        registers: &mut [u64],
+        words: &mut [u32],
+        byte: usize,
+    ) {
+        let bits = read_lane(words, byte, self.value.ty.scalar);
         let old = Constant::from_bits(self.value.ty, [bits]);
         let operand = self.operands[0].get(registers);
         let new = match op.op() {
@@ -135,7 +155,7 @@ impl AccessSite {
             None => (old == operand).then(|| self.operands[1].get(registers)),
         };
         let bits = new.map_or(bits, |new| new.bits()[0]);
-        words.iter_mut().zip([bits, bits >> 32]).for_each(|(word, half)| *word = half as u32);
+        write_lane(words, byte, self.value.ty.scalar, bits);
         self.value.set(registers, &old);
     }
 }
@@ -163,13 +183,13 @@ impl Machine<'_> {
         }
         let view = match &site.home {
             Home::Local(start) => {
-                let first = start + offset as usize;
+                let first = 4 * start + offset as usize;
                 match site.kind() {
                     AccessKind::Load => site.read(registers, locals, first),
                     _ => site.write(registers, locals, first),
                 }
                 if let Some(touched) = &mut self.touched {
-                    touched.extend(site.path.words.iter().map(|at| (None, first + at)));
+                    touched.extend(site.pieces(first).map(|(word, _)| (None, word)));
                 }
                 return Ok(());
             }
@@ -230,17 +250,17 @@ impl Machine<'_> {
         offset: i64,
         registers: &mut [u64],
     ) -> Result<(), Diagnostic> {
-        let length =
-            self.objects.stores[view.buffer].words.get().len().saturating_sub(view.start) as i64;
+        let length = self.objects.stores[view.buffer].words.get().len().saturating_sub(view.start)
+            as i64
+            * 4;
         if let DataType::Array(element, _) = &site.path.target {
-            let stride = (site.path.layout.array_stride(element) / 4).max(1);
+            let stride = site.path.layout.array_stride(element).max(1);
             let fitting = length.saturating_sub(offset).max(0) as u64 / stride;
             registers[site.value.at] = site.extent.map_or(fitting, u64::from);
             return Ok(());
         }
-        let last = site.path.words[site.path.words.len() - 1] as i64;
-        if offset < 0 || offset >= length - last {
-            let cause = format!(", out of bounds: its buffer has {} bytes", length * 4);
+        if offset < 0 || offset > length - site.path.bytes() as i64 {
+            let cause = format!(", out of bounds: its buffer has {length} bytes");
             let fault = self.fault(site, registers, &cause);
             return Err(match self.kernel[site.memory].space {
                 // Its extents have given its buffer's length.
@@ -248,10 +268,10 @@ impl Machine<'_> {
                 _ => fault.help("the data decides this: the buffer is too short for the dispatch"),
             });
         }
-        let first = view.start + offset as usize;
-        for (at, position) in site.path.words.iter().enumerate() {
+        let first = 4 * view.start + offset as usize;
+        for (at, (word, bytes)) in site.pieces(first).enumerate() {
             let value = (site.role == Role::Store).then(|| site.stored(registers, at));
-            self.touch(site, registers, (view.buffer, first + position), value)?;
+            self.touch_bytes(site, registers, (view.buffer, word), bytes, value)?;
         }
         let words = &mut self.objects.stores[view.buffer].words;
         match site.kind() {

@@ -51,6 +51,7 @@ fn accuracy(op: Op) -> Accuracy {
 /// A unit in the last place of `x`, or a little more. Drivers may flush subnormals.
 pub(super) fn ulp(scalar: Scalar, x: f64) -> f64 {
     match scalar {
+        Scalar::F16 => half_ulp(x),
         Scalar::F64 => f64::EPSILON * x.abs() + f64::MIN_POSITIVE,
         _ => f64::from(f32::EPSILON) * x.abs() + f64::from(f32::MIN_POSITIVE),
     }

@@ -174,12 +174,16 @@ impl Machine<'_> {
             doubts.registers[site.value.lanes()].fill(doubt);
         }
         let touched = self.touched.take().unwrap_or_default();
-        let halves = site.value.ty.scalar.bytes() as usize / 4;
+        let halves = site.value.ty.scalar.bytes().div_ceil(4) as usize;
+        // A small value shares its word's radius with its neighbours.
+        let kept = |radius: f64| if site.value.ty.scalar.is_small() { radius } else { 0.0 };
         for (at, &(number, word)) in touched.iter().enumerate() {
             let lane = site.value.at + at / halves;
             match (site.action, number) {
                 (Action::Store, None) if is_elsewhere => doubts.locals.fill(OPEN),
-                (Action::Store, None) => doubts.locals[word] = doubts.registers[lane],
+                (Action::Store, None) => {
+                    doubts.locals[word] = doubts.registers[lane].max(kept(doubts.locals[word]))
+                }
                 (_, None) => doubts.registers[lane] = doubt + doubts.locals[word],
                 (Action::Store, Some(number)) => {
                     let mut radius = doubt + doubts.registers[lane];
@@ -190,7 +194,7 @@ impl Machine<'_> {
                         self.combine((number, word), None, radius);
                     } else {
                         let shadow = &mut self.objects.stores[number].shadow;
-                        shadow.set_radius(word, radius);
+                        shadow.set_radius(word, radius.max(kept(shadow.radius(word))));
                         shadow.updates.get_mut(word).into_iter().for_each(|update| *update = 0);
                     }
                 }

@@ -11,8 +11,8 @@ use super::subgroup::{Collective, is_collective};
 use super::{Data, Options, Probe, swaps};
 use crate::op::{Prepared, Register, Registers};
 use crate::{
-    Barrier, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op, Precision, Region, Span,
-    Terminator, Type, Value,
+    Barrier, DeviceAccess, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Op,
+    Ordering, Precision, Region, Scope, Span, Terminator, Type, Value,
 };
 
 /// An index into [`Code::labels`].
@@ -302,6 +302,25 @@ impl Lowering<'_> {
     fn leaf(&mut self, inst: Inst) {
         let kernel = self.kernel;
         let InstData { kind, args, results, span } = &kernel[inst];
+        let kind = match *kind {
+            InstKind::Device(DeviceOp::Barrier { execution, ordering }) => {
+                if ordering.semantics & (Ordering::BUFFER | Ordering::IMAGE) != 0 {
+                    self.push(Step::Fence(Barrier::Memory));
+                }
+                &match execution {
+                    Some(Scope::Subgroup) => InstKind::Device(DeviceOp::SubgroupBarrier),
+                    None | Some(Scope::Invocation) => InstKind::Barrier(Barrier::Shared),
+                    Some(_) => InstKind::Barrier(Barrier::Workgroup),
+                }
+            }
+            InstKind::Device(DeviceOp::Access(
+                memory,
+                DeviceAccess::AtomicLoad(_)
+                | DeviceAccess::AtomicStore(_)
+                | DeviceAccess::Atomic(..),
+            )) => &InstKind::Load(memory),
+            _ => kind,
+        };
         let step = match *kind {
             InstKind::Input(input) => Step::Input(input, self.register(results[0]).at),
             InstKind::Barrier(Barrier::Workgroup) => Step::Barrier {

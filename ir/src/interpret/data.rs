@@ -49,8 +49,8 @@ impl Binding {
             Space::Counter { .. } => Self::Counters,
             Space::Image => Self::Image,
             Space::Texture => Self::Texture,
-            Space::Local | Space::Table | Space::Shared => return None,
-            Space::Uniform | Space::PushConstant | Space::Override { .. } => return None,
+            Space::Local | Space::Table | Space::Shared | Space::Pointee { .. } => return None,
+            Space::Uniform | Space::PushConstant(_) | Space::Override { .. } => return None,
         };
         let name = match (&memory.space, memory.ty.peel_arrays().0) {
             (Space::Buffer(_) | Space::UniformBlock(_), DataType::Struct(block)) => &block.name,

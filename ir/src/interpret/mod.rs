@@ -61,7 +61,7 @@ mod unset;
 mod watch;
 
 #[doc(hidden)]
-pub use address::for_each_value;
+pub use address::{for_each_value, read_lane, write_lane};
 pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare, compare_all};
 pub use data::{Binding, Data, Texture};
 pub use expected::{Agreement, Expected};
@@ -71,7 +71,7 @@ pub use unset::{Unset, first_unset_read};
 
 use cranelift_entity::EntitySet;
 
-use crate::{Diagnostic, Inst, Kernel};
+use crate::{Diagnostic, Inst, Kernel, Memory, Op};
 
 /// How to [`run`] a kernel.
 #[derive(Clone, Debug)]
@@ -216,6 +216,15 @@ impl Probe {
         data: &mut Data,
         options: &Options,
     ) -> Result<Run, Diagnostic> {
+        let mut specialized = None;
+        if kernel.has_open_sizes() {
+            let value = |memory: Memory| {
+                let ty = kernel[memory].ty.as_value()?;
+                Op::Convert(ty.scalar).evaluate(&[data.values(&kernel[memory]).ok()?.first()?])
+            };
+            specialized.insert(kernel.clone()).fix_sizes(&value)?;
+        }
+        let kernel = specialized.as_ref().unwrap_or(kernel);
         let groups = data.group_count(kernel)?;
         data.allocate_temporaries(kernel)?;
         let mut objects = objects::Objects::default();

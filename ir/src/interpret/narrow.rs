@@ -15,7 +15,7 @@ fn narrow(scalar: Scalar, bits: u64) -> u64 {
         Scalar::I32 => (bits as i16 as u32).into(),
         Scalar::U32 => (bits as u16).into(),
         Scalar::F32 => scalar.encode(f16::from_f64_const(scalar.float(bits)).to_f64_const()),
-        Scalar::Bool | Scalar::F64 => bits,
+        _ => bits,
     }
 }
 

@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::address::for_each_value;
+use super::address::{for_each_value, write_lane};
 use super::data::View;
 use super::race::Witnesses;
 use super::shadow::{Shadow, Shadows};
@@ -98,6 +98,8 @@ pub(super) struct Objects {
     pub(super) traced: Vec<Object>,
     /// The words that each invocation's local memories take.
     pub(super) local_words: usize,
+    /// The most parts into which the kernel's accesses divide a word.
+    pub(super) parts: usize,
     homes: SecondaryMap<Memory, Option<Home>>,
     /// The store of each of the host's buffers.
     of_buffer: FxHashMap<usize, usize>,
@@ -156,6 +158,12 @@ impl Objects {
         }
         let declared = &kernel[memory];
         let home = match declared.space {
+            Space::Pointee { .. } => {
+                return Err(Diagnostic::unsupported(
+                    declared.span,
+                    "the interpreter can't follow buffer references",
+                ));
+            }
             Space::Local => {
                 let start = self.local_words;
                 self.local_words += size(declared)?;
@@ -173,7 +181,7 @@ impl Objects {
                 let words = Words::Own(vec![0; length]);
                 self.add(Store { words, shadow, traced, ..Store::default() })
             }
-            Space::Table | Space::Uniform | Space::PushConstant | Space::Override { .. } => {
+            Space::Table | Space::Uniform | Space::PushConstant(_) | Space::Override { .. } => {
                 let words = Words::Own(pack(declared, data.values(declared)?)?);
                 self.add(Store { words, ..Store::default() })
             }
@@ -235,7 +243,7 @@ fn views(memory: &MemoryData, data: &Data) -> Result<SmallVec<[View; 1]>, Diagno
 
 /// The words that a memory takes.
 pub(super) fn size(memory: &MemoryData) -> Result<usize, Diagnostic> {
-    let words = usize::try_from(Layout::of(memory).size(&memory.ty) / 4).ok();
+    let words = usize::try_from(Layout::of(memory).size(&memory.ty).div_ceil(4)).ok();
     words.filter(|&words| words <= MAX_WORDS).ok_or_else(|| {
         let message = format!("`{}` is too large for the interpreter", memory.name);
         Diagnostic::unsupported(memory.span, message)
@@ -247,18 +255,9 @@ fn pack(memory: &MemoryData, values: &[Constant]) -> Result<Vec<u32>, Diagnostic
     let (mut words, mut values) = (vec![0; size(memory)?], values.iter());
     for_each_value(&memory.ty, Layout::of(memory), 0, &mut |ty, positions| {
         let value = values.next().and_then(|value| Op::Convert(ty.scalar).evaluate(&[value]));
-        for (word, position) in value.iter().flat_map(split).zip(positions) {
-            words[position] = word;
+        for (&bits, position) in value.iter().flat_map(Constant::bits).zip(positions) {
+            write_lane(&mut words, position, ty.scalar, bits);
         }
     });
     Ok(words)
-}
-
-/// The words of a value, without padding.
-pub(super) fn split(value: &Constant) -> impl Iterator<Item = u32> {
-    let halves = value.ty().scalar.bytes() as usize / 4;
-    value
-        .bits()
-        .iter()
-        .flat_map(move |&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(halves))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 
-use super::address::for_each_value;
+use super::address::{for_each_value, write_lane};
 use super::objects::{self, MAX_WORDS};
 use super::{Binding, Data, Texture};
 use crate::{
@@ -36,8 +36,9 @@ impl Numbers {
     fn value(&mut self, ty: Type, least: i32) -> Constant {
         let lanes = std::iter::repeat_with(|| match ty.scalar {
             Scalar::Bool => self.below(2).into(),
-            Scalar::I32 | Scalar::U32 => (least + self.below(8)).into(),
-            Scalar::F32 | Scalar::F64 => f64::from(self.below(65) - 32) / 8.0,
+            Scalar::Sint(_) | Scalar::Uint(_) => (least + self.below(8)).into(),
+            Scalar::Pointer(_) | Scalar::Matrix(_) => 0.0,
+            Scalar::Float(_) => f64::from(self.below(65) - 32) / 8.0,
         });
         Constant::from_floats(ty, lanes)
     }
@@ -197,18 +198,18 @@ impl Data {
         let open_length = invocations.saturating_add(OPEN_LENGTH);
         let (ty, first) = match &memory.space {
             Space::Ndarray(ndarray) => (element.clone().array(Some(self.span(kernel, ndarray))), 0),
-            Space::Counter { offset } => (memory.ty.clone(), *offset as usize / 4),
+            Space::Counter { offset } => (memory.ty.clone(), *offset as usize),
             _ => (element.closed(open_length), 0),
         };
-        let length = (layout.size(&ty) / 4).saturating_add(first as u64);
+        let length = layout.size(&ty).saturating_add(first as u64).div_ceil(4);
         if length > MAX_WORDS as u64 {
             return Vec::new();
         }
         let mut words = vec![0; length as usize];
         for_each_value(&ty, layout, first, &mut |ty, positions| {
-            objects::split(&numbers.value(ty, 0))
-                .zip(positions)
-                .for_each(|(word, at)| words[at] = word);
+            for (&bits, at) in numbers.value(ty, 0).bits().iter().zip(positions) {
+                write_lane(&mut words, at, ty.scalar, bits);
+            }
         });
         words
     }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rustc_hash::FxHashMap;
 
 use super::AccessKind;
+use super::address::read_lane;
 use crate::Scalar;
 
 /// By the number of a buffer.
@@ -34,12 +35,16 @@ impl Mark {
     pub(super) const UPDATED: Self = Self(4);
     const F32: Self = Self(8);
     const F64: Self = Self(16);
+    const F16: Self = Self(32);
 
     pub(super) fn written(kind: AccessKind, scalar: Scalar) -> Self {
-        let updated = if kind == AccessKind::Atomic { Self::UPDATED.0 } else { 0 };
+        // Another invocation may yet write the rest of a word that holds a small value.
+        let updated =
+            if kind == AccessKind::Atomic || scalar.is_small() { Self::UPDATED.0 } else { 0 };
         let float = match scalar {
             Scalar::F32 => Self::F32.0,
             Scalar::F64 => Self::F64.0,
+            Scalar::F16 => Self::F16.0,
             _ => 0,
         };
         Self(Self::WRITTEN.0 | Self::LATELY.0 | updated | float)
@@ -134,8 +139,17 @@ impl Shadow {
     pub(super) fn allows(&self, word: usize, expected: &[u32], actual: &[u32]) -> bool {
         // An integer has a finite radius only if it holds the bits of an `f32`.
         let scalar = self.mark(word).float().unwrap_or(Scalar::F32);
-        let [old, new] = [expected, actual].map(|words| float_at(scalar, words, word));
         let radius = self.radius(word);
-        radius.is_infinite() || (radius > 0.0 && (old - new).abs() <= radius)
+        let is_near = |[old, new]: [f64; 2]| radius > 0.0 && (old - new).abs() <= radius;
+        let half_is_near = |byte: usize| {
+            let halves =
+                [expected, actual].map(|words| read_lane(words, 4 * word + byte, Scalar::F16));
+            halves[0] == halves[1] || is_near(halves.map(|bits| Scalar::F16.float(bits)))
+        };
+        radius.is_infinite()
+            || match self.mark(word).has(Mark::F16) {
+                true => half_is_near(0) && half_is_near(2),
+                false => is_near([expected, actual].map(|words| float_at(scalar, words, word))),
+            }
     }
 }

@@ -11,7 +11,7 @@ use super::accuracy::{self, OPEN};
 use super::code::Step;
 use super::machine::{Invocation, Machine};
 use crate::op::{Register, Registers};
-use crate::{Constant, DeviceOp, Diagnostic, Op, Scalar, Scan, Type};
+use crate::{Constant, DeviceOp, Diagnostic, Op, Scan, Type};
 
 /// A subgroup operation, ready to run.
 pub(super) struct Collective {
@@ -25,7 +25,17 @@ pub(super) struct Collective {
 /// Whether an operation depends on nothing but the subgroup.
 pub(super) fn is_collective(op: &DeviceOp) -> bool {
     use DeviceOp::*;
-    !matches!(op, Clock | DeviceClock | MaxGroupCount | MaxGroupSize | Foreign(_))
+    !matches!(
+        op,
+        Clock
+            | DeviceClock
+            | MaxGroupCount
+            | MaxGroupSize
+            | Foreign(_)
+            | Barrier { .. }
+            | Access(..)
+            | Matrix(_)
+    )
 }
 
 /// The invocations that run one operation together.
@@ -100,7 +110,12 @@ impl Meeting<'_> {
             SubgroupAny | VoteAny => truth(self.active.iter().any(holds)),
             SubgroupAllEqual | VoteEqual => {
                 let first = self.operand(own, 0);
-                truth(self.active.iter().all(|&it| self.operand(it, 0).floats().eq(first.floats())))
+                let equals = |it| Op::Eq.evaluate(&[&self.operand(it, 0), &first]);
+                truth(
+                    self.active
+                        .iter()
+                        .all(|&it| equals(it).is_some_and(|it| !it.bits().contains(&0))),
+                )
             }
             SubgroupBallot => {
                 mask(self.active.iter().filter(|it| holds(it)).map(|it| 1 << it).sum())
@@ -166,7 +181,7 @@ impl Meeting<'_> {
             DeviceOp::SubgroupCombine(_, Op::Mul) if scalar.is_float() && rounds => {
                 count * accuracy::ulp(scalar, result.floats().map(f64::abs).fold(0.0, f64::max))
             }
-            _ if inherited > 0.0 && !matches!(scalar, Scalar::F32 | Scalar::F64) => OPEN,
+            _ if inherited > 0.0 && !scalar.is_float() => OPEN,
             _ => inherited,
         }
     }

@@ -154,7 +154,7 @@ impl Machine<'_> {
             match (stored, site.action) {
                 (Some(word), _) => words.get_mut()[position] = word,
                 (_, Action::Atomic(op)) => {
-                    site.update(op, registers, &mut words.get_mut()[position..=position])
+                    site.update(op, registers, words.get_mut(), 4 * position)
                 }
                 _ => registers[at] = round(channel, words.get()[position]).into(),
             }

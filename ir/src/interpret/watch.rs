@@ -1,8 +1,10 @@
 //! The checks and the records that go with an access to a word, and the messages for its faults.
 
 use std::fmt::Write as _;
+use std::ops::Range;
 
 use cranelift_entity::EntitySet;
+use smallvec::SmallVec;
 
 use super::access::{AccessSite, Action};
 use super::machine::Machine;
@@ -20,6 +22,19 @@ impl Machine<'_> {
         (number, word): (usize, usize),
         value: Option<u32>,
     ) -> Result<(), Diagnostic> {
+        self.touch_bytes(site, registers, (number, word), 0..4, value)
+    }
+
+    /// The same for some bytes of the word. Accesses to different bytes don't race.
+    pub(super) fn touch_bytes(
+        &mut self,
+        site: &AccessSite,
+        registers: &[u64],
+        (number, word): (usize, usize),
+        bytes: Range<usize>,
+        value: Option<u32>,
+    ) -> Result<(), Diagnostic> {
+        let parts = self.objects.parts.max(1);
         if let Some(touched) = &mut self.touched {
             touched.push((Some(number), word));
         }
@@ -59,11 +74,22 @@ impl Machine<'_> {
             return Ok(());
         }
         let access = self.clock.access(site.role, site.inst, site.path.volatile);
-        let is_repeat = value == Some(store.words.get()[word]);
+        let held = store.words.get()[word] << (32 - 8 * bytes.end) >> (32 - 8 * bytes.len());
+        let is_repeat = value == Some(held);
         let is_shared = store.buffer.is_none();
         let witnesses = &mut store.witnesses;
-        let rivals = witnesses.record(&self.clock, access, word, length, is_shared);
-        for rival in rivals.into_iter().flatten() {
+        let mut rivals = SmallVec::<[Witness; 3]>::new();
+        for part in bytes.start * parts / 4..bytes.end * parts / 4 {
+            let found = witnesses.record(
+                &self.clock,
+                access,
+                word * parts + part,
+                length * parts,
+                is_shared,
+            );
+            rivals.extend(found.into_iter().flatten());
+        }
+        for rival in rivals {
             match self.clock.conflict(self.kernel, rival, access, is_shared) {
                 None => {}
                 // Whichever store lands last, the word is the same.

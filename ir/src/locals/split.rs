@@ -59,6 +59,17 @@ fn part_of(whole: &MemoryData, level: usize, index: i64) -> MemoryData {
         lengths.push(*length);
         ty = element;
     }
+    let mut formulas = whole.lengths.clone();
+    formulas.resize(whole.ty.peel_arrays().1, None);
+    match ty {
+        DataType::Struct(fields) => {
+            formulas.extend_from_slice(&fields.members[index as usize].lengths)
+        }
+        _ => _ = formulas.remove(level),
+    }
+    if formulas.iter().all(Option::is_none) {
+        formulas.clear();
+    }
     let (name, precision) = match ty {
         DataType::Struct(fields) => {
             let member = &fields.members[index as usize];
@@ -71,6 +82,7 @@ fn part_of(whole: &MemoryData, level: usize, index: i64) -> MemoryData {
         name,
         precision,
         ty: lengths.into_iter().rfold(inner, DataType::array),
+        lengths: formulas,
         ..whole.clone()
     }
 }

@@ -5,15 +5,16 @@ use half::f16;
 use super::Folding;
 use crate::{Constant, Scalar, Type};
 
-pub(super) fn has_quotient(x: &[f64]) -> bool {
-    x[1] != 0.0 && x != [f64::from(i32::MIN), -1.0]
+pub(super) fn has_quotient(x: &[f64], scalar: Scalar) -> bool {
+    let overflows = scalar.is_signed() && x == [-libm::exp2((scalar.bits() - 1).into()), -1.0];
+    x[1] != 0.0 && !overflows
 }
 
-pub(super) fn quotient(x: &[i64]) -> i64 {
+pub(super) fn quotient(x: &[i128]) -> i128 {
     x[0].checked_div(x[1]).unwrap_or(0)
 }
 
-pub(super) fn remainder(x: &[i64]) -> i64 {
+pub(super) fn remainder(x: &[i128]) -> i128 {
     x[0] - x[1] * quotient(x)
 }
 
@@ -45,8 +46,8 @@ pub(super) fn not(x: &[&Constant], ty: Type) -> Constant {
     Constant::from_bits(ty, x[0].bits().iter().map(|bits| bits ^ mask))
 }
 
-pub(super) fn is_shift(x: &[f64]) -> bool {
-    (0.0..32.0).contains(&x[1])
+pub(super) fn is_shift(x: &[f64], shifted: Scalar) -> bool {
+    (0.0..shifted.bits().into()).contains(&x[1])
 }
 
 pub(super) fn is_field(offset: f64, width: f64) -> bool {
@@ -63,9 +64,9 @@ pub(super) fn extract_bits(x: &[&Constant], ty: Type) -> Constant {
     Constant::from_ints(ty, lanes)
 }
 
-pub(super) fn insert_bits(x: &[i64]) -> i64 {
+pub(super) fn insert_bits(x: &[i128]) -> i128 {
     let (offset, width) = (x[2].clamp(0, 32), x[3].clamp(0, 32));
-    let mask = ((1_i64 << width) - 1) << offset;
+    let mask = ((1_i128 << width) - 1) << offset;
     (x[0] & !mask) | ((x[1] << offset) & mask)
 }
 
@@ -96,8 +97,37 @@ pub(super) fn convert(x: &[&Constant], ty: Type) -> Constant {
     } else if x[0].ty().scalar.is_float() {
         Constant::from_floats(ty, x[0].floats())
     } else {
-        Constant::from_ints(ty, (0..ty.lanes()).map(|at| x[0].int(at)))
+        Constant::from_bits(ty, (0..ty.lanes()).map(|at| ty.scalar.encode_int(x[0].wide(at))))
     }
+}
+
+/// The first lane has the lowest bits.
+pub(super) fn reinterpret(x: &[&Constant], ty: Type) -> Constant {
+    let width = x[0].ty().scalar.bytes() as usize;
+    let bytes = Vec::from_iter(
+        x[0].bits().iter().flat_map(|lane| lane.to_le_bytes().into_iter().take(width)),
+    );
+    let lane = |bytes: &[u8]| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte));
+    Constant::from_bits(ty, bytes.chunks(ty.scalar.bytes() as usize).map(lane))
+}
+
+/// A dot product of integer vectors, or of the bytes of two words. A sum with a third operand saturates.
+pub(super) fn int_dot(x: &[&Constant], ty: Type) -> Constant {
+    let [a, b] = [x[0], x[1]].map(|factor| {
+        let byte = if factor.ty().scalar.is_signed() { Scalar::I8 } else { Scalar::U8 };
+        if factor.ty().is_scalar() {
+            reinterpret(&[factor], Type::vector(byte, 4))
+        } else {
+            factor.clone()
+        }
+    });
+    let products = (0..a.ty().lanes()).map(|at| a.wide(at).wrapping_mul(b.wide(at)));
+    let sum = products.fold(0, i128::wrapping_add);
+    let bound = |x: f64| ty.scalar.wide(ty.scalar.encode(x));
+    let sum = x.get(2).map_or(sum, |start| {
+        sum.saturating_add(start.wide(0)).clamp(bound(f64::MIN), bound(f64::MAX))
+    });
+    Constant::from_bits(ty, [sum as u64])
 }
 
 pub(super) fn conversion_folding(to: Scalar) -> Folding {

@@ -17,11 +17,13 @@ pub use table::Op;
 #[derive(Clone, Copy)]
 enum Evaluation {
     /// Lane by lane, on integers widened by their own signedness, or on `bool`s as 0 and 1.
-    Int(fn(&[i64]) -> i64),
+    Int(fn(&[i128]) -> i128),
+    /// Likewise, with a count that is less than the width.
+    Shift(fn(i128, u32) -> i128),
     /// Lane by lane, in double precision. Rounding once more is harmless for `+ - * /` and roots.
     Float(fn(&[f64]) -> f64),
     /// One of the above, by the first operand's type.
-    Number(fn(&[i64]) -> i64, fn(&[f64]) -> f64),
+    Number(fn(&[i128]) -> i128, fn(&[f64]) -> f64),
     /// On whole operands, given the result's type.
     Whole(fn(&[&Constant], Type) -> Constant),
 }
@@ -33,15 +35,17 @@ enum Folding {
     Always,
     /// It does, for ordinary numbers.
     Exact,
-    /// It does, for ordinary numbers and where this holds of the operands in every lane.
-    Where(fn(&[f64]) -> bool),
+    /// It does, for ordinary numbers and where this holds of the operands in every lane, and of the result's scalar.
+    Where(Condition),
     /// It does, for integer operands, and for floats that the result's type can hold.
     Fitting,
     /// It does for integers where this holds of the operands in every lane, and never for floats.
-    IntsWhere(fn(&[f64]) -> bool),
+    IntsWhere(Condition),
     /// Its rounding is the driver's own.
     Never,
 }
+
+type Condition = fn(&[f64], Scalar) -> bool;
 
 struct Description {
     name: &'static str,
@@ -73,8 +77,11 @@ impl Op {
     pub fn evaluate(self, operands: &[&Constant]) -> Option<Constant> {
         let types: SmallVec<[Type; 4]> = operands.iter().map(|operand| operand.ty()).collect();
         let ty = self.result_type(&types)?;
-        let ints = |f: fn(&[i64]) -> i64| {
-            Constant::from_ints(ty, (0..ty.lanes()).map(|at| f(&lane(operands, at, Constant::int))))
+        let ints = |f: &dyn Fn(&[i128]) -> i128| {
+            Constant::from_bits(
+                ty,
+                (0..ty.lanes()).map(|at| f(&lane(operands, at, Constant::wide)) as u64),
+            )
         };
         let floats = |f: fn(&[f64]) -> f64| {
             Constant::from_floats(
@@ -84,7 +91,8 @@ impl Op {
         };
         Some(match self.description().evaluation {
             Evaluation::Number(_, float) if types[0].scalar.is_float() => floats(float),
-            Evaluation::Int(int) | Evaluation::Number(int, _) => ints(int),
+            Evaluation::Int(int) | Evaluation::Number(int, _) => ints(&int),
+            Evaluation::Shift(shift) => ints(&|x| shift(x[0], x[1] as u32 % ty.scalar.bits())),
             Evaluation::Float(float) => floats(float),
             Evaluation::Whole(whole) => whole(operands, ty),
         })
@@ -95,12 +103,13 @@ impl Op {
         let is_int = result.ty().scalar.is_int();
         match self.description().folding {
             Folding::Fitting if operands[0].ty().scalar.is_float() => {
-                !operands[0].floats().map(libm::trunc).eq(result.floats())
+                !is_truncation(operands[0], result)
             }
             Folding::Where(defined) | Folding::IntsWhere(defined)
                 if is_int || matches!(self, Self::Clamp | Self::Round) =>
             {
-                (0..result.ty().lanes()).any(|at| !defined(&lane(operands, at, Constant::float)))
+                (0..result.ty().lanes())
+                    .any(|at| !defined(&lane(operands, at, Constant::float), result.ty().scalar))
             }
             _ => false,
         }
@@ -116,11 +125,11 @@ impl Op {
             Folding::Exact => ordinary(),
             Folding::IntsWhere(_) if result.ty().scalar.is_float() => false,
             Folding::Fitting if !operands[0].ty().scalar.is_float() => true,
-            Folding::Fitting => operands[0].floats().map(libm::trunc).eq(result.floats()),
+            Folding::Fitting => is_truncation(operands[0], &result),
             Folding::Where(defined) | Folding::IntsWhere(defined) => {
                 ordinary()
                     && (0..result.ty().lanes())
-                        .all(|at| defined(&lane(operands, at, Constant::float)))
+                        .all(|at| defined(&lane(operands, at, Constant::float), result.ty().scalar))
             }
             Folding::Never => false,
         };
@@ -133,10 +142,17 @@ fn lane<T>(operands: &[&Constant], at: usize, read: fn(&Constant, usize) -> T) -
     operands.iter().map(|operand| read(operand, at.min(operand.ty().lanes() - 1))).collect()
 }
 
+/// Whether each integer is the whole part of its float.
+fn is_truncation(floats: &Constant, ints: &Constant) -> bool {
+    floats.floats().enumerate().all(|(at, x)| x.is_finite() && x as i128 == ints.wide(at))
+}
+
 /// Drivers may flush subnormals, and need not produce NaNs or infinities.
 fn is_ordinary(constant: &Constant) -> bool {
-    let is_normal = |x: f64| {
-        if constant.ty().scalar == Scalar::F32 { (x as f32).is_normal() } else { x.is_normal() }
+    let is_normal = |x: f64| match constant.ty().scalar {
+        Scalar::F16 => half::f16::from_f64_const(x).is_normal(),
+        Scalar::F32 => (x as f32).is_normal(),
+        _ => x.is_normal(),
     };
     constant.floats().all(|x| x == 0.0 || is_normal(x))
 }

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Evaluation, Folding, Op};
+use super::{Condition, Evaluation, Folding, Op};
 use crate::{Constant, Scalar, Type};
 
 /// Where a value's lanes lie in a file of registers, which holds the bits of one lane in each.
@@ -40,7 +40,7 @@ const SPOILER: u64 = 0x5bd1_e995;
 pub(crate) struct Prepared {
     evaluation: Evaluation,
     /// For an operation whose open results are spoiled: where its result is not open.
-    defined: Option<fn(&[f64]) -> bool>,
+    defined: Option<Condition>,
     operands: Registers,
     result: Register,
 }
@@ -69,13 +69,20 @@ impl Prepared {
         match self.evaluation {
             // Index arithmetic is most of what runs.
             Evaluation::Int(int) | Evaluation::Number(int, _) if count == 2 && lanes.end == 1 => {
-                let operands = [self.operands[0].int(file), self.operands[1].int(file)];
+                let wide = |Register { at, ty }| ty.scalar.wide(file[at]);
+                let operands = [wide(self.operands[0]), wide(self.operands[1])];
                 file[at] = ty.scalar.fit(int(&operands) as u64);
             }
             Evaluation::Int(int) | Evaluation::Number(int, _) => {
                 for lane in lanes.clone() {
-                    let operands = self.lane(file, lane, Scalar::int, 0);
+                    let operands = self.lane(file, lane, Scalar::wide, 0);
                     file[at + lane] = ty.scalar.fit(int(&operands[..count]) as u64);
+                }
+            }
+            Evaluation::Shift(shift) => {
+                for lane in lanes.clone() {
+                    let [x, by, ..] = self.lane(file, lane, Scalar::wide, 0);
+                    file[at + lane] = ty.scalar.fit(shift(x, by as u32 % ty.scalar.bits()) as u64);
                 }
             }
             Evaluation::Float(float) => {
@@ -93,8 +100,8 @@ impl Prepared {
         }
         if let Some(defined) = self.defined {
             for lane in lanes {
-                if !defined(&self.lane(file, lane, Scalar::float, 0.0)[..count]) {
-                    file[at + lane] ^= SPOILER;
+                if !defined(&self.lane(file, lane, Scalar::float, 0.0)[..count], ty.scalar) {
+                    file[at + lane] ^= ty.scalar.fit(SPOILER);
                 }
             }
         }

@@ -5,15 +5,18 @@ use crate::{Scalar, Type};
 /// The operand types that a rule admits.
 pub(super) type Class = fn(Type) -> bool;
 
-pub(super) const ANY: Class = |_| true;
-pub(super) const FLAT: Class = |ty| !ty.is_matrix();
-pub(super) const ALGEBRA: Class = |ty| ty.scalar != Scalar::Bool;
+pub(super) const ANY: Class = |ty| !ty.scalar.is_opaque();
+pub(super) const FLAT: Class = |ty| ANY(ty) && !ty.is_matrix();
+pub(super) const ALGEBRA: Class = |ty| ty.scalar.is_int() || ty.scalar.is_float();
 pub(super) const NUMBER: Class = |ty| ALGEBRA(ty) && FLAT(ty);
-pub(super) const SIGNED: Class = |ty| NUMBER(ty) && ty.scalar != Scalar::U32;
+pub(super) const SIGNED: Class = |ty| FLOAT(ty) || ty.scalar.is_signed();
 pub(super) const INT: Class = |ty| ty.scalar.is_int();
-pub(super) const BITS: Class = |ty| !ty.scalar.is_float();
+/// Vulkan has the functions on bits for no other width.
+pub(super) const WORD: Class = |ty| INT(ty) && ty.scalar.is_word();
+pub(super) const BITS: Class = |ty| INT(ty) || ty.scalar == Scalar::Bool;
 pub(super) const FLOAT: Class = |ty| ty.scalar.is_float() && FLAT(ty);
 pub(super) const SINGLE: Class = |ty| ty.scalar == Scalar::F32 && FLAT(ty);
+pub(super) const NO_DOUBLE: Class = |ty| FLOAT(ty) && ty.scalar != Scalar::F64;
 pub(super) const BOOL_VECTOR: Class = |ty| ty.scalar == Scalar::Bool && ty.is_vector();
 pub(super) const SQUARE: Class = |ty| ty.is_matrix() && ty.rows == ty.columns;
 
@@ -32,6 +35,10 @@ pub(super) enum Signature {
     Reduce(usize, Class),
     /// One operand of the first type gives the second.
     Fixed(Type, Type),
+    /// One number, or a vector, gives that shape with another scalar of the same width.
+    Bitcast(Scalar),
+    /// One operand of as many bits in all gives the type.
+    Reinterpret(Type),
     /// One operand of the type's scalar gives the type.
     Splat(Type),
     /// The type's parts give the type.
@@ -42,7 +49,7 @@ pub(super) enum Signature {
 
 impl Signature {
     pub(super) fn is_lanewise(self) -> bool {
-        matches!(self, Self::Lanes(..) | Self::LanesTo(..) | Self::LanesBy(_))
+        matches!(self, Self::Lanes(..) | Self::LanesTo(..) | Self::LanesBy(_) | Self::Bitcast(_))
     }
 
     pub(super) fn apply(self, operands: &[Type]) -> Option<Type> {
@@ -54,7 +61,17 @@ impl Signature {
                 (alike(count) && class(first)).then_some(first)
             }
             Self::LanesTo(count, class, scalar) => {
-                (alike(count) && class(first)).then(|| first.with_scalar(scalar))
+                (alike(count) && class(first) && !scalar.is_opaque())
+                    .then(|| first.with_scalar(scalar))
+            }
+            Self::Bitcast(to) => {
+                let fits = NUMBER(first) && NUMBER(to.into()) && first.scalar.bits() == to.bits();
+                (alike(1) && fits).then(|| first.with_scalar(to))
+            }
+            Self::Reinterpret(to) => {
+                let has_bits = |ty: Type| NUMBER(ty) || matches!(ty.scalar, Scalar::Pointer(_));
+                let bits = |ty: Type| has_bits(ty).then(|| ty.scalar.bits() * u32::from(ty.rows));
+                (alike(1) && bits(first)? == bits(to)?).then_some(to)
             }
             Self::Reduce(count, class) => {
                 (alike(count) && class(first)).then(|| first.scalar.into())
@@ -69,9 +86,24 @@ impl Signature {
     }
 }
 
-pub(super) fn bitcast(to: Scalar) -> Signature {
-    const WORD: Class = |ty| FLAT(ty) && (ty.scalar.is_int() || ty.scalar == Scalar::F32);
-    Signature::LanesTo(1, if WORD(to.into()) { WORD } else { |_| false }, to)
+/// The sum of the products of two integer vectors is signed if either is, and has at least 32 bits.
+pub(super) fn int_dot(operands: &[Type]) -> Option<Type> {
+    let &[a, b] = operands else { return None };
+    let is_alike = (a.rows, a.scalar.bits()) == (b.rows, b.scalar.bits());
+    let scalar = if a.scalar.is_signed() { a.scalar } else { b.scalar };
+    (INT(a) && INT(b) && is_alike && a.is_vector())
+        .then(|| if scalar.is_small() { scalar.word() } else { scalar }.into())
+}
+
+pub(super) fn packed_dot(operands: &[Type]) -> Option<Type> {
+    let &[a, b] = operands else { return None };
+    (a.is_index() && b.is_index()).then_some(if a == Type::I32 { a } else { b })
+}
+
+/// The rule of a dot product, with a third operand that it is added to.
+pub(super) fn accumulating(operands: &[Type], dot: fn(&[Type]) -> Option<Type>) -> Option<Type> {
+    let (&sum, factors) = operands.split_last()?;
+    dot(factors).filter(|&ty| ty == sum)
 }
 
 pub(super) fn shift(operands: &[Type]) -> Option<Type> {
@@ -81,8 +113,10 @@ pub(super) fn shift(operands: &[Type]) -> Option<Type> {
 
 pub(super) fn select(operands: &[Type]) -> Option<Type> {
     let &[condition, a, b] = operands else { return None };
-    (a == b && (condition == Type::BOOL || (FLAT(a) && condition == a.with_scalar(Scalar::Bool))))
-        .then_some(a)
+    (a == b
+        && !matches!(a.scalar, Scalar::Matrix(_))
+        && (condition == Type::BOOL || (FLAT(a) && condition == a.with_scalar(Scalar::Bool))))
+    .then_some(a)
 }
 
 pub(super) fn extract(operands: &[Type]) -> Option<Type> {
@@ -102,7 +136,7 @@ pub(super) fn ldexp(operands: &[Type]) -> Option<Type> {
 
 pub(super) fn extract_bits(operands: &[Type]) -> Option<Type> {
     let &[value, Type::I32, Type::I32] = operands else { return None };
-    INT(value).then_some(value)
+    WORD(value).then_some(value)
 }
 
 pub(super) fn insert_bits(operands: &[Type]) -> Option<Type> {

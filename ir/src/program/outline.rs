@@ -125,7 +125,8 @@ impl Copier<'_> {
     }
 
     fn region(&mut self, from: Region) -> Region {
-        let (RegionData { params, insts, end }, to) = (&self.old[from], self.new.make_region());
+        let (&RegionData { ref params, ref insts, ref end, hint }, to) =
+            (&self.old[from], self.new.make_region());
         let params = self.define(params, &ValueDef::Param(to));
         let insts = insts.iter().map(|&inst| self.inst(inst)).collect();
         let end = match end {
@@ -135,7 +136,7 @@ impl Copier<'_> {
             }
             Terminator::Return | Terminator::Unreachable => end.clone(),
         };
-        self.new[to] = RegionData { params, insts, end };
+        self.new[to] = RegionData { params, insts, end, hint };
         to
     }
 

@@ -192,8 +192,14 @@ impl Number {
     pub fn typed(self, scalar: Scalar, span: Span) -> super::Result<Constant> {
         let constant = match (self, scalar) {
             (Self::Real(real), _) => return Self::Float(real as f32, real).typed(scalar, span),
-            (Self::Int(int), Scalar::I32) => i32::try_from(int).ok().map(Constant::from),
-            (Self::Int(int), Scalar::U32) => u32::try_from(int).ok().map(Constant::from),
+            (Self::Int(int), _) if scalar.is_int() => {
+                Some(Constant::from_bits(scalar.into(), [int as u64]))
+                    .filter(|it| it.wide(0) == int)
+            }
+            (Self::Int(int), Scalar::F16) => Constant::fitting(scalar, int as f64),
+            (Self::Float(_, double), Scalar::F16) => {
+                Constant::fitting(scalar, double).filter(|_| double.is_finite())
+            }
             (Self::Int(int), Scalar::F32) => Some((int as f32).into()),
             (Self::Int(int), Scalar::F64) => Some((int as f64).into()),
             (Self::Float(single, _), Scalar::F32) => single.is_finite().then(|| single.into()),

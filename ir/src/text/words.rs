@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    AtomicOp, Barrier, DeviceOp, Dim, Input, Op, Packing, Precision, Qualifiers, Scalar, Space,
-    TextureOp, Type,
+    AtomicOp, Barrier, DeviceOp, Dim, Input, Op, Packing, Precision, Qualifiers, Scalar, Scope,
+    Space, TextureOp, Type,
 };
 
 /// Words, each with its meaning.
@@ -32,6 +32,21 @@ pub(crate) const SCALARS: Table<Scalar> = &[
     ("u32", Scalar::U32),
     ("f32", Scalar::F32),
     ("f64", Scalar::F64),
+    ("f16", Scalar::F16),
+    ("i8", Scalar::I8),
+    ("u8", Scalar::U8),
+    ("i16", Scalar::I16),
+    ("u16", Scalar::U16),
+    ("i64", Scalar::I64),
+    ("u64", Scalar::U64),
+];
+
+pub(crate) const SCOPES: Table<Scope> = &[
+    ("device", Scope::Device),
+    ("workgroup", Scope::Workgroup),
+    ("subgroup", Scope::Subgroup),
+    ("invocation", Scope::Invocation),
+    ("queue_family", Scope::QueueFamily),
 ];
 
 pub(crate) const PRECISIONS: Table<Precision> =
@@ -40,6 +55,7 @@ pub(crate) const PRECISIONS: Table<Precision> =
 pub(crate) const PACKINGS: Table<Packing> = &[
     ("std140", Packing::Std140),
     ("std430", Packing::Std430),
+    ("scalar", Packing::Scalar),
     ("shared", Packing::Shared),
     ("packed", Packing::Packed),
 ];
@@ -74,7 +90,8 @@ pub(crate) const SPACES: Table<Space> = &[
     ("buffer", Space::Buffer(block(Packing::Std430))),
     ("uniform_block", Space::UniformBlock(block(Packing::Std140))),
     ("uniform", Space::Uniform),
-    ("push_constant", Space::PushConstant),
+    ("push_constant", Space::PushConstant(block(Packing::Std430))),
+    ("pointee", Space::Pointee { id: 0, block: block(Packing::Std430), align: None }),
     ("override", Space::Override { id: None }),
     ("image", Space::Image),
     ("texture", Space::Texture),
@@ -209,6 +226,7 @@ pub(crate) const OPERATORS: Table<Infix> = &[
 pub(crate) const TYPED_OPS: Table<fn(Type) -> Op> = &[
     ("convert", |ty| Op::Convert(ty.scalar)),
     ("bitcast", |ty| Op::Bitcast(ty.scalar)),
+    ("reinterpret", Op::Reinterpret),
     ("splat", Op::Splat),
     ("construct", Op::Construct),
 ];

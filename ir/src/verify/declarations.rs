@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Check, require};
 use crate::{
-    Block, Constant, DataType, Diagnostic, Dim, Kernel, Layout, MemoryData, Packing, Scalar, Space,
+    ConstExpr, Constant, DataType, Diagnostic, Dim, Kernel, Layout, MemoryData, Scalar, Space,
     Struct, TextureType, Type,
 };
 
@@ -17,6 +17,10 @@ pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
     for memory in kernel.memories.values() {
         let values = types.memory(memory).map_err(|cause| refusal(memory, &cause))?;
         qualifiers(memory).map_err(|cause| refusal(memory, &cause))?;
+        let mut sizes = memory.lengths.iter().flatten();
+        if !sizes.all(|size| size.ty(kernel).is_some_and(Type::is_index)) {
+            return Err(refusal(memory, "a length must be one integer"));
+        }
         locations.extend(memory.location.map(|at| (at..at.saturating_add(values), memory)));
         // Blocks on one binding are views of one buffer, but all that has a shape has its own.
         if memory.shape().is_some() {
@@ -67,23 +71,32 @@ impl Types {
     /// Checks a memory's type, and counts the values in it, of which each takes a location.
     fn memory(&mut self, memory: &MemoryData) -> Check<u32> {
         match (&memory.space, memory.ty.peel_arrays().0) {
-            (Space::Ndarray(_), element @ DataType::Struct(_)) => self.data(element).map(|_| 1),
+            (Space::Ndarray(_), element @ DataType::Struct(_)) => {
+                self.data(element, &[]).map(|_| 1)
+            }
             (Space::Ndarray(_), _) => Ok(1),
             (Space::Buffer(_), DataType::Struct(block)) => {
-                self.members(block, true).and(elements(&memory.ty))
+                self.members(block, true).and(bindings(&memory.ty))
             }
             (Space::Image, DataType::Image(ty)) | (Space::Texture, DataType::Sampler(ty)) => {
-                texture(ty).and(elements(&memory.ty))
+                texture(ty).and(bindings(&memory.ty))
             }
-            (Space::UniformBlock(_), DataType::Struct(_))
-            | (Space::Counter { .. }, DataType::Value(Type::U32))
+            (Space::Pointee { .. }, DataType::Struct(block)) if memory.ty.peel_arrays().1 == 1 => {
+                self.members(block, true)
+            }
+            (Space::UniformBlock(_), block @ DataType::Struct(_)) => {
+                self.data(block, &[]).and(bindings(&memory.ty))
+            }
+            (Space::Counter { .. }, DataType::Value(Type::U32))
             | (Space::Local | Space::Table | Space::Shared, _)
-            | (Space::Uniform | Space::PushConstant, _) => self.data(&memory.ty),
+            | (Space::Uniform | Space::PushConstant(_), _) => {
+                self.data(&memory.ty, &memory.lengths)
+            }
             (Space::Override { .. }, _) => {
                 let is_scalar = memory.ty.as_value().is_some_and(Type::is_scalar);
                 require(is_scalar, "an override takes one scalar").map(|()| 1)
             }
-            (Space::Buffer(_) | Space::UniformBlock(_), _) => {
+            (Space::Buffer(_) | Space::UniformBlock(_) | Space::Pointee { .. }, _) => {
                 Err("a block takes a struct".to_owned())
             }
             (Space::Image, _) => Err("it takes an image".to_owned()),
@@ -92,7 +105,7 @@ impl Types {
         }
     }
 
-    fn data(&mut self, ty: &DataType) -> Check<u32> {
+    fn data(&mut self, ty: &DataType, lengths: &[Option<ConstExpr>]) -> Check<u32> {
         let each = match ty.peel_arrays().0 {
             DataType::Value(ty) => {
                 require(ty.is_well_formed(), "a value has an impossible type").map(|()| 1)?
@@ -107,7 +120,7 @@ impl Types {
             },
             _ => return Err("an image or a sampler can't be a part of other data".to_owned()),
         };
-        Ok(each.saturating_mul(elements(ty)?))
+        Ok(each.saturating_mul(elements(ty, lengths)?))
     }
 
     fn members(&mut self, fields: &Struct, may_end_open: bool) -> Check<u32> {
@@ -119,8 +132,10 @@ impl Types {
             }
             let is_last = count == fields.members.len();
             values = values.saturating_add(match &member.ty {
-                DataType::Array(element, None) if may_end_open && is_last => self.data(element)?,
-                ty => self.data(ty)?,
+                DataType::Array(element, None) if may_end_open && is_last => {
+                    self.data(element, &[])?
+                }
+                ty => self.data(ty, &member.lengths)?,
             });
         }
         Ok(values)
@@ -128,14 +143,26 @@ impl Types {
 }
 
 /// The product of the lengths of a type's outer array levels.
-fn elements(ty: &DataType) -> Check<u32> {
+fn elements(ty: &DataType, lengths: &[Option<ConstExpr>]) -> Check<u32> {
+    let (own, inner_lengths) = lengths.split_first().unwrap_or((&None, &[]));
     match ty {
+        DataType::Array(inner, None) if own.is_some() => elements(inner, inner_lengths),
         DataType::Array(_, Some(0)) => Err("an array has no elements".to_owned()),
-        DataType::Array(inner, Some(length)) => Ok(elements(inner)?.saturating_mul(*length)),
+        DataType::Array(inner, Some(length)) => {
+            Ok(elements(inner, inner_lengths)?.saturating_mul(*length))
+        }
         DataType::Array(_, None) => {
             Err("only the last member of a storage block may leave its length open".to_owned())
         }
         _ => Ok(1),
+    }
+}
+
+/// The same for an array of bindings, whose length Vulkan lets the host choose.
+fn bindings(ty: &DataType) -> Check<u32> {
+    match ty {
+        DataType::Array(inner, None) => elements(inner, &[]),
+        _ => elements(ty, &[]),
     }
 }
 
@@ -166,22 +193,20 @@ fn qualifiers(memory: &MemoryData) -> Check {
     let may_have_set = memory.binding.is_some() && memory.shape().is_none();
     require(memory.set == 0 || may_have_set, "a set needs a binding, and an ndarray has no set")?;
     match memory.space {
-        Space::Local
-        | Space::Table
-        | Space::Shared
-        | Space::Uniform
-        | Space::PushConstant
-        | Space::Override { .. } => {
+        Space::Local | Space::Table | Space::Shared | Space::Uniform | Space::Override { .. } => {
             require(memory.binding.is_none(), "only buffers, images and the like have a binding")
         }
         Space::Counter { offset } => {
             require(memory.binding.is_some(), "a counter needs a binding")?;
             require(offset.is_multiple_of(4), "its offset is no multiple of 4")
         }
-        Space::UniformBlock(Block { packing: Packing::Std430, .. }) => {
-            Err("a uniform block can't be std430".to_owned())
+        Space::PushConstant(_) | Space::Pointee { .. } if memory.binding.is_some() => {
+            Err("only buffers, images and the like have a binding".to_owned())
         }
-        Space::Buffer(_) | Space::UniformBlock(_) => match memory.ty.peel_arrays().0 {
+        Space::Buffer(_)
+        | Space::UniformBlock(_)
+        | Space::PushConstant(_)
+        | Space::Pointee { .. } => match memory.ty.peel_arrays().0 {
             DataType::Struct(block) => placement(block, Layout::of(memory)),
             _ => Ok(()),
         },
@@ -200,11 +225,15 @@ fn fills(ty: &DataType, values: &mut std::slice::Iter<Constant>) -> bool {
 
 /// Checks the offsets and alignments that a block's members state.
 fn placement(block: &Struct, layout: Layout) -> Check {
+    let mut earlier = block.members.iter().rev().skip(1);
+    require(
+        earlier.all(|it| it.lengths.is_empty()),
+        "the length of a member before the last is open",
+    )?;
     if block.members.iter().all(|member| member.offset.is_none() && member.align.is_none()) {
         return Ok(());
     }
-    let is_fixed = matches!(layout.packing, Packing::Std140 | Packing::Std430);
-    require(is_fixed, "offsets and alignments need std140 or std430")?;
+    require(!layout.is_open(), "offsets and alignments need std140 or std430")?;
     let mut next = 0;
     for (member, start) in block.members.iter().zip(layout.offsets(block)) {
         require(member.align.is_none_or(u32::is_power_of_two), "an alignment is no power of 2")?;

@@ -5,8 +5,8 @@ pub(crate) mod declarations;
 use cranelift_entity::{EntitySet, SecondaryMap};
 
 use crate::{
-    DataType, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory, Region, Space,
-    Span, Terminator, TextureOp, TextureType, Type, Value, ValueDef,
+    DataType, DeviceAccess, DeviceOp, Diagnostic, Input, Inst, InstData, InstKind, Kernel, Memory,
+    Region, Scalar, Space, Span, Terminator, TextureOp, TextureType, Type, Value, ValueDef,
 };
 
 /// Checks declarations, scopes, types, addresses, qualifiers and exits.
@@ -177,12 +177,19 @@ impl Verifier<'_> {
             | InstKind::Store(memory)
             | InstKind::Atomic(memory, _)
             | InstKind::Size(memory)
+            | InstKind::Device(DeviceOp::Access(memory, _))
             | InstKind::Sample(memory, _) => self.access(inst, *memory).map_err(|cause| {
                 format!("in an access to `{}`: {cause}", self.kernel[*memory].name)
             }),
             InstKind::Barrier(_) => self.typed(args, &[]).and(self.typed(results, &[])),
             InstKind::Device(DeviceOp::Foreign(_)) => {
                 require(results.len() <= 1, "a foreign call has at most one result")
+            }
+            InstKind::Device(DeviceOp::Matrix(op)) => {
+                let types = self.types(args);
+                let fits =
+                    matches!(self.types(results)[..], [ty] if op.takes(self.kernel, &types, ty));
+                if fits { Ok(()) } else { Err(format!("`{op}` can't take {types:?}")) }
             }
             InstKind::Device(op) => {
                 let types = self.types(args);
@@ -202,9 +209,25 @@ impl Verifier<'_> {
         let InstData { kind, args, results, .. } = &self.kernel[inst];
         let (data, address) = (&self.kernel[memory], self.kernel.address(inst));
         let operands = &args[address.len()..];
-        let target = self.follow(&data.ty, address)?;
+        let target = match (&data.space, address.split_first()) {
+            (&Space::Pointee { id, .. }, Some((&pointer, rest))) => {
+                self.typed(&[pointer], &[Scalar::Pointer(id).into()])?;
+                self.follow(data.ty.peel_arrays().0, rest)?
+            }
+            _ => self.follow(&data.ty, address)?,
+        };
+        // An atomic with semantics has the types of the plain access.
+        let kind = &match *kind {
+            InstKind::Device(DeviceOp::Access(_, access)) => match access {
+                DeviceAccess::AtomicLoad(_) => InstKind::Load(memory),
+                DeviceAccess::AtomicStore(_) => InstKind::Store(memory),
+                DeviceAccess::Atomic(op, _) => InstKind::Atomic(memory, op),
+                DeviceAccess::MatrixLoad | DeviceAccess::MatrixStore => kind.clone(),
+            },
+            _ => kind.clone(),
+        };
         let is_image = data.space == Space::Image;
-        if matches!(kind, InstKind::Store(_) | InstKind::Atomic(..)) {
+        if kind.written().is_some() {
             let is_readonly = self.kernel.is_qualified(memory, address, |it| it.readonly);
             require(!data.is_constant() && !is_readonly, "it is read-only")?;
         }
@@ -230,12 +253,27 @@ impl Verifier<'_> {
                 {
                     require(format.is_word(), "atomics need a format of one word")?;
                 }
-                let is_lone = ty.is_scalar() && (ty.scalar.is_word() || ty.scalar.is_float());
+                let is_lone = ty.is_scalar() && (!ty.scalar.is_small() || ty.scalar.is_float());
                 require(
                     op.takes(ty) && (is_lone || self.kernel.is_program()),
                     "no such atomic for this type",
                 )?;
                 self.typed(operands, &[ty; 2][..op.operands()]).and(self.typed(results, &[ty]))
+            }
+            (InstKind::Device(_), DataType::Value(_)) => {
+                let outer =
+                    address.split_last().and_then(|(_, outer)| self.kernel.data_at(memory, outer));
+                let is_element = matches!(outer, Some((DataType::Array(..), _)));
+                require(
+                    is_element && !data.is_constant() && data.space != Space::Local,
+                    "a matrix lies in an array, in a buffer or in shared memory",
+                )?;
+                match *self.types(&[results, operands].concat()) {
+                    [matrix, Type::U32, Type::I32] if self.kernel.matrix(matrix).is_some() => {
+                        Ok(())
+                    }
+                    _ => Err("it takes a matrix, a stride and a layout".to_owned()),
+                }
             }
             (InstKind::Size(_), DataType::Array(_, None)) => self.typed(results, &[Type::I32]),
             (InstKind::Size(_), DataType::Image(image)) => self.typed(results, &[image.size()]),

@@ -4,7 +4,7 @@
 //! others, since a host can bind one buffer at any offsets.
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{InstKind, Kernel, Memory, Space};
+use kerneline_ir::{Kernel, Memory, Space};
 
 /// A set of memories that may overlap, named by its first member.
 pub(crate) type Family = Memory;
@@ -24,9 +24,7 @@ impl Aliases {
         for inst in kernel.walk(kernel.body) {
             let Some(memory) = kernel[inst].kind.memory() else { continue };
             used.insert(memory);
-            if matches!(kernel[inst].kind, InstKind::Store(_) | InstKind::Atomic(..)) {
-                written.push(memory);
-            }
+            written.extend(kernel[inst].kind.written());
         }
         let used: Vec<_> =
             used.iter().filter(|&memory| kernel[memory].backing().is_some()).collect();
@@ -96,6 +94,9 @@ fn links(kernel: &Kernel, memories: &[Memory], no_alias: bool) -> Vec<(Memory, M
         links.extend(furthest.map(|(other, _)| (other, memory)));
         furthest = furthest.filter(|&(_, end)| end > bindings.end).or(Some((memory, bindings.end)));
     }
+    // A pointer has no binding, so the promise about bindings doesn't cover it.
+    let no_alias =
+        no_alias && !memories.iter().any(|&it| matches!(kernel[it].space, Space::Pointee { .. }));
     // Without a promise, all memories of one backing may overlap.
     let mut firsts: Vec<Memory> = Vec::new();
     for &memory in
@@ -140,7 +141,7 @@ mod tests {
                 MemoryData::new("m", DataType::from(Type::U32).array(Some(count)), space);
             (data.binding, data.qualifiers.restrict) = (binding, kind % 2 == 1);
             let memory = kernel.memories.push(data);
-            let load = kernel.make_inst(InstKind::Load(memory), &[], Span::NONE);
+            let load = kernel.make_inst(kerneline_ir::InstKind::Load(memory), &[], Span::NONE);
             kernel.regions[kernel.body].insts.push(load);
         }
         kernel

@@ -1,7 +1,9 @@
 //! What an instruction does besides giving its results.
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Terminator, TextureOp, Value};
+use kerneline_ir::{
+    DeviceOp, Inst, InstKind, Kernel, Memory, Region, Space, Terminator, TextureOp, Value,
+};
 
 /// Whether it may run anywhere that its operands are known: it neither faults nor costs traffic.
 pub(crate) fn is_pure(kernel: &Kernel, inst: Inst) -> bool {
@@ -11,7 +13,7 @@ pub(crate) fn is_pure(kernel: &Kernel, inst: Inst) -> bool {
             kernel[inst].args.iter().all(|&index| kernel.as_constant(index).is_some())
         }
         InstKind::Load(memory) => {
-            matches!(kernel[memory].space, Space::Uniform | Space::Table)
+            (kernel[memory].is_set_by_value() || kernel[memory].space == Space::Table)
                 && is_within_type(kernel, inst)
         }
         _ => false,
@@ -54,6 +56,27 @@ pub(crate) fn is_barrier(kernel: &Kernel, inst: Inst) -> bool {
         InstKind::Barrier(_) => true,
         InstKind::Device(op) => op.orders_memory(),
         _ => false,
+    }
+}
+
+/// Why no pass may reason about an invocation's neighbours, or give it other work or more shared memory.
+pub(crate) fn fixed_work(kernel: &Kernel) -> Option<&'static str> {
+    let is_opaque = |inst: Inst| match kernel[inst].kind {
+        InstKind::Device(DeviceOp::Barrier { .. } | DeviceOp::Access(..) | DeviceOp::Matrix(_)) => {
+            true
+        }
+        ref kind => {
+            kind.memory().is_some_and(|it| matches!(kernel[it].space, Space::Pointee { .. }))
+        }
+    };
+    if kernel.has_open_sizes() {
+        Some(
+            "specialization constants decide the size of the workgroup or of an array, until `--set` fixes them",
+        )
+    } else if kernel.walk(kernel.body).any(is_opaque) {
+        Some("the kernel uses memory scopes, buffer references or cooperative matrices")
+    } else {
+        None
     }
 }
 

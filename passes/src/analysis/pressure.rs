@@ -24,7 +24,7 @@ pub(crate) struct Pressure {
 
 /// The 32-bit registers that a value takes.
 pub(crate) fn registers(ty: Type) -> u32 {
-    ty.lanes() as u32 * ty.scalar.bytes() / 4
+    (ty.lanes() as u32 * ty.scalar.bytes()).div_ceil(4)
 }
 
 impl Pressure {

@@ -20,11 +20,14 @@ impl Range {
         Self::new(number, number)
     }
 
-    /// Every value of a type. For a float, this says nothing.
+    /// Every value of a type. For a float or an integer of 64 bits, this says nothing.
     pub(crate) fn all(ty: Type) -> Self {
         match ty.scalar {
             Scalar::Bool => Self::new(0, 1),
-            Scalar::U32 => Self::new(0, u32::MAX.into()),
+            Scalar::Uint(_) if ty.scalar.bits() <= 32 => Self::new(0, (1 << ty.scalar.bits()) - 1),
+            Scalar::I8 | Scalar::I16 => {
+                Self::new(-1 << (ty.scalar.bits() - 1), (1 << (ty.scalar.bits() - 1)) - 1)
+            }
             _ => Self::new(i32::MIN.into(), i32::MAX.into()),
         }
     }
@@ -64,7 +67,7 @@ impl Range {
     }
 
     fn unwrapped(op: Op, operands: &[Self], ty: Type) -> Option<Self> {
-        const SHIFT: Range = Range::new(0, 31);
+        let shifts = Self::new(0, i64::from(ty.scalar.bits().min(32)) - 1);
         let ones_covering =
             |x: Self, y: Self| (x.high.max(y.high) as u64 + 1).next_power_of_two() as i64 - 1;
         Some(match (op, operands) {
@@ -93,10 +96,10 @@ impl Range {
             }
             (Op::Xor, &[x, y]) if x.low >= 0 && y.low >= 0 => Self::new(0, ones_covering(x, y)),
             (Op::Not, &[x]) if ty == Type::BOOL => Self::new(1 - x.high, 1 - x.low),
-            (Op::Shl, &[x, count]) if SHIFT.contains(count) => {
+            (Op::Shl, &[x, count]) if shifts.contains(count) => {
                 x.corners(count, |x, count| x << count)
             }
-            (Op::Shr, &[x, count]) if SHIFT.contains(count) => {
+            (Op::Shr, &[x, count]) if shifts.contains(count) => {
                 x.corners(count, |x, count| x >> count)
             }
             (Op::BitCount, _) => Self::new(0, 32),

@@ -244,7 +244,8 @@ impl Flow<'_> {
         let (kernel, data) = (self.kernel, &self.kernel[inst]);
         let varies = |axis: Option<u8>| {
             Axes::matching(|other| {
-                kernel.workgroup[other] > 1 && axis.is_none_or(|axis| usize::from(axis) == other)
+                kernel.largest_workgroup()[other] > 1
+                    && axis.is_none_or(|axis| usize::from(axis) == other)
             })
         };
         let node = self.source(match data.kind {

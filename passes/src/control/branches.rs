@@ -178,7 +178,10 @@ pub(super) fn arms(kernel: &Kernel, inst: Inst) -> [Region; 2] {
 fn is_small_and_pure(kernel: &Kernel, inst: Inst) -> bool {
     let arms = arms(kernel, inst);
     kernel[inst].results.len() <= MAX_SELECTS
-        && kernel[inst].results.iter().all(|&result| !kernel[result].ty.is_matrix())
+        && kernel[inst]
+            .results
+            .iter()
+            .all(|&result| !kernel[result].ty.is_matrix() && !kernel[result].ty.scalar.is_opaque())
         && arms.iter().map(|&arm| kernel[arm].insts.len()).sum::<usize>() <= MAX_SPECULATED
         && arms.iter().all(|&arm| {
             yields(kernel, arm) && kernel[arm].insts.iter().all(|&inner| is_cheap(kernel, inner))

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 
 use egg::Id;
-use kerneline_ir::{Kernel, Memory, Op, Type};
+use kerneline_ir::{Kernel, Memory, Op, Space, Type};
 use num_integer::gcd;
 
 use super::form::Form;
@@ -86,7 +86,9 @@ impl Graph {
     }
 
     pub(super) fn address(&mut self, kernel: &Kernel, memory: Memory, indices: &[Id]) -> Address {
-        let loose_levels = if kernel[memory].qualifiers.restrict {
+        // Two pointers may be equal, whatever their block promises.
+        let is_pointee = matches!(kernel[memory].space, Space::Pointee { .. });
+        let loose_levels = if kernel[memory].qualifiers.restrict && !is_pointee {
             0
         } else {
             kernel[memory].binding_levels() as u8

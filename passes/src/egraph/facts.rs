@@ -14,7 +14,7 @@ use crate::analysis::range::Range;
 pub(super) struct Facts {
     pub(super) ty: Type,
     pub(super) constant: Option<Arc<Constant>>,
-    /// Every scalar integer has one.
+    /// Every `i32` and `u32` has one. So has a pointer, which is an atom of its own.
     pub(super) form: Option<Form>,
     /// Meaningful for scalar integers and `bool`s.
     pub(super) range: Range,
@@ -30,7 +30,7 @@ pub(super) struct Algebra {
 
 /// Whether a type's values have a [`Range`].
 pub(super) fn has_range(ty: Type) -> bool {
-    ty.is_scalar() && !ty.scalar.is_float()
+    ty.is_scalar() && (ty.scalar == Scalar::Bool || (ty.scalar.is_int() && ty.scalar.bits() <= 32))
 }
 
 impl Facts {
@@ -92,7 +92,7 @@ fn form_of(forms: &mut Forms, op: Op, operands: &[Form]) -> Option<Form> {
         (Op::Shl, &[a, count]) => {
             forms.add_multiple(Form::constant(0), 1_u32.checked_shl(count.as_constant()?)?, a)
         }
-        (Op::Convert(to) | Op::Bitcast(to), &[a]) if to.is_int() => Some(a),
+        (Op::Convert(to) | Op::Bitcast(to), &[a]) if Type::from(to).is_index() => Some(a),
         // The mask keeps only bits that the variable part leaves zero, as in `(4 * i + 1) & 3`.
         (Op::And, &[a, mask])
             if mask.as_constant()?.checked_shr(forms.trailing_zeros(Form { offset: 0, ..a }))
@@ -122,7 +122,9 @@ impl Analysis<Node> for Algebra {
                 Facts::unknown(*ty)
             }
         };
-        if facts.ty.is_index() && facts.form.is_none() {
+        if (facts.ty.is_index() || matches!(facts.ty.scalar, Scalar::Pointer(_)))
+            && facts.form.is_none()
+        {
             facts.form = egraph.analysis.forms.atom(id);
         }
         facts

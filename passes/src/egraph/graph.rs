@@ -33,7 +33,8 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn new(kernel: &Kernel, fast_math: bool) -> Self {
-        let egraph = EGraph::new(Algebra { forms: Forms::default(), workgroup: kernel.workgroup });
+        let egraph =
+            EGraph::new(Algebra { forms: Forms::default(), workgroup: kernel.largest_workgroup() });
         Self {
             egraph,
             by_form: FxHashMap::default(),
@@ -105,7 +106,7 @@ impl Graph {
     pub(super) fn op(&mut self, op: Op, mode: Mode, operands: &[Id]) -> Option<Id> {
         let types: SmallVec<[Type; 4]> = operands.iter().map(|&operand| self.ty(operand)).collect();
         let ty = op.result_type(&types)?;
-        if matches!(op, Op::Convert(_) | Op::Bitcast(_)) && types[0] == ty {
+        if matches!(op, Op::Convert(_) | Op::Bitcast(_) | Op::Reinterpret(_)) && types[0] == ty {
             return Some(self.find(operands[0]));
         }
         let constants: Option<SmallVec<[&Constant; 4]>> =
@@ -158,7 +159,7 @@ impl Graph {
             .only()
             .filter(|_| has_range(ty))
             .or(form.and_then(Form::as_constant).map(i64::from));
-        if let Some(number) = known {
+        if let Some(number) = known.filter(|_| !ty.scalar.is_opaque()) {
             let constant = self.number(ty, number);
             return self.equate(class, constant);
         }

@@ -67,7 +67,8 @@ pub(super) fn identity(op: Op, ty: Type) -> Constant {
 
 /// The operation that combines the partial results of `op`, if they can be combined in any grouping.
 pub(crate) fn combiner(op: Op, ty: Type) -> Option<Op> {
-    let is_number = !ty.is_matrix() && (ty.scalar.is_int() || ty.scalar.is_float());
+    let is_number =
+        !ty.is_matrix() && (ty.scalar.is_word() || ty.scalar == kerneline_ir::Scalar::F64);
     match op {
         Op::Add | Op::Sub => Some(Op::Add),
         Op::Mul | Op::Min | Op::Max | Op::And | Op::Or | Op::Xor => Some(op),

@@ -37,6 +37,7 @@ pub(crate) use twins::Twins;
 pub(crate) use versions::{Fallback, General};
 
 use crate::analysis::alias::{Aliases, Family};
+use crate::analysis::effects::fixed_work;
 use crate::context::Context;
 use proof::Prover;
 
@@ -50,7 +51,8 @@ pub(crate) fn prepare(kernel: &mut Kernel, context: &mut Context) -> bool {
     let applies = !context.settings.no_alias
         && context.settings.schedule.prefetches.is_empty()
         && kernel.launch == Launch::Groups
-        && kernel.workgroup != [1; 3];
+        && kernel.workgroup != [1; 3]
+        && fixed_work(kernel).is_none();
     if !applies || !is_hindered(kernel) || !invocations_are_unordered(kernel) {
         return false;
     }

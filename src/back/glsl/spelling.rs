@@ -82,6 +82,7 @@ fn lane(constant: &Constant, at: usize) -> String {
             format!("packDouble2x32(uvec2(0x{:X}u, 0x{:X}u))", bits as u32, bits >> 32)
         }
         Scalar::F64 => format!("{x:?}lf"),
+        _ => format!("{}({x:?})", type_name(constant.ty().scalar.into())),
     }
 }
 

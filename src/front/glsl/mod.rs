@@ -47,7 +47,7 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
     warnings.extend(licence.as_deref().and_then(licence::damage));
     let kernel = lower::kernel(checked)?;
     let extensions::Language { version, extensions } = preprocessor.language;
-    let dialect = Dialect { version: Some(version), extensions, licence };
+    let dialect = Dialect { version: Some(version), extensions, licence, ..Dialect::default() };
     Ok((Module { includes, dialect, ..Module::new(kernel) }, warnings))
 }
 

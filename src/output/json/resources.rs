@@ -96,13 +96,13 @@ impl<'a> Resources<'a> {
                     all.storage_buffers.push(describer.ndarray(resource, shape));
                 }
                 Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(resource)),
-                Space::Uniform | Space::PushConstant | Space::Override { .. } => {
+                Space::Uniform | Space::PushConstant(_) | Space::Override { .. } => {
                     all.uniforms.push(describer.uniform(resource))
                 }
                 Space::Image => all.images.push(describer.uniform(resource)),
                 Space::Texture => all.samplers.push(describer.uniform(resource)),
                 Space::Counter { .. } => all.counters.push(describer.uniform(resource)),
-                Space::Local | Space::Table | Space::Shared => {}
+                Space::Local | Space::Table | Space::Shared | Space::Pointee { .. } => {}
             }
         }
         Self { structs: describer.types.finish(), ..all }
@@ -200,7 +200,8 @@ impl<'a> Describer<'a> {
 pub(super) fn lanes(constant: &Constant) -> impl Iterator<Item = serde_json::Value> {
     (0..constant.ty().lanes()).map(|lane| match constant.ty().scalar {
         Scalar::Bool => (constant.bits()[lane] != 0).into(),
-        Scalar::I32 | Scalar::U32 => constant.int(lane).into(),
-        Scalar::F32 | Scalar::F64 => constant.float(lane).into(),
+        Scalar::Sint(_) => constant.int(lane).into(),
+        Scalar::Float(_) => constant.float(lane).into(),
+        _ => constant.bits()[lane].into(),
     })
 }

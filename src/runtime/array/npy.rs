@@ -128,8 +128,8 @@ impl Npy {
     /// If the writer fails.
     pub fn write_header(scalar: Scalar, shape: &[usize], writer: impl Write) -> Result<()> {
         let letter = match scalar {
-            Scalar::F32 | Scalar::F64 => 'f',
-            Scalar::I32 => 'i',
+            Scalar::Float(_) => 'f',
+            Scalar::Sint(_) => 'i',
             _ => 'u',
         };
         let dtype = format!("{}{letter}{}", Endianness::of_machine().to_str(), scalar.bytes());

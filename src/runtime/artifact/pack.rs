@@ -238,6 +238,7 @@ fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory
     let any =
         |has: fn(Qualifiers) -> bool| members.iter().any(|&member| has(kernel[member].qualifiers));
     let qualifiers = Qualifiers {
+        scope: None,
         restrict: true,
         readonly: !attachment.parts.iter().any(|part| part.written),
         writeonly: false,

@@ -31,6 +31,17 @@ pub(super) enum ScalarNames {
     U32,
     F32,
     F64,
+    F16,
+    I8,
+    U8,
+    I16,
+    U16,
+    I64,
+    U64,
+    #[serde(skip)]
+    Pointer(u8),
+    #[serde(skip)]
+    Matrix(u8),
 }
 
 impl Field {

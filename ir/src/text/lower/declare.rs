@@ -203,12 +203,17 @@ impl Lowerer<'_> {
                 data.location = Some(self.attribute_number(attribute)?);
             }
             ("offset", Space::Counter { offset }) => *offset = self.attribute_number(attribute)?,
-            ("anonymous", Space::Buffer(block) | Space::UniformBlock(block)) => {
-                block.anonymous = true
-            }
-            (_, Space::Buffer(block) | Space::UniformBlock(block))
-                if let Some(packing) = meaning(words::PACKINGS, word) =>
-            {
+            (
+                "anonymous",
+                Space::Buffer(block) | Space::UniformBlock(block) | Space::PushConstant(block),
+            ) => block.anonymous = true,
+            (
+                _,
+                Space::Buffer(block)
+                | Space::UniformBlock(block)
+                | Space::PushConstant(block)
+                | Space::Pointee { block, .. },
+            ) if let Some(packing) = meaning(words::PACKINGS, word) => {
                 block.packing = packing;
             }
             _ if qualify(attribute, &mut data.precision, &mut data.qualifiers) => {}

@@ -191,6 +191,13 @@ const SUFFIXES: words::Table<Scalar> = &[
     ("i32", Scalar::I32),
     ("f32", Scalar::F32),
     ("f64", Scalar::F64),
+    ("f16", Scalar::F16),
+    ("i8", Scalar::I8),
+    ("u8", Scalar::U8),
+    ("i16", Scalar::I16),
+    ("u16", Scalar::U16),
+    ("i64", Scalar::I64),
+    ("u64", Scalar::U64),
 ];
 
 fn read_number(text: &str) -> Option<(Number, Option<Scalar>)> {

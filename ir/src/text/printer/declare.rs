@@ -288,6 +288,13 @@ impl Printer<'_> {
                 attributes.flag(spelling(words::PACKINGS, &block.packing), true);
                 attributes.flag("anonymous", block.anonymous);
             }
+            Space::PushConstant(block) | Space::Pointee { block, .. } => {
+                attributes.flag(
+                    spelling(words::PACKINGS, &block.packing),
+                    block.packing != crate::Packing::Std430,
+                );
+                attributes.flag("anonymous", block.anonymous);
+            }
             Space::Override { id } => attributes.with("id", id),
             Space::Counter { offset } => attributes.with("offset", Some(offset)),
             _ => {}

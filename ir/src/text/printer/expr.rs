@@ -104,6 +104,9 @@ impl Printer<'_> {
                 let word = spelling(words::FOREIGN, &(foreign.is_call, foreign.orders_memory));
                 call(&typed(word), Some(quoted(&foreign.name)))
             }
+            InstKind::Device(
+                op @ (DeviceOp::Barrier { .. } | DeviceOp::Access(..) | DeviceOp::Matrix(_)),
+            ) => call(&typed("device"), Some(quoted(&op.to_string()))),
             InstKind::Device(op) => call(&op.to_string(), None),
             InstKind::Load(_)
             | InstKind::If { .. }
@@ -159,7 +162,9 @@ impl Printer<'_> {
             Op::Convert(to) if !is_constant && to != first.scalar => to.to_string(),
             Op::Splat(ty) | Op::Construct(ty) if !is_constant => constructor(ty),
             Op::Convert(to) | Op::Bitcast(to) => format!("{}<{to}>", op.name()),
-            Op::Splat(ty) | Op::Construct(ty) => format!("{}<{ty}>", op.name()),
+            Op::Splat(ty) | Op::Construct(ty) | Op::Reinterpret(ty) => {
+                format!("{}<{ty}>", op.name())
+            }
             _ => op.name().to_owned(),
         };
         Text::atom(format!("{name}({})", self.list(args, mode)))

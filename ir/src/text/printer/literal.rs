@@ -27,6 +27,11 @@ fn scalar(value: &Constant) -> String {
         Scalar::Bool => (value.int(0) != 0).to_string(),
         Scalar::I32 => value.int(0).to_string(),
         Scalar::U32 => format!("{}u", value.int(0)),
+        Scalar::Sint(_) | Scalar::Uint(_) => format!("{}{scalar}", value.wide(0)),
+        Scalar::F16 if float.is_finite() => format!("{:?}f16", float as f32),
+        Scalar::F16 | Scalar::Pointer(_) | Scalar::Matrix(_) => {
+            format!("from_bits<{scalar}>({:#x})", value.bits()[0])
+        }
         _ if !float.is_finite() => format!("from_bits<{scalar}>({:#x})", value.bits()[0]),
         // `Debug` gives the shortest digits that round to the same float, with a point or exponent.
         Scalar::F32 => format!("{:?}", float as f32),

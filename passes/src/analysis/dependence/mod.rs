@@ -88,7 +88,9 @@ impl<'k> Dependences<'k> {
                     .filter(|&axis| kernel.as_int(counts[axis]).is_none_or(|count| count > 1))
                     .collect()
             }
-            Instances::Invocations => (0..3).filter(|&axis| kernel.workgroup[axis] > 1).collect(),
+            Instances::Invocations => {
+                (0..3).filter(|&axis| kernel.largest_workgroup()[axis] > 1).collect()
+            }
         }
     }
 

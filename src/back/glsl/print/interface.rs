@@ -194,7 +194,10 @@ impl Declarer<'_, '_> {
                 layout.push(packing_name(Packing::Std430).into());
                 "buffer"
             }
-            Space::PushConstant | Space::Override { .. } => unreachable!("`fit_to_gl` leaves none"),
+            Space::PushConstant(_) | Space::Override { .. } | Space::Pointee { .. } => {
+                self.target.lacks("such memory", data.span);
+                "uniform"
+            }
             Space::Uniform | Space::Texture | Space::Image => {
                 if let Some(location) = data.location {
                     self.require(Feature::LOCATIONS);

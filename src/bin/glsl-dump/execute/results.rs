@@ -1,5 +1,6 @@
 //! An array in a kernel's memory, on its way back to the user.
 
+use kerneline::ir::interpret::read_lane;
 use kerneline::ir::{Constant, Ndarray, Order, Scalar, Space};
 use kerneline::runtime::Npy;
 
@@ -39,9 +40,9 @@ impl<'a> Results<'a> {
     fn for_each(&self, mut visit: impl FnMut(usize, Constant)) {
         let (outer, lanes) = self.shape.split_at(self.reversed);
         let (width, mut next) = (lanes.iter().product::<usize>(), 0);
-        self.slot.for_each_lane(self.length, |scalar, positions| {
-            let word = |at: usize| u64::from(self.words.get(at).copied().unwrap_or(0));
-            let bits = positions.iter().rfold(0, |bits, &at| bits << 32 | word(at));
+        self.slot.for_each_lane(self.length, |scalar, byte| {
+            let is_there = byte + scalar.bytes() as usize <= 4 * self.words.len();
+            let bits = if is_there { read_lane(self.words, byte, scalar) } else { 0 };
             let step = |(position, rest): (usize, usize), &extent: &usize| {
                 (position * extent + rest % extent, rest / extent)
             };
@@ -62,6 +63,8 @@ impl<'a> Results<'a> {
             let bits = if common.is_some() { number.bits()[0] } else { number.float(0).to_bits() };
             let place = &mut bytes[start + position * width..][..width];
             match width {
+                1 => place[0] = bits as u8,
+                2 => place.copy_from_slice(&(bits as u16).to_ne_bytes()),
                 4 => place.copy_from_slice(&(bits as u32).to_ne_bytes()),
                 _ => place.copy_from_slice(&bits.to_ne_bytes()),
             }
@@ -75,8 +78,11 @@ impl<'a> Results<'a> {
         let mut shown = vec![String::new(); count.min(MAX_SHOWN)];
         self.for_each(|position, number| {
             if let Some(text) = shown.get_mut(position) {
-                let (x, is_single) = (number.float(0), number.ty().scalar == Scalar::F32);
-                *text = if is_single { (x as f32).to_string() } else { x.to_string() };
+                *text = match number.ty().scalar {
+                    Scalar::F16 | Scalar::F32 => (number.float(0) as f32).to_string(),
+                    Scalar::F64 => number.float(0).to_string(),
+                    _ => number.wide(0).to_string(),
+                };
             }
         });
         let more = if count > MAX_SHOWN { " ..." } else { "" };

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use kerneline::ir::interpret::{Binding, Data, for_each_value};
+use kerneline::ir::interpret::{Binding, Data, for_each_value, write_lane};
 use kerneline::ir::{
     Constant, DataType, InstKind, Kernel, Layout, MemoryData, Scalar, Space, TextureType, Type,
 };
@@ -22,7 +22,7 @@ pub struct Slot<'k> {
     /// An ndarray's elements and an image's texels count as one array of open length.
     pub ty: DataType,
     layout: Layout,
-    /// Its first word in the buffer.
+    /// Its first byte in the buffer.
     first: usize,
     pub is_read: bool,
     pub is_written: bool,
@@ -76,7 +76,7 @@ fn of_memory<'k>(
             binding,
             ty,
             layout,
-            first: (first / 4) as usize,
+            first: first as usize,
             is_read: false,
             is_written: false,
         }
@@ -174,15 +174,15 @@ impl<'k> Slot<'k> {
 
     /// The word after its last, where its open array has `length` elements.
     pub fn end(&self, length: usize) -> Result<usize, String> {
-        let words =
-            self.layout.size(&self.ty.closed(u32::try_from(length).unwrap_or(u32::MAX))) / 4;
-        let end = words.saturating_add(self.first as u64);
+        let bytes = self.layout.size(&self.ty.closed(u32::try_from(length).unwrap_or(u32::MAX)));
+        let end = bytes.saturating_add(self.first as u64).div_ceil(4);
         (end <= MAX_WORDS).then_some(end as usize).ok_or_else(|| "it is too large".into())
     }
 
     /// Its words in a buffer of so many.
     pub fn words_in(&self, words: usize) -> Range<usize> {
-        self.first.min(words)..self.end(self.length_in(words)).map_or(words, |end| end.min(words))
+        (self.first / 4).min(words)
+            ..self.end(self.length_in(words)).map_or(words, |end| end.min(words))
     }
 
     /// Puts numbers into a buffer that has room for `length` elements of its open array.
@@ -193,13 +193,10 @@ impl<'k> Slot<'k> {
         words: &mut [u32],
     ) -> Result<(), String> {
         let (mut values, mut misfit) = (values.enumerate(), None);
-        self.for_each_lane(length, |scalar, positions| {
+        self.for_each_lane(length, |scalar, byte| {
             let Some((at, value)) = values.next() else { return };
             match Constant::fitting(scalar, value).map(|number| number.bits()[0]) {
-                Some(bits) => positions
-                    .iter()
-                    .zip([bits, bits >> 32])
-                    .for_each(|(&word, half)| words[word] = half as u32),
+                Some(bits) => write_lane(words, byte, scalar, bits),
                 None => {
                     _ = misfit.get_or_insert_with(|| {
                         format!("{value:?}, at position {at}, doesn't fit in {scalar}")
@@ -231,20 +228,13 @@ impl<'k> Slot<'k> {
         Ok(constants)
     }
 
-    /// Visits the type and the words of each number, where its open array has `length` elements.
-    pub fn for_each_lane(&self, length: usize, mut visit: impl FnMut(Scalar, &[usize])) {
-        let mut words = Vec::new();
+    /// Visits the type and the first byte of each number, where its open array has `length` elements.
+    pub fn for_each_lane(&self, length: usize, mut visit: impl FnMut(Scalar, usize)) {
         for_each_value(
             &self.ty.closed(length as u32),
             self.layout,
             self.first,
-            &mut |ty, positions| {
-                words.clear();
-                words.extend(positions);
-                words
-                    .chunks(ty.scalar.bytes() as usize / 4)
-                    .for_each(|lane| visit(ty.scalar, lane));
-            },
+            &mut |ty, bytes| bytes.for_each(|byte| visit(ty.scalar, byte)),
         );
     }
 }

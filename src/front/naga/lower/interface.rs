@@ -42,7 +42,10 @@ impl Lowerer<'_, '_> {
             (Class::Uniform, Kind::Sampler, _) => Space::Local,
             _ if shape.is_opaque() => return unsupported("a variable that holds a texture"),
             (Class::Uniform, ..) => Space::Uniform,
-            (Class::PushConstant, ..) => Space::PushConstant,
+            (Class::PushConstant, ..) => Space::PushConstant(kerneline_ir::Block {
+                packing: kerneline_ir::Packing::Std430,
+                anonymous: false,
+            }),
             (Class::Private | Class::BuiltIn(_), ..) => Space::Local,
             (Class::Workgroup, ..) => Space::Shared,
             (Class::Counter { offset }, ..) => Space::Counter { offset },

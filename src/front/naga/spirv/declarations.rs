@@ -261,6 +261,7 @@ impl<'m> Declarations<'m> {
             fields.push(Field { matrices: note.matrices, ..field });
             // A promise holds for the block if every member makes it, and a demand if one does.
             whole = Qualifiers {
+                scope: None,
                 restrict: whole.restrict && note.qualifiers.restrict,
                 readonly: whole.readonly && note.qualifiers.readonly,
                 writeonly: whole.writeonly && note.qualifiers.writeonly,

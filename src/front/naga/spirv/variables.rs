@@ -72,6 +72,7 @@ impl Declarations<'_> {
                 binding: binding(note),
                 location: note.location,
                 qualifiers: Qualifiers {
+                    scope: None,
                     restrict: own.restrict || inner.restrict,
                     readonly: own.readonly || inner.readonly,
                     writeonly: own.writeonly || inner.writeonly,

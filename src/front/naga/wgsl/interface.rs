@@ -40,6 +40,7 @@ pub(super) fn variables(
         };
         // WebGPU refuses a dispatch in which a writable binding overlaps another.
         let qualifiers = access.map_or_else(Qualifiers::default, |access| Qualifiers {
+            scope: None,
             restrict: true,
             readonly: !access.contains(StorageAccess::STORE),
             writeonly: !access.contains(StorageAccess::LOAD),

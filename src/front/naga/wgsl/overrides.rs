@@ -99,7 +99,7 @@ pub(super) fn frozen(
 fn literal(value: &Constant) -> String {
     match value.ty().scalar {
         Scalar::Bool => (value.int(0) != 0).to_string(),
-        Scalar::I32 | Scalar::U32 => value.int(0).to_string(),
-        Scalar::F32 | Scalar::F64 => format!("{:e}", value.float(0)),
+        Scalar::Float(_) => format!("{:e}", value.float(0)),
+        _ => value.wide(0).to_string(),
     }
 }

@@ -132,9 +132,10 @@ impl<'a> Constraints<'a> {
             Instances::Iterations(forall) => {
                 kernel[forall].args.iter().map(|&count| this.count(count)).collect()
             }
-            Instances::Invocations => {
-                kernel.workgroup.map(|size| Term::constant(size.min(1 << 20).into())).into()
-            }
+            Instances::Invocations => kernel
+                .largest_workgroup()
+                .map(|size| Term::constant(size.min(1 << 20).into()))
+                .into(),
         };
         for (axis, count) in counts.iter().enumerate() {
             for position in Side::BOTH.map(|side| Variable::Position(axis, side)) {
@@ -392,9 +393,7 @@ impl<'a> Constraints<'a> {
             Definition::Read(InstKind::Load(memory), _) if kernel.is_extent(memory) => {
                 Some(self.natural(Variable::Class(class, None)))
             }
-            Definition::Read(InstKind::Load(memory), _)
-                if kernel[memory].space == Space::Uniform =>
-            {
+            Definition::Read(InstKind::Load(memory), _) if kernel[memory].is_set_by_value() => {
                 Some(self.variable(class, side))
             }
             Definition::Read(InstKind::Size(memory), address) => match &kernel[memory].space {
@@ -421,6 +420,10 @@ impl<'a> Constraints<'a> {
         let local = |axis: u8| Term::from(Variable::Position(axis.into(), side));
         Some(match input {
             Input::LocalId(axis) => local(axis),
+            Input::LocalIndex if self.kernel.largest_workgroup()[1..] == [1; 2] => local(0),
+            Input::LocalIndex | Input::GlobalId(_) if self.kernel.has_open_workgroup() => {
+                return None;
+            }
             Input::LocalIndex => local(0).plus(size(0), &local(1).plus(size(1), &local(2))),
             Input::GroupId(axis) => self.natural(Variable::Group(axis)),
             Input::GlobalId(axis) => {
