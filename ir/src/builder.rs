@@ -140,6 +140,18 @@ impl<'k> Builder<'k> {
         self.mistake.get_or_insert_with(|| Diagnostic::error(self.span, message));
     }
 
+    /// The first mistake so far.
+    #[doc(hidden)]
+    pub fn mistake(&self) -> Option<&Diagnostic> {
+        self.mistake.as_ref()
+    }
+
+    /// The region that becomes the body.
+    #[doc(hidden)]
+    pub fn root(&self) -> Region {
+        self.root.region
+    }
+
     fn current(&mut self) -> &mut Open {
         self.nested.last_mut().unwrap_or(&mut self.root)
     }

@@ -1,3 +1,5 @@
 //! The writers of the output languages.
 
 pub(crate) mod glsl;
+pub(crate) mod legalize;
+pub(crate) mod spirv;

@@ -8,15 +8,16 @@ use kerneline_ir::{Diagnostic, Script, Span, verify};
 use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
-use crate::back::{self, glsl::Glsl};
+use crate::back::{self, glsl::Glsl, glsl::Names};
 use crate::front::{STACK_BYTES, fit};
 use crate::input::known;
 use crate::output::limits;
-use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, read};
+use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, read};
 
 /// Reads, optimizes and writes a source.
 ///
-/// GLSL that the IR can't model comes back as it is, with a warning, unless [`Options::strict`] is set.
+/// GLSL or SPIR-V that the IR can't model comes back as it is, with a warning, if the output is in the
+/// same language and [`Options::strict`] is not set.
 ///
 /// ```
 /// use kerneline::{Language, Options, Source};
@@ -33,13 +34,13 @@ use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, V
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     let module = match read(source, options) {
-        Err(error) if source.language == Language::Glsl => return pass_through(error, options),
-        read => read?,
+        Err(error) => return pass_through(error, source, options),
+        Ok(module) => module,
     };
     // What the writer can't express may still go out as it came in, if the version stays.
-    let keeps_version = module.version().is_some_and(|own| module.target(options) == own);
+    let keeps_version = module.version().is_none_or(|own| module.target(options) == own);
     match module.on_own_stack(|module| module.lower(options)) {
-        Err(error) if keeps_version => pass_through(error, options),
+        Err(error) if keeps_version => pass_through(error, source, options),
         lowered => lowered.map(|output| with_limit_warnings(output, options)),
     }
 }
@@ -108,6 +109,11 @@ impl Module {
     }
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
+        if options.spirv && options.target.is_some() {
+            let error =
+                Diagnostic::error(Span::NONE, "SPIR-V is written for Vulkan, and not for GL");
+            return Err(error.help("leave --target out, or give it one such as vulkan1.1"));
+        }
         let version = self.target(options);
         let mut settings = options.settings(version);
         if self.vulkan(options).is_some() {
@@ -126,12 +132,25 @@ impl Module {
         let mut dispatches = optimize_program(&self.kernel, &settings)?;
         Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
         for (kernel, report) in dispatches {
-            let Glsl { text, names, warnings } =
-                back::glsl::write(&kernel, &self.dialect, version)?;
+            let mut spirv = Vec::new();
+            let Glsl { text, names, warnings } = if options.spirv {
+                spirv = back::spirv::write(&kernel, &self.dialect, options.vulkan)?;
+                let names = Names::unchanged(&kernel, &back::spirv::declared_memories(&kernel));
+                Glsl { text: String::new(), names, warnings: Vec::new() }
+            } else {
+                back::glsl::write(&kernel, &self.dialect, version)?
+            };
             let warnings = report.warnings.iter().cloned().chain(warnings);
             self.warnings
                 .extend(warnings.map(|warning| Message::new(warning, Arc::clone(&self.sources))));
-            shaders.push(Shader { glsl: text, version, kernel: Some(kernel), report, names });
+            shaders.push(Shader {
+                glsl: text,
+                spirv,
+                version,
+                kernel: Some(kernel),
+                report,
+                names,
+            });
         }
         Ok(Output {
             shaders,

@@ -2,6 +2,7 @@
 //! types and operations. Each name stands in one table, which is read in both directions.
 
 mod builtins;
+pub(crate) mod spirv;
 mod types;
 
 pub(crate) use builtins::*;
@@ -78,4 +79,8 @@ pub(crate) struct Dialect {
     pub is_vulkan: bool,
     /// The input's `#pragma` lines that choose how it becomes SPIR-V, such as `use_vulkan_memory_model`.
     pub pragmas: Vec<String>,
+    /// The name of the entry point, if the input's language lets it have any.
+    pub entry: Option<String>,
+    /// What the input declares, if it was SPIR-V.
+    pub spirv: Option<spirv::Header>,
 }

@@ -7,6 +7,8 @@ use std::path::Path;
 pub enum Format {
     /// A compute shader.
     Glsl,
+    /// A binary module for Vulkan.
+    SpirV,
     /// A kernel.
     Kir,
     /// The description of shaders.
@@ -26,6 +28,7 @@ pub enum Format {
 /// Each of our formats, with its name and its extensions, the usual one first.
 const OURS: &[(Format, &str, &[&str])] = &[
     (Format::Glsl, "a GLSL compute shader", &["comp", "glsl", "cs"]),
+    (Format::SpirV, "SPIR-V", &["spv", "spirv"]),
     (Format::Kir, "a .kir kernel", &["kir"]),
     (Format::Json, "JSON", &["json"]),
     (Format::Text, "plain text", &["txt", "log"]),
@@ -38,7 +41,7 @@ const OURS: &[(Format, &str, &[&str])] = &[
 /// Formats that one might expect of a shader compiler, or of a tool that saves arrays.
 const FOREIGN: &[(&str, &str)] = &[
     ("WGSL", "wgsl"),
-    ("SPIR-V", "spv spirv spvasm"),
+    ("SPIR-V assembly", "spvasm"),
     ("a shader of another stage", "vert frag geom tesc tese mesh task rgen"),
     ("another GPU language", "hlsl fx dxil dxbc cso metal msl metallib slang cl cu ptx cubin"),
     ("a host's code", "c h cc cpp hpp cxx rs py js ts java kt swift o obj a so dll wasm"),
@@ -64,10 +67,16 @@ impl Format {
         self.entry().1[0]
     }
 
+    /// The language of the shader that a file of this name holds.
+    pub fn of_shader(path: &Path) -> Self {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if Self::SpirV.entry().1.contains(&&*extension) { Self::SpirV } else { Self::Glsl }
+    }
+
     /// Fails if the extension of `path` promises another format. An unknown one promises none.
     pub fn check_name(self, path: &Path) -> Result<(), String> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let is_text = !matches!(self, Self::Npy | Self::Png);
+        let is_text = !matches!(self, Self::SpirV | Self::Npy | Self::Png);
         let promised = match OURS.iter().find(|entry| entry.2.contains(&&*extension)) {
             Some(&(format, ..)) if format == self || (format == Self::Text && is_text) => None,
             Some(&(_, name, _)) => Some(name),

@@ -1,11 +1,14 @@
 //! The files of one result. A kernel with several dispatches has one for each.
 //!
 //! A host runs every file of a set, so one that is left from an earlier, longer set is a wrong
-//! result. Each numbered file ends in a mark, which tells it from a user's file of that name.
+//! result. Each numbered file has a mark, which tells it from a user's file of that name.
 
 use std::path::{Path, PathBuf};
 
 use kerneline_ir::{Diagnostic, Span};
+use rspirv::binary::Assemble;
+use rspirv::dr;
+use rspirv::spirv::{MAGIC_NUMBER, Op};
 
 use super::{Changes, Files, Format, is_device};
 use crate::{Error, Message};
@@ -36,16 +39,19 @@ fn numbered(path: &Path, number: usize) -> PathBuf {
 }
 
 impl Files {
-    /// Claims and prepares a file for each text.
-    pub fn stage(&mut self, path: &Path, format: Format, texts: &[String]) -> Result<Set, Error> {
+    /// Claims and prepares a file for each shader, or other text.
+    pub fn stage(&mut self, path: &Path, format: Format, texts: &[Vec<u8>]) -> Result<Set, Error> {
         let count = texts.len();
         let paths = if is_device(path) { vec![path.to_owned(); count] } else { paths(path, count) };
         // The numbered files of one input may have the name of another's, which no plan can foresee.
         paths.iter().try_for_each(|path| self.claim(path, format))?;
         let mut changes = Changes::default();
         for ((number, path), text) in (1..).zip(&paths).zip(texts) {
-            let mark = (count > 1).then(|| format!("{MARK} {number} of {count}.\n"));
-            changes.write(path, [text, mark.as_deref().unwrap_or("")].concat().as_bytes())?;
+            match count {
+                1 => changes.write(path, text)?,
+                _ => changes
+                    .write(path, &marked(text, format, &format!("{MARK} {number} of {count}.")))?,
+            }
         }
         let mut warnings = Vec::new();
         for (path, is_ours) in leftovers(path, count) {
@@ -64,10 +70,31 @@ impl Files {
     }
 }
 
+/// A text ends in its mark. A module has it among its remarks on the source.
+fn marked(contents: &[u8], format: Format, mark: &str) -> Vec<u8> {
+    if format != Format::SpirV {
+        return [contents, mark.as_bytes(), b"\n"].concat();
+    }
+    let mut module = dr::load_bytes(contents).expect("only our own modules come in sets");
+    module.debug_string_source.push(dr::Instruction::new(
+        Op::SourceExtension,
+        None,
+        None,
+        vec![mark.into()],
+    ));
+    module.assemble().into_iter().flat_map(u32::to_le_bytes).collect()
+}
+
 /// The files that a host could take for parts of a set of `count`, and whether we wrote each as one.
 fn leftovers(path: &Path, count: usize) -> Vec<(PathBuf, bool)> {
-    let read =
-        |path: &Path| path.is_file().then(|| std::fs::read_to_string(path).unwrap_or_default());
+    let read = |path: &Path| {
+        let bytes = path.is_file().then(|| std::fs::read(path).unwrap_or_default())?;
+        let text = String::from_utf8_lossy(&bytes);
+        // Of a module, only the mark is text.
+        let remark = text.find(MARK).and_then(|start| text[start..].split('\0').next());
+        let is_module = bytes.starts_with(&MAGIC_NUMBER.to_le_bytes());
+        Some(if is_module { remark.unwrap_or("") } else { &text }.to_owned())
+    };
     let mut found = Vec::new();
     // A result of one dispatch would have replaced this file, whoever wrote it.
     if let Some(text) = read(path).filter(|_| count > 1) {

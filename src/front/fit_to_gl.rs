@@ -14,6 +14,13 @@ pub(super) struct Resource {
     pub bindings: Range<u32>,
 }
 
+impl Resource {
+    /// So many bindings from a set's `first` on.
+    pub fn at((set, first): (u32, u32), count: u32) -> Self {
+        Self { set, bindings: first..first.saturating_add(count) }
+    }
+}
+
 /// Leaves one set, plain uniforms and combined samplers. A module that fits already stays as it is.
 pub(super) fn fit_to_gl(module: &mut Module, options: &Options) -> Result<(), Diagnostic> {
     let memories = &mut module.kernel.memories;
@@ -135,7 +142,6 @@ impl Point {
 }
 
 /// A warning for each stated binding that no resource has.
-#[cfg(feature = "naga")]
 pub(super) fn unmatched(resources: &[Resource], stated: &[Rebinding]) -> Vec<Diagnostic> {
     let warn = |&Rebinding { group, binding, .. }: &Rebinding| {
         let exists = resources.iter().any(|it| (it.set, it.bindings.start) == (group, binding));

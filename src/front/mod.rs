@@ -4,11 +4,13 @@ mod fit_to_gl;
 mod frozen;
 pub(crate) mod glsl;
 pub(crate) mod kir;
+mod lower;
 mod module;
 #[cfg(feature = "naga")]
 pub(crate) mod naga;
 mod overrides;
 mod search;
+pub(crate) mod spirv;
 
 use std::sync::Arc;
 
@@ -54,12 +56,11 @@ fn read_into(
         Language::Kir => Ok((kir::read(sources, options)?, Vec::new())),
         #[cfg(feature = "naga")]
         Language::Wgsl => self::naga::wgsl::read(&sources.files()[0].text, options),
-        #[cfg(feature = "naga")]
-        Language::SpirV => self::naga::spirv::read(&source.bytes, options),
+        Language::SpirV => spirv::read(&source.bytes, sources, options),
         #[cfg(not(feature = "naga"))]
-        Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
+        Language::Wgsl => Err(Diagnostic::error(
             Span::NONE,
-            "WGSL and SPIR-V need the feature `naga`, which this build lacks",
+            "WGSL needs the feature `naga`, which this build lacks",
         )),
     }?;
     warnings.extend(fit(&mut module, options)?);

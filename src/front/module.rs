@@ -73,7 +73,7 @@ impl Module {
     /// The Vulkan that the output is for, unless it is for GL.
     pub(crate) fn vulkan(&self, options: &Options) -> Option<Vulkan> {
         let stays = self.dialect.is_vulkan && self.version().is_some() && options.target.is_none();
-        options.vulkan.or(stays.then(Vulkan::default))
+        options.vulkan.or((stays || options.spirv).then(Vulkan::default))
     }
 
     /// The source's own version, if it is GLSL.

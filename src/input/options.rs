@@ -14,6 +14,9 @@ pub struct Options {
     pub target: Option<Version>,
     /// The Vulkan to write for. Without this and `target`, Vulkan GLSL stays Vulkan GLSL, and all else is for GL.
     pub vulkan: Option<Vulkan>,
+    /// Writes SPIR-V in place of GLSL. That is for Vulkan 1.1, unless `vulkan` or a SPIR-V input's own
+    /// version says otherwise.
+    pub spirv: bool,
     /// Which passes run.
     pub level: Level,
     /// The cost model. The default is [`Gpu::Generic`], and in the runtime the device's own.
@@ -47,7 +50,7 @@ pub struct Options {
     pub no_bounds_checks: bool,
     /// Fills in [`Report::remarks`](crate::Report::remarks).
     pub explain: bool,
-    /// Fails where the default passes a GLSL shader through unchanged.
+    /// Fails where the default passes a shader through unchanged.
     pub strict: bool,
 }
 

@@ -46,8 +46,10 @@ impl Output {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Shader {
-    /// The text to hand to a driver.
+    /// The text to hand to a driver. Empty if [SPIR-V](crate::Options::spirv) was asked for.
     pub glsl: String,
+    /// The module to hand to Vulkan, if that was asked for. Otherwise empty.
+    pub spirv: Vec<u32>,
     /// The version of that text.
     pub version: Version,
     /// The optimized IR, which tells the bindings and the launch. `None` if the shader was passed
@@ -59,6 +61,11 @@ pub struct Shader {
 }
 
 impl Shader {
+    /// The contents of its file: the module in little-endian words, or else the text.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        self.spirv.iter().flat_map(|word| word.to_le_bytes()).chain(self.glsl.bytes()).collect()
+    }
+
     /// The name that the text gives a uniform, image, sampler, ndarray or block instance.
     ///
     /// It is the memory's own, unless GLSL forbids that. A block without an instance has none.

@@ -8,7 +8,6 @@
 //! 4. `structure` turns blocks and exits into `if`, `for`, `break` and `continue`.
 //! 5. `print` names and declares everything, and writes the text.
 
-mod atomics;
 mod features;
 mod images;
 mod liveness;
@@ -27,9 +26,11 @@ mod updates;
 mod variables;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Kernel, Memory, Space, Span};
+use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
 use rustc_hash::FxHashSet;
 
+use super::legalize::{Capabilities, legalize};
+use crate::dialect::{ATOMICS, spelling};
 use crate::{Dialect, Version};
 use features::Target;
 pub(crate) use names::Names;
@@ -55,7 +56,13 @@ pub(crate) fn write(
     version: Version,
 ) -> Result<Glsl, Diagnostic> {
     let mut target = Target::new(version, dialect);
-    let mut kernel = atomics::lower(kernel, &target);
+    let has_atomic = |op, scalar| {
+        spelling(ATOMICS, op).is_some()
+            && (scalar != Scalar::F32 || target.float_atomic_extension(op).is_some())
+    };
+    // This writer has its own ways with exits and operations, which make text that reads better.
+    let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
+    let mut kernel = legalize(kernel, &table);
     stale_copies::protect(&mut kernel);
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;

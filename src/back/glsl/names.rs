@@ -162,6 +162,20 @@ impl Names {
         names
     }
 
+    /// The names of an output that is no GLSL, and so changes none.
+    pub fn unchanged(kernel: &Kernel, declared: &[Memory]) -> Self {
+        let mut names = Self { trusted: true, ..Self::default() };
+        for &memory in declared {
+            let wishes = wishes(kernel, memory).into_iter();
+            names.globals.extend(wishes.map(|(global, wish, _)| (global, wish.into_owned())));
+            match as_block(&kernel[memory]) {
+                Some((block, _)) => block.members.iter().for_each(|m| names.add_structs(&m.ty)),
+                None => names.add_structs(&kernel[memory].ty),
+            }
+        }
+        names
+    }
+
     fn is_valid(&self, name: &str) -> bool {
         let is_word =
             || !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'_');

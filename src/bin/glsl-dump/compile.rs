@@ -1,5 +1,6 @@
 //! The main job: compiles each file, and delivers its result.
 
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -23,9 +24,9 @@ pub struct Compile {
     /// Write to a file, or into a folder if there are several inputs or OUT ends in `/`
     #[arg(short, long, value_name = "OUT", help_heading = "Output")]
     output: Option<PathBuf>,
-    /// What to write
-    #[arg(long, value_name = "WHAT", default_value = "glsl", help_heading = "Output")]
-    emit: Emit,
+    /// What to write [default: spv if OUT ends in .spv, otherwise glsl]
+    #[arg(long, value_name = "WHAT", help_heading = "Output")]
+    emit: Option<Emit>,
     /// Write what each output depends on, for Make and Ninja
     #[arg(long, value_name = "FILE", requires = "output", help_heading = "Output")]
     depfile: Option<PathBuf>,
@@ -43,6 +44,8 @@ pub struct Compile {
 enum Emit {
     /// The optimized shader
     Glsl,
+    /// The same as a SPIR-V binary, for Vulkan
+    Spv,
     /// The optimized IR, which reads back as a .kir file
     Kir,
     /// Bindings, uniforms, workgroup size, how to launch, and statistics
@@ -60,6 +63,7 @@ impl Emit {
     fn format(self) -> Format {
         match self {
             Self::Glsl => Format::Glsl,
+            Self::Spv => Format::SpirV,
             Self::Kir => Format::Kir,
             Self::Json => Format::Json,
             Self::Annotated => Format::Text,
@@ -68,6 +72,11 @@ impl Emit {
 }
 
 impl Compile {
+    fn emit(&self) -> Emit {
+        let is_named_so = self.output.as_deref().map(Format::of_shader) == Some(Format::SpirV);
+        self.emit.unwrap_or(if is_named_so { Emit::Spv } else { Emit::Glsl })
+    }
+
     pub fn run(&self, console: &Console) -> ExitCode {
         let is_misplaced = |file: &&PathBuf| crate::is_subcommand(file) && !file.exists();
         if let Some(word) = self.files.iter().find(is_misplaced) {
@@ -75,7 +84,7 @@ impl Compile {
         }
         let mut files = Files::default();
         files.add_inputs(self.files.iter().chain(self.flags.files()));
-        let (output, format) = (self.output.as_deref(), self.emit.format());
+        let (output, format) = (self.output.as_deref(), self.emit().format());
         let destinations = destination::plan(&self.files, output, format, &files)
             .unwrap_or_else(|cause| bad_usage(cause));
         if self.depfile.is_some() && destinations.contains(&Destination::Stdout) {
@@ -145,7 +154,7 @@ impl Compile {
     /// Says why a shader is not passed through, where only `--emit` forbids that.
     fn advise(&self, error: Error) -> Error {
         let cause = error.message().diagnostic();
-        if cause.severity != ir::Severity::Unsupported || !self.emit.needs_ir() {
+        if cause.severity != ir::Severity::Unsupported || !self.emit().needs_ir() {
             return error;
         }
         let advice = "`--emit kir` and `--emit annotated` need a shader that can be modelled";
@@ -154,8 +163,9 @@ impl Compile {
 
     fn options(&self) -> Result<Options, Error> {
         let mut options = self.flags.options()?;
-        options.explain = self.explain || self.emit == Emit::Annotated;
-        options.strict |= self.emit.needs_ir();
+        options.explain = self.explain || self.emit() == Emit::Annotated;
+        options.spirv = self.emit() == Emit::Spv;
+        options.strict |= self.emit().needs_ir();
         Ok(options)
     }
 
@@ -189,33 +199,41 @@ impl Compile {
         files: &mut Files,
         console: &Console,
     ) -> Result<Set, Error> {
-        let set = files.stage(path, self.emit.format(), &self.render(output, false))?;
+        let set = files.stage(path, self.emit().format(), &self.render(output, false))?;
         set.warnings.iter().for_each(|warning| console.message(warning));
         Ok(set)
     }
 
     fn print(&self, file: &Path, output: &Output, console: &Console) -> Result<(), Error> {
         let texts = self.render(output, console.colors(&std::io::stdout()));
+        if self.emit() == Emit::Spv && (self.files.len() > 1 || texts.len() > 1) {
+            return Err(Error::new("several SPIR-V modules need a file each: give -o"));
+        }
+        if self.emit() == Emit::Spv && std::io::stdout().is_terminal() {
+            return Err(Error::new("SPIR-V is binary, and not for a terminal: give -o"));
+        }
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
-            && matches!(self.emit, Emit::Glsl | Emit::Kir);
+            && matches!(self.emit(), Emit::Glsl | Emit::Kir);
         for (index, text) in texts.iter().enumerate() {
             if needs_titles {
                 let title = title(&file.display().to_string(), index, texts.len());
                 console::print(format!("// ==== {} ====\n", title.escape_debug()).as_bytes())?;
             }
-            console::print(text.as_bytes())?;
+            console::print(text)?;
         }
         Ok(())
     }
 
     /// The contents of each output file.
-    fn render(&self, output: &Output, color: bool) -> Vec<String> {
-        let each = |text: fn(&Shader) -> String| output.shaders.iter().map(text).collect();
-        match self.emit {
-            Emit::Glsl => each(|shader| shader.glsl.clone()),
-            Emit::Kir => each(|shader| shader.kernel.iter().map(ir::text::print).collect()),
-            Emit::Json => vec![output.to_json()],
-            Emit::Annotated => vec![annotate::view(output, color)],
+    fn render(&self, output: &Output, color: bool) -> Vec<Vec<u8>> {
+        let each = |contents: fn(&Shader) -> Vec<u8>| output.shaders.iter().map(contents).collect();
+        match self.emit() {
+            Emit::Glsl | Emit::Spv => each(Shader::to_bytes),
+            Emit::Kir => {
+                each(|shader| String::from_iter(shader.kernel.iter().map(ir::text::print)).into())
+            }
+            Emit::Json => vec![output.to_json().into()],
+            Emit::Annotated => vec![annotate::view(output, color).into()],
         }
     }
 }

@@ -24,14 +24,14 @@ impl<'p> Lowerer<'p, '_> {
             (None, TypeInner::Struct { members, .. }) => {
                 let parts = members.iter().map(|it| self.argument(it.ty, it.binding.as_ref()));
                 let parts = parts.collect::<Result<_>>()?;
-                self.compose(self.shape(ty)?, parts)
+                self.lowering.compose(self.shape(ty)?, parts)
             }
             _ => unsupported("this input of the entry point"),
         }
     }
 
     pub(super) fn builtin(&mut self, builtin: BuiltIn) -> Result<Value> {
-        let mut read = |op| Ok(self.device(op, &[], Type::U32));
+        let mut read = |op| Ok(self.emit.device(op, &[], Type::U32));
         let input: fn(u8) -> Input = match builtin {
             BuiltIn::GlobalInvocationId => Input::GlobalId,
             BuiltIn::LocalInvocationId => Input::LocalId,
@@ -39,7 +39,7 @@ impl<'p> Lowerer<'p, '_> {
             BuiltIn::NumWorkGroups => Input::GroupCount,
             BuiltIn::LocalInvocationIndex => return Ok(self.emit.input(Input::LocalIndex)),
             BuiltIn::WorkGroupSize => {
-                let size = self.program.workgroup.map(i64::from);
+                let size = self.emit.kernel.workgroup.map(i64::from);
                 return Ok(self
                     .emit
                     .constant(Constant::from_ints(Type::vector(Scalar::U32, 3), size)));

@@ -85,11 +85,11 @@ impl Lowerer<'_, '_> {
             Expression::Constant(constant) => {
                 self.constants[self.program.module.constants[constant].init.index()].clone()
             }
-            Expression::ZeroValue(ty) => Ok(self.zero(self.shape(ty)?)),
+            Expression::ZeroValue(ty) => Ok(self.lowering.zero(self.shape(ty)?)),
             Expression::Compose { ty, ref components } => {
                 let parts =
                     components.iter().map(|&part| self.item(part)).collect::<Result<_>>()?;
-                self.compose(self.shape(ty)?, parts)
+                self.lowering.compose(self.shape(ty)?, parts)
             }
             Expression::Access { base, index } => {
                 let (base, index) = (self.item(base)?, self.value(index)?);

@@ -4,8 +4,8 @@ use kerneline_ir::{Constant, Op, Scalar, Type, Value, Values};
 use naga::MathFunction as Math;
 
 use super::{Item, Lowerer};
-use crate::front::naga::emitter::Emitter;
-use crate::front::naga::shape::{DataShape, Field};
+use crate::front::lower::Emitter;
+use crate::front::lower::{DataShape, Field};
 use crate::front::naga::{Result, invalid};
 
 impl Lowerer<'_, '_> {

@@ -59,10 +59,10 @@ impl Lowerer<'_, '_> {
         emit.op(Op::Select, &[has_no_quotient, one, divisor])
     }
 
-    /// In WGSL, a float that is out of range gives the nearest integer that its type can hold too.
+    /// A float that is out of range gives the nearest integer that its type can hold too.
     pub(super) fn conversion(&mut self, value: Value, to: Scalar) -> Value {
         let from = self.emit.ty(value);
-        if !(self.program.rules.is_wgsl && from.scalar.is_float() && to.is_int()) {
+        if !(from.scalar.is_float() && to.is_int()) {
             return self.emit.convert(value, to);
         }
         let (low, high) = match to {

@@ -3,18 +3,9 @@
 use kerneline_ir::{AtomicOp, Barrier, MAX_NESTING, Op, Terminator, Value};
 use naga::{AtomicFunction, Block, Expression, Handle, Statement, SwitchCase, SwitchValue};
 
-use super::{Frame, Item, Lowerer, Pointer};
-use crate::front::naga::shape::Kind;
+use super::{Frame, Item, Lowerer, Ordered, Pointer};
+use crate::front::lower::Kind;
 use crate::front::naga::{Result, invalid, unsupported};
-
-/// The kinds of memory whose accesses a barrier orders.
-#[derive(Clone, Copy, Default)]
-pub(in crate::front::naga) struct Ordered {
-    pub shared: bool,
-    pub buffers: bool,
-    pub images: bool,
-    pub counters: bool,
-}
 
 impl<'p> Lowerer<'p, '_> {
     pub(super) fn block(&mut self, block: &'p Block) -> Result {
@@ -100,6 +91,8 @@ impl<'p> Lowerer<'p, '_> {
                 } else {
                     let buffers = flags.contains(naga::Barrier::STORAGE);
                     let images = flags.contains(naga::Barrier::TEXTURE);
+                    self.ordered.buffers |= buffers;
+                    self.ordered.images |= images;
                     self.order(Ordered { buffers, images, ..Ordered::default() });
                     self.emit.barrier(Barrier::Workgroup);
                 }
@@ -119,22 +112,6 @@ impl<'p> Lowerer<'p, '_> {
             Statement::DebugPrintf { .. } => unsupported("`debugPrintf`"),
             _ => self.subgroup_statement(statement),
         }
-    }
-
-    /// Emits the barriers that order the invocation's own accesses.
-    pub fn order(&mut self, kinds: Ordered) {
-        self.ordered.buffers |= kinds.buffers;
-        self.ordered.images |= kinds.images;
-        let barriers = [
-            (kinds.shared, Barrier::Shared),
-            (kinds.buffers, Barrier::Buffer),
-            (kinds.images, Barrier::Image),
-            (kinds.counters, Barrier::Counter),
-        ];
-        if barriers.iter().all(|&(wanted, _)| wanted) {
-            return self.emit.barrier(Barrier::Memory);
-        }
-        barriers.into_iter().filter(|it| it.0).for_each(|(_, barrier)| self.emit.barrier(barrier));
     }
 
     pub(super) fn atomic_function(
@@ -177,7 +154,8 @@ impl<'p> Lowerer<'p, '_> {
             ) => {
                 let expected = self.value(expected)?;
                 let exchanged = self.emit.op(Op::Eq, &[old, expected]);
-                self.compose(self.shape(ty)?, vec![Item::Value(old), Item::Value(exchanged)])?
+                self.lowering
+                    .compose(self.shape(ty)?, vec![Item::Value(old), Item::Value(exchanged)])?
             }
             _ => Item::Value(old),
         };
@@ -271,11 +249,8 @@ impl<'p> Lowerer<'p, '_> {
                 let local =
                     this.local(variable.name.as_deref().unwrap_or("value"), shape.clone())?;
                 let stated = variable.init.map(|it| this.initializer(it)).transpose()?;
-                if let Some(item) =
-                    stated.or_else(|| this.program.rules.is_wgsl.then(|| this.zero(shape)))
-                {
-                    this.store(&local, &item)?;
-                }
+                let item = stated.unwrap_or_else(|| this.zero(shape));
+                this.store(&local, &item)?;
                 this.frame.locals.push(local);
                 Ok(())
             })?;
@@ -289,9 +264,6 @@ impl<'p> Lowerer<'p, '_> {
         arguments: Vec<Item>,
     ) -> Result<Option<Item>> {
         let function = &self.program.module.functions[callee];
-        if let Some(intrinsics) = self.program.intrinsics.filter(|it| it.stand_in_is(function)) {
-            return intrinsics.lower(self, &arguments);
-        }
         let caller = self.enter(function, arguments)?;
         let (early, last) = match function.body.split_last() {
             Some((Statement::Return { value }, early)) => (early, *value),
@@ -299,7 +271,8 @@ impl<'p> Lowerer<'p, '_> {
         };
         let result = if early.iter().any(returns) {
             let result = function.result.as_ref().map(|result| {
-                self.local(function.name.as_deref().unwrap_or("result"), self.shape(result.ty)?)
+                self.lowering
+                    .local(function.name.as_deref().unwrap_or("result"), self.shape(result.ty)?)
             });
             let result = result.transpose()?;
             self.frame.return_to = Some((self.emit.begin_block(), result.clone()));
@@ -311,7 +284,7 @@ impl<'p> Lowerer<'p, '_> {
             match (last, &function.result) {
                 (Some(value), _) => Some(self.item(value)?),
                 // The function never returns.
-                (None, Some(result)) => Some(self.zero(self.shape(result.ty)?)),
+                (None, Some(result)) => Some(self.lowering.zero(self.shape(result.ty)?)),
                 (None, None) => None,
             }
         };

@@ -1,6 +1,6 @@
 //! Subgroup operations.
 
-use kerneline_ir::{DeviceOp, InstKind, Op, Precision, Scalar, Scan, Type, Value};
+use kerneline_ir::{DeviceOp, InstKind, Op, Scalar, Scan, Type};
 use naga::{
     BallotFindBitOrder, CollectiveOperation, Direction, GatherMode, Statement, SubgroupOperation,
 };
@@ -13,41 +13,38 @@ impl Lowerer<'_, '_> {
         self.emit.effect(InstKind::Device(DeviceOp::SubgroupBarrier), &[]);
     }
 
-    /// Whether this is the subgroup's first active invocation.
-    pub fn subgroup_elect(&mut self) -> Value {
-        self.device(DeviceOp::SubgroupElect, &[], Type::BOOL)
-    }
-
-    pub(super) fn device(&mut self, op: DeviceOp, args: &[Value], ty: Type) -> Value {
-        self.emit.value(InstKind::Device(op), args, ty, Precision::High)
-    }
-
     pub(super) fn subgroup_statement(&mut self, statement: &Statement) -> Result {
         let (result, value) = match *statement {
             Statement::SubgroupBallot { result, predicate } => {
                 let vote = self.optional(predicate)?.unwrap_or_else(|| self.emit.constant(true));
                 (
                     result,
-                    self.device(DeviceOp::SubgroupBallot, &[vote], Type::vector(Scalar::U32, 4)),
+                    self.emit.device(
+                        DeviceOp::SubgroupBallot,
+                        &[vote],
+                        Type::vector(Scalar::U32, 4),
+                    ),
                 )
             }
             Statement::SubgroupBallotFindBit { order, argument, result } => {
                 let is_lowest = order == BallotFindBitOrder::Lsb;
                 let op = if is_lowest { DeviceOp::BallotLowest } else { DeviceOp::BallotHighest };
                 let ballot = self.value(argument)?;
-                (result, self.device(op, &[ballot], Type::U32))
+                (result, self.emit.device(op, &[ballot], Type::U32))
             }
             Statement::SubgroupGather { mode, argument, result } => {
                 let (op, lane) = gather(mode);
                 let (argument, lane) = (self.value(argument)?, self.optional(lane)?);
                 let lane = lane.map(|lane| self.emit.convert(lane, Scalar::U32));
                 let args: Vec<_> = [argument].into_iter().chain(lane).collect();
-                (result, self.device(op, &args, self.emit.ty(argument)))
+                let ty = self.emit.ty(argument);
+                (result, self.emit.device(op, &args, ty))
             }
             Statement::SubgroupCollectiveOperation { op, collective_op, argument, result } => {
                 let argument = self.value(argument)?;
                 let op = collective(op, collective_op);
-                (result, self.device(op, &[argument], self.emit.ty(argument)))
+                let ty = self.emit.ty(argument);
+                (result, self.emit.device(op, &[argument], ty))
             }
             _ => return unsupported("this statement"),
         };

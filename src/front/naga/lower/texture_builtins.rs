@@ -27,6 +27,7 @@ impl Lowerer<'_, '_> {
                 if clamp_to_edge {
                     coordinates = self.away_from_edges(&texture, coordinates)?;
                 }
+                let offset = self.optional(offset)?;
                 let sampling = Sampling {
                     texture: &texture,
                     sampler: Some(&sampler),
@@ -39,7 +40,7 @@ impl Lowerer<'_, '_> {
                         }
                         _ => return unsupported("a derivative in a compute shader"),
                     },
-                    offset: self.optional(offset)?,
+                    offsets: offset.as_slice(),
                     reference: self.optional(depth_ref)?,
                     gather: gather.map(|lane| self.emit.constant(lane as i32)),
                 };
@@ -70,7 +71,7 @@ impl Lowerer<'_, '_> {
         };
         let image = self.handle(image)?;
         let at = self.layered(coordinate, array_index, Scalar::I32)?;
-        let is_guarded = self.program.rules.confines_indices;
+        let is_guarded = self.rules.confines_indices;
         if is_guarded {
             let size = self.texture_size(&image, None)?;
             let unsigned = [at, size].map(|value| self.emit.convert(value, Scalar::U32));

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{DataType, Dim, ImageFormat, Qualifiers, Scalar, TextureType, Type};
+use kerneline_ir::{DataType, Dim, ImageFormat, Precision, Qualifiers, Scalar, TextureType, Type};
 use naga::proc::IndexableLength;
 use naga::{
     AddressSpace, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
@@ -10,20 +10,22 @@ use naga::{
 };
 
 use super::span;
-use crate::front::naga::shape::{DataShape, Field, Kind};
-use crate::front::naga::{
-    Class, Resource, Result, Variable, invalid, located, resource_at, unsupported,
-};
+use crate::front::lower::{Class, DataShape, Field, Kind, Variable, invalid, located, unsupported};
+use crate::front::naga::{Global, Resource, Result};
+
+fn binding(global: &naga::GlobalVariable) -> Option<(u32, u32)> {
+    global.binding.map(|it| (it.group, it.binding))
+}
 
 pub(super) fn resources(module: &naga::Module) -> Vec<Resource> {
     let globals = module.global_variables.iter();
-    globals.filter_map(|(_, global)| Some(resource_at(global.binding?, 1))).collect()
+    globals.filter_map(|(_, global)| Some(Resource::at(binding(global)?, 1))).collect()
 }
 
 pub(super) fn variables(
     module: &naga::Module,
     shapes: &[Result<Rc<DataShape>>],
-) -> Result<Vec<Variable>> {
+) -> Result<Vec<Global>> {
     let variables = module.global_variables.iter().map(|(handle, global)| {
         let span = span(module.global_variables.get_span(handle));
         let (class, access) = match (global.space, &module.types[global.ty].inner) {
@@ -47,20 +49,21 @@ pub(super) fn variables(
             coherent: global.memory_decorations.contains(MemoryDecorations::COHERENT),
             volatile: global.memory_decorations.contains(MemoryDecorations::VOLATILE),
         });
-        Ok(Variable {
-            handle,
+        let variable = Variable {
             name: global.name.clone().unwrap_or_default(),
             shape: shapes[global.ty.index()].clone().map_err(located(span))?,
             class,
-            binding: global.binding,
+            is_block: false,
+            binding: binding(global),
             location: None,
             qualifiers,
-            initializer: global.init,
+            precision: Precision::High,
             span,
-        })
+        };
+        Ok(Global { handle, variable, initializer: global.init })
     });
-    let mut variables: Vec<Variable> = variables.collect::<Result<_>>()?;
-    variables.sort_by_key(|variable| variable.span);
+    let mut variables: Vec<Global> = variables.collect::<Result<_>>()?;
+    variables.sort_by_key(|global| global.variable.span);
     Ok(variables)
 }
 

@@ -19,7 +19,7 @@ use naga::{ShaderStage, WithSpan};
 pub(super) use self::interface::scalar;
 use self::interface::{resources, shapes, variables};
 use self::patch::Patched;
-use super::{Program, Resource, Result, Rules, guarded, lower};
+use super::{Program, Resource, Result, guarded, lower};
 use crate::front::choose_entry;
 use crate::{Frozen, Module, Options};
 
@@ -59,22 +59,8 @@ fn lower_module(
     constants: Vec<String>,
 ) -> Result<(Module, Vec<Diagnostic>)> {
     let shapes = shapes(module);
-    let program = Program {
-        module,
-        workgroup: module.entry_points[0].workgroup_size,
-        variables: variables(module, &shapes)?,
-        shapes,
-        resources,
-        frozen,
-        rules: Rules {
-            is_wgsl: true,
-            confines_indices: !options.no_bounds_checks,
-            desktop_version: options.target.filter(|it| !it.es).map_or(0, |it| it.number),
-            precise: false,
-            barriers_publish: true,
-        },
-        intrinsics: None,
-    };
+    let program =
+        Program { module, globals: variables(module, &shapes)?, shapes, resources, frozen };
     lower::module(&program, options, constants)
 }
 

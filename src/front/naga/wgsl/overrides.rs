@@ -13,7 +13,8 @@ use super::nesting::Token;
 use super::patch::Edit;
 use super::span;
 use crate::Frozen;
-use crate::front::naga::{Result, located, lower, unsupported};
+use crate::front::lower::{Result, located, unsupported};
+use crate::front::naga::lower;
 use crate::input::known;
 
 /// The value that `set` gives each override, by its name.

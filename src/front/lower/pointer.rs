@@ -3,15 +3,18 @@
 use std::rc::Rc;
 
 use kerneline_ir::words::WordOffset;
-use kerneline_ir::{AtomicOp, Constant, Op, Place, Precision, Scalar, Space, Type, Value, Values};
+use kerneline_ir::{
+    AtomicOp, Constant, DeviceOp, MatrixOp, Op, Place, Precision, Scalar, Space, Type, Value,
+    Values,
+};
 
-use super::Lowerer;
-use crate::front::naga::layout::Slots;
-use crate::front::naga::shape::{DataShape, Kind, Matrices};
-use crate::front::naga::{Result, invalid, unsupported};
+use super::Lowering;
+use super::layout::Slots;
+use super::shape::{DataShape, Kind, Matrices};
+use super::{Result, invalid, unsupported};
 
 #[derive(Clone)]
-pub(in crate::front::naga) struct Pointer {
+pub(in crate::front) struct Pointer {
     pub place: Place,
     pub shape: Rc<DataShape>,
     pub(super) route: Route,
@@ -26,6 +29,8 @@ pub(super) enum Route {
     Padded(Rc<Slots>),
     /// The place is an array of words, and they add up to an offset in it.
     Words(Words),
+    /// The place is a cooperative matrix, and this is the index of an element of the invocation's own.
+    Element(Value),
 }
 
 #[derive(Clone, Copy)]
@@ -64,32 +69,45 @@ impl Pointer {
     pub fn new(place: impl Into<Place>, shape: Rc<DataShape>) -> Self {
         Self { place: place.into(), shape, route: Route::Direct }
     }
+
+    /// The block that a buffer reference leads to.
+    pub fn at_address(&self, reference: Value) -> Self {
+        Self { place: self.place.at(reference), ..self.clone() }
+    }
+
+    /// The place, for an access that has no other way than the IR's own indices.
+    pub fn plain_place(&self) -> Result<&Place> {
+        match self.route {
+            Route::Direct | Route::Padded(_) => Ok(&self.place),
+            Route::Words(_) | Route::Element(_) => unsupported("such an access to this layout"),
+        }
+    }
 }
 
-impl Lowerer<'_, '_> {
+impl Lowering<'_> {
     /// A new variable.
-    pub(super) fn local(&mut self, name: &str, shape: Rc<DataShape>) -> Result<Pointer> {
+    pub fn local(&mut self, name: &str, shape: Rc<DataShape>) -> Result<Pointer> {
         if shape.is_opaque() {
             return unsupported("a variable that holds a texture or a sampler");
         }
         self.spend(1)?;
-        Ok(Pointer::new(self.emit.local(name, shape.data.clone(), Precision::High), shape))
+        let place = self.emit.local(name, shape.data.clone(), Precision::High);
+        self.emit.kernel[place.memory].lengths = shape.lengths();
+        Ok(Pointer::new(place, shape))
     }
 
     /// The part at a constant index.
-    pub(super) fn member(&mut self, pointer: &Pointer, index: u32) -> Result<Pointer> {
+    pub fn member(&mut self, pointer: &Pointer, index: u32) -> Result<Pointer> {
         let index = self.emit.constant(index as i32);
         self.step(pointer, index)
     }
 
     /// The part at an index that the source gives.
-    pub(super) fn index(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
+    pub fn index(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
         let index = match pointer.shape.data.length() {
             Some(length) => self.confine(index, length),
             // A binding has room for one element at least.
-            None if self.program.rules.confines_indices
-                && self.emit.kernel.as_int(index) != Some(0) =>
-            {
+            None if self.rules.confines_indices && self.emit.kernel.as_int(index) != Some(0) => {
                 let length = self.array_length(pointer)?;
                 let last = self.emit.with(Op::Sub, length, 1);
                 let index = self.emit.convert(index, Scalar::U32);
@@ -101,11 +119,11 @@ impl Lowerer<'_, '_> {
     }
 
     /// An index below `length`. A constant is always confined, since GLSL refuses one that isn't.
-    pub(super) fn confine(&mut self, index: Value, length: u32) -> Value {
+    pub fn confine(&mut self, index: Value, length: u32) -> Value {
         let last = length.saturating_sub(1);
         match self.emit.kernel.as_int(index) {
             Some(known) if (0..length.into()).contains(&known) => index,
-            None if !self.program.rules.confines_indices => index,
+            None if !self.rules.confines_indices => index,
             _ => {
                 let index = self.emit.convert(index, Scalar::U32);
                 self.emit.with(Op::Min, index, last.into())
@@ -114,9 +132,17 @@ impl Lowerer<'_, '_> {
     }
 
     /// The part at an index that is known to be in bounds.
-    pub(super) fn step(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
+    pub fn step(&mut self, pointer: &Pointer, index: Value) -> Result<Pointer> {
         self.spend(1)?;
         let known = self.emit.kernel.as_int(index).and_then(|index| u32::try_from(index).ok());
+        if let Some(matrix) = pointer.shape.as_value().and_then(|ty| self.emit.kernel.matrix(ty)) {
+            let shape = DataShape::value(matrix.element.into());
+            return Ok(Pointer {
+                place: pointer.place.clone(),
+                shape,
+                route: Route::Element(index),
+            });
+        }
         let shape = pointer.shape.part(known)?;
         let (place, route) = match (&pointer.route, &pointer.shape.kind, known) {
             (Route::Padded(slots), Kind::Struct { .. }, Some(member)) => {
@@ -156,32 +182,48 @@ impl Lowerer<'_, '_> {
     }
 
     /// The `u32` length of an array that only the launch tells.
-    pub(super) fn array_length(&mut self, array: &Pointer) -> Result<Value> {
-        let Kind::Array { stride: stride @ 4.., length: None, .. } = array.shape.kind else {
+    pub fn array_length(&mut self, array: &Pointer) -> Result<Value> {
+        let Kind::Array { stride: stride @ 1.., length: None, formula: None, .. } =
+            array.shape.kind
+        else {
             return invalid("an operand is no array of unknown length");
         };
         if let Route::Words(words) = array.route {
-            return Ok(words.offset.remaining(&mut self.emit, &array.place, stride / 4));
+            return Ok(words.offset.remaining(&mut self.emit, &array.place, in_words(stride)?));
         }
         let length = self.emit.size(&array.place);
         Ok(self.emit.convert(length, Scalar::U32))
     }
 
     /// Reads a scalar, a vector or a matrix.
-    pub(super) fn load_value(&mut self, pointer: &Pointer, ty: Type) -> Result<Value> {
-        let Route::Words(words) = pointer.route else { return Ok(self.emit.load(&pointer.place)) };
+    pub fn load_value(&mut self, pointer: &Pointer, ty: Type) -> Result<Value> {
+        let Route::Words(words) = pointer.route else {
+            let whole = self.emit.load(&pointer.place);
+            let Route::Element(index) = pointer.route else { return Ok(whole) };
+            return Ok(self.emit.device(DeviceOp::Matrix(MatrixOp::Extract), &[whole, index], ty));
+        };
         self.spend(ty.lanes() as u32)?;
         Ok(words.offset.load(&mut self.emit, &pointer.place, ty, words.strides(ty)?))
     }
 
     /// Writes a scalar, a vector or a matrix.
-    pub(super) fn store_value(&mut self, pointer: &Pointer, value: Value) -> Result {
-        if let Route::Words(words) = pointer.route {
-            let ty = self.emit.ty(value);
-            self.spend(ty.lanes() as u32)?;
-            words.offset.store(&mut self.emit, &pointer.place, value, words.strides(ty)?);
-        } else {
-            self.emit.store(&pointer.place, value);
+    pub fn store_value(&mut self, pointer: &Pointer, value: Value) -> Result {
+        let ty = self.emit.ty(value);
+        if pointer.shape.as_value() != Some(ty) {
+            return invalid(format!("`{ty}` is stored where it doesn't fit"));
+        }
+        match pointer.route {
+            Route::Words(words) => {
+                self.spend(ty.lanes() as u32)?;
+                words.offset.store(&mut self.emit, &pointer.place, value, words.strides(ty)?);
+            }
+            Route::Element(index) => {
+                let old = self.emit.load(&pointer.place);
+                let (insert, ty) = (DeviceOp::Matrix(MatrixOp::Insert), self.emit.ty(old));
+                let new = self.emit.device(insert, &[old, index, value], ty);
+                self.emit.store(&pointer.place, new);
+            }
+            Route::Direct | Route::Padded(_) => self.emit.store(&pointer.place, value),
         }
         Ok(())
     }

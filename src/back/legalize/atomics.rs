@@ -12,20 +12,18 @@ use kerneline_ir::{
     Scalar, Space, Substitution, Type,
 };
 
-use super::features::Target;
-use crate::dialect::{ATOMICS, spelling};
+use super::Capabilities;
 
 /// A memory and the members that lead to a value in it, whatever the indices between them.
 type Field = (Memory, Vec<usize>);
 
-pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Target) -> Cow<'k, Kernel> {
+pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
     let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
         InstKind::Atomic(memory, op)
             if kernel[memory].space != Space::Image && kernel.has_atomic_form(inst) =>
         {
-            spelling(ATOMICS, op).is_none()
-                || (type_of(inst) == Type::F32 && target.float_atomic_extension(op).is_none())
+            !(target.has_atomic)(op, type_of(inst).scalar)
         }
         _ => false,
     };

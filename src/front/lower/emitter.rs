@@ -2,13 +2,17 @@
 
 use std::ops::{Deref, DerefMut};
 
-use kerneline_ir::{Builder, Constant, InstKind, Kernel, Op, Scalar, Type, Value, Values};
+use kerneline_ir::{
+    Builder, Constant, DeviceOp, InstKind, Kernel, Op, Precision, Scalar, Type, Value, Values,
+};
 
 /// Folds as it goes: GLSL wants a constant for a texel offset, and WGSL's guards vanish for one.
-pub(super) struct Emitter<'k> {
+pub(in crate::front) struct Emitter<'k> {
     pub builder: Builder<'k>,
     /// Whether float arithmetic is `precise`.
     pub precise: bool,
+    /// Whether it may have less than full precision.
+    pub is_relaxed: bool,
 }
 
 impl<'k> Deref for Emitter<'k> {
@@ -26,8 +30,26 @@ impl DerefMut for Emitter<'_> {
 }
 
 impl<'k> Emitter<'k> {
-    pub fn new(kernel: &'k mut Kernel, precise: bool) -> Self {
-        Self { builder: Builder::new(kernel), precise }
+    pub fn new(kernel: &'k mut Kernel) -> Self {
+        Self { builder: Builder::new(kernel), precise: false, is_relaxed: false }
+    }
+
+    /// Fails if an instruction so far has had operands that don't fit.
+    pub fn check(&self) -> super::Result {
+        self.mistake().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn device(&mut self, op: DeviceOp, args: &[Value], ty: Type) -> Value {
+        self.value(InstKind::Device(op), args, ty, Precision::High)
+    }
+
+    /// An integer of any width as one of 32 bits.
+    pub fn as_index(&mut self, index: Value) -> Value {
+        match self.ty(index).scalar {
+            Scalar::Sint(_) => self.convert(index, Scalar::I32),
+            Scalar::Uint(_) => self.convert(index, Scalar::U32),
+            _ => index,
+        }
     }
 
     pub fn op(&mut self, op: Op, args: &[Value]) -> Value {
@@ -36,12 +58,15 @@ impl<'k> Emitter<'k> {
             return self.constant(result);
         }
         let result = self.builder.op(op, args);
-        let fuses = matches!(
-            op,
-            Op::Add | Op::Sub | Op::Mul | Op::Div | Op::Fma | Op::Dot | Op::MatMul | Op::Mod
-        );
+        // These give their operands' bits, and so can't be narrower than those.
+        let moves = matches!(op, Op::Extract | Op::Insert | Op::Select)
+            || matches!(op, Op::Construct(_) | Op::Splat(_) | Op::Bitcast(_) | Op::Reinterpret(_));
+        let is_single = |&value: &Value| self.ty(value).scalar == Scalar::F32;
+        if self.is_relaxed && !moves && is_single(&result) && args.iter().all(is_single) {
+            self.kernel[result].precision = Precision::Medium;
+        }
         if self.precise
-            && fuses
+            && !moves
             && self.ty(result).scalar.is_float()
             && let Some(inst) = self.kernel.definition(result)
         {
@@ -89,7 +114,7 @@ impl<'k> Emitter<'k> {
         let from = self.ty(value);
         match (from.scalar, to.scalar) {
             _ if from == to => value,
-            (Scalar::F64, _) => {
+            (Scalar::F64, word) if word.is_word() => {
                 let halves = self.lanes(value).into_iter().flat_map(|lane| {
                     let pair = self.op(Op::UnpackDouble2x32, &[lane]);
                     self.lanes(pair)
@@ -98,7 +123,7 @@ impl<'k> Emitter<'k> {
                 let words = self.vector(&halves);
                 self.op(Op::Bitcast(to.scalar), &[words])
             }
-            (_, Scalar::F64) => {
+            (word, Scalar::F64) if word.is_word() => {
                 let words = self.op(Op::Bitcast(Scalar::U32), &[value]);
                 let words = self.lanes(words);
                 let doubles = words.chunks(2).map(|pair| {
@@ -107,6 +132,9 @@ impl<'k> Emitter<'k> {
                 });
                 let doubles: Values = doubles.collect();
                 self.vector(&doubles)
+            }
+            (a, b) if a.bits() != b.bits() || a.is_opaque() || b.is_opaque() => {
+                self.op(Op::Reinterpret(to), &[value])
             }
             (a, b) if a.is_int() && b.is_int() => self.convert(value, b),
             _ => self.op(Op::Bitcast(to.scalar), &[value]),

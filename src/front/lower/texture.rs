@@ -1,40 +1,32 @@
 //! Textures and storage images.
-//!
-//! GL binds a texture and its sampler to one unit, so each texture may have one sampler.
 
 use kerneline_ir::{
-    self as ir, Constant, DataType, Dim, InstKind, Memory, Offsets, Op, Precision, Scalar,
-    TextureOp, TextureType, Type, Value,
+    self as ir, Constant, DataType, Dim, InstKind, Offsets, Op, Precision, Scalar, TextureOp,
+    TextureType, Type, Value,
 };
 
-use super::{Lowerer, Pointer};
-use crate::front::naga::shape::DataShape;
-use crate::front::naga::{Result, invalid, unsupported};
-
-/// How a texture has been read.
-#[derive(Default)]
-pub(super) struct Use {
-    sampler: Option<Memory>,
-    compares: Option<bool>,
-}
+use super::shape::{DataShape, Kind};
+use super::{Lowering, Pointer};
+use super::{Result, invalid, unsupported};
 
 /// The choice of a mipmap level.
 #[derive(Clone, Copy)]
-pub(in crate::front::naga) enum Level {
+pub(in crate::front) enum Level {
     Base,
     Exact(Value),
     Gradients(Value, Value),
 }
 
 /// One filtered read.
-pub(in crate::front::naga) struct Sampling<'a> {
+pub(in crate::front) struct Sampling<'a> {
     pub texture: &'a Pointer,
     /// `None` if the texture has its own.
     pub sampler: Option<&'a Pointer>,
     /// With the layer last.
     pub coordinates: Value,
     pub level: Level,
-    pub offset: Option<Value>,
+    /// One, or four for a gather, or none.
+    pub offsets: &'a [Value],
     /// The depth to compare with.
     pub reference: Option<Value>,
     /// The lane to gather from four texels.
@@ -49,12 +41,12 @@ impl Pointer {
         }
     }
 
-    fn is_image(&self) -> bool {
+    pub fn is_image(&self) -> bool {
         matches!(self.shape.data, DataType::Image(_))
     }
 }
 
-impl Lowerer<'_, '_> {
+impl Lowering<'_> {
     fn texture_call(
         &mut self,
         texture: &Pointer,
@@ -66,42 +58,57 @@ impl Lowerer<'_, '_> {
         self.emit.value(kind, &[&texture.place.address[..], args].concat(), ty, Precision::High)
     }
 
-    fn record_use(
+    /// The memory through which a texture is read with a sampler, or with its own.
+    fn reading(
         &mut self,
         texture: &Pointer,
         sampler: Option<&Pointer>,
         compares: bool,
-    ) -> Result {
-        let memory = &mut self.emit.kernel[texture.place.memory];
-        let earlier = self.texture_uses.entry(texture.place.memory).or_default();
-        let name = &memory.name;
-        if *earlier.compares.get_or_insert(compares) != compares {
-            return unsupported(format!(
-                "reading `{name}` both with and without a depth comparison"
-            ));
+    ) -> Result<Pointer> {
+        let (kernel, own) = (&mut *self.emit.kernel, texture.place.memory);
+        if texture.is_image() || sampler.is_some_and(|it| !matches!(it.shape.kind, Kind::Sampler)) {
+            return invalid("an operand is no texture, or no sampler");
         }
-        if let Some(Pointer { place, .. }) = sampler
-            && (*earlier.sampler.get_or_insert(place.memory) != place.memory
-                || !place.address.is_empty())
-        {
-            return unsupported(format!("reading `{name}` through more than one sampler"));
+        // In GLSL the type of what is bound says whether it compares.
+        let is_apart = self.rules.is_for_vulkan && kernel[own].sampling == ir::Sampling::Texture;
+        if let Some(typed) = if is_apart { sampler.map(|it| it.place.memory) } else { Some(own) } {
+            if *self.compares.entry(typed).or_insert(compares) != compares {
+                let name = &kernel[typed].name;
+                return unsupported(format!(
+                    "reading `{name}` both with and without a depth comparison"
+                ));
+            }
+            kernel[typed].ty = with_shadow(&kernel[typed].ty, compares);
         }
-        memory.ty = with_shadow(&memory.ty, compares);
-        Ok(())
+        let mut pair = texture.clone();
+        if let Some(Pointer { place, .. }) = sampler {
+            if !self.rules.is_for_vulkan && !place.address.is_empty() {
+                return unsupported("an array of samplers");
+            }
+            pair.place.memory = kernel.pair(own, place.memory, compares);
+            kernel[pair.place.memory].nonuniform |=
+                kernel[own].nonuniform || kernel[place.memory].nonuniform;
+            pair.place.address.extend_from_slice(&place.address);
+        }
+        Ok(pair)
     }
 
     pub fn sample(&mut self, sampling: &Sampling) -> Result<Value> {
-        let &Sampling { texture, mut coordinates, mut level, offset, reference, gather, .. } =
+        let &Sampling { texture, mut coordinates, mut level, offsets, reference, gather, .. } =
             sampling;
         let ty = texture.texture_type()?;
-        self.record_use(texture, sampling.sampler, reference.is_some())?;
+        let texture = &self.reading(texture, sampling.sampler, reference.is_some())?;
+        let offset = offsets.first().copied();
         let axes = ty.coordinates().rows + u8::from(ty.dim == Dim::Cube && ty.arrayed);
         coordinates = self.emit.truncate(coordinates, axes);
         if let Some(lane) = gather {
             let lane = reference.is_none().then(|| self.emit.convert(lane, Scalar::I32));
-            let args: Vec<_> =
-                [Some(coordinates), reference, offset, lane].into_iter().flatten().collect();
-            let op = TextureOp::Gather(offset.map_or(Offsets::None, |_| Offsets::One));
+            let args = [&[coordinates], reference.as_slice(), offsets, lane.as_slice()].concat();
+            let op = TextureOp::Gather(match offsets {
+                [] => Offsets::None,
+                [_] => Offsets::One,
+                _ => Offsets::Four,
+            });
             return Ok(self.texture_call(texture, op, &args, ty.texel()));
         }
         let mut args = match reference {
@@ -182,8 +189,7 @@ impl Lowerer<'_, '_> {
     /// Keeps a level or a sample among those that exist, as far as the target can tell.
     fn confine_choice(&mut self, texture: &Pointer, choice: Value) -> Result<Value> {
         let ty = texture.texture_type()?;
-        let can_count =
-            self.program.rules.desktop_version >= if ty.multisampled { 450 } else { 430 };
+        let can_count = self.rules.desktop_version >= if ty.multisampled { 450 } else { 430 };
         if self.emit.kernel.as_int(choice) == Some(0) || (ty.multisampled && !can_count) {
             return Ok(choice);
         }
@@ -209,7 +215,7 @@ impl Lowerer<'_, '_> {
         mut choice: Option<Value>,
     ) -> Result<Value> {
         let ty = texture.texture_type()?;
-        if self.program.rules.confines_indices {
+        if self.rules.confines_indices {
             choice = choice.map(|choice| self.confine_choice(texture, choice)).transpose()?;
             let size = self.texture_size(texture, choice)?;
             let (last, zero) = (self.emit.with(Op::Sub, size, 1), self.emit.like(size, 0));
@@ -219,7 +225,7 @@ impl Lowerer<'_, '_> {
             let texel = self.texel(texture, at, choice)?;
             return Ok(self.emit.load(&texel.place));
         }
-        self.record_use(texture, None, false)?;
+        self.reading(texture, None, false)?;
         let choice = choice.unwrap_or_else(|| self.emit.constant(0));
         let choice =
             (ty.has_levels() || ty.multisampled).then(|| self.emit.convert(choice, Scalar::I32));
@@ -228,7 +234,7 @@ impl Lowerer<'_, '_> {
     }
 }
 
-fn with_shadow(ty: &DataType, shadow: bool) -> DataType {
+pub(super) fn with_shadow(ty: &DataType, shadow: bool) -> DataType {
     match ty {
         DataType::Array(element, length) => with_shadow(element, shadow).array(*length),
         DataType::Sampler(texture) => DataType::Sampler(TextureType { shadow, ..texture.clone() }),

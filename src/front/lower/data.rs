@@ -2,17 +2,17 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{Constant, MemoryData, Op, Precision, Space, Value, Values};
+use kerneline_ir::{Constant, MemoryData, Op, Precision, Scalar, Space, Value, Values};
 
-use super::{Item, Lowerer, Pointer};
-use crate::front::naga::shape::{DataShape, Kind};
-use crate::front::naga::{Result, invalid};
+use super::shape::{DataShape, Kind};
+use super::{Item, Lowering, Pointer};
+use super::{Result, invalid};
 
 /// Arrays of more values than this are copied by a loop.
 const MAX_UNROLLED: u32 = 64;
 
-impl Lowerer<'_, '_> {
-    pub(super) fn zero(&mut self, shape: Rc<DataShape>) -> Item {
+impl Lowering<'_> {
+    pub fn zero(&mut self, shape: Rc<DataShape>) -> Item {
         match shape.as_value() {
             Some(ty) => Item::Value(self.emit.constant(Constant::zero(ty))),
             None => Item::Zero(shape),
@@ -33,6 +33,17 @@ impl Lowerer<'_, '_> {
         } else {
             self.emit.join(&parts)
         }))
+    }
+
+    /// The type of an item, unless it is a pointer.
+    pub fn shape_of(&self, item: &Item) -> Option<Rc<DataShape>> {
+        match item {
+            &Item::Value(value) => Some(DataShape::value(self.emit.ty(value))),
+            Item::Parts(shape, _) | Item::Zero(shape) | Item::Stored(Pointer { shape, .. }) => {
+                Some(Rc::clone(shape))
+            }
+            Item::Pointer(_) => None,
+        }
     }
 
     /// The part at a constant index. That of a pointer is a pointer.
@@ -95,16 +106,8 @@ impl Lowerer<'_, '_> {
 
     /// A table if the parts are constants, and otherwise a new variable.
     fn put_in_memory(&mut self, shape: &Rc<DataShape>, parts: &Rc<[Item]>) -> Result<Pointer> {
-        if let Some((_, table)) = self.tables.get(&parts.as_ptr()) {
-            return Ok(table.clone());
-        }
         let whole = Item::Parts(Rc::clone(shape), Rc::clone(parts));
-        let mut initial = Vec::new();
-        if shape.innermost().as_value().is_some() && self.list_constants(&whole, &mut initial)? {
-            let table = MemoryData::new("table", shape.data.clone(), Space::Table);
-            let table = self.emit.kernel.memories.push(MemoryData { initial, ..table });
-            let table = Pointer::new(table, Rc::clone(shape));
-            self.tables.insert(parts.as_ptr(), (Rc::clone(parts), table.clone()));
+        if let Some(table) = self.table(&whole)? {
             return Ok(table);
         }
         let copy = self.local("items", Rc::clone(shape))?;
@@ -112,8 +115,26 @@ impl Lowerer<'_, '_> {
         Ok(copy)
     }
 
+    /// The table that holds an item, if that is an array of constants.
+    pub fn table(&mut self, item: &Item) -> Result<Option<Pointer>> {
+        let Item::Parts(shape, parts) = item else { return Ok(None) };
+        if let Some((_, table)) = self.tables.get(&parts.as_ptr()) {
+            return Ok(Some(table.clone()));
+        }
+        let is_plain = shape.innermost().as_value().is_some_and(|ty| !ty.scalar.is_opaque());
+        let mut initial = Vec::new();
+        if !is_plain || !self.list_constants(item, &mut initial)? {
+            return Ok(None);
+        }
+        let table = MemoryData::new("table", shape.data.clone(), Space::Table);
+        let table = self.emit.kernel.memories.push(MemoryData { initial, ..table });
+        let table = Pointer::new(table, Rc::clone(shape));
+        self.tables.insert(parts.as_ptr(), (Rc::clone(parts), table.clone()));
+        Ok(Some(table))
+    }
+
     /// Appends the values of an item in declaration order, and tells whether all are constants.
-    pub(super) fn list_constants(&mut self, item: &Item, list: &mut Vec<Constant>) -> Result<bool> {
+    pub fn list_constants(&mut self, item: &Item, list: &mut Vec<Constant>) -> Result<bool> {
         self.spend(1)?;
         match item {
             &Item::Value(value) => {
@@ -143,7 +164,7 @@ impl Lowerer<'_, '_> {
     }
 
     /// What a pointer leads to now.
-    pub(super) fn load(&mut self, pointer: &Pointer) -> Result<Item> {
+    pub fn load(&mut self, pointer: &Pointer) -> Result<Item> {
         let shape = &pointer.shape;
         if shape.is_opaque() {
             return Ok(Item::Pointer(pointer.clone()));
@@ -166,14 +187,21 @@ impl Lowerer<'_, '_> {
         if pointer.shape.as_value().is_some() {
             return self.store_value(pointer, item.value()?);
         }
-        let length = pointer.shape.length()?;
-        let is_long = length > 1 && pointer.shape.values > MAX_UNROLLED;
-        if is_long
-            && matches!(pointer.shape.kind, Kind::Array { .. })
-            && !matches!(item, Item::Parts(..))
-        {
+        let end = match &pointer.shape.kind {
+            Kind::Array { formula: Some(formula), .. } => {
+                let length = self.emit.const_expr(formula);
+                Some(self.emit.convert(length, Scalar::U32))
+            }
+            &Kind::Array { length: Some(length @ 2..), .. }
+                if pointer.shape.values > MAX_UNROLLED =>
+            {
+                (!matches!(item, Item::Parts(..))).then(|| self.emit.constant(length))
+            }
+            _ => None,
+        };
+        if let Some(end) = end {
             let first = self.emit.constant(0_u32);
-            return self.for_each(first, length, 1, |this, index| {
+            return self.for_each(first, end, 1, |this, index| {
                 let part = match item {
                     Item::Stored(from) => this.step(from, index).and_then(|from| this.view(from)),
                     _ => this.element(item, index),
@@ -182,17 +210,17 @@ impl Lowerer<'_, '_> {
                 this.store(&to, &part)
             });
         }
-        (0..length).try_for_each(|index| {
+        (0..pointer.shape.length()?).try_for_each(|index| {
             let (to, part) = (self.member(pointer, index)?, self.part(item, index)?);
             self.store(&to, &part)
         })
     }
 
     /// Emits `body` in a loop over every `step`th `u32` from `first` up to but excluding `end`.
-    pub(super) fn for_each(
+    pub fn for_each(
         &mut self,
         first: Value,
-        end: u32,
+        end: Value,
         step: u32,
         body: impl FnOnce(&mut Self, Value) -> Result,
     ) -> Result {
@@ -200,7 +228,7 @@ impl Lowerer<'_, '_> {
         self.emit.store(&counter, first);
         let label = self.emit.begin_loop();
         let index = self.emit.load(&counter);
-        let more = self.emit.with(Op::Lt, index, end.into());
+        let more = self.emit.op(Op::Lt, &[index, end]);
         self.emit.exit_unless(more, label);
         body(self, index)?;
         let next = self.emit.with(Op::Add, index, step.into());

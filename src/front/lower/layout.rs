@@ -1,7 +1,7 @@
-//! Declares a block so that std140 or std430 puts every value where the source says that it is.
+//! Declares a block so that a packing rule puts every value where the source says that it is.
 //!
-//! GLSL ES can't state an offset, so gaps are filled with padding members. A layout that is tighter
-//! than the rule, or has other strides, has no such declaration: that block is an array of words.
+//! For Vulkan each member states its offset. GLSL ES can't, so there gaps are filled with padding
+//! members. A layout that no rule's strides fit has no such declaration: that block is an array of words.
 
 use std::rc::Rc;
 
@@ -17,13 +17,44 @@ pub(super) struct Slots {
     pub members: Vec<(u32, Rc<Slots>)>,
 }
 
-/// The members of a block with the layout of `fields`, if `packing` can give that.
-pub(super) fn block(name: &str, fields: &[Field], packing: Packing) -> Option<(Struct, Slots)> {
-    let (mut block, slots) = structure(name, fields, Layout::new(packing), None)?;
+/// How the gaps between members are declared.
+#[derive(Clone, Copy, PartialEq)]
+enum Gaps {
+    Offsets,
+    Padding,
+}
+
+/// A block with the layout of `fields` and their stated offsets, by the `usual` rule if that fits.
+pub(super) fn stated(
+    name: &str,
+    fields: &[Field],
+    usual: Packing,
+) -> Option<(Packing, Struct, Slots)> {
+    let packings = [usual, Packing::Std430, Packing::Std140, Packing::Scalar];
+    packings.into_iter().find_map(|packing| block(name, fields, packing, Gaps::Offsets))
+}
+
+/// A block with the layout of `fields`, if `packing` and padding can give that.
+pub(super) fn padded(
+    name: &str,
+    fields: &[Field],
+    packing: Packing,
+) -> Option<(Packing, Struct, Slots)> {
+    block(name, fields, packing, Gaps::Padding)
+}
+
+fn block(
+    name: &str,
+    fields: &[Field],
+    packing: Packing,
+    gaps: Gaps,
+) -> Option<(Packing, Struct, Slots)> {
+    let (mut block, slots) = structure(name, fields, Layout::new(packing), gaps, None)?;
     for (field, &(slot, _)) in fields.iter().zip(&slots.members) {
-        block.members[slot as usize].row_major = has_rows(field);
+        let member = &mut block.members[slot as usize];
+        (member.row_major, member.qualifiers) = (has_rows(field), field.qualifiers);
     }
-    Some((block, slots))
+    Some((packing, block, slots))
 }
 
 /// Whether a member holds a matrix that is stored by rows. GLSL says so only of a block's members.
@@ -40,26 +71,29 @@ fn structure(
     name: &str,
     fields: &[Field],
     layout: Layout,
+    gaps: Gaps,
     nested: Option<u64>,
 ) -> Option<(Struct, Slots)> {
     let (mut members, mut slots, mut end) = (Vec::new(), Slots::default(), 0);
     for field in fields {
         let row_major = if nested.is_some() { layout.row_major } else { has_rows(field) };
         let layout = Layout { row_major, ..layout };
-        let (ty, inner) = place(&field.shape, field.matrices, layout, 0)?;
+        let (ty, inner) = place(&field.shape, field.matrices, layout, gaps, 0)?;
         let (offset, alignment) = (u64::from(field.offset), layout.alignment(&ty));
         if offset < end || offset % alignment != 0 {
             return None;
         }
-        if end.next_multiple_of(alignment) != offset {
+        let has_gap = end.next_multiple_of(alignment) != offset;
+        if has_gap && gaps == Gaps::Padding {
             pad(&mut members, fields, end, offset, layout.packing);
         }
         end = offset.checked_add(layout.size(&ty))?;
         slots.members.push((members.len() as u32, Rc::new(inner)));
-        members.push(Member::new(&field.name, ty));
+        let offset = (has_gap && gaps == Gaps::Offsets).then_some(field.offset);
+        members.push(Member { offset, ..field.member(ty) });
     }
     let mut whole = Struct { name: name.into(), members };
-    if let Some(size) = nested
+    if let (Some(size), Gaps::Padding) = (nested, gaps)
         && layout.size(&DataType::Struct(whole.clone().into())) < size
     {
         pad(&mut whole.members, fields, end, size, layout.packing);
@@ -72,6 +106,7 @@ fn place(
     shape: &DataShape,
     matrices: Matrices,
     layout: Layout,
+    gaps: Gaps,
     size: u64,
 ) -> Option<(DataType, Slots)> {
     match &shape.kind {
@@ -81,16 +116,16 @@ fn place(
             fits.then(|| (ty.into(), Slots::default()))
         }
         &Kind::Value(ty) | &Kind::Atomic(ty) => Some((ty.into(), Slots::default())),
-        &Kind::Array { ref element, length, stride } => {
-            let (element, slots) = place(element, matrices, layout, stride.into())?;
+        &Kind::Array { ref element, length, stride, .. } => {
+            let (element, slots) = place(element, matrices, layout, gaps, stride.into())?;
             (layout.array_stride(&element) == u64::from(stride))
                 .then(|| (element.array(length), slots))
         }
         Kind::Struct { name, fields } => {
-            let (whole, slots) = structure(name, fields, layout, Some(size))?;
+            let (whole, slots) = structure(name, fields, layout, gaps, Some(size))?;
             Some((DataType::Struct(whole.into()), slots))
         }
-        Kind::Texture | Kind::Sampler => None,
+        Kind::Texture | Kind::Combined | Kind::Sampler => None,
     }
 }
 
@@ -125,7 +160,7 @@ pub(super) fn extent(shape: &DataShape, matrices: Matrices) -> Option<u64> {
             Some(last + u64::from(length) * u64::from(ty.scalar.bytes()))
         }
         Kind::Value(ty) | Kind::Atomic(ty) => Some((u32::from(ty.rows) * ty.scalar.bytes()).into()),
-        Kind::Array { element, length, stride } => {
+        Kind::Array { element, length, stride, .. } => {
             let last = u64::from((*length)?.saturating_sub(1)) * u64::from(*stride);
             Some(last.saturating_add(extent(element, matrices)?))
         }
@@ -133,6 +168,6 @@ pub(super) fn extent(shape: &DataShape, matrices: Matrices) -> Option<u64> {
             let own = extent(&field.shape, field.matrices)?;
             Some(end.max(own.saturating_add(field.offset.into())))
         }),
-        Kind::Texture | Kind::Sampler => Some(0),
+        Kind::Texture | Kind::Combined | Kind::Sampler => Some(0),
     }
 }

@@ -1,0 +1,33 @@
+//! Rewrites what a target lacks, from IR to IR, so that a writer only spells what is left and the
+//! interpreter can check the rest.
+
+mod atomics;
+mod exits;
+mod operations;
+
+use std::borrow::Cow;
+
+use kerneline_ir::{AtomicOp, Kernel, Scalar};
+
+/// What a target can say by itself.
+pub(crate) struct Capabilities<'t> {
+    /// Whether it has an atomic for a type. Any other becomes a loop of compare-and-swap.
+    pub has_atomic: &'t dyn Fn(AtomicOp, Scalar) -> bool,
+    /// Whether an exit may leave several loops, or several blocks.
+    pub long_exits: bool,
+    /// Whether it has arithmetic on whole matrices, `log10`, and the remainder of negative integers.
+    pub glsl_operations: bool,
+}
+
+/// A kernel that does the same, with nothing that the target lacks.
+pub(crate) fn legalize<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
+    let mut kernel = atomics::lower(kernel, target);
+    if !target.glsl_operations {
+        operations::expand(kernel.to_mut());
+    }
+    if !target.long_exits {
+        exits::split(kernel.to_mut());
+    }
+    debug_assert_eq!(kerneline_ir::verify(&kernel), Ok(()));
+    kernel
+}
