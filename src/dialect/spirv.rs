@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use kerneline_ir::{AtomicOp, DeviceOp, Dim, Encoding, ImageFormat, Op as Ir, Scalar};
+use kerneline_ir::{AtomicOp, DeviceOp, Dim, Encoding, ImageFormat, Memory, Op as Ir, Scalar};
 use rspirv::spirv::{
     self, BuiltIn, Capability, ExecutionMode, GlslStd450Op as Std, GroupOperation, Op,
 };
@@ -22,6 +22,8 @@ pub(crate) struct Header {
     pub has_storage_buffer_class: bool,
     /// The sets and bindings that are decorated as `Aliased`. The IR takes all for that.
     pub aliased: BTreeSet<(u32, u32)>,
+    /// The blocks that are decorated as `NonReadable`. The IR drops that from one that is read all the same.
+    pub write_only: BTreeSet<Memory>,
     /// The names that the reader gave to what had none.
     pub invented_names: BTreeSet<String>,
     /// The entry point's modes that say how floats round, or how invocations converge.

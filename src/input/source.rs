@@ -18,7 +18,7 @@ pub enum Language {
     Glsl,
     /// WGSL. It needs the feature `naga`.
     Wgsl,
-    /// A SPIR-V binary. It needs the feature `naga`.
+    /// A SPIR-V binary.
     SpirV,
 }
 

@@ -30,7 +30,9 @@ fn a_name_that_promises_another_format_is_refused() {
     let desk = Desk::with(&[("a.comp", SHADER)]);
     for flags in [
         "-o x.wgsl",
-        "-o x.SPV",
+        "-o x.SPV --emit glsl",
+        "-o x.comp --emit spv",
+        "-o x.spvasm",
         "-o x.json",
         "-o x.kir",
         "-o x.png",
@@ -131,7 +133,7 @@ fn a_build_script_keeps_the_same_rules() {
     const INSIDE: &str = "KERNELINE_TEST_BUILD_SCRIPT";
     if std::env::var_os(INSIDE).is_some() {
         let build = |path, name| kerneline::build::shader_named(path, name, &Default::default());
-        assert!(build("k.kir", "k.spv").unwrap_err().to_string().contains("promises SPIR-V"));
+        assert!(build("k.kir", "k.wgsl").unwrap_err().to_string().contains("promises WGSL"));
         assert!(build("out/a.comp", "a.comp").unwrap_err().to_string().contains("is an input"));
         build("k.kir", "k.comp").unwrap();
         return;

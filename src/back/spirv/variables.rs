@@ -46,7 +46,7 @@ impl Writer<'_> {
         for (memory, data) in kernel.memories.iter() {
             if let Space::Pointee { id, .. } = data.space {
                 let class = StorageClass::PhysicalStorageBuffer;
-                let contents = self.block_type(data, class)?;
+                let contents = self.block_type(memory, class)?;
                 let id = self.globals.value_type(Scalar::Pointer(id).into());
                 let operands = vec![class.into(), Operand::IdRef(contents)];
                 let pointer = Instruction::new(Op::TypePointer, None, Some(id), operands);
@@ -92,7 +92,7 @@ impl Writer<'_> {
                 self.data_type(&data.ty, &data.lengths, None)?
             }
             Space::Image | Space::Texture => self.texture_type(data)?,
-            _ => self.block_type(data, class)?,
+            _ => self.block_type(memory, class)?,
         };
         let ty = self.bindings_type(data, &data.ty, 0, contents)?;
         let id = match data.space {
@@ -163,10 +163,13 @@ impl Writer<'_> {
     }
 
     /// The struct of a block. An ndarray is the only member of its own.
-    fn block_type(&mut self, data: &MemoryData, class: StorageClass) -> Result<Word> {
+    fn block_type(&mut self, memory: Memory, class: StorageClass) -> Result<Word> {
+        let data = &self.kernel[memory];
+        let writeonly = data.qualifiers.writeonly || self.input.write_only.contains(&memory);
         let is_storage = data.is_storage() || class == StorageClass::PhysicalStorageBuffer;
         let placement = Some(Placement { layout: Layout::of(data), class, is_storage });
-        let qualifiers = is_storage.then_some(Qualifiers { restrict: false, ..data.qualifiers });
+        let qualifiers =
+            is_storage.then_some(Qualifiers { restrict: false, writeonly, ..data.qualifiers });
         let id = match (&data.space, data.ty.peel_arrays().0) {
             (Space::Ndarray(_), element) => {
                 let member = Member::new(&data.name, element.clone().array(None));

@@ -75,6 +75,10 @@ impl Reader<'_, '_> {
             span: instruction.span,
             shape,
         })?;
+        let memory = pointer.place.memory;
+        self.header
+            .write_only
+            .extend(self.lower.emit.kernel[memory].qualifiers.writeonly.then_some(memory));
         match (class, initial) {
             (Class::Uniform, Some(item)) => self.lower.set_default(&pointer, &item)?,
             // The only initializer that SPIR-V allows here is zero.

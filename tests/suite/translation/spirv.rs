@@ -76,7 +76,7 @@ fn loops_keep_their_values_through_phis() {
 }
 
 #[test]
-fn what_naga_lacks_is_read() {
+fn functions_with_two_results_and_atomics_on_lanes_are_read() {
     let body = "
         uint carry, high, low; int exponent; float whole;
         o[0] = int(uaddCarry(uint(a[0]), 3u, carry) * 10u + carry);
@@ -230,10 +230,9 @@ fn damaged_modules_make_nothing_panic() {
         let mut source = whole.clone();
         let low = &mut source.bytes[at];
         *low = [low.wrapping_add(1), low.wrapping_sub(1), 0][at / 4 % 3];
-        match kerneline::compile(&source, &options) {
-            Ok(_) => accepted += 1,
-            Err(error) => assert!(!error.to_string().contains("naga failed"), "byte {at}"),
-        }
+        options.spirv = at / 4 % 2 == 0;
+        options.strict = true;
+        accepted += usize::from(kerneline::compile(&source, &options).is_ok());
     }
     assert!((1..whole.bytes.len() / 8).contains(&accepted), "{accepted}");
 }

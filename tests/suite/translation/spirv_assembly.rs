@@ -1,4 +1,4 @@
-//! SPIR-V that glslang never writes, and that naga would misread.
+//! SPIR-V that glslang never writes.
 
 use kerneline::{Options, Source, Version};
 
@@ -164,25 +164,27 @@ fn a_pointer_outlives_the_loop_that_made_it() {
 }
 
 #[test]
-fn a_branch_that_naga_misreads_is_refused() {
+fn a_branch_leaves_a_switch_and_its_loop_at_once() {
     let code = "
         OpBranch %head
         %head = OpLabel
+        %i = OpPhi %int %zero %entry %next %step
         OpLoopMerge %end %step None
         OpBranch %body
         %body = OpLabel
         OpSelectionMerge %after None
-        OpSwitch %p %after 1 %leave
+        OpSwitch %i %after 3 %leave
         %leave = OpLabel
         OpBranch %end
         %after = OpLabel
-        OpStore %out %q
+        OpStore %out %i
         OpBranch %step
         %step = OpLabel
+        %next = OpIAdd %int %i %one
         OpBranch %head
         %end = OpLabel";
     let Some(source) = assembled(code) else { return };
-    assert_refused(&source, &Options::default(), "out of a loop from inside a `switch`");
+    assert_gives(&source, &Options::default(), with_input(&[0, 0]), &[2]);
 }
 
 /// A module that loads an `%int` variable of a storage class, which may have `%seven` or `%half` at first.

@@ -189,12 +189,12 @@ fn every_kind_of_texture_access_gives_valid_glsl() {
 }
 
 #[test]
-fn a_texture_has_one_sampler_in_gl() {
+fn a_texture_takes_a_unit_for_each_of_its_samplers_in_gl() {
+    let both = "o[0] = i32((blur(flat, linear, vec2f()) + blur(flat, nearest, vec2f())).x);";
+    let text = glsl(&shader(TEXTURES, both), &Options::default());
+    assert_eq!(text.matches("sampler2D ").count(), 2, "{text}");
+    support::assert_valid_glsl(&text);
     let refused = |body, cause| assert_refused(&shader(TEXTURES, body), &Options::default(), cause);
-    refused(
-        "o[0] = i32((blur(flat, linear, vec2f()) + blur(flat, nearest, vec2f())).x);",
-        "more than one sampler",
-    );
     refused(
         "o[0] = i32(textureLoad(depth, vec2i(), 0) + textureSampleCompareLevel(depth, less, vec2f(), 0));",
         "with and without a depth comparison",
