@@ -8,7 +8,8 @@ use kerneline_ir::{Diagnostic, Script, Span, verify};
 use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
-use crate::back::{self, glsl::Glsl, glsl::Names};
+use crate::back::{self, glsl::Glsl, glsl::Names, legalize};
+use crate::dialect::Widths;
 use crate::front::{STACK_BYTES, fit};
 use crate::input::known;
 use crate::output::limits;
@@ -38,7 +39,7 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
         Ok(module) => module,
     };
     // What the writer can't express may still go out as it came in, if the version stays.
-    let keeps_version = module.version().is_none_or(|own| module.target(options) == own);
+let keeps_version = module.version().is_none_or(|own| module.target(options) == own && module.vulkan(options).is_some() == module.dialect.is_vulkan);
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, source, options),
         lowered => lowered.map(|output| with_limit_warnings(output, options)),
@@ -128,17 +129,23 @@ impl Module {
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
-        let mut shaders = Vec::new();
+        // Output computes with a small type only if the input does, so that no device lacks it.
+let (used, own) = (legalize::computed_in(&self.kernel), self.dialect.computes);
+let is_stated = self.dialect.version.is_some() || self.dialect.is_vulkan;
+self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
+let vulkan = self.vulkan(options);
+let mut shaders = Vec::new();
         let mut dispatches = optimize_program(&self.kernel, &settings)?;
         Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
-        for (kernel, report) in dispatches {
+        for (mut kernel, report) in dispatches {
+if vulkan.is_some() { legalize::fit_to_vulkan(&mut kernel)?; }
             let mut spirv = Vec::new();
             let Glsl { text, names, warnings } = if options.spirv {
                 spirv = back::spirv::write(&kernel, &self.dialect, options.vulkan)?;
                 let names = Names::unchanged(&kernel, &back::spirv::declared_memories(&kernel));
                 Glsl { text: String::new(), names, warnings: Vec::new() }
             } else {
-                back::glsl::write(&kernel, &self.dialect, version)?
+                back::glsl::write(&kernel, &self.dialect, version, vulkan)?
             };
             let warnings = report.warnings.iter().cloned().chain(warnings);
             self.warnings

@@ -42,6 +42,8 @@ pub(crate) const FUNCTIONS: Table<Op> = {
         ("packSnorm4x8", PackSnorm4x8), ("unpackSnorm4x8", UnpackSnorm4x8),
         ("packHalf2x16", PackHalf2x16), ("unpackHalf2x16", UnpackHalf2x16),
         ("packDouble2x32", PackDouble2x32), ("unpackDouble2x32", UnpackDouble2x32),
+        ("dotEXT", IntDot), ("dotAccSatEXT", IntDotSat),
+        ("dotPacked4x8EXT", PackedDot), ("dotPacked4x8AccSatEXT", PackedDotSat),
     ]
 };
 
@@ -51,6 +53,9 @@ pub(crate) const BIT_CASTS: Table<(Scalar, Scalar)> = &[
     ("floatBitsToUint", (Scalar::F32, Scalar::U32)),
     ("intBitsToFloat", (Scalar::I32, Scalar::F32)),
     ("uintBitsToFloat", (Scalar::U32, Scalar::F32)),
+("float16BitsToInt16", (Scalar::F16, Scalar::I16)), ("float16BitsToUint16", (Scalar::F16, Scalar::U16)), ("int16BitsToFloat16", (Scalar::I16, Scalar::F16)), ("uint16BitsToFloat16", (Scalar::U16, Scalar::F16)),
+("halfBitsToInt16", (Scalar::F16, Scalar::I16)), ("halfBitsToUint16", (Scalar::F16, Scalar::U16)), ("int16BitsToHalf", (Scalar::I16, Scalar::F16)), ("uint16BitsToHalf", (Scalar::U16, Scalar::F16)),
+("doubleBitsToInt64", (Scalar::F64, Scalar::I64)), ("doubleBitsToUint64", (Scalar::F64, Scalar::U64)), ("int64BitsToDouble", (Scalar::I64, Scalar::F64)), ("uint64BitsToDouble", (Scalar::U64, Scalar::F64)),
 ];
 
 /// The precision of a function's result, where GLSL ES states it and doesn't infer it.

@@ -4,9 +4,11 @@
 mod builtins;
 pub(crate) mod spirv;
 mod types;
+mod vulkan;
 
 pub(crate) use builtins::*;
 pub(crate) use types::*;
+pub(crate) use vulkan::*;
 pub use types::{format_name, image_format};
 
 /// Words, each with its meaning.
@@ -83,4 +85,6 @@ pub(crate) struct Dialect {
     pub entry: Option<String>,
     /// What the input declares, if it was SPIR-V.
     pub spirv: Option<spirv::Header>,
+/// The small types that the input computes with, and doesn't only load, store and convert.
+pub computes: Widths,
 }

@@ -34,7 +34,9 @@ pub(crate) fn packing_name(packing: Packing) -> &'static str {
 }
 
 pub(crate) fn qualifier_names(mut qualifiers: Qualifiers) -> impl Iterator<Item = &'static str> {
-    QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0)
+    let scoped = qualifiers.scope.and_then(|scope| spelling(super::COHERENCES, scope));
+qualifiers.coherent &= scoped.is_none();
+scoped.into_iter().chain(QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0))
 }
 
 /// Each scalar with its name, and the letter that its vectors' names start with.
@@ -112,7 +114,11 @@ fn scalar_names(scalar: Scalar) -> (&'static str, &'static str) {
     entry.map(|&(_, name, prefix)| (name, prefix)).expect("the table has every scalar")
 }
 
+/// Only a shader's own declarations name a pointer or a cooperative matrix, so those get the IR's names.
 pub(crate) fn type_name(ty: Type) -> String {
+if ty.scalar.is_opaque() {
+return ty.to_string();
+}
     let (scalar, prefix) = scalar_names(ty.scalar);
     match (ty.columns, ty.rows) {
         (1, 1) => scalar.to_owned(),

@@ -24,14 +24,15 @@ mod structure;
 mod tree;
 mod updates;
 mod variables;
+mod vulkan;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
 use rustc_hash::FxHashSet;
 
-use super::legalize::{Capabilities, legalize};
+use super::legalize::{Capabilities, legalize, small_types};
 use crate::dialect::{ATOMICS, spelling};
-use crate::{Dialect, Version};
+use crate::{Dialect, Version, Vulkan};
 use features::Target;
 pub(crate) use names::Names;
 pub(crate) use names::as_block;
@@ -53,9 +54,9 @@ pub(crate) struct Glsl {
 pub(crate) fn write(
     kernel: &Kernel,
     dialect: &Dialect,
-    version: Version,
+    version: Version, vulkan: Option<Vulkan>,
 ) -> Result<Glsl, Diagnostic> {
-    let mut target = Target::new(version, dialect);
+    let mut target = Target::new(version, vulkan, dialect);
     let has_atomic = |op, scalar| {
         spelling(ATOMICS, op).is_some()
             && (scalar != Scalar::F32 || target.float_atomic_extension(op).is_some())
@@ -63,7 +64,8 @@ pub(crate) fn write(
     // This writer has its own ways with exits and operations, which make text that reads better.
     let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
     let mut kernel = legalize(kernel, &table);
-    stale_copies::protect(&mut kernel);
+    small_types(&mut kernel, target.small_types())?;
+if vulkan.is_none() { stale_copies::protect(&mut kernel); }
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
     let (mut graph, mut body) = lower::lower(kernel, &mut target);
@@ -76,7 +78,7 @@ pub(crate) fn write(
             |&(node, data): &(_, &NodeData)| uses[node] > 0 || data.placement == Placement::Effect;
         graph.nodes.iter().filter(is_live).map(|(_, data)| &data.form)
     };
-    let declared = declared_memories(kernel, live());
+    let declared = declared_memories(kernel, live(), vulkan.is_some() && dialect.is_vulkan);
     let names = Names::new(kernel, &declared, built_ins(kernel, &declared, live()), &target);
     let listing =
         print::Listing { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
@@ -99,8 +101,8 @@ fn lose_name(name: &str, span: Span, target: &Target) -> Result<Diagnostic, Diag
 }
 
 /// The memories that the code uses, and those that a host can see but for idle arrays and idle views
-/// of a buffer.
-fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) -> Vec<Memory> {
+/// of a buffer, which stay only with `keeps_views`.
+fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>, keeps_views: bool) -> Vec<Memory> {
     let mut used = EntitySet::new();
     used.extend(code.filter_map(|form| match *form {
         Form::Path(memory, _) => Some(memory),
@@ -115,10 +117,7 @@ fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) 
             && kernel.vector_view(memory).is_none_or(|view| !used.contains(view))
     };
     let is_declared = |&memory: &Memory| {
-        used.contains(memory)
-            || (names::is_interface(&kernel[memory])
-                && !is_idle_array(memory)
-                && view(memory).is_none_or(|bindings| viewed.insert(bindings)))
+        used.contains(memory) || matches!(kernel[memory].space, Space::Pointee { .. }) || (kernel[memory].is_interface() && !is_idle_array(memory) && (keeps_views || view(memory).is_none_or(|bindings| viewed.insert(bindings))))
     };
     kernel.memories.keys().filter(is_declared).collect()
 }

@@ -13,7 +13,8 @@ const KEYWORDS: &str = "\
     noperspective out output packed partition patch precise precision public readonly resource \
     restrict return row_major sample sampler samplerShadow shared short sizeof smooth static struct \
     subroutine superp switch template this true typedef uint uint8_t uint16_t uint32_t uint64_t \
-    uniform union unsigned using varying void volatile while writeonly";
+    uniform union unsigned using varying void volatile while writeonly coopmat devicecoherent \
+    nonprivate nonuniformEXT queuefamilycoherent shadercallcoherent subgroupcoherent workgroupcoherent";
 
 /// Built-in functions, but for the families that [`is_function`] knows by their start.
 const FUNCTIONS: &str = "\

@@ -66,7 +66,7 @@ impl<'a> Finder<'a> {
         self.mention(self.graph.written(stmt), here);
         stmt.lists().for_each(|inner| self.list(inner, Some(here)));
         if let Stmt::For(repeat) = stmt {
-            let For { start, condition, steps, body } = &**repeat;
+            let For { start, condition, steps, body, .. } = &**repeat;
             self.scope(Some(here), |this, scope| {
                 start.iter().for_each(|stmt| this.stmt(stmt, Home { scope, stmt }));
                 condition.iter().for_each(|condition| this.read(condition.node, here));

@@ -167,7 +167,7 @@ impl Structurer<'_> {
             }),
             Stmt::Loop(label, body) => self.construct(rest, context, out, |this, inner, before| {
                 this.labels.insert(label, inner.end);
-                this.repeat(body, inner, before)
+                this.repeat(label, body, inner, before)
             }),
             _ => out.stmts.push(stmt),
         }
@@ -268,7 +268,7 @@ impl Structurer<'_> {
         });
     }
 
-    fn repeat(&mut self, mut body: Vec<Stmt>, context: Context, before: &mut Vec<Stmt>) -> Piece {
+    fn repeat(&mut self, label: Inst, mut body: Vec<Stmt>, context: Context, before: &mut Vec<Stmt>) -> Piece {
         let mut steps = body.split_off(body.len() - self.count_steps(&body));
         let goals = LoopGoals { after: context.end, next_iteration: self.new_goal() };
         let inner =
@@ -292,7 +292,8 @@ impl Structurer<'_> {
             counter.is_some() && self.graph.written(stmt) == counter && is_plain
         });
         let mut piece = Piece::default();
-        piece.stmts.push(Stmt::For(Box::new(For { start, condition, steps, body })));
+        let hint = self.graph.loop_hints.get(&label).copied();
+piece.stmts.push(Stmt::For(Box::new(For { hint, start, condition, steps, body })));
         for goal in outward {
             let jump = head_for(goal, context, &mut piece).into_iter().collect();
             piece.stmts.extend(branch(self.flag(goal).into(), jump, Vec::new()));

@@ -7,7 +7,8 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use kerneline_ir::{Constant, Inst, Memory, Precision, Type};
+use kerneline_ir::{ConstExpr, Hint, Constant, Inst, Memory, Precision, Type};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::operator::Operator;
@@ -31,7 +32,11 @@ pub(super) enum Form {
     Literal(Constant),
     /// A variable that GLSL declares.
     Builtin(Cow<'static, str>),
-    /// A part of a memory. There is an operand for each [`Step::Index`].
+    /// An expression of specialization constants, where GLSL demands a constant.
+Specialized(ConstExpr),
+/// The constructor of a pointer or a cooperative matrix, which only declarations have a name for.
+Opaque,
+/// A part of a memory. There is an operand for each [`Step::Index`].
     Path(Memory, SmallVec<[Step; 4]>),
     Prefix(char),
     Binary(Operator),
@@ -42,7 +47,9 @@ pub(super) enum Form {
     Swizzle(Lanes),
     /// `a[b]`.
     Index,
-    /// The operand as it is.
+    /// `a.length()`.
+Length,
+/// The operand as it is.
     Same,
     /// The first operand with the second in these lanes, or without any, at the index that is the
     /// third. It takes two statements.
@@ -214,7 +221,7 @@ pub(super) enum Stmt {
 
 /// A `for` loop, which prints as `while` if it has no steps.
 #[derive(Debug)]
-pub(super) struct For {
+pub(super) struct For { pub hint: Option<Hint>,
     pub start: Option<Stmt>,
     pub condition: Option<Condition>,
     pub steps: Vec<Stmt>,
@@ -249,6 +256,9 @@ pub(super) struct Graph {
     /// Each comes after its operands.
     pub nodes: PrimaryMap<Node, NodeData>,
     pub variables: PrimaryMap<Variable, VariableData>,
+/// The hints of loops by their labels, and of branches by their conditions.
+pub loop_hints: FxHashMap<Inst, Hint>,
+pub branch_hints: FxHashMap<Node, Hint>,
 }
 
 impl Graph {

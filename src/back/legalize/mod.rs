@@ -3,11 +3,16 @@
 
 mod atomics;
 mod exits;
+mod fit_to_vulkan;
 mod operations;
+mod small_types;
 
 use std::borrow::Cow;
 
 use kerneline_ir::{AtomicOp, Kernel, Scalar};
+
+pub(crate) use fit_to_vulkan::fit_to_vulkan;
+pub(crate) use small_types::{Support, computed_in, small_types};
 
 /// What a target can say by itself.
 pub(crate) struct Capabilities<'t> {

@@ -1,6 +1,11 @@
 //! What the front end knows of extensions, and the language that a shader has chosen with them.
 
+use kerneline_ir::Scalar;
+
+use crate::dialect::{COOPERATIVE_MATRIX, BUFFER_REFERENCE, MEMORY_SCOPES, arithmetic_extensions, is_sized, storage_extension};
 use crate::{Extension, Version};
+
+const EXPLICIT_TYPES: &str = "GL_EXT_shader_explicit_arithmetic_types";
 
 /// Extensions that change only the source's form, and so have no place in the output.
 const CONSUMED: &[&str] = &[
@@ -78,6 +83,10 @@ const UNDERSTOOD: &[&str] = &[
 pub(super) struct Language {
     pub version: Version,
     pub extensions: Vec<Extension>,
+/// Whether the shader is for Vulkan, which has other words and other defaults.
+pub is_vulkan: bool,
+/// The pragmas that choose how it becomes SPIR-V.
+pub pragmas: Vec<String>,
 }
 
 impl Language {
@@ -93,14 +102,29 @@ impl Language {
     /// Whether the shader may use what an extension adds.
     pub(super) fn offers(&self, name: &str) -> bool {
         // Every subgroup extension brings the basic one.
-        let implied =
-            |own: &str| name == "GL_KHR_shader_subgroup_basic" && own.contains("_shader_subgroup_");
+        let implied = |own: &str| match name {
+"GL_KHR_shader_subgroup_basic" => own.contains("_shader_subgroup_"),
+BUFFER_REFERENCE => own.starts_with(name),
+COOPERATIVE_MATRIX => own == "GL_NV_cooperative_matrix2",
+MEMORY_SCOPES => own.contains("_cooperative_matrix"),
+_ => false,
+};
         self.extensions.iter().any(|own| own.name == name || implied(&own.name))
             || self.includes(name)
     }
 
-    pub(super) fn converts_implicitly(&self) -> bool {
-        !self.version.es || self.offers("GL_EXT_shader_implicit_conversions")
+    /// Whether types such as `uint8_t` and `int32_t` are built in.
+pub(super) fn has_sized_types(&self) -> bool {
+self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES)) || Scalar::NUMBERS.into_iter().filter(|&it| is_sized(it)).any(|it| self.computes_with(it) || self.offers(storage_extension(it)))
+}
+
+/// Whether the shader may do more with such numbers than load, store and convert them.
+pub(super) fn computes_with(&self, scalar: Scalar) -> bool {
+!is_sized(scalar) || arithmetic_extensions(scalar).iter().any(|name| self.offers(name))
+}
+
+pub(super) fn converts_implicitly(&self) -> bool {
+        !self.version.es || self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES)) || self.offers("GL_EXT_shader_implicit_conversions")
     }
 
     /// Whether the version includes what an extension adds.

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kerneline_ir::{
-    AtomicOp, Barrier, Constant, DeviceOp, Input, Memory, Op, Precision, Qualifiers, Span,
+    AtomicOp, Barrier, Constant, DeviceAccess, DeviceOp, Hint, Input, Memory, Op, Precision, Qualifiers, Span,
     TextureOp,
 };
 use smallvec::SmallVec;
@@ -91,7 +91,7 @@ pub(super) enum Stmt {
     Declare(Variable, Option<Expr>),
     Evaluate(Expr),
     /// A chain of `if` and `else if`, and the final `else`.
-    If(Vec<(Expr, Vec<Stmt>)>, Vec<Stmt>),
+    If(Vec<(Expr, Vec<Stmt>)>, Vec<Stmt>, Option<Hint>),
     Loop(Loop),
     Switch(Switch),
     Break,
@@ -107,7 +107,7 @@ pub(super) struct Loop {
     /// The condition of a `do` loop.
     pub after: Option<Expr>,
     /// Whether any `continue` refers to it.
-    pub continued: bool,
+    pub continued: bool, pub hint: Option<Hint>,
 }
 
 pub(super) struct Switch {
@@ -202,6 +202,10 @@ pub(super) enum Intrinsic {
     Sample(TextureOp),
     Barrier(Barrier),
     Device(DeviceOp),
+/// The operands are as for an atomic.
+Access(DeviceAccess),
+/// The sampler that a separate texture and a separate state make.
+Pair,
     /// A function with `out` parameters, which come last.
     Split(Split),
 }

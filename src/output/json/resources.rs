@@ -15,7 +15,11 @@ use crate::dialect::{format_name, packing_name, qualifier_names};
 pub(super) struct Resources<'a> {
     storage_buffers: Vec<Entry<'a, Buffer<'a>>>,
     uniform_buffers: Vec<Entry<'a, Buffer<'a>>>,
-    uniforms: Vec<Entry<'a, Uniform<'a>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+push_constants: Vec<Entry<'a, Buffer<'a>>>,
+#[serde(skip_serializing_if = "Vec::is_empty")]
+specialization_constants: Vec<Entry<'a, Uniform<'a>>>,
+uniforms: Vec<Entry<'a, Uniform<'a>>>,
     images: Vec<Entry<'a, Uniform<'a>>>,
     samplers: Vec<Entry<'a, Uniform<'a>>>,
     counters: Vec<Entry<'a, Uniform<'a>>>,
@@ -28,7 +32,9 @@ struct Entry<'a, T> {
     name: &'a str,
     source_name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
-    binding: Option<u32>,
+    set: Option<u32>,
+#[serde(skip_serializing_if = "Option::is_none")]
+binding: Option<u32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     qualifiers: Vec<&'static str>,
     read: bool,
@@ -70,7 +76,9 @@ struct Uniform<'a> {
     #[serde(flatten)]
     ty: TypeEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
-    location: Option<u32>,
+    id: Option<u32>,
+#[serde(skip_serializing_if = "Option::is_none")]
+location: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -96,9 +104,9 @@ impl<'a> Resources<'a> {
                     all.storage_buffers.push(describer.ndarray(resource, shape));
                 }
                 Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(resource)),
-                Space::Uniform | Space::PushConstant(_) | Space::Override { .. } => {
-                    all.uniforms.push(describer.uniform(resource))
-                }
+                Space::PushConstant(_) => all.push_constants.extend(describer.block(resource)),
+Space::Override { .. } => all.specialization_constants.push(describer.uniform(resource)),
+Space::Uniform => all.uniforms.push(describer.uniform(resource)),
                 Space::Image => all.images.push(describer.uniform(resource)),
                 Space::Texture => all.samplers.push(describer.uniform(resource)),
                 Space::Counter { .. } => all.counters.push(describer.uniform(resource)),
@@ -122,7 +130,7 @@ impl<'a> Describer<'a> {
         Entry {
             name,
             source_name: &data.name,
-            binding: data.binding,
+            set: Some(data.set).filter(|&set| set != 0), binding: data.binding,
             qualifiers: qualifier_names(data.qualifiers).filter(|_| has_qualifiers).collect(),
             read: resource.is_read,
             written: resource.is_written,
@@ -134,7 +142,7 @@ impl<'a> Describer<'a> {
         let memory = resource.memory;
         let data = &self.kernel[memory];
         let (packing, (fields, _)) = (Layout::of(data).packing, as_block(data)?);
-        let layout = matches!(packing, Packing::Std140 | Packing::Std430).then(|| Layout::of(data));
+        let layout = Some(Layout::of(data)).filter(|layout| !layout.is_open());
         let buffer = Buffer {
             lengths: lengths(&data.ty),
             packing: packing_name(packing),
@@ -192,7 +200,8 @@ impl<'a> Describer<'a> {
         let formula = |count: &_| Formula::of(count, self.names);
         let shape = resource.geometry.as_ref().map(|geometry| geometry.map(formula).extents);
         let temporary = self.kernel[memory].is_temporary();
-        let uniform = Uniform { ty, location, offset, format, shape, temporary, default };
+        let id = if let Space::Override { id } = *space { id } else { None };
+let uniform = Uniform { ty, id, location, offset, format, shape, temporary, default };
         self.entry(resource, self.names.variable(memory).unwrap_or_default(), uniform)
     }
 }

@@ -1,7 +1,7 @@
 //! Spells loads, stores, atomics and texture reads in GLSL.
 
 use kerneline_ir::{
-    AtomicOp, DataType, Inst, Memory, Offsets, Precision, Scalar, Space, TextureOp, Type, Value,
+    AtomicOp, DataType, Inst, Memory, Offsets, Precision, Sampling, Scalar, Space, TextureOp, Type, Value,
 };
 use smallvec::SmallVec;
 
@@ -9,7 +9,7 @@ use super::Lowering;
 use crate::back::glsl::features::Feature;
 use crate::back::glsl::operator::Operator;
 use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement, Step, Stmt};
-use crate::dialect::{ATOMICS, IMAGE_SAMPLES, TEXTURE_FUNCTIONS, spelling, type_name};
+use crate::dialect::{ATOMICS, IMAGE_SAMPLES, SAMPLERLESS, TEXTURE_FUNCTIONS, spelling, type_name};
 
 impl Lowering<'_, '_> {
     /// The path to a part of a memory, to be written where it is used.
@@ -30,11 +30,16 @@ impl Lowering<'_, '_> {
                     Step::Member(member)
                 }
                 (_, Some(lane)) => Step::Lane(lane),
+_ if level == 0 && matches!(data.space, Space::Pointee { .. }) => {
+indices.push(index);
+Step::Index
+}
                 _ => {
-                    let index = self.index(index, ty.length());
-                    if level < data.binding_levels() && !self.graph[index].is_constant {
-                        self.target.require_dynamic_binding(data, self.span);
-                    }
+                    let mut index = self.index(index, ty.length());
+if level < data.binding_levels() && !self.graph[index].is_constant {
+self.target.require_dynamic_binding(data, self.span);
+index = if data.nonuniform { self.nonuniform(index) } else { index };
+}
                     indices.push(index);
                     Step::Index
                 }
@@ -48,7 +53,10 @@ impl Lowering<'_, '_> {
     }
 
     /// What a function takes to reach an address: a path, or an image with coordinates and sample.
-    fn arguments(&mut self, memory: Memory, address: &[Value]) -> Nodes {
+    pub(super) fn arguments(&mut self, memory: Memory, address: &[Value]) -> Nodes {
+if let Some(pair) = self.pair(memory, address) {
+return Nodes::from_elem(pair, 1);
+}
         let data = &self.kernel[memory];
         let levels = if data.space == Space::Image { data.binding_levels() } else { address.len() };
         let path = self.path(memory, &address[..levels]);
@@ -72,6 +80,9 @@ impl Lowering<'_, '_> {
         let data = &self.kernel[memory];
         let mut load = match (&data.space, data.ty.peel_arrays().0) {
             (Space::Image, DataType::Image(image)) => {
+if image.format.is_none() && !self.target.is_native() {
+self.require(Feature::UNKNOWN_FORMATS);
+}
                 let arguments = self.arguments(memory, address);
                 NodeData::new(Form::Call("imageLoad".into()), &arguments, image.texel())
                     .at(data.precision)
@@ -87,7 +98,7 @@ impl Lowering<'_, '_> {
         load.is_constant = is_fixed && data.space == Space::Table;
         self.push(load.placed(match data.space {
             _ if data.is_volatile() => Placement::Effect,
-            Space::Uniform | Space::Table if is_fixed => Placement::Free,
+            Space::Uniform | Space::Table | Space::PushConstant(_) | Space::Override { .. } if is_fixed => Placement::Free,
             _ => Placement::Open,
         }))
     }
@@ -106,7 +117,7 @@ impl Lowering<'_, '_> {
 
     fn assign(&mut self, memory: Memory, address: &[Value], value: Node) {
         if let Some((&lane, outer)) = address.split_last()
-            && self.kernel[memory].space != Space::Local
+            && self.kernel[memory].space != Space::Local && self.target.vulkan.is_none()
             && self.kernel.as_constant(lane).is_none()
             && let Some((DataType::Value(vector), _)) = self.kernel.data_at(memory, outer)
             && vector.is_vector()
@@ -160,16 +171,12 @@ impl Lowering<'_, '_> {
             }
             _ => format!("atomic{}", self.atomic_name(op)),
         };
-        if ty.scalar == Scalar::F64 {
-            self.target.lacks("atomics on doubles", self.span);
-        } else if ty.scalar == Scalar::F32 {
-            self.target.require_float_atomic(&self.kernel[memory], op, self.span);
-        }
+        self.require_atomic(memory, op, ty);
         arguments.extend(self.all(operands));
         self.effect(function, &arguments, ty)
     }
 
-    fn atomic_name(&mut self, op: AtomicOp) -> &'static str {
+    pub(super) fn atomic_name(&mut self, op: AtomicOp) -> &'static str {
         spelling(ATOMICS, op).unwrap_or_else(|| {
             self.target.lacks("such atomic on an image", self.span);
             ""
@@ -196,7 +203,14 @@ impl Lowering<'_, '_> {
     pub(super) fn sample(&mut self, inst: Inst, memory: Memory, op: TextureOp) -> Node {
         let (data, address) = (&self.kernel[inst], self.kernel.address(inst));
         let mut arguments = self.arguments(memory, address);
-        arguments.extend(self.all(&data.args[address.len()..]));
+        for &value in &data.args[address.len()..] {
+// A gather's channel must be a constant.
+let is_channel = matches!(op, TextureOp::Gather(_)) && self.kernel[value].ty == Type::I32;
+arguments.push(if is_channel { self.constant_operand(value) } else { self.node(value) });
+}
+if self.kernel[memory].sampling == Sampling::Texture {
+self.target.require_for_type("separate textures", SAMPLERLESS, self.span);
+}
         if op == TextureOp::Gather(Offsets::Four) {
             self.gather_offsets(&mut arguments);
         }

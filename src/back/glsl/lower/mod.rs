@@ -6,19 +6,22 @@ mod choice;
 mod operations;
 mod precision;
 mod vectors;
+mod vulkan;
+mod widths;
 
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
-    Barrier, Constant, DeviceOp, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
+    Barrier, ConstExpr, Scan, Constant, DeviceOp, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
     Region, Scalar, Space, Span, Terminator, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
 use super::features::{Feature, Target};
+use crate::Vulkan;
 use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Stmt};
-use crate::dialect::{BARRIERS, DeviceBuiltin, LOCAL_INDEX, POSITIONS, meaning, spelling};
+use crate::dialect::{BARRIERS, DeviceBuiltin, LOCAL_INDEX, POSITIONS, is_sized, meaning, spelling};
 
 /// Translates the kernel's body, and tells `target` what that needs.
 pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) {
@@ -70,10 +73,12 @@ impl Lowering<'_, '_> {
 
     /// Adds an expression, to be evaluated here unless a later stage finds a better place.
     fn push(&mut self, mut data: NodeData) -> Node {
-        if data.ty.scalar == Scalar::F64 {
-            self.require(Feature::DOUBLES);
-        }
-        if data.ty.scalar == Scalar::Bool || !self.target.version.es {
+        self.target.require_scalar(data.ty.scalar, self.span);
+// No variable may have a type that is only stored. Its one use follows at once.
+if !self.target.small_types().computes.has(data.ty.scalar) {
+data.placement = Placement::InPlace;
+}
+if data.ty.scalar == Scalar::Bool || data.ty.scalar.is_opaque() || is_sized(data.ty.scalar) || !self.target.version.es {
             data.precision = None;
         }
         let stands_alone = data.placement != Placement::InPlace
@@ -194,7 +199,10 @@ impl Lowering<'_, '_> {
             &InstKind::Size(memory) => self.size(memory, args, self.kernel[results[0]].ty),
             &InstKind::Sample(memory, op) => self.sample(inst, memory, op),
             &InstKind::Barrier(barrier) => return self.barrier(barrier),
-            InstKind::Device(op) => self.device(op, args, results.first().copied()),
+            &InstKind::Device(DeviceOp::Barrier { execution, ordering }) => self.scoped_barrier(execution, ordering),
+&InstKind::Device(DeviceOp::Access(memory, access)) => self.device_access(inst, memory, access),
+&InstKind::Device(DeviceOp::Matrix(op)) => self.matrix(op, args, results[0]),
+InstKind::Device(op) => self.device(op, args, results.first().copied()),
             &InstKind::If { then, otherwise } => return self.branch(inst, then, otherwise),
             &InstKind::Block(body) => {
                 let joins = self.joins(results);
@@ -244,14 +252,23 @@ impl Lowering<'_, '_> {
         let ordered = matches!(self.list.last(), Some(&Stmt::Let(last))
             if matches!(&self.graph[last].form, Form::Call(before)
                 if matches!(meaning(BARRIERS, before), Some(Barrier::Shared | Barrier::Memory | Barrier::GroupMemory))));
-        if barrier == Barrier::Workgroup && !ordered {
+        if barrier == Barrier::Workgroup && !ordered && self.target.vulkan.is_none() {
             self.barrier(Barrier::Shared);
         }
         self.effect(spelling(BARRIERS, barrier).expect("GLSL has every barrier"), &[], Type::BOOL);
     }
 
     fn device(&mut self, op: &DeviceOp, args: &[Value], result: Option<Value>) -> Node {
-        let builtin = DeviceBuiltin::of(op);
+        // Before SPIR-V 1.5 a broadcast's position must be a constant, and a shuffle gives the same.
+let is_dynamic = *op == DeviceOp::SubgroupBroadcast && ConstExpr::of(self.kernel, args[1]).is_none();
+let is_refused = is_dynamic && self.target.is_translation() && self.target.vulkan <= Some(Vulkan::V1_1);
+let op = if is_refused { &DeviceOp::SubgroupShuffle } else { op };
+let mut operands = self.all(args);
+if matches!(op, DeviceOp::SubgroupBroadcast | DeviceOp::QuadBroadcast | DeviceOp::SubgroupClusteredRotate | DeviceOp::SubgroupCombine(Scan::Clustered, _)) {
+operands[args.len() - 1] = self.constant_operand(args[args.len() - 1]);
+}
+args.first().inspect(|&&first| self.require_subgroup_type(self.kernel[first].ty.scalar));
+let builtin = DeviceBuiltin::of(op);
         let name = builtin.map_or_else(|| op.to_string(), |it| it.name.clone());
         self.target.require_device(&name, builtin.and_then(|it| it.extension), self.span);
         let is_call = match op {
@@ -265,7 +282,7 @@ impl Lowering<'_, '_> {
         let (ty, precision) = result.map_or((Type::BOOL, Precision::High), |result| {
             (self.kernel[result].ty, self.kernel[result].precision)
         });
-        let data = NodeData::new(form, &self.all(args), ty);
+        let data = NodeData::new(form, &operands, ty);
         self.push(data.at(precision).placed(placement))
     }
 
@@ -282,6 +299,8 @@ impl Lowering<'_, '_> {
         }
         let [then, otherwise] = arms;
         let branch = Stmt::If { condition: condition.into(), then, otherwise };
+let hint = self.hint(inst);
+self.graph.branch_hints.extend(hint.map(|hint| (condition, hint)));
         self.list.extend([branch, Stmt::Joins(joins)]);
     }
 
@@ -301,7 +320,9 @@ impl Lowering<'_, '_> {
             counter.into_iter().for_each(|(_, step)| this.inst(step));
             this.terminator(&kernel[body].end, &params);
         });
-        self.is_reached = self.exited.contains(inst);
+        let hint = self.hint(inst);
+self.graph.loop_hints.extend(hint.map(|hint| (inst, hint)));
+self.is_reached = self.exited.contains(inst);
         self.list.extend([Stmt::Loop(inst, body), Stmt::Joins(results)]);
     }
 }

@@ -35,8 +35,13 @@ impl Lowering<'_, '_> {
             return self.literal(constant);
         }
         let precise = precise && result.ty.scalar.is_float();
-        self.spell(op, &operands, Wanted { ty: result.ty, least: result.precision, precise })
-    }
+        let node = self.spell(op, &operands, Wanted { ty: result.ty, least: result.precision, precise });
+// A volatile load that is written inside this operation must happen here all the same.
+if let Form::Path(memory, _) = self.graph[operands[0]].form && self.graph[operands[0]].placement == Placement::InPlace && self.kernel[memory].is_volatile() {
+self.graph[node].placement = Placement::Effect;
+}
+node
+}
 
     /// An operation at full precision.
     pub(super) fn exactly(&mut self, op: Op, operands: &[Node]) -> Node {
@@ -57,7 +62,9 @@ impl Lowering<'_, '_> {
             Op::Mul => self.binary(Operator::MUL, x, wanted),
             Op::MatMul => self.compute(Form::Binary(Operator::MUL), x, wanted),
             Op::Div => self.divide(Operator::DIV, x, wanted),
-            Op::Rem if ty.scalar != Scalar::U32 => self.remainder(x, wanted),
+            Op::Reinterpret(_) => self.reinterpret(x[0], ty),
+Op::IntDot | Op::PackedDot if self.target.vulkan.is_none() => self.sum_of_products(x, ty),
+Op::Rem if !matches!(ty.scalar, Scalar::Uint(_)) => self.remainder(x, wanted),
             Op::Rem | Op::Mod if ty.scalar.is_int() => self.divide(Operator::MOD, x, wanted),
             Op::Neg => self.compute(Form::Prefix('-'), x, wanted),
             Op::And | Op::Or if is_logic && ty.is_vector() => {
@@ -187,7 +194,7 @@ impl Lowering<'_, '_> {
 
     fn shift(&mut self, operator: Operator, x: &[Node], wanted: Wanted) -> Node {
         let count = self.unsplat(x[1]).unwrap_or(x[1]);
-        let count = self.hide_unless(count, |lane| (0.0..32.0).contains(&lane));
+        let count = self.hide_unless(count, |lane| (0.0..wanted.ty.scalar.bits().into()).contains(&lane));
         self.compute_by(1, Form::Binary(operator), &[x[0], count], wanted)
     }
 

@@ -1,11 +1,12 @@
 //! What precedes the declarations: licence, version, extensions, and how to launch.
 
-use kerneline_ir::{Command, Count, Cue, Diagnostic, Launch, Memory, Op, Order, Space};
+use kerneline_ir::{Command, Count, Cue, Diagnostic, Launch, Memory, Op, Order, Space, Span};
 
 use super::Listing;
 use crate::back::glsl::features::Target;
 use crate::back::glsl::names::Names;
 use crate::back::glsl::spelling::literal;
+use crate::back::glsl::vulkan::axis_id;
 use crate::{Dialect, Extension};
 
 pub(super) fn header(
@@ -23,7 +24,8 @@ pub(super) fn header(
     for Extension { name, required } in target.extensions()? {
         lines.push(format!("#extension {name} : {}", if required { "require" } else { "enable" }));
     }
-    let defaults = defaults(listing).filter(|_| target.leaves_defaults());
+    lines.extend(dialect.pragmas.iter().filter(|_| target.vulkan.is_some()).map(|word| format!("#pragma {word}")));
+let defaults = defaults(listing).filter(|_| target.leaves_defaults());
     let notes = arrays(listing).chain(renamed(listing)).chain(defaults).chain(launch(listing));
     let notes = notes.chain(listing.kernel.cue.iter().flat_map(script));
     lines.extend(notes.map(|line| format!("// {line}")));
@@ -32,8 +34,12 @@ pub(super) fn header(
     }
     let axes = ["x", "y", "z"].into_iter().zip(listing.kernel.workgroup);
     let sizes = axes.filter(|&(axis, size)| axis == "x" || size > 1);
-    let sizes: Vec<String> =
-        sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
+    let mut sizes: Vec<String> = sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
+for (axis, size) in ["x", "y", "z"].into_iter().zip(&listing.kernel.open_workgroup) {
+let Some(size) = size else { continue };
+let id = axis_id(listing.kernel, size).ok_or_else(|| Diagnostic::unsupported(Span::NONE, "GLSL can't compute a workgroup's size from specialization constants"))?;
+sizes.push(format!("local_size_{axis}_id = {id}"));
+}
     lines.push(format!("layout({}) in;\n", sizes.join(", ")));
     Ok(lines.join("\n"))
 }
@@ -100,7 +106,7 @@ fn renamed<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
 fn defaults<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
     listing.declared.iter().filter_map(|&memory| {
         let data = &listing.kernel[memory];
-        (data.space != Space::Table && !data.initial.is_empty()).then(|| {
+        (!matches!(data.space, Space::Table | Space::Override { .. }) && !data.initial.is_empty()).then(|| {
             let values = Vec::from_iter(data.initial.iter().map(literal)).join(", ");
             format!("The host must set {}, whose default is {values}.", name(listing.names, memory))
         })

@@ -6,12 +6,13 @@ mod interface;
 mod statement;
 mod text;
 
-use kerneline_ir::{Diagnostic, Kernel, Memory};
+use kerneline_ir::{Diagnostic, Kernel, Memory, Precision, Type};
 
 use super::features::Target;
 use super::names::Names;
 use super::tree::{Graph, Stmt};
 use crate::Dialect;
+use crate::dialect::precision_name;
 use text::Text;
 
 /// All that has been decided about a shader.
@@ -22,6 +23,20 @@ pub(super) struct Listing<'a> {
     pub names: &'a Names,
     pub graph: &'a Graph,
     pub body: &'a [Stmt],
+}
+
+impl Listing<'_> {
+fn type_name(&self, ty: Type) -> String {
+self.names.type_name(self.kernel, ty)
+}
+
+/// A value's type, with its precision unless that goes without saying.
+fn qualified_type(&self, ty: Type, precision: Precision) -> String {
+match precision {
+Precision::Low | Precision::Medium if ty.scalar.is_word() => format!("{} {}", precision_name(precision), self.type_name(ty)),
+_ => self.type_name(ty),
+}
+}
 }
 
 pub(super) fn print(

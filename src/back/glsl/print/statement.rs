@@ -1,18 +1,19 @@
 //! Writes `main`.
 
 use cranelift_entity::SecondaryMap;
-use kerneline_ir::Precision;
+use kerneline_ir::{Hint, Precision};
 use rustc_hash::FxHashMap;
 
 use super::Listing;
 use super::expression::Expressions;
-use super::interface::qualified_type;
+
 use super::text::Text;
 use crate::back::glsl::names::Namespace;
 use crate::back::glsl::operator::Operator;
 use crate::back::glsl::scopes::Declarations;
 use crate::back::glsl::spelling::swizzle;
 use crate::back::glsl::tree::{Condition, For, Form, Node, NodeData, Stmt, Variable};
+use crate::dialect::{HINTS, spelling};
 
 pub(super) fn main(listing: &Listing, locals: &[String], has_precision: bool, text: &mut Text) {
     text.gap();
@@ -59,7 +60,7 @@ impl Writer<'_> {
         };
         let precision = if self.has_precision { data.precision } else { Precision::High };
         let precise = if data.precise { "precise " } else { "" };
-        let declaration = format!("{precise}{} {name}", qualified_type(data.ty, precision));
+        let declaration = format!("{precise}{} {name}", self.listing.qualified_type(data.ty, precision));
         self.expressions.variables[variable] = name;
         declaration
     }
@@ -204,7 +205,8 @@ impl Writer<'_> {
     fn branch(&mut self, mut stmt: &Stmt) {
         let mut start = "if";
         while let Stmt::If { condition, then, otherwise } = stmt {
-            let test = format!("{start} ({})", self.expressions.condition(*condition));
+            let hint = self.listing.graph.branch_hints.get(&condition.node).filter(|_| start == "if");
+let test = format!("{}{start} ({})", attribute(hint.copied()), self.expressions.condition(*condition));
             if let ("if", [jump @ (Stmt::Return | Stmt::Break | Stmt::Continue)], []) =
                 (start, &then[..], &otherwise[..])
             {
@@ -227,7 +229,7 @@ impl Writer<'_> {
         self.text.line("}");
     }
 
-    fn repeat(&mut self, For { start, condition, steps, body }: &For) {
+    fn repeat(&mut self, For { hint, start, condition, steps, body }: &For) {
         let scope = self.namespace.enter();
         let start = start.as_ref().map(|start| {
             let declaration = self.declare_for(start);
@@ -235,14 +237,19 @@ impl Writer<'_> {
         });
         let condition = condition.map(|condition| self.expressions.condition(condition));
         let steps: Vec<String> = steps.iter().map(|step| self.simple(step, None)).collect();
-        self.text.line(&if steps.is_empty() {
+        let head = if steps.is_empty() {
             format!("while ({}) {{", condition.as_deref().unwrap_or("true"))
         } else {
             let condition = condition.map(|condition| format!(" {condition}")).unwrap_or_default();
-            format!("for ({};{condition}; {}) {{", start.unwrap_or_default(), steps.join(", "))
-        });
+            format!("for ({};{condition}; {}) {{", start.unwrap_or_default(), steps.join(", ")) };
+self.text.line(&(attribute(*hint) + &head));
         self.list(body);
         self.text.line("}");
         self.namespace.leave(scope);
     }
+}
+
+/// Such as `[[unroll]] `.
+fn attribute(hint: Option<Hint>) -> String {
+hint.and_then(|hint| spelling(HINTS, hint)).map(|name| format!("[[{name}]] ")).unwrap_or_default()
 }

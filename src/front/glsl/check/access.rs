@@ -1,6 +1,6 @@
 //! Names, indices, members and swizzles, and whether they may be assigned.
 
-use kerneline_ir::{Constant, Diagnostic, Op, Scalar, Span, Type};
+use kerneline_ir::{Constant, Diagnostic, MatrixOp, Op, Scalar, Span, Type};
 use smallvec::{SmallVec, smallvec};
 
 use super::scopes::Meaning;
@@ -38,8 +38,8 @@ impl Checker<'_> {
             return stage::of_another(text, span);
         }
         if Ty::is_of_other_width(text) {
-            let message = format!("8-, 16- and 64-bit types such as `{text}` are not modelled");
-            return Diagnostic::unsupported(span, message);
+            let message = format!("types of other widths such as `{text}` are not modelled without their extension");
+return Diagnostic::unsupported(span, message).help("add `#extension GL_EXT_shader_explicit_arithmetic_types : require`");
         }
         let error = Diagnostic::error(span, format!("{kind}`{text}` is not declared"));
         let simplified = |word: &str| word.replace('_', "").to_ascii_lowercase();
@@ -75,7 +75,16 @@ impl Checker<'_> {
         self.add(kind, ty, span)
     }
 
-    pub fn index(&mut self, whole: Expr, index: Expr, span: Span) -> Result<Expr> {
+    pub fn index(&mut self, whole: Expr, mut index: Expr, span: Span) -> Result<Expr> {
+if let Some(ty) = self.ty(index).as_value().filter(|ty| ty.scalar.is_int()) {
+index = self.cast(index, ty.scalar.word());
+}
+if let Some(element) = self.element_of(whole) {
+return self.matrix_op(MatrixOp::Extract, smallvec![whole, index], Ty::Value(element.into()), span);
+}
+if self.nonuniform.contains(index) && matches!(self[whole].kind, ExprKind::Variable(_)) {
+self.diverge(whole);
+}
         let ty = self.ty(whole);
         let Some(part) = ty.part(0).filter(|_| !matches!(ty, Ty::Struct(_))) else {
             return self.fault(whole, format!("`{ty}` is not an array, a vector or a matrix"));
@@ -103,9 +112,7 @@ impl Checker<'_> {
     }
 
     /// `whole.name`.
-    pub fn select(&mut self, whole: Expr, name: Name, span: Span) -> Result<Expr> {
-        let ty = self.ty(whole);
-        let missing = |noun: &str| {
+    pub fn select(&mut self, whole: Expr, name: Name, span: Span) -> Result<Expr> { let whole = self.follow(whole)?; let ty = self.ty(whole); let missing = |noun: &str| {
             Diagnostic::error(name.span, format!("`{ty}` has no {noun} `{}`", name.text))
         };
         match ty {
@@ -113,7 +120,7 @@ impl Checker<'_> {
                 let index = record.position(name.text).ok_or_else(|| missing("member"))?;
                 Ok(self.constant_part(whole, index, span))
             }
-            Ty::Value(vector) if !vector.is_matrix() => {
+            Ty::Value(vector) if !vector.is_matrix() && !vector.scalar.is_opaque() => {
                 let lanes = lanes(name.text, vector.rows).ok_or_else(|| missing("component"))?;
                 Ok(self.swizzle(whole, lanes, span))
             }
@@ -139,6 +146,12 @@ impl Checker<'_> {
     pub fn length(&mut self, whole: Expr, span: Span) -> Result<Expr> {
         let ty = self.ty(whole);
         match (ty, ty.length()) {
+(Ty::Specialized(_, length), _) => {
+self.require_no_effect(whole)?;
+let length = self.expand(&length.clone(), span);
+Ok(self.cast(length, Scalar::I32))
+}
+_ if self.element_of(whole).is_some() => self.matrix_op(MatrixOp::Length, smallvec![whole], Type::I32.into(), span),
             (Ty::Array(..), None) => Ok(self.add(
                 ExprKind::Intrinsic(Intrinsic::Size, smallvec![whole]),
                 Type::I32,

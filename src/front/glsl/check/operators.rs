@@ -1,6 +1,6 @@
 //! Unary, binary, conditional and assignment operators.
 
-use kerneline_ir::{Constant, Diagnostic, Op, Scalar, Span, Type};
+use kerneline_ir::{Constant, Diagnostic, MatrixOp, Op, Scalar, Span, Type};
 use smallvec::smallvec;
 
 use super::Checker;
@@ -24,7 +24,8 @@ impl Checker<'_> {
         let ty = self.ty(operand).clone();
         let op = match (operator, ty.as_value()) {
             ("+", Some(ty)) if ty.scalar != Scalar::Bool => return Ok(operand),
-            ("-", Some(ty)) if ty.scalar != Scalar::Bool => Op::Neg,
+            ("-", _) if self.element_of(operand).is_some() => return self.matrix_op(MatrixOp::Each(Op::Neg), smallvec![operand], ty, span),
+("-", Some(ty)) if ty.scalar != Scalar::Bool => Op::Neg,
             ("~", Some(ty)) if ty.scalar.is_int() => Op::Not,
             ("!", Some(Type::BOOL)) => Op::Not,
             _ => return Err(Diagnostic::error(span, format!("`{operator}` can't take `{ty}`"))),
@@ -39,7 +40,10 @@ impl Checker<'_> {
         right: Expr,
         span: Span,
     ) -> Result<Expr> {
-        let result = match operator.0 {
+        if self.element_of(left).or(self.element_of(right)).is_some() {
+return self.matrix_arithmetic(operator.0, [left, right], span);
+}
+let result = match operator.0 {
             Binary::LogicalAnd | Binary::LogicalOr | Binary::LogicalXor => {
                 self.logical(operator.0, left, right, span)
             }
@@ -160,7 +164,7 @@ impl Checker<'_> {
         let [a, b] = arms.ok_or_else(|| self.mismatch("?:", [a, b], span))?;
         let ty = self.ty(a).clone();
         let kind = match (&ty, self[a].effect.max(self[b].effect)) {
-            (Ty::Value(_), Effect::None) => ExprKind::Op(Op::Select, smallvec![condition, a, b]),
+            (Ty::Value(ty), Effect::None) if !ty.scalar.is_opaque() => ExprKind::Op(Op::Select, smallvec![condition, a, b]),
             _ => ExprKind::Conditional([condition, a, b]),
         };
         Ok(self.add(kind, ty, span))
@@ -173,8 +177,11 @@ impl Checker<'_> {
     }
 
     pub fn assign(&mut self, target: Expr, value: Expr, span: Span) -> Result<Expr> {
-        self.target(target)?;
-        let ty = self.ty(target).clone();
+if let Some(element) = self.as_element(target) {
+let value = self.coerce(value, &self.ty(target).clone())?;
+return self.assign_element(element, value, span);
+}
+self.target(target)?; let ty = self.ty(target).clone();
         let value = self.coerce(value, &ty)?;
         Ok(self.add(ExprKind::Assign([target, value]), ty, span))
     }
@@ -187,7 +194,12 @@ impl Checker<'_> {
         value: Expr,
         span: Span,
     ) -> Result<Expr> {
-        self.target(target)?;
+        if self.element_of(target).is_some() || self.as_element(target).is_some() {
+self.require_no_effect(target)?;
+let new = self.binary(operator, target, value, span)?;
+return self.assign(target, new, span);
+}
+self.target(target)?;
         let keeps_type =
             |it: &Arithmetic| it.result == it.operands[0] && *self.ty(target) == it.result.into();
         let Some(Arithmetic { op, operands, result }) =

@@ -1,6 +1,6 @@
 //! Statements.
 
-use kerneline_ir::{Label, Op, Terminator, Value};
+use kerneline_ir::{Hint, Label, Op, Terminator, Value};
 
 use super::Lowering;
 use super::place::Reference;
@@ -19,10 +19,10 @@ impl Lowering<'_> {
         match statement {
             Stmt::Declare(variable, initializer) => return self.declare(*variable, *initializer),
             Stmt::Evaluate(expr) => return self.evaluate(*expr),
-            Stmt::If(arms, otherwise) => {
+            Stmt::If(arms, otherwise, hint) => {
                 let arms: Vec<_> =
                     arms.iter().map(|(condition, body)| (*condition, &body[..])).collect();
-                return self.chain(&arms, otherwise, |this, condition| this.condition(condition));
+                return self.chain(&arms, otherwise, *hint, |this, condition| this.condition(condition));
             }
             Stmt::Loop(data) => return self.repeat(data),
             Stmt::Switch(switch) => return self.switch(switch),
@@ -76,8 +76,7 @@ impl Lowering<'_> {
     fn chain<T: Copy>(
         &mut self,
         arms: &[(T, &[Stmt])],
-        otherwise: &[Stmt],
-        test: impl Fn(&mut Self, T) -> Result<Value>,
+        otherwise: &[Stmt], mut hint: Option<Hint>, test: impl Fn(&mut Self, T) -> Result<Value>,
     ) -> Result<()> {
         let end = (arms.len() > MAX_NESTED_ARMS).then(|| self.b.begin_block());
         let (mut open, mut last) = (usize::from(end.is_some()), otherwise);
@@ -91,6 +90,7 @@ impl Lowering<'_> {
                 }
                 None => self.b.begin_if(condition),
             }
+hint.take().inspect(|&hint| self.b.hint(hint));
             self.statements(body)?;
             if let Some(end) = end {
                 self.b.exit(end);
@@ -105,7 +105,7 @@ impl Lowering<'_> {
         Ok(())
     }
 
-    fn repeat(&mut self, Loop { before, body, step, after, continued }: &Loop) -> Result<()> {
+    fn repeat(&mut self, Loop { before, body, step, after, continued, hint }: &Loop) -> Result<()> {
         if let Some(condition) = before.or(*after) {
             self.b.span = self.program.exprs[condition].span;
         }
@@ -113,7 +113,8 @@ impl Lowering<'_> {
         let once =
             after.is_some_and(|after| self.program.exprs[after].constant() == Some(&false.into()));
         let label = if once { self.b.begin_block() } else { self.b.begin_loop() };
-        self.test(*before, label)?;
+        hint.filter(|_| !once).inspect(|&hint| self.b.hint(hint));
+self.test(*before, label)?;
         let rest = continued.then(|| self.b.begin_block());
         let outer =
             (self.frame.breaks.replace(label), std::mem::replace(&mut self.frame.continues, rest));
@@ -147,7 +148,7 @@ impl Lowering<'_> {
             let arms: Vec<_> = labelled.map(|section| (section, &section.body[..])).collect();
             let default = sections.iter().find(|section| section.is_default);
             let default = default.map_or(&[][..], |section| &section.body);
-            self.chain(&arms, default, |this, section| this.matches(selector, [section]))?;
+            self.chain(&arms, default, None, |this, section| this.matches(selector, [section]))?;
         }
         self.frame.breaks = outer;
         end.inspect(|_| self.b.end());

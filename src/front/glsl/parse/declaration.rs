@@ -5,6 +5,7 @@ use kerneline_ir::Diagnostic;
 use super::Parser;
 use crate::dialect::{PRECISIONS, meaning};
 use crate::front::glsl::check::{Declarator, Name, Qualifiers, Storage};
+use crate::front::glsl::operator::Binary;
 use crate::front::glsl::token::Class;
 use crate::front::glsl::tree::{Body, Expr, Exprs, Stmt};
 use crate::front::glsl::ty::Ty;
@@ -23,7 +24,12 @@ impl<'a> Parser<'a> {
             }
             match self.text_ahead(1) {
                 "{" if self.text() != "struct" => return self.block(&qualifiers),
-                "," | ";" if !self.at_type() => return self.requalification(&qualifiers),
+                ";" if qualifiers.layout.reference => {
+let name = self.name()?;
+self.checker.declare_pointer(name)?;
+return self.expect(";");
+}
+"," | ";" if !self.at_type() => return self.requalification(&qualifiers),
                 _ => {}
             }
         }
@@ -54,11 +60,28 @@ impl<'a> Parser<'a> {
         if self.at_type() {
             return self.text_ahead(self.skip_brackets(1)) != "(";
         }
-        self.ahead(1).class == Class::Word || matches!(self.text(), "struct" | "layout")
+         self.ahead(1).class == Class::Word || matches!(self.text(), "struct" | "layout")
     }
 
     pub(super) fn at_type(&self) -> bool {
-        self.checker.named_type(self.peek().symbol).is_some()
+        self.checker.named_type(self.peek().symbol).is_some() || self.at_matrix_type()
+}
+
+fn at_matrix_type(&self) -> bool {
+self.text() == "coopmat" && self.text_ahead(1) == "<" && self.checker.has_matrices()
+}
+
+/// `coopmat<element, scope, rows, columns, use>`
+fn matrix_type(&mut self) -> Result<Ty> {
+let start = self.advance().span;
+self.advance();
+let (element, mut numbers) = (self.nested(Self::type_specifier)?, Exprs::new());
+while numbers.len() < 4 {
+self.expect(",")?;
+numbers.push(self.nested(|this| this.binary(Binary::Shl.strength()))?);
+}
+self.expect(">")?;
+self.checker.matrix_type(&element, &numbers, self.since(start))
     }
 
     fn default_precision(&mut self) -> Result<()> {
@@ -83,7 +106,7 @@ impl<'a> Parser<'a> {
             let name = (self.text() != "{").then(|| self.name()).transpose()?;
             let members = self.members()?;
             self.checker.declare_struct(name, &members, self.previous())?
-        } else if self.peek().class == Class::Word {
+        } else if self.at_matrix_type() { self.matrix_type()? } else if self.peek().class == Class::Word {
             let name = self.advance();
             self.checker.resolve_type(name)?
         } else {
@@ -101,14 +124,10 @@ impl<'a> Parser<'a> {
                 return Err(Diagnostic::error(self.previous(), "there are no arrays of `void`"));
             }
             let length = (self.text() != "]").then(|| self.assignment()).transpose()?;
-            lengths.push(
-                length
-                    .map(|length| self.checker.count(length, 1, "an array's length"))
-                    .transpose()?,
-            );
+            lengths.push(length);
             self.expect("]")?;
         }
-        Ok(lengths.into_iter().rfold(element, Ty::array))
+        lengths.into_iter().try_rfold(element, |element, length| self.checker.array_of(element, length))
     }
 
     pub(super) fn declarator(
@@ -127,7 +146,10 @@ impl<'a> Parser<'a> {
             let value = self.assignment()?;
             return self.checker.initial_value(value, ty);
         }
-        let mut parts = Exprs::new();
+        if self.text() == "}" {
+return Err(self.expected("a value"));
+}
+let mut parts = Exprs::new();
         loop {
             let fits = ty.length().is_none_or(|length| parts.len() < length as usize);
             let part = ty.part(parts.len()).filter(|_| fits).ok_or_else(|| {
@@ -161,8 +183,13 @@ impl<'a> Parser<'a> {
     fn block(&mut self, qualifiers: &Qualifiers) -> Result<()> {
         let name = self.name()?;
         self.checker.check_storage(qualifiers, name.span)?;
-        let members = self.members()?;
-        let ty = self.checker.block_type(name, qualifiers, &members)?;
+// The block may hold pointers to its own kind.
+let pointer = qualifiers.layout.reference.then(|| self.checker.declare_pointer(name)).transpose()?;
+let members = self.members()?; let ty = self.checker.block_type(name, qualifiers, &members)?;
+if let Some(pointer) = pointer {
+self.checker.declare_pointee(pointer, &Declarator { name, ty, qualifiers: qualifiers.clone() })?;
+return self.expect(";");
+}
         if self.eat(";") {
             let block = Declarator { name, ty, qualifiers: qualifiers.clone() };
             return self.checker.declare_block(&block, Some(&members));

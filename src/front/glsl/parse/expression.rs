@@ -44,7 +44,7 @@ impl Parser<'_> {
         })
     }
 
-    fn binary(&mut self, weakest: u8) -> Result<Expr> {
+    pub(super) fn binary(&mut self, weakest: u8) -> Result<Expr> {
         let start = self.peek().span;
         let mut left = self.unary()?;
         while let Some(operator) = Binary::parse(self.text())
@@ -109,7 +109,7 @@ impl Parser<'_> {
         match (token.class, self.text()) {
             (Class::Number, text) => {
                 self.advance();
-                Ok(self.checker.literal(literal::number(text, token.span)?, token.span))
+self.checker.number(literal::number(text, token.span)?, text, token.span)
             }
             (Class::Word, truth @ ("true" | "false")) => {
                 self.advance();

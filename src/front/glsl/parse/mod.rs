@@ -7,12 +7,13 @@ mod expression;
 mod qualifier;
 mod statement;
 
-use kerneline_ir::{Diagnostic, Span};
+use kerneline_ir::{Diagnostic, Hint, Span};
 
 use super::check::{Checked, Checker, Name};
 use super::extensions::Language;
 use super::token::{Class, Names, Token};
 use super::{Result, limits};
+use crate::dialect::{HINTS, meaning};
 use statement::Breakable;
 
 /// Parses and checks a whole shader. The last token is a [`Class::End`].
@@ -154,13 +155,16 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Skips hints such as `[[unroll]]`, which don't change what a shader computes.
-    fn attributes(&mut self) -> Result<()> {
+    /// Reads hints such as `[[unroll]]`, which don't change what a shader computes. Those with numbers are dropped.
+fn attributes(&mut self) -> Result<Option<Hint>> {
+let mut hint = None;
         while self.text() == "[" && self.text_ahead(1) == "[" {
             self.next += 2;
             self.list("]", |this| {
                 let name = this.advance();
-                if !HINTS.contains(&name.text) {
+                let own = meaning(HINTS, name.text);
+hint = own.or(hint);
+if own.is_none() && !DROPPED_HINTS.contains(&name.text) {
                     return Err(Diagnostic::unsupported(
                         name.span,
                         format!("the attribute `{}` is not modelled", name.text),
@@ -171,24 +175,6 @@ impl<'a> Parser<'a> {
                 }
                 Ok(())
             })?;
-            self.expect("]")?;
-        }
-        Ok(())
-    }
-}
+            self.expect("]")?; } Ok(hint) } }
 
-const HINTS: [&str; 13] = [
-    "branch",
-    "dependency_infinite",
-    "dependency_length",
-    "dont_flatten",
-    "dont_unroll",
-    "flatten",
-    "iteration_multiple",
-    "loop",
-    "max_iterations",
-    "min_iterations",
-    "partial_count",
-    "peel_count",
-    "unroll",
-];
+const DROPPED_HINTS: [&str; 7] = ["dependency_infinite", "dependency_length", "iteration_multiple", "max_iterations", "min_iterations", "partial_count", "peel_count"];

@@ -1,9 +1,9 @@
 //! The qualifiers in front of a declaration, in any order.
 
-use kerneline_ir::Diagnostic;
+use kerneline_ir::{Diagnostic, Scope};
 
 use super::Parser;
-use crate::dialect::{PACKINGS, PRECISIONS, QUALIFIERS, image_format, meaning};
+use crate::dialect::{COHERENCES, PACKINGS, PRECISIONS, QUALIFIERS, image_format, meaning};
 use crate::front::glsl::check::{Layout, Name, Qualifiers, Storage};
 use crate::front::glsl::token::Class;
 use crate::front::glsl::{Result, stage};
@@ -29,8 +29,19 @@ impl Parser<'_> {
             "layout" => return self.layout(&mut all.layout).map(|()| true),
             "const" => all.constant = true,
             "precise" => all.precise = true,
-            _ if let Some(flag) = meaning(QUALIFIERS, text) => *flag(&mut all.memory) = true,
-            // It concerns only the outputs of other stages.
+            _ if let Some(flag) = meaning(QUALIFIERS, text) => {
+*flag(&mut all.memory) = true;
+all.memory.scope.take_if(|scope| text == "coherent" && *scope == Scope::Invocation);
+}
+            _ if let Some(scope) = meaning(COHERENCES, text).filter(|_| self.checker.is_vulkan()) => {
+// Any other of these includes `nonprivate`.
+if !all.memory.coherent || scope != Scope::Invocation {
+all.memory.scope = Some(scope);
+}
+all.memory.coherent = true;
+}
+"nonuniformEXT" if self.checker.is_vulkan() => all.nonuniform = true,
+// It concerns only the outputs of other stages.
             "invariant" => {}
             "attribute" | "varying" | "flat" | "smooth" | "noperspective" | "centroid"
                 if self.ahead(1).class == Class::Word =>
@@ -64,10 +75,12 @@ impl Parser<'_> {
             let name = this.advance();
             let lower = name.text.to_ascii_lowercase();
             let number = match &*lower {
-                // OpenGL has only the first descriptor set, which is the default.
-                "set" if this.text_ahead(1) == "0" && matches!(this.text_ahead(2), "," | ")") => {
-                    &mut None
-                }
+                "set" => &mut layout.set,
+"constant_id" => &mut layout.constant_id,
+"buffer_reference_align" => &mut layout.reference_align,
+"local_size_x_id" => &mut layout.local_size_id[0],
+"local_size_y_id" => &mut layout.local_size_id[1],
+"local_size_z_id" => &mut layout.local_size_id[2],
                 "binding" => &mut layout.binding,
                 "location" => &mut layout.location,
                 "offset" => &mut layout.offset,
@@ -79,7 +92,7 @@ impl Parser<'_> {
             };
             this.expect("=")?;
             let value = this.assignment()?;
-            let least = u32::from(lower.starts_with("local_size") || lower == "align");
+            let least = u32::from((lower.starts_with("local_size") && !lower.ends_with("_id")) || lower.ends_with("align"));
             *number = Some(this.checker.count(value, least, &format!("`{lower}`"))?);
             Ok(())
         })
@@ -104,13 +117,8 @@ fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()>
         "row_major" => layout.row_major = Some(true),
         "column_major" => layout.row_major = Some(false),
         _ if let Some(format) = image_format(text) => layout.format = Some(format),
-        "set" | "push_constant" | "constant_id" | "local_size_x_id" | "local_size_y_id"
-        | "local_size_z_id" => {
-            let message =
-                format!("the layout qualifier `{text}` is meant for SPIR-V, and is not modelled");
-            return Err(Diagnostic::unsupported(span, message)
-                .help("compile the shader to SPIR-V, and give that as the input"));
-        }
+        "push_constant" => layout.push_constant = true,
+"buffer_reference" => layout.reference = true,
         _ => return Err(Diagnostic::error(span, format!("unknown layout qualifier `{text}`"))),
     }
     Ok(())

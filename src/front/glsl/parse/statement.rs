@@ -1,6 +1,6 @@
 //! Statements. Braces only scope names, so their statements join the list around them.
 
-use kerneline_ir::{Constant, Diagnostic, Span};
+use kerneline_ir::{Constant, Diagnostic, Hint, Span};
 use rustc_hash::FxHashMap;
 
 use super::Parser;
@@ -18,7 +18,7 @@ pub(super) struct Breakable {
 
 impl Parser<'_> {
     fn statement(&mut self, out: &mut Vec<Stmt>) -> Result<()> {
-        self.attributes()?;
+        let hint = self.attributes()?;
         let parse: fn(&mut Self, &mut Vec<Stmt>) -> Result<()> = match self.text() {
             "{" => Self::braces,
             "if" => Self::if_chain,
@@ -32,7 +32,12 @@ impl Parser<'_> {
             }
             _ => return self.simple_statement(out),
         };
-        self.nested(|this| this.scoped(|this| parse(this, out)))
+        self.nested(|this| this.scoped(|this| parse(this, out)))?;
+match (out.last_mut(), hint) {
+(Some(Stmt::Loop(Loop { hint: own, .. })), Some(Hint::Unroll | Hint::DontUnroll)) | (Some(Stmt::If(.., own)), Some(Hint::Flatten | Hint::DontFlatten)) => *own = hint,
+_ => {}
+}
+Ok(())
     }
 
     fn simple_statement(&mut self, out: &mut Vec<Stmt>) -> Result<()> {
@@ -92,7 +97,7 @@ impl Parser<'_> {
                 break self.substatement()?;
             }
         };
-        out.push(Stmt::If(arms, otherwise));
+        out.push(Stmt::If(arms, otherwise, None));
         Ok(())
     }
 
@@ -117,7 +122,7 @@ impl Parser<'_> {
         self.breakables.push(Breakable { is_loop: true, ..Breakable::default() });
         let body = self.substatement()?;
         let continued = self.breakables.pop().is_some_and(|this| this.continued);
-        Ok(Loop { before, body, step, after: None, continued })
+        Ok(Loop { before, body, step, after: None, continued, hint: None })
     }
 
     fn for_loop(&mut self, out: &mut Vec<Stmt>) -> Result<()> {

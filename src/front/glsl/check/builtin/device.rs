@@ -5,7 +5,7 @@ use kerneline_ir::{DeviceOp, Scalar, Type};
 use super::Builtin;
 use super::pattern::Slot::{Just, Like, Same};
 use super::pattern::{BOOL, EVERY, INTEGERS, NUMBERS, Pattern, Slot};
-use crate::dialect::{DeviceBuiltin, GROUP_VOTE};
+use crate::dialect::{DeviceBuiltin, GROUP_VOTE, is_sized};
 use crate::front::glsl::check::call::Overload;
 use crate::front::glsl::tree::Intrinsic;
 use crate::front::glsl::ty::Ty;
@@ -23,7 +23,7 @@ pub(super) fn function(name: &str, arguments: &[Ty]) -> Option<(&'static str, Ve
     };
     let shape = arguments.first().and_then(Ty::as_value).unwrap_or(Type::U32);
     let mut instances: Vec<_> =
-        EVERY.iter().filter_map(|&scalar| op.instance(shape.with_scalar(scalar))).collect();
+        EVERY.iter().chain(Some(&shape.scalar).filter(|&&it| is_sized(it))).filter_map(|&scalar| op.instance(shape.with_scalar(scalar))).collect();
     // A signature with no generic operand is the same for every scalar.
     instances.dedup();
     let overloads = instances.into_iter().map(|(operands, result)| {

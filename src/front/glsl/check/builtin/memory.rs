@@ -25,7 +25,7 @@ pub(super) fn overloads(
         return image(verb, arguments.first(), language);
     }
     let op = atomic(name.strip_prefix("atomic")?)?;
-    let scalars = if takes_floats(op, language) { &NUMBERS[..3] } else { INTEGERS };
+    let scalars = if takes_floats(op, language) { NUMBERS } else { INTEGERS };
     let forms: &[&[_]] = if op.operands() == 2 { &[&[Lane; 3]] } else { &[&[Lane; 2]] };
     Some(Pattern::new(Builtin::Atomic(op), scalars, forms).overloads(arguments))
 }

@@ -4,6 +4,7 @@ mod device;
 mod math;
 mod memory;
 mod pattern;
+mod scoped;
 mod texture;
 mod variables;
 
@@ -42,7 +43,7 @@ impl Builtin {
 impl Checker<'_> {
     /// The overloads that might take such arguments, if there is a built-in function of this name.
     pub(super) fn builtin_overloads(&self, name: &str, arguments: &[Ty]) -> Option<Vec<Overload>> {
-        math::overloads(name, arguments)
+        math::overloads(name, arguments, self.language)
             .or_else(|| memory::overloads(name, arguments, self.language))
             .or_else(|| texture::overloads(name, arguments, self.language))
             .or_else(|| {

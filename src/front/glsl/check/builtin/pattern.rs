@@ -1,9 +1,10 @@
 //! Generic signatures, like those that the specification writes with `genType`.
 
-use kerneline_ir::{Scalar, Type};
+use kerneline_ir::{Op, Scalar, Type};
 use smallvec::SmallVec;
 
 use super::Builtin;
+use crate::dialect::is_sized;
 use crate::front::glsl::check::call::Overload;
 use crate::front::glsl::tree::{Direction, Intrinsic};
 use crate::front::glsl::ty::Ty;
@@ -65,10 +66,16 @@ impl Pattern {
     pub(super) fn overloads(&self, arguments: &[Ty]) -> Vec<Overload> {
         let arguments: SmallVec<[Type; 4]> = arguments.iter().map_while(Ty::as_value).collect();
         let forms = self.forms.iter().filter(|form| form.len() == arguments.len());
-        forms
-            .flat_map(|form| {
-                self.scalars.iter().filter_map(|&scalar| self.instance(form, scalar, &arguments))
-            })
+        // Extensions add each width of a kind of number, which matters only to an argument of another width.
+let is_generic = |scalar: Scalar| match self.builtin {
+Builtin::Op(Op::Bitcast(_)) => false,
+Builtin::Intrinsic(Intrinsic::Split(_)) => scalar.is_float(),
+_ => true,
+};
+let has_sized = arguments.iter().any(|ty| is_sized(ty.scalar));
+let sized = Scalar::NUMBERS.into_iter().filter(|&it| has_sized && is_sized(it) && is_generic(it) && self.scalars.contains(&it.word()));
+let scalars = self.scalars.iter().copied().chain(sized);
+forms.flat_map(|form| scalars.clone().filter_map(|scalar| self.instance(form, scalar, &arguments)))
             .collect()
     }
 

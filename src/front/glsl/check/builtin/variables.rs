@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use kerneline_ir::{Constant, DeviceOp, Diagnostic, Foreign, Input, Precision, Scalar, Type};
+use kerneline_ir::{DeviceOp, Diagnostic, Foreign, Input, Scalar, Type};
 
 use super::needs_extension;
-use crate::dialect::{DeviceBuiltin, LOCAL_INDEX, POSITIONS, meaning};
+use crate::dialect::{DeviceBuiltin, LOCAL_INDEX, POSITIONS, SCOPES, STORAGE_SEMANTICS, SEMANTICS, MATRIX_ROLES, MATRIX_LAYOUTS, SATURATING, meaning};
 use crate::front::glsl::Result;
 use crate::front::glsl::check::{Checker, Name};
 use crate::front::glsl::tree::{Expr, ExprKind, Exprs, Intrinsic};
@@ -30,19 +30,15 @@ impl Checker<'_> {
             }
             _ if name.text == LOCAL_INDEX => (ExprKind::Input(Input::LocalIndex), Type::U32),
             "WorkGroupSize" => {
-                if self.workgroup == [None; 3] {
+                if self.workgroup == [None; 3] && self.open_workgroup == [None; 3] {
                     return Err(Diagnostic::error(
                         name.span,
                         "`gl_WorkGroupSize` is used before the size is declared",
                     )
                     .help("put a line such as `layout(local_size_x = 64) in;` above it"));
                 }
-                let size =
-                    Constant::from_ints(UVEC3, self.workgroup.map(|size| size.unwrap_or(1).into()));
-                let size = self.literal(size, name.span);
-                self.program.exprs[size].precision = Some(Precision::High);
-                return Ok(Some(size));
-            }
+                return Ok(Some(self.workgroup_size(name.span))); }
+_ if let Some(number) = vulkan_constant(name.text).filter(|_| self.is_vulkan()) => return Ok(Some(self.literal(number as i32, name.span))),
             "DepthRange" => {
                 return Err(Diagnostic::unsupported(name.span, "`gl_DepthRange` is not modelled"));
             }
@@ -71,6 +67,11 @@ impl Checker<'_> {
         };
         Ok(Some(self.add(kind, ty, name.span)))
     }
+}
+
+fn vulkan_constant(name: &str) -> Option<u32> {
+let tables = [SCOPES, STORAGE_SEMANTICS, SEMANTICS, MATRIX_ROLES, MATRIX_LAYOUTS, &[SATURATING]];
+tables.into_iter().find_map(|table| meaning(table, name))
 }
 
 /// The extension that has a `uint` variable which the IR passes on by name.
