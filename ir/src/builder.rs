@@ -99,7 +99,11 @@ impl<'k> Builder<'k> {
     #[doc(hidden)]
     pub fn allow_reads(&mut self) {
         for inst in self.kernel.insts.keys() {
-            if let InstKind::Load(memory) | InstKind::Atomic(memory, _) = self.kernel[inst].kind
+            if let InstKind::Load(memory)
+            | InstKind::Device(crate::DeviceOp::Access(
+                memory,
+                crate::DeviceAccess::AtomicLoad(_),
+            )) = self.kernel[inst].kind
                 && self.kernel.is_qualified(memory, self.kernel.address(inst), |it| it.writeonly)
             {
                 self.kernel[memory].allow_reads();

@@ -338,7 +338,7 @@ impl MemoryData {
     }
 
     /// Takes `writeonly` from it and from its members.
-    pub(crate) fn allow_reads(&mut self) {
+    pub fn allow_reads(&mut self) {
         self.qualifiers.writeonly = false;
         let mut ty = &mut self.ty;
         while let DataType::Array(element, _) = ty {

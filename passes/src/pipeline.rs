@@ -22,7 +22,7 @@ use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
 use crate::prefetch::{Counters, counters, has_barriers, prefetch, remove_idle_stages};
 use crate::program;
-use crate::qualifiers::add_qualifiers;
+use crate::qualifiers::{self, add_qualifiers};
 use crate::scalar_replacement::{Lazily, replace_with_scalars};
 use crate::shared_races::protect_racing_arrays;
 use crate::specialize::specialize;
@@ -49,9 +49,13 @@ pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diag
     let journal = if is_watched { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
     let (before, traffic_before) = (Counts::of(kernel), traffic(kernel, Path::Longest));
+    let write_only = qualifiers::allow_atomic_reads(kernel);
     let mut pipeline = Pipeline::new(kernel, settings, journal);
     pipeline.report.warnings = warnings;
     pipeline.run()?;
+    if settings.keeps_interface {
+        qualifiers::restore(pipeline.kernel, write_only);
+    }
     let traffic_after = pipeline.fast_traffic.unwrap_or_else(|| pipeline.traffic_per_output());
     let journal = if settings.explain { pipeline.context.journal } else { Journal::default() };
     let remarks = journal.into_remarks(pipeline.kernel);

@@ -9,7 +9,7 @@
 
 use std::collections::BTreeSet;
 
-use kerneline_ir::{Kernel, Memory, Space};
+use kerneline_ir::{InstKind, Kernel, Memory, MemoryData, Space};
 
 use crate::context::Context;
 
@@ -40,5 +40,30 @@ pub(crate) fn add_qualifiers(kernel: &mut Kernel, context: &mut Context) {
         }
         kernel[memory].qualifiers.restrict |= restrict;
         kernel[memory].qualifiers.readonly |= readonly;
+    }
+}
+
+/// Takes `writeonly` from the memories that atomics update, since those read them and a pass may add
+/// a load. Returns how each was declared.
+pub(crate) fn allow_atomic_reads(kernel: &mut Kernel) -> Vec<(Memory, MemoryData)> {
+    let updates = kernel
+        .walk(kernel.body)
+        .map(|inst| &kernel[inst].kind)
+        .filter(|kind| matches!(kind, InstKind::Atomic(..)));
+    let mut declared = Vec::new();
+    for memory in BTreeSet::from_iter(updates.filter_map(InstKind::memory)) {
+        let before = kernel[memory].clone();
+        kernel[memory].allow_reads();
+        declared.extend((kernel[memory] != before).then_some((memory, before)));
+    }
+    declared
+}
+
+/// Declares those memories as they were, unless something loads from them now.
+pub(crate) fn restore(kernel: &mut Kernel, declared: Vec<(Memory, MemoryData)>) {
+    for (memory, before) in declared {
+        if kernel.walk(kernel.body).all(|inst| kernel[inst].kind != InstKind::Load(memory)) {
+            kernel[memory] = before;
+        }
     }
 }

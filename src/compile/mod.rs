@@ -39,7 +39,10 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
         Ok(module) => module,
     };
     // What the writer can't express may still go out as it came in, if the version stays.
-let keeps_version = module.version().is_none_or(|own| module.target(options) == own && module.vulkan(options).is_some() == module.dialect.is_vulkan);
+    let keeps_version = module.version().is_none_or(|own| {
+        module.target(options) == own
+            && module.vulkan(options).is_some() == module.dialect.is_vulkan
+    });
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, source, options),
         lowered => lowered.map(|output| with_limit_warnings(output, options)),
@@ -130,15 +133,17 @@ impl Module {
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
         // Output computes with a small type only if the input does, so that no device lacks it.
-let (used, own) = (legalize::computed_in(&self.kernel), self.dialect.computes);
-let is_stated = self.dialect.version.is_some() || self.dialect.is_vulkan;
-self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
-let vulkan = self.vulkan(options);
-let mut shaders = Vec::new();
+        let (used, own) = (legalize::computed_in(&self.kernel), self.dialect.computes);
+        let is_stated = self.dialect.version.is_some() || self.dialect.is_vulkan;
+        self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
+        let vulkan = self.vulkan(options);
+        let mut shaders = Vec::new();
         let mut dispatches = optimize_program(&self.kernel, &settings)?;
         Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
         for (mut kernel, report) in dispatches {
-if vulkan.is_some() { legalize::fit_to_vulkan(&mut kernel)?; }
+            if vulkan.is_some() {
+                legalize::fit_to_vulkan(&mut kernel)?;
+            }
             let mut spirv = Vec::new();
             let Glsl { text, names, warnings } = if options.spirv {
                 spirv = back::spirv::write(&kernel, &self.dialect, options.vulkan)?;

@@ -53,9 +53,18 @@ pub(crate) const BIT_CASTS: Table<(Scalar, Scalar)> = &[
     ("floatBitsToUint", (Scalar::F32, Scalar::U32)),
     ("intBitsToFloat", (Scalar::I32, Scalar::F32)),
     ("uintBitsToFloat", (Scalar::U32, Scalar::F32)),
-("float16BitsToInt16", (Scalar::F16, Scalar::I16)), ("float16BitsToUint16", (Scalar::F16, Scalar::U16)), ("int16BitsToFloat16", (Scalar::I16, Scalar::F16)), ("uint16BitsToFloat16", (Scalar::U16, Scalar::F16)),
-("halfBitsToInt16", (Scalar::F16, Scalar::I16)), ("halfBitsToUint16", (Scalar::F16, Scalar::U16)), ("int16BitsToHalf", (Scalar::I16, Scalar::F16)), ("uint16BitsToHalf", (Scalar::U16, Scalar::F16)),
-("doubleBitsToInt64", (Scalar::F64, Scalar::I64)), ("doubleBitsToUint64", (Scalar::F64, Scalar::U64)), ("int64BitsToDouble", (Scalar::I64, Scalar::F64)), ("uint64BitsToDouble", (Scalar::U64, Scalar::F64)),
+    ("float16BitsToInt16", (Scalar::F16, Scalar::I16)),
+    ("float16BitsToUint16", (Scalar::F16, Scalar::U16)),
+    ("int16BitsToFloat16", (Scalar::I16, Scalar::F16)),
+    ("uint16BitsToFloat16", (Scalar::U16, Scalar::F16)),
+    ("halfBitsToInt16", (Scalar::F16, Scalar::I16)),
+    ("halfBitsToUint16", (Scalar::F16, Scalar::U16)),
+    ("int16BitsToHalf", (Scalar::I16, Scalar::F16)),
+    ("uint16BitsToHalf", (Scalar::U16, Scalar::F16)),
+    ("doubleBitsToInt64", (Scalar::F64, Scalar::I64)),
+    ("doubleBitsToUint64", (Scalar::F64, Scalar::U64)),
+    ("int64BitsToDouble", (Scalar::I64, Scalar::F64)),
+    ("uint64BitsToDouble", (Scalar::U64, Scalar::F64)),
 ];
 
 /// The precision of a function's result, where GLSL ES states it and doesn't infer it.

@@ -8,8 +8,8 @@ mod vulkan;
 
 pub(crate) use builtins::*;
 pub(crate) use types::*;
-pub(crate) use vulkan::*;
 pub use types::{format_name, image_format};
+pub(crate) use vulkan::*;
 
 /// Words, each with its meaning.
 type Table<T> = &'static [(&'static str, T)];
@@ -85,6 +85,6 @@ pub(crate) struct Dialect {
     pub entry: Option<String>,
     /// What the input declares, if it was SPIR-V.
     pub spirv: Option<spirv::Header>,
-/// The small types that the input computes with, and doesn't only load, store and convert.
-pub computes: Widths,
+    /// The small types that the input computes with, and doesn't only load, store and convert.
+    pub computes: Widths,
 }

@@ -35,8 +35,10 @@ pub(crate) fn packing_name(packing: Packing) -> &'static str {
 
 pub(crate) fn qualifier_names(mut qualifiers: Qualifiers) -> impl Iterator<Item = &'static str> {
     let scoped = qualifiers.scope.and_then(|scope| spelling(super::COHERENCES, scope));
-qualifiers.coherent &= scoped.is_none();
-scoped.into_iter().chain(QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0))
+    qualifiers.coherent &= scoped.is_none();
+    scoped.into_iter().chain(
+        QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0),
+    )
 }
 
 /// Each scalar with its name, and the letter that its vectors' names start with.
@@ -116,9 +118,9 @@ fn scalar_names(scalar: Scalar) -> (&'static str, &'static str) {
 
 /// Only a shader's own declarations name a pointer or a cooperative matrix, so those get the IR's names.
 pub(crate) fn type_name(ty: Type) -> String {
-if ty.scalar.is_opaque() {
-return ty.to_string();
-}
+    if ty.scalar.is_opaque() {
+        return ty.to_string();
+    }
     let (scalar, prefix) = scalar_names(ty.scalar);
     match (ty.columns, ty.rows) {
         (1, 1) => scalar.to_owned(),

@@ -231,7 +231,8 @@ impl Verifier<'_> {
             let is_readonly = self.kernel.is_qualified(memory, address, |it| it.readonly);
             require(!data.is_constant() && !is_readonly, "it is read-only")?;
         }
-        if matches!(kind, InstKind::Load(_) | InstKind::Atomic(..)) {
+        // glslang lets an atomic pass, and Vulkan shaders rely on it.
+        if matches!(kind, InstKind::Load(_)) {
             let is_writeonly = self.kernel.is_qualified(memory, address, |it| it.writeonly);
             require(!is_writeonly, "it is write-only")?;
         }

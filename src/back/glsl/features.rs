@@ -10,7 +10,11 @@ use kerneline_ir::{
 use super::images::lacks_direction;
 use super::spelling::needs_bit_cast;
 use crate::back::legalize::Support as SmallTypes;
-use crate::dialect::{BUFFER_REFERENCE, COOPERATIVE_MATRIX, GROUP_VOTE, INT64, MEMORY_SCOPES, SUBGROUP_BASIC, Widths, arithmetic_extensions, float_atomic_extensions, format_name, is_sized, is_vulkan_extension, storage_extension};
+use crate::dialect::{
+    BUFFER_REFERENCE, COOPERATIVE_MATRIX, GROUP_VOTE, INT64, MEMORY_SCOPES, SUBGROUP_BASIC, Widths,
+    arithmetic_extensions, float_atomic_extensions, format_name, is_sized, is_vulkan_extension,
+    storage_extension,
+};
 use crate::{Dialect, Extension, Version, Vulkan};
 
 /// Stands for a version that doesn't exist.
@@ -104,7 +108,9 @@ fn is_es_format(format: ImageFormat) -> bool {
 
 /// The version to write, and what has been asked of it so far.
 pub(super) struct Target<'a> {
-    pub version: Version, pub vulkan: Option<Vulkan>, dialect: &'a Dialect,
+    pub version: Version,
+    pub vulkan: Option<Vulkan>,
+    dialect: &'a Dialect,
     needed: Vec<&'static str>,
     /// The extensions of device operations, for an input that isn't GLSL.
     device_extensions: BTreeSet<&'static str>,
@@ -115,7 +121,10 @@ pub(super) struct Target<'a> {
 }
 
 impl<'a> Target<'a> {
-    pub fn new(version: Version, vulkan: Option<Vulkan>, dialect: &'a Dialect) -> Self { let mut target = Self { version, vulkan,
+    pub fn new(version: Version, vulkan: Option<Vulkan>, dialect: &'a Dialect) -> Self {
+        let mut target = Self {
+            version,
+            vulkan,
             dialect,
             needed: Vec::new(),
             device_extensions: BTreeSet::new(),
@@ -128,66 +137,76 @@ impl<'a> Target<'a> {
 
     /// Whether the input was written in this very version, and so proves what it has.
     pub fn is_native(&self) -> bool {
-        self.dialect.version == Some(self.version) && self.dialect.is_vulkan == self.vulkan.is_some() }
+        self.dialect.version == Some(self.version)
+            && self.dialect.is_vulkan == self.vulkan.is_some()
+    }
 
-/// Whether that version is one of Vulkan GLSL.
-fn is_native_vulkan(&self) -> bool {
-self.is_native() && self.vulkan.is_some()
-}
+    /// Whether that version is one of Vulkan GLSL.
+    fn is_native_vulkan(&self) -> bool {
+        self.is_native() && self.vulkan.is_some()
+    }
 
-/// Whether the input was no GLSL, so that it may use what GLSL restricts.
-pub fn is_translation(&self) -> bool {
-self.dialect.version.is_none()
-}
+    /// Whether the input was no GLSL, so that it may use what GLSL restricts.
+    pub fn is_translation(&self) -> bool {
+        self.dialect.version.is_none()
+    }
 
-/// GL has small types only where the input has enabled them for it.
-pub fn small_types(&self) -> SmallTypes {
-match self.vulkan.is_some() || self.is_native() {
-true => SmallTypes { computes: self.dialect.computes, stores: Widths::ALL },
-false => SmallTypes { computes: Widths::default(), stores: Widths::default() },
-}
-}
+    /// GL has small types only where the input has enabled them for it.
+    pub fn small_types(&self) -> SmallTypes {
+        match self.vulkan.is_some() || self.is_native() {
+            true => SmallTypes { computes: self.dialect.computes, stores: Widths::ALL },
+            false => SmallTypes { computes: Widths::default(), stores: Widths::default() },
+        }
+    }
 
-/// Requires something that only Vulkan has, and the extension that brings it.
-pub fn require_vulkan(&mut self, what: &str, extension: &'static str, span: Span) {
-match self.vulkan {
-Some(_) => self.need(extension),
-None => self.lacks(&format!("{what} for GL"), span),
-}
-}
+    /// Requires something that only Vulkan has, and the extension that brings it.
+    pub fn require_vulkan(&mut self, what: &str, extension: &'static str, span: Span) {
+        match self.vulkan {
+            Some(_) => self.need(extension),
+            None => self.lacks(&format!("{what} for GL"), span),
+        }
+    }
 
-/// Requires values of a type. Those that may only be stored need no more than their blocks do.
-pub fn require_scalar(&mut self, scalar: Scalar, span: Span) {
-match scalar {
-Scalar::F64 => self.require(Feature::DOUBLES, span),
-Scalar::Pointer(_) => self.require_vulkan("buffer references", BUFFER_REFERENCE, span),
-Scalar::Matrix(_) => [COOPERATIVE_MATRIX, MEMORY_SCOPES].into_iter().for_each(|it| self.require_vulkan("cooperative matrices", it, span)),
-_ if !is_sized(scalar) || !self.small_types().computes.has(scalar) => {}
-_ if self.is_native() && self.enabled(arithmetic_extensions(scalar)).is_some() => self.needed.extend(self.enabled(arithmetic_extensions(scalar)).filter(|it| !self.needed.contains(it))),
-_ if self.vulkan.is_some() => self.need(arithmetic_extensions(scalar)[0]),
-_ => self.require(Feature::LONGS, span),
-}
-}
+    /// Requires values of a type. Those that may only be stored need no more than their blocks do.
+    pub fn require_scalar(&mut self, scalar: Scalar, span: Span) {
+        match scalar {
+            Scalar::F64 => self.require(Feature::DOUBLES, span),
+            Scalar::Pointer(_) => self.require_vulkan("buffer references", BUFFER_REFERENCE, span),
+            Scalar::Matrix(_) => [COOPERATIVE_MATRIX, MEMORY_SCOPES]
+                .into_iter()
+                .for_each(|it| self.require_vulkan("cooperative matrices", it, span)),
+            _ if !is_sized(scalar) || !self.small_types().computes.has(scalar) => {}
+            _ if self.is_native() && self.enabled(arithmetic_extensions(scalar)).is_some() => {
+                self.needed.extend(
+                    self.enabled(arithmetic_extensions(scalar))
+                        .filter(|it| !self.needed.contains(it)),
+                )
+            }
+            _ if self.vulkan.is_some() => self.need(arithmetic_extensions(scalar)[0]),
+            _ => self.require(Feature::LONGS, span),
+        }
+    }
 
-/// Requires a block's member of a type.
-pub fn require_stored(&mut self, scalar: Scalar, span: Span) {
-self.require_scalar(scalar, span);
-let is_implied = self.is_native() && self.enabled(arithmetic_extensions(scalar)).is_some();
-if scalar.is_small() && !is_implied {
-self.need(storage_extension(scalar));
-}
-}
+    /// Requires a block's member of a type.
+    pub fn require_stored(&mut self, scalar: Scalar, span: Span) {
+        self.require_scalar(scalar, span);
+        let is_implied = self.is_native() && self.enabled(arithmetic_extensions(scalar)).is_some();
+        if scalar.is_small() && !is_implied {
+            self.need(storage_extension(scalar));
+        }
+    }
 
-/// Requires an extension that an operation needs for some types, unless the input shows that it doesn't.
-pub fn require_for_type(&mut self, what: &str, extension: &'static str, span: Span) {
-if !self.is_native() {
-self.require_vulkan(what, extension, span);
-}
-}
+    /// Requires an extension that an operation needs for some types, unless the input shows that it doesn't.
+    pub fn require_for_type(&mut self, what: &str, extension: &'static str, span: Span) {
+        if !self.is_native() {
+            self.require_vulkan(what, extension, span);
+        }
+    }
 
     /// Whether the default of a uniform is left to the host to set. GLSL input relies on the driver.
     pub fn leaves_defaults(&self) -> bool {
-        self.vulkan.is_some() || (self.dialect.version.is_none() && !self.offers(Feature::INITIALIZERS))
+        self.vulkan.is_some()
+            || (self.dialect.version.is_none() && !self.offers(Feature::INITIALIZERS))
     }
 
     /// Whether the input was GLSL of the same family, ES or desktop.
@@ -205,7 +224,8 @@ self.require_vulkan(what, extension, span);
     }
 
     pub fn is_core(&self, feature: Feature) -> bool {
-        self.version.number >= self.support(feature).0 || (self.is_native_vulkan() && feature != Feature::COMPUTE)
+        self.version.number >= self.support(feature).0
+            || (self.is_native_vulkan() && feature != Feature::COMPUTE)
     }
 
     /// Whether using a feature asks nothing more of a device than the input did.
@@ -239,15 +259,18 @@ self.require_vulkan(what, extension, span);
         let family = if es { "GLSL ES" } else { "GLSL" };
         let message = || format!("{family} {}.{:02} has no {what}", number / 100, number % 100);
         // What the input's own language has, but we can't write, may still be passed through.
-let refusal = if self.is_native_vulkan() { Diagnostic::unsupported } else { Diagnostic::error };
-self.lack.get_or_insert_with(|| refusal(span, message()));
+        let refusal =
+            if self.is_native_vulkan() { Diagnostic::unsupported } else { Diagnostic::error };
+        self.lack.get_or_insert_with(|| refusal(span, message()));
     }
 
     pub fn require_literal(&mut self, constant: &Constant, span: Span) {
         self.require_scalar(constant.ty().scalar, span);
-if let Scalar::Pointer(_) = constant.ty().scalar {
-self.need("GL_EXT_buffer_reference_uvec2");
-} else if constant.ty().scalar != Scalar::F64 && (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane)) {
+        if let Scalar::Pointer(_) = constant.ty().scalar {
+            self.need("GL_EXT_buffer_reference_uvec2");
+        } else if constant.ty().scalar != Scalar::F64
+            && (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane))
+        {
             self.require(Feature::BIT_CASTS, span);
         }
     }
@@ -255,7 +278,13 @@ self.need("GL_EXT_buffer_reference_uvec2");
     pub fn require_operation(&mut self, op: Op, span: Span) {
         let feature = match op {
             Op::Fma => Feature::FMA,
-Op::IntDot | Op::IntDotSat | Op::PackedDot | Op::PackedDotSat => return self.require_vulkan("saturating dot products", crate::dialect::INTEGER_DOT, span),
+            Op::IntDot | Op::IntDotSat | Op::PackedDot | Op::PackedDotSat => {
+                return self.require_vulkan(
+                    "saturating dot products",
+                    crate::dialect::INTEGER_DOT,
+                    span,
+                );
+            }
             Op::BitCount | Op::BitReverse | Op::FindLsb | Op::FindMsb | Op::MulHigh => {
                 Feature::BIT_FUNCTIONS
             }
@@ -313,8 +342,11 @@ Op::IntDot | Op::IntDotSat | Op::PackedDot | Op::PackedDotSat => return self.req
 
     /// The extension of the input's that has this atomic for floats.
     pub fn float_atomic_extension(&self, op: AtomicOp) -> Option<&'static str> {
-        let suits = |name: &&str| self.is_akin() && (self.is_native() || !name.starts_with("GL_EXT_") || !self.dialect.is_vulkan);
-self.enabled(float_atomic_extensions(op)).filter(suits)
+        let suits = |name: &&str| {
+            self.is_akin()
+                && (self.is_native() || !name.starts_with("GL_EXT_") || !self.dialect.is_vulkan)
+        };
+        self.enabled(float_atomic_extensions(op)).filter(suits)
     }
 
     pub fn require_float_atomic(&mut self, memory: &MemoryData, op: AtomicOp, span: Span) {
@@ -382,9 +414,9 @@ self.enabled(float_atomic_extensions(op)).filter(suits)
         let is_of_other_family =
             if self.version.es { name.starts_with("GL_ARB_") } else { name.starts_with("GL_OES_") };
         if self.is_native_vulkan() || (self.vulkan.is_none() && is_vulkan_extension(name)) {
-return self.is_native_vulkan();
-}
-// Before 4.30, extensions unlock more overloads and syntax than the table tells apart.
+            return self.is_native_vulkan();
+        }
+        // Before 4.30, extensions unlock more overloads and syntax than the table tells apart.
         let is_old = !self.is_core(Feature::COMPUTE);
         if PREPROCESSING.contains(&name) || (is_of_other_family && !self.is_native()) {
             return false;

@@ -54,7 +54,8 @@ pub(crate) struct Glsl {
 pub(crate) fn write(
     kernel: &Kernel,
     dialect: &Dialect,
-    version: Version, vulkan: Option<Vulkan>,
+    version: Version,
+    vulkan: Option<Vulkan>,
 ) -> Result<Glsl, Diagnostic> {
     let mut target = Target::new(version, vulkan, dialect);
     let has_atomic = |op, scalar| {
@@ -65,7 +66,9 @@ pub(crate) fn write(
     let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
     let mut kernel = legalize(kernel, &table);
     small_types(&mut kernel, target.small_types())?;
-if vulkan.is_none() { stale_copies::protect(&mut kernel); }
+    if vulkan.is_none() {
+        stale_copies::protect(&mut kernel);
+    }
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
     let (mut graph, mut body) = lower::lower(kernel, &mut target);
@@ -102,7 +105,11 @@ fn lose_name(name: &str, span: Span, target: &Target) -> Result<Diagnostic, Diag
 
 /// The memories that the code uses, and those that a host can see but for idle arrays and idle views
 /// of a buffer, which stay only with `keeps_views`.
-fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>, keeps_views: bool) -> Vec<Memory> {
+fn declared_memories<'g>(
+    kernel: &Kernel,
+    code: impl Iterator<Item = &'g Form>,
+    keeps_views: bool,
+) -> Vec<Memory> {
     let mut used = EntitySet::new();
     used.extend(code.filter_map(|form| match *form {
         Form::Path(memory, _) => Some(memory),
@@ -117,7 +124,11 @@ fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>, 
             && kernel.vector_view(memory).is_none_or(|view| !used.contains(view))
     };
     let is_declared = |&memory: &Memory| {
-        used.contains(memory) || matches!(kernel[memory].space, Space::Pointee { .. }) || (kernel[memory].is_interface() && !is_idle_array(memory) && (keeps_views || view(memory).is_none_or(|bindings| viewed.insert(bindings))))
+        used.contains(memory)
+            || matches!(kernel[memory].space, Space::Pointee { .. })
+            || (kernel[memory].is_interface()
+                && !is_idle_array(memory)
+                && (keeps_views || view(memory).is_none_or(|bindings| viewed.insert(bindings))))
     };
     kernel.memories.keys().filter(is_declared).collect()
 }

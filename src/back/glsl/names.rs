@@ -9,8 +9,8 @@ use kerneline_ir::{ConstExpr, DataType, Kernel, Memory, MemoryData, Space, Struc
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::features::Target;
-use crate::dialect::WORKGROUP_SIZES;
 use super::reserved::{is_function, is_identifier, tidy};
+use crate::dialect::WORKGROUP_SIZES;
 
 /// The names that are in scope.
 #[derive(Clone, Debug, Default)]
@@ -94,17 +94,18 @@ pub(crate) struct Names {
     /// Whether the input was written for the target, and so proves its names valid.
     trusted: bool,
     pub(super) namespace: Namespace,
-/// The computed sizes of cooperative matrices. Two of those are the same type only by the same names.
-pub(super) sizes: Vec<(ConstExpr, String)>,
+    /// The computed sizes of cooperative matrices. Two of those are the same type only by the same names.
+    pub(super) sizes: Vec<(ConstExpr, String)>,
     /// The names that a host would look up but won't find, each with its declaration.
     pub lost: Vec<(Memory, String)>,
 }
 
-
-
 /// The members of a block, and whether they are global names.
 pub(crate) fn as_block(memory: &MemoryData) -> Option<(&Struct, bool)> {
-    match (memory.space.block(), memory.ty.peel_arrays()) { (Some(block), (DataType::Struct(members), levels)) => Some((members, block.anonymous && levels == 0)),
+    match (memory.space.block(), memory.ty.peel_arrays()) {
+        (Some(block), (DataType::Struct(members), levels)) => {
+            Some((members, block.anonymous && levels == 0))
+        }
         _ => None,
     }
 }
@@ -124,13 +125,17 @@ impl Names {
         let (visible, hidden): (Vec<_>, Vec<_>) =
             declared.iter().flat_map(|&memory| wishes(kernel, memory)).partition(|wish| wish.2);
         // Only its axis of `gl_WorkGroupSize` stands for a constant that has no name of its own.
-for (size, name) in kernel.open_workgroup.iter().zip(WORKGROUP_SIZES) {
-if let &Some(ConstExpr::Override(memory)) = size && !is_identifier(&kernel[memory].name) && kernel[memory].ty == kerneline_ir::Type::U32.into() {
-names.globals.insert(Global::Variable(memory), name.to_owned());
-}
-}
-let visible = Vec::from_iter(visible.into_iter().filter(|wish| !names.globals.contains_key(&wish.0)));
-let mut blocks = FxHashSet::default();
+        for (size, name) in kernel.open_workgroup.iter().zip(WORKGROUP_SIZES) {
+            if let &Some(ConstExpr::Override(memory)) = size
+                && !is_identifier(&kernel[memory].name)
+                && kernel[memory].ty == kerneline_ir::Type::U32.into()
+            {
+                names.globals.insert(Global::Variable(memory), name.to_owned());
+            }
+        }
+        let visible =
+            Vec::from_iter(visible.into_iter().filter(|wish| !names.globals.contains_key(&wish.0)));
+        let mut blocks = FxHashSet::default();
         for (global, wish, _) in &visible {
             let is_valid = names.is_valid(wish) && (may_hide || !is_function(wish));
             // Uniform blocks and storage blocks are different interfaces, which may share a name.
@@ -162,11 +167,12 @@ let mut blocks = FxHashSet::default();
                 None => names.add_structs(&data.ty),
             }
         }
-for size in kernel.matrices.iter().flat_map(|matrix| [&matrix.rows, &matrix.columns]) {
-if matches!(size, ConstExpr::Op(..)) && names.sizes.iter().all(|named| named.0 != *size) {
-names.sizes.push((size.clone(), names.namespace.make("matrix_size")));
-}
-}
+        for size in kernel.matrices.iter().flat_map(|matrix| [&matrix.rows, &matrix.columns]) {
+            if matches!(size, ConstExpr::Op(..)) && names.sizes.iter().all(|named| named.0 != *size)
+            {
+                names.sizes.push((size.clone(), names.namespace.make("matrix_size")));
+            }
+        }
         names
     }
 
@@ -254,8 +260,10 @@ fn wishes(kernel: &Kernel, memory: Memory) -> Vec<(Global, Cow<'_, str>, bool)> 
     let data = &kernel[memory];
     let variable = |visible| (Global::Variable(memory), Cow::from(&data.name), visible);
     match (as_block(data), &data.space) {
-        (Some((block, _)), Space::Pointee { .. }) => vec![(Global::Block(memory), Cow::from(&block.name), false)],
-(Some((block, anonymous)), _) => {
+        (Some((block, _)), Space::Pointee { .. }) => {
+            vec![(Global::Block(memory), Cow::from(&block.name), false)]
+        }
+        (Some((block, anonymous)), _) => {
             let mut wishes = vec![(Global::Block(memory), Cow::from(&block.name), true)];
             if anonymous {
                 let members = block.members.iter().enumerate();

@@ -33,7 +33,7 @@ pub(super) fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
     match constant.ty().scalar {
         Scalar::F32 => x != 0.0 && !(x as f32).is_normal(),
         Scalar::F64 => x != 0.0 && !x.is_normal(),
-Scalar::F16 => !x.is_finite(),
+        Scalar::F16 => !x.is_finite(),
         _ => false,
     }
 }
@@ -52,12 +52,18 @@ pub(super) fn cast_in(constant: &Constant) -> Option<&'static str> {
 pub(super) fn literal(constant: &Constant) -> String {
     let (ty, bits) = (constant.ty(), constant.bits());
     // A small number is written as a wide one, in a constructor.
-if ty.scalar.is_small() && let Some(wide) = Op::Convert(ty.scalar.word()).evaluate(&[constant]) {
-let text = literal(&wide);
-let lanes = if ty.is_scalar() { &text } else { &text[type_name(wide.ty()).len() + 1..text.len() - 1] };
-return format!("{}({lanes})", type_name(ty));
-}
-if ty.is_scalar() {
+    if ty.scalar.is_small()
+        && let Some(wide) = Op::Convert(ty.scalar.word()).evaluate(&[constant])
+    {
+        let text = literal(&wide);
+        let lanes = if ty.is_scalar() {
+            &text
+        } else {
+            &text[type_name(wide.ty()).len() + 1..text.len() - 1]
+        };
+        return format!("{}({lanes})", type_name(ty));
+    }
+    if ty.is_scalar() {
         return lane(constant, 0);
     }
     // One scalar fills a vector, or the diagonal of a matrix.
@@ -90,10 +96,10 @@ fn lane(constant: &Constant, at: usize) -> String {
         }
         Scalar::F64 => format!("{x:?}lf"),
         Scalar::I64 if bits == 1 << 63 => "(-9223372036854775807l - 1l)".to_owned(),
-Scalar::I64 => format!("{}l", constant.int(at)),
-Scalar::U64 => format!("{bits}ul"),
-Scalar::Pointer(_) => format!("uvec2({}u, {}u)", bits as u32, bits >> 32),
-_ => "0".to_owned(),
+        Scalar::I64 => format!("{}l", constant.int(at)),
+        Scalar::U64 => format!("{bits}ul"),
+        Scalar::Pointer(_) => format!("uvec2({}u, {}u)", bits as u32, bits >> 32),
+        _ => "0".to_owned(),
     }
 }
 

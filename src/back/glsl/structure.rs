@@ -268,7 +268,13 @@ impl Structurer<'_> {
         });
     }
 
-    fn repeat(&mut self, label: Inst, mut body: Vec<Stmt>, context: Context, before: &mut Vec<Stmt>) -> Piece {
+    fn repeat(
+        &mut self,
+        label: Inst,
+        mut body: Vec<Stmt>,
+        context: Context,
+        before: &mut Vec<Stmt>,
+    ) -> Piece {
         let mut steps = body.split_off(body.len() - self.count_steps(&body));
         let goals = LoopGoals { after: context.end, next_iteration: self.new_goal() };
         let inner =
@@ -293,7 +299,7 @@ impl Structurer<'_> {
         });
         let mut piece = Piece::default();
         let hint = self.graph.loop_hints.get(&label).copied();
-piece.stmts.push(Stmt::For(Box::new(For { hint, start, condition, steps, body })));
+        piece.stmts.push(Stmt::For(Box::new(For { hint, start, condition, steps, body })));
         for goal in outward {
             let jump = head_for(goal, context, &mut piece).into_iter().collect();
             piece.stmts.extend(branch(self.flag(goal).into(), jump, Vec::new()));

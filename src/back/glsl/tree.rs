@@ -7,7 +7,7 @@ use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use kerneline_ir::{ConstExpr, Hint, Constant, Inst, Memory, Precision, Type};
+use kerneline_ir::{ConstExpr, Constant, Hint, Inst, Memory, Precision, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -33,10 +33,10 @@ pub(super) enum Form {
     /// A variable that GLSL declares.
     Builtin(Cow<'static, str>),
     /// An expression of specialization constants, where GLSL demands a constant.
-Specialized(ConstExpr),
-/// The constructor of a pointer or a cooperative matrix, which only declarations have a name for.
-Opaque,
-/// A part of a memory. There is an operand for each [`Step::Index`].
+    Specialized(ConstExpr),
+    /// The constructor of a pointer or a cooperative matrix, which only declarations have a name for.
+    Opaque,
+    /// A part of a memory. There is an operand for each [`Step::Index`].
     Path(Memory, SmallVec<[Step; 4]>),
     Prefix(char),
     Binary(Operator),
@@ -48,8 +48,8 @@ Opaque,
     /// `a[b]`.
     Index,
     /// `a.length()`.
-Length,
-/// The operand as it is.
+    Length,
+    /// The operand as it is.
     Same,
     /// The first operand with the second in these lanes, or without any, at the index that is the
     /// third. It takes two statements.
@@ -221,7 +221,8 @@ pub(super) enum Stmt {
 
 /// A `for` loop, which prints as `while` if it has no steps.
 #[derive(Debug)]
-pub(super) struct For { pub hint: Option<Hint>,
+pub(super) struct For {
+    pub hint: Option<Hint>,
     pub start: Option<Stmt>,
     pub condition: Option<Condition>,
     pub steps: Vec<Stmt>,
@@ -256,9 +257,9 @@ pub(super) struct Graph {
     /// Each comes after its operands.
     pub nodes: PrimaryMap<Node, NodeData>,
     pub variables: PrimaryMap<Variable, VariableData>,
-/// The hints of loops by their labels, and of branches by their conditions.
-pub loop_hints: FxHashMap<Inst, Hint>,
-pub branch_hints: FxHashMap<Node, Hint>,
+    /// The hints of loops by their labels, and of branches by their conditions.
+    pub loop_hints: FxHashMap<Inst, Hint>,
+    pub branch_hints: FxHashMap<Node, Hint>,
 }
 
 impl Graph {

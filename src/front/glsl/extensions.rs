@@ -2,7 +2,10 @@
 
 use kerneline_ir::Scalar;
 
-use crate::dialect::{COOPERATIVE_MATRIX, BUFFER_REFERENCE, MEMORY_SCOPES, arithmetic_extensions, is_sized, storage_extension};
+use crate::dialect::{
+    BUFFER_REFERENCE, COOPERATIVE_MATRIX, MEMORY_SCOPES, arithmetic_extensions, is_sized,
+    storage_extension,
+};
 use crate::{Extension, Version};
 
 const EXPLICIT_TYPES: &str = "GL_EXT_shader_explicit_arithmetic_types";
@@ -83,10 +86,10 @@ const UNDERSTOOD: &[&str] = &[
 pub(super) struct Language {
     pub version: Version,
     pub extensions: Vec<Extension>,
-/// Whether the shader is for Vulkan, which has other words and other defaults.
-pub is_vulkan: bool,
-/// The pragmas that choose how it becomes SPIR-V.
-pub pragmas: Vec<String>,
+    /// Whether the shader is for Vulkan, which has other words and other defaults.
+    pub is_vulkan: bool,
+    /// The pragmas that choose how it becomes SPIR-V.
+    pub pragmas: Vec<String>,
 }
 
 impl Language {
@@ -103,28 +106,34 @@ impl Language {
     pub(super) fn offers(&self, name: &str) -> bool {
         // Every subgroup extension brings the basic one.
         let implied = |own: &str| match name {
-"GL_KHR_shader_subgroup_basic" => own.contains("_shader_subgroup_"),
-BUFFER_REFERENCE => own.starts_with(name),
-COOPERATIVE_MATRIX => own == "GL_NV_cooperative_matrix2",
-MEMORY_SCOPES => own.contains("_cooperative_matrix"),
-_ => false,
-};
+            "GL_KHR_shader_subgroup_basic" => own.contains("_shader_subgroup_"),
+            BUFFER_REFERENCE => own.starts_with(name),
+            COOPERATIVE_MATRIX => own == "GL_NV_cooperative_matrix2",
+            MEMORY_SCOPES => own.contains("_cooperative_matrix"),
+            _ => false,
+        };
         self.extensions.iter().any(|own| own.name == name || implied(&own.name))
             || self.includes(name)
     }
 
     /// Whether types such as `uint8_t` and `int32_t` are built in.
-pub(super) fn has_sized_types(&self) -> bool {
-self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES)) || Scalar::NUMBERS.into_iter().filter(|&it| is_sized(it)).any(|it| self.computes_with(it) || self.offers(storage_extension(it)))
-}
+    pub(super) fn has_sized_types(&self) -> bool {
+        self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES))
+            || Scalar::NUMBERS
+                .into_iter()
+                .filter(|&it| is_sized(it))
+                .any(|it| self.computes_with(it) || self.offers(storage_extension(it)))
+    }
 
-/// Whether the shader may do more with such numbers than load, store and convert them.
-pub(super) fn computes_with(&self, scalar: Scalar) -> bool {
-!is_sized(scalar) || arithmetic_extensions(scalar).iter().any(|name| self.offers(name))
-}
+    /// Whether the shader may do more with such numbers than load, store and convert them.
+    pub(super) fn computes_with(&self, scalar: Scalar) -> bool {
+        !is_sized(scalar) || arithmetic_extensions(scalar).iter().any(|name| self.offers(name))
+    }
 
-pub(super) fn converts_implicitly(&self) -> bool {
-        !self.version.es || self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES)) || self.offers("GL_EXT_shader_implicit_conversions")
+    pub(super) fn converts_implicitly(&self) -> bool {
+        !self.version.es
+            || self.extensions.iter().any(|own| own.name.starts_with(EXPLICIT_TYPES))
+            || self.offers("GL_EXT_shader_implicit_conversions")
     }
 
     /// Whether the version includes what an extension adds.

@@ -39,16 +39,18 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
     let path = sources.files()[0].name.clone();
     let mut preprocessor = Preprocessor::new(sources, 0, options)?;
     let tokens = preprocessor.run().map_err(|error| excuse_by_guess(error, &preprocessor))?;
-    if options.vulkan.is_none() && stage::is_for_vulkan(&tokens, &preprocessor.names, &preprocessor.language) {
-if preprocessor.names.all().any(|(_, name)| name == "VULKAN") {
-return read(sources, &Options { vulkan: Some(Vulkan::default()), ..options.clone() });
-}
-preprocessor.language.is_vulkan = true;
-}
-let Preprocessor { names, language, .. } = &preprocessor;
-if language.offers("GL_EXT_shader_64bit_indexing") {
-return Err(Diagnostic::unsupported(Span::NONE, "indices of 64 bits are not modelled"));
-}
+    if options.vulkan.is_none()
+        && stage::is_for_vulkan(&tokens, &preprocessor.names, &preprocessor.language)
+    {
+        if preprocessor.names.all().any(|(_, name)| name == "VULKAN") {
+            return read(sources, &Options { vulkan: Some(Vulkan::default()), ..options.clone() });
+        }
+        preprocessor.language.is_vulkan = true;
+    }
+    let Preprocessor { names, language, .. } = &preprocessor;
+    if language.offers("GL_EXT_shader_64bit_indexing") {
+        return Err(Diagnostic::unsupported(Span::NONE, "indices of 64 bits are not modelled"));
+    }
     let mut warnings = Vec::from_iter(stage::require_compute(&tokens, names, language, &path)?);
     let includes = drivers::require_same_code(&mut preprocessor, &tokens, options)?;
     let mut checked = parse::translation_unit(&tokens, &preprocessor.names, &preprocessor.language)
@@ -57,8 +59,16 @@ return Err(Diagnostic::unsupported(Span::NONE, "indices of 64 bits are not model
     warnings.extend(licence.as_deref().and_then(licence::damage));
     let kernel = lower::kernel(checked)?;
     let computes = Widths::matching(|scalar| preprocessor.language.computes_with(scalar));
-let extensions::Language { version, extensions, is_vulkan, pragmas } = preprocessor.language;
-let dialect = Dialect { version: Some(version), extensions, licence, is_vulkan, pragmas, computes };
+    let extensions::Language { version, extensions, is_vulkan, pragmas } = preprocessor.language;
+    let dialect = Dialect {
+        version: Some(version),
+        extensions,
+        licence,
+        is_vulkan,
+        pragmas,
+        computes,
+        ..Dialect::default()
+    };
     Ok((Module { includes, dialect, ..Module::new(kernel) }, warnings))
 }
 

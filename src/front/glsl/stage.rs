@@ -31,19 +31,36 @@ pub(super) fn is_foreign_word(word: &str) -> bool {
 
 /// Whether a shader has a word or an extension that only Vulkan GLSL has. GL has `set = 0` too.
 pub(super) fn is_for_vulkan(tokens: &[Token], names: &Names, language: &Language) -> bool {
-let text = |at: usize| tokens.get(at).map_or("", |token| &names[token.symbol]);
-let is_marker = |at: usize| match text(at) {
-"layout" => {
-let mut inside = (at + 1..).take_while(|&at| !matches!(text(at), ")" | "" | "layout"));
-inside.any(|at| match text(at) {
-"set" => text(at + 1) == "=" && (text(at + 2) != "0" || !matches!(text(at + 3), "," | ")")),
-word => matches!(text(at - 1), "(" | ",") && matches!(word, "push_constant" | "constant_id" | "local_size_x_id" | "local_size_y_id" | "local_size_z_id"),
-})
-}
-"uniform" => (at + 1..at + 3).any(|at| tokens.get(at + 1).is_some_and(|next| next.class == Class::Word) && Ty::separate(text(at)).is_some()),
-_ => false,
-};
-language.extensions.iter().any(|own| is_vulkan_extension(&own.name)) || (0..tokens.len()).any(is_marker)
+    let text = |at: usize| tokens.get(at).map_or("", |token| &names[token.symbol]);
+    let is_marker = |at: usize| match text(at) {
+        "layout" => {
+            let mut inside = (at + 1..).take_while(|&at| !matches!(text(at), ")" | "" | "layout"));
+            inside.any(|at| match text(at) {
+                "set" => {
+                    text(at + 1) == "="
+                        && (text(at + 2) != "0" || !matches!(text(at + 3), "," | ")"))
+                }
+                word => {
+                    matches!(text(at - 1), "(" | ",")
+                        && matches!(
+                            word,
+                            "push_constant"
+                                | "constant_id"
+                                | "local_size_x_id"
+                                | "local_size_y_id"
+                                | "local_size_z_id"
+                        )
+                }
+            })
+        }
+        "uniform" => (at + 1..at + 3).any(|at| {
+            tokens.get(at + 1).is_some_and(|next| next.class == Class::Word)
+                && Ty::separate(text(at)).is_some()
+        }),
+        _ => false,
+    };
+    language.extensions.iter().any(|own| is_vulkan_extension(&own.name))
+        || (0..tokens.len()).any(is_marker)
 }
 
 /// Refuses other stages. A compute shader that declares no workgroup size gets a warning.

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use cranelift_entity::{PrimaryMap, entity_impl};
 use kerneline_ir::{
-    AtomicOp, Barrier, Constant, DeviceAccess, DeviceOp, Hint, Input, Memory, Op, Precision, Qualifiers, Span,
-    TextureOp,
+    AtomicOp, Barrier, Constant, DeviceAccess, DeviceOp, Hint, Input, Memory, Op, Precision,
+    Qualifiers, Span, TextureOp,
 };
 use smallvec::SmallVec;
 
@@ -107,7 +107,8 @@ pub(super) struct Loop {
     /// The condition of a `do` loop.
     pub after: Option<Expr>,
     /// Whether any `continue` refers to it.
-    pub continued: bool, pub hint: Option<Hint>,
+    pub continued: bool,
+    pub hint: Option<Hint>,
 }
 
 pub(super) struct Switch {
@@ -202,10 +203,10 @@ pub(super) enum Intrinsic {
     Sample(TextureOp),
     Barrier(Barrier),
     Device(DeviceOp),
-/// The operands are as for an atomic.
-Access(DeviceAccess),
-/// The sampler that a separate texture and a separate state make.
-Pair,
+    /// The operands are as for an atomic.
+    Access(DeviceAccess),
+    /// The sampler that a separate texture and a separate state make.
+    Pair,
     /// A function with `out` parameters, which come last.
     Split(Split),
 }

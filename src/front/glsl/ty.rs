@@ -4,7 +4,9 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::rc::Rc;
 
-use kerneline_ir::{ConstExpr, DataType, ImageFormat, MAX_UNROLLED_COPY, Member, Struct, TextureType, Type};
+use kerneline_ir::{
+    ConstExpr, DataType, ImageFormat, MAX_UNROLLED_COPY, Member, Struct, TextureType, Type,
+};
 use rustc_hash::FxHashMap;
 
 use crate::dialect;
@@ -18,12 +20,14 @@ pub(super) enum Ty {
     Struct(Rc<Record>),
     Image(Rc<TextureType>),
     Sampler(Rc<TextureType>),
-/// An array whose length specialization constants decide.
-Specialized(Rc<Ty>, ConstExpr),
-/// The two halves of a sampler, which Vulkan may bind apart. The state may be one that compares.
-Texture(Rc<TextureType>),
-State { shadow: bool },
-Counter,
+    /// An array whose length specialization constants decide.
+    Specialized(Rc<Ty>, ConstExpr),
+    /// The two halves of a sampler, which Vulkan may bind apart. The state may be one that compares.
+    Texture(Rc<TextureType>),
+    State {
+        shadow: bool,
+    },
+    Counter,
 }
 
 /// A struct or a block. Each declaration makes a type of its own.
@@ -49,8 +53,8 @@ pub(super) struct Metrics {
     /// Whether it ends in an array of unknown length.
     pub open: bool,
     /// Whether specialization constants decide a length in it.
-pub specialized: bool,
-/// Whether any member is `precise`.
+    pub specialized: bool,
+    /// Whether any member is `precise`.
     pub precise: bool,
 }
 
@@ -74,14 +78,22 @@ impl Record {
     }
 
     pub(super) fn new(name: &str, members: Vec<Member>, types: Vec<Ty>, precise: bool) -> Self {
-        let empty =
-            Metrics { values: 0, members: 0, copy_steps: 0, depth: 1, open: false, specialized: false, precise };
+        let empty = Metrics {
+            values: 0,
+            members: 0,
+            copy_steps: 0,
+            depth: 1,
+            open: false,
+            specialized: false,
+            precise,
+        };
         let metrics = types.iter().map(Ty::metrics).fold(empty, |sum, part| Metrics {
             values: sum.values.saturating_add(part.values),
             members: sum.members.saturating_add(part.members),
             copy_steps: sum.copy_steps.saturating_add(part.copy_steps),
             depth: sum.depth.max(part.depth + 1),
-            open: sum.open || part.open, specialized: sum.specialized || part.specialized,
+            open: sum.open || part.open,
+            specialized: sum.specialized || part.specialized,
             precise: sum.precise || part.precise,
         });
         let positions = members.iter().map(|member| member.name.clone()).zip(0..).collect();
@@ -127,7 +139,14 @@ impl Ty {
 
     /// Whether it is a handle, or an array of them, which can be passed but not copied.
     pub(super) fn is_opaque(&self) -> bool {
-        matches!(self.element(), Self::Image(_) | Self::Sampler(_) | Self::Texture(_) | Self::State { .. } | Self::Counter)
+        matches!(
+            self.element(),
+            Self::Image(_)
+                | Self::Sampler(_)
+                | Self::Texture(_)
+                | Self::State { .. }
+                | Self::Counter
+        )
     }
 
     /// Whether it can be assigned and compared.
@@ -158,10 +177,10 @@ impl Ty {
     pub(super) fn metrics(&self) -> Metrics {
         match self {
             Self::Struct(record) => record.metrics,
-Self::Specialized(element, _) => {
-let inner = element.metrics();
-Metrics { depth: inner.depth + 1, specialized: true, ..inner }
-}
+            Self::Specialized(element, _) => {
+                let inner = element.metrics();
+                Metrics { depth: inner.depth + 1, specialized: true, ..inner }
+            }
             Self::Array(element, length) => {
                 let inner = element.metrics();
                 Metrics {
@@ -180,7 +199,8 @@ Metrics { depth: inner.depth + 1, specialized: true, ..inner }
                 copy_steps: 1,
                 depth: 0,
                 open: false,
-                precise: false, specialized: false,
+                precise: false,
+                specialized: false,
             },
         }
     }
@@ -193,33 +213,46 @@ Metrics { depth: inner.depth + 1, specialized: true, ..inner }
             Self::Struct(record) => DataType::Struct(record.data.clone()),
             Self::Image(image) => DataType::Image(TextureType { format, ..(**image).clone() }),
             Self::Specialized(element, _) => element.data(format).array(None),
-Self::Sampler(sampler) | Self::Texture(sampler) => DataType::Sampler((**sampler).clone()),
-&Self::State { shadow } => dialect::texture_type(if shadow { "sampler2DShadow" } else { "sampler2D" }).expect("GLSL has both"),
+            Self::Sampler(sampler) | Self::Texture(sampler) => {
+                DataType::Sampler((**sampler).clone())
+            }
+            &Self::State { shadow } => {
+                dialect::texture_type(if shadow { "sampler2DShadow" } else { "sampler2D" })
+                    .expect("GLSL has both")
+            }
             Self::Counter | Self::Void => Type::U32.into(),
         }
     }
 
     /// For each outer array level, the length if specialization constants decide it. Empty if none does.
-pub(super) fn lengths(&self) -> Vec<Option<ConstExpr>> {
-let levels = std::iter::successors(Some(self), |ty| ty.array_element());
-let mut lengths = Vec::from_iter(levels.map(|ty| if let Self::Specialized(_, length) = ty { Some(length.clone()) } else { None }));
-while lengths.pop_if(|last| last.is_none()).is_some() {}
-lengths
-}
+    pub(super) fn lengths(&self) -> Vec<Option<ConstExpr>> {
+        let levels = std::iter::successors(Some(self), |ty| ty.array_element());
+        let mut lengths = Vec::from_iter(levels.map(|ty| {
+            if let Self::Specialized(_, length) = ty { Some(length.clone()) } else { None }
+        }));
+        while lengths.pop_if(|last| last.is_none()).is_some() {}
+        lengths
+    }
 
-/// Vulkan's type for a texture without a sampler, or for a sampler without a texture.
-pub(super) fn separate(name: &str) -> Option<Self> {
-match name.split_once("texture") {
-_ if matches!(name, "sampler" | "samplerShadow") => Some(Self::State { shadow: name != "sampler" }),
-Some((prefix @ ("" | "i" | "u"), shape)) => match dialect::texture_type(&format!("{prefix}sampler{shape}"))? {
-DataType::Sampler(texture) if !texture.shadow => Some(Self::Texture(texture.into())),
-_ => None,
-},
-_ => None,
-}
-}
+    /// Vulkan's type for a texture without a sampler, or for a sampler without a texture.
+    pub(super) fn separate(name: &str) -> Option<Self> {
+        match name.split_once("texture") {
+            _ if matches!(name, "sampler" | "samplerShadow") => {
+                Some(Self::State { shadow: name != "sampler" })
+            }
+            Some((prefix @ ("" | "i" | "u"), shape)) => {
+                match dialect::texture_type(&format!("{prefix}sampler{shape}"))? {
+                    DataType::Sampler(texture) if !texture.shadow => {
+                        Some(Self::Texture(texture.into()))
+                    }
+                    _ => None,
+                }
+            }
+            _ => None,
+        }
+    }
 
-/// Whether a name is one that extensions give to numbers of other widths, such as `f16vec2`.
+    /// Whether a name is one that extensions give to numbers of other widths, such as `f16vec2`.
     pub(super) fn is_of_other_width(name: &str) -> bool {
         let (kind, rest) = name.split_at(name.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
         let shape = ["8", "16", "32", "64"].iter().find_map(|width| rest.strip_prefix(width));
@@ -261,10 +294,18 @@ impl fmt::Display for Ty {
             Self::Sampler(sampler) => f.write_str(&dialect::texture_name("sampler", sampler)),
             Self::Value(ty) => f.write_str(&dialect::type_name(*ty)),
             Self::Texture(texture) => f.write_str(&dialect::texture_name("texture", texture)),
-Self::State { shadow } => f.write_str(if *shadow { "samplerShadow" } else { "sampler" }),
-Self::Array(..) | Self::Specialized(..) => { write!(f, "{}", self.element())?;
+            Self::State { shadow } => {
+                f.write_str(if *shadow { "samplerShadow" } else { "sampler" })
+            }
+            Self::Array(..) | Self::Specialized(..) => {
+                write!(f, "{}", self.element())?;
                 let mut level = self;
-                while let Some(element) = level.array_element() { write!(f, "[{}]", level.length().map(|length| length.to_string()).unwrap_or_default())?;
+                while let Some(element) = level.array_element() {
+                    write!(
+                        f,
+                        "[{}]",
+                        level.length().map(|length| length.to_string()).unwrap_or_default()
+                    )?;
                     level = element;
                 }
                 Ok(())

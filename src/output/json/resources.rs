@@ -16,10 +16,10 @@ pub(super) struct Resources<'a> {
     storage_buffers: Vec<Entry<'a, Buffer<'a>>>,
     uniform_buffers: Vec<Entry<'a, Buffer<'a>>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-push_constants: Vec<Entry<'a, Buffer<'a>>>,
-#[serde(skip_serializing_if = "Vec::is_empty")]
-specialization_constants: Vec<Entry<'a, Uniform<'a>>>,
-uniforms: Vec<Entry<'a, Uniform<'a>>>,
+    push_constants: Vec<Entry<'a, Buffer<'a>>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    specialization_constants: Vec<Entry<'a, Uniform<'a>>>,
+    uniforms: Vec<Entry<'a, Uniform<'a>>>,
     images: Vec<Entry<'a, Uniform<'a>>>,
     samplers: Vec<Entry<'a, Uniform<'a>>>,
     counters: Vec<Entry<'a, Uniform<'a>>>,
@@ -33,8 +33,8 @@ struct Entry<'a, T> {
     source_name: &'a str,
     #[serde(skip_serializing_if = "Option::is_none")]
     set: Option<u32>,
-#[serde(skip_serializing_if = "Option::is_none")]
-binding: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    binding: Option<u32>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     qualifiers: Vec<&'static str>,
     read: bool,
@@ -77,8 +77,8 @@ struct Uniform<'a> {
     ty: TypeEntry,
     #[serde(skip_serializing_if = "Option::is_none")]
     id: Option<u32>,
-#[serde(skip_serializing_if = "Option::is_none")]
-location: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    location: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     offset: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -105,8 +105,10 @@ impl<'a> Resources<'a> {
                 }
                 Space::UniformBlock(_) => all.uniform_buffers.extend(describer.block(resource)),
                 Space::PushConstant(_) => all.push_constants.extend(describer.block(resource)),
-Space::Override { .. } => all.specialization_constants.push(describer.uniform(resource)),
-Space::Uniform => all.uniforms.push(describer.uniform(resource)),
+                Space::Override { .. } => {
+                    all.specialization_constants.push(describer.uniform(resource))
+                }
+                Space::Uniform => all.uniforms.push(describer.uniform(resource)),
                 Space::Image => all.images.push(describer.uniform(resource)),
                 Space::Texture => all.samplers.push(describer.uniform(resource)),
                 Space::Counter { .. } => all.counters.push(describer.uniform(resource)),
@@ -130,7 +132,8 @@ impl<'a> Describer<'a> {
         Entry {
             name,
             source_name: &data.name,
-            set: Some(data.set).filter(|&set| set != 0), binding: data.binding,
+            set: Some(data.set).filter(|&set| set != 0),
+            binding: data.binding,
             qualifiers: qualifier_names(data.qualifiers).filter(|_| has_qualifiers).collect(),
             read: resource.is_read,
             written: resource.is_written,
@@ -201,7 +204,7 @@ impl<'a> Describer<'a> {
         let shape = resource.geometry.as_ref().map(|geometry| geometry.map(formula).extents);
         let temporary = self.kernel[memory].is_temporary();
         let id = if let Space::Override { id } = *space { id } else { None };
-let uniform = Uniform { ty, id, location, offset, format, shape, temporary, default };
+        let uniform = Uniform { ty, id, location, offset, format, shape, temporary, default };
         self.entry(resource, self.names.variable(memory).unwrap_or_default(), uniform)
     }
 }

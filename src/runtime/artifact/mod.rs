@@ -148,7 +148,7 @@ impl Artifact {
             };
             let status = kernel.memories.keys().find(|&memory| is_status(&kernel[memory]));
             artifact.add_step(kernel, status, request, device, |kernel| {
-                glsl::write(kernel, &module.dialect, shader.version)
+                glsl::write(kernel, &module.dialect, shader.version, None)
                     .map_err(|cause| crate::Error::at(cause, output.sources.clone()))
             })?;
         }

@@ -1,7 +1,8 @@
 //! Spells loads, stores, atomics and texture reads in GLSL.
 
 use kerneline_ir::{
-    AtomicOp, DataType, Inst, Memory, Offsets, Precision, Sampling, Scalar, Space, TextureOp, Type, Value,
+    AtomicOp, DataType, Inst, Memory, Offsets, Precision, Sampling, Scalar, Space, TextureOp, Type,
+    Value,
 };
 use smallvec::SmallVec;
 
@@ -30,16 +31,16 @@ impl Lowering<'_, '_> {
                     Step::Member(member)
                 }
                 (_, Some(lane)) => Step::Lane(lane),
-_ if level == 0 && matches!(data.space, Space::Pointee { .. }) => {
-indices.push(index);
-Step::Index
-}
+                _ if level == 0 && matches!(data.space, Space::Pointee { .. }) => {
+                    indices.push(index);
+                    Step::Index
+                }
                 _ => {
                     let mut index = self.index(index, ty.length());
-if level < data.binding_levels() && !self.graph[index].is_constant {
-self.target.require_dynamic_binding(data, self.span);
-index = if data.nonuniform { self.nonuniform(index) } else { index };
-}
+                    if level < data.binding_levels() && !self.graph[index].is_constant {
+                        self.target.require_dynamic_binding(data, self.span);
+                        index = if data.nonuniform { self.nonuniform(index) } else { index };
+                    }
                     indices.push(index);
                     Step::Index
                 }
@@ -54,9 +55,9 @@ index = if data.nonuniform { self.nonuniform(index) } else { index };
 
     /// What a function takes to reach an address: a path, or an image with coordinates and sample.
     pub(super) fn arguments(&mut self, memory: Memory, address: &[Value]) -> Nodes {
-if let Some(pair) = self.pair(memory, address) {
-return Nodes::from_elem(pair, 1);
-}
+        if let Some(pair) = self.pair(memory, address) {
+            return Nodes::from_elem(pair, 1);
+        }
         let data = &self.kernel[memory];
         let levels = if data.space == Space::Image { data.binding_levels() } else { address.len() };
         let path = self.path(memory, &address[..levels]);
@@ -80,9 +81,9 @@ return Nodes::from_elem(pair, 1);
         let data = &self.kernel[memory];
         let mut load = match (&data.space, data.ty.peel_arrays().0) {
             (Space::Image, DataType::Image(image)) => {
-if image.format.is_none() && !self.target.is_native() {
-self.require(Feature::UNKNOWN_FORMATS);
-}
+                if image.format.is_none() && !self.target.is_native() {
+                    self.require(Feature::UNKNOWN_FORMATS);
+                }
                 let arguments = self.arguments(memory, address);
                 NodeData::new(Form::Call("imageLoad".into()), &arguments, image.texel())
                     .at(data.precision)
@@ -98,7 +99,11 @@ self.require(Feature::UNKNOWN_FORMATS);
         load.is_constant = is_fixed && data.space == Space::Table;
         self.push(load.placed(match data.space {
             _ if data.is_volatile() => Placement::Effect,
-            Space::Uniform | Space::Table | Space::PushConstant(_) | Space::Override { .. } if is_fixed => Placement::Free,
+            Space::Uniform | Space::Table | Space::PushConstant(_) | Space::Override { .. }
+                if is_fixed =>
+            {
+                Placement::Free
+            }
             _ => Placement::Open,
         }))
     }
@@ -117,7 +122,8 @@ self.require(Feature::UNKNOWN_FORMATS);
 
     fn assign(&mut self, memory: Memory, address: &[Value], value: Node) {
         if let Some((&lane, outer)) = address.split_last()
-            && self.kernel[memory].space != Space::Local && self.target.vulkan.is_none()
+            && self.kernel[memory].space != Space::Local
+            && self.target.vulkan.is_none()
             && self.kernel.as_constant(lane).is_none()
             && let Some((DataType::Value(vector), _)) = self.kernel.data_at(memory, outer)
             && vector.is_vector()
@@ -204,13 +210,18 @@ self.require(Feature::UNKNOWN_FORMATS);
         let (data, address) = (&self.kernel[inst], self.kernel.address(inst));
         let mut arguments = self.arguments(memory, address);
         for &value in &data.args[address.len()..] {
-// A gather's channel must be a constant.
-let is_channel = matches!(op, TextureOp::Gather(_)) && self.kernel[value].ty == Type::I32;
-arguments.push(if is_channel { self.constant_operand(value) } else { self.node(value) });
-}
-if self.kernel[memory].sampling == Sampling::Texture {
-self.target.require_for_type("separate textures", SAMPLERLESS, self.span);
-}
+            // A gather's channel must be a constant.
+            let is_channel =
+                matches!(op, TextureOp::Gather(_)) && self.kernel[value].ty == Type::I32;
+            arguments.push(if is_channel {
+                self.constant_operand(value)
+            } else {
+                self.node(value)
+            });
+        }
+        if self.kernel[memory].sampling == Sampling::Texture {
+            self.target.require_for_type("separate textures", SAMPLERLESS, self.span);
+        }
         if op == TextureOp::Gather(Offsets::Four) {
             self.gather_offsets(&mut arguments);
         }

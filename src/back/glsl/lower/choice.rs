@@ -28,7 +28,10 @@ impl Lowering<'_, '_> {
             |arm: Node| name.is_some() && self.graph[arm].name == *name && !inside.contains(&arm);
         let updates =
             [a, b].into_iter().any(|arm| self.graph[arm].literal().is_none() && keeps(arm));
-        if (updates && ty != Type::BOOL) || self.needs_pin(&[a, b], precision, true) {
+        if (updates && ty != Type::BOOL)
+            || ty.scalar.is_opaque()
+            || self.needs_pin(&[a, b], precision, true)
+        {
             return None;
         }
         inside.iter().for_each(|&node| self.graph[node].placement = Placement::InPlace);

@@ -13,15 +13,17 @@ use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
-    Barrier, ConstExpr, Scan, Constant, DeviceOp, Input, Inst, InstData, InstKind, Kernel, Memory, Op, Precision,
-    Region, Scalar, Space, Span, Terminator, Type, Value,
+    Barrier, ConstExpr, Constant, DeviceOp, Input, Inst, InstData, InstKind, Kernel, Memory, Op,
+    Precision, Region, Scalar, Scan, Space, Span, Terminator, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
 use super::features::{Feature, Target};
-use crate::Vulkan;
 use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Stmt};
-use crate::dialect::{BARRIERS, DeviceBuiltin, LOCAL_INDEX, POSITIONS, is_sized, meaning, spelling};
+use crate::Vulkan;
+use crate::dialect::{
+    BARRIERS, DeviceBuiltin, LOCAL_INDEX, POSITIONS, is_sized, meaning, spelling,
+};
 
 /// Translates the kernel's body, and tells `target` what that needs.
 pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) {
@@ -74,11 +76,15 @@ impl Lowering<'_, '_> {
     /// Adds an expression, to be evaluated here unless a later stage finds a better place.
     fn push(&mut self, mut data: NodeData) -> Node {
         self.target.require_scalar(data.ty.scalar, self.span);
-// No variable may have a type that is only stored. Its one use follows at once.
-if !self.target.small_types().computes.has(data.ty.scalar) {
-data.placement = Placement::InPlace;
-}
-if data.ty.scalar == Scalar::Bool || data.ty.scalar.is_opaque() || is_sized(data.ty.scalar) || !self.target.version.es {
+        // No variable may have a type that is only stored. Its one use follows at once.
+        if !self.target.small_types().computes.has(data.ty.scalar) {
+            data.placement = Placement::InPlace;
+        }
+        if data.ty.scalar == Scalar::Bool
+            || data.ty.scalar.is_opaque()
+            || is_sized(data.ty.scalar)
+            || !self.target.version.es
+        {
             data.precision = None;
         }
         let stands_alone = data.placement != Placement::InPlace
@@ -199,10 +205,14 @@ if data.ty.scalar == Scalar::Bool || data.ty.scalar.is_opaque() || is_sized(data
             &InstKind::Size(memory) => self.size(memory, args, self.kernel[results[0]].ty),
             &InstKind::Sample(memory, op) => self.sample(inst, memory, op),
             &InstKind::Barrier(barrier) => return self.barrier(barrier),
-            &InstKind::Device(DeviceOp::Barrier { execution, ordering }) => self.scoped_barrier(execution, ordering),
-&InstKind::Device(DeviceOp::Access(memory, access)) => self.device_access(inst, memory, access),
-&InstKind::Device(DeviceOp::Matrix(op)) => self.matrix(op, args, results[0]),
-InstKind::Device(op) => self.device(op, args, results.first().copied()),
+            &InstKind::Device(DeviceOp::Barrier { execution, ordering }) => {
+                self.scoped_barrier(execution, ordering)
+            }
+            &InstKind::Device(DeviceOp::Access(memory, access)) => {
+                self.device_access(inst, memory, access)
+            }
+            &InstKind::Device(DeviceOp::Matrix(op)) => self.matrix(op, args, results[0]),
+            InstKind::Device(op) => self.device(op, args, results.first().copied()),
             &InstKind::If { then, otherwise } => return self.branch(inst, then, otherwise),
             &InstKind::Block(body) => {
                 let joins = self.joins(results);
@@ -260,15 +270,23 @@ InstKind::Device(op) => self.device(op, args, results.first().copied()),
 
     fn device(&mut self, op: &DeviceOp, args: &[Value], result: Option<Value>) -> Node {
         // Before SPIR-V 1.5 a broadcast's position must be a constant, and a shuffle gives the same.
-let is_dynamic = *op == DeviceOp::SubgroupBroadcast && ConstExpr::of(self.kernel, args[1]).is_none();
-let is_refused = is_dynamic && self.target.is_translation() && self.target.vulkan <= Some(Vulkan::V1_1);
-let op = if is_refused { &DeviceOp::SubgroupShuffle } else { op };
-let mut operands = self.all(args);
-if matches!(op, DeviceOp::SubgroupBroadcast | DeviceOp::QuadBroadcast | DeviceOp::SubgroupClusteredRotate | DeviceOp::SubgroupCombine(Scan::Clustered, _)) {
-operands[args.len() - 1] = self.constant_operand(args[args.len() - 1]);
-}
-args.first().inspect(|&&first| self.require_subgroup_type(self.kernel[first].ty.scalar));
-let builtin = DeviceBuiltin::of(op);
+        let is_dynamic =
+            *op == DeviceOp::SubgroupBroadcast && ConstExpr::of(self.kernel, args[1]).is_none();
+        let is_refused =
+            is_dynamic && self.target.is_translation() && self.target.vulkan <= Some(Vulkan::V1_1);
+        let op = if is_refused { &DeviceOp::SubgroupShuffle } else { op };
+        let mut operands = self.all(args);
+        if matches!(
+            op,
+            DeviceOp::SubgroupBroadcast
+                | DeviceOp::QuadBroadcast
+                | DeviceOp::SubgroupClusteredRotate
+                | DeviceOp::SubgroupCombine(Scan::Clustered, _)
+        ) {
+            operands[args.len() - 1] = self.constant_operand(args[args.len() - 1]);
+        }
+        args.first().inspect(|&&first| self.require_subgroup_type(self.kernel[first].ty.scalar));
+        let builtin = DeviceBuiltin::of(op);
         let name = builtin.map_or_else(|| op.to_string(), |it| it.name.clone());
         self.target.require_device(&name, builtin.and_then(|it| it.extension), self.span);
         let is_call = match op {
@@ -299,8 +317,8 @@ let builtin = DeviceBuiltin::of(op);
         }
         let [then, otherwise] = arms;
         let branch = Stmt::If { condition: condition.into(), then, otherwise };
-let hint = self.hint(inst);
-self.graph.branch_hints.extend(hint.map(|hint| (condition, hint)));
+        let hint = self.hint(inst);
+        self.graph.branch_hints.extend(hint.map(|hint| (condition, hint)));
         self.list.extend([branch, Stmt::Joins(joins)]);
     }
 
@@ -321,8 +339,8 @@ self.graph.branch_hints.extend(hint.map(|hint| (condition, hint)));
             this.terminator(&kernel[body].end, &params);
         });
         let hint = self.hint(inst);
-self.graph.loop_hints.extend(hint.map(|hint| (inst, hint)));
-self.is_reached = self.exited.contains(inst);
+        self.graph.loop_hints.extend(hint.map(|hint| (inst, hint)));
+        self.is_reached = self.exited.contains(inst);
         self.list.extend([Stmt::Loop(inst, body), Stmt::Joins(results)]);
     }
 }

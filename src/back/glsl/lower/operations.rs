@@ -35,13 +35,17 @@ impl Lowering<'_, '_> {
             return self.literal(constant);
         }
         let precise = precise && result.ty.scalar.is_float();
-        let node = self.spell(op, &operands, Wanted { ty: result.ty, least: result.precision, precise });
-// A volatile load that is written inside this operation must happen here all the same.
-if let Form::Path(memory, _) = self.graph[operands[0]].form && self.graph[operands[0]].placement == Placement::InPlace && self.kernel[memory].is_volatile() {
-self.graph[node].placement = Placement::Effect;
-}
-node
-}
+        let node =
+            self.spell(op, &operands, Wanted { ty: result.ty, least: result.precision, precise });
+        // A volatile load that is written inside this operation must happen here all the same.
+        if let Form::Path(memory, _) = self.graph[operands[0]].form
+            && self.graph[operands[0]].placement == Placement::InPlace
+            && self.kernel[memory].is_volatile()
+        {
+            self.graph[node].placement = Placement::Effect;
+        }
+        node
+    }
 
     /// An operation at full precision.
     pub(super) fn exactly(&mut self, op: Op, operands: &[Node]) -> Node {
@@ -63,8 +67,10 @@ node
             Op::MatMul => self.compute(Form::Binary(Operator::MUL), x, wanted),
             Op::Div => self.divide(Operator::DIV, x, wanted),
             Op::Reinterpret(_) => self.reinterpret(x[0], ty),
-Op::IntDot | Op::PackedDot if self.target.vulkan.is_none() => self.sum_of_products(x, ty),
-Op::Rem if !matches!(ty.scalar, Scalar::Uint(_)) => self.remainder(x, wanted),
+            Op::IntDot | Op::PackedDot if self.target.vulkan.is_none() => {
+                self.sum_of_products(x, ty)
+            }
+            Op::Rem if !matches!(ty.scalar, Scalar::Uint(_)) => self.remainder(x, wanted),
             Op::Rem | Op::Mod if ty.scalar.is_int() => self.divide(Operator::MOD, x, wanted),
             Op::Neg => self.compute(Form::Prefix('-'), x, wanted),
             Op::And | Op::Or if is_logic && ty.is_vector() => {
@@ -194,7 +200,8 @@ Op::Rem if !matches!(ty.scalar, Scalar::Uint(_)) => self.remainder(x, wanted),
 
     fn shift(&mut self, operator: Operator, x: &[Node], wanted: Wanted) -> Node {
         let count = self.unsplat(x[1]).unwrap_or(x[1]);
-        let count = self.hide_unless(count, |lane| (0.0..wanted.ty.scalar.bits().into()).contains(&lane));
+        let count =
+            self.hide_unless(count, |lane| (0.0..wanted.ty.scalar.bits().into()).contains(&lane));
         self.compute_by(1, Form::Binary(operator), &[x[0], count], wanted)
     }
 

@@ -147,14 +147,20 @@ impl Expressions<'_> {
     fn expand(&self, out: &mut String, data: &NodeData) {
         let operands = &data.operands[..];
         match &data.form {
-            Form::Literal(constant) if data.ty.scalar.is_opaque() => out.extend([&self.listing.type_name(data.ty), "(", &literal(constant), ")"]),
-Form::Literal(constant) => out.push_str(&literal(constant)),
-Form::Specialized(expr) => out.push_str(&self.listing.names.const_expr(self.listing.kernel, expr)),
-Form::Opaque => out.extend([&self.listing.type_name(data.ty), "(", &self.usage(operands[0]), ")"]),
-Form::Length => {
-self.operand(out, operands[0], Binding::Atom);
-out.push_str(".length()");
-}
+            Form::Literal(constant) if data.ty.scalar.is_opaque() => {
+                out.extend([&self.listing.type_name(data.ty), "(", &literal(constant), ")"])
+            }
+            Form::Literal(constant) => out.push_str(&literal(constant)),
+            Form::Specialized(expr) => {
+                out.push_str(&self.listing.names.const_expr(self.listing.kernel, expr))
+            }
+            Form::Opaque => {
+                out.extend([&self.listing.type_name(data.ty), "(", &self.usage(operands[0]), ")"])
+            }
+            Form::Length => {
+                self.operand(out, operands[0], Binding::Atom);
+                out.push_str(".length()");
+            }
             Form::Builtin(name) => out.push_str(name),
             Form::Path(memory, steps) => self.path(out, *memory, steps, operands),
             Form::Prefix('!') => self.opposite(out, operands[0]),
@@ -219,10 +225,14 @@ out.push_str(".length()");
                     ty = &fields.members[index].ty;
                 }
                 (Step::Index, DataType::Array(block, _)) if level == 0 && variable.is_none() => {
-self.operand(out, *indices.next().expect("a pointer is an operand"), Binding::Atom);
-ty = block;
-}
-(Step::Lane(lane), _) => out.extend(['.', lane_name(lane)]),
+                    self.operand(
+                        out,
+                        *indices.next().expect("a pointer is an operand"),
+                        Binding::Atom,
+                    );
+                    ty = block;
+                }
+                (Step::Lane(lane), _) => out.extend(['.', lane_name(lane)]),
                 (Step::Length, _) => out.push_str(".length()"),
                 _ => {
                     let index = indices.next().expect("each index has an operand");

@@ -24,8 +24,14 @@ pub(super) fn header(
     for Extension { name, required } in target.extensions()? {
         lines.push(format!("#extension {name} : {}", if required { "require" } else { "enable" }));
     }
-    lines.extend(dialect.pragmas.iter().filter(|_| target.vulkan.is_some()).map(|word| format!("#pragma {word}")));
-let defaults = defaults(listing).filter(|_| target.leaves_defaults());
+    lines.extend(
+        dialect
+            .pragmas
+            .iter()
+            .filter(|_| target.vulkan.is_some())
+            .map(|word| format!("#pragma {word}")),
+    );
+    let defaults = defaults(listing).filter(|_| target.leaves_defaults());
     let notes = arrays(listing).chain(renamed(listing)).chain(defaults).chain(launch(listing));
     let notes = notes.chain(listing.kernel.cue.iter().flat_map(script));
     lines.extend(notes.map(|line| format!("// {line}")));
@@ -34,12 +40,18 @@ let defaults = defaults(listing).filter(|_| target.leaves_defaults());
     }
     let axes = ["x", "y", "z"].into_iter().zip(listing.kernel.workgroup);
     let sizes = axes.filter(|&(axis, size)| axis == "x" || size > 1);
-    let mut sizes: Vec<String> = sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
-for (axis, size) in ["x", "y", "z"].into_iter().zip(&listing.kernel.open_workgroup) {
-let Some(size) = size else { continue };
-let id = axis_id(listing.kernel, size).ok_or_else(|| Diagnostic::unsupported(Span::NONE, "GLSL can't compute a workgroup's size from specialization constants"))?;
-sizes.push(format!("local_size_{axis}_id = {id}"));
-}
+    let mut sizes: Vec<String> =
+        sizes.map(|(axis, size)| format!("local_size_{axis} = {size}")).collect();
+    for (axis, size) in ["x", "y", "z"].into_iter().zip(&listing.kernel.open_workgroup) {
+        let Some(size) = size else { continue };
+        let id = axis_id(listing.kernel, size).ok_or_else(|| {
+            Diagnostic::unsupported(
+                Span::NONE,
+                "GLSL can't compute a workgroup's size from specialization constants",
+            )
+        })?;
+        sizes.push(format!("local_size_{axis}_id = {id}"));
+    }
     lines.push(format!("layout({}) in;\n", sizes.join(", ")));
     Ok(lines.join("\n"))
 }
@@ -106,10 +118,14 @@ fn renamed<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
 fn defaults<'a>(listing: &'a Listing) -> impl Iterator<Item = String> + 'a {
     listing.declared.iter().filter_map(|&memory| {
         let data = &listing.kernel[memory];
-        (!matches!(data.space, Space::Table | Space::Override { .. }) && !data.initial.is_empty()).then(|| {
-            let values = Vec::from_iter(data.initial.iter().map(literal)).join(", ");
-            format!("The host must set {}, whose default is {values}.", name(listing.names, memory))
-        })
+        (!matches!(data.space, Space::Table | Space::Override { .. }) && !data.initial.is_empty())
+            .then(|| {
+                let values = Vec::from_iter(data.initial.iter().map(literal)).join(", ");
+                format!(
+                    "The host must set {}, whose default is {values}.",
+                    name(listing.names, memory)
+                )
+            })
     })
 }
 

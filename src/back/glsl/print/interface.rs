@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use kerneline_ir::{
-    ConstExpr, Constant, DataType, Layout, Member, Memory, MemoryData, Packing, Precision, Sampling, Scalar, Space, Span, Struct,
+    ConstExpr, Constant, DataType, Layout, Member, Memory, MemoryData, Packing, Precision,
+    Sampling, Scalar, Space, Span, Struct,
 };
 use rustc_hash::FxHashSet;
 
@@ -13,7 +14,8 @@ use crate::back::glsl::features::{Feature, Target};
 use crate::back::glsl::names::as_block;
 use crate::back::glsl::spelling::{array_levels, array_suffix, literal};
 use crate::dialect::{
-    MEMORY_SCOPES, NONUNIFORM, SCALAR_LAYOUT, format_name, packing_name, precision_name, qualifier_names, texture_name,
+    MEMORY_SCOPES, NONUNIFORM, SCALAR_LAYOUT, format_name, packing_name, precision_name,
+    qualifier_names, texture_name,
 };
 
 /// A block with more members has a line for each.
@@ -27,20 +29,34 @@ pub(super) fn declare(listing: &Listing, target: &mut Target, text: &mut Text) -
     let mut seen = FxHashSet::default();
     for &memory in listing.declared {
         declarer.span = listing.kernel[memory].span;
-        declarer.require_type(&listing.kernel[memory].ty, listing.kernel[memory].is_interface(), &mut seen); }
-// Constants and the names of pointers come first, since any type may have those.
-let is_override = |memory: &mut Memory| matches!(listing.kernel[*memory].space, Space::Override { .. });
-declarer.text.gap();
-globals.extract_if(.., is_override).for_each(|memory| declarer.specialization(memory));
-for (size, name) in &listing.names.sizes {
-let ty = listing.type_name(size.ty(listing.kernel).unwrap_or(Scalar::U32.into()));
-declarer.text.line(&format!("const {ty} {name} = {};", listing.names.size(listing.kernel, size)));
-}
-for &memory in globals.iter().filter(|&&it| matches!(listing.kernel[it].space, Space::Pointee { .. })) {
-declarer.text.line(&format!("layout(buffer_reference) buffer {};", listing.names.block(memory)));
-}
-// Vulkan has a plain uniform in a block.
-globals.retain(|&it| listing.kernel[it].space != Space::Uniform || declarer.target.vulkan.is_none());
+        declarer.require_type(
+            &listing.kernel[memory].ty,
+            listing.kernel[memory].is_interface(),
+            &mut seen,
+        );
+    }
+    // Constants and the names of pointers come first, since any type may have those.
+    let is_override =
+        |memory: &mut Memory| matches!(listing.kernel[*memory].space, Space::Override { .. });
+    declarer.text.gap();
+    globals.extract_if(.., is_override).for_each(|memory| declarer.specialization(memory));
+    for (size, name) in &listing.names.sizes {
+        let ty = listing.type_name(size.ty(listing.kernel).unwrap_or(Scalar::U32.into()));
+        declarer
+            .text
+            .line(&format!("const {ty} {name} = {};", listing.names.size(listing.kernel, size)));
+    }
+    for &memory in
+        globals.iter().filter(|&&it| matches!(listing.kernel[it].space, Space::Pointee { .. }))
+    {
+        declarer
+            .text
+            .line(&format!("layout(buffer_reference) buffer {};", listing.names.block(memory)));
+    }
+    // Vulkan has a plain uniform in a block.
+    globals.retain(|&it| {
+        listing.kernel[it].space != Space::Uniform || declarer.target.vulkan.is_none()
+    });
     for fields in listing.names.structs() {
         let members = declarer.members(None, fields);
         declarer.text.gap();
@@ -60,8 +76,6 @@ globals.retain(|&it| listing.kernel[it].space != Space::Uniform || declarer.targ
     locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
 }
 
-
-
 struct Declarer<'a, 't> {
     listing: &'a Listing<'a>,
     target: &'a mut Target<'t>,
@@ -76,35 +90,54 @@ impl Declarer<'_, '_> {
     }
 
     fn specialization(&mut self, memory: Memory) {
-let data = &self.listing.kernel[memory];
-let name = self.listing.names.variable(memory).unwrap_or_default();
-let (Space::Override { id: Some(id) }, false) = (&data.space, data.initial.is_empty()) else {
-return self.target.lacks(&format!("specialization constant without an id or a default, such as `{}`", data.name), data.span);
-};
-if !name.starts_with("gl_") {
-let declarator = self.declarator(&data.ty, &[], data.precision, name);
-self.text.line(&format!("layout(constant_id = {id}) const {declarator} = {};", literal(&data.initial[0])));
-}
-}
+        let data = &self.listing.kernel[memory];
+        let name = self.listing.names.variable(memory).unwrap_or_default();
+        let (Space::Override { id: Some(id) }, false) = (&data.space, data.initial.is_empty())
+        else {
+            return self.target.lacks(
+                &format!(
+                    "specialization constant without an id or a default, such as `{}`",
+                    data.name
+                ),
+                data.span,
+            );
+        };
+        if !name.starts_with("gl_") {
+            let declarator = self.declarator(&data.ty, &[], data.precision, name);
+            self.text.line(&format!(
+                "layout(constant_id = {id}) const {declarator} = {};",
+                literal(&data.initial[0])
+            ));
+        }
+    }
 
-/// Such as `[4][N * 2][]`.
-fn lengths(&self, ty: &DataType, open: &[Option<ConstExpr>]) -> String {
-let level = |(at, (_, length)): (usize, (_, Option<u32>))| match open.get(at) {
-Some(Some(size)) => format!("[{}]", self.listing.names.size(self.listing.kernel, size)),
-_ => length.map_or("[]".into(), |length| format!("[{length}]")),
-};
-array_levels(ty).enumerate().map(level).collect()
-}
+    /// Such as `[4][N * 2][]`.
+    fn lengths(&self, ty: &DataType, open: &[Option<ConstExpr>]) -> String {
+        let level = |(at, (_, length)): (usize, (_, Option<u32>))| match open.get(at) {
+            Some(Some(size)) => format!("[{}]", self.listing.names.size(self.listing.kernel, size)),
+            _ => length.map_or("[]".into(), |length| format!("[{length}]")),
+        };
+        array_levels(ty).enumerate().map(level).collect()
+    }
 
-fn require_type(&mut self, ty: &DataType, is_stored: bool, seen: &mut FxHashSet<(*const Struct, bool)>) {
+    fn require_type(
+        &mut self,
+        ty: &DataType,
+        is_stored: bool,
+        seen: &mut FxHashSet<(*const Struct, bool)>,
+    ) {
         let (element, levels) = ty.peel_arrays();
         if levels > 1 {
             self.require(Feature::NESTED_ARRAYS);
         }
         match element {
             DataType::Value(ty) if is_stored => self.target.require_stored(ty.scalar, self.span),
-DataType::Value(ty) => self.target.require_scalar(ty.scalar, self.span),
-            DataType::Struct(fields) if seen.insert((Arc::as_ptr(fields), is_stored)) => { fields.members.iter().for_each(|member| self.require_type(&member.ty, is_stored, seen));
+            DataType::Value(ty) => self.target.require_scalar(ty.scalar, self.span),
+            DataType::Struct(fields) if seen.insert((Arc::as_ptr(fields), is_stored)) => {
+                fields
+                    .members
+                    .iter()
+                    .for_each(|member| self.require_type(&member.ty, is_stored, seen));
             }
             _ => {}
         }
@@ -124,7 +157,13 @@ DataType::Value(ty) => self.target.require_scalar(ty.scalar, self.span),
     }
 
     /// Such as `mediump vec2 name[4]`.
-    fn declarator(&self, ty: &DataType, lengths: &[Option<ConstExpr>], precision: Precision, name: &str) -> String {
+    fn declarator(
+        &self,
+        ty: &DataType,
+        lengths: &[Option<ConstExpr>],
+        precision: Precision,
+        name: &str,
+    ) -> String {
         let element = match ty.peel_arrays().0 {
             DataType::Value(ty) => self.listing.qualified_type(*ty, precision),
             DataType::Image(_) | DataType::Sampler(_) if self.target.version.es => {
@@ -136,20 +175,21 @@ DataType::Value(ty) => self.target.require_scalar(ty.scalar, self.span),
     }
 
     fn variable(&mut self, memory: Memory) -> String {
-        let MemoryData { ty, precision, initial, space, lengths, sampling, .. } = &self.listing.kernel[memory];
+        let MemoryData { ty, precision, initial, space, lengths, sampling, .. } =
+            &self.listing.kernel[memory];
         let name = self.listing.names.variable(memory).unwrap_or_default();
         if let Space::Counter { .. } = space {
             return format!("atomic_uint {name}{}", array_suffix(ty));
         }
         let declarator = self.declarator(ty, lengths, *precision, name);
-match (sampling, ty.peel_arrays().0) {
-(Sampling::Texture, _) => return declarator.replacen("sampler", "texture", 1),
-(Sampling::Sampler, DataType::Sampler(state)) => {
-let kind = if state.shadow { "samplerShadow" } else { "sampler" };
-return declarator.replacen(&self.element_name(ty), kind, 1);
-}
-_ => {}
-}
+        match (sampling, ty.peel_arrays().0) {
+            (Sampling::Texture, _) => return declarator.replacen("sampler", "texture", 1),
+            (Sampling::Sampler, DataType::Sampler(state)) => {
+                let kind = if state.shadow { "samplerShadow" } else { "sampler" };
+                return declarator.replacen(&self.element_name(ty), kind, 1);
+            }
+            _ => {}
+        }
         if initial.is_empty() || (*space != Space::Table && self.target.leaves_defaults()) {
             return declarator;
         }
@@ -180,15 +220,26 @@ _ => {}
             );
         }
         if data.set != 0 {
-layout.insert(layout.iter().position(|it| it.starts_with("binding")).unwrap_or(0), format!("set = {}", data.set));
-}
-if data.qualifiers.scope.is_some() {
-self.target.require_vulkan("memory scopes", MEMORY_SCOPES, data.span);
-}
-if data.is_interface() && data.binding_levels() > 0 && data.ty.length().is_none() && data.lengths.is_empty() {
-self.target.require_vulkan("arrays of bindings without a length", NONUNIFORM, data.span);
-}
-let has_qualifiers = is_writable(data) || data.space == Space::Image;
+            layout.insert(
+                layout.iter().position(|it| it.starts_with("binding")).unwrap_or(0),
+                format!("set = {}", data.set),
+            );
+        }
+        if data.qualifiers.scope.is_some() {
+            self.target.require_vulkan("memory scopes", MEMORY_SCOPES, data.span);
+        }
+        if data.is_interface()
+            && data.binding_levels() > 0
+            && data.ty.length().is_none()
+            && data.lengths.is_empty()
+        {
+            self.target.require_vulkan(
+                "arrays of bindings without a length",
+                NONUNIFORM,
+                data.span,
+            );
+        }
+        let has_qualifiers = is_writable(data) || data.space == Space::Image;
         let qualifiers = qualifier_names(data.qualifiers).filter(|_| has_qualifiers);
         let start = prefix(&layout, qualifiers) + storage;
         let names = self.listing.names;
@@ -201,7 +252,8 @@ let has_qualifiers = is_writable(data) || data.space == Space::Image;
             }
         };
         let instance = as_block(data).and(names.variable(memory));
-        let instance = instance.map(|name| format!(" {name}{}", self.lengths(&data.ty, &data.lengths)));
+        let instance =
+            instance.map(|name| format!(" {name}{}", self.lengths(&data.ty, &data.lengths)));
         self.braced(
             &format!("{start} {}", names.block(memory)),
             &members,
@@ -229,25 +281,34 @@ let has_qualifiers = is_writable(data) || data.space == Space::Image;
         let storage = match data.space {
             Space::Local | Space::Table => "const",
             Space::Shared => "shared",
-            Space::Buffer(block) | Space::UniformBlock(block) | Space::PushConstant(block) | Space::Pointee { block, .. } => {
-let is_uniform = matches!(data.space, Space::UniformBlock(_));
-if block.packing == Packing::Scalar || (block.packing == Packing::Std430 && is_uniform) {
-let what = format!("`{}` layout of `{}`", packing_name(block.packing), data.name);
-self.target.require_vulkan(&what, SCALAR_LAYOUT, data.span);
-}
-// `shared` is GL's default, and a shader that states no layout may be meant for Vulkan.
-layout.extend((block.packing != Packing::Shared).then(|| packing_name(block.packing).into()));
-match data.space {
-Space::PushConstant(_) => layout.insert(0, "push_constant".into()),
-Space::Pointee { id, align, .. } => {
-self.target.require_scalar(Scalar::Pointer(id), data.span);
-layout.insert(0, "buffer_reference".into());
-layout.extend(align.map(|bytes| format!("buffer_reference_align = {bytes}")));
-}
-_ => {}
-}
-if is_writable(data) { "buffer" } else { "uniform" }
-}
+            Space::Buffer(block)
+            | Space::UniformBlock(block)
+            | Space::PushConstant(block)
+            | Space::Pointee { block, .. } => {
+                let is_uniform = matches!(data.space, Space::UniformBlock(_));
+                if block.packing == Packing::Scalar
+                    || (block.packing == Packing::Std430 && is_uniform)
+                {
+                    let what =
+                        format!("`{}` layout of `{}`", packing_name(block.packing), data.name);
+                    self.target.require_vulkan(&what, SCALAR_LAYOUT, data.span);
+                }
+                // `shared` is GL's default, and a shader that states no layout may be meant for Vulkan.
+                layout.extend(
+                    (block.packing != Packing::Shared).then(|| packing_name(block.packing).into()),
+                );
+                match data.space {
+                    Space::PushConstant(_) => layout.insert(0, "push_constant".into()),
+                    Space::Pointee { id, align, .. } => {
+                        self.target.require_scalar(Scalar::Pointer(id), data.span);
+                        layout.insert(0, "buffer_reference".into());
+                        layout
+                            .extend(align.map(|bytes| format!("buffer_reference_align = {bytes}")));
+                    }
+                    _ => {}
+                }
+                if is_writable(data) { "buffer" } else { "uniform" }
+            }
             Space::Ndarray(_) => {
                 layout.push(packing_name(Packing::Std430).into());
                 "buffer"
@@ -338,5 +399,5 @@ fn prefix(layout: &[String], qualifiers: impl Iterator<Item = &'static str>) -> 
 
 /// Whether it is declared as a `buffer`.
 fn is_writable(memory: &MemoryData) -> bool {
-memory.is_storage() || matches!(memory.space, Space::Pointee { .. })
+    memory.is_storage() || matches!(memory.space, Space::Pointee { .. })
 }

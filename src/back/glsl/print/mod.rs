@@ -26,17 +26,19 @@ pub(super) struct Listing<'a> {
 }
 
 impl Listing<'_> {
-fn type_name(&self, ty: Type) -> String {
-self.names.type_name(self.kernel, ty)
-}
+    fn type_name(&self, ty: Type) -> String {
+        self.names.type_name(self.kernel, ty)
+    }
 
-/// A value's type, with its precision unless that goes without saying.
-fn qualified_type(&self, ty: Type, precision: Precision) -> String {
-match precision {
-Precision::Low | Precision::Medium if ty.scalar.is_word() => format!("{} {}", precision_name(precision), self.type_name(ty)),
-_ => self.type_name(ty),
-}
-}
+    /// A value's type, with its precision unless that goes without saying.
+    fn qualified_type(&self, ty: Type, precision: Precision) -> String {
+        match precision {
+            Precision::Low | Precision::Medium if ty.scalar.is_word() => {
+                format!("{} {}", precision_name(precision), self.type_name(ty))
+            }
+            _ => self.type_name(ty),
+        }
+    }
 }
 
 pub(super) fn print(

@@ -60,7 +60,8 @@ impl Writer<'_> {
         };
         let precision = if self.has_precision { data.precision } else { Precision::High };
         let precise = if data.precise { "precise " } else { "" };
-        let declaration = format!("{precise}{} {name}", self.listing.qualified_type(data.ty, precision));
+        let declaration =
+            format!("{precise}{} {name}", self.listing.qualified_type(data.ty, precision));
         self.expressions.variables[variable] = name;
         declaration
     }
@@ -205,8 +206,13 @@ impl Writer<'_> {
     fn branch(&mut self, mut stmt: &Stmt) {
         let mut start = "if";
         while let Stmt::If { condition, then, otherwise } = stmt {
-            let hint = self.listing.graph.branch_hints.get(&condition.node).filter(|_| start == "if");
-let test = format!("{}{start} ({})", attribute(hint.copied()), self.expressions.condition(*condition));
+            let hint =
+                self.listing.graph.branch_hints.get(&condition.node).filter(|_| start == "if");
+            let test = format!(
+                "{}{start} ({})",
+                attribute(hint.copied()),
+                self.expressions.condition(*condition)
+            );
             if let ("if", [jump @ (Stmt::Return | Stmt::Break | Stmt::Continue)], []) =
                 (start, &then[..], &otherwise[..])
             {
@@ -241,8 +247,9 @@ let test = format!("{}{start} ({})", attribute(hint.copied()), self.expressions.
             format!("while ({}) {{", condition.as_deref().unwrap_or("true"))
         } else {
             let condition = condition.map(|condition| format!(" {condition}")).unwrap_or_default();
-            format!("for ({};{condition}; {}) {{", start.unwrap_or_default(), steps.join(", ")) };
-self.text.line(&(attribute(*hint) + &head));
+            format!("for ({};{condition}; {}) {{", start.unwrap_or_default(), steps.join(", "))
+        };
+        self.text.line(&(attribute(*hint) + &head));
         self.list(body);
         self.text.line("}");
         self.namespace.leave(scope);
@@ -251,5 +258,7 @@ self.text.line(&(attribute(*hint) + &head));
 
 /// Such as `[[unroll]] `.
 fn attribute(hint: Option<Hint>) -> String {
-hint.and_then(|hint| spelling(HINTS, hint)).map(|name| format!("[[{name}]] ")).unwrap_or_default()
+    hint.and_then(|hint| spelling(HINTS, hint))
+        .map(|name| format!("[[{name}]] "))
+        .unwrap_or_default()
 }

@@ -18,8 +18,11 @@ mod packed;
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kerneline_ir::{Builder, Constant, Cursor, DataType, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel, MemoryData, Op, Place, Region, Scalar, Space, Struct, Substitution, Type, Value, Values};
 use cranelift_entity::SecondaryMap;
+use kerneline_ir::{
+    Builder, Constant, Cursor, DataType, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel,
+    MemoryData, Op, Place, Region, Scalar, Space, Struct, Substitution, Type, Value, Values,
+};
 use rustc_hash::FxHashMap;
 
 use crate::dialect::Widths;
@@ -27,43 +30,48 @@ use crate::dialect::Widths;
 /// What a target can do with the small types.
 #[derive(Clone, Copy)]
 pub(crate) struct Support {
-/// Those that values may have.
-pub computes: Widths,
-/// Those that blocks may hold. A value of one that is only stored goes straight from a load to a
-/// conversion or a store, or from a conversion to a store.
-pub stores: Widths,
+    /// Those that values may have.
+    pub computes: Widths,
+    /// Those that blocks may hold. A value of one that is only stored goes straight from a load to a
+    /// conversion or a store, or from a conversion to a store.
+    pub stores: Widths,
 }
 
 /// The small types with which a kernel does more than move values between blocks and convert them.
 pub(crate) fn computed_in(kernel: &Kernel) -> Widths {
-let mut computed = Vec::from_iter(kernel.matrices.iter().map(|matrix| matrix.element));
-let mut made = cranelift_entity::EntitySet::new();
-for data in kernel.walk(kernel.body).map(|inst| &kernel[inst]) {
-let moves = match data.kind {
-InstKind::Load(memory) | InstKind::Store(memory) => is_block(&kernel[memory]),
-// A value that is narrowed and then widened is rounded on purpose.
-InstKind::Op { op: Op::Convert(_), .. } if made.contains(data.args[0]) => false,
-InstKind::Op { op, .. } => matches!(op, Op::Convert(_) | Op::Extract | Op::Construct(_) | Op::Splat(_)),
-_ => false,
-};
-let is_small = |&value: &Value| kernel[value].ty.scalar.is_small();
-if matches!(data.kind, InstKind::Op { op: Op::Convert(_), .. }) || data.args.iter().any(|&arg| made.contains(arg)) {
-made.extend(data.results.iter().copied().filter(is_small));
-}
-for value in data.args.iter().chain(&data.results).filter(|it| !moves && is_small(it)) {
-computed.extend(Some(kernel[*value].ty.scalar).filter(|it| !computed.contains(it)));
-}
-}
-let is_held = |scalar: Scalar| {
-let is_own = |data: &&MemoryData| matches!(data.space, Space::Shared | Space::Override { .. });
-kernel.memories.values().filter(is_own).any(|data| data.ty.holds(&|it| it == scalar))
-};
-Widths::matching(|scalar| computed.contains(&scalar) || is_held(scalar))
+    let mut computed = Vec::from_iter(kernel.matrices.iter().map(|matrix| matrix.element));
+    let mut made = cranelift_entity::EntitySet::new();
+    for data in kernel.walk(kernel.body).map(|inst| &kernel[inst]) {
+        let moves = match data.kind {
+            InstKind::Load(memory) | InstKind::Store(memory) => is_block(&kernel[memory]),
+            // A value that is narrowed and then widened is rounded on purpose.
+            InstKind::Op { op: Op::Convert(_), .. } if made.contains(data.args[0]) => false,
+            InstKind::Op { op, .. } => {
+                matches!(op, Op::Convert(_) | Op::Extract | Op::Construct(_) | Op::Splat(_))
+            }
+            _ => false,
+        };
+        let is_small = |&value: &Value| kernel[value].ty.scalar.is_small();
+        if matches!(data.kind, InstKind::Op { op: Op::Convert(_), .. })
+            || data.args.iter().any(|&arg| made.contains(arg))
+        {
+            made.extend(data.results.iter().copied().filter(is_small));
+        }
+        for value in data.args.iter().chain(&data.results).filter(|it| !moves && is_small(it)) {
+            computed.extend(Some(kernel[*value].ty.scalar).filter(|it| !computed.contains(it)));
+        }
+    }
+    let is_held = |scalar: Scalar| {
+        let is_own =
+            |data: &&MemoryData| matches!(data.space, Space::Shared | Space::Override { .. });
+        kernel.memories.values().filter(is_own).any(|data| data.ty.holds(&|it| it == scalar))
+    };
+    Widths::matching(|scalar| computed.contains(&scalar) || is_held(scalar))
 }
 
 /// Whether a host knows the bytes of a memory.
 fn is_block(memory: &MemoryData) -> bool {
-memory.space.block().is_some() || memory.is_storage()
+    memory.space.block().is_some() || memory.is_storage()
 }
 
 /// Leaves a verified kernel, whose ndarrays are flat, with only the small types that a target has.
@@ -71,211 +79,266 @@ memory.space.block().is_some() || memory.is_storage()
 /// # Errors
 /// An atomic or a cooperative matrix needs a type that the target lacks.
 pub(crate) fn small_types(kernel: &mut Cow<Kernel>, support: Support) -> Result<(), Diagnostic> {
-let lacks = |scalar: Scalar| !support.computes.has(scalar);
-if !kernel.values.values().any(|value| lacks(value.ty.scalar)) && !kernel.memories.values().any(|data| data.ty.holds(&lacks)) {
-return Ok(());
-}
-let original = Kernel::clone(kernel);
-let (kernel, mut done) = (kernel.to_mut(), FxHashMap::default());
-let (raw, loaded, results, words) = Default::default();
-let mut widener = Widener { original: &original, support, uses: original.use_counts(), raw, loaded, results, words };
-for (memory, data) in &original.memories {
-if widener.is_packed(data) {
-packed::declare(&mut kernel[memory]);
-} else if !is_block(data) && data.ty.holds(&lacks) {
-kernel[memory].ty = widener.wide_data(&data.ty, &mut done);
-kernel[memory].initial = data.initial.iter().map(|it| widener.wide_constant(it)).collect();
-}
-}
-for (value, data) in original.values.iter().filter(|(_, data)| lacks(data.ty.scalar)) {
-match original.as_constant(value) {
-Some(constant) => {
-let wide = kernel.constant(widener.wide_constant(constant));
-widener.results.insert(value, wide);
-}
-None => kernel[value].ty = widener.wide(data.ty),
-}
-}
-widener.region(kernel, original.body)?;
-kernel.substitute(kernel.body, &widener.results);
-remove_unused_operations(kernel);
-Ok(())
+    let lacks = |scalar: Scalar| !support.computes.has(scalar);
+    if !kernel.values.values().any(|value| lacks(value.ty.scalar))
+        && !kernel.memories.values().any(|data| data.ty.holds(&lacks))
+    {
+        return Ok(());
+    }
+    let original = Kernel::clone(kernel);
+    let (kernel, mut done) = (kernel.to_mut(), FxHashMap::default());
+    let (raw, loaded, results, words) = Default::default();
+    let mut widener = Widener {
+        original: &original,
+        support,
+        uses: original.use_counts(),
+        raw,
+        loaded,
+        results,
+        words,
+    };
+    for (memory, data) in &original.memories {
+        if widener.is_packed(data) {
+            packed::declare(&mut kernel[memory]);
+        } else if !is_block(data) && data.ty.holds(&lacks) {
+            kernel[memory].ty = widener.wide_data(&data.ty, &mut done);
+            kernel[memory].initial =
+                data.initial.iter().map(|it| widener.wide_constant(it)).collect();
+        }
+    }
+    for (value, data) in original.values.iter().filter(|(_, data)| lacks(data.ty.scalar)) {
+        match original.as_constant(value) {
+            Some(constant) => {
+                let wide = kernel.constant(widener.wide_constant(constant));
+                widener.results.insert(value, wide);
+            }
+            None => kernel[value].ty = widener.wide(data.ty),
+        }
+    }
+    widener.region(kernel, original.body)?;
+    kernel.substitute(kernel.body, &widener.results);
+    remove_unused_operations(kernel);
+    Ok(())
 }
 
 struct Widener<'k> {
-original: &'k Kernel,
-support: Support,
-uses: SecondaryMap<Value, u32>,
-/// What a value was before it was rounded or wrapped.
-raw: FxHashMap<Value, Value>,
-/// The small values that were loaded in this region since its last effect, by the wide ones.
-loaded: FxHashMap<Value, Value>,
-results: Substitution,
-words: packed::Words,
+    original: &'k Kernel,
+    support: Support,
+    uses: SecondaryMap<Value, u32>,
+    /// What a value was before it was rounded or wrapped.
+    raw: FxHashMap<Value, Value>,
+    /// The small values that were loaded in this region since its last effect, by the wide ones.
+    loaded: FxHashMap<Value, Value>,
+    results: Substitution,
+    words: packed::Words,
 }
 
 impl Widener<'_> {
-fn lacks(&self, ty: Type) -> bool {
-!self.support.computes.has(ty.scalar)
-}
+    fn lacks(&self, ty: Type) -> bool {
+        !self.support.computes.has(ty.scalar)
+    }
 
-fn wide(&self, ty: Type) -> Type {
-if self.lacks(ty) { ty.with_scalar(ty.scalar.word()) } else { ty }
-}
+    fn wide(&self, ty: Type) -> Type {
+        if self.lacks(ty) { ty.with_scalar(ty.scalar.word()) } else { ty }
+    }
 
-fn wide_constant(&self, constant: &Constant) -> Constant {
-Op::Convert(self.wide(constant.ty()).scalar).evaluate(&[constant]).unwrap_or_else(|| constant.clone())
-}
+    fn wide_constant(&self, constant: &Constant) -> Constant {
+        Op::Convert(self.wide(constant.ty()).scalar)
+            .evaluate(&[constant])
+            .unwrap_or_else(|| constant.clone())
+    }
 
-fn wide_data(&self, ty: &DataType, done: &mut FxHashMap<*const Struct, Arc<Struct>>) -> DataType {
-match ty {
-&DataType::Value(ty) => self.wide(ty).into(),
-DataType::Array(element, length) => self.wide_data(element, done).array(*length),
-DataType::Struct(fields) => {
-if !done.contains_key(&Arc::as_ptr(fields)) {
-let mut wide = (**fields).clone();
-wide.members.iter_mut().for_each(|it| it.ty = self.wide_data(&it.ty, done));
-done.insert(Arc::as_ptr(fields), wide.into());
-}
-DataType::Struct(done[&Arc::as_ptr(fields)].clone())
-}
-DataType::Image(_) | DataType::Sampler(_) => ty.clone(),
-}
-}
+    fn wide_data(
+        &self,
+        ty: &DataType,
+        done: &mut FxHashMap<*const Struct, Arc<Struct>>,
+    ) -> DataType {
+        match ty {
+            &DataType::Value(ty) => self.wide(ty).into(),
+            DataType::Array(element, length) => self.wide_data(element, done).array(*length),
+            DataType::Struct(fields) => {
+                if !done.contains_key(&Arc::as_ptr(fields)) {
+                    let mut wide = (**fields).clone();
+                    wide.members.iter_mut().for_each(|it| it.ty = self.wide_data(&it.ty, done));
+                    done.insert(Arc::as_ptr(fields), wide.into());
+                }
+                DataType::Struct(done[&Arc::as_ptr(fields)].clone())
+            }
+            DataType::Image(_) | DataType::Sampler(_) => ty.clone(),
+        }
+    }
 
-fn is_packed(&self, memory: &MemoryData) -> bool {
-is_block(memory) && memory.ty.holds(&|scalar| !self.support.stores.has(scalar))
-}
+    fn is_packed(&self, memory: &MemoryData) -> bool {
+        is_block(memory) && memory.ty.holds(&|scalar| !self.support.stores.has(scalar))
+    }
 
-fn region(&mut self, kernel: &mut Kernel, region: Region) -> Result<(), Diagnostic> {
-let mut cursor = Cursor::new(kernel, region);
-while let Some(inst) = cursor.take_next() {
-let data = &self.original[inst];
-cursor.build(kernel, data.span, |b| self.inst(b, inst))?;
-data.kind.regions().try_for_each(|inner| self.region(kernel, inner))?;
-}
-cursor.build(kernel, kerneline_ir::Span::NONE, |b| self.words.end_run(b));
-self.loaded.clear();
-cursor.finish(kernel);
-Ok(())
-}
+    fn region(&mut self, kernel: &mut Kernel, region: Region) -> Result<(), Diagnostic> {
+        let mut cursor = Cursor::new(kernel, region);
+        while let Some(inst) = cursor.take_next() {
+            let data = &self.original[inst];
+            cursor.build(kernel, data.span, |b| self.inst(b, inst))?;
+            data.kind.regions().try_for_each(|inner| self.region(kernel, inner))?;
+        }
+        cursor.build(kernel, kerneline_ir::Span::NONE, |b| self.words.end_run(b));
+        self.loaded.clear();
+        cursor.finish(kernel);
+        Ok(())
+    }
 
-fn inst(&mut self, b: &mut Builder, inst: Inst) -> Result<(), Diagnostic> {
-let original = self.original;
-let InstData { kind, args, results, span } = &original[inst];
-let (old_args, args) = (args, self.results.get_all(args));
-let is_packed = kind.memory().is_some_and(|memory| self.is_packed(&original[memory]));
-let is_small = old_args.iter().chain(results).any(|&value| self.lacks(original[value].ty));
-let stored = old_args.last().map(|last| self.raw.get(last).copied().unwrap_or(self.results.get(*last)));
-let copied = old_args.last().and_then(|last| self.loaded.get(last).copied().filter(|_| self.uses[*last] == 1));
-if !matches!(kind, InstKind::Op { .. } | InstKind::Input(_) | InstKind::Load(_)) {
-self.loaded.clear();
-}
-if !is_packed {
-self.words.before(b, kind);
-}
-let place = |memory| Place { memory, address: args[..original.address(inst).len()].into() };
-let new = match *kind {
-InstKind::Atomic(..) | InstKind::Device(DeviceOp::Access(..) | DeviceOp::Matrix(_)) if is_small || (is_packed && matches!(kind, InstKind::Device(_))) => {
-return Err(Diagnostic::unsupported(*span, "the target has no such operation on numbers of 8 or 16 bits"));
-}
-InstKind::Store(memory) if is_packed => {
-let (ty, value) = (original[old_args[old_args.len() - 1]].ty, stored.expect("a store has an operand"));
-self.words.store(b, &original[memory], &place(memory), ty, value);
-return Ok(());
-}
-InstKind::Load(memory) if is_packed => {
-let ty = original[results[0]].ty;
-let value = self.words.load(b, &original[memory], &place(memory), ty);
-bits::convert(b, value, self.wide(ty).scalar)
-}
-InstKind::Atomic(memory, op) if is_packed => self.words.update(b, &original[memory], &place(memory), op, &args[args.len() - op.operands()..])?,
-InstKind::Size(memory) if is_packed => packed::length(b, &original[memory], &place(memory)),
-InstKind::Store(memory) if is_small && is_block(&original[memory]) => {
-let scalar = original[old_args[old_args.len() - 1]].ty.scalar;
-let value = copied.unwrap_or_else(|| b.op(Op::Convert(scalar), stored.as_slice()));
-b.store(&place(memory), value);
-return Ok(());
-}
-InstKind::Load(memory) if is_small && is_block(&original[memory]) => {
-let small = b.load(&place(memory));
-self.loaded.extend((!original[memory].is_volatile()).then_some((results[0], small)));
-b.op(Op::Convert(b.ty(small).scalar.word()), &[small])
-}
-InstKind::Op { op, precise } if is_small => self.operation(b, inst, op, precise, &args),
-InstKind::Device(DeviceOp::SubgroupCombine(..)) if is_small => {
-let ty = original[results[0]].ty;
-let raw = b.value(kind.clone(), &args, self.wide(ty), <_>::default());
-bits::normalize(b, raw, ty.scalar)
-}
-_ => {
-b.append(inst);
-return Ok(());
-}
-};
-if b.kernel.as_constant(new).is_none() && b.kernel[new].name.is_none() {
-b.kernel[new].name = original[results[0]].name.clone();
-}
-self.results.insert(results[0], new);
-Ok(())
-}
+    fn inst(&mut self, b: &mut Builder, inst: Inst) -> Result<(), Diagnostic> {
+        let original = self.original;
+        let InstData { kind, args, results, span } = &original[inst];
+        let (old_args, args) = (args, self.results.get_all(args));
+        let is_packed = kind.memory().is_some_and(|memory| self.is_packed(&original[memory]));
+        let is_small = old_args.iter().chain(results).any(|&value| self.lacks(original[value].ty));
+        let stored = old_args
+            .last()
+            .map(|last| self.raw.get(last).copied().unwrap_or(self.results.get(*last)));
+        let copied = old_args
+            .last()
+            .and_then(|last| self.loaded.get(last).copied().filter(|_| self.uses[*last] == 1));
+        if !matches!(kind, InstKind::Op { .. } | InstKind::Input(_) | InstKind::Load(_)) {
+            self.loaded.clear();
+        }
+        if !is_packed {
+            self.words.before(b, kind);
+        }
+        let place = |memory| Place { memory, address: args[..original.address(inst).len()].into() };
+        let new = match *kind {
+            InstKind::Atomic(..) | InstKind::Device(DeviceOp::Access(..) | DeviceOp::Matrix(_))
+                if is_small || (is_packed && matches!(kind, InstKind::Device(_))) =>
+            {
+                return Err(Diagnostic::unsupported(
+                    *span,
+                    "the target has no such operation on numbers of 8 or 16 bits",
+                ));
+            }
+            InstKind::Store(memory) if is_packed => {
+                let (ty, value) = (
+                    original[old_args[old_args.len() - 1]].ty,
+                    stored.expect("a store has an operand"),
+                );
+                self.words.store(b, &original[memory], &place(memory), ty, value);
+                return Ok(());
+            }
+            InstKind::Load(memory) if is_packed => {
+                let ty = original[results[0]].ty;
+                let value = self.words.load(b, &original[memory], &place(memory), ty);
+                bits::convert(b, value, self.wide(ty).scalar)
+            }
+            InstKind::Atomic(memory, op) if is_packed => self.words.update(
+                b,
+                &original[memory],
+                &place(memory),
+                op,
+                &args[args.len() - op.operands()..],
+            )?,
+            InstKind::Size(memory) if is_packed => {
+                packed::length(b, &original[memory], &place(memory))
+            }
+            InstKind::Store(memory) if is_small && is_block(&original[memory]) => {
+                let scalar = original[old_args[old_args.len() - 1]].ty.scalar;
+                let value = copied.unwrap_or_else(|| b.op(Op::Convert(scalar), stored.as_slice()));
+                b.store(&place(memory), value);
+                return Ok(());
+            }
+            InstKind::Load(memory) if is_small && is_block(&original[memory]) => {
+                let small = b.load(&place(memory));
+                self.loaded
+                    .extend((!original[memory].is_volatile()).then_some((results[0], small)));
+                b.op(Op::Convert(b.ty(small).scalar.word()), &[small])
+            }
+            InstKind::Op { op, precise } if is_small => self.operation(b, inst, op, precise, &args),
+            InstKind::Device(DeviceOp::SubgroupCombine(..)) if is_small => {
+                let ty = original[results[0]].ty;
+                let raw = b.value(kind.clone(), &args, self.wide(ty), <_>::default());
+                bits::normalize(b, raw, ty.scalar)
+            }
+            _ => {
+                b.append(inst);
+                return Ok(());
+            }
+        };
+        if b.kernel.as_constant(new).is_none() && b.kernel[new].name.is_none() {
+            b.kernel[new].name = original[results[0]].name.clone();
+        }
+        self.results.insert(results[0], new);
+        Ok(())
+    }
 
-fn operation(&mut self, b: &mut Builder, inst: Inst, op: Op, precise: bool, args: &[Value]) -> Value {
-let InstData { args: old_args, results, .. } = &self.original[inst];
-let (from, ty) = (self.original[old_args[0]].ty, self.original[results[0]].ty);
-let wide = self.wide(ty);
-let op = match op {
-Op::Bitcast(_) if from.scalar.is_int() && ty.scalar.is_int() => Op::Convert(wide.scalar),
-Op::Bitcast(_) | Op::Reinterpret(_) => {
-let value = bits::reinterpret(b, args[0], from, ty);
-return bits::convert(b, value, wide.scalar);
-}
-Op::Convert(_) => Op::Convert(wide.scalar),
-Op::Splat(_) => Op::Splat(wide),
-Op::Construct(_) => Op::Construct(wide),
-op => op,
-};
-let value = b.value(InstKind::Op { op, precise }, args, wide, self.original[results[0]].precision);
-if !self.lacks(ty) {
-return value;
-}
-if !keeps_range(op, ty) {
-self.raw.insert(results[0], value);
-return bits::normalize(b, value, ty.scalar);
-}
-if matches!(op, Op::Construct(_) | Op::Splat(_) | Op::Extract) && old_args.iter().any(|arg| self.raw.contains_key(arg)) {
-let raws: Values = old_args.iter().zip(args).map(|(old, &new)| self.raw.get(old).copied().unwrap_or(new)).collect();
-self.raw.insert(results[0], b.op(op, &raws));
-}
-value
-}
+    fn operation(
+        &mut self,
+        b: &mut Builder,
+        inst: Inst,
+        op: Op,
+        precise: bool,
+        args: &[Value],
+    ) -> Value {
+        let InstData { args: old_args, results, .. } = &self.original[inst];
+        let (from, ty) = (self.original[old_args[0]].ty, self.original[results[0]].ty);
+        let wide = self.wide(ty);
+        let op = match op {
+            Op::Bitcast(_) if from.scalar.is_int() && ty.scalar.is_int() => {
+                Op::Convert(wide.scalar)
+            }
+            Op::Bitcast(_) | Op::Reinterpret(_) => {
+                let value = bits::reinterpret(b, args[0], from, ty);
+                return bits::convert(b, value, wide.scalar);
+            }
+            Op::Convert(_) => Op::Convert(wide.scalar),
+            Op::Splat(_) => Op::Splat(wide),
+            Op::Construct(_) => Op::Construct(wide),
+            op => op,
+        };
+        let value =
+            b.value(InstKind::Op { op, precise }, args, wide, self.original[results[0]].precision);
+        if !self.lacks(ty) {
+            return value;
+        }
+        if !keeps_range(op, ty) {
+            self.raw.insert(results[0], value);
+            return bits::normalize(b, value, ty.scalar);
+        }
+        if matches!(op, Op::Construct(_) | Op::Splat(_) | Op::Extract)
+            && old_args.iter().any(|arg| self.raw.contains_key(arg))
+        {
+            let raws: Values = old_args
+                .iter()
+                .zip(args)
+                .map(|(old, &new)| self.raw.get(old).copied().unwrap_or(new))
+                .collect();
+            self.raw.insert(results[0], b.op(op, &raws));
+        }
+        value
+    }
 }
 
 /// Whether the wide result is a value of the small type whenever the operands are.
 fn keeps_range(op: Op, ty: Type) -> bool {
-use Op::*;
-match op {
-Select | Extract | Insert | Construct(_) | Splat(_) | Transpose | Min | Max | Clamp | Sign => true,
-And | Or | Xor | Shr | Floor | Ceil | Trunc | Round | RoundEven | Step => true,
-Neg | Abs => ty.scalar.is_float(),
-Rem | Mod => ty.scalar.is_int(),
-_ => false,
-}
+    use Op::*;
+    match op {
+        Select | Extract | Insert | Construct(_) | Splat(_) | Transpose | Min | Max | Clamp
+        | Sign => true,
+        And | Or | Xor | Shr | Floor | Ceil | Trunc | Round | RoundEven | Step => true,
+        Neg | Abs => ty.scalar.is_float(),
+        Rem | Mod => ty.scalar.is_int(),
+        _ => false,
+    }
 }
 
 /// Removes the roundings that only stores would have used.
 fn remove_unused_operations(kernel: &mut Kernel) {
-let (mut uses, mut dead) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
-for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
-let InstData { kind, args, results, .. } = &kernel[inst];
-let is_plain = match *kind {
-InstKind::Load(memory) => !kernel[memory].is_volatile(),
-_ => matches!(kind, InstKind::Op { .. }),
-};
-if is_plain && uses[results[0]] == 0 {
-dead.insert(inst);
-args.iter().for_each(|&arg| uses[arg] -= 1);
-}
-}
-kernel.retain(kernel.body, &|_, inst| !dead.contains(inst));
+    let (mut uses, mut dead) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
+    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
+        let InstData { kind, args, results, .. } = &kernel[inst];
+        let is_plain = match *kind {
+            InstKind::Load(memory) => !kernel[memory].is_volatile(),
+            _ => matches!(kind, InstKind::Op { .. }),
+        };
+        if is_plain && uses[results[0]] == 0 {
+            dead.insert(inst);
+            args.iter().for_each(|&arg| uses[arg] -= 1);
+        }
+    }
+    kernel.retain(kernel.body, &|_, inst| !dead.contains(inst));
 }

@@ -38,8 +38,11 @@ impl Checker<'_> {
             return stage::of_another(text, span);
         }
         if Ty::is_of_other_width(text) {
-            let message = format!("types of other widths such as `{text}` are not modelled without their extension");
-return Diagnostic::unsupported(span, message).help("add `#extension GL_EXT_shader_explicit_arithmetic_types : require`");
+            let message = format!(
+                "types of other widths such as `{text}` are not modelled without their extension"
+            );
+            return Diagnostic::unsupported(span, message)
+                .help("add `#extension GL_EXT_shader_explicit_arithmetic_types : require`");
         }
         let error = Diagnostic::error(span, format!("{kind}`{text}` is not declared"));
         let simplified = |word: &str| word.replace('_', "").to_ascii_lowercase();
@@ -76,15 +79,20 @@ return Diagnostic::unsupported(span, message).help("add `#extension GL_EXT_shade
     }
 
     pub fn index(&mut self, whole: Expr, mut index: Expr, span: Span) -> Result<Expr> {
-if let Some(ty) = self.ty(index).as_value().filter(|ty| ty.scalar.is_int()) {
-index = self.cast(index, ty.scalar.word());
-}
-if let Some(element) = self.element_of(whole) {
-return self.matrix_op(MatrixOp::Extract, smallvec![whole, index], Ty::Value(element.into()), span);
-}
-if self.nonuniform.contains(index) && matches!(self[whole].kind, ExprKind::Variable(_)) {
-self.diverge(whole);
-}
+        if let Some(ty) = self.ty(index).as_value().filter(|ty| ty.scalar.is_int()) {
+            index = self.cast(index, ty.scalar.word());
+        }
+        if let Some(element) = self.element_of(whole) {
+            return self.matrix_op(
+                MatrixOp::Extract,
+                smallvec![whole, index],
+                Ty::Value(element.into()),
+                span,
+            );
+        }
+        if self.nonuniform.contains(index) && matches!(self[whole].kind, ExprKind::Variable(_)) {
+            self.diverge(whole);
+        }
         let ty = self.ty(whole);
         let Some(part) = ty.part(0).filter(|_| !matches!(ty, Ty::Struct(_))) else {
             return self.fault(whole, format!("`{ty}` is not an array, a vector or a matrix"));
@@ -112,7 +120,10 @@ self.diverge(whole);
     }
 
     /// `whole.name`.
-    pub fn select(&mut self, whole: Expr, name: Name, span: Span) -> Result<Expr> { let whole = self.follow(whole)?; let ty = self.ty(whole); let missing = |noun: &str| {
+    pub fn select(&mut self, whole: Expr, name: Name, span: Span) -> Result<Expr> {
+        let whole = self.follow(whole)?;
+        let ty = self.ty(whole);
+        let missing = |noun: &str| {
             Diagnostic::error(name.span, format!("`{ty}` has no {noun} `{}`", name.text))
         };
         match ty {
@@ -146,12 +157,14 @@ self.diverge(whole);
     pub fn length(&mut self, whole: Expr, span: Span) -> Result<Expr> {
         let ty = self.ty(whole);
         match (ty, ty.length()) {
-(Ty::Specialized(_, length), _) => {
-self.require_no_effect(whole)?;
-let length = self.expand(&length.clone(), span);
-Ok(self.cast(length, Scalar::I32))
-}
-_ if self.element_of(whole).is_some() => self.matrix_op(MatrixOp::Length, smallvec![whole], Type::I32.into(), span),
+            (Ty::Specialized(_, length), _) => {
+                self.require_no_effect(whole)?;
+                let length = self.expand(&length.clone(), span);
+                Ok(self.cast(length, Scalar::I32))
+            }
+            _ if self.element_of(whole).is_some() => {
+                self.matrix_op(MatrixOp::Length, smallvec![whole], Type::I32.into(), span)
+            }
             (Ty::Array(..), None) => Ok(self.add(
                 ExprKind::Intrinsic(Intrinsic::Size, smallvec![whole]),
                 Type::I32,

@@ -32,10 +32,12 @@ impl Checker<'_> {
                 format!("`{}` is a variable here, not a function", name.text),
             ));
         }
-        if self.is_vulkan() && let Some(call) = self.vulkan_call(name, &arguments, span)? {
-return Ok(call);
-}
-let types: SmallVec<[Ty; 4]> =
+        if self.is_vulkan()
+            && let Some(call) = self.vulkan_call(name, &arguments, span)?
+        {
+            return Ok(call);
+        }
+        let types: SmallVec<[Ty; 4]> =
             arguments.iter().map(|&argument| self.ty(argument).clone()).collect();
         let own = self.overloads.get(&name.symbol).map_or(&[][..], Vec::as_slice);
         let as_long = own
@@ -73,23 +75,30 @@ let types: SmallVec<[Ty; 4]> =
     }
 
     /// A call of one of Vulkan's functions that no list of overloads describes, if it is one.
-fn vulkan_call(&mut self, name: Name, arguments: &[Expr], span: Span) -> Result<Option<Expr>> {
-let scalar = arguments.first().and_then(|&it| self.ty(it).as_value()).map(|ty| ty.scalar);
-// Widening changes the result of these, but for counting in an unsigned number.
-let has_own_width = |it: Scalar| is_sized(it) && (!it.is_small() || it.is_signed() || name.text == "bitfieldReverse");
-match (name.text, arguments) {
-_ if self.overloads.contains_key(&name.symbol) => Ok(None),
-("nonuniformEXT", &[only]) => Ok(Some(self.mark_nonuniform(only))),
-("bitCount" | "bitfieldReverse" | "findLSB" | "findMSB", _) if scalar.is_some_and(has_own_width) => {
-Err(Diagnostic::unsupported(span, format!("`{}` is modelled only for 32 bits", name.text)))
-}
-_ if name.text.starts_with("coopMat") => self.matrix_call(name.text, arguments, span),
-_ if self.language.offers(MEMORY_SCOPES) => self.scoped_call(name, arguments, span),
-_ => Ok(None),
-}
-}
+    fn vulkan_call(&mut self, name: Name, arguments: &[Expr], span: Span) -> Result<Option<Expr>> {
+        let scalar = arguments.first().and_then(|&it| self.ty(it).as_value()).map(|ty| ty.scalar);
+        // Widening changes the result of these, but for counting in an unsigned number.
+        let has_own_width = |it: Scalar| {
+            is_sized(it) && (!it.is_small() || it.is_signed() || name.text == "bitfieldReverse")
+        };
+        match (name.text, arguments) {
+            _ if self.overloads.contains_key(&name.symbol) => Ok(None),
+            ("nonuniformEXT", &[only]) => Ok(Some(self.mark_nonuniform(only))),
+            ("bitCount" | "bitfieldReverse" | "findLSB" | "findMSB", _)
+                if scalar.is_some_and(has_own_width) =>
+            {
+                Err(Diagnostic::unsupported(
+                    span,
+                    format!("`{}` is modelled only for 32 bits", name.text),
+                ))
+            }
+            _ if name.text.starts_with("coopMat") => self.matrix_call(name.text, arguments, span),
+            _ if self.language.offers(MEMORY_SCOPES) => self.scoped_call(name, arguments, span),
+            _ => Ok(None),
+        }
+    }
 
-fn own_overload(&self, function: Function) -> Overload {
+    fn own_overload(&self, function: Function) -> Overload {
         let data = &self.program.functions[function];
         let ty = |variable| self.program.variables[variable].ty.clone();
         Overload {

@@ -17,12 +17,17 @@ impl Checker<'_> {
             (Scalar::F32, Scalar::F64) => Some(1),
             (Scalar::I32, Scalar::U32) | (Scalar::I32 | Scalar::U32, Scalar::F32) => Some(2),
             (Scalar::I32 | Scalar::U32, Scalar::F64) => Some(3),
-// The extensions' promotions, and then their conversions, none of which loses bits.
-(Scalar::F16, Scalar::F64) => Some(1),
-(_, Scalar::I32) if from.is_int() && from.is_small() => Some(1),
-(Scalar::F16, Scalar::F32) => Some(2),
-(Scalar::Sint(_), Scalar::Uint(_) | Scalar::Float(_)) | (Scalar::Uint(_), Scalar::Float(_)) if from.bits() <= to.bits() => Some(2),
-_ if from.is_int() && to.is_int() && from.bits() < to.bits() => Some(2),
+            // The extensions' promotions, and then their conversions, none of which loses bits.
+            (Scalar::F16, Scalar::F64) => Some(1),
+            (_, Scalar::I32) if from.is_int() && from.is_small() => Some(1),
+            (Scalar::F16, Scalar::F32) => Some(2),
+            (Scalar::Sint(_), Scalar::Uint(_) | Scalar::Float(_))
+            | (Scalar::Uint(_), Scalar::Float(_))
+                if from.bits() <= to.bits() =>
+            {
+                Some(2)
+            }
+            _ if from.is_int() && to.is_int() && from.bits() < to.bits() => Some(2),
             _ => None,
         }
     }
@@ -91,10 +96,19 @@ _ if from.is_int() && to.is_int() && from.bits() < to.bits() => Some(2),
             _ if arguments.is_empty() => {
                 Err(Diagnostic::error(span, format!("the constructor of `{ty}` needs arguments")))
             }
-            Ty::Value(ty @ Type { scalar: Scalar::Matrix(_), .. }) => self.construct_matrix(ty, arguments, span),
-Ty::Value(ty) if ty.scalar.is_opaque() || arguments.iter().any(|&it| self.ty(it).as_value().is_some_and(|own| own.scalar.is_opaque())) => self.convert_pointer(ty, arguments, span),
-Ty::Value(ty) => self.construct_value(ty, arguments, span),
-Ty::Sampler(_) if self.is_vulkan() => self.combine(ty, arguments, span),
+            Ty::Value(ty @ Type { scalar: Scalar::Matrix(_), .. }) => {
+                self.construct_matrix(ty, arguments, span)
+            }
+            Ty::Value(ty)
+                if ty.scalar.is_opaque()
+                    || arguments.iter().any(|&it| {
+                        self.ty(it).as_value().is_some_and(|own| own.scalar.is_opaque())
+                    }) =>
+            {
+                self.convert_pointer(ty, arguments, span)
+            }
+            Ty::Value(ty) => self.construct_value(ty, arguments, span),
+            Ty::Sampler(_) if self.is_vulkan() => self.combine(ty, arguments, span),
             Ty::Array(..) | Ty::Struct(_) if !ty.is_opaque() => {
                 self.construct_from_parts(ty, arguments, span)
             }
@@ -105,9 +119,12 @@ Ty::Sampler(_) if self.is_vulkan() => self.combine(ty, arguments, span),
     /// Anything from its elements, members, columns or lanes, of which there is at least one.
     pub fn construct_from_parts(&mut self, ty: Ty, mut parts: Exprs, span: Span) -> Result<Expr> {
         if ty.metrics().specialized {
-return Err(Diagnostic::error(span, format!("`{ty}` has no constructor, since its length is not known")));
-}
-let ty = ty.completed_by(&self.ty(parts[0]).clone().array(Some(parts.len() as u32)));
+            return Err(Diagnostic::error(
+                span,
+                format!("`{ty}` has no constructor, since its length is not known"),
+            ));
+        }
+        let ty = ty.completed_by(&self.ty(parts[0]).clone().array(Some(parts.len() as u32)));
         if let Some(length) = ty.length().filter(|&length| length as usize != parts.len()) {
             let message = format!("`{ty}` is made of {length} values, not {}", parts.len());
             return Err(Diagnostic::error(span, message));

@@ -42,12 +42,14 @@ impl Checker<'_> {
                 | "true"
                 | "uniform"
                 | "while"
-        ) || self.built_in_type(word).is_some() }
+        ) || self.built_in_type(word).is_some()
+    }
 
-fn built_in_type(&self, word: &str) -> Option<Ty> {
-let ty = Ty::named(word).filter(|_| !Ty::is_of_other_width(word) || self.language.has_sized_types());
-ty.or_else(|| self.is_vulkan().then(|| Ty::separate(word))?)
-}
+    fn built_in_type(&self, word: &str) -> Option<Ty> {
+        let ty = Ty::named(word)
+            .filter(|_| !Ty::is_of_other_width(word) || self.language.has_sized_types());
+        ty.or_else(|| self.is_vulkan().then(|| Ty::separate(word))?)
+    }
 
     pub fn named_type(&self, symbol: Symbol) -> Option<Ty> {
         match self.scopes.find(symbol) {
@@ -117,7 +119,7 @@ ty.or_else(|| self.is_vulkan().then(|| Ty::separate(word))?)
             }
             let mut member = Member::new(text, declarator.ty.data(None));
             member.precision = self.declared_precision(declarator);
-member.lengths = declarator.ty.lengths();
+            member.lengths = declarator.ty.lengths();
             refine(&mut member, declarator);
             all.push(member);
         }
@@ -130,10 +132,18 @@ member.lengths = declarator.ty.lengths();
     }
 
     /// Refuses `void`, and arrays without a length.
-    pub(super) fn require_complete(&self, Declarator { name, ty, qualifiers }: &Declarator) -> Result<()> {
-let is_pointer = ty.element().as_value().is_some_and(|ty| ty.scalar.is_opaque());
-match ty {
-_ if is_pointer && (qualifiers.memory.coherent || qualifiers.memory.volatile) => Err(Diagnostic::unsupported(name.span, "a buffer reference that is `coherent` or `volatile` by itself is not modelled")),
+    pub(super) fn require_complete(
+        &self,
+        Declarator { name, ty, qualifiers }: &Declarator,
+    ) -> Result<()> {
+        let is_pointer = ty.element().as_value().is_some_and(|ty| ty.scalar.is_opaque());
+        match ty {
+            _ if is_pointer && (qualifiers.memory.coherent || qualifiers.memory.volatile) => {
+                Err(Diagnostic::unsupported(
+                    name.span,
+                    "a buffer reference that is `coherent` or `volatile` by itself is not modelled",
+                ))
+            }
             Ty::Void => {
                 Err(Diagnostic::error(name.span, format!("`{}` can't be `void`", name.text)))
             }
@@ -150,11 +160,12 @@ _ if is_pointer && (qualifiers.memory.coherent || qualifiers.memory.volatile) =>
     }
 
     /// Whether it is an array of bindings whose length the host chooses.
-pub(super) fn is_bindless(&self, ty: &Ty) -> bool {
-matches!(ty, Ty::Array(element, None) if element.is_opaque() || matches!(**element, Ty::Struct(_))) && self.language.offers(crate::dialect::NONUNIFORM)
-}
+    pub(super) fn is_bindless(&self, ty: &Ty) -> bool {
+        matches!(ty, Ty::Array(element, None) if element.is_opaque() || matches!(**element, Ty::Struct(_)))
+            && self.language.offers(crate::dialect::NONUNIFORM)
+    }
 
-/// Refuses a storage qualifier that can't stand here.
+    /// Refuses a storage qualifier that can't stand here.
     pub fn check_storage(&self, qualifiers: &Qualifiers, span: Span) -> Result<()> {
         let cause = match qualifiers.storage {
             None => return Ok(()),
@@ -186,8 +197,8 @@ matches!(ty, Ty::Array(element, None) if element.is_opaque() || matches!(**eleme
             memory: None,
             span: name.span,
         });
-self.nonuniform_variables.extend(qualifiers.nonuniform.then_some(variable));
-variable
+        self.nonuniform_variables.extend(qualifiers.nonuniform.then_some(variable));
+        variable
     }
 
     /// Declares a variable, and returns the statement that makes it if it belongs to the invocation.
@@ -199,8 +210,8 @@ variable
         let Declarator { name, ty, qualifiers } = declarator;
         self.check_storage(qualifiers, name.span)?;
         let is_bindless = self.is_bindless(ty) && qualifiers.storage == Some(Storage::Uniform);
-let implies_length = !is_bindless && self.implies_length(declarator)?;
-if !implies_length && !is_bindless {
+        let implies_length = !is_bindless && self.implies_length(declarator)?;
+        if !implies_length && !is_bindless {
             self.require_complete(declarator)?;
         }
         let variable = self.add_variable(declarator);
@@ -208,10 +219,10 @@ if !implies_length && !is_bindless {
         let refuse =
             |cause: &str| Err(Diagnostic::error(name.span, format!("`{}` {cause}", name.text)));
         let known = match initializer {
-_ if qualifiers.layout.constant_id.is_some() => {
-self.specialize(variable, declarator, initializer)?;
-return self.scopes.declare(*name, Meaning::Variable(variable)).map(|()| None);
-}
+            _ if qualifiers.layout.constant_id.is_some() => {
+                self.specialize(variable, declarator, initializer)?;
+                return self.scopes.declare(*name, Meaning::Variable(variable)).map(|()| None);
+            }
             _ if qualifiers.storage.is_some() => {
                 let memory = self.declare_memory(declarator, initializer)?;
                 self.program.variables[variable].memory = Some(memory);
@@ -225,8 +236,12 @@ return self.scopes.declare(*name, Meaning::Variable(variable)).map(|()| None);
             _ if !qualifiers.constant => None,
             None => return refuse("is `const`, so it needs an initializer"),
             // Only the desktop lets a `const` variable hold what is computed at run time.
-            Some(value) if !self.language.version.es || self.is_vulkan() || self.driver_constant.is_some() => {
-self.initializers.insert(variable, value);
+            Some(value)
+                if !self.language.version.es
+                    || self.is_vulkan()
+                    || self.driver_constant.is_some() =>
+            {
+                self.initializers.insert(variable, value);
                 self[value].known().cloned()
             }
             Some(value) => {

@@ -34,8 +34,10 @@ impl Checker<'_> {
             ExprKind::Gather(_, picks) => gather(ty.as_value()?, &values, picks)?,
             ExprKind::Equal(_) => {
                 let (left, right) = (operands[0].values(), operands[1].values());
-                let is_equal = |(a, b): (&Constant, &Constant)| if a.ty().scalar.is_float() { a.floats().eq(b.floats()) } else { a == b };
-left.iter().zip(&right).all(is_equal).into()
+                let is_equal = |(a, b): (&Constant, &Constant)| {
+                    if a.ty().scalar.is_float() { a.floats().eq(b.floats()) } else { a == b }
+                };
+                left.iter().zip(&right).all(is_equal).into()
             }
             _ => return None,
         }))

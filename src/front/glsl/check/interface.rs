@@ -1,6 +1,8 @@
 //! Declarations of what lives outside the invocation: blocks, uniforms, counters and shared variables.
 
-use kerneline_ir::{Block, DataType, Diagnostic, Memory, MemoryData, Packing, Sampling, Space, Span, Type};
+use kerneline_ir::{
+    Block, DataType, Diagnostic, Memory, MemoryData, Packing, Sampling, Space, Span, Type,
+};
 use rustc_hash::FxHashMap;
 
 use super::scopes::Meaning;
@@ -30,10 +32,10 @@ impl Checker<'_> {
                 ));
             }
             Some(Storage::In) => {
-let mut ids = (0..3).filter_map(|axis| Some((axis, layout.local_size_id[axis]?)));
-ids.try_for_each(|(axis, id)| self.open_axis(axis, id, span))?;
-return self.declare_workgroup(layout.local_size, span);
-}
+                let mut ids = (0..3).filter_map(|axis| Some((axis, layout.local_size_id[axis]?)));
+                ids.try_for_each(|(axis, id)| self.open_axis(axis, id, span))?;
+                return self.declare_workgroup(layout.local_size, span);
+            }
             Some(Storage::Uniform) => &mut self.defaults.uniform,
             Some(Storage::Buffer) => &mut self.defaults.buffer,
             Some(Storage::Out) => {
@@ -137,9 +139,13 @@ return self.declare_workgroup(layout.local_size, span);
         let Declarator { name, ty, qualifiers } = declarator;
         MemoryData {
             lengths: ty.lengths(),
-sampling: match ty.element() { Ty::Texture(_) => Sampling::Texture, Ty::State { .. } => Sampling::Sampler, _ => Sampling::Combined },
-set: qualifiers.layout.set.unwrap_or(0),
-binding: qualifiers.layout.binding,
+            sampling: match ty.element() {
+                Ty::Texture(_) => Sampling::Texture,
+                Ty::State { .. } => Sampling::Sampler,
+                _ => Sampling::Combined,
+            },
+            set: qualifiers.layout.set.unwrap_or(0),
+            binding: qualifiers.layout.binding,
             location: qualifiers.layout.location,
             qualifiers: qualifiers.memory,
             precision: self.declared_precision(declarator),
@@ -157,16 +163,16 @@ binding: qualifiers.layout.binding,
     }
 
     /// A block's rule: its own, or else the default so far, or else the language's.
-pub(super) fn packing(&self, block: &Qualifiers) -> Packing {
-let default = self.block_defaults(block).packing.filter(|_| !block.layout.push_constant);
-block.layout.packing.or(default).unwrap_or(match block.storage {
-_ if !self.is_vulkan() => Packing::Shared,
-Some(Storage::Uniform) if !block.layout.push_constant => Packing::Std140,
-_ => Packing::Std430,
-})
-}
+    pub(super) fn packing(&self, block: &Qualifiers) -> Packing {
+        let default = self.block_defaults(block).packing.filter(|_| !block.layout.push_constant);
+        block.layout.packing.or(default).unwrap_or(match block.storage {
+            _ if !self.is_vulkan() => Packing::Shared,
+            Some(Storage::Uniform) if !block.layout.push_constant => Packing::Std140,
+            _ => Packing::Std430,
+        })
+    }
 
-pub fn block_type(&self, name: Name, block: &Qualifiers, members: &[Declarator]) -> Result<Ty> {
+    pub fn block_type(&self, name: Name, block: &Qualifiers, members: &[Declarator]) -> Result<Ty> {
         if block.storage == Some(Storage::Shared)
             && self.language.offers("GL_EXT_shared_memory_block")
         {
@@ -180,11 +186,14 @@ pub fn block_type(&self, name: Name, block: &Qualifiers, members: &[Declarator])
             if !(may_be_open && matches!(&member.ty, Ty::Array(element, _) if element.is_data())) {
                 self.require_complete(member)?;
             }
-            if member.ty.metrics().specialized && (index + 1 < members.len() || member.ty.array_element().is_none_or(|it| it.metrics().specialized)) {
-let cause = "a length that specialization constants decide is modelled only at the end of a block";
-return Err(Diagnostic::unsupported(member.name.span, cause));
-}
-if member.ty.is_opaque() {
+            if member.ty.metrics().specialized
+                && (index + 1 < members.len()
+                    || member.ty.array_element().is_none_or(|it| it.metrics().specialized))
+            {
+                let cause = "a length that specialization constants decide is modelled only at the end of a block";
+                return Err(Diagnostic::unsupported(member.name.span, cause));
+            }
+            if member.ty.is_opaque() {
                 return Err(Diagnostic::error(
                     member.name.span,
                     format!("a block can't hold `{}`", member.ty),
@@ -211,15 +220,14 @@ if member.ty.is_opaque() {
     ) -> Result<()> {
         let Declarator { name, ty, qualifiers } = block;
         let mut levels = std::iter::successors(Some(ty), |ty| ty.array_element());
-if levels.any(|ty| matches!(ty, Ty::Array(_, None))) && !self.is_bindless(ty)
-        {
+        if levels.any(|ty| matches!(ty, Ty::Array(_, None))) && !self.is_bindless(ty) {
             self.require_complete(block)?;
         }
         let form = Block { packing: self.packing(qualifiers), anonymous: members.is_some() };
         let space = match qualifiers.storage {
             Some(Storage::Buffer) => Space::Buffer(form),
             _ if qualifiers.layout.push_constant => Space::PushConstant(form),
-_ => Space::UniformBlock(form),
+            _ => Space::UniformBlock(form),
         };
         let variable = self.add_variable(block);
         let data = self.memory_data(block, space);

@@ -5,8 +5,6 @@ mod builtin;
 mod call;
 mod construct;
 mod cooperative;
-mod references;
-mod specialization;
 mod declare;
 mod fold;
 mod function;
@@ -15,10 +13,12 @@ mod interface;
 mod operators;
 mod precision;
 mod qualifiers;
+mod references;
 mod scopes;
+mod specialization;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{DeviceOp, Constant, Diagnostic, Kernel, Span};
+use kerneline_ir::{Constant, DeviceOp, Diagnostic, Kernel, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::extensions::Language;
@@ -68,15 +68,15 @@ pub(super) struct Checker<'a> {
     main: Option<Function>,
     workgroup: [Option<u32>; 3],
     /// The specialization constant of each axis that has one.
-open_workgroup: [Option<Variable>; 3],
-/// The initializers of the `const` variables whose values are not known.
-initializers: FxHashMap<Variable, Expr>,
-/// For each kind of pointer: the variable for what it points to, once that is declared.
-pointees: Vec<Option<Variable>>,
-/// What the shader has marked as `nonuniformEXT`, and the expressions that are made of that.
-nonuniform_variables: FxHashSet<Variable>,
-nonuniform: EntitySet<Expr>,
-defaults: interface::Defaults,
+    open_workgroup: [Option<Variable>; 3],
+    /// The initializers of the `const` variables whose values are not known.
+    initializers: FxHashMap<Variable, Expr>,
+    /// For each kind of pointer: the variable for what it points to, once that is declared.
+    pointees: Vec<Option<Variable>>,
+    /// What the shader has marked as `nonuniformEXT`, and the expressions that are made of that.
+    nonuniform_variables: FxHashSet<Variable>,
+    nonuniform: EntitySet<Expr>,
+    defaults: interface::Defaults,
     /// The length so far of each array that is declared without one.
     implied_lengths: FxHashMap<Variable, u32>,
     /// The latest use of a constant that only the driver knows, such as `gl_MaxImageUnits`.
@@ -92,12 +92,20 @@ impl<'a> Checker<'a> {
             scopes: Scopes::default(),
             names,
             language,
-            program: Program { is_linkable: !language.version.es && !language.is_vulkan, ..Program::default() },
+            program: Program {
+                is_linkable: !language.version.es && !language.is_vulkan,
+                ..Program::default()
+            },
             kernel: Kernel::new("main"),
             overloads: FxHashMap::default(),
             function: None,
             main: None,
-            workgroup: [None; 3], open_workgroup: [None; 3], initializers: FxHashMap::default(), pointees: Vec::new(), nonuniform_variables: FxHashSet::default(), nonuniform: EntitySet::new(),
+            workgroup: [None; 3],
+            open_workgroup: [None; 3],
+            initializers: FxHashMap::default(),
+            pointees: Vec::new(),
+            nonuniform_variables: FxHashSet::default(),
+            nonuniform: EntitySet::new(),
             defaults: interface::Defaults::default(),
             implied_lengths: FxHashMap::default(),
             driver_constant: None,
@@ -116,26 +124,26 @@ impl<'a> Checker<'a> {
             main.ok_or_else(|| Diagnostic::error(end, "the shader doesn't define `main`"))?;
         self.settle_lengths();
         self.kernel.workgroup = self.workgroup.map(|size| size.unwrap_or(1));
-self.settle_workgroup();
-if self.pointees.contains(&None) {
-return Err(Diagnostic::unsupported(end, "a buffer reference has no block"));
-}
+        self.settle_workgroup();
+        if self.pointees.contains(&None) {
+            return Err(Diagnostic::unsupported(end, "a buffer reference has no block"));
+        }
         Ok(Checked { program: self.program, kernel: self.kernel, main, warnings: self.warnings })
     }
 
     pub(super) fn is_vulkan(&self) -> bool {
-self.language.is_vulkan
-}
+        self.language.is_vulkan
+    }
 
-/// A number as the source spells it.
-pub(super) fn number(&mut self, number: Constant, text: &str, span: Span) -> Result<Expr> {
-if is_sized(number.ty().scalar) && !self.language.has_sized_types() {
-return Err(Diagnostic::error(span, format!("`{text}` is not a valid number")));
-}
-Ok(self.literal(number, span))
-}
+    /// A number as the source spells it.
+    pub(super) fn number(&mut self, number: Constant, text: &str, span: Span) -> Result<Expr> {
+        if is_sized(number.ty().scalar) && !self.language.has_sized_types() {
+            return Err(Diagnostic::error(span, format!("`{text}` is not a valid number")));
+        }
+        Ok(self.literal(number, span))
+    }
 
-pub(super) fn ty(&self, expr: Expr) -> &Ty {
+    pub(super) fn ty(&self, expr: Expr) -> &Ty {
         &self[expr].ty
     }
 
@@ -151,10 +159,14 @@ pub(super) fn ty(&self, expr: Expr) -> &Ty {
         let kind = self.fold(&kind, &ty).map_or(kind, ExprKind::Constant);
         let operands = kind.operands().iter().map(|&operand| self[operand].effect);
         let effect = operands.fold(self.own_effect(&kind), Ord::max);
-        let is_nonuniform = kind.operands().iter().any(|&operand| self.nonuniform.contains(operand)) || matches!(kind, ExprKind::Variable(it) if self.nonuniform_variables.contains(&it));
-let expr = self.program.exprs.push(ExprData { kind, ty, precision, effect, span });
-self.nonuniform.extend(is_nonuniform.then_some(expr));
-expr
+        let is_nonuniform = kind
+            .operands()
+            .iter()
+            .any(|&operand| self.nonuniform.contains(operand))
+            || matches!(kind, ExprKind::Variable(it) if self.nonuniform_variables.contains(&it));
+        let expr = self.program.exprs.push(ExprData { kind, ty, precision, effect, span });
+        self.nonuniform.extend(is_nonuniform.then_some(expr));
+        expr
     }
 
     fn own_effect(&self, kind: &ExprKind) -> Effect {
@@ -165,9 +177,14 @@ expr
             },
             // The index may be out of bounds where it isn't needed.
             ExprKind::Part([_, index]) if self[index].known().is_none() => Effect::Reads,
-            ExprKind::Intrinsic(Intrinsic::Size | Intrinsic::Load | Intrinsic::Sample(_) | Intrinsic::Pair | Intrinsic::Device(DeviceOp::Matrix(_)), _) => {
-                Effect::Reads
-            }
+            ExprKind::Intrinsic(
+                Intrinsic::Size
+                | Intrinsic::Load
+                | Intrinsic::Sample(_)
+                | Intrinsic::Pair
+                | Intrinsic::Device(DeviceOp::Matrix(_)),
+                _,
+            ) => Effect::Reads,
             ExprKind::Assign(_)
             | ExprKind::Update { .. }
             | ExprKind::Call(..)
@@ -194,8 +211,11 @@ expr
     fn require_known(&self, expr: Expr, what: &str) -> Result<Known> {
         match (self[expr].known(), self.driver_constant) {
             (Some(known), _) => Ok(known.clone()),
-            _ if self.const_expr(expr).is_some() => Err(Diagnostic::unsupported(self[expr].span, format!("a specialization constant as {what} is not modelled"))),
-(None, None) => self.fault(expr, format!("{what} must be a constant expression")),
+            _ if self.const_expr(expr).is_some() => Err(Diagnostic::unsupported(
+                self[expr].span,
+                format!("a specialization constant as {what} is not modelled"),
+            )),
+            (None, None) => self.fault(expr, format!("{what} must be a constant expression")),
             (None, Some(span)) => {
                 let message = format!("{what} is not known without the driver");
                 Err(Diagnostic::unsupported(self[expr].span, message)

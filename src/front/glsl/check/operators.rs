@@ -24,8 +24,10 @@ impl Checker<'_> {
         let ty = self.ty(operand).clone();
         let op = match (operator, ty.as_value()) {
             ("+", Some(ty)) if ty.scalar != Scalar::Bool => return Ok(operand),
-            ("-", _) if self.element_of(operand).is_some() => return self.matrix_op(MatrixOp::Each(Op::Neg), smallvec![operand], ty, span),
-("-", Some(ty)) if ty.scalar != Scalar::Bool => Op::Neg,
+            ("-", _) if self.element_of(operand).is_some() => {
+                return self.matrix_op(MatrixOp::Each(Op::Neg), smallvec![operand], ty, span);
+            }
+            ("-", Some(ty)) if ty.scalar != Scalar::Bool => Op::Neg,
             ("~", Some(ty)) if ty.scalar.is_int() => Op::Not,
             ("!", Some(Type::BOOL)) => Op::Not,
             _ => return Err(Diagnostic::error(span, format!("`{operator}` can't take `{ty}`"))),
@@ -41,9 +43,9 @@ impl Checker<'_> {
         span: Span,
     ) -> Result<Expr> {
         if self.element_of(left).or(self.element_of(right)).is_some() {
-return self.matrix_arithmetic(operator.0, [left, right], span);
-}
-let result = match operator.0 {
+            return self.matrix_arithmetic(operator.0, [left, right], span);
+        }
+        let result = match operator.0 {
             Binary::LogicalAnd | Binary::LogicalOr | Binary::LogicalXor => {
                 self.logical(operator.0, left, right, span)
             }
@@ -164,7 +166,9 @@ let result = match operator.0 {
         let [a, b] = arms.ok_or_else(|| self.mismatch("?:", [a, b], span))?;
         let ty = self.ty(a).clone();
         let kind = match (&ty, self[a].effect.max(self[b].effect)) {
-            (Ty::Value(ty), Effect::None) if !ty.scalar.is_opaque() => ExprKind::Op(Op::Select, smallvec![condition, a, b]),
+            (Ty::Value(ty), Effect::None) if !ty.scalar.is_opaque() => {
+                ExprKind::Op(Op::Select, smallvec![condition, a, b])
+            }
             _ => ExprKind::Conditional([condition, a, b]),
         };
         Ok(self.add(kind, ty, span))
@@ -177,11 +181,12 @@ let result = match operator.0 {
     }
 
     pub fn assign(&mut self, target: Expr, value: Expr, span: Span) -> Result<Expr> {
-if let Some(element) = self.as_element(target) {
-let value = self.coerce(value, &self.ty(target).clone())?;
-return self.assign_element(element, value, span);
-}
-self.target(target)?; let ty = self.ty(target).clone();
+        if let Some(element) = self.as_element(target) {
+            let value = self.coerce(value, &self.ty(target).clone())?;
+            return self.assign_element(element, value, span);
+        }
+        self.target(target)?;
+        let ty = self.ty(target).clone();
         let value = self.coerce(value, &ty)?;
         Ok(self.add(ExprKind::Assign([target, value]), ty, span))
     }
@@ -195,11 +200,11 @@ self.target(target)?; let ty = self.ty(target).clone();
         span: Span,
     ) -> Result<Expr> {
         if self.element_of(target).is_some() || self.as_element(target).is_some() {
-self.require_no_effect(target)?;
-let new = self.binary(operator, target, value, span)?;
-return self.assign(target, new, span);
-}
-self.target(target)?;
+            self.require_no_effect(target)?;
+            let new = self.binary(operator, target, value, span)?;
+            return self.assign(target, new, span);
+        }
+        self.target(target)?;
         let keeps_type =
             |it: &Arithmetic| it.result == it.operands[0] && *self.ty(target) == it.result.into();
         let Some(Arithmetic { op, operands, result }) =

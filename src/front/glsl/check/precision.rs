@@ -111,9 +111,11 @@ fn is_logical(ty: &Ty) -> bool {
 fn family(ty: &Ty) -> Option<Ty> {
     match ty {
         Ty::Value(ty) if crate::dialect::is_sized(ty.scalar) => None,
-Ty::Value(ty) if ty.scalar.is_int() => Some(Type::I32.into()),
+        Ty::Value(ty) if ty.scalar.is_int() => Some(Type::I32.into()),
         Ty::Value(ty) if ty.scalar.is_float() => Some(Type::from(ty.scalar).into()),
-        Ty::Image(_) | Ty::Sampler(_) | Ty::Texture(_) | Ty::State { .. } | Ty::Counter => Some(ty.clone()),
+        Ty::Image(_) | Ty::Sampler(_) | Ty::Texture(_) | Ty::State { .. } | Ty::Counter => {
+            Some(ty.clone())
+        }
         _ => None,
     }
 }

@@ -1,6 +1,8 @@
 //! The built-in functions that are more than one pure operation.
 
-use kerneline_ir::{DeviceOp, MatrixOp, Diagnostic, InstKind, Op, Place, Precision, Scalar, Space, Value, Values};
+use kerneline_ir::{
+    DeviceOp, Diagnostic, InstKind, MatrixOp, Op, Place, Precision, Scalar, Space, Value, Values,
+};
 
 use super::Lowering;
 use super::place::Reference;
@@ -22,18 +24,19 @@ impl Lowering<'_> {
                 None
             }
             // The new element may be the result of a call that changes the matrix.
-Intrinsic::Device(op @ DeviceOp::Matrix(MatrixOp::Insert)) => {
-let (index, element) = (self.value(operands[1])?, self.value(operands[2])?);
-let values = [self.value(operands[0])?, index, element];
-self.emit(InstKind::Device(op.clone()), &values, call)
-}
-&Intrinsic::Access(access) => {
-let (Place { memory, mut address }, values) = self.access(operands, access.operands(), call)?;
-address.extend(values);
-self.emit(InstKind::Device(DeviceOp::Access(memory, access)), &address, call)
-}
-Intrinsic::Pair => None,
-Intrinsic::Device(op) => {
+            Intrinsic::Device(op @ DeviceOp::Matrix(MatrixOp::Insert)) => {
+                let (index, element) = (self.value(operands[1])?, self.value(operands[2])?);
+                let values = [self.value(operands[0])?, index, element];
+                self.emit(InstKind::Device(op.clone()), &values, call)
+            }
+            &Intrinsic::Access(access) => {
+                let (Place { memory, mut address }, values) =
+                    self.access(operands, access.operands(), call)?;
+                address.extend(values);
+                self.emit(InstKind::Device(DeviceOp::Access(memory, access)), &address, call)
+            }
+            Intrinsic::Pair => None,
+            Intrinsic::Device(op) => {
                 let values = self.values(operands)?;
                 self.emit(InstKind::Device(op.clone()), &values, call)
             }

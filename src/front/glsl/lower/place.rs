@@ -39,7 +39,7 @@ impl<'a> Lowering<'a> {
     pub(super) fn local(&mut self, variable: Variable) -> Place {
         let data = &self.program.variables[variable];
         let place = self.b.local(&data.name, data.ty.data(None), data.precision);
-self.b.kernel[place.memory].lengths = data.ty.lengths();
+        self.b.kernel[place.memory].lengths = data.ty.lengths();
         self.precise.extend(data.precise.then_some(place.memory));
         place
     }
@@ -56,8 +56,8 @@ self.b.kernel[place.memory].lengths = data.ty.lengths();
     pub(super) fn temporary(&mut self, ExprData { ty, precision, .. }: &ExprData) -> Place {
         let name = if ty.as_value().is_some() { "" } else { "temporary" };
         let place = self.b.local(name, ty.data(None), precision.unwrap_or_default());
-self.b.kernel[place.memory].lengths = ty.lengths();
-place
+        self.b.kernel[place.memory].lengths = ty.lengths();
+        place
     }
 
     /// Evaluates an expression that [is a place](ExprData::is_place).
@@ -92,13 +92,13 @@ place
                 this.copy(&target, &reference, &data.ty).map(|()| reference)
             }
             ExprKind::Intrinsic(Intrinsic::Pair, ref halves) => {
-let (mut texture, state) = (this.place(halves[0])?, this.place(halves[1])?);
-let shadow = matches!(&data.ty, Ty::Sampler(sampler) if sampler.shadow);
-texture.memory = this.b.kernel.pair(texture.memory, state.memory, shadow);
-texture.address.extend(state.address);
-Ok(Reference::Memory(texture))
-}
-ExprKind::Call(function, ref arguments) => {
+                let (mut texture, state) = (this.place(halves[0])?, this.place(halves[1])?);
+                let shadow = matches!(&data.ty, Ty::Sampler(sampler) if sampler.shadow);
+                texture.memory = this.b.kernel.pair(texture.memory, state.memory, shadow);
+                texture.address.extend(state.address);
+                Ok(Reference::Memory(texture))
+            }
+            ExprKind::Call(function, ref arguments) => {
                 this.call(function, arguments, data.span).map(Reference::Memory)
             }
             _ => {
@@ -240,7 +240,8 @@ ExprKind::Call(function, ref arguments) => {
         if let Reference::Memory(from) = from {
             self.require_readable(from)?;
             self.grow(ty.metrics().copy_steps)?;
-            copy_by_parts(&mut self.b, to, from, ty); return Ok(());
+            copy_by_parts(&mut self.b, to, from, ty);
+            return Ok(());
         }
         self.for_each_value(ty, &mut Vec::new(), &mut |this, path| {
             let value = this.read(&path.iter().copied().fold(from.clone(), Reference::at))?;
@@ -273,10 +274,13 @@ ExprKind::Call(function, ref arguments) => {
     /// Whether two matrices, arrays or structs are equal.
     pub(super) fn equal(&mut self, [left, right]: [Expr; 2]) -> Result<Value> {
         let data = &self.program.exprs[left];
-if data.ty.metrics().specialized {
-return Err(Diagnostic::unsupported(data.span, "comparing arrays whose length is not known is not modelled"));
-}
-if data.ty.as_value().is_some() {
+        if data.ty.metrics().specialized {
+            return Err(Diagnostic::unsupported(
+                data.span,
+                "comparing arrays whose length is not known is not modelled",
+            ));
+        }
+        if data.ty.as_value().is_some() {
             let (left, right) = (self.value(left)?, self.value(right)?);
             return Ok(self.equal_values(left, right));
         }
@@ -320,18 +324,19 @@ if data.ty.as_value().is_some() {
 
 /// Copies data of any type, with a loop for each length that specialization constants decide.
 fn copy_by_parts(b: &mut Builder, to: &Place, from: &Place, ty: &Ty) {
-let (element, length) = match ty {
-_ if !ty.metrics().specialized => return b.copy(to, from),
-Ty::Specialized(element, length) => (element, b.const_expr(length)),
-Ty::Array(element, length) => (element, b.constant(length.unwrap_or(0))),
-_ => {
-for (index, member) in (0..).map_while(|index| Some((index, ty.part(index as usize)?))) {
-let (to, from) = (b.part(to, index), b.part(from, index));
-copy_by_parts(b, &to, &from, &member);
-}
-return;
-}
-};
-let first = b.constant(Constant::zero(b.ty(length)));
-b.for_range("i", first, length, |b, i| copy_by_parts(b, &to.at(i), &from.at(i), element));
+    let (element, length) = match ty {
+        _ if !ty.metrics().specialized => return b.copy(to, from),
+        Ty::Specialized(element, length) => (element, b.const_expr(length)),
+        Ty::Array(element, length) => (element, b.constant(length.unwrap_or(0))),
+        _ => {
+            for (index, member) in (0..).map_while(|index| Some((index, ty.part(index as usize)?)))
+            {
+                let (to, from) = (b.part(to, index), b.part(from, index));
+                copy_by_parts(b, &to, &from, &member);
+            }
+            return;
+        }
+    };
+    let first = b.constant(Constant::zero(b.ty(length)));
+    b.for_range("i", first, length, |b, i| copy_by_parts(b, &to.at(i), &from.at(i), element));
 }

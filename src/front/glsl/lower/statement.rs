@@ -22,7 +22,8 @@ impl Lowering<'_> {
             Stmt::If(arms, otherwise, hint) => {
                 let arms: Vec<_> =
                     arms.iter().map(|(condition, body)| (*condition, &body[..])).collect();
-                return self.chain(&arms, otherwise, *hint, |this, condition| this.condition(condition));
+                return self
+                    .chain(&arms, otherwise, *hint, |this, condition| this.condition(condition));
             }
             Stmt::Loop(data) => return self.repeat(data),
             Stmt::Switch(switch) => return self.switch(switch),
@@ -76,7 +77,9 @@ impl Lowering<'_> {
     fn chain<T: Copy>(
         &mut self,
         arms: &[(T, &[Stmt])],
-        otherwise: &[Stmt], mut hint: Option<Hint>, test: impl Fn(&mut Self, T) -> Result<Value>,
+        otherwise: &[Stmt],
+        mut hint: Option<Hint>,
+        test: impl Fn(&mut Self, T) -> Result<Value>,
     ) -> Result<()> {
         let end = (arms.len() > MAX_NESTED_ARMS).then(|| self.b.begin_block());
         let (mut open, mut last) = (usize::from(end.is_some()), otherwise);
@@ -90,7 +93,7 @@ impl Lowering<'_> {
                 }
                 None => self.b.begin_if(condition),
             }
-hint.take().inspect(|&hint| self.b.hint(hint));
+            hint.take().inspect(|&hint| self.b.hint(hint));
             self.statements(body)?;
             if let Some(end) = end {
                 self.b.exit(end);
@@ -114,7 +117,7 @@ hint.take().inspect(|&hint| self.b.hint(hint));
             after.is_some_and(|after| self.program.exprs[after].constant() == Some(&false.into()));
         let label = if once { self.b.begin_block() } else { self.b.begin_loop() };
         hint.filter(|_| !once).inspect(|&hint| self.b.hint(hint));
-self.test(*before, label)?;
+        self.test(*before, label)?;
         let rest = continued.then(|| self.b.begin_block());
         let outer =
             (self.frame.breaks.replace(label), std::mem::replace(&mut self.frame.continues, rest));

@@ -25,11 +25,11 @@ impl<'a> Parser<'a> {
             match self.text_ahead(1) {
                 "{" if self.text() != "struct" => return self.block(&qualifiers),
                 ";" if qualifiers.layout.reference => {
-let name = self.name()?;
-self.checker.declare_pointer(name)?;
-return self.expect(";");
-}
-"," | ";" if !self.at_type() => return self.requalification(&qualifiers),
+                    let name = self.name()?;
+                    self.checker.declare_pointer(name)?;
+                    return self.expect(";");
+                }
+                "," | ";" if !self.at_type() => return self.requalification(&qualifiers),
                 _ => {}
             }
         }
@@ -60,28 +60,28 @@ return self.expect(";");
         if self.at_type() {
             return self.text_ahead(self.skip_brackets(1)) != "(";
         }
-         self.ahead(1).class == Class::Word || matches!(self.text(), "struct" | "layout")
+        self.ahead(1).class == Class::Word || matches!(self.text(), "struct" | "layout")
     }
 
     pub(super) fn at_type(&self) -> bool {
         self.checker.named_type(self.peek().symbol).is_some() || self.at_matrix_type()
-}
+    }
 
-fn at_matrix_type(&self) -> bool {
-self.text() == "coopmat" && self.text_ahead(1) == "<" && self.checker.has_matrices()
-}
+    fn at_matrix_type(&self) -> bool {
+        self.text() == "coopmat" && self.text_ahead(1) == "<" && self.checker.has_matrices()
+    }
 
-/// `coopmat<element, scope, rows, columns, use>`
-fn matrix_type(&mut self) -> Result<Ty> {
-let start = self.advance().span;
-self.advance();
-let (element, mut numbers) = (self.nested(Self::type_specifier)?, Exprs::new());
-while numbers.len() < 4 {
-self.expect(",")?;
-numbers.push(self.nested(|this| this.binary(Binary::Shl.strength()))?);
-}
-self.expect(">")?;
-self.checker.matrix_type(&element, &numbers, self.since(start))
+    /// `coopmat<element, scope, rows, columns, use>`
+    fn matrix_type(&mut self) -> Result<Ty> {
+        let start = self.advance().span;
+        self.advance();
+        let (element, mut numbers) = (self.nested(Self::type_specifier)?, Exprs::new());
+        while numbers.len() < 4 {
+            self.expect(",")?;
+            numbers.push(self.nested(|this| this.binary(Binary::Shl.strength()))?);
+        }
+        self.expect(">")?;
+        self.checker.matrix_type(&element, &numbers, self.since(start))
     }
 
     fn default_precision(&mut self) -> Result<()> {
@@ -106,7 +106,9 @@ self.checker.matrix_type(&element, &numbers, self.since(start))
             let name = (self.text() != "{").then(|| self.name()).transpose()?;
             let members = self.members()?;
             self.checker.declare_struct(name, &members, self.previous())?
-        } else if self.at_matrix_type() { self.matrix_type()? } else if self.peek().class == Class::Word {
+        } else if self.at_matrix_type() {
+            self.matrix_type()?
+        } else if self.peek().class == Class::Word {
             let name = self.advance();
             self.checker.resolve_type(name)?
         } else {
@@ -127,7 +129,9 @@ self.checker.matrix_type(&element, &numbers, self.since(start))
             lengths.push(length);
             self.expect("]")?;
         }
-        lengths.into_iter().try_rfold(element, |element, length| self.checker.array_of(element, length))
+        lengths
+            .into_iter()
+            .try_rfold(element, |element, length| self.checker.array_of(element, length))
     }
 
     pub(super) fn declarator(
@@ -147,9 +151,9 @@ self.checker.matrix_type(&element, &numbers, self.since(start))
             return self.checker.initial_value(value, ty);
         }
         if self.text() == "}" {
-return Err(self.expected("a value"));
-}
-let mut parts = Exprs::new();
+            return Err(self.expected("a value"));
+        }
+        let mut parts = Exprs::new();
         loop {
             let fits = ty.length().is_none_or(|length| parts.len() < length as usize);
             let part = ty.part(parts.len()).filter(|_| fits).ok_or_else(|| {
@@ -183,13 +187,18 @@ let mut parts = Exprs::new();
     fn block(&mut self, qualifiers: &Qualifiers) -> Result<()> {
         let name = self.name()?;
         self.checker.check_storage(qualifiers, name.span)?;
-// The block may hold pointers to its own kind.
-let pointer = qualifiers.layout.reference.then(|| self.checker.declare_pointer(name)).transpose()?;
-let members = self.members()?; let ty = self.checker.block_type(name, qualifiers, &members)?;
-if let Some(pointer) = pointer {
-self.checker.declare_pointee(pointer, &Declarator { name, ty, qualifiers: qualifiers.clone() })?;
-return self.expect(";");
-}
+        // The block may hold pointers to its own kind.
+        let pointer =
+            qualifiers.layout.reference.then(|| self.checker.declare_pointer(name)).transpose()?;
+        let members = self.members()?;
+        let ty = self.checker.block_type(name, qualifiers, &members)?;
+        if let Some(pointer) = pointer {
+            self.checker.declare_pointee(
+                pointer,
+                &Declarator { name, ty, qualifiers: qualifiers.clone() },
+            )?;
+            return self.expect(";");
+        }
         if self.eat(";") {
             let block = Declarator { name, ty, qualifiers: qualifiers.clone() };
             return self.checker.declare_block(&block, Some(&members));

@@ -109,7 +109,7 @@ impl Parser<'_> {
         match (token.class, self.text()) {
             (Class::Number, text) => {
                 self.advance();
-self.checker.number(literal::number(text, token.span)?, text, token.span)
+                self.checker.number(literal::number(text, token.span)?, text, token.span)
             }
             (Class::Word, truth @ ("true" | "false")) => {
                 self.advance();

@@ -156,15 +156,15 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads hints such as `[[unroll]]`, which don't change what a shader computes. Those with numbers are dropped.
-fn attributes(&mut self) -> Result<Option<Hint>> {
-let mut hint = None;
+    fn attributes(&mut self) -> Result<Option<Hint>> {
+        let mut hint = None;
         while self.text() == "[" && self.text_ahead(1) == "[" {
             self.next += 2;
             self.list("]", |this| {
                 let name = this.advance();
                 let own = meaning(HINTS, name.text);
-hint = own.or(hint);
-if own.is_none() && !DROPPED_HINTS.contains(&name.text) {
+                hint = own.or(hint);
+                if own.is_none() && !DROPPED_HINTS.contains(&name.text) {
                     return Err(Diagnostic::unsupported(
                         name.span,
                         format!("the attribute `{}` is not modelled", name.text),
@@ -175,6 +175,18 @@ if own.is_none() && !DROPPED_HINTS.contains(&name.text) {
                 }
                 Ok(())
             })?;
-            self.expect("]")?; } Ok(hint) } }
+            self.expect("]")?;
+        }
+        Ok(hint)
+    }
+}
 
-const DROPPED_HINTS: [&str; 7] = ["dependency_infinite", "dependency_length", "iteration_multiple", "max_iterations", "min_iterations", "partial_count", "peel_count"];
+const DROPPED_HINTS: [&str; 7] = [
+    "dependency_infinite",
+    "dependency_length",
+    "iteration_multiple",
+    "max_iterations",
+    "min_iterations",
+    "partial_count",
+    "peel_count",
+];

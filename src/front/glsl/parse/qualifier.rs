@@ -30,18 +30,20 @@ impl Parser<'_> {
             "const" => all.constant = true,
             "precise" => all.precise = true,
             _ if let Some(flag) = meaning(QUALIFIERS, text) => {
-*flag(&mut all.memory) = true;
-all.memory.scope.take_if(|scope| text == "coherent" && *scope == Scope::Invocation);
-}
-            _ if let Some(scope) = meaning(COHERENCES, text).filter(|_| self.checker.is_vulkan()) => {
-// Any other of these includes `nonprivate`.
-if !all.memory.coherent || scope != Scope::Invocation {
-all.memory.scope = Some(scope);
-}
-all.memory.coherent = true;
-}
-"nonuniformEXT" if self.checker.is_vulkan() => all.nonuniform = true,
-// It concerns only the outputs of other stages.
+                *flag(&mut all.memory) = true;
+                all.memory.scope.take_if(|scope| text == "coherent" && *scope == Scope::Invocation);
+            }
+            _ if let Some(scope) =
+                meaning(COHERENCES, text).filter(|_| self.checker.is_vulkan()) =>
+            {
+                // Any other of these includes `nonprivate`.
+                if !all.memory.coherent || scope != Scope::Invocation {
+                    all.memory.scope = Some(scope);
+                }
+                all.memory.coherent = true;
+            }
+            "nonuniformEXT" if self.checker.is_vulkan() => all.nonuniform = true,
+            // It concerns only the outputs of other stages.
             "invariant" => {}
             "attribute" | "varying" | "flat" | "smooth" | "noperspective" | "centroid"
                 if self.ahead(1).class == Class::Word =>
@@ -76,11 +78,11 @@ all.memory.coherent = true;
             let lower = name.text.to_ascii_lowercase();
             let number = match &*lower {
                 "set" => &mut layout.set,
-"constant_id" => &mut layout.constant_id,
-"buffer_reference_align" => &mut layout.reference_align,
-"local_size_x_id" => &mut layout.local_size_id[0],
-"local_size_y_id" => &mut layout.local_size_id[1],
-"local_size_z_id" => &mut layout.local_size_id[2],
+                "constant_id" => &mut layout.constant_id,
+                "buffer_reference_align" => &mut layout.reference_align,
+                "local_size_x_id" => &mut layout.local_size_id[0],
+                "local_size_y_id" => &mut layout.local_size_id[1],
+                "local_size_z_id" => &mut layout.local_size_id[2],
                 "binding" => &mut layout.binding,
                 "location" => &mut layout.location,
                 "offset" => &mut layout.offset,
@@ -92,7 +94,10 @@ all.memory.coherent = true;
             };
             this.expect("=")?;
             let value = this.assignment()?;
-            let least = u32::from((lower.starts_with("local_size") && !lower.ends_with("_id")) || lower.ends_with("align"));
+            let least = u32::from(
+                (lower.starts_with("local_size") && !lower.ends_with("_id"))
+                    || lower.ends_with("align"),
+            );
             *number = Some(this.checker.count(value, least, &format!("`{lower}`"))?);
             Ok(())
         })
@@ -118,7 +123,7 @@ fn layout_word(layout: &mut Layout, Name { text, span, .. }: Name) -> Result<()>
         "column_major" => layout.row_major = Some(false),
         _ if let Some(format) = image_format(text) => layout.format = Some(format),
         "push_constant" => layout.push_constant = true,
-"buffer_reference" => layout.reference = true,
+        "buffer_reference" => layout.reference = true,
         _ => return Err(Diagnostic::error(span, format!("unknown layout qualifier `{text}`"))),
     }
     Ok(())

@@ -33,11 +33,12 @@ impl Parser<'_> {
             _ => return self.simple_statement(out),
         };
         self.nested(|this| this.scoped(|this| parse(this, out)))?;
-match (out.last_mut(), hint) {
-(Some(Stmt::Loop(Loop { hint: own, .. })), Some(Hint::Unroll | Hint::DontUnroll)) | (Some(Stmt::If(.., own)), Some(Hint::Flatten | Hint::DontFlatten)) => *own = hint,
-_ => {}
-}
-Ok(())
+        match (out.last_mut(), hint) {
+            (Some(Stmt::Loop(Loop { hint: own, .. })), Some(Hint::Unroll | Hint::DontUnroll))
+            | (Some(Stmt::If(.., own)), Some(Hint::Flatten | Hint::DontFlatten)) => *own = hint,
+            _ => {}
+        }
+        Ok(())
     }
 
     fn simple_statement(&mut self, out: &mut Vec<Stmt>) -> Result<()> {

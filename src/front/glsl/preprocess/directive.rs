@@ -34,10 +34,14 @@ impl Preprocessor<'_> {
             "line" => self.line(span, operands),
             "pragma" => {
                 if operands.first().is_some_and(|&word| self.text(word) == "once") {
-                    self.include_no_more(); }
-if let &[word] = operands && self.text(word).starts_with("use_") && self.language.pragmas.iter().all(|known| known != self.text(word)) {
-self.language.pragmas.push(self.text(word).to_owned());
-}
+                    self.include_no_more();
+                }
+                if let &[word] = operands
+                    && self.text(word).starts_with("use_")
+                    && self.language.pragmas.iter().all(|known| known != self.text(word))
+                {
+                    self.language.pragmas.push(self.text(word).to_owned());
+                }
                 Ok(())
             }
             "error" => Err(Diagnostic::error(span, format!("#{}", self.spell(line)))),
@@ -107,9 +111,9 @@ self.language.pragmas.push(self.text(word).to_owned());
     /// Defines the remaining built-in macros, and those of the command line.
     pub(super) fn predefine(&mut self) -> Result<()> {
         self.define_number("GL_FRAGMENT_PRECISION_HIGH", 1);
-if self.language.is_vulkan {
-self.define_number("VULKAN", 100);
-}
+        if self.language.is_vulkan {
+            self.define_number("VULKAN", 100);
+        }
         for (name, meaning) in [("__LINE__", Macro::Line), ("__FILE__", Macro::File)] {
             self.macros[self.names.intern(name)] = Some(Rc::new(meaning));
         }

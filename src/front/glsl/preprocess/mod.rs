@@ -82,7 +82,12 @@ impl<'a> Preprocessor<'a> {
             end: Token::new(Class::End, names.intern(""), Span { file, start: last, end: last }),
             hash: names.intern("#"),
             names,
-            language: Language { version: Version { number: 110, es: false }, extensions: Vec::new(), is_vulkan: options.vulkan.is_some(), pragmas: Vec::new() },
+            language: Language {
+                version: Version { number: 110, es: false },
+                extensions: Vec::new(),
+                is_vulkan: options.vulkan.is_some(),
+                pragmas: Vec::new(),
+            },
             guesses: Vec::new(),
             inclusions: Vec::new(),
             sources,

@@ -22,8 +22,11 @@ pub(super) fn function(name: &str, arguments: &[Ty]) -> Option<(&'static str, Ve
         return foreign(name).map(|(extension, pattern)| (extension, pattern.overloads(arguments)));
     };
     let shape = arguments.first().and_then(Ty::as_value).unwrap_or(Type::U32);
-    let mut instances: Vec<_> =
-        EVERY.iter().chain(Some(&shape.scalar).filter(|&&it| is_sized(it))).filter_map(|&scalar| op.instance(shape.with_scalar(scalar))).collect();
+    let mut instances: Vec<_> = EVERY
+        .iter()
+        .chain(Some(&shape.scalar).filter(|&&it| is_sized(it)))
+        .filter_map(|&scalar| op.instance(shape.with_scalar(scalar)))
+        .collect();
     // A signature with no generic operand is the same for every scalar.
     instances.dedup();
     let overloads = instances.into_iter().map(|(operands, result)| {

@@ -6,8 +6,8 @@ use super::Builtin;
 use super::pattern::Slot::{self, Just, Lane, Like, Own, Same, Void};
 use super::pattern::{BOOL, EVERY, FLOAT, FLOATS, INTEGERS, NUMBERS, Pattern};
 use crate::dialect::{BIT_CASTS, FUNCTIONS, INTEGER_DOT, REPACKINGS, meaning};
-use crate::front::glsl::extensions::Language;
 use crate::front::glsl::check::call::Overload;
+use crate::front::glsl::extensions::Language;
 use crate::front::glsl::tree::{Intrinsic, Split};
 use crate::front::glsl::ty::Ty;
 
@@ -20,14 +20,24 @@ const BY_SCALAR: Forms = &[&[Same, Same], &[Same, Lane]];
 const WITH_EXPONENT: Forms = &[&[Same, Like(Scalar::I32)]];
 const INT: Slot = Just(Type::I32);
 
-pub(super) fn overloads(name: &str, arguments: &[Ty], language: &Language) -> Option<Vec<Overload>> {
-if let Some(op @ (Op::IntDot | Op::IntDotSat | Op::PackedDot | Op::PackedDotSat)) = meaning(FUNCTIONS, name) {
-return language.offers(INTEGER_DOT).then(|| Vec::from_iter(integer_dot(op, arguments)));
-}
-if name.contains("pack") && language.has_sized_types() && let found @ [_, ..] = &repackings(name)[..] {
-let overload = |&(from, to): &(Type, Type)| Builtin::Op(Op::Reinterpret(to)).taking([from.into()], to);
-return Some(found.iter().map(overload).collect());
-}
+pub(super) fn overloads(
+    name: &str,
+    arguments: &[Ty],
+    language: &Language,
+) -> Option<Vec<Overload>> {
+    if let Some(op @ (Op::IntDot | Op::IntDotSat | Op::PackedDot | Op::PackedDotSat)) =
+        meaning(FUNCTIONS, name)
+    {
+        return language.offers(INTEGER_DOT).then(|| Vec::from_iter(integer_dot(op, arguments)));
+    }
+    if name.contains("pack")
+        && language.has_sized_types()
+        && let found @ [_, ..] = &repackings(name)[..]
+    {
+        let overload =
+            |&(from, to): &(Type, Type)| Builtin::Op(Op::Reinterpret(to)).taking([from.into()], to);
+        return Some(found.iter().map(overload).collect());
+    }
     let mut overloads = pattern(name, arguments.len())?.overloads(arguments);
     if name == "mix" {
         overloads.extend(
@@ -40,17 +50,19 @@ return Some(found.iter().map(overload).collect());
 
 /// Each operand keeps its own signedness, so only the accumulator may be converted.
 fn integer_dot(op: Op, arguments: &[Ty]) -> Option<Overload> {
-let mut types: Vec<Type> = arguments.iter().take(2).map(Ty::as_value).collect::<Option<_>>()?;
-let product = if matches!(op, Op::IntDot | Op::IntDotSat) { Op::IntDot } else { Op::PackedDot };
-let result = product.result_type(&types)?;
-types.extend((op != product).then_some(result));
-Some(Builtin::Op(op).taking(types.into_iter().map(Ty::Value), result))
+    let mut types: Vec<Type> = arguments.iter().take(2).map(Ty::as_value).collect::<Option<_>>()?;
+    let product = if matches!(op, Op::IntDot | Op::IntDotSat) { Op::IntDot } else { Op::PackedDot };
+    let result = product.result_type(&types)?;
+    types.extend((op != product).then_some(result));
+    Some(Builtin::Op(op).taking(types.into_iter().map(Ty::Value), result))
 }
 
 /// From which type and to which the functions of this name move bits.
 fn repackings(name: &str) -> Vec<(Type, Type)> {
-let directions = REPACKINGS.iter().flat_map(|&(pack, unpack, vector, whole)| [(pack, vector, whole.into()), (unpack, whole.into(), vector)]);
-directions.filter(|it| it.0 == name).map(|(_, from, to)| (from, to)).collect()
+    let directions = REPACKINGS.iter().flat_map(|&(pack, unpack, vector, whole)| {
+        [(pack, vector, whole.into()), (unpack, whole.into(), vector)]
+    });
+    directions.filter(|it| it.0 == name).map(|(_, from, to)| (from, to)).collect()
 }
 
 fn pattern(name: &str, arguments: usize) -> Option<Pattern> {

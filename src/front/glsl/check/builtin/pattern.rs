@@ -67,15 +67,20 @@ impl Pattern {
         let arguments: SmallVec<[Type; 4]> = arguments.iter().map_while(Ty::as_value).collect();
         let forms = self.forms.iter().filter(|form| form.len() == arguments.len());
         // Extensions add each width of a kind of number, which matters only to an argument of another width.
-let is_generic = |scalar: Scalar| match self.builtin {
-Builtin::Op(Op::Bitcast(_)) => false,
-Builtin::Intrinsic(Intrinsic::Split(_)) => scalar.is_float(),
-_ => true,
-};
-let has_sized = arguments.iter().any(|ty| is_sized(ty.scalar));
-let sized = Scalar::NUMBERS.into_iter().filter(|&it| has_sized && is_sized(it) && is_generic(it) && self.scalars.contains(&it.word()));
-let scalars = self.scalars.iter().copied().chain(sized);
-forms.flat_map(|form| scalars.clone().filter_map(|scalar| self.instance(form, scalar, &arguments)))
+        let is_generic = |scalar: Scalar| match self.builtin {
+            Builtin::Op(Op::Bitcast(_)) => false,
+            Builtin::Intrinsic(Intrinsic::Split(_)) => scalar.is_float(),
+            _ => true,
+        };
+        let has_sized = arguments.iter().any(|ty| is_sized(ty.scalar));
+        let sized = Scalar::NUMBERS.into_iter().filter(|&it| {
+            has_sized && is_sized(it) && is_generic(it) && self.scalars.contains(&it.word())
+        });
+        let scalars = self.scalars.iter().copied().chain(sized);
+        forms
+            .flat_map(|form| {
+                scalars.clone().filter_map(|scalar| self.instance(form, scalar, &arguments))
+            })
             .collect()
     }
 

@@ -19,10 +19,12 @@ pub(super) fn overloads(
 ) -> Option<Vec<Overload>> {
     let modern = modern_name(name).filter(|_| !language.version.es);
     let op = meaning(TEXTURE_FUNCTIONS, modern.as_deref().unwrap_or(name))?;
-    let Some(ty @ (Ty::Sampler(sampler) | Ty::Texture(sampler))) = arguments.first() else { return Some(Vec::new()) };
-if matches!((ty, op), (Ty::Texture(_), TextureOp::Gather(_) | TextureOp::Filter { .. })) {
-return Some(Vec::new());
-}
+    let Some(ty @ (Ty::Sampler(sampler) | Ty::Texture(sampler))) = arguments.first() else {
+        return Some(Vec::new());
+    };
+    if matches!((ty, op), (Ty::Texture(_), TextureOp::Gather(_) | TextureOp::Filter { .. })) {
+        return Some(Vec::new());
+    }
     let forms = match op {
         TextureOp::Size => Some(vec![Vec::from_iter(sampler.has_levels().then(|| ints(1)))]),
         TextureOp::Levels => sampler.has_levels().then(|| vec![vec![]]),

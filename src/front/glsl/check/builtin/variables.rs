@@ -5,7 +5,10 @@ use std::sync::Arc;
 use kerneline_ir::{DeviceOp, Diagnostic, Foreign, Input, Scalar, Type};
 
 use super::needs_extension;
-use crate::dialect::{DeviceBuiltin, LOCAL_INDEX, POSITIONS, SCOPES, STORAGE_SEMANTICS, SEMANTICS, MATRIX_ROLES, MATRIX_LAYOUTS, SATURATING, meaning};
+use crate::dialect::{
+    DeviceBuiltin, LOCAL_INDEX, MATRIX_LAYOUTS, MATRIX_ROLES, POSITIONS, SATURATING, SCOPES,
+    SEMANTICS, STORAGE_SEMANTICS, meaning,
+};
 use crate::front::glsl::Result;
 use crate::front::glsl::check::{Checker, Name};
 use crate::front::glsl::tree::{Expr, ExprKind, Exprs, Intrinsic};
@@ -37,8 +40,11 @@ impl Checker<'_> {
                     )
                     .help("put a line such as `layout(local_size_x = 64) in;` above it"));
                 }
-                return Ok(Some(self.workgroup_size(name.span))); }
-_ if let Some(number) = vulkan_constant(name.text).filter(|_| self.is_vulkan()) => return Ok(Some(self.literal(number as i32, name.span))),
+                return Ok(Some(self.workgroup_size(name.span)));
+            }
+            _ if let Some(number) = vulkan_constant(name.text).filter(|_| self.is_vulkan()) => {
+                return Ok(Some(self.literal(number as i32, name.span)));
+            }
             "DepthRange" => {
                 return Err(Diagnostic::unsupported(name.span, "`gl_DepthRange` is not modelled"));
             }
@@ -70,8 +76,9 @@ _ if let Some(number) = vulkan_constant(name.text).filter(|_| self.is_vulkan()) 
 }
 
 fn vulkan_constant(name: &str) -> Option<u32> {
-let tables = [SCOPES, STORAGE_SEMANTICS, SEMANTICS, MATRIX_ROLES, MATRIX_LAYOUTS, &[SATURATING]];
-tables.into_iter().find_map(|table| meaning(table, name))
+    let tables =
+        [SCOPES, STORAGE_SEMANTICS, SEMANTICS, MATRIX_ROLES, MATRIX_LAYOUTS, &[SATURATING]];
+    tables.into_iter().find_map(|table| meaning(table, name))
 }
 
 /// The extension that has a `uint` variable which the IR passes on by name.
