@@ -47,6 +47,7 @@ mod prefetch;
 mod programs;
 mod shader_file;
 mod snapshots;
+mod spirv;
 mod support;
 mod temporaries;
 #[cfg(feature = "runtime")]

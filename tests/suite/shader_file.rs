@@ -24,7 +24,7 @@ pub struct ShaderFile {
     source: Source,
     /// The IR as it was read.
     pub original: Kernel,
-    data: Data,
+    pub data: Data,
     /// What the interpreter makes of the original.
     results: Data,
 }

@@ -1,4 +1,4 @@
-//! What tests need from outside Rust: a GL driver and glslang.
+//! What tests need from outside Rust: drivers, glslang and SPIRV-Tools.
 //!
 //! Where one is missing its tests pass, and say that they were skipped.
 //! With `KERNELINE_REQUIRE_TOOLS=1` they fail.
@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 
 #[cfg(feature = "runtime")]
 use kerneline::runtime::{Api, Device, DeviceOptions, Error};
-use kerneline::{Shader, ir::interpret::Data};
+use kerneline::{Shader, Source, ir::interpret::Data};
 
 /// Says that the running test lacks something, or fails it if tools are required.
 pub fn skip(why: &str) {
@@ -77,6 +77,24 @@ pub fn assert_all_valid_glsl<'a>(shaders: impl IntoIterator<Item = &'a str>) {
     }
 }
 
+/// What a tool makes of a file, which it finds as `in.comp` and writes as `out.spv`.
+pub fn made_by(line: &str, input: &[u8]) -> Option<Source> {
+    let (folder, words) = (tempfile::tempdir().unwrap(), Vec::from_iter(line.split(' ')));
+    std::fs::write(folder.path().join("in.comp"), input).unwrap();
+    let mut command = Command::new(words[0]);
+    command.args(&words[1..]).args(["in.comp", "-o", "out.spv"]).current_dir(&folder);
+    let Ok(output) = command.output() else {
+        skip(&format!("{} is not installed", words[0]));
+        return None;
+    };
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
+    );
+    Some(Source::open(folder.path().join("out.spv")).unwrap())
+}
+
 /// Compares a text with the one kept as `snapshots/FOLDER/NAME.snap`.
 pub fn assert_snapshot(folder: &str, name: &str, text: &str) {
     let mut settings = insta::Settings::clone_current();
@@ -137,7 +155,6 @@ pub fn run_glsl(device: &Device, glsl: &str, data: &mut Data) -> Result<(), Erro
 }
 
 /// Compares all buffers. Words that read as normal floats may differ by a relative `tolerance`.
-#[cfg(feature = "runtime")]
 pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), String> {
     let differ = |&(_, (&a, &b)): &(usize, (&u32, &u32))| {
         let (x, y) = (f32::from_bits(a), f32::from_bits(b));

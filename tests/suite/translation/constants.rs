@@ -4,9 +4,9 @@ use kerneline::{Options, Source};
 use pretty_assertions::assert_eq;
 use serde_json::{Value, json};
 
-use super::spirv::made_by;
 use super::wgsl::shader;
 use super::{assert_gives, assert_refused, setting, with_input};
+use crate::support::made_by;
 
 #[test]
 fn an_abstract_integer_keeps_its_sign_in_any_shift() {

@@ -2,8 +2,8 @@
 
 use kerneline::Options;
 
-use super::spirv::made_by;
 use super::{assert_gives, assert_refused, with_input};
+use crate::support::made_by;
 
 #[test]
 fn volatile_shared_memory_is_loaded_every_time() {

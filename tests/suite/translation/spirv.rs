@@ -1,30 +1,10 @@
 //! SPIR-V as glslang writes it, and as spirv-opt leaves it.
 
-use std::process::Command;
-
 use kerneline::ir::interpret::{Binding, Data};
 use kerneline::{Language, Level, Options, Source};
 
 use super::{TEXTURE, assert_gives, assert_refused, glsl, setting, with_input, words};
-use crate::support;
-
-/// What a tool makes of a file, which it finds as `in.comp` and writes as `out.spv`.
-pub fn made_by(line: &str, input: &[u8]) -> Option<Source> {
-    let (folder, words) = (tempfile::tempdir().unwrap(), Vec::from_iter(line.split(' ')));
-    std::fs::write(folder.path().join("in.comp"), input).unwrap();
-    let mut command = Command::new(words[0]);
-    command.args(&words[1..]).args(["in.comp", "-o", "out.spv"]).current_dir(&folder);
-    let Ok(output) = command.output() else {
-        support::skip(&format!("{} is not installed", words[0]));
-        return None;
-    };
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-    );
-    Some(Source::open(folder.path().join("out.spv")).unwrap())
-}
+use crate::support::{self, made_by};
 
 fn compiled(flags: &str, declarations: &str, body: &str) -> Option<Source> {
     let text = format!(

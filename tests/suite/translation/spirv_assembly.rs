@@ -2,8 +2,8 @@
 
 use kerneline::{Options, Source, Version};
 
-use super::spirv::made_by;
 use super::{assert_gives, assert_refused, bits, glsl, with_input};
+use crate::support::made_by;
 
 /// `%p` and `%q` are the first two inputs as `%int`, `%up` and `%uq` as `%uint`, and `%fp` and
 /// `%fq` as `%float`. `%out` points to the first result.

@@ -1,0 +1,44 @@
+//! How the command is asked for SPIR-V, and where that goes.
+
+use crate::desk::Desk;
+
+const ONE: &str = "kernel k(x: mut f32[n]) { forall i in 0..n { x[i] += 1.0; } }";
+const TWO: &str = "kernel k(x: mut f32[n], y: mut f32[n]) {
+    forall i in 0..n { x[i] += 1.0; }
+    forall i in 1..n { y[i] = x[i - 1]; }
+}";
+
+/// The minor version of the module in a file, if there is one.
+fn version(desk: &Desk, name: &str) -> Option<u8> {
+    let module =
+        rspirv::dr::load_bytes(std::fs::read(desk.folder.path().join(name)).ok()?).unwrap();
+    Some(module.header.unwrap().version().1)
+}
+
+#[test]
+fn a_name_or_a_flag_asks_for_it_and_the_target_chooses_its_version() {
+    let desk = Desk::with(&[("k.kir", ONE)]);
+    desk.succeeds("k.kir -o a.spv");
+    desk.succeeds("k.kir --emit spv --target vulkan1.3 -o out/");
+    desk.succeeds("out/k.spv -o again.spv");
+    assert_eq!(
+        ["a.spv", "out/k.spv", "again.spv"].map(|it| version(&desk, it)),
+        [3, 6, 6].map(Some)
+    );
+    let piped = desk.command("k.kir --emit spv").output().unwrap().stdout;
+    assert_eq!(piped, std::fs::read(desk.folder.path().join("a.spv")).unwrap());
+    assert!(desk.succeeds("a.spv").out.starts_with("#version 310 es"));
+    desk.fails("k.kir --target es310 -o b.spv", "for Vulkan, and not for GL");
+}
+
+#[test]
+fn each_dispatch_gets_a_file_and_none_is_left_over() {
+    let desk = Desk::with(&[("k.kir", TWO)]);
+    desk.fails("k.kir --emit spv", "a file each");
+    desk.succeeds("k.kir -o k.spv");
+    let files = || ["k.spv", "k.1.spv", "k.2.spv"].map(|it| version(&desk, it).is_some());
+    assert_eq!(files(), [false, true, true]);
+    desk.write("k.kir", ONE);
+    desk.succeeds("k.kir -o k.spv");
+    assert_eq!(files(), [true, false, false]);
+}
