@@ -81,7 +81,13 @@ impl Writer<'_> {
             (data.qualifiers, member.unwrap_or_default());
         let is_volatile = whole.volatile || member.volatile;
         let scope = match member.scope.or(whole.scope) {
-            _ if !self.has_vulkan_memory_model => return Demands::default(),
+            // Decorations say the rest, and all of it for an image.
+            _ if !self.has_vulkan_memory_model => {
+                return Demands {
+                    is_volatile: is_volatile && data.space != Space::Image,
+                    ..Demands::default()
+                };
+            }
             _ if data.space == Space::Shared => Some(Scope::Workgroup),
             Some(ir::Scope::Invocation) => None,
             Some(scope) => Some(self.stated_scope(scope)),

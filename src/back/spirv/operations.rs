@@ -19,7 +19,7 @@ impl Writer<'_> {
             self.folded.insert(result, constant);
             return Ok(id);
         }
-        let fresh = self.globals.id();
+        let fresh = self.globals.last_id;
         let id = self.spell(op, args, kernel[result].ty)?;
         let is_arithmetic = !matches!(op, Ir::Extract | Ir::Insert | Ir::Select)
             && !matches!(op, Ir::Construct(_) | Ir::Splat(_) | Ir::Convert(_) | Ir::Bitcast(_));

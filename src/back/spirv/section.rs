@@ -23,7 +23,7 @@ pub(super) struct Globals {
     pub module: dr::Module,
     pub capabilities: BTreeSet<Capability>,
     pub extensions: BTreeSet<&'static str>,
-    last_id: Word,
+    pub last_id: Word,
     unique: FxHashMap<(Op, Option<Word>, Vec<Operand>), Word>,
     pub value_types: FxHashMap<Type, Word>,
     std450: Option<Word>,

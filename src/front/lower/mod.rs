@@ -132,7 +132,7 @@ impl<'k> Lowering<'k> {
     pub fn spend(&mut self, steps: u32) -> Result {
         self.steps += u64::from(steps);
         if self.steps > MAX_STEPS {
-            return invalid(format!(
+            return excessive(format!(
                 "with its calls inlined, the shader has more than {MAX_STEPS} operations"
             ));
         }
@@ -168,6 +168,11 @@ impl<'k> Lowering<'k> {
 /// Refuses what may be valid. [`Span::NONE`] becomes the place of the construct around it.
 pub(super) fn unsupported<T>(what: impl std::fmt::Display) -> Result<T> {
     Err(Diagnostic::unsupported(Span::NONE, format!("{what} can't be translated")))
+}
+
+/// Refuses what is valid, but beyond a limit of ours.
+pub(super) fn excessive<T>(cause: String) -> Result<T> {
+    Err(Diagnostic::unsupported(Span::NONE, cause))
 }
 
 pub(super) fn invalid<T>(cause: impl Into<String>) -> Result<T> {

@@ -6,7 +6,7 @@ use kerneline_ir::{
     ConstExpr, DataType, Dim, Member, Precision, Qualifiers, Scalar, Struct, TextureType, Type,
 };
 
-use super::{Result, invalid};
+use super::{Result, excessive, invalid};
 
 /// The deepest nesting of arrays and structs.
 const MAX_DEPTH: u32 = 64;
@@ -162,10 +162,10 @@ impl DataShape {
 
     fn within_limits(self) -> Result<Rc<Self>> {
         if self.depth > MAX_DEPTH {
-            return invalid(format!("a type is nested more than {MAX_DEPTH} levels deep"));
+            return excessive(format!("a type is nested more than {MAX_DEPTH} levels deep"));
         }
         if self.members > MAX_MEMBERS {
-            return invalid(format!("a type has more than {MAX_MEMBERS} members"));
+            return excessive(format!("a type has more than {MAX_MEMBERS} members"));
         }
         Ok(Rc::new(self))
     }

@@ -2,7 +2,7 @@
 
 use std::ops::Deref;
 
-use kerneline_ir::{Diagnostic, Severity, Span};
+use kerneline_ir::{Diagnostic, Span};
 use rspirv::binary::{Consumer, Disassemble, ParseAction, parse_words};
 use rspirv::dr::{self, Operand};
 use rspirv::spirv::{Capability, MAGIC_NUMBER, Op, SourceLanguage, Word};
@@ -88,9 +88,6 @@ impl Instruction {
     pub fn blame(&self, mut error: Diagnostic) -> Diagnostic {
         const BLAMED: &str = ", in `";
         if !error.message.contains(BLAMED) {
-            if error.severity == Severity::Error && !error.message.starts_with(super::NOT_VALID) {
-                error.message = format!("{}: {}", super::NOT_VALID, error.message);
-            }
             error.message = format!("{}{BLAMED}{}`", error.message, self.quote());
         }
         located(self.span)(error)

@@ -98,6 +98,7 @@ impl Reader<'_, '_> {
             else {
                 return unsupported("a workgroup size with such a formula");
             };
+            let formula = formula.evaluate(&|_| None);
             let default = formula.default_value(kernel).unwrap_or(0);
             let is_open = !matches!(formula, ConstExpr::Constant(_));
             // An open size may have any default, since the host replaces it.

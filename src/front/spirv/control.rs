@@ -13,7 +13,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::binary::Instruction;
 use super::functions::{Block, Function};
 use super::{Reader, malformed};
-use crate::front::lower::{Item, Pointer, Result, invalid};
+use crate::front::lower::{Item, Pointer, Result, excessive};
 
 /// The state of one inlined call.
 struct Frame<'m> {
@@ -77,9 +77,11 @@ impl<'m> Reader<'m, '_> {
     /// exit only at `follow`.
     fn go(&mut self, frame: &mut Frame<'m>, start: Word, follow: Option<Word>) -> Result {
         self.depth += 1;
-        if self.depth > MAX_NESTING {
-            return invalid(format!(
-                "calls and blocks are nested more than {MAX_NESTING} levels deep"
+        // A loop opens two regions.
+        if 2 * self.depth > MAX_NESTING {
+            return excessive(format!(
+                "calls and blocks are nested more than {} levels deep",
+                MAX_NESTING / 2
             ));
         }
         let mut next = Some(start);

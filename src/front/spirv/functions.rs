@@ -48,7 +48,7 @@ pub(super) struct Functions<'m> {
     by_id: FxHashMap<Word, Function<'m>>,
     /// Every id that their instructions use.
     pub mentioned: FxHashSet<Word>,
-    /// For each variable that is only loaded from, but for one store to it as a whole: what that stores.
+    /// For each variable that is only loaded from, but for one store of a constant to all of it: that constant.
     pub stored_once: FxHashMap<Word, Word>,
     /// The variables that are more than that.
     pub changed: FxHashSet<Word>,
@@ -77,17 +77,19 @@ impl<'m> Functions<'m> {
     }
 
     fn survey(&mut self, text: &[&Instruction]) {
-        let mut roots = FxHashMap::<Word, Word>::default();
+        let (mut roots, mut computed) = (FxHashMap::<Word, Word>::default(), FxHashSet::default());
         for instruction in text {
             self.mentioned.extend(instruction.ids(0));
             let root = |id| roots.get(&id).copied().unwrap_or(id);
             let first = instruction.id(0);
+            computed.insert(instruction.result());
+            let is_whole_constant = root(first) == first && !computed.contains(&instruction.id(1));
             match instruction.op() {
                 Op::Load => {}
                 Op::AccessChain | Op::InBoundsAccessChain => {
                     roots.insert(instruction.result(), root(first));
                 }
-                Op::Store if root(first) == first && !self.stored_once.contains_key(&first) => {
+                Op::Store if is_whole_constant && !self.stored_once.contains_key(&first) => {
                     self.stored_once.insert(first, instruction.id(1));
                 }
                 Op::Store => _ = self.changed.insert(root(first)),

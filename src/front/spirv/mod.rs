@@ -24,7 +24,7 @@ use std::rc::Rc;
 
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span, Type, Value};
 use rspirv::spirv::{Op, Word};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::binary::Instruction;
 pub(crate) use self::binary::words;
@@ -35,7 +35,6 @@ use super::lower::{DataShape, Item, Lowering, Result, Rules, unsupported};
 use crate::dialect::spirv::Header;
 use crate::{Frozen, Module, Options};
 
-const NOT_VALID: &str = "the SPIR-V is not valid";
 /// The numbers of glslang, and of shaderc on top of it.
 const GLSL_COMPILERS: [u16; 2] = [8, 13];
 
@@ -62,6 +61,7 @@ pub(crate) fn read(
         functions: &functions,
         options,
         entry,
+        listed: (binary.version >= (1, 4)).then(|| entry.ids(2).collect()),
         header,
         has_glsl_modulus: rules.is_for_vulkan && GLSL_COMPILERS.contains(&binary.generator),
         void: 0,
@@ -97,6 +97,8 @@ struct Reader<'m, 'k> {
     functions: &'m Functions<'m>,
     options: &'m Options,
     entry: &'m Instruction,
+    /// The variables that the entry point lists. Since SPIR-V 1.4, those are all that a host must bind for it.
+    listed: Option<FxHashSet<Word>>,
     header: Header,
     /// Whether `OpSMod` stands for GLSL's `%`, and stays that. Both GLSL and Vulkan leave it open
     /// for negative operands.
@@ -213,7 +215,7 @@ impl Reader<'_, '_> {
 }
 
 fn fault(cause: impl std::fmt::Display) -> Diagnostic {
-    Diagnostic::error(Span::NONE, format!("{NOT_VALID}: {cause}"))
+    Diagnostic::error(Span::NONE, format!("the SPIR-V is not valid: {cause}"))
 }
 
 fn malformed<T>(cause: impl std::fmt::Display) -> Result<T> {

@@ -88,7 +88,8 @@ impl Reader<'_, '_> {
         if !kernel[value].ty.is_scalar() || !kernel[value].ty.scalar.is_int() {
             return malformed(format!("%{id} is no integer"));
         }
-        ConstExpr::of(kernel, value).map_or_else(|| unsupported("a size with such a formula"), Ok)
+        let formula = ConstExpr::of(kernel, value).map(|it| it.evaluate(&|_| None));
+        formula.map_or_else(|| unsupported("a size with such a formula"), Ok)
     }
 
     fn array(&mut self, instruction: &Instruction) -> Result<Rc<DataShape>> {

@@ -29,11 +29,10 @@ impl Reader<'_, '_> {
         let (note, shape) = (self.notes.of(id), self.shape(pointee)?);
         let binding = note.binding.map(|binding| (note.set.unwrap_or(0), binding));
         self.resources.extend(binding.map(|first| Resource::at(first, shape.elements())));
-        // Since SPIR-V 1.4, an entry point lists all that a host must bind for it.
-        let is_listed = || self.header.version < (1, 4) || self.entry.ids(2).any(|it| it == id);
+        let is_listed = self.listed.as_ref().is_none_or(|listed| listed.contains(&id));
         let is_bound = binding.is_some() || storage == StorageClass::PushConstant;
         if !(self.functions.mentioned.contains(&id)
-            || (self.lower.rules.is_for_vulkan && is_bound && is_listed()))
+            || (self.lower.rules.is_for_vulkan && is_bound && is_listed))
         {
             return Ok(None);
         }

@@ -34,6 +34,10 @@ fn assembled(code: &str) -> Option<Source> {
         %a = OpVariable %to_block Uniform
         %zero = OpConstant %int 0
         %one = OpConstant %int 1
+        %single = OpTypeArray %int %one
+        %to_single = OpTypePointer Function %single
+        %to_cell = OpTypePointer Function %int
+        %picker = OpTypeFunction %int %int
         %main = OpFunction %void None %action
         %entry = OpLabel
         %out = OpAccessChain %to_int %o %zero %zero
@@ -231,4 +235,29 @@ fn arithmetic_that_gives_no_value_is_refused() {
         let Some(source) = assembled(&format!("%result = {operation}")) else { return };
         assert_refused(&source, &Options::default(), "the SPIR-V is not valid");
     }
+}
+
+#[test]
+fn each_call_has_its_own_array_of_its_arguments() {
+    let code = "
+        %first = OpFunctionCall %int %pick %one
+        %second = OpFunctionCall %int %pick %zero
+        %sum = OpIAdd %int %first %second
+        OpStore %out %sum
+        OpReturn
+        OpFunctionEnd
+        %pick = OpFunction %int None %picker
+        %x = OpFunctionParameter %int
+        %start = OpLabel
+        %cells = OpVariable %to_single Function
+        %all = OpCompositeConstruct %single %x
+        OpStore %cells %all
+        %to_index = OpAccessChain %to_int %a %zero %zero
+        %index = OpLoad %int %to_index
+        %cell = OpAccessChain %to_cell %cells %index
+        %picked = OpLoad %int %cell
+        OpReturnValue %picked
+        %dead = OpLabel";
+    let Some(source) = assembled(code) else { return };
+    assert_gives(&source, &Options::default(), with_input(&[0, 0]), &[1]);
 }
