@@ -99,7 +99,11 @@ impl<'k> Builder<'k> {
     #[doc(hidden)]
     pub fn allow_reads(&mut self) {
         for inst in self.kernel.insts.keys() {
-            if let InstKind::Load(memory) | InstKind::Atomic(memory, _) = self.kernel[inst].kind
+            if let InstKind::Load(memory)
+            | InstKind::Device(crate::DeviceOp::Access(
+                memory,
+                crate::DeviceAccess::AtomicLoad(_),
+            )) = self.kernel[inst].kind
                 && self.kernel.is_qualified(memory, self.kernel.address(inst), |it| it.writeonly)
             {
                 self.kernel[memory].allow_reads();
@@ -138,6 +142,18 @@ impl<'k> Builder<'k> {
     /// Records a mistake at the current span, unless there is an earlier one.
     pub fn fail(&mut self, message: impl Into<String>) {
         self.mistake.get_or_insert_with(|| Diagnostic::error(self.span, message));
+    }
+
+    /// The first mistake so far.
+    #[doc(hidden)]
+    pub fn mistake(&self) -> Option<&Diagnostic> {
+        self.mistake.as_ref()
+    }
+
+    /// The region that becomes the body.
+    #[doc(hidden)]
+    pub fn root(&self) -> Region {
+        self.root.region
     }
 
     fn current(&mut self) -> &mut Open {
@@ -343,6 +359,12 @@ impl<'k> Builder<'k> {
         let inst = self.effect(kind(body), &[]);
         self.open(body, None);
         Label(inst)
+    }
+
+    /// Gives the innermost `if` or loop a hint.
+    pub fn hint(&mut self, hint: crate::Hint) {
+        let region = self.current().region;
+        self.kernel[region].hint = Some(hint);
     }
 
     /// Ends the innermost `if`, block, loop or `forall`.

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use kerneline_ir::{Diagnostic, InstKind, Kernel, Span, promote_locals, verify};
 
-use crate::analysis::effects::reads_texels;
+use crate::analysis::effects::{fixed_work, reads_texels};
 use crate::analysis::traffic::{Path, traffic};
 use crate::analysis::uniformity::divergent_barriers;
 use crate::coarsen::{self, Coarsened};
@@ -24,7 +24,7 @@ use crate::prefetch::{
     Counters, counters, has_barriers, prefetch, remove_idle_stages, stage_contraction,
 };
 use crate::program;
-use crate::qualifiers::add_qualifiers;
+use crate::qualifiers::{self, add_qualifiers};
 use crate::scalar_replacement::{Lazily, replace_with_scalars};
 use crate::shared_races::protect_racing_arrays;
 use crate::specialize::specialize;
@@ -51,9 +51,13 @@ pub fn optimize(kernel: &mut Kernel, settings: &Settings) -> Result<Report, Diag
     let journal = if is_watched { Journal::for_source(kernel) } else { Journal::default() };
     let warnings = divergent_barriers(kernel);
     let (before, traffic_before) = (Counts::of(kernel), traffic(kernel, Path::Longest));
+    let write_only = qualifiers::allow_atomic_reads(kernel);
     let mut pipeline = Pipeline::new(kernel, settings, journal);
     pipeline.report.warnings = warnings;
     pipeline.run()?;
+    if settings.keeps_interface {
+        qualifiers::restore(pipeline.kernel, write_only);
+    }
     let traffic_after = pipeline.fast_traffic.unwrap_or_else(|| pipeline.traffic_per_output());
     let journal = if settings.explain { pipeline.context.journal } else { Journal::default() };
     let remarks = journal.into_remarks(pipeline.kernel);
@@ -80,7 +84,11 @@ struct Pipeline<'k, 's> {
 
 impl<'k, 's> Pipeline<'k, 's> {
     fn new(kernel: &'k mut Kernel, settings: &'s Settings, journal: Journal) -> Self {
-        let clamps = if spreads_work(settings) { Clamps::Keep } else { Clamps::Narrow };
+        let clamps = if spreads_work(settings) && fixed_work(kernel).is_none() {
+            Clamps::Keep
+        } else {
+            Clamps::Narrow
+        };
         let context = Context::new(settings, journal);
         let report = Report::default();
         Self {
@@ -104,7 +112,7 @@ impl<'k, 's> Pipeline<'k, 's> {
 
     fn run(&mut self) -> Result<(), Diagnostic> {
         let settings = self.context.settings;
-        self.pass("views", |kernel, _| merge_views(kernel));
+        self.pass("views", |kernel, _| merge_views(kernel, settings.keeps_interface));
         if !settings.known.is_empty() {
             self.pass("specialize", |kernel, _| specialize(kernel, &settings.known));
         }
@@ -128,7 +136,17 @@ impl<'k, 's> Pipeline<'k, 's> {
         if self.moves_code() && self.has_loops() {
             self.report.notes.extend(overlap_in_loops(self.kernel, &self.context));
         }
-        if spreads_work(settings) {
+        let obstacle = fixed_work(self.kernel).filter(|_| spreads_work(settings));
+        if let Some(reason) = obstacle {
+            if settings.schedule.shapes_dispatches() {
+                let cause = format!("can't prefetch or coarsen: {reason}");
+                return Err(Diagnostic::error(Span::NONE, cause));
+            }
+            self.context
+                .journal
+                .note(Span::NONE, || format!("each invocation keeps its own work: {reason}"));
+        }
+        if spreads_work(settings) && obstacle.is_none() {
             self.spread_work(counters)?;
         } else {
             self.join_versions();
@@ -304,7 +322,9 @@ impl<'k, 's> Pipeline<'k, 's> {
         }
         if self.moves_code() {
             self.pass("dead stores", remove_dead_stores);
-            self.pass("qualifiers", add_qualifiers);
+            if self.context.settings.no_alias || !self.context.settings.keeps_interface {
+                self.pass("qualifiers", add_qualifiers);
+            }
             self.pass("vectors", vectorize);
         }
         self.clean_up();

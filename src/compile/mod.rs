@@ -8,15 +8,17 @@ use kerneline_ir::{Diagnostic, Script, Span, verify};
 use kerneline_passes::{Level, Schedule, optimize_program};
 
 use self::pass_through::pass_through;
-use crate::back::{self, glsl::Glsl};
-use crate::front::{STACK_BYTES, fit_to_gl};
+use crate::back::{self, glsl::Glsl, glsl::Names, legalize};
+use crate::dialect::Widths;
+use crate::front::{STACK_BYTES, fit};
 use crate::input::known;
 use crate::output::limits;
-use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, Version, read};
+use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, read};
 
 /// Reads, optimizes and writes a source.
 ///
-/// GLSL that the IR can't model comes back as it is, with a warning, unless [`Options::strict`] is set.
+/// GLSL or SPIR-V that the IR can't model comes back as it is, with a warning, if the output is in the
+/// same language and [`Options::strict`] is not set.
 ///
 /// ```
 /// use kerneline::{Language, Options, Source};
@@ -33,13 +35,16 @@ use crate::{Error, Language, Message, Module, Options, Output, Shader, Source, V
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     let module = match read(source, options) {
-        Err(error) if source.language == Language::Glsl => return pass_through(error, options),
-        read => read?,
+        Err(error) => return pass_through(error, source, options),
+        Ok(module) => module,
     };
     // What the writer can't express may still go out as it came in, if the version stays.
-    let keeps_version = module.version().is_some_and(|own| module.target(options) == own);
+    let keeps_version = module.version().is_none_or(|own| {
+        module.target(options) == own
+            && module.vulkan(options).is_some() == module.dialect.is_vulkan
+    });
     match module.on_own_stack(|module| module.lower(options)) {
-        Err(error) if keeps_version => pass_through(error, options),
+        Err(error) if keeps_version => pass_through(error, source, options),
         lowered => lowered.map(|output| with_limit_warnings(output, options)),
     }
 }
@@ -83,7 +88,7 @@ impl Module {
         self.on_own_stack(|mut module| {
             module.check_reading_options(options)?;
             verify(&module.kernel)?;
-            let warning = fit_to_gl(&mut module, options)?;
+            let warning = fit(&mut module, options)?;
             module.warnings.extend(warning.map(|it| Message::new(it, Arc::clone(&module.sources))));
             module.lower(options)
         })
@@ -98,12 +103,28 @@ impl Module {
     }
 
     fn target(&self, options: &Options) -> Version {
-        options.target.or(self.dialect.version).unwrap_or(Version::DEFAULT)
+        let own = self.dialect.version;
+        options.target.unwrap_or(match self.vulkan(options) {
+            Some(_) => own
+                .filter(|own| self.dialect.is_vulkan || own.es || own.number >= 450)
+                .unwrap_or(Version::GL450),
+            None => own.unwrap_or(Version::DEFAULT),
+        })
     }
 
     fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
+        if options.spirv && options.target.is_some() {
+            let error =
+                Diagnostic::error(Span::NONE, "SPIR-V is written for Vulkan, and not for GL");
+            return Err(error.help("leave --target out, or give it one such as vulkan1.1"));
+        }
         let version = self.target(options);
         let mut settings = options.settings(version);
+        if self.vulkan(options).is_some() {
+            // Vulkan guarantees no more than ES does, whichever GLSL is written.
+            settings.limits = options.limits_for(Version::ES310);
+            settings.keeps_interface = self.dialect.is_vulkan;
+        }
         let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));
         settings.known = known::resolve(&self.kernel, &Vec::from_iter(left))?;
         if options.level == Level::O0 && options.schedule != Schedule::default() {
@@ -111,16 +132,37 @@ impl Module {
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
+        // Output computes with a small type only if the input does, so that no device lacks it.
+        let (used, own) = (legalize::computed_in(&self.kernel), self.dialect.computes);
+        let is_stated = self.dialect.version.is_some() || self.dialect.is_vulkan;
+        self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
+        let vulkan = self.vulkan(options);
         let mut shaders = Vec::new();
         let mut dispatches = optimize_program(&self.kernel, &settings)?;
         Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
-        for (kernel, report) in dispatches {
-            let Glsl { text, names, warnings } =
-                back::glsl::write(&kernel, &self.dialect, version)?;
+        for (mut kernel, report) in dispatches {
+            if vulkan.is_some() {
+                legalize::fit_to_vulkan(&mut kernel)?;
+            }
+            let mut spirv = Vec::new();
+            let Glsl { text, names, warnings } = if options.spirv {
+                spirv = back::spirv::write(&kernel, &self.dialect, options.vulkan)?;
+                let names = Names::unchanged(&kernel, &back::spirv::declared_memories(&kernel));
+                Glsl { text: String::new(), names, warnings: Vec::new() }
+            } else {
+                back::glsl::write(&kernel, &self.dialect, version, vulkan)?
+            };
             let warnings = report.warnings.iter().cloned().chain(warnings);
             self.warnings
                 .extend(warnings.map(|warning| Message::new(warning, Arc::clone(&self.sources))));
-            shaders.push(Shader { glsl: text, version, kernel: Some(kernel), report, names });
+            shaders.push(Shader {
+                glsl: text,
+                spirv,
+                version,
+                kernel: Some(kernel),
+                report,
+                names,
+            });
         }
         Ok(Output {
             shaders,

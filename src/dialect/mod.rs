@@ -2,11 +2,14 @@
 //! types and operations. Each name stands in one table, which is read in both directions.
 
 mod builtins;
+pub(crate) mod spirv;
 mod types;
+mod vulkan;
 
 pub(crate) use builtins::*;
 pub(crate) use types::*;
 pub use types::{format_name, image_format};
+pub(crate) use vulkan::*;
 
 /// Words, each with its meaning.
 type Table<T> = &'static [(&'static str, T)];
@@ -43,6 +46,19 @@ impl Version {
     pub(crate) const DEFAULT: Self = Self::ES310;
 }
 
+/// A version of Vulkan.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Vulkan {
+    /// Vulkan 1.1, with SPIR-V 1.3.
+    #[default]
+    V1_1,
+    /// Vulkan 1.2, with SPIR-V 1.5.
+    V1_2,
+    /// Vulkan 1.3, with SPIR-V 1.6.
+    V1_3,
+}
+
 /// An extension that a shader enables.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Extension {
@@ -61,4 +77,14 @@ pub(crate) struct Dialect {
     pub extensions: Vec<Extension>,
     /// A leading licence comment, with its comment marks.
     pub licence: Option<String>,
+    /// Whether the input was written for Vulkan, so that a host knows its sets and bindings as they are.
+    pub is_vulkan: bool,
+    /// The input's `#pragma` lines that choose how it becomes SPIR-V, such as `use_vulkan_memory_model`.
+    pub pragmas: Vec<String>,
+    /// The name of the entry point, if the input's language lets it have any.
+    pub entry: Option<String>,
+    /// What the input declares, if it was SPIR-V.
+    pub spirv: Option<spirv::Header>,
+    /// The small types that the input computes with, and doesn't only load, store and convert.
+    pub computes: Widths,
 }

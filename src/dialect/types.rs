@@ -12,6 +12,7 @@ pub(crate) const PRECISIONS: Table<Precision> =
 pub(crate) const PACKINGS: Table<Packing> = &[
     ("std140", Packing::Std140),
     ("std430", Packing::Std430),
+    ("scalar", Packing::Scalar),
     ("shared", Packing::Shared),
     ("packed", Packing::Packed),
 ];
@@ -33,16 +34,32 @@ pub(crate) fn packing_name(packing: Packing) -> &'static str {
 }
 
 pub(crate) fn qualifier_names(mut qualifiers: Qualifiers) -> impl Iterator<Item = &'static str> {
-    QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0)
+    let scoped = qualifiers.scope.and_then(|scope| spelling(super::COHERENCES, scope));
+    qualifiers.coherent &= scoped.is_none();
+    scoped.into_iter().chain(
+        QUALIFIERS.iter().filter(move |entry| *entry.1(&mut qualifiers)).map(|entry| entry.0),
+    )
 }
 
 /// Each scalar with its name, and the letter that its vectors' names start with.
-const SCALARS: [(Scalar, &str, &str); 5] = [
+const SCALARS: &[(Scalar, &str, &str)] = &[
     (Scalar::F32, "float", ""),
     (Scalar::I32, "int", "i"),
     (Scalar::U32, "uint", "u"),
     (Scalar::Bool, "bool", "b"),
     (Scalar::F64, "double", "d"),
+    (Scalar::F16, "float16_t", "f16"),
+    (Scalar::I8, "int8_t", "i8"),
+    (Scalar::U8, "uint8_t", "u8"),
+    (Scalar::I16, "int16_t", "i16"),
+    (Scalar::U16, "uint16_t", "u16"),
+    (Scalar::I64, "int64_t", "i64"),
+    (Scalar::U64, "uint64_t", "u64"),
+    // Second names, which are only read.
+    (Scalar::F32, "float32_t", "f32"),
+    (Scalar::F64, "float64_t", "f64"),
+    (Scalar::I32, "int32_t", "i32"),
+    (Scalar::U32, "uint32_t", "u32"),
 ];
 
 const DIMS: [(Dim, &str); 7] = [
@@ -99,7 +116,11 @@ fn scalar_names(scalar: Scalar) -> (&'static str, &'static str) {
     entry.map(|&(_, name, prefix)| (name, prefix)).expect("the table has every scalar")
 }
 
+/// Only a shader's own declarations name a pointer or a cooperative matrix, so those get the IR's names.
 pub(crate) fn type_name(ty: Type) -> String {
+    if ty.scalar.is_opaque() {
+        return ty.to_string();
+    }
     let (scalar, prefix) = scalar_names(ty.scalar);
     match (ty.columns, ty.rows) {
         (1, 1) => scalar.to_owned(),

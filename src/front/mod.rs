@@ -4,16 +4,18 @@ mod fit_to_gl;
 mod frozen;
 pub(crate) mod glsl;
 pub(crate) mod kir;
+mod lower;
 mod module;
 #[cfg(feature = "naga")]
 pub(crate) mod naga;
+mod overrides;
 mod search;
+pub(crate) mod spirv;
 
 use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Sources, Span};
 
-pub(crate) use self::fit_to_gl::fit_to_gl;
 pub use self::frozen::Frozen;
 pub use self::module::Module;
 use crate::input::{decode, unreadable};
@@ -54,16 +56,30 @@ fn read_into(
         Language::Kir => Ok((kir::read(sources, options)?, Vec::new())),
         #[cfg(feature = "naga")]
         Language::Wgsl => self::naga::wgsl::read(&sources.files()[0].text, options),
-        #[cfg(feature = "naga")]
-        Language::SpirV => self::naga::spirv::read(&source.bytes, options),
+        Language::SpirV => spirv::read(&source.bytes, sources, options),
         #[cfg(not(feature = "naga"))]
-        Language::Wgsl | Language::SpirV => Err(Diagnostic::error(
+        Language::Wgsl => Err(Diagnostic::error(
             Span::NONE,
-            "WGSL and SPIR-V need the feature `naga`, which this build lacks",
+            "WGSL needs the feature `naga`, which this build lacks",
         )),
     }?;
-    warnings.extend(fit_to_gl(&mut module, options)?);
+    warnings.extend(fit(&mut module, options)?);
     Ok((module, warnings))
+}
+
+/// Compiles in the overrides that `options` sets, and for GL replaces all that only Vulkan has.
+///
+/// The warning names the overrides that were frozen at their defaults.
+pub(crate) fn fit(
+    module: &mut Module,
+    options: &Options,
+) -> Result<Option<Diagnostic>, Diagnostic> {
+    let (is_for_gl, earlier) = (module.vulkan(options).is_none(), module.frozen.len());
+    overrides::fix(module, options, is_for_gl)?;
+    if is_for_gl {
+        fit_to_gl::fit_to_gl(module, options)?;
+    }
+    Ok(Frozen::warning(&module.frozen[earlier..]))
 }
 
 /// The index of the name that [`Options::entry`] gives, or of the only one.

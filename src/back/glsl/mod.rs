@@ -8,7 +8,6 @@
 //! 4. `structure` turns blocks and exits into `if`, `for`, `break` and `continue`.
 //! 5. `print` names and declares everything, and writes the text.
 
-mod atomics;
 mod features;
 mod images;
 mod liveness;
@@ -25,12 +24,15 @@ mod structure;
 mod tree;
 mod updates;
 mod variables;
+mod vulkan;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Kernel, Memory, Space, Span};
+use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
 use rustc_hash::FxHashSet;
 
-use crate::{Dialect, Version};
+use super::legalize::{Capabilities, legalize, small_types};
+use crate::dialect::{ATOMICS, spelling};
+use crate::{Dialect, Version, Vulkan};
 use features::Target;
 pub(crate) use names::Names;
 pub(crate) use names::as_block;
@@ -53,10 +55,20 @@ pub(crate) fn write(
     kernel: &Kernel,
     dialect: &Dialect,
     version: Version,
+    vulkan: Option<Vulkan>,
 ) -> Result<Glsl, Diagnostic> {
-    let mut target = Target::new(version, dialect);
-    let mut kernel = atomics::lower(kernel, &target);
-    stale_copies::protect(&mut kernel);
+    let mut target = Target::new(version, vulkan, dialect);
+    let has_atomic = |op, scalar| {
+        spelling(ATOMICS, op).is_some()
+            && (scalar != Scalar::F32 || target.float_atomic_extension(op).is_some())
+    };
+    // This writer has its own ways with exits and operations, which make text that reads better.
+    let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
+    let mut kernel = legalize(kernel, &table);
+    small_types(&mut kernel, target.small_types())?;
+    if vulkan.is_none() {
+        stale_copies::protect(&mut kernel);
+    }
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
     let (mut graph, mut body) = lower::lower(kernel, &mut target);
@@ -69,7 +81,7 @@ pub(crate) fn write(
             |&(node, data): &(_, &NodeData)| uses[node] > 0 || data.placement == Placement::Effect;
         graph.nodes.iter().filter(is_live).map(|(_, data)| &data.form)
     };
-    let declared = declared_memories(kernel, live());
+    let declared = declared_memories(kernel, live(), vulkan.is_some() && dialect.is_vulkan);
     let names = Names::new(kernel, &declared, built_ins(kernel, &declared, live()), &target);
     let listing =
         print::Listing { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
@@ -92,8 +104,12 @@ fn lose_name(name: &str, span: Span, target: &Target) -> Result<Diagnostic, Diag
 }
 
 /// The memories that the code uses, and those that a host can see but for idle arrays and idle views
-/// of a buffer.
-fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) -> Vec<Memory> {
+/// of a buffer, which stay only with `keeps_views`.
+fn declared_memories<'g>(
+    kernel: &Kernel,
+    code: impl Iterator<Item = &'g Form>,
+    keeps_views: bool,
+) -> Vec<Memory> {
     let mut used = EntitySet::new();
     used.extend(code.filter_map(|form| match *form {
         Form::Path(memory, _) => Some(memory),
@@ -109,9 +125,10 @@ fn declared_memories<'g>(kernel: &Kernel, code: impl Iterator<Item = &'g Form>) 
     };
     let is_declared = |&memory: &Memory| {
         used.contains(memory)
-            || (names::is_interface(&kernel[memory])
+            || matches!(kernel[memory].space, Space::Pointee { .. })
+            || (kernel[memory].is_interface()
                 && !is_idle_array(memory)
-                && view(memory).is_none_or(|bindings| viewed.insert(bindings)))
+                && (keeps_views || view(memory).is_none_or(|bindings| viewed.insert(bindings))))
     };
     kernel.memories.keys().filter(is_declared).collect()
 }

@@ -1,30 +1,10 @@
 //! SPIR-V as glslang writes it, and as spirv-opt leaves it.
 
-use std::process::Command;
-
 use kerneline::ir::interpret::{Binding, Data};
 use kerneline::{Language, Level, Options, Source};
 
 use super::{TEXTURE, assert_gives, assert_refused, glsl, setting, with_input, words};
-use crate::support;
-
-/// What a tool makes of a file, which it finds as `in.comp` and writes as `out.spv`.
-pub fn made_by(line: &str, input: &[u8]) -> Option<Source> {
-    let (folder, words) = (tempfile::tempdir().unwrap(), Vec::from_iter(line.split(' ')));
-    std::fs::write(folder.path().join("in.comp"), input).unwrap();
-    let mut command = Command::new(words[0]);
-    command.args(&words[1..]).args(["in.comp", "-o", "out.spv"]).current_dir(&folder);
-    let Ok(output) = command.output() else {
-        support::skip(&format!("{} is not installed", words[0]));
-        return None;
-    };
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&[output.stdout, output.stderr].concat())
-    );
-    Some(Source::open(folder.path().join("out.spv")).unwrap())
-}
+use crate::support::{self, made_by};
 
 fn compiled(flags: &str, declarations: &str, body: &str) -> Option<Source> {
     let text = format!(
@@ -76,7 +56,7 @@ fn loops_keep_their_values_through_phis() {
 }
 
 #[test]
-fn what_naga_lacks_is_read() {
+fn functions_with_two_results_and_atomics_on_lanes_are_read() {
     let body = "
         uint carry, high, low; int exponent; float whole;
         o[0] = int(uaddCarry(uint(a[0]), 3u, carry) * 10u + carry);
@@ -230,10 +210,9 @@ fn damaged_modules_make_nothing_panic() {
         let mut source = whole.clone();
         let low = &mut source.bytes[at];
         *low = [low.wrapping_add(1), low.wrapping_sub(1), 0][at / 4 % 3];
-        match kerneline::compile(&source, &options) {
-            Ok(_) => accepted += 1,
-            Err(error) => assert!(!error.to_string().contains("naga failed"), "byte {at}"),
-        }
+        options.spirv = at / 4 % 2 == 0;
+        options.strict = true;
+        accepted += usize::from(kerneline::compile(&source, &options).is_ok());
     }
     assert!((1..whole.bytes.len() / 8).contains(&accepted), "{accepted}");
 }

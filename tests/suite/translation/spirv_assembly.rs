@@ -1,9 +1,9 @@
-//! SPIR-V that glslang never writes, and that naga would misread.
+//! SPIR-V that glslang never writes.
 
 use kerneline::{Options, Source, Version};
 
-use super::spirv::made_by;
 use super::{assert_gives, assert_refused, bits, glsl, with_input};
+use crate::support::made_by;
 
 /// `%p` and `%q` are the first two inputs as `%int`, `%up` and `%uq` as `%uint`, and `%fp` and
 /// `%fq` as `%float`. `%out` points to the first result.
@@ -34,6 +34,10 @@ fn assembled(code: &str) -> Option<Source> {
         %a = OpVariable %to_block Uniform
         %zero = OpConstant %int 0
         %one = OpConstant %int 1
+        %single = OpTypeArray %int %one
+        %to_single = OpTypePointer Function %single
+        %to_cell = OpTypePointer Function %int
+        %picker = OpTypeFunction %int %int
         %main = OpFunction %void None %action
         %entry = OpLabel
         %out = OpAccessChain %to_int %o %zero %zero
@@ -164,25 +168,27 @@ fn a_pointer_outlives_the_loop_that_made_it() {
 }
 
 #[test]
-fn a_branch_that_naga_misreads_is_refused() {
+fn a_branch_leaves_a_switch_and_its_loop_at_once() {
     let code = "
         OpBranch %head
         %head = OpLabel
+        %i = OpPhi %int %zero %entry %next %step
         OpLoopMerge %end %step None
         OpBranch %body
         %body = OpLabel
         OpSelectionMerge %after None
-        OpSwitch %p %after 1 %leave
+        OpSwitch %i %after 3 %leave
         %leave = OpLabel
         OpBranch %end
         %after = OpLabel
-        OpStore %out %q
+        OpStore %out %i
         OpBranch %step
         %step = OpLabel
+        %next = OpIAdd %int %i %one
         OpBranch %head
         %end = OpLabel";
     let Some(source) = assembled(code) else { return };
-    assert_refused(&source, &Options::default(), "out of a loop from inside a `switch`");
+    assert_gives(&source, &Options::default(), with_input(&[0, 0]), &[2]);
 }
 
 /// A module that loads an `%int` variable of a storage class, which may have `%seven` or `%half` at first.
@@ -229,4 +235,29 @@ fn arithmetic_that_gives_no_value_is_refused() {
         let Some(source) = assembled(&format!("%result = {operation}")) else { return };
         assert_refused(&source, &Options::default(), "the SPIR-V is not valid");
     }
+}
+
+#[test]
+fn each_call_has_its_own_array_of_its_arguments() {
+    let code = "
+        %first = OpFunctionCall %int %pick %one
+        %second = OpFunctionCall %int %pick %zero
+        %sum = OpIAdd %int %first %second
+        OpStore %out %sum
+        OpReturn
+        OpFunctionEnd
+        %pick = OpFunction %int None %picker
+        %x = OpFunctionParameter %int
+        %start = OpLabel
+        %cells = OpVariable %to_single Function
+        %all = OpCompositeConstruct %single %x
+        OpStore %cells %all
+        %to_index = OpAccessChain %to_int %a %zero %zero
+        %index = OpLoad %int %to_index
+        %cell = OpAccessChain %to_cell %cells %index
+        %picked = OpLoad %int %cell
+        OpReturnValue %picked
+        %dead = OpLabel";
+    let Some(source) = assembled(code) else { return };
+    assert_gives(&source, &Options::default(), with_input(&[0, 0]), &[1]);
 }

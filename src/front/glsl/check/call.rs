@@ -1,10 +1,11 @@
 //! Calls: choosing among the overloads of a name, the shader's own and the built-in ones alike.
 
-use kerneline_ir::{Diagnostic, Span};
+use kerneline_ir::{Diagnostic, Scalar, Span};
 use smallvec::SmallVec;
 
 use super::builtin::Builtin;
 use super::{Checker, Name};
+use crate::dialect::{MEMORY_SCOPES, is_sized};
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Direction, Expr, ExprKind, Exprs, Function};
 use crate::front::glsl::ty::Ty;
@@ -30,6 +31,11 @@ impl Checker<'_> {
                 name.span,
                 format!("`{}` is a variable here, not a function", name.text),
             ));
+        }
+        if self.is_vulkan()
+            && let Some(call) = self.vulkan_call(name, &arguments, span)?
+        {
+            return Ok(call);
         }
         let types: SmallVec<[Ty; 4]> =
             arguments.iter().map(|&argument| self.ty(argument).clone()).collect();
@@ -65,6 +71,30 @@ impl Checker<'_> {
                 Ok(self.add(ExprKind::Call(function, arguments), result, span))
             }
             Callee::Builtin(builtin) => self.call_builtin(builtin, name, arguments, result, span),
+        }
+    }
+
+    /// A call of one of Vulkan's functions that no list of overloads describes, if it is one.
+    fn vulkan_call(&mut self, name: Name, arguments: &[Expr], span: Span) -> Result<Option<Expr>> {
+        let scalar = arguments.first().and_then(|&it| self.ty(it).as_value()).map(|ty| ty.scalar);
+        // Widening changes the result of these, but for counting in an unsigned number.
+        let has_own_width = |it: Scalar| {
+            is_sized(it) && (!it.is_small() || it.is_signed() || name.text == "bitfieldReverse")
+        };
+        match (name.text, arguments) {
+            _ if self.overloads.contains_key(&name.symbol) => Ok(None),
+            ("nonuniformEXT", &[only]) => Ok(Some(self.mark_nonuniform(only))),
+            ("bitCount" | "bitfieldReverse" | "findLSB" | "findMSB", _)
+                if scalar.is_some_and(has_own_width) =>
+            {
+                Err(Diagnostic::unsupported(
+                    span,
+                    format!("`{}` is modelled only for 32 bits", name.text),
+                ))
+            }
+            _ if name.text.starts_with("coopMat") => self.matrix_call(name.text, arguments, span),
+            _ if self.language.offers(MEMORY_SCOPES) => self.scoped_call(name, arguments, span),
+            _ => Ok(None),
         }
     }
 

@@ -13,7 +13,8 @@ use super::nesting::Token;
 use super::patch::Edit;
 use super::span;
 use crate::Frozen;
-use crate::front::naga::{Result, located, lower, unsupported};
+use crate::front::lower::{Result, located, unsupported};
+use crate::front::naga::lower;
 use crate::input::known;
 
 /// The value that `set` gives each override, by its name.
@@ -99,7 +100,7 @@ pub(super) fn frozen(
 fn literal(value: &Constant) -> String {
     match value.ty().scalar {
         Scalar::Bool => (value.int(0) != 0).to_string(),
-        Scalar::I32 | Scalar::U32 => value.int(0).to_string(),
-        Scalar::F32 | Scalar::F64 => format!("{:e}", value.float(0)),
+        Scalar::Float(_) => format!("{:e}", value.float(0)),
+        _ => value.wide(0).to_string(),
     }
 }

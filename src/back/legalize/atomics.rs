@@ -1,0 +1,119 @@
+//! Rewrites the atomics that a target lacks into loops of compare-and-swap.
+//!
+//! That takes integers, so floats are declared as `uint`, and every other access to them casts the bits. A second view
+//! of the buffer would spare the casts, but drivers reorder accesses through different views.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use kerneline_ir::{
+    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Memory, Op, Place, Precision,
+    Scalar, Space, Substitution, Type,
+};
+
+use super::Capabilities;
+
+/// A memory and the members that lead to a value in it, whatever the indices between them.
+type Field = (Memory, Vec<usize>);
+
+pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
+    let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
+    let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
+        InstKind::Atomic(memory, op)
+            if kernel[memory].space != Space::Image && kernel.has_atomic_form(inst) =>
+        {
+            !(target.has_atomic)(op, type_of(inst).scalar)
+        }
+        _ => false,
+    };
+    let atomics = Vec::from_iter(kernel.walk(kernel.body).filter(lacks_atomic));
+    if atomics.is_empty() {
+        return Cow::Borrowed(kernel);
+    }
+    let of_floats = atomics.iter().filter(|&&inst| type_of(inst) == Type::F32);
+    let fields: BTreeSet<Field> = of_floats.filter_map(|&inst| field(kernel, inst)).collect();
+    let (original, mut kernel) = (kernel, kernel.clone());
+    for (memory, members) in &fields {
+        declare_as_bits(&mut kernel[*memory].ty, members);
+        kernel[*memory].precision = Precision::High;
+    }
+    let mut results = Substitution::default();
+    kernel.rewrite(|b, inst| {
+        let (data, Some(memory)) = (&original[inst], original[inst].kind.memory()) else {
+            return b.append(inst);
+        };
+        let place = Place { memory, address: original.address(inst).into() };
+        match data.kind {
+            _ if field(original, inst).is_some_and(|field| fields.contains(&field)) => {
+                access_bits(b, data, &place, &mut results)
+            }
+            InstKind::Atomic(_, atomic)
+                if let (Some(op), true) = (atomic.op(), lacks_atomic(&inst)) =>
+            {
+                results.insert(
+                    data.results[0],
+                    b.update_by_swapping(&place, op, data.args[place.address.len()]),
+                );
+            }
+            _ => b.append(inst),
+        }
+    });
+    kernel.substitute(kernel.body, &results);
+    Cow::Owned(kernel)
+}
+
+/// The field that an instruction reads or writes, unless it is a matrix: those are never integers.
+fn field(kernel: &Kernel, inst: Inst) -> Option<Field> {
+    let (InstKind::Load(memory) | InstKind::Store(memory) | InstKind::Atomic(memory, _)) =
+        kernel[inst].kind
+    else {
+        return None;
+    };
+    let (mut ty, mut members) = (&kernel[memory].ty, Vec::new());
+    for &index in kernel.address(inst) {
+        ty = match ty {
+            DataType::Array(element, _) => element,
+            DataType::Struct(fields) => {
+                members.push(kernel.as_int(index)? as usize);
+                &fields.members[*members.last()?].ty
+            }
+            _ => break,
+        };
+    }
+    (!ty.as_value()?.is_matrix()).then_some((memory, members))
+}
+
+fn declare_as_bits(ty: &mut DataType, members: &[usize]) {
+    match ty {
+        DataType::Value(value) => value.scalar = Scalar::U32,
+        DataType::Array(element, _) => declare_as_bits(Arc::make_mut(element), members),
+        DataType::Struct(fields) => {
+            let member = &mut Arc::make_mut(fields).members[members[0]];
+            member.precision = Precision::High;
+            declare_as_bits(&mut member.ty, &members[1..]);
+        }
+        DataType::Image(_) | DataType::Sampler(_) => {}
+    }
+}
+
+fn access_bits(b: &mut Builder, access: &InstData, place: &Place, results: &mut Substitution) {
+    let operand = access.args.get(place.address.len()).copied();
+    let old = match (&access.kind, operand) {
+        (InstKind::Atomic(_, AtomicOp::Exchange), Some(new)) => {
+            let bits = b.op(Op::Bitcast(Scalar::U32), &[new]);
+            b.atomic(AtomicOp::Exchange, place, &[bits])
+        }
+        (InstKind::Atomic(_, atomic), Some(operand)) if let Some(op) = atomic.op() => {
+            b.update_by_swapping(place, op, operand)
+        }
+        (_, Some(stored)) => {
+            let bits = b.op(Op::Bitcast(Scalar::U32), &[stored]);
+            return b.store(place, bits);
+        }
+        (_, None) => b.load(place),
+    };
+    let float = b.op(Op::Bitcast(Scalar::F32), &[old]);
+    b.kernel[float].name = b.kernel[access.results[0]].name.clone();
+    results.insert(access.results[0], float);
+}
