@@ -4,6 +4,7 @@ mod chart;
 mod mobile;
 mod peer;
 mod table;
+mod vulkan;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ use clap::Parser;
 use kerneline::runtime::{Api, Device, DeviceOptions, Pipeline, Reference, Workload};
 use kerneline::{Gpu, Level, Module, Options, Source};
 
+use peer::Product;
 use table::{Row, Table};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn std::error::Error>>;
@@ -41,6 +43,9 @@ struct Flags {
     /// Use desktop GL, not OpenGL ES
     #[arg(long)]
     desktop: bool,
+    /// Use Vulkan, with glslang's SPIR-V as the input of both optimizers. Nothing is tuned
+    #[arg(long, conflicts_with_all = ["desktop", "mobile"])]
+    vulkan: bool,
     /// Promise neither Kerneline nor spirv-opt that buffers are distinct
     #[arg(long)]
     may_alias: bool,
@@ -50,7 +55,7 @@ struct Flags {
     /// The least time to measure each kernel for
     #[arg(long, value_name = "SECONDS", default_value = "2")]
     measure: u16,
-    /// Take spirv-opt's outputs from a folder, in place of running its tools
+    /// Take the outputs of spirv-opt and its tools from a folder, in place of running them
     #[arg(long, value_name = "DIR")]
     round_trips: Option<PathBuf>,
     /// Only write spirv-opt's outputs to a folder, for a machine without its tools
@@ -115,17 +120,13 @@ impl Flags {
         options
     }
 
-    /// `None` where the tools are missing.
-    fn round_trip(&self, case: &Case) -> Result<Option<String>> {
+    /// What the peer's tools make of a case, now or earlier. `None` where they are missing.
+    fn by_tools(&self, case: &Case, product: Product) -> Result<Option<Vec<u8>>> {
         let Some(folder) = &self.round_trips else {
-            return peer::round_trip(case, !self.may_alias);
+            return peer::make(case, product, !self.may_alias);
         };
-        let path = folder.join(self.round_trip_name(case));
-        Ok(Some(fs::read_to_string(&path).map_err(|cause| format!("{}: {cause}", path.display()))?))
-    }
-
-    fn round_trip_name(&self, case: &Case) -> String {
-        format!("{}{}.comp", case.name, if self.may_alias { ".may-alias" } else { "" })
+        let path = folder.join(product.file_name(case, !self.may_alias));
+        Ok(Some(fs::read(&path).map_err(|cause| format!("{}: {cause}", path.display()))?))
     }
 
     fn measure(&self, device: &Device, case: &Case, size: &str, gpu: Gpu) -> Result<Row> {
@@ -137,7 +138,8 @@ impl Flags {
         };
         let original = link(&case.text)?;
         let mut options = self.options(Level::O2, gpu);
-        let mut forms = vec![self.round_trip(case)?.map(|glsl| link(&glsl)).transpose()?];
+        let peer = self.by_tools(case, Product::RoundTrip)?.map(String::from_utf8).transpose()?;
+        let mut forms = vec![peer.map(|glsl| link(&glsl)).transpose()?];
         forms.extend([
             Some(optimized(&options)?),
             Some(optimized(&self.options(Level::O3, gpu))?),
@@ -172,33 +174,42 @@ impl Flags {
             Duration::from_secs(self.measure.into()),
             |_| (),
         )?;
-        let mut speed_ups = times[1..].iter().map(|&time| times[0].div_duration_f64(time));
-        let speed_ups =
-            std::array::from_fn(|column| forms[column].as_ref().and_then(|_| speed_ups.next()));
-        Ok(Row { name: case.name.clone(), original: Some(times[0]), speed_ups, schedule })
+        Ok(Row::new(&case.name, &times, std::array::from_fn(|at| forms[at].is_some()), schedule))
     }
 
-    fn time(&self, cases: &[Case]) -> Result {
+    fn time_on_gl(&self, cases: &[Case]) -> Result {
         let mut options = DeviceOptions::default();
         (options.device, options.cache_dir) = (self.device.clone(), None);
         options.api = if self.desktop { Api::Desktop } else { Api::Es };
         let device = Device::open(&options)?;
         let info = device.info();
-        let size = self.size.as_deref().unwrap_or(if info.is_software() { "cpu" } else { "gpu" });
-        let gpu = self.gpu.unwrap_or(info.gpu);
+        let title = format!("{}, {}", info.renderer, info.driver);
+        let measure = |case: &Case, size: &str, gpu| self.measure(&device, case, size, gpu);
+        self.tabulate(cases, &title, info.is_software(), info.gpu, measure)
+    }
+
+    /// Prints what `measure` gives for each case, at the size and with the cost model for a device.
+    fn tabulate(
+        &self,
+        cases: &[Case],
+        device: &str,
+        is_software: bool,
+        own: Gpu,
+        measure: impl Fn(&Case, &str, Gpu) -> Result<Row>,
+    ) -> Result {
+        let size = self.size.as_deref().unwrap_or(if is_software { "cpu" } else { "gpu" });
+        let gpu = self.gpu.unwrap_or(own);
         let promise = if self.may_alias { "" } else { " --no-alias" };
         let profile = format!("{gpu:?}").to_lowercase();
-        println!("{}, {}; size `{size}`; `--gpu {profile}{promise}`\n", info.renderer, info.driver);
+        println!("{device}; size `{size}`; `--gpu {profile}{promise}`\n");
         let mut table = Table::start();
         for case in cases {
-            table.push(
-                self.measure(&device, case, size, gpu)
-                    .map_err(|cause| format!("{}: {cause}", case.name))?,
-            );
+            table
+                .push(measure(case, size, gpu).map_err(|cause| format!("{}: {cause}", case.name))?);
         }
         let rows = table.finish();
         match &self.chart {
-            Some(path) => Ok(fs::write(path, chart::draw(&info.renderer, &rows))?),
+            Some(path) => Ok(fs::write(path, chart::draw(device, &rows))?),
             None => Ok(()),
         }
     }
@@ -207,14 +218,21 @@ impl Flags {
         let cases = self.cases()?;
         if let Some(folder) = &self.save_round_trips {
             fs::create_dir_all(folder)?;
-            return cases.iter().try_for_each(|case| {
-                let glsl = self.round_trip(case)?.ok_or("there is nothing to save")?;
-                Ok(fs::write(folder.join(self.round_trip_name(case)), glsl)?)
-            });
+            let products: &[_] = match self.vulkan {
+                true => &[Product::Module, Product::Optimized],
+                false => &[Product::RoundTrip],
+            };
+            for (case, &product) in cases.iter().flat_map(|it| std::iter::repeat(it).zip(products))
+            {
+                let bytes = self.by_tools(case, product)?.ok_or("there is nothing to save")?;
+                fs::write(folder.join(product.file_name(case, !self.may_alias)), bytes)?;
+            }
+            return Ok(());
         }
         match &self.mobile {
             Some(compilers) => mobile::count(self, &cases, compilers),
-            None => self.time(&cases),
+            None if self.vulkan => vulkan::time(self, &cases),
+            None => self.time_on_gl(&cases),
         }
     }
 }

@@ -14,6 +14,20 @@ pub struct Row {
     pub schedule: String,
 }
 
+impl Row {
+    /// `times` has that of the kernel as written, and then one for each column that `is_measured`.
+    pub fn new(
+        name: &str,
+        times: &[Duration],
+        is_measured: [bool; COLUMNS.len()],
+        schedule: String,
+    ) -> Self {
+        let mut speed_ups = times[1..].iter().map(|&time| times[0].div_duration_f64(time));
+        let speed_ups = is_measured.map(|it| it.then(|| speed_ups.next()).flatten());
+        Self { name: name.into(), original: Some(times[0]), speed_ups, schedule }
+    }
+}
+
 pub struct Table(Vec<Row>);
 
 impl Table {

@@ -20,6 +20,8 @@ mod programs;
 pub mod properties;
 mod settings;
 mod shrink;
+#[cfg(feature = "vulkan")]
+pub mod vulkan;
 
 pub use case::{Case, Flavor, bytes_of_seed};
 pub use finding::Finding;

@@ -1,6 +1,7 @@
 //! Times the forms of a kernel and checks their results, for the tuner, the command and the benchmarks.
 
 mod feedback;
+mod judge;
 mod reference;
 
 use std::time::{Duration, Instant};
@@ -8,11 +9,12 @@ use std::time::{Duration, Instant};
 use kerneline_ir::interpret::Data;
 
 use self::feedback::steers_itself;
-pub use self::reference::{Reference, Verdict};
+pub use self::judge::{Judge, Verdict};
+pub use self::reference::Reference;
 use super::{Device, Pipeline, Result, Workload, status};
 use crate::{Module, Options};
 
-/// One sample of [`Workload::race`] repeats a run for this long, so that the clock's cost vanishes.
+/// One sample of a [`race`] repeats a run for this long, so that the clock's cost vanishes.
 const SAMPLE: Duration = Duration::from_millis(10);
 const MAX_REPEATS: u32 = 200;
 
@@ -63,22 +65,37 @@ impl Workload<'_> {
         pipelines: &[&Pipeline],
         turns: u32,
         duration: Duration,
-        mut progress: impl FnMut(f64),
+        progress: impl FnMut(f64),
     ) -> Result<Vec<Duration>> {
-        let (start, mut best) = (Instant::now(), vec![Duration::MAX; pipelines.len()]);
-        for turn in 1_u32.. {
-            for (pipeline, best) in pipelines.iter().zip(&mut best) {
-                let once = self.time(pipeline, 1)?;
-                let repeats = (SAMPLE.div_duration_f64(once) as u32).min(MAX_REPEATS);
-                *best = if repeats > 1 { self.time(pipeline, repeats)? } else { once }.min(*best);
-            }
-            let done = (f64::from(turn) / f64::from(turns))
-                .min(start.elapsed().div_duration_f64(duration));
-            progress(done.min(1.0));
-            if done >= 1.0 {
-                break;
-            }
-        }
-        Ok(best)
+        let time = |form: usize, repeats| self.time(pipelines[form], repeats);
+        race(pipelines.len(), time, turns, duration, progress)
     }
+}
+
+/// As [`Workload::race`], for any `count` forms. `time` gives the mean time of so many runs of one.
+///
+/// # Errors
+/// Those of `time`.
+pub fn race<E>(
+    count: usize,
+    time: impl Fn(usize, u32) -> Result<Duration, E>,
+    turns: u32,
+    duration: Duration,
+    mut progress: impl FnMut(f64),
+) -> Result<Vec<Duration>, E> {
+    let (start, mut best) = (Instant::now(), vec![Duration::MAX; count]);
+    for turn in 1_u32.. {
+        for (form, best) in best.iter_mut().enumerate() {
+            let once = time(form, 1)?;
+            let repeats = (SAMPLE.div_duration_f64(once) as u32).min(MAX_REPEATS);
+            *best = if repeats > 1 { time(form, repeats)? } else { once }.min(*best);
+        }
+        let done =
+            (f64::from(turn) / f64::from(turns)).min(start.elapsed().div_duration_f64(duration));
+        progress(done.min(1.0));
+        if done >= 1.0 {
+            break;
+        }
+    }
+    Ok(best)
 }

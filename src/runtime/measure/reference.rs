@@ -1,55 +1,18 @@
-//! Holds a device's results against the interpreter's.
-//!
-//! Where interpreting everything would take too long, a sample of the workgroups is interpreted.
-//! The original form on the device must agree with that, and then stands for the rest.
+//! Runs the forms of a kernel on a device, for a [`Judge`].
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use kerneline_ir::interpret::{Binding, Comparison, Data, Expected};
-use kerneline_ir::{DataType, Scalar};
+use kerneline_ir::interpret::{Comparison, Data};
 
+use super::judge::{Judge, Results, Verdict};
 use crate::Module;
-use crate::runtime::{Device, Error, Pipeline, Result, Workload};
-
-/// The error allowed between two forms on a device, relative to the float itself.
-const RELATIVE: f64 = 2e-4;
-/// The error allowed besides, relative to the median of its buffer, for sums that cancel.
-const OF_MEDIAN: f64 = 1e-5;
-/// About what the interpreter runs in a second. Counting steps keeps a sample the same in each run.
-const STEPS_A_SECOND: f64 = 5e7;
-const MIN_STEPS: u64 = 1 << 22;
+use crate::runtime::{Device, Pipeline, Result, Workload};
 
 /// The right results of a kernel, for its forms on a device to be held against.
 #[derive(Debug)]
 pub struct Reference<'a> {
     workload: Workload<'a>,
-    interpreted: Expected,
-    /// The storage buffers and images that the kernel writes.
-    outputs: BTreeMap<Binding, Output>,
-    /// Whether a right form must never be called wrong, even if a wrong one may then pass.
-    is_lenient: bool,
-}
-
-/// How one form's results compare with a [`Reference`].
-#[derive(Clone, Debug, Default)]
-pub struct Verdict {
-    /// The written words that are as the interpreter left them, or nearly.
-    pub same: usize,
-    /// Those that differ no more than rounding or the order of atomics can explain.
-    pub open: usize,
-    /// The first that differs more, in words.
-    pub difference: Option<String>,
-}
-
-#[derive(Debug)]
-struct Output {
-    name: String,
-    /// The widest float that the binding holds anywhere.
-    float: Option<Scalar>,
-    /// What the original form left on the device, if that is needed.
-    words: Vec<u32>,
-    slack: f64,
+    judge: Judge<'a>,
 }
 
 impl<'a> Reference<'a> {
@@ -73,15 +36,10 @@ impl<'a> Reference<'a> {
     ) -> Result<Self> {
         let mut laid_out = data.clone();
         laid_out.subgroup_size = original.device.info.subgroup_size.unwrap_or(data.subgroup_size);
-        let steps = match original.lay_out(&module.kernel, &mut laid_out)? {
-            true => MIN_STEPS.max((time.as_secs_f64() * STEPS_A_SECOND) as u64),
-            false => 0,
-        };
+        let time = original.lay_out(&module.kernel, &mut laid_out)?.then_some(time);
         let mut reference = Self {
             workload: Workload::upload(&original.device, data)?,
-            interpreted: Expected::sampled(&module.dispatches()?, &laid_out, steps),
-            outputs: outputs(module, data),
-            is_lenient: false,
+            judge: Judge::sampled(module, data, &laid_out, time)?,
         };
         reference.complete(original).map(|()| reference)
     }
@@ -91,14 +49,7 @@ impl<'a> Reference<'a> {
     /// # Errors
     /// If it disagrees on the others, and as for [`Workload::run`].
     pub fn complete(&mut self, original: &Pipeline) -> Result<()> {
-        let mut results = self.results(original)?;
-        if let Some(difference) = self.against_interpreter(&results).difference {
-            return Err(Error::Disagreement(difference));
-        }
-        for (binding, output) in &mut self.outputs {
-            output.set(results.remove(binding).unwrap_or_default());
-        }
-        Ok(())
+        self.judge.complete(self.results(original)?)
     }
 
     /// Takes the results of a comparison in which `module` has run on `data`. If only a sample
@@ -114,15 +65,13 @@ impl<'a> Reference<'a> {
     ) -> Result<Self> {
         Ok(Self {
             workload: Workload::new(device, data)?,
-            interpreted: Expected::compared(&module.dispatches()?, data, comparison),
-            outputs: outputs(module, data),
-            is_lenient: true,
+            judge: Judge::compared(module, data, comparison)?,
         })
     }
 
     /// Whether the interpreter has given every word.
     pub fn is_interpreted(&self) -> bool {
-        self.interpreted.is_complete()
+        self.judge.is_interpreted()
     }
 
     /// Runs a form, and compares its results with those that the interpreter has given.
@@ -130,7 +79,7 @@ impl<'a> Reference<'a> {
     /// # Errors
     /// As for [`Workload::run`].
     pub fn judge(&self, form: &Pipeline) -> Result<Verdict> {
-        Ok(self.against_interpreter(&self.results(form)?))
+        Ok(self.judge.against_interpreter(&self.results(form)?))
     }
 
     /// Runs a rewrite, and describes the first place where its results are wrong, if any.
@@ -138,138 +87,10 @@ impl<'a> Reference<'a> {
     /// # Errors
     /// As for [`Workload::run`].
     pub fn difference(&self, rewrite: &Pipeline) -> Result<Option<String>> {
-        let results = self.results(rewrite)?;
-        let verdict = self.against_interpreter(&results);
-        // If the interpreter leaves every word open, only the original form can tell a wrong one.
-        let is_vacuous = verdict.same == 0 && verdict.open > 0;
-        Ok(verdict.difference.or_else(|| {
-            results.iter().find_map(|(binding, words)| {
-                let knows = self.interpreted.knows(binding);
-                let (output, data) = (&self.outputs[binding], self.workload.data);
-                let beyond = |bound: f64| {
-                    let wanted = |word| (is_vacuous && !self.is_lenient) || !knows(word);
-                    output.difference(words, wanted, bound, |at| data.word_name(binding, at))
-                };
-                // Two forms may round a texel to different steps of its format, as far as the sample shows.
-                let is_bounded = self.is_lenient || data.texture(binding).is_some();
-                let strict = beyond(0.0)?;
-                match is_bounded.then(|| self.interpreted.widest_bound(binding)) {
-                    None => Some(strict),
-                    Some(f64::INFINITY) => None,
-                    Some(bound) => beyond(2.0 * bound),
-                }
-            })
-        }))
+        Ok(self.judge.difference(&self.results(rewrite)?))
     }
 
-    fn results(&self, form: &Pipeline) -> Result<BTreeMap<Binding, Vec<u32>>> {
-        self.workload.results(form, self.outputs.keys().cloned())
-    }
-
-    fn against_interpreter(&self, results: &BTreeMap<Binding, Vec<u32>>) -> Verdict {
-        let mut verdict = Verdict::default();
-        for (binding, words) in results {
-            let agreement = self.interpreted.judge(binding, words);
-            verdict.same += agreement.same;
-            verdict.open += agreement.open;
-            let output = &self.outputs[binding];
-            let describe = |(at, new, old)| {
-                let word = self.workload.data.word_name(binding, at);
-                output.describe(&word, [new, old], agreement.wrong, words.len())
-            };
-            verdict.difference = verdict.difference.or(agreement.first_wrong.map(describe));
-        }
-        verdict
-    }
-}
-
-fn outputs(module: &Module, data: &Data) -> BTreeMap<Binding, Output> {
-    let mut outputs = BTreeMap::new();
-    let kernel = &module.kernel;
-    for memory in kernel.interface().written().map(|memory| &kernel[memory]) {
-        let elements = 0..memory.bindings().map_or(0, |all| all.len() as u32);
-        let bindings = elements.map_while(|at| Binding::of_element(memory, at));
-        for binding in bindings.take_while(|binding| data.words(binding).is_some()) {
-            let output = outputs.entry(binding).or_insert_with(|| Output {
-                name: memory.name.clone(),
-                float: None,
-                words: Vec::new(),
-                slack: 0.0,
-            });
-            output.float = output.float.max(widest_float(&memory.ty, 0));
-        }
-    }
-    outputs
-}
-
-impl Output {
-    fn set(&mut self, words: Vec<u32>) {
-        let sample = (0..words.len()).step_by(1 + words.len() / 4096);
-        let mut sizes: Vec<f64> =
-            sample.filter_map(|at| Some(self.float_at(&words, at)?.abs())).collect();
-        sizes.sort_by(f64::total_cmp);
-        let median = sizes.get(sizes.len() / 2).copied().filter(|median| median.is_finite());
-        (self.words, self.slack) = (words, OF_MEDIAN * median.unwrap_or(0.0));
-    }
-
-    /// The float that a word is part of, unless it looks more like a small integer.
-    fn float_at(&self, words: &[u32], at: usize) -> Option<f64> {
-        match self.float? {
-            Scalar::F64 => {
-                let &[low, high] = words.get(at & !1..)?.first_chunk()?;
-                Some(f64::from_bits(u64::from(high) << 32 | u64::from(low)))
-                    .filter(|x| !x.is_subnormal())
-            }
-            _ => {
-                let is_small = |word: u32| word != 0 && (word as i32).unsigned_abs() < 1 << 23;
-                (!is_small(words[at])).then(|| f32::from_bits(words[at]).into())
-            }
-        }
-    }
-
-    /// The first of the `wanted` words that is not as the original form left it, give or take `bound`.
-    fn difference(
-        &self,
-        words: &[u32],
-        wanted: impl Fn(usize) -> bool,
-        bound: f64,
-        name: impl Fn(usize) -> String,
-    ) -> Option<String> {
-        let floats = |at| self.float_at(&self.words, at).zip(self.float_at(words, at));
-        let is_close = |(old, new): (f64, f64)| {
-            old == new
-                || (old.is_nan() && new.is_nan())
-                || (old.is_finite()
-                    && (old - new).abs() <= bound + self.slack + RELATIVE * old.abs())
-        };
-        let mut differing = (0..self.words.len()).filter(|&at| {
-            words[at] != self.words[at] && wanted(at) && !floats(at).is_some_and(is_close)
-        });
-        let at = differing.next()?;
-        let (old, new) = match floats(at) {
-            Some((old, new)) if self.float == Some(Scalar::F64) => {
-                (old.to_string(), new.to_string())
-            }
-            Some((old, new)) => ((old as f32).to_string(), (new as f32).to_string()),
-            None => ((self.words[at] as i32).to_string(), (words[at] as i32).to_string()),
-        };
-        Some(self.describe(&name(at), [new, old], 1 + differing.count(), words.len()))
-    }
-
-    fn describe(&self, word: &str, [new, old]: [String; 2], count: usize, length: usize) -> String {
-        let name = &self.name;
-        format!("{word} of `{name}` is {new}, and should be {old} ({count} of {length} differ)")
-    }
-}
-
-/// Gives up, and so demands equal bits, where structs nest so deep that looking would take long.
-fn widest_float(ty: &DataType, depth: u32) -> Option<Scalar> {
-    match ty.peel_arrays().0 {
-        DataType::Value(ty) => Some(ty.scalar).filter(|scalar| scalar.is_float()),
-        DataType::Image(ty) => Some(ty.scalar).filter(|scalar| scalar.is_float()),
-        DataType::Struct(fields) if depth < 6 => {
-            fields.members.iter().filter_map(|member| widest_float(&member.ty, depth + 1)).max()
-        }
-        _ => None,
+    fn results(&self, form: &Pipeline) -> Result<Results> {
+        self.workload.results(form, self.judge.outputs())
     }
 }

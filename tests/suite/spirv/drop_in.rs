@@ -2,9 +2,9 @@
 
 use kerneline::ir::Severity;
 use kerneline::{Language, Level, Options, Source};
+use kerneline_testgen::vulkan::{Bound, Dispatch};
 
-use super::driver::{Bound, Dispatch, driver};
-use super::{listing, options, valid};
+use super::{driver, listing, options, valid};
 use crate::support::made_by;
 
 const VULKAN: &str = "--target-env vulkan1.2";
@@ -26,16 +26,17 @@ fn assert_gives(
     expected: &[i32],
 ) -> String {
     let shader = valid(source, &options(Level::O2));
-    let mut dispatch = Dispatch {
+    let dispatch = Dispatch {
         groups: [1; 3],
         bindings: vec![Bound { binding: 0, is_uniform: false, buffer: 0 }],
         buffers: vec![input.iter().map(|&it| it as u32).collect()],
         push_constants: (0..32).collect(),
         constants: constants.into(),
+        ..Dispatch::default()
     };
     if let Some(driver) = driver() {
-        driver.run(&shader.spirv, &mut dispatch);
-        let found = Vec::from_iter(dispatch.buffers[0].iter().map(|&it| it as i32));
+        let results = dispatch.run(driver, &shader.spirv).unwrap();
+        let found = Vec::from_iter(results[0].iter().map(|&it| it as i32));
         assert_eq!(found, expected, "{}", listing(&shader));
     }
     listing(&shader)

@@ -2,18 +2,18 @@
 
 #[cfg(feature = "cli")]
 mod command;
-mod driver;
 mod drop_in;
 mod written;
 
 use std::process::Command;
+use std::sync::OnceLock;
 
-use kerneline::ir::interpret::{Binding, Data, for_each_value, write_lane};
-use kerneline::ir::{DataType, Kernel, Layout, MemoryData, Space};
+use kerneline::ir::Kernel;
+use kerneline::ir::interpret::Data;
 use kerneline::{Level, Options, Shader, Source};
+use kerneline_testgen::vulkan::{Dispatch, Driver};
 use rspirv::binary::Disassemble;
 
-use self::driver::{Bound, Dispatch, driver};
 use crate::support;
 
 fn options(level: Level) -> Options {
@@ -59,66 +59,21 @@ fn listing(shader: &Shader) -> String {
     rspirv::dr::load_words(&shader.spirv).unwrap().disassemble()
 }
 
+/// The driver that all tests share, or `None` after a skip. It is lavapipe if that is installed.
+fn driver() -> Option<&'static Driver> {
+    static DRIVER: OnceLock<Result<Driver, String>> = OnceLock::new();
+    let open = || Driver::open("llvmpipe").or_else(|_| Driver::open(""));
+    let opened = DRIVER.get_or_init(|| open().map_err(|it| it.to_string()));
+    opened.as_ref().map_err(|why| support::skip(&format!("no Vulkan driver: {why}"))).ok()
+}
+
 /// Runs a module with the interface of `shader` on the data of the kernel that it was made from.
 /// `None` after a skip.
 fn run(spirv: &[u32], shader: &Shader, original: &Kernel, data: &Data) -> Option<Data> {
-    let (kernel, mut data) = (shader.kernel.as_ref().unwrap(), data.clone());
-    let mut dispatch =
-        Dispatch { groups: data.group_count(kernel).unwrap(), ..Dispatch::default() };
-    // For each of the dispatch's buffers: its number in the data, and a binding that shows it.
-    let mut origins: Vec<Option<(usize, Binding)>> = Vec::new();
-    for memory in kernel.memories.values() {
-        let is_uniform = matches!(memory.space, Space::UniformBlock(_));
-        let own = original.memories.values().find(|it| it.name == memory.name);
-        let buffer = match (own.and_then(Binding::of), &memory.space) {
-            (None, Space::PushConstant(_)) => {
-                dispatch.push_constants = uniforms(memory, &data);
-                continue;
-            }
-            (None, Space::UniformBlock(_)) => {
-                dispatch.buffers.push(uniforms(memory, &data));
-                origins.push(None);
-                origins.len() - 1
-            }
-            (Some(binding), _)
-                if let Some((_, number, start)) = data.bindings().find(|it| *it.0 == binding) =>
-            {
-                assert_eq!(start, 0, "{binding} is no whole buffer");
-                origins
-                    .iter()
-                    .position(|it| it.as_ref().is_some_and(|it| it.0 == number))
-                    .unwrap_or_else(|| {
-                        dispatch.buffers.push(data.words(&binding).unwrap().to_vec());
-                        origins.push(Some((number, binding)));
-                        origins.len() - 1
-                    })
-            }
-            _ => continue,
-        };
-        let binding = memory.binding.unwrap();
-        if dispatch.bindings.iter().all(|it| it.binding != binding) {
-            dispatch.bindings.push(Bound { binding, is_uniform, buffer });
-        }
-    }
-    driver()?.run(spirv, &mut dispatch);
-    for (origin, words) in origins.into_iter().zip(dispatch.buffers) {
-        origin.into_iter().for_each(|(_, it)| data.words_mut(&it).unwrap().copy_from_slice(&words));
+    let dispatch = Dispatch::of(shader.kernel.as_ref().unwrap(), original, data);
+    let (results, mut data) = (dispatch.run(driver()?, spirv).unwrap(), data.clone());
+    for (buffer, binding) in &dispatch.origins {
+        data.words_mut(binding).unwrap().copy_from_slice(&results[*buffer]);
     }
     Some(data)
-}
-
-/// The contents of the block that a kernel's plain uniforms have become.
-fn uniforms(block: &MemoryData, data: &Data) -> Vec<u32> {
-    let (DataType::Struct(fields), layout) = (&block.ty, Layout::of(block)) else { unreachable!() };
-    let mut words = vec![0; layout.size(&block.ty).div_ceil(4) as usize];
-    for (member, offset) in fields.members.iter().zip(layout.offsets(fields)) {
-        let mut values = data.uniform(&member.name).unwrap_or_default().iter();
-        for_each_value(&member.ty, layout, offset as usize, &mut |ty, bytes| {
-            let lanes = values.next().map_or(&[][..], |value| value.bits());
-            bytes
-                .zip(lanes)
-                .for_each(|(byte, &bits)| write_lane(&mut words, byte, ty.scalar, bits));
-        });
-    }
-    words
 }
