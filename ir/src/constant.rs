@@ -49,6 +49,15 @@ impl Constant {
         holds.then_some(converted)
     }
 
+    /// The first lane as another scalar, by the rule of [`fitting`](Self::fitting), and exact for all integers.
+    pub fn fitted(&self, scalar: Scalar) -> Option<Self> {
+        if !(self.ty.scalar.is_int() && scalar.is_int()) {
+            return Self::fitting(scalar, self.float(0));
+        }
+        let converted = Self::from_bits(scalar.into(), [self.wide(0) as u64]);
+        (converted.wide(0) == self.wide(0)).then_some(converted)
+    }
+
     /// `number` in every lane.
     pub fn splat(ty: Type, number: i64) -> Self {
         Self::from_ints(ty, std::iter::repeat(number))

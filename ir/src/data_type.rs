@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use crate::{ConstExpr, Precision, Qualifiers, TextureType, Type};
 
 /// The type of a memory, or of a part of one.
@@ -63,7 +65,7 @@ impl DataType {
 
     /// Whether a value in it, at any depth, has a scalar that passes a test.
     pub fn holds(&self, test: &impl Fn(crate::Scalar) -> bool) -> bool {
-        let (mut pending, mut seen) = (vec![self], rustc_hash::FxHashSet::default());
+        let (mut pending, mut seen) = (vec![self], FxHashSet::default());
         while let Some(ty) = pending.pop() {
             match ty.peel_arrays().0 {
                 Self::Value(ty) if test(ty.scalar) => return true,
@@ -74,6 +76,32 @@ impl DataType {
             }
         }
         false
+    }
+
+    /// With what `replace` gives in place of each value, at any depth.
+    pub fn map_values(&self, replace: &impl Fn(Type) -> Self) -> Self {
+        self.map_once(replace, &mut FxHashMap::default())
+    }
+
+    /// `done` has each struct so far, since there may be very many paths to one.
+    fn map_once(
+        &self,
+        replace: &impl Fn(Type) -> Self,
+        done: &mut FxHashMap<*const Struct, Self>,
+    ) -> Self {
+        match self {
+            &Self::Value(ty) => replace(ty),
+            Self::Array(element, length) => element.map_once(replace, done).array(*length),
+            Self::Struct(fields) => {
+                if !done.contains_key(&Arc::as_ptr(fields)) {
+                    let mut new = (**fields).clone();
+                    new.members.iter_mut().for_each(|it| it.ty = it.ty.map_once(replace, done));
+                    done.insert(Arc::as_ptr(fields), Self::Struct(new.into()));
+                }
+                done[&Arc::as_ptr(fields)].clone()
+            }
+            Self::Image(_) | Self::Sampler(_) => self.clone(),
+        }
     }
 
     /// How many indices are valid at this level, if the type says.

@@ -78,7 +78,7 @@ impl WordOffset {
         if ty.scalar.bytes() > word.bytes() {
             let halves = [load(0), load(1)];
             let pair = b.op(Op::Construct(Type::vector(word, 2)), &halves);
-            return b.op(Op::PackDouble2x32, &[pair]);
+            return b.op(joining(ty.scalar), &[pair]);
         }
         let bits = load(0);
         reinterpret(b, bits, ty.scalar)
@@ -94,7 +94,7 @@ impl WordOffset {
                 self.part(ty, at, strides).store(b, array, part, strides);
             }
         } else if ty.scalar.bytes() > word.bytes() {
-            let pair = b.op(Op::UnpackDouble2x32, &[value]);
+            let pair = b.op(splitting(ty.scalar), &[value]);
             self.store(b, array, pair, [0, 1]);
         } else {
             let (bits, place) = (reinterpret(b, value, word), self.place(b, array));
@@ -129,6 +129,17 @@ impl WordOffset {
 
 fn element(b: &mut Builder, array: &Place) -> Type {
     b.data_at(array).0.peel_arrays().0.as_value().unwrap_or(Type::U32)
+}
+
+/// What makes a number of 64 bits from its two words, the lower first.
+pub fn joining(whole: Scalar) -> Op {
+    if whole == Scalar::F64 { Op::PackDouble2x32 } else { Op::Reinterpret(whole.into()) }
+}
+
+/// What gives the two words of a number of 64 bits, the lower first.
+pub fn splitting(whole: Scalar) -> Op {
+    let pair = Type::vector(Scalar::U32, 2);
+    if whole == Scalar::F64 { Op::UnpackDouble2x32 } else { Op::Reinterpret(pair) }
 }
 
 /// The same bits as another scalar type of the same size. A `bool` is stored as 0 or 1.

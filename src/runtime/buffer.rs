@@ -69,7 +69,12 @@ impl Buffer {
         self.read_at(0, self.bytes() / size_of::<T>().max(1))
     }
 
-    pub(super) fn read_at<T: Pod>(&self, offset: usize, count: usize) -> Result<Vec<T>> {
+    /// As [`read`](Self::read), for `count` of them from the byte at `offset` on.
+    ///
+    /// # Errors
+    /// The same, and if the buffer ends earlier.
+    pub fn read_at<T: Pod>(&self, offset: usize, count: usize) -> Result<Vec<T>> {
+        self.check_range(offset, count.saturating_mul(size_of::<T>()))?;
         let mut data = zeroed(count)?;
         self.read_into(offset, bytemuck::cast_slice_mut(&mut data))?;
         Ok(data)
@@ -90,11 +95,16 @@ impl Buffer {
     /// # Errors
     /// If the data doesn't fit, or the device is lost or dropped.
     pub fn write<T: Pod>(&self, offset: usize, data: &[T]) -> Result<()> {
-        let (size, room) = (size_of_val(data), self.bytes());
+        self.check_range(offset, size_of_val(data))?;
+        self.0.context.enter()?.write_buffer(self.raw(), offset as u32, bytemuck::cast_slice(data))
+    }
+
+    fn check_range(&self, offset: usize, size: usize) -> Result<()> {
+        let room = self.bytes();
         if offset.saturating_add(size) > room {
             refuse!("{size} bytes at offset {offset} don't fit in a buffer of {room}");
         }
-        self.0.context.enter()?.write_buffer(self.raw(), offset as u32, bytemuck::cast_slice(data))
+        Ok(())
     }
 
     #[inline]

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kerneline_ir::{Constant, Scalar};
+use kerneline_ir::Constant;
 
+use super::artifact::Field;
 use super::error::refuse;
 use super::gl::{Entered, Slot};
 use super::program::Origin;
@@ -98,17 +99,18 @@ impl Dispatch {
                 if default.iter().any(|&word| word != 0)
                     && let Some(location) = gl.uniform_location(self.program.raw(), name)
                 {
-                    gl.set_uniform(&location, field.ty, default);
+                    gl.set_uniform(&location, field.held(), default);
                 }
             }
         }
         for (name, value) in &self.uniforms {
             let Some(location) = gl.uniform_location(self.program.raw(), name) else { continue };
-            if value.ty().scalar == Scalar::F64 {
-                refuse!("uniform `{name}` is a double, which only a uniform block can pass");
+            let (field, mut lanes) = (Field { ty: value.ty(), word: 0 }, [0; 16]);
+            if field.width() > 1 {
+                refuse!("uniform `{name}` has 64 bits, which only a uniform block can pass");
             }
-            let lanes: Vec<u32> = value.bits().iter().map(|&bits| bits as u32).collect();
-            gl.set_uniform(&location, value.ty(), &lanes);
+            field.set(&mut lanes, value);
+            gl.set_uniform(&location, field.held(), &lanes[field.words()]);
             if gl.check().is_err() {
                 context.enter()?;
                 refuse!("uniform `{name}` is not of type {}", value.ty());

@@ -50,9 +50,10 @@ pub use dispatcher::{Arg, AsArg, Kernel, Specialized};
 pub use error::{Error, Result};
 pub use gl::Api;
 pub use glow;
+pub use half::f16;
 pub use info::DeviceInfo;
 #[doc(hidden)]
-pub use measure::{Reference, Verdict};
+pub use measure::{Judge, Reference, Verdict, race};
 pub use pipeline::Pipeline;
 pub use program::Program;
 pub use texture::{Texture, TextureKind, TextureShape};

@@ -321,7 +321,7 @@ impl Linked {
     fn dispatch(&self, gl: Current, words: &[u32], groups: [u32; 3]) {
         gl.use_program(self.program.raw());
         for (location, field) in &self.uniforms {
-            gl.set_uniform(location, field.ty, &words[field.words()]);
+            gl.set_uniform(location, field.held(), &words[field.words()]);
         }
         gl.dispatch(groups);
     }

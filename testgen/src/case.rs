@@ -20,6 +20,14 @@ pub enum Flavor {
     Any,
     /// Drivers too: floats hold small integers, and each binding has a buffer of its own.
     Portable,
+    /// The same, with halves and with integers of 8, 16 and 64 bits, in buffers and in arithmetic.
+    Sized,
+}
+
+impl Flavor {
+    pub(crate) fn is_portable(self) -> bool {
+        self != Self::Any
+    }
 }
 
 /// One test.

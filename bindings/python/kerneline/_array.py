@@ -20,24 +20,28 @@ class Array(_native.View):
     """An array on the device, made by `to_device` or `zeros`. Slices of it share its elements."""
 
     __module__ = "kerneline"
-    __slots__ = ("__weakref__", "_buffer", "_dtype", "_layout", "_offset")
+    __slots__ = ("__weakref__", "_buffer", "_dtype", "_layout", "_offset", "_stored")
     _buffer: _native.Buffer
     _dtype: DType
     _layout: NDArray[np.uint8]
     """A byte for each element, so that NumPy works out views and overlaps. No page is touched."""
     _offset: int
+    _stored: DType
 
-    def __new__(cls, buffer: _native.Buffer, dtype: DType, layout: NDArray[np.uint8]) -> Self:
+    def __new__(
+        cls, buffer: _native.Buffer, dtype: DType, stored: DType, layout: NDArray[np.uint8]
+    ) -> Self:
         offset = (
             _address(layout) - _address(layout.base)
             if layout.size and layout.base is not None
             else 0
         )
-        element = _dtypes.KIR_NAMES[_dtypes.stored(dtype)], 1
+        element = _dtypes.KIR_NAMES[stored], 1
         self = super().__new__(
             cls, buffer, element, dtype.num, layout.shape, layout.strides, offset
         )
         self._buffer, self._dtype, self._layout, self._offset = buffer, dtype, layout, offset
+        self._stored = stored
         return self
 
     @property
@@ -59,13 +63,16 @@ class Array(_native.View):
     @property
     def T(self) -> "Array":
         """A view with the axes in reverse."""
-        return Array(self._buffer, self._dtype, self._layout.T)
+        return self._view(self._layout.T)
+
+    def _view(self, layout: NDArray[np.uint8]) -> "Array":
+        return Array(self._buffer, self._dtype, self._stored, layout)
 
     def reshape(self, *shape: int | Sequence[int]) -> "Array":
         """A view of an array in C order under another shape."""
         if not self._layout.flags.c_contiguous:
             raise ValueError("only an array in C order without gaps can be reshaped")
-        return Array(self._buffer, self._dtype, self._layout.reshape(*shape))  # type: ignore[arg-type]
+        return self._view(self._layout.reshape(*shape))  # type: ignore[arg-type]
 
     def __getitem__(self, key: object) -> "Array":
         """A view. One of a single element has no axes, and `float` or `int` downloads it."""
@@ -77,7 +84,7 @@ class Array(_native.View):
                 raise TypeError("an array on the device takes only integers and slices as indices")
         # With `...`, NumPy gives a view where it would read an element.
         view = self._layout[tuple(parts) if ... in parts else (*parts, ...)]
-        return Array(self._buffer, self._dtype, view)
+        return self._view(view)
 
     def __setitem__(self, key: object, values: ArrayLike) -> None:
         """Uploads `values`, which are converted and broadcast as NumPy does."""
@@ -87,19 +94,19 @@ class Array(_native.View):
         _dtypes.check_range(new, "the value")
         start, span, elements = view._staging()
         if span.size > view.size:
-            view._buffer.read(start, span.view(np.uint32))
+            view._buffer.read(start, span.view(np.uint8))
         elements[...] = new
-        view._buffer.write(start, span.view(np.uint32))
+        view._buffer.write(start, span.view(np.uint8))
 
     def numpy(self) -> NDArray[Any]:
         """Waits for all launches, and copies the elements to a new NumPy array."""
         start, span, elements = self._staging()
-        self._buffer.read(start, span.view(np.uint32))
+        self._buffer.read(start, span.view(np.uint8))
         return elements.astype(self._dtype, copy=span.size > self.size)
 
     def _staging(self) -> tuple[int, NDArray[Any], NDArray[Any]]:
-        """The lowest element's word, room from there to the highest, and the elements in it."""
-        stored, layout = _dtypes.stored(self._dtype), self._layout
+        """The lowest element's byte, room from there to the highest, and the elements in it."""
+        stored, layout = self._stored, self._layout
         if not layout.size:
             return 0, np.empty(0, stored), np.empty(layout.shape, stored)
         reaches = [(n - 1) * stride for n, stride in zip(layout.shape, layout.strides, strict=True)]
@@ -107,7 +114,7 @@ class Array(_native.View):
         span = np.empty(sum(map(abs, reaches)) + 1, stored)
         strides = [stride * size for stride in layout.strides]
         elements = np.ndarray(layout.shape, stored, span, back * size, strides)
-        return (self._offset - back) * size // 4, span, elements
+        return (self._offset - back) * size, span, elements
 
     def _vectors(self, lanes: int) -> _native.View:
         """The same elements, with the last axis as the lanes of vectors."""
@@ -151,18 +158,23 @@ class Array(_native.View):
         return f"kerneline.Array(shape={self.shape}, dtype={self._dtype})"
 
 
-def upload(values: NDArray[Any], name: str) -> Array:
-    dtype, device = _dtypes.supported(values.dtype), _device.current()
-    _dtypes.check_range(values, name)
+def upload(values: NDArray[Any], name: str, *, is_exact: bool = False) -> Array:
+    """With `is_exact`, integers keep their width."""
+    device = _device.current()
+    if is_exact:
+        dtype = stored = _dtypes.exact(values.dtype, name)
+    else:
+        stored = _dtypes.stored(dtype := _dtypes.supported(values.dtype))
+        _dtypes.check_range(values, name)
     if dtype == _dtypes.F64 and not device.has_float64:
         raise TypeError(
             f"{name} holds float64, which {device.renderer} lacks: use `.astype(np.float32)`"
         )
     is_fortran = values.flags.f_contiguous and not values.flags.c_contiguous
-    dense = np.require(values.T if is_fortran else values, _dtypes.stored(dtype), ["C", "A", "E"])
-    buffer = _native.Buffer(device, dense.reshape(-1).view(np.uint32))
+    dense = np.require(values.T if is_fortran else values, stored, ["C", "A", "E"])
+    buffer = _native.Buffer(device, dense.reshape(-1).view(np.uint8))
     layout = np.empty(dense.shape, np.uint8)
-    return Array(buffer, dtype, layout.T if is_fortran else layout)
+    return Array(buffer, dtype, stored, layout.T if is_fortran else layout)
 
 
 def to_device(values: ArrayLike, dtype: DTypeLike | None = None) -> Array:

@@ -38,15 +38,15 @@ class FileKernel(Kernel):
                     f"`{name}` must be an array or a number, not {type(value).__name__}"
                 )
             if isinstance(value, Array | np.ndarray):
-                dtype = _dtypes.supported(value.dtype)
-                if dtype not in _dtypes.KIR_NAMES:
-                    raise TypeError(f"`{name}` holds {dtype}, which `.kir` lacks: use `.astype`")
+                _dtypes.exact(value.dtype, f"`{name}`")
         values = [it.item() if isinstance(it, np.generic) else it for it in values]
-        return Launch(self._program, values, ranges)
+        return Launch(self._program, values, ranges, is_exact=True)
 
     def _call(self, /, *args: object, **kwargs: object) -> None:
-        self._prepare(args, kwargs).run()
-        if not kwargs and all(lanes in (None, 1) for _, _, lanes in self._program.parameters):
+        launch = self._prepare(args, kwargs)
+        launch.run()
+        is_plain = all(lanes in (None, 1) for _, _, lanes in self._program.parameters)
+        if is_plain and not kwargs and not launch.has_uploads:
             self._remember(args, (), _device.current(), self._program, range(len(args)), [])
 
     def __repr__(self) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from . import _device, _dtypes, _native
 from ._array import Array
-from ._dtypes import F32, F64, DType
+from ._dtypes import F16, F32, F64, DType
 from ._errors import GENERATED, CompileError, without_origins
 from ._kernel import Kernel, Launch, Ranges, is_same
 from ._options import Options
@@ -141,7 +141,7 @@ class FunctionKernel(Kernel):
         """What Python's own floats are computed in."""
         if self._float is not None:
             return self._float
-        if F64 in dtypes or (F32 not in dtypes and _device.current().has_float64):
+        if F64 in dtypes or ({F16, F32}.isdisjoint(dtypes) and _device.current().has_float64):
             return F64
         return F32
 

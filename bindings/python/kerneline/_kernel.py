@@ -32,6 +32,10 @@ def is_same(one: AnyArray, other: AnyArray) -> bool:
     return one.shape == other.shape and one.__array_interface__ == other.__array_interface__
 
 
+def is_widened(value: object) -> bool:
+    return isinstance(value, Array) and value._stored != value.dtype
+
+
 def _overlap(one: AnyArray, other: AnyArray) -> bool:
     if isinstance(one, Array) and isinstance(other, Array):
         return one._buffer is other._buffer and _overlap(one._layout, other._layout)
@@ -60,9 +64,11 @@ class Launch:
     program: _native.Program
     values: list[Any]
     ranges: Ranges = None
-    written: list[tuple[NDArray[Any], Array]] = field(default_factory=list)
-    """The NumPy arrays that the program writes, each with its copy on the device."""
+    written: list[tuple[AnyArray, Array]] = field(default_factory=list)
+    """The arrays that the program writes through a copy on the device, each with that copy."""
     has_uploads: bool = False
+    is_exact: bool = False
+    """Whether the program takes integers in their own width."""
 
     def upload(self) -> tuple[_native.Device, list[object], Ranges]:
         """The call as the native module takes it."""
@@ -83,8 +89,10 @@ class Launch:
                     raise ValueError(f"the kernel writes `{name}`, whose elements overlap")
                 if isinstance(value, np.ma.MaskedArray):
                     raise TypeError(f"`{name}` is a masked array, and kernels know no masks")
-                host, value, self.has_uploads = value, upload(value, f"`{name}`"), True
-                self.written += [(host, value)] if writes else []
+            if isinstance(value, np.ndarray) or (self.is_exact and is_widened(value)):
+                copy = upload(np.asarray(value), f"`{name}`", is_exact=self.is_exact)
+                self.written += [(value, copy)] if writes else []
+                value, self.has_uploads = copy, True
             is_of_vectors = isinstance(value, Array) and lanes and lanes > 1
             arguments.append(value._vectors(lanes) if is_of_vectors else value)
         return _device.current(), arguments, self.ranges

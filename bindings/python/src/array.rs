@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytemuck::{cast_slice, cast_slice_mut};
 use kerneline::ir::{Scalar, Type};
 use kerneline::runtime::{self, Error, NdArray, Result};
 use pyo3::buffer::PyBuffer;
@@ -17,20 +18,27 @@ pub enum Storage {
 }
 
 impl Storage {
-    pub fn read(&self, start: usize, count: usize) -> Result<Vec<u32>> {
+    /// So many bytes from the one at `start` on.
+    pub fn read(&self, start: usize, count: usize) -> Result<Vec<u8>> {
         match self {
-            Self::Gl(buffer) if 4 * count == buffer.bytes() => buffer.read(),
-            Self::Gl(buffer) => {
-                NdArray::from_buffer(buffer, Type::U32, &[count], &[1], start)?.to_vec()
-            }
-            Self::Interpreter(words) => Ok(words[start..][..count].to_vec()),
+            Self::Gl(buffer) => buffer.read_at(start, count),
+            Self::Interpreter(words) => Ok(cast_slice(words)[start..][..count].to_vec()),
         }
     }
 
-    pub fn write(&mut self, start: usize, new: &[u32]) -> Result<()> {
+    pub fn words(&self) -> Result<Vec<u32>> {
         match self {
-            Self::Gl(buffer) => buffer.write(4 * start, new)?,
-            Self::Interpreter(words) => words[start..][..new.len()].copy_from_slice(new),
+            Self::Gl(buffer) => buffer.read(),
+            Self::Interpreter(words) => Ok(words.clone()),
+        }
+    }
+
+    pub fn write(&mut self, start: usize, new: &[u8]) -> Result<()> {
+        match self {
+            Self::Gl(buffer) => buffer.write(start, new)?,
+            Self::Interpreter(words) => {
+                cast_slice_mut(words)[start..][..new.len()].copy_from_slice(new)
+            }
         }
         Ok(())
     }
@@ -40,7 +48,6 @@ impl Storage {
 pub struct Allocation {
     queue: Arc<Queue>,
     pub id: u64,
-    pub words: usize,
 }
 
 impl Drop for Allocation {
@@ -57,16 +64,17 @@ impl Allocation {
     }
 }
 
-/// 32-bit words on the device.
+/// Bytes on the device, with zeros to fill the last word.
 #[pyclass(frozen, module = "kerneline._native")]
 pub struct Buffer(Arc<Allocation>);
 
 #[pymethods]
 impl Buffer {
     #[new]
-    fn new(py: Python, device: &Device, words: PyBuffer<u32>) -> PyResult<Self> {
-        let (id, words) = (fresh_id(), words.to_vec(py)?);
-        let allocation = Allocation { queue: device.queue.clone(), id, words: words.len() };
+    fn new(py: Python, device: &Device, data: PyBuffer<u8>) -> PyResult<Self> {
+        let (id, mut words) = (fresh_id(), vec![0_u32; data.item_count().div_ceil(4)]);
+        data.copy_to_slice(py, &mut cast_slice_mut(&mut words)[..data.item_count()])?;
+        let allocation = Allocation { queue: device.queue.clone(), id };
         device.queue.call(py, move |state| {
             let storage = match &state.gl {
                 Some(gl) => Storage::Gl(gl.buffer(&words)?),
@@ -77,19 +85,19 @@ impl Buffer {
         Ok(Self(Arc::new(allocation)))
     }
 
-    /// Waits for all launches, and fills `into` with the words from `start` on.
-    fn read(&self, py: Python, start: usize, into: PyBuffer<u32>) -> PyResult<()> {
+    /// Waits for all launches, and fills `into` with the bytes from `start` on.
+    fn read(&self, py: Python, start: usize, into: PyBuffer<u8>) -> PyResult<()> {
         let (own, count) = (self.0.clone(), into.item_count());
-        let words = self.0.queue.call(py, move |state| {
+        let bytes = self.0.queue.call(py, move |state| {
             state.finish()?;
             own.storage(state)?.read(start, count)
         })?;
-        into.copy_from_slice(py, &words)
+        into.copy_from_slice(py, &bytes)
     }
 
-    fn write(&self, py: Python, start: usize, words: PyBuffer<u32>) -> PyResult<()> {
-        let (own, words) = (self.0.clone(), words.to_vec(py)?);
-        self.0.queue.call(py, move |state| own.storage(state)?.write(start, &words))
+    fn write(&self, py: Python, start: usize, data: PyBuffer<u8>) -> PyResult<()> {
+        let (own, bytes) = (self.0.clone(), data.to_vec(py)?);
+        self.0.queue.call(py, move |state| own.storage(state)?.write(start, &bytes))
     }
 }
 
@@ -129,8 +137,8 @@ impl View {
         offset: usize,
     ) -> PyResult<Self> {
         let (scalar, lanes) = element;
-        let scalars = [Scalar::I32, Scalar::U32, Scalar::F32, Scalar::F64];
-        let Some(scalar) = scalars.into_iter().find(|known| known.to_string() == scalar) else {
+        let Some(scalar) = Scalar::NUMBERS.into_iter().find(|known| known.to_string() == scalar)
+        else {
             return Err(raise(Error::Argument(format!("no array holds `{scalar}`"))));
         };
         let element = if lanes == 1 { scalar.into() } else { Type::vector(scalar, lanes) };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kerneline::ir::interpret::{self, Binding, Check, Data, Expected};
 use kerneline::ir::text::{ArrayOrder, Element, Layout, ParamKind, Signature, Specialization};
-use kerneline::ir::{Constant, Count, Diagnostic, Launch, Measure, MemoryData, Space, Type};
+use kerneline::ir::{Count, Diagnostic, Launch, Measure, MemoryData, Space, Type};
 use kerneline::runtime::{Error, Result, Specialized};
 use kerneline::{Module, Options};
 
@@ -64,9 +64,7 @@ impl Interpreted {
                         (Binding::of(memory).expect("it is bound"), &array.allocation);
                     match bound.iter().find(|(id, _)| *id == buffer.id) {
                         Some((_, first)) => job.data.alias(binding.clone(), first, 0),
-                        None => job
-                            .data
-                            .bind(binding.clone(), buffer.storage(state)?.read(0, buffer.words)?),
+                        None => job.data.bind(binding.clone(), buffer.storage(state)?.words()?),
                     };
                     bound.push((buffer.id, binding.clone()));
                     job.outputs
@@ -85,7 +83,7 @@ impl Interpreted {
                     let fitting =
                         given.and_then(|(given, scalar)| match given.ty().scalar == scalar {
                             true => Some(given),
-                            false => Constant::fitting(scalar, given.float(0)),
+                            false => given.fitted(scalar),
                         });
                     let Some(value) = fitting else {
                         refuse!("`{name}` can't hold what it was given")
@@ -155,7 +153,9 @@ impl Interpreted {
         let (dispatches, options) = (self.module.dispatches()?, self.interpreter_options());
         interpret::run_all(&dispatches, &mut self.data, &options).map_err(|it| self.fault(it))?;
         self.outputs.iter().try_for_each(|(_, binding, buffer)| {
-            buffer.storage(state)?.write(0, self.data.words(binding).unwrap_or_default())
+            buffer
+                .storage(state)?
+                .write(0, bytemuck::cast_slice(self.data.words(binding).unwrap_or_default()))
         })
     }
 

@@ -48,9 +48,11 @@ impl Argument {
     /// A number, in a type that holds it. One for an `f32` parameter is rounded as NumPy rounds it.
     pub fn constant(&self, param: Option<&ParamKind>) -> Option<Constant> {
         let is_single = param == Some(&ParamKind::Scalar(Element::Fixed(Type::F32)));
+        let is_long = matches!(param, Some(ParamKind::Scalar(Element::Fixed(ty))) if matches!(ty.scalar, Scalar::I64 | Scalar::U64));
         Some(match *self {
             Self::Array(_) => return None,
             Self::Bool(truth) => truth.into(),
+            Self::Int(number) if is_long => Constant::splat(Scalar::I64.into(), number),
             Self::Int(number) => i32::try_from(number).map_or((number as f64).into(), Into::into),
             Self::Float(number) if is_single => (number as f32).into(),
             Self::Float(number) => number.into(),
@@ -126,6 +128,7 @@ enum Owned {
     Array(NdArray),
     Bool(bool),
     I32(i32),
+    I64(i64),
     F32(f32),
     F64(f64),
 }
@@ -136,6 +139,7 @@ impl Owned {
         match number.ty().scalar {
             Scalar::Bool => Self::Bool(number.int(0) != 0),
             Scalar::I32 => Self::I32(number.int(0) as i32),
+            Scalar::I64 => Self::I64(number.int(0)),
             Scalar::F32 => Self::F32(number.float(0) as f32),
             _ => Self::F64(number.float(0)),
         }
@@ -146,6 +150,7 @@ impl Owned {
             Self::Array(array) => array.as_arg(),
             Self::Bool(truth) => truth.as_arg(),
             Self::I32(number) => number.as_arg(),
+            Self::I64(number) => number.as_arg(),
             Self::F32(number) => number.as_arg(),
             Self::F64(number) => number.as_arg(),
         }

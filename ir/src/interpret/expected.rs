@@ -139,6 +139,11 @@ impl Expected {
                 let show = |words: &[u32]| match mark.float() {
                     Some(Scalar::F64) => float_at(Scalar::F64, words, word).to_string(),
                     Some(_) => f32::from_bits(words[word]).to_string(),
+                    None if mark.has(Mark::F16) => {
+                        let half =
+                            |shift: u32| Scalar::F16.float((words[word] >> shift).into()) as f32;
+                        format!("({}, {})", half(0), half(16))
+                    }
                     None => (words[word] as i32).to_string(),
                 };
                 agreement.first_wrong.get_or_insert_with(|| (word, show(actual), show(expected)));

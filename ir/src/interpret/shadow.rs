@@ -35,7 +35,7 @@ impl Mark {
     pub(super) const UPDATED: Self = Self(4);
     const F32: Self = Self(8);
     const F64: Self = Self(16);
-    const F16: Self = Self(32);
+    pub(super) const F16: Self = Self(32);
 
     pub(super) fn written(kind: AccessKind, scalar: Scalar) -> Self {
         // Another invocation may yet write the rest of a word that holds a small value.

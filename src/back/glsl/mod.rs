@@ -30,7 +30,7 @@ use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
 use rustc_hash::FxHashSet;
 
-use super::legalize::{Capabilities, legalize, small_types};
+use super::legalize::{Capabilities, legalize, long_integers, small_types};
 use crate::dialect::{ATOMICS, spelling};
 use crate::{Dialect, Version, Vulkan};
 use features::Target;
@@ -65,6 +65,9 @@ pub(crate) fn write(
     // This writer has its own ways with exits and operations, which make text that reads better.
     let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
     let mut kernel = legalize(kernel, &table);
+    if version.es && vulkan.is_none() && !target.is_native() {
+        long_integers(&mut kernel)?;
+    }
     small_types(&mut kernel, target.small_types())?;
     if vulkan.is_none() {
         stale_copies::protect(&mut kernel);

@@ -4,6 +4,7 @@
 mod atomics;
 mod exits;
 mod fit_to_vulkan;
+mod long_integers;
 mod operations;
 mod small_types;
 
@@ -12,6 +13,7 @@ use std::borrow::Cow;
 use kerneline_ir::{AtomicOp, Kernel, Scalar};
 
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
+pub(crate) use long_integers::long_integers;
 pub(crate) use small_types::{Support, computed_in, small_types};
 
 /// What a target can say by itself.

@@ -1,10 +1,10 @@
 //! The Rust types that an array can hold, and how one lies in a buffer.
 
 use bytemuck::Pod;
-use kerneline_ir::{Layout, Packing, Type};
+use kerneline_ir::{Layout, Packing, Scalar, Type};
 
-/// `f32`, `i32`, `u32` or `f64`; an array of 2 to 4 of one, which is a vector; or an array of 2 to 4
-/// float vectors, which are the columns of a matrix.
+/// An integer of 8 to 64 bits, an [`f16`](half::f16), an `f32` or an `f64`; an array of 2 to 4 of one,
+/// which is a vector; or an array of 2 to 4 float vectors, which are the columns of a matrix.
 pub trait Element: Pod + sealed::Sealed {
     /// The type that a kernel sees.
     const TYPE: Type;
@@ -18,11 +18,12 @@ macro_rules! scalars {
     ($($rust:ty => $ty:ident),*) => {$(
         impl sealed::Sealed for $rust {}
         impl Element for $rust {
-            const TYPE: Type = Type::$ty;
+            const TYPE: Type = Type::vector(Scalar::$ty, 1);
         }
     )*};
 }
-scalars!(f32 => F32, i32 => I32, u32 => U32, f64 => F64);
+scalars!(i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64);
+scalars!(half::f16 => F16, f32 => F32, f64 => F64);
 
 impl<T: Element, const N: usize> sealed::Sealed for [T; N] {}
 impl<T: Element, const N: usize> Element for [T; N]
@@ -38,22 +39,12 @@ where
     };
 }
 
-/// The 32-bit words that an element takes in a buffer, where a `vec3` is padded to a `vec4`.
-pub(in crate::runtime) fn words_of(ty: Type) -> usize {
-    Layout::new(Packing::Std430).array_stride(&ty.into()) as usize / 4
+/// The bytes that an element takes in a buffer, where a `vec3` is padded to a `vec4`.
+pub(in crate::runtime) fn bytes_of(ty: Type) -> usize {
+    Layout::new(Packing::Std430).array_stride(&ty.into()) as usize
 }
 
-/// The word at which each lane starts, column by column.
-fn lane_words(ty: Type) -> impl Iterator<Item = usize> {
-    let (column_stride, lane_stride) = Layout::new(Packing::Std430).lane_strides(ty);
-    (0..u64::from(ty.columns)).flat_map(move |column| {
-        (0..u64::from(ty.rows))
-            .map(move |row| ((column * column_stride + row * lane_stride) / 4) as usize)
-    })
-}
-
-/// The words of an element in a buffer that are not padding.
-pub(super) fn used_words(ty: Type) -> Vec<usize> {
-    let width = ty.scalar.bytes() as usize / 4;
-    lane_words(ty).flat_map(|word| word..word + width).collect()
+/// The bytes of each of an element's columns: without its padding, and with it.
+pub(super) fn column_bytes(ty: Type) -> (usize, usize) {
+    (usize::from(ty.rows) * ty.scalar.bytes() as usize, bytes_of(ty) / usize::from(ty.columns))
 }

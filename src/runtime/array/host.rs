@@ -2,8 +2,8 @@
 
 use kerneline_ir::Type;
 
-use super::element::used_words;
-use super::{Element, Order, View, words_of};
+use super::element::column_bytes;
+use super::{Element, Order, View, bytes_of};
 use crate::runtime::Result;
 use crate::runtime::buffer::zeroed;
 use crate::runtime::error::refuse;
@@ -32,7 +32,8 @@ impl HostArray {
     /// If it is too large.
     pub fn zeros(ty: Type, shape: &[usize], order: Order) -> Result<Self> {
         let view = View::contiguous(shape, order)?;
-        Ok(Self { ty, order, words: zeroed(view.len().saturating_mul(words_of(ty)))?, view })
+        let words = zeroed(view.len().saturating_mul(bytes_of(ty)).div_ceil(4))?;
+        Ok(Self { ty, order, view, words })
     }
 
     /// From elements without padding.
@@ -42,21 +43,20 @@ impl HostArray {
         order: Order,
         bytes: &[u8],
     ) -> Result<Self> {
-        let used = used_words(ty);
+        let (used, stride) = column_bytes(ty);
         let (given, needed) =
-            (bytes.len() / (4 * used.len()), View::contiguous(shape, order)?.len());
+            (bytes.len() / (used * usize::from(ty.columns)), View::contiguous(shape, order)?.len());
         if given != needed {
             refuse!("an array of shape {shape:?} has {needed} elements, not {given}");
         }
         let mut array = Self::zeros(ty, shape, order)?;
-        let stride = words_of(ty);
-        if used.len() == stride {
-            bytemuck::cast_slice_mut(&mut array.words).copy_from_slice(bytes);
+        if used == stride {
+            array.bytes_mut().copy_from_slice(bytes);
             return Ok(array);
         }
-        for (index, word) in bytes.chunks_exact(4).enumerate() {
-            let at = index / used.len() * stride + used[index % used.len()];
-            array.words[at] = bytemuck::pod_read_unaligned(word);
+        for (to, column) in array.bytes_mut().chunks_exact_mut(stride).zip(bytes.chunks_exact(used))
+        {
+            to[..used].copy_from_slice(column);
         }
         Ok(array)
     }
@@ -76,7 +76,7 @@ impl HostArray {
         self.order
     }
 
-    /// The contents as a buffer holds them, with std430 padding.
+    /// The contents as a buffer holds them, with std430 padding, and with zeros to fill the last word.
     pub fn words(&self) -> &[u32] {
         &self.words
     }
@@ -84,6 +84,15 @@ impl HostArray {
     /// The contents as a buffer holds them, for changing.
     pub fn words_mut(&mut self) -> &mut [u32] {
         &mut self.words
+    }
+
+    /// The elements with their padding.
+    pub(super) fn bytes(&self) -> &[u8] {
+        &bytemuck::cast_slice(&self.words)[..self.view.len() * bytes_of(self.ty)]
+    }
+
+    pub(super) fn bytes_mut(&mut self) -> &mut [u8] {
+        &mut bytemuck::cast_slice_mut(&mut self.words)[..self.view.len() * bytes_of(self.ty)]
     }
 
     /// The elements with the last index varying fastest, whatever the array's own order.
@@ -100,17 +109,15 @@ impl HostArray {
     }
 
     /// Fills `out` with the elements in C order.
-    pub(super) fn copy_unpadded(&self, out: &mut [u32]) {
-        let (used, stride) = (used_words(self.ty), words_of(self.ty));
-        if used.len() == stride && self.view.is_in(Order::C) {
-            return out.copy_from_slice(&self.words);
+    pub(super) fn copy_unpadded(&self, out: &mut [u8]) {
+        let ((used, stride), columns) = (column_bytes(self.ty), usize::from(self.ty.columns));
+        if used == stride && self.view.is_in(Order::C) {
+            return out.copy_from_slice(self.bytes());
         }
-        for (element, position) in
-            out.chunks_exact_mut(used.len()).zip(self.view.positions(Order::C))
-        {
-            for (word, offset) in element.iter_mut().zip(&used) {
-                *word = self.words[position * stride + offset];
-            }
+        let (all, bytes) = (self.view.positions(Order::C), self.bytes());
+        let all = all.flat_map(|element| element * columns..(element + 1) * columns);
+        for (to, column) in out.chunks_exact_mut(used).zip(all) {
+            to.copy_from_slice(&bytes[column * stride..][..used]);
         }
     }
 }

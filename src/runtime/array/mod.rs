@@ -9,7 +9,7 @@ mod npy;
 mod view;
 
 pub use element::Element;
-pub(super) use element::words_of;
+pub(super) use element::bytes_of;
 pub use host::HostArray;
 pub use nd::NdArray;
 pub use npy::Npy;

@@ -4,7 +4,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 use kerneline_ir::Type;
 
-use super::{Element, HostArray, Order, View, words_of};
+use super::{Element, HostArray, Order, View, bytes_of};
 use crate::runtime::buffer::check_size;
 use crate::runtime::error::refuse;
 use crate::runtime::{Buffer, Device, Result};
@@ -18,7 +18,7 @@ pub struct NdArray {
     // What every launch asks, worked out once.
     in_c_order: bool,
     in_fortran_order: bool,
-    words: Range<usize>,
+    bytes: Range<usize>,
 }
 
 impl Device {
@@ -36,7 +36,7 @@ impl Device {
     /// If the device has no room.
     pub fn zeros<T: Element>(&self, shape: &[usize]) -> Result<NdArray> {
         let elements = View::contiguous(shape, Order::C)?.len();
-        check_size(&self.shared, elements.saturating_mul(4 * words_of(T::TYPE)))?;
+        check_size(&self.shared, elements.saturating_mul(bytes_of(T::TYPE)))?;
         self.upload(&HostArray::zeros(T::TYPE, shape, Order::C)?)
     }
 
@@ -51,10 +51,10 @@ impl Device {
 
 impl NdArray {
     fn new(buffer: Buffer, ty: Type, view: View) -> Self {
-        let (span, stride) = (view.span(), words_of(ty));
+        let (span, stride) = (view.span(), bytes_of(ty));
         let (in_c_order, in_fortran_order) = (view.is_in(Order::C), view.is_in(Order::Fortran));
-        let words = span.start * stride..span.end * stride;
-        Self { buffer, ty, view, in_c_order, in_fortran_order, words }
+        let bytes = span.start * stride..span.end * stride;
+        Self { buffer, ty, view, in_c_order, in_fortran_order, bytes }
     }
 
     /// An array over a buffer, with `strides` and `offset` in elements. A kernel that writes it
@@ -70,7 +70,8 @@ impl NdArray {
         offset: usize,
     ) -> Result<Self> {
         let view = View { strides: strides.to_vec(), offset, ..View::contiguous(shape, Order::C)? };
-        let room = buffer.bytes() / (4 * words_of(ty));
+        // A kernel reaches only whole words.
+        let room = buffer.bytes() / 4 * 4 / bytes_of(ty);
         let is_sane = strides.len() == shape.len()
             && offset <= room
             && strides.iter().all(|&stride| i32::try_from(stride).is_ok());
@@ -118,13 +119,13 @@ impl NdArray {
 
     /// The words of the buffer from its first element to its last.
     pub(in crate::runtime) fn words(&self) -> Range<usize> {
-        self.words.clone()
+        self.bytes.start / 4..self.bytes.end.div_ceil(4)
     }
 
-    /// Whether the stretches of one buffer that the two cover meet.
+    /// Whether the words of one buffer that the two cover meet.
     #[inline]
     pub(in crate::runtime) fn may_overlap(&self, other: &Self) -> bool {
-        let (own, theirs) = (&self.words, &other.words);
+        let (own, theirs) = (self.words(), other.words());
         self.buffer.is(&other.buffer) && own.start < theirs.end && theirs.start < own.end
     }
 
@@ -204,11 +205,11 @@ impl NdArray {
         let fortran = self.in_fortran_order && !self.in_c_order;
         let order = if fortran { Order::Fortran } else { Order::C };
         let mut array = HostArray::zeros(self.ty, self.shape(), order)?;
-        let span = self.read_span()?;
         if self.is_contiguous(order) {
-            array.words = span;
+            self.buffer.read_into(self.bytes.start, array.bytes_mut())?;
         } else {
-            let elements = array.words.chunks_exact_mut(words_of(self.ty));
+            let (span, elements) =
+                (self.read_span()?, array.bytes_mut().chunks_exact_mut(bytes_of(self.ty)));
             elements
                 .zip(self.within_span(order))
                 .for_each(|(to, at)| to.copy_from_slice(&span[at]));
@@ -234,25 +235,25 @@ impl NdArray {
             refuse!("{ty}{shape:?} can't be assigned to {}{:?}", self.ty, self.shape());
         }
         if self.is_contiguous(array.order()) {
-            return self.buffer.write(4 * self.words.start, array.words());
+            return self.buffer.write(self.bytes.start, array.bytes());
         }
         let mut span = self.read_span()?;
-        let elements = array.words().chunks_exact(words_of(self.ty));
+        let elements = array.bytes().chunks_exact(bytes_of(self.ty));
         elements
             .zip(self.within_span(array.order()))
             .for_each(|(from, at)| span[at].copy_from_slice(from));
-        self.buffer.write(4 * self.words.start, &span)
+        self.buffer.write(self.bytes.start, &span)
     }
 
-    fn read_span(&self) -> Result<Vec<u32>> {
-        self.buffer.read_at(4 * self.words.start, self.words.len())
+    fn read_span(&self) -> Result<Vec<u8>> {
+        self.buffer.read_at(self.bytes.start, self.bytes.len())
     }
 
-    /// The words of each element, counted from the start of the span.
+    /// The bytes of each element, counted from the start of the span.
     fn within_span(&self, order: Order) -> impl Iterator<Item = Range<usize>> + '_ {
-        let stride = words_of(self.ty);
+        let stride = bytes_of(self.ty);
         self.view.positions(order).map(move |position| {
-            let start = position * stride - self.words.start;
+            let start = position * stride - self.bytes.start;
             start..start + stride
         })
     }

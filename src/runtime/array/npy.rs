@@ -81,6 +81,13 @@ impl Npy {
         &self.view.shape
     }
 
+    /// The type of its numbers. Booleans are bytes.
+    fn scalar(&self) -> Scalar {
+        let is_own =
+            |it: &Scalar| it.word() == self.nearest_scalar() && it.bytes() as usize == self.width;
+        Scalar::NUMBERS.into_iter().find(is_own).expect("reading has checked the width")
+    }
+
     /// The 32-bit type of the same kind.
     pub fn nearest_scalar(&self) -> Scalar {
         match self.kind {
@@ -99,16 +106,18 @@ impl Npy {
         }
     }
 
-    /// The numbers in C order, after the first `reversed` axes have been put in reverse. An
-    /// integer beyond 2^53 is rounded.
-    pub fn numbers(&self, reversed: usize) -> impl Iterator<Item = f64> {
+    /// The numbers in C order, after the first `reversed` axes have been put in reverse.
+    pub fn constants(&self, reversed: usize) -> impl Iterator<Item = Constant> {
         let (mut view, reversed) = (self.view.clone(), reversed.min(self.shape().len()));
         view.shape[..reversed].reverse();
         view.strides[..reversed].reverse();
-        view.positions(Order::C).map(|position| match self.number(self.bits_at(position)) {
-            Number::Int(int) => int as f64,
-            Number::Float(float) => float,
-        })
+        let own = self.scalar();
+        view.positions(Order::C).map(move |position| self.number_at(own, position))
+    }
+
+    /// As [`constants`](Self::constants). An integer beyond 2^53 is rounded.
+    pub fn numbers(&self, reversed: usize) -> impl Iterator<Item = f64> {
+        self.constants(reversed).map(|number| number.float(0))
     }
 
     /// Checks that each integer is a value of a type.
@@ -118,7 +127,8 @@ impl Npy {
     pub fn check_integers(&self, scalar: Scalar) -> Result<()> {
         let count =
             if self.kind == TypeChar::Float || self.holds(scalar) { 0 } else { self.view.len() };
-        (0..count).try_for_each(|at| self.number(self.bits_at(at)).to_bits(scalar).map(drop))
+        let own = self.scalar();
+        (0..count).try_for_each(|at| bits_as(&self.number_at(own, at), scalar).map(drop))
     }
 
     /// Writes what precedes the numbers of a file in C order and in the machine's byte order.
@@ -145,8 +155,7 @@ impl Npy {
     pub fn holds(&self, scalar: Scalar) -> bool {
         match scalar {
             Scalar::Bool => self.kind == TypeChar::Bool,
-            Scalar::F64 => (self.kind, self.width) == (TypeChar::Float, 8),
-            _ => (self.nearest_scalar(), self.width) == (scalar, 4),
+            _ => self.kind != TypeChar::Bool && self.scalar() == scalar,
         }
     }
 
@@ -175,16 +184,14 @@ impl Npy {
     fn convert(&self, element: Type, shape: &[usize], order: Order) -> Result<HostArray> {
         let width = element.scalar.bytes() as usize;
         let mut bytes = zeroed::<u8>(self.view.len().saturating_mul(width))?;
+        let (own, is_own) = (self.scalar(), self.holds(element.scalar));
         for (to, position) in bytes.chunks_exact_mut(width).zip(self.view.positions(order)) {
-            let bits = self.bits_at(position);
-            let converted = match self.holds(element.scalar) {
-                true => bits,
-                false => self.number(bits).to_bits(element.scalar)?,
+            let bits = match is_own {
+                true => self.bits_at(position),
+                false => bits_as(&self.number_at(own, position), element.scalar)?,
             };
-            match width {
-                4 => to.copy_from_slice(&(converted as u32).to_ne_bytes()),
-                _ => to.copy_from_slice(&converted.to_ne_bytes()),
-            }
+            let lowest = if cfg!(target_endian = "big") { 8 - width } else { 0 };
+            to.copy_from_slice(&bits.to_ne_bytes()[lowest..][..width]);
         }
         HostArray::from_bytes(element, shape, order, &bytes)
     }
@@ -195,15 +202,8 @@ impl Npy {
         if self.big_endian { bytes.fold(0, append) } else { bytes.rev().fold(0, append) }
     }
 
-    fn number(&self, bits: u64) -> Number {
-        let unused = 64 - 8 * self.width;
-        match (self.kind, self.width) {
-            (TypeChar::Float, 2) => Number::Float(half::f16::from_bits(bits as u16).to_f64()),
-            (TypeChar::Float, 4) => Number::Float(f32::from_bits(bits as u32).into()),
-            (TypeChar::Float, _) => Number::Float(f64::from_bits(bits)),
-            (TypeChar::Int, _) => Number::Int((((bits << unused) as i64) >> unused).into()),
-            _ => Number::Int(bits.into()),
-        }
+    fn number_at(&self, own: Scalar, position: usize) -> Constant {
+        Constant::from_bits(own.into(), [self.bits_at(position)])
     }
 }
 
@@ -214,32 +214,23 @@ impl HostArray {
     /// If the writer fails.
     pub fn write_npy(&self, mut writer: impl Write) -> Result<()> {
         let ty = self.element();
-        let mut words = zeroed(self.view.len() * ty.lanes() * ty.scalar.bytes() as usize / 4)?;
-        self.copy_unpadded(&mut words);
+        let mut bytes = zeroed(self.view.len() * ty.lanes() * ty.scalar.bytes() as usize)?;
+        self.copy_unpadded(&mut bytes);
         Npy::write_header(ty.scalar, &[self.shape(), &lane_axes(ty)].concat(), &mut writer)?;
-        writer.write_all(bytemuck::cast_slice(&words))?;
+        writer.write_all(&bytes)?;
         Ok(writer.flush()?)
     }
 }
 
-#[derive(Clone, Copy)]
-enum Number {
-    Int(i128),
-    Float(f64),
-}
-
-impl Number {
-    fn to_bits(self, scalar: Scalar) -> Result<u64> {
-        let (number, whole) = match self {
-            Self::Int(int) => (int as f64, Some(int)),
-            Self::Float(float) => (float, None),
-        };
-        let is_exact = |new: &Constant| whole.is_none_or(|int| new.float(0) as i128 == int);
-        match (Constant::fitting(scalar, number).filter(is_exact), whole) {
-            (Some(new), _) => Ok(new.bits()[0]),
-            (_, Some(int)) => refuse!("it holds {int}, which doesn't fit in {scalar}"),
-            _ => refuse!("it holds {number:?}, which doesn't fit in {scalar}"),
-        }
+/// A number as another type. An integer must stay exact, even as a float.
+fn bits_as(number: &Constant, scalar: Scalar) -> Result<u64> {
+    let is_int = number.ty().scalar.is_int();
+    let is_exact =
+        |new: &Constant| !is_int || scalar.is_int() || new.float(0) as i128 == number.wide(0);
+    match number.fitted(scalar).filter(is_exact) {
+        Some(new) => Ok(new.bits()[0]),
+        None if is_int => refuse!("it holds {}, which doesn't fit in {scalar}", number.wide(0)),
+        None => refuse!("it holds {:?}, which doesn't fit in {scalar}", number.float(0)),
     }
 }
 

@@ -13,8 +13,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    Count, DataType, Interface, Kernel, Launch, Memory, MemoryData, Scalar, Script, Sources, Space,
-    Type,
+    Count, DataType, Interface, Kernel, Launch, Memory, MemoryData, Script, Sources, Space, Type,
 };
 use kerneline_passes::{Gpu, checks};
 use rustc_hash::FxHashMap;
@@ -30,7 +29,7 @@ use crate::back::glsl::{self, Glsl};
 use pack::Room;
 pub(super) use pack::{Attachment, Overlaps, Part};
 pub(super) use units::Unit;
-pub(super) use words::{Field, Formula, Instruction, join_words};
+pub(super) use words::{Field, Formula, Instruction};
 
 /// Far more than the uniforms of any device hold.
 const MAX_WORDS: usize = 1 << 16;
@@ -182,8 +181,8 @@ impl Artifact {
         artifact.attach(kernel, &interface, false, &Overlaps::new(), Room::ANY)?;
         let fields = artifact.declare_inputs(kernel)?;
         let uniforms = gl_uniforms(kernel, &fields, |memory| kernel[memory].name.clone());
-        if let Some((name, _)) = uniforms.iter().find(|(_, field)| field.ty.scalar == Scalar::F64) {
-            refuse!("uniform `{name}` is a double, which only a compiled kernel can be given");
+        if let Some((name, _)) = uniforms.iter().find(|(_, field)| field.width() > 1) {
+            refuse!("uniform `{name}` has 64 bits, which only a compiled kernel can be given");
         }
         let whole = Code { glsl: glsl.into(), uniforms };
         let step = Step {
@@ -255,7 +254,7 @@ impl Artifact {
             free
         });
         rewrite::widen_measured_arrays(&mut kernel);
-        rewrite::pass_doubles_as_pairs(&mut kernel, &mut fields)?;
+        rewrite::pass_as_pairs(&mut kernel, &mut fields)?;
         let code = |kernel: &Kernel, fields: &Fields| -> Result<Code> {
             let written = write(kernel)?;
             let uniforms = gl_uniforms(kernel, fields, |memory| {

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::rewrite::{add_uniform, unused_name};
 use super::{Artifact, Field, Fields};
-use crate::runtime::array::words_of;
+use crate::runtime::array::bytes_of;
 use crate::runtime::error::refuse;
 use crate::runtime::gl::Slot;
 use crate::runtime::{Error, Result};
@@ -304,14 +304,14 @@ fn position(
             let one = b.constant(1);
             shift = b.op(Op::Shr, &[shift, one]);
         }
-        at = at.step(b, shift, 1);
+        at = at.step(b, shift, (4 / ty.scalar.bytes()).max(1));
     }
     (at, ty)
 }
 
 /// The scalars from one element of an array to the next.
 fn element_stride(ty: Type) -> u32 {
-    4 * words_of(ty) as u32 / ty.scalar.bytes()
+    bytes_of(ty) as u32 / ty.scalar.bytes()
 }
 
 /// The scalars from one of a value's columns to the next, and from one of its lanes to the next.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kerneline_ir::{
     DataType, Input, InstKind, Kernel, Memory, MemoryData, Op, Place, Precision, Scalar, Space,
-    Type,
+    Type, words,
 };
 
 use super::{FIRST_GROUP, Field, Fields, GROUP_COUNT};
@@ -80,28 +80,32 @@ pub(super) fn widen_measured_arrays(kernel: &mut Kernel) {
     }
 }
 
-/// Declares each `f64` uniform as its two halves, since glow can't set a double.
-pub(super) fn pass_doubles_as_pairs(kernel: &mut Kernel, fields: &mut Fields) -> Result<()> {
+/// Declares each uniform of 64 bits as its two halves, since glow can't set one.
+pub(super) fn pass_as_pairs(kernel: &mut Kernel, fields: &mut Fields) -> Result<()> {
     let pair = Type::vector(Scalar::U32, 2);
-    let mut doubles = Vec::new();
+    let mut split = Vec::new();
     for (memory, fields) in fields {
-        let Some(field) = fields.iter_mut().find(|field| field.ty.scalar == Scalar::F64) else {
+        let Some(field) = fields.iter_mut().find(|field| field.width() > 1) else {
             continue;
         };
         let data = &mut kernel[*memory];
-        if data.ty != Type::F64.into() {
-            refuse!("uniform `{}` holds several doubles, which only a buffer can pass", data.name);
+        if data.ty != Type::from(field.ty.scalar).into() {
+            refuse!(
+                "uniform `{}` holds several numbers of 64 bits, which only a buffer can pass",
+                data.name
+            );
         }
         (data.ty, data.initial, data.space) = (pair.into(), Vec::new(), Space::Uniform);
         field.ty = pair;
-        doubles.push(*memory);
+        split.push(*memory);
     }
     kernel.rewrite(|b, inst| {
         if let InstKind::Load(memory) = b.kernel[inst].kind
-            && doubles.contains(&memory)
+            && split.contains(&memory)
         {
             let halves = b.load(&memory.into());
-            return b.redefine(inst, InstKind::op(Op::PackDouble2x32), &[halves]);
+            let whole = b.ty(b.kernel[inst].results[0]).scalar;
+            return b.redefine(inst, InstKind::op(words::joining(whole)), &[halves]);
         }
         b.append(inst);
     });

@@ -140,7 +140,8 @@ impl Need {
         if span.start < 0 {
             refuse!("the offset and the strides of `{name}` reach before its buffer");
         }
-        Ok(i128::from(span.end).saturating_mul(self.bytes.into()))
+        // A kernel reaches only whole words.
+        Ok(i128::from(span.end).saturating_mul(self.bytes.into()).saturating_add(3) & !3)
     }
 }
 

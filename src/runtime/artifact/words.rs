@@ -45,14 +45,27 @@ pub(super) enum ScalarNames {
 }
 
 impl Field {
+    /// The type of its uniform in GL, where a small number has 32 bits.
+    #[inline]
+    pub(in crate::runtime) fn held(self) -> Type {
+        if self.ty.scalar.is_small() { self.ty.with_scalar(self.ty.scalar.word()) } else { self.ty }
+    }
+
+    /// The words of one lane.
+    #[inline]
+    pub(in crate::runtime) fn width(self) -> usize {
+        self.ty.scalar.bytes().div_ceil(4) as usize
+    }
+
     #[inline]
     pub(in crate::runtime) fn words(self) -> Range<usize> {
-        self.word..self.word + self.ty.lanes() * self.ty.scalar.bytes() as usize / 4
+        self.word..self.word + self.ty.lanes() * self.width()
     }
 
     pub(in crate::runtime) fn get(self, words: &[u32]) -> Constant {
-        let lanes = words[self.words()].chunks(self.ty.scalar.bytes() as usize / 4);
-        Constant::from_bits(self.ty, lanes.map(join_words))
+        let join = |lane: &[u32]| lane.iter().rfold(0, |bits, &word| bits << 32 | u64::from(word));
+        let lanes = words[self.words()].chunks(self.width()).map(join);
+        convert(Constant::from_bits(self.held(), lanes), self.ty)
     }
 
     /// Stores a value, converted to the field's scalar type.
@@ -61,18 +74,18 @@ impl Field {
             true => Constant::from_bits(self.ty, value.bits().iter().copied()),
             false => Constant::from_floats(self.ty, value.floats()),
         };
-        let width = self.ty.scalar.bytes() as usize / 4;
+        let converted = convert(converted, self.held());
         let halves = converted
             .bits()
             .iter()
-            .flat_map(|&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(width));
+            .flat_map(|&bits| [bits as u32, (bits >> 32) as u32].into_iter().take(self.width()));
         words[self.words()].iter_mut().zip(halves).for_each(|(word, half)| *word = half);
     }
 }
 
-/// The bits of a lane that takes one word or two.
-pub(in crate::runtime) fn join_words(lane: &[u32]) -> u64 {
-    lane.iter().rfold(0, |bits, &word| bits << 32 | u64::from(word))
+/// Between a small type and the one that holds it.
+fn convert(value: Constant, to: Type) -> Constant {
+    if value.ty() == to { value } else { Constant::from_floats(to, value.floats()) }
 }
 
 /// A count that knows each uniform by the position of its word.

@@ -2,7 +2,7 @@
 
 use kerneline_ir::{Constant, Scalar, Type};
 
-use crate::runtime::artifact::{Field, join_words};
+use crate::runtime::artifact::Field;
 use crate::runtime::{Element, NdArray, Texture};
 
 /// One argument of a launch. [`args!`](crate::args) makes a list of them.
@@ -20,7 +20,7 @@ pub(super) enum Given<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Value<'a> {
     pub ty: Type,
-    pub words: &'a [u32],
+    pub bytes: &'a [u8],
 }
 
 /// What a launch takes: an [`NdArray`], a [`Texture`], an [`Element`] or a `bool`.
@@ -63,14 +63,14 @@ impl AsArg for &Texture {
 
 impl<T: Element> AsArg for T {
     fn as_arg(&self) -> Arg<'_> {
-        let words = bytemuck::cast_slice(std::slice::from_ref(self));
-        Arg(Given::Value(Value { ty: T::TYPE, words }))
+        Arg(Given::Value(Value { ty: T::TYPE, bytes: bytemuck::bytes_of(self) }))
     }
 }
 
 impl AsArg for bool {
     fn as_arg(&self) -> Arg<'_> {
-        Arg(Given::Value(Value { ty: Type::BOOL, words: if *self { &[1] } else { &[0] } }))
+        let bytes = bytemuck::bytes_of::<u32>(if *self { &1 } else { &0 });
+        Arg(Given::Value(Value { ty: Type::BOOL, bytes }))
     }
 }
 
@@ -87,8 +87,12 @@ impl Arg<'_> {
 
 impl Value<'_> {
     fn lanes(self) -> impl Iterator<Item = u64> {
-        let lanes = self.words.chunks(self.ty.scalar.bytes() as usize / 4);
-        lanes.map(join_words)
+        self.bytes.chunks(self.ty.scalar.bytes() as usize).map(|lane| match lane.len() {
+            1 => lane[0].into(),
+            2 => bytemuck::pod_read_unaligned::<u16>(lane).into(),
+            4 => bytemuck::pod_read_unaligned::<u32>(lane).into(),
+            _ => bytemuck::pod_read_unaligned(lane),
+        })
     }
 
     pub(super) fn to_constant(self) -> Constant {
@@ -98,18 +102,17 @@ impl Value<'_> {
     /// Stores it as the field's type, and says whether that holds it. Only floats may round.
     #[inline]
     pub(super) fn store(self, field: Field, words: &mut [u32]) -> bool {
-        if self.ty == field.ty {
-            words[field.words()].copy_from_slice(self.words);
+        if self.ty == field.ty && !self.ty.scalar.is_small() {
+            bytemuck::cast_slice_mut(&mut words[field.words()]).copy_from_slice(self.bytes);
             return true;
         }
         let (from, to) = (self.ty.scalar, field.ty.scalar);
-        let width = to.bytes() as usize / 4;
         let is_alike = self.ty.with_scalar(to) == field.ty && ![from, to].contains(&Scalar::Bool);
         is_alike
             && self.lanes().enumerate().all(|(lane, bits)| {
-                let old = Constant::from_bits(from.into(), [bits]).float(0);
-                let lane = Field { ty: to.into(), word: field.word + lane * width };
-                Constant::fitting(to, old).map(|new| lane.set(words, &new)).is_some()
+                let old = Constant::from_bits(from.into(), [bits]);
+                let lane = Field { ty: to.into(), word: field.word + lane * field.width() };
+                old.fitted(to).map(|new| lane.set(words, &new)).is_some()
             })
     }
 }

@@ -15,8 +15,8 @@ use crate::runtime::{NdArray, Order, Result, TextureKind};
 pub(super) struct Key {
     /// One for each argument.
     pub forms: Vec<Form>,
-    /// The words of the `const` arguments.
-    pub constants: Vec<u32>,
+    /// The bytes of the `const` arguments.
+    pub constants: Vec<u8>,
     /// The workgroup size that the launch asks for.
     pub local: Option<[u32; 3]>,
 }
@@ -63,7 +63,7 @@ impl Key {
                 }
                 (ParamKind::Scalar(_), Given::Value(value)) => Form::Scalar(value.ty),
                 (ParamKind::Const { .. }, Given::Value(value)) => {
-                    self.constants.extend(value.words);
+                    self.constants.extend(value.bytes);
                     Form::Const(value.ty)
                 }
                 (ParamKind::Array(_), _) => {

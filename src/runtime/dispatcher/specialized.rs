@@ -133,7 +133,7 @@ impl Variant {
                         continue;
                     }
                 }
-                (Form::Const(ty), Given::Value(value)) => match constants.strip_prefix(value.words)
+                (Form::Const(ty), Given::Value(value)) => match constants.strip_prefix(value.bytes)
                 {
                     Some(rest) if ty == value.ty => {
                         constants = rest;

@@ -2,22 +2,21 @@
 
 use kerneline_ir::interpret::Binding;
 use kerneline_ir::{
-    Block, DataType, Dim, ImageFormat, Layout, Member, Memory, MemoryData, Ndarray, Order, Packing,
-    Place, Scalar, Space, Struct, TextureType, Type,
+    Block, Constant, DataType, Dim, ImageFormat, Layout, Member, Memory, MemoryData, Ndarray,
+    Order, Packing, Place, Scalar, Space, Struct, TextureType, Type,
 };
 
 use super::arrays::{Array, Axis, Role};
 use super::index::Length;
 use super::{Generator, Mapping};
-use crate::Flavor;
 
-/// The words that each cell owns of a buffer with several views.
-const WINDOW: i32 = 8;
+/// The bytes that each cell owns of a buffer with several views.
+const WINDOW: i32 = 32;
 
 const STD430: Layout = Layout::new(Packing::Std430);
 
 impl Generator<'_, '_> {
-    /// A type of 1, 2 or 4 words with lanes of one scalar.
+    /// A type with room for 1, 2 or 4 lanes of one scalar.
     fn element_type(&mut self, scalar: Scalar) -> DataType {
         let vector = |rows: u8| DataType::from(Type::vector(scalar, rows));
         match self.choices.below(14) {
@@ -25,7 +24,7 @@ impl Generator<'_, '_> {
             8 => vector(3),
             9 | 10 => vector(4),
             _ if self.mapping == Mapping::Forall => vector(1),
-            11 if scalar.is_float() => Type::matrix(scalar, 2, 2).into(),
+            11 if scalar == Scalar::F32 => Type::matrix(scalar, 2, 2).into(),
             12 => vector(1).array(Some(2)),
             13 => {
                 let members = [("p", 1), ("q", 1), ("r", 2)]
@@ -38,15 +37,21 @@ impl Generator<'_, '_> {
         }
     }
 
-    fn bind(&mut self, binding: u32, count: i32, scalar: Scalar, is_exact: bool) {
-        let words = self.words(count, scalar, is_exact);
+    fn bind(&mut self, binding: u32, bytes: i32, scalar: Scalar, is_exact: bool) {
+        let words = self.words((bytes + 3) / 4, scalar, is_exact);
         self.data.bind(Binding::Storage(binding), words);
     }
 
     fn words(&mut self, count: i32, scalar: Scalar, is_exact: bool) -> Vec<u32> {
         const EDGES: [i32; 6] = [i32::MIN, i32::MAX, -1, 1 << 30, 0x1_0001, -77];
-        let (numbers, is_exact) = (&mut self.numbers, is_exact || self.flavor == Flavor::Portable);
+        let (numbers, is_exact) = (&mut self.numbers, is_exact || self.flavor.is_portable());
         let words = (0..count).map(|_| match (scalar.is_float(), numbers.u8(..10)) {
+            _ if scalar == Scalar::F16 => {
+                let halves = [(); 2].map(|()| numbers.i64(-8..=8));
+                let halves = Constant::from_ints(Type::vector(scalar, 2), halves);
+                (halves.bits()[0] | halves.bits()[1] << 16) as u32
+            }
+            (false, 1..) if scalar.is_small() => numbers.u32(..),
             (true, _) if is_exact => (numbers.i32(-8..=8) as f32).to_bits(),
             (true, 0) => {
                 [-0.0, -0.0, f32::INFINITY, f32::NAN][usize::from(numbers.u8(..4))].to_bits()
@@ -62,14 +67,15 @@ impl Generator<'_, '_> {
     /// A buffer with one view: an ndarray in a `forall`, and otherwise a block.
     pub(super) fn declare_buffer(&mut self, axes: Vec<Axis>, role: Role, scalar: Scalar) {
         let (binding, is_atomic) = (self.new_binding(), matches!(role, Role::Accumulated(_)));
-        let element = if is_atomic { Type::from(scalar).into() } else { self.element_type(scalar) };
+        let stored = if is_atomic { scalar } else { self.stored_as(scalar) };
+        let element = if is_atomic { Type::from(scalar).into() } else { self.element_type(stored) };
         let (place, count, flat) = if self.mapping == Mapping::Forall {
             let (memory, count) = self.ndarray(binding, &axes, element.clone());
             (memory.into(), count, None)
         } else {
             (self.view(binding, element.clone(), 0), self.count(&axes), Some(0))
         };
-        self.bind(binding, count * words(&element), scalar, is_atomic);
+        self.bind(binding, count * bytes(&element), stored, is_atomic);
         let is_ndarray = flat.is_none();
         let qualifiers = &mut self.b.kernel[place.memory].qualifiers;
         qualifiers.restrict = self.choices.percent(40) || is_ndarray;
@@ -160,23 +166,24 @@ impl Generator<'_, '_> {
     pub(super) fn declare_views(&mut self, owned: &[Axis]) {
         let (first, scalar) = (self.new_binding(), self.any_scalar());
         self.bind(first, (self.count(owned) + 1) * WINDOW, scalar, false);
-        let is_portable = self.flavor == Flavor::Portable;
+        let is_portable = self.flavor.is_portable();
         for number in 0..self.choices.pick(&[2, 2, 3]) {
             let own = if scalar.is_float() { scalar } else { self.any_scalar() };
             let own = if is_portable && own.is_float() { scalar } else { own };
-            let element = self.element_type(own);
-            let size = words(&element);
-            let skipped = size * self.choices.between(0, 2);
+            let stored = Some(self.stored_as(own)).filter(|it| it.is_int() && it.is_small());
+            let element = self.element_type(stored.unwrap_or(own));
+            let size = bytes(&element);
+            let skipped = size.max(4) * self.choices.between(0, 2);
             let place = if self.choices.percent(50) && number > 0 && !is_portable {
                 let binding = self.new_binding();
                 self.data.alias(
                     Binding::Storage(binding),
                     &Binding::Storage(first),
-                    skipped as usize,
+                    skipped as usize / 4,
                 );
                 self.view(binding, element, 0)
             } else {
-                self.view(first, element, skipped)
+                self.view(first, element, skipped / 4)
             };
             let role =
                 if self.choices.percent(15) && number > 0 { Role::Read } else { Role::Written };
@@ -192,6 +199,6 @@ fn plane(scalar: Scalar, format: Option<ImageFormat>) -> TextureType {
     TextureType { dim: Dim::D2, scalar, arrayed: false, multisampled: false, shadow: false, format }
 }
 
-fn words(element: &DataType) -> i32 {
-    STD430.array_stride(element) as i32 / 4
+fn bytes(element: &DataType) -> i32 {
+    STD430.array_stride(element) as i32
 }

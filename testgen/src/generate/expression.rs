@@ -34,6 +34,7 @@ impl Generator<'_, '_> {
                 (inner, Self::selection),
                 (inner, Self::narrow),
                 (inner, Self::rarity),
+                (8 * inner * usize::from(this.flavor == Flavor::Sized), Self::resized),
             ])(this, scalar, depth.saturating_sub(1))
         });
         if depth > 0 && self.choices.percent(15) {
@@ -50,14 +51,14 @@ impl Generator<'_, '_> {
                 let value = self.b.op(Op::Select, &[is_nan, low, value]);
                 self.b.op(Op::Clamp, &[value, low, high])
             }
-            (false, true) if self.flavor == Flavor::Portable => self.with(Op::And, value, 15),
+            (false, true) if self.flavor.is_portable() => self.with(Op::And, value, 15),
             _ => value,
         };
         self.convert(value, to)
     }
 
     fn literal(&mut self, scalar: Scalar, _: usize) -> Value {
-        let floats = if self.flavor == Flavor::Portable { &FLOATS[..4] } else { &FLOATS };
+        let floats = if self.flavor.is_portable() { &FLOATS[..4] } else { &FLOATS };
         let constant = match scalar {
             Scalar::F32 => self.choices.pick(floats).into(),
             _ => Constant::splat(scalar.into(), self.choices.pick(&INTS).into()),
@@ -197,7 +198,7 @@ impl Generator<'_, '_> {
     fn float_op(&mut self, scalar: Scalar, depth: usize) -> Value {
         use Op::{Abs, Add, Div, Floor, Max, Min, Mul, Neg, Sub};
         let ops = [Add, Sub, Add, Min, Max, Neg, Abs, Floor, Add, Mul, Mul, Mul, Div];
-        let op = self.choices.pick(if self.flavor == Flavor::Portable { &ops[..9] } else { &ops });
+        let op = self.choices.pick(if self.flavor.is_portable() { &ops[..9] } else { &ops });
         let a = self.expression(scalar, depth);
         let operands = match op {
             Neg | Abs | Floor => vec![a],

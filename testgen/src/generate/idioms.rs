@@ -44,7 +44,11 @@ impl Generator<'_, '_> {
         let place = self.place(&Element { array, indices: vec![start], is_foreign: false });
         let (place, _) = self.descend(place, true);
         self.b.for_range("i", start, end, |b, i| {
-            let (one, mut value) = (b.constant(1), b.load(&place));
+            let (one, loaded) = (b.constant(1), b.load(&place));
+            let mut value = match b.ty(loaded) {
+                Type::I32 => loaded,
+                _ => b.op(Op::Convert(Scalar::I32), &[loaded]),
+            };
             let divisor = b.op(Op::Add, &[i, one]);
             for op in [Op::Div, Op::Xor, Op::Div] {
                 let mask = b.constant(0xffff);
@@ -73,7 +77,7 @@ impl Generator<'_, '_> {
 
     /// The product, unless a driver might round that in its own way.
     fn multiply(&mut self, a: Value, b: Value) -> Value {
-        let rounds = self.b.ty(a).scalar.is_float() && self.flavor == crate::Flavor::Portable;
+        let rounds = self.b.ty(a).scalar.is_float() && self.flavor.is_portable();
         self.binary(if rounds { Op::Max } else { Op::Mul }, a, b)
     }
 

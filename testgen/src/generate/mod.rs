@@ -12,6 +12,7 @@ mod index;
 mod loops;
 mod place;
 mod statement;
+mod widths;
 
 use kerneline_ir::interpret::Data;
 use kerneline_ir::{

@@ -112,7 +112,7 @@ impl Generator<'_, '_> {
             self.b.value(InstKind::Sample(place.memory, fetch), &args, texel, Precision::High)
         } else {
             let (place, _) = self.descend(place, false);
-            self.b.load(&place)
+            self.load_words(&place, self.arrays[element.array].scalar)
         };
         if self.b.ty(value).is_vector()
             && !self.arrays[element.array].is_raw
@@ -137,14 +137,15 @@ impl Generator<'_, '_> {
         let (place, ty) = self.descend(place, is_raw);
         let mut value = self.cast(value, if is_raw { Scalar::I32 } else { scalar });
         if !ty.is_scalar() {
-            value = self.widen(value, &place, ty);
+            value = self.widen(value, &place, ty.with_scalar(scalar));
         }
         if let Some(op) = op {
-            let old = self.b.load(&place);
+            let old = self.load_words(&place, scalar);
             let old = if is_raw { self.b.op(Op::Bitcast(Scalar::I32), &[old]) } else { old };
             value = self.binary(op, old, value);
         }
         let value = if is_raw { self.b.op(Op::Bitcast(scalar), &[value]) } else { value };
+        let value = self.narrowed(value, ty.scalar);
         self.b.store(&place, value);
     }
 
@@ -176,7 +177,7 @@ impl Generator<'_, '_> {
                 self.b.op(Op::Construct(ty), &lanes)
             }
             2 if ty.is_vector() => {
-                let (old, index) = (self.b.load(place), self.part_index(&ty.into()));
+                let (old, index) = (self.load_words(place, ty.scalar), self.part_index(&ty.into()));
                 self.b.op(Op::Insert, &[old, index, value])
             }
             _ => self.b.op(Op::Splat(ty), &[value]),

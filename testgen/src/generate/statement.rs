@@ -229,7 +229,9 @@ impl Generator<'_, '_> {
         let element = self.own_element();
         let array = &self.arrays[element.array];
         let scalar = array.scalar;
+        let is_resized = self.b.kernel[array.place.memory].ty.holds(&|it| !it.is_word());
         if scalar == Scalar::F32
+            || is_resized
             || matches!(self.b.kernel[array.place.memory].space, Space::Local | Space::Image)
         {
             return self.store_to(&element, Some(Op::Add));

@@ -27,6 +27,7 @@ from .values import (
     is_int,
     limits,
     promote,
+    widened,
     wraps,
 )
 
@@ -58,13 +59,14 @@ _MAX_TEXT = 400
 
 def fold(function: Callable[..., Any], *operands: Number) -> Number:
     """Lets Python compute with constants."""
+    is_cast = function is np.float16
     try:
         with np.errstate(all="ignore"):
             result = function(*(operand.known for operand in operands))
         if isinstance(result, complex):
             raise ValueError("the result is a complex number")
-        has_float64 = any(isinstance(operand.known, np.float64) for operand in operands)
-        is_weak = isinstance(result, np.float64 | np.float16) and not has_float64
+        is_given = any(type(operand.known) is type(result) for operand in operands)
+        is_weak = isinstance(result, np.float64 | np.float16) and not (is_given or is_cast)
         return constant(float(result) if is_weak else result)
     except (ArithmeticError, ValueError, TypeError) as error:
         raise Refusal(f"{type(error).__name__}: {error}") from None
@@ -100,6 +102,7 @@ def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Num
         return code.make(kind, f"{target}({value.text})", (0, 1))
     low, high = limits(kind)
     if is_float(value.kind):
+        value = convert(code, value, widened(value.kind))
         whole = code.pin(replace(value, text=f"trunc({value.text})")).text
         ends = (code.text(convert(code, constant(end), value.kind)) for end in (low, high + 1))
         fail_on_overflow(code, "!(({0} >= {1}) & ({0} < {2}))".format(whole, *ends), kind)
@@ -234,8 +237,9 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
 
 def call_prelude(code: Code, name: str, *operands: Number) -> Number:
     """Calls a function of the prelude on floats of one type."""
-    kind = operands[0].kind
-    return Number(kind, f"py_{name}_{code.kir_type(kind)}({', '.join(map(code.text, operands))})")
+    kind = widened(operands[0].kind)
+    texts = ", ".join(code.text(convert(code, operand, kind)) for operand in operands)
+    return convert(code, Number(kind, f"py_{name}_{code.kir_type(kind)}({texts})"), operands[0].kind)
 
 
 def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> Number:

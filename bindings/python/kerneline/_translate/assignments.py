@@ -26,6 +26,7 @@ from .values import (
     is_complex,
     number,
     promote,
+    widened,
 )
 
 _EXTREMA = {
@@ -179,7 +180,7 @@ class Assignments(Calls):
         value, kind = number(self.value(operand)), shared.slot.kind
         if is_bool(kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
-        result = promote(kind, value.kind)
+        result = widened(promote(kind, value.kind))
         if symbol == "/":
             result = promote(result, FLOAT)
         shared.needed = join_kinds(

@@ -14,7 +14,7 @@ from .bounds import Atom, Facts, Linear
 from .values import Kind, Number, View, is_int, kir_type, limits, literal
 
 _RESERVED = re.compile(
-    r"_\d*|[iuf](32|64)|vec\d|mat\dx\d|(foreign|fence|py_|atomic_).*|bool|break|const|continue|else"
+    r"_\d*|[iuf](8|16|32|64)|vec\d|mat\dx\d|(foreign|fence|py_|atomic_).*|bool|break|const|continue|else"
     r"|false|fn|for|forall|if|in|kernel|let|loop|mut|return|struct|true|unless|unreachable|var"
     r"|while|yield|import|step|over|tile|prefetch|barrier|local|table|shared|buffer|uniform|image"
     r"|uniform_block|push_constant|override|texture|counter|convert|bitcast|splat|construct"

@@ -320,7 +320,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
     names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"]
     for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%", "**"], strict=True):
         pure[getattr(np, name)] = _operator(symbol)
-    for dtype in map(np.dtype, "?bBhHiIlqfd"):
+    for dtype in map(np.dtype, "?bBhHiIlqefd"):
         pure[dtype.type] = cast(dtype)
     for module, is_numpy in (math, False), (np, True):
         for name in "sqrt", *prelude.NATIVE, *_IN_PRELUDE:

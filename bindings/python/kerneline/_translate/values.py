@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from .. import _dtypes
-from .._dtypes import BOOL, F32, F64, MAX_INT, MIN_INT, U32, DType
+from .._dtypes import BOOL, F16, F32, F64, MAX_INT, MIN_INT, U32, DType
 from .bounds import Facts, Linear
 
 
@@ -73,6 +73,11 @@ def promote(one: Kind, other: Kind) -> Kind:
     return FLOAT if result == F64 and F64 not in (one, other) else result
 
 
+def widened(kind: Kind) -> Kind:
+    """The type that NumPy computes a function in. Its result is rounded afterwards."""
+    return F32 if kind == F16 else kind
+
+
 def kir_type(kind: Kind, real: DType) -> str:
     if isinstance(kind, Weak):
         return "i32" if kind is INT else _dtypes.KIR_NAMES[real]
@@ -89,13 +94,12 @@ def literal(number: float, kind: Kind, real: DType) -> str:
                 "\nhelp: `np.uint32` wraps around, and a float reaches further"
             )
         return f"{int(number)}u" if kind == U32 else str(int(number))
-    is_single = kir_type(kind, real) == "f32"
+    dtype, name = real if isinstance(kind, Weak) else kind, kir_type(kind, real)
     with np.errstate(over="ignore"):
-        rounded = np.array(number, F32 if is_single else F64)
+        rounded = np.array(number, dtype)
     if not np.isfinite(rounded):
-        bits = rounded.view(np.uint32 if is_single else np.uint64)
-        return f"from_bits<{kir_type(kind, real)}>({int(bits):#x})"
-    return repr(float(rounded)) + ("" if is_single else "f64")
+        return f"from_bits<{name}>({int(rounded.view(f'u{dtype.itemsize}')):#x})"
+    return repr(float(rounded)) + ("" if dtype == F32 else name)
 
 
 @dataclass(eq=False, frozen=True)

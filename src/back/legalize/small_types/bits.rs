@@ -4,7 +4,7 @@ use kerneline_ir::{Builder, Constant, Op, Scalar, Type, Value, Values, words};
 
 /// A number that has some of the bits of a word. Its value need not be rounded or wrapped.
 #[derive(Clone, Copy)]
-pub(super) struct Field {
+pub struct Field {
     /// Its lowest bit.
     pub shift: u32,
     pub scalar: Scalar,
@@ -17,12 +17,12 @@ impl Field {
     }
 }
 
-pub(super) fn convert(b: &mut Builder, value: Value, to: Scalar) -> Value {
+pub fn convert(b: &mut Builder, value: Value, to: Scalar) -> Value {
     if b.ty(value).scalar == to { value } else { b.op(Op::Convert(to), &[value]) }
 }
 
 /// An operation with a number in every lane as its second operand.
-pub(super) fn apply(b: &mut Builder, op: Op, value: Value, number: u32) -> Value {
+pub fn apply(b: &mut Builder, op: Op, value: Value, number: u32) -> Value {
     if number == 0 && matches!(op, Op::Add | Op::Shl | Op::Shr) {
         return value;
     }
@@ -35,7 +35,7 @@ pub(super) fn apply(b: &mut Builder, op: Op, value: Value, number: u32) -> Value
 }
 
 /// The lanes of a value, column by column.
-pub(super) fn lanes(b: &mut Builder, value: Value) -> Vec<Value> {
+pub fn lanes(b: &mut Builder, value: Value) -> Vec<Value> {
     let Some((_, count)) = b.ty(value).parts() else { return vec![value] };
     let part = |at: u8| {
         let index = b.constant(i32::from(at));
@@ -49,14 +49,14 @@ pub(super) fn lanes(b: &mut Builder, value: Value) -> Vec<Value> {
 }
 
 /// The value that has the shape of `ty`, and these lanes.
-pub(super) fn gather(b: &mut Builder, ty: Type, lanes: &[Value]) -> Value {
+pub fn gather(b: &mut Builder, ty: Type, lanes: &[Value]) -> Value {
     let Some((part, _)) = ty.parts() else { return lanes[0] };
     let parts: Values = lanes.chunks(part.lanes()).map(|lanes| gather(b, part, lanes)).collect();
     b.op(Op::Construct(ty.with_scalar(b.ty(lanes[0]).scalar)), &parts)
 }
 
 /// Rounds or wraps each lane of a wide value to a small type.
-pub(super) fn normalize(b: &mut Builder, value: Value, small: Scalar) -> Value {
+pub fn normalize(b: &mut Builder, value: Value, small: Scalar) -> Value {
     let unused = 32 - small.bits();
     match small {
         Scalar::Uint(_) => apply(b, Op::And, value, u32::MAX >> unused),
@@ -83,7 +83,7 @@ fn pack_halves(b: &mut Builder, low: Value, high: Option<Value>) -> Value {
 }
 
 /// The number of at most 32 bits that starts at a bit of a word, as a wide value.
-pub(super) fn extract(b: &mut Builder, word: Value, shift: Value, scalar: Scalar) -> Value {
+pub fn extract(b: &mut Builder, word: Value, shift: Value, scalar: Scalar) -> Value {
     match (scalar, b.kernel.as_int(shift)) {
         _ if !scalar.is_small() => words::reinterpret(b, word, scalar),
         (Scalar::F16, known) => {
@@ -101,7 +101,7 @@ pub(super) fn extract(b: &mut Builder, word: Value, shift: Value, scalar: Scalar
 }
 
 /// The word that has these fields, which don't overlap, and zeros elsewhere.
-pub(super) fn assemble(b: &mut Builder, fields: &[Field]) -> Value {
+pub fn assemble(b: &mut Builder, fields: &[Field]) -> Value {
     if let &[
         first @ Field { scalar: Scalar::F16, .. },
         second @ Field { scalar: Scalar::F16, .. },
@@ -130,27 +130,25 @@ pub(super) fn assemble(b: &mut Builder, fields: &[Field]) -> Value {
 }
 
 /// The two words of a number of 64 bits, the lower first.
-pub(super) fn split(b: &mut Builder, value: Value) -> Vec<Value> {
-    let op = if b.ty(value) == Type::F64 {
-        Op::UnpackDouble2x32
-    } else {
-        Op::Reinterpret(Type::vector(Scalar::U32, 2))
-    };
-    let pair = b.op(op, &[value]);
+pub fn split(b: &mut Builder, value: Value) -> Vec<Value> {
+    let pair = b.op(words::splitting(b.ty(value).scalar), &[value]);
     lanes(b, pair)
 }
 
 /// The number of 64 bits that has these words.
-pub(super) fn join(b: &mut Builder, halves: &[Value], scalar: Scalar) -> Value {
+pub fn join(b: &mut Builder, halves: &[Value], scalar: Scalar) -> Value {
     let pair = gather(b, Type::vector(Scalar::U32, 2), halves);
-    b.op(
-        if scalar == Scalar::F64 { Op::PackDouble2x32 } else { Op::Reinterpret(scalar.into()) },
-        &[pair],
-    )
+    b.op(words::joining(scalar), &[pair])
 }
 
 /// The bits of a value that stands for one of type `from`, as a wide value that stands for one of type `to`.
-pub(super) fn reinterpret(b: &mut Builder, value: Value, from: Type, to: Type) -> Value {
+pub fn reinterpret(b: &mut Builder, value: Value, from: Type, to: Type) -> Value {
+    let words = words_of(b, value, from);
+    from_words(b, &words, to)
+}
+
+/// The bits of a value that stands for one of type `from`, the lowest first.
+pub fn words_of(b: &mut Builder, value: Value, from: Type) -> Vec<Value> {
     let (lanes, scalar, mut all) = (lanes(b, value), from.scalar, Vec::new());
     for neighbours in lanes.chunks((32 / scalar.bits()).max(1) as usize) {
         if scalar.bits() == 64 {
@@ -164,6 +162,11 @@ pub(super) fn reinterpret(b: &mut Builder, value: Value, from: Type, to: Type) -
         });
         all.push(assemble(b, &Vec::from_iter(fields)));
     }
+    all
+}
+
+/// The wide value that stands for one of type `to` with these bits.
+pub fn from_words(b: &mut Builder, all: &[Value], to: Type) -> Value {
     let lane = |at: u32| {
         let first = at * to.scalar.bits();
         let (words, shift) = (&all[first as usize / 32..], b.constant((first % 32) as i32));

@@ -12,16 +12,15 @@
 //! Variables, tables, shared arrays and plain uniforms are declared wide. A block that the target can't
 //! declare becomes an array of words: see [`packed`].
 
-mod bits;
+pub(super) mod bits;
 mod packed;
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{
-    Builder, Constant, Cursor, DataType, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel,
-    MemoryData, Op, Place, Region, Scalar, Space, Struct, Substitution, Type, Value, Values,
+    Builder, Constant, Cursor, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel, MemoryData,
+    Op, Place, Region, Scalar, Space, Substitution, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -85,12 +84,28 @@ pub(crate) fn small_types(kernel: &mut Cow<Kernel>, support: Support) -> Result<
     {
         return Ok(());
     }
-    let original = Kernel::clone(kernel);
-    let (kernel, mut done) = (kernel.to_mut(), FxHashMap::default());
+    rewrite(kernel.to_mut(), support.computes, &|scalar| !support.stores.has(scalar))
+}
+
+/// Makes an array of words of each block that holds a scalar for which `packs` is true.
+///
+/// # Errors
+/// Such a block has an atomic on another width than 32 bits, or a cooperative matrix.
+pub(super) fn pack(kernel: &mut Kernel, packs: &dyn Fn(Scalar) -> bool) -> Result<(), Diagnostic> {
+    rewrite(kernel, Widths::ALL, packs)
+}
+
+fn rewrite(
+    kernel: &mut Kernel,
+    computes: Widths,
+    packs: &dyn Fn(Scalar) -> bool,
+) -> Result<(), Diagnostic> {
+    let (original, lacks) = (kernel.clone(), |scalar: Scalar| !computes.has(scalar));
     let (raw, loaded, results, words) = Default::default();
     let mut widener = Widener {
         original: &original,
-        support,
+        computes,
+        packs,
         uses: original.use_counts(),
         raw,
         loaded,
@@ -101,7 +116,7 @@ pub(crate) fn small_types(kernel: &mut Cow<Kernel>, support: Support) -> Result<
         if widener.is_packed(data) {
             packed::declare(&mut kernel[memory]);
         } else if !is_block(data) && data.ty.holds(&lacks) {
-            kernel[memory].ty = widener.wide_data(&data.ty, &mut done);
+            kernel[memory].ty = data.ty.map_values(&|ty| widener.wide(ty).into());
             kernel[memory].initial =
                 data.initial.iter().map(|it| widener.wide_constant(it)).collect();
         }
@@ -123,7 +138,8 @@ pub(crate) fn small_types(kernel: &mut Cow<Kernel>, support: Support) -> Result<
 
 struct Widener<'k> {
     original: &'k Kernel,
-    support: Support,
+    computes: Widths,
+    packs: &'k dyn Fn(Scalar) -> bool,
     uses: SecondaryMap<Value, u32>,
     /// What a value was before it was rounded or wrapped.
     raw: FxHashMap<Value, Value>,
@@ -135,7 +151,7 @@ struct Widener<'k> {
 
 impl Widener<'_> {
     fn lacks(&self, ty: Type) -> bool {
-        !self.support.computes.has(ty.scalar)
+        !self.computes.has(ty.scalar)
     }
 
     fn wide(&self, ty: Type) -> Type {
@@ -148,28 +164,8 @@ impl Widener<'_> {
             .unwrap_or_else(|| constant.clone())
     }
 
-    fn wide_data(
-        &self,
-        ty: &DataType,
-        done: &mut FxHashMap<*const Struct, Arc<Struct>>,
-    ) -> DataType {
-        match ty {
-            &DataType::Value(ty) => self.wide(ty).into(),
-            DataType::Array(element, length) => self.wide_data(element, done).array(*length),
-            DataType::Struct(fields) => {
-                if !done.contains_key(&Arc::as_ptr(fields)) {
-                    let mut wide = (**fields).clone();
-                    wide.members.iter_mut().for_each(|it| it.ty = self.wide_data(&it.ty, done));
-                    done.insert(Arc::as_ptr(fields), wide.into());
-                }
-                DataType::Struct(done[&Arc::as_ptr(fields)].clone())
-            }
-            DataType::Image(_) | DataType::Sampler(_) => ty.clone(),
-        }
-    }
-
     fn is_packed(&self, memory: &MemoryData) -> bool {
-        is_block(memory) && memory.ty.holds(&|scalar| !self.support.stores.has(scalar))
+        is_block(memory) && memory.ty.holds(&self.packs)
     }
 
     fn region(&mut self, kernel: &mut Kernel, region: Region) -> Result<(), Diagnostic> {

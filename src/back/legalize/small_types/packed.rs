@@ -336,7 +336,7 @@ impl Words {
         if !scalar.is_word() {
             return Err(Diagnostic::unsupported(
                 b.span,
-                "the target has no such atomic in a block with numbers of 8 or 16 bits",
+                "the target has no such atomic in a block with numbers of 8, 16 or 64 bits",
             ));
         }
         let byte = at.byte(b);

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::iter;
 
+use kerneline::ir::{Constant, Scalar};
 use kerneline::runtime::Npy;
 
 use super::picture::Picture;
@@ -18,7 +19,7 @@ pub struct Numbers {
 }
 
 enum Contents {
-    List(Vec<f64>),
+    List(Vec<Constant>),
     Zeros,
     File(Npy),
     Picture(Picture),
@@ -32,7 +33,7 @@ impl Numbers {
                 shape.split(['x', ',']).map(|extent| extent.parse().ok()).collect();
             return Self::zeros(shape.ok_or("expected a shape, as in zeros:64x64")?);
         }
-        if let Some(values) = text.split(',').map(number).collect::<Option<Vec<f64>>>() {
+        if let Some(values) = text.split(',').map(number).collect::<Option<Vec<_>>>() {
             return Ok(Self { shape: vec![values.len()], contents: Contents::List(values) });
         }
         let file = File::open(text)
@@ -102,28 +103,38 @@ impl Numbers {
         matches!(self.contents, Contents::Zeros)
     }
 
-    /// The numbers in C order, after the first `reversed` axes have been put in reverse. An `f64`
-    /// holds a value of every scalar type exactly.
-    pub fn values(&self, reversed: usize) -> Box<dyn Iterator<Item = f64> + '_> {
+    /// The numbers in C order, after the first `reversed` axes have been put in reverse.
+    pub fn constants(&self, reversed: usize) -> Box<dyn Iterator<Item = Constant> + '_> {
         match &self.contents {
-            Contents::List(values) => Box::new(values.iter().copied()),
-            Contents::Zeros => Box::new(iter::repeat_n(0.0, self.count())),
+            Contents::List(values) => Box::new(values.iter().cloned()),
+            Contents::Zeros => Box::new(iter::repeat_n(0.into(), self.count())),
             Contents::File(npy) | Contents::Picture(Picture { pixels: npy, .. }) => {
-                Box::new(npy.numbers(reversed))
+                Box::new(npy.constants(reversed))
             }
         }
     }
+
+    /// As [`constants`](Self::constants). An integer beyond 2^53 is rounded.
+    pub fn values(&self, reversed: usize) -> impl Iterator<Item = f64> {
+        self.constants(reversed).map(|number| number.float(0))
+    }
 }
 
-fn number(text: &str) -> Option<f64> {
-    match text.trim() {
-        "true" => Some(1.0),
-        "false" => Some(0.0),
-        text => match text.trim_end_matches(['u', 'U']).strip_prefix("0x") {
-            Some(digits) => u32::from_str_radix(digits, 16).ok().map(f64::from),
-            None => {
-                text.parse().or_else(|_| text.trim_end_matches(['u', 'U', 'f', 'F']).parse()).ok()
-            }
-        },
+fn number(text: &str) -> Option<Constant> {
+    let (text, digits) = (text.trim(), text.trim().trim_end_matches(['u', 'U']));
+    let unsigned = |bits: u64| Constant::from_bits(Scalar::U64.into(), [bits]);
+    match (text, digits.strip_prefix("0x")) {
+        ("true" | "false", _) => Some(i32::from(text == "true").into()),
+        (_, Some(digits)) => u64::from_str_radix(digits, 16).ok().map(unsigned),
+        _ if let Ok(whole) = digits.parse() => Some(unsigned(whole)),
+        // `-0` is a float.
+        _ if let Ok(whole @ ..0) = digits.parse() => {
+            Some(Constant::splat(Scalar::I64.into(), whole))
+        }
+        _ => {
+            let float =
+                text.parse().or_else(|_| text.trim_end_matches(['u', 'U', 'f', 'F']).parse());
+            float.ok().map(|float: f64| float.into())
+        }
     }
 }

@@ -189,17 +189,17 @@ impl<'k> Slot<'k> {
     pub fn store(
         &self,
         length: usize,
-        values: impl Iterator<Item = f64>,
+        values: impl Iterator<Item = Constant>,
         words: &mut [u32],
     ) -> Result<(), String> {
         let (mut values, mut misfit) = (values.enumerate(), None);
         self.for_each_lane(length, |scalar, byte| {
             let Some((at, value)) = values.next() else { return };
-            match Constant::fitting(scalar, value).map(|number| number.bits()[0]) {
+            match value.fitted(scalar).map(|number| number.bits()[0]) {
                 Some(bits) => write_lane(words, byte, scalar, bits),
                 None => {
                     _ = misfit.get_or_insert_with(|| {
-                        format!("{value:?}, at position {at}, doesn't fit in {scalar}")
+                        format!("{:?}, at position {at}, doesn't fit in {scalar}", value.float(0))
                     })
                 }
             }
@@ -218,12 +218,13 @@ impl<'k> Slot<'k> {
     }
 
     /// The values of a uniform.
-    pub fn constants(&self, values: &[f64]) -> Result<Vec<Constant>, String> {
+    pub fn constants(&self, values: &[Constant]) -> Result<Vec<Constant>, String> {
         let length = self.length_for(values.len())?;
-        self.store(length, values.iter().copied(), &mut vec![0; self.end(length)?])?;
-        let (mut values, mut constants) = (values.iter().copied(), Vec::new());
+        self.store(length, values.iter().cloned(), &mut vec![0; self.end(length)?])?;
+        let (mut values, mut constants) = (values.iter(), Vec::new());
         for_each_value(&self.ty, self.layout, 0, &mut |ty, _| {
-            constants.push(Constant::from_floats(ty, values.by_ref().take(ty.lanes())));
+            let lanes = values.by_ref().take(ty.lanes()).filter_map(|it| it.fitted(ty.scalar));
+            constants.push(Constant::from_bits(ty, lanes.map(|it| it.bits()[0])));
         });
         Ok(constants)
     }

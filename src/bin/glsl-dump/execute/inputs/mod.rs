@@ -253,7 +253,7 @@ impl<'k> Inputs<'k> {
             self.slots[at].length_for(numbers.count())?;
             self.data.set_all(
                 &memory.name,
-                self.slots[at].constants(&Vec::from_iter(numbers.values(0)))?,
+                self.slots[at].constants(&Vec::from_iter(numbers.constants(0)))?,
             );
             self.origins.insert(memory.name.clone(), "as given".into());
             return Ok(());
@@ -284,7 +284,7 @@ impl<'k> Inputs<'k> {
         }
         slot.store(
             length,
-            numbers.values(reversed),
+            numbers.constants(reversed),
             self.data.words_mut(&binding).unwrap_or_default(),
         )
     }
