@@ -139,11 +139,14 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Binary> {
     Ok(Binary { version: (major, minor), generator: (words[2] >> 16) as u16, instructions: list.0 })
 }
 
-/// The words as rspirv can take them, and the opcode and the byte offset of each instruction.
+/// An opcode, and the byte at which its instruction starts.
+type Place = (Op, usize);
+
+/// The words as rspirv can take them, and the place of each instruction.
 ///
 /// rspirv trusts an instruction's length, and can't decode every `OpSpecConstantOp`. So each of those
 /// becomes the plain instruction, which means the same outside a function.
-fn prepare(words: &[Word]) -> Result<(Vec<Word>, Vec<(Op, usize)>)> {
+fn prepare(words: &[Word]) -> Result<(Vec<Word>, Vec<Place>)> {
     let (header, mut rest) = words.split_at(HEADER_WORDS);
     let (mut prepared, mut starts) = (header.to_vec(), Vec::new());
     while let Some(&first) = rest.first() {
