@@ -200,7 +200,15 @@ const NVIDIA: Profile = Profile {
         coalesced(2, 4, 1),
         coalesced(1, 8, 1),
     ],
-    tiles: TILES,
+    // Tiles with several copies along both axes measured slower than a column of as many.
+    tiles: &[
+        adjacent(1, 2, 1),
+        adjacent(2, 1, 1),
+        adjacent(1, 1, 2),
+        adjacent(1, 4, 1),
+        adjacent(4, 1, 1),
+        adjacent(1, 8, 1),
+    ],
     looping_copies: 2,
     worthwhile: 90,
     worth_retrying: 96,
