@@ -21,7 +21,7 @@ use crate::journal::Journal;
 use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
 use crate::prefetch::{
-    Counters, counters, has_barriers, prefetch, remove_idle_stages, stage_contraction,
+    Counters, counters, has_barriers, prefetch, remove_idle_stages, stage_unasked,
 };
 use crate::program;
 use crate::qualifiers::add_qualifiers;
@@ -181,7 +181,7 @@ impl<'k, 's> Pipeline<'k, 's> {
         let adds_all_barriers = counters.is_some() && !has_barriers(self.kernel);
         match counters {
             Some(counters) => self.prefetch(&counters, request)?,
-            None if self.may_stage_unasked() && self.improve("prefetch", stage_contraction) => {
+            None if self.may_stage_unasked() && self.improve("prefetch", stage_unasked) => {
                 self.hoist()
             }
             None => {}
@@ -258,7 +258,7 @@ impl<'k, 's> Pipeline<'k, 's> {
     /// Not with twins: a tile holds elements that have no witness, and its barriers order invocations.
     fn may_stage_unasked(&self) -> bool {
         let Context { settings, profile, twins, .. } = &self.context;
-        profile.stages_contractions
+        profile.stages_unasked
             && !settings.schedule.shapes_dispatches()
             && twins.all().next().is_none()
             && !has_barriers(self.kernel)

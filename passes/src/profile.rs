@@ -41,8 +41,8 @@ pub(crate) struct Profile {
     pub(crate) start_cost: u64,
     /// Whether shared memory has banks, so that the layout of a tile matters.
     pub(crate) has_banks: bool,
-    /// Whether a shader's matrix product is staged in shared memory unasked.
-    pub(crate) stages_contractions: bool,
+    /// Whether a shader's matrix product or all-pairs loop is staged in shared memory unasked.
+    pub(crate) stages_unasked: bool,
     /// Whether an access to a vector costs less than four to scalars.
     pub(crate) has_vectors: bool,
     /// The registers that a grid-stride loop should load at a time. 0 if few invocations fill the device.
@@ -159,7 +159,7 @@ const MALI: Profile = Profile {
     scattered_cost: 16,
     start_cost: 0,
     has_banks: false,
-    stages_contractions: false,
+    stages_unasked: false,
     has_vectors: true,
     stride_registers: 0,
     mapping: WITHOUT_SHARED_MEMORY,
@@ -219,7 +219,7 @@ const NVIDIA: Profile = Profile {
     scattered_cost: 48,
     start_cost: 0,
     has_banks: true,
-    stages_contractions: true,
+    stages_unasked: true,
     has_vectors: true,
     stride_registers: 20,
     mapping: Mapping {
@@ -276,7 +276,7 @@ const LLVMPIPE: Profile = Profile {
     scattered_cost: 30,
     start_cost: 20,
     has_banks: false,
-    stages_contractions: false,
+    stages_unasked: false,
     has_vectors: false,
     stride_registers: 0,
     mapping: Mapping { workgroup: 16, width: 8, copies: 4, groups: 256, ..WITHOUT_SHARED_MEMORY },

@@ -18,7 +18,6 @@
 //! walk [rewrites](rewrite) the kernel.
 
 mod atom;
-mod contraction;
 mod edges;
 mod facts;
 mod footprint;
@@ -31,6 +30,7 @@ mod storage;
 #[cfg(test)]
 mod tests;
 mod texels;
+mod unasked;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Layout, Severity, Space, Span};
@@ -41,7 +41,6 @@ use crate::context::Context;
 use crate::journal::Journal;
 use crate::profile::Profile;
 use crate::{Coarsening, Prefetch, Settings, program};
-pub(crate) use contraction::stage_contraction;
 use facts::KernelFacts;
 use index::Indices;
 use names::Arrays;
@@ -50,6 +49,7 @@ pub(crate) use names::{Counters, counters};
 use request::{MAX_COVERED_ITERATIONS, Outcome, Planner, Tile, check_steady, refusal};
 use rewrite::{Loaders, Rewrite};
 use storage::{Packer, Stage};
+pub(crate) use unasked::stage_unasked;
 
 /// Carries out requests, and returns warnings. `source` has the counters as written.
 pub(crate) fn prefetch(

@@ -243,3 +243,26 @@ fn a_matrix_product_is_staged_unasked_where_that_pays() {
     // Only one of the two has a tile.
     assert!(!is_staged("a[y, p] * b[(p * p) % n, x]", Gpu::Nvidia));
 }
+
+#[test]
+fn an_all_pairs_loop_is_staged_unasked() {
+    let is_staged = |term: &str| {
+        let source = format!(
+            "kernel test(a: i32[n], b: i32[n], out: mut i32[n]) workgroup(64) launch(n) {{
+                let x = i32(global_id.x);
+                if x >= n {{ return; }}
+                for p in 0..n {{ out[x] += {term}; }}
+            }}"
+        );
+        let case = Case::of(&source).with(|case| {
+            (case.inputs, case.settings.gpu) = (vec![[0, 2], [1, 1], [70, 70]], Gpu::Nvidia)
+        });
+        case.at(Level::O3);
+        let (.., remarks) = case.optimized(Level::O3).unwrap();
+        remarks.iter().any(|remark| remark.reason.contains("is prefetched"))
+    };
+    assert!(is_staged("(a[p] - a[x]) * b[p]"));
+    // Nothing says that `b` is long.
+    assert!(!is_staged("a[x] * b[p]"));
+    assert!(!is_staged("a[p] * a[(p + x) % n]"));
+}
