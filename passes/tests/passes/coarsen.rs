@@ -240,8 +240,7 @@ fn a_matrix_product_is_staged_unasked_where_that_pays() {
     assert!(is_staged("a[y, p] * b[p, x]", Gpu::Nvidia));
     assert!(!is_staged("a[y, p] * b[p, x]", Gpu::Mali));
     assert!(!is_staged("a[y, p] * b[p, y]", Gpu::Nvidia));
-    // Only one of the two has a tile.
-    assert!(!is_staged("a[y, p] * b[(p * p) % n, x]", Gpu::Nvidia));
+    assert!(!is_staged("a[y, p] * b[p, x] + a[x, p]", Gpu::Nvidia));
 }
 
 #[test]
