@@ -17,13 +17,18 @@ pub(crate) fn add_qualifiers(kernel: &mut Kernel, context: &mut Context) {
     let aliases = context.aliases(kernel);
     let used: BTreeSet<Memory> =
         kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()).collect();
-    for memory in used {
+    for &memory in &used {
         let data = &kernel[memory];
         if data.is_volatile() || !(data.is_storage() || data.space == Space::Image) {
             continue;
         }
         let elements_are_distinct = data.binding_levels() == 0 || context.settings.no_alias;
-        let restrict = aliases.is_alone(memory) && elements_are_distinct;
+        // Where nothing else could overlap it, the word would only change what a host reflects.
+        let is_rival =
+            |&other: &Memory| other != memory && kernel[other].backing() == data.backing();
+        let has_rival =
+            data.shape().is_some() || data.binding_levels() > 0 || used.iter().any(is_rival);
+        let restrict = has_rival && aliases.is_alone(memory) && elements_are_distinct;
         let readonly = !aliases.may_change(memory) && !data.qualifiers.writeonly;
         if restrict && !data.qualifiers.restrict {
             context.journal.note(data.span, || {

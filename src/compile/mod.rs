@@ -123,7 +123,7 @@ impl Module {
         if self.vulkan(options).is_some() {
             // Vulkan guarantees no more than ES does, whichever GLSL is written.
             settings.limits = options.limits_for(Version::ES310);
-            settings.keeps_interface = self.dialect.is_vulkan;
+            settings.keeps_interface = self.dialect.is_vulkan || self.dialect.version.is_some();
         }
         let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));
         settings.known = known::resolve(&self.kernel, &Vec::from_iter(left))?;

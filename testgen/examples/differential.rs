@@ -29,6 +29,9 @@ struct Arguments {
     /// Check each kernel at every level and profile, with each kind of coarsening and prefetch.
     #[arg(long, conflicts_with = "level")]
     all: bool,
+    /// Generate halves, and integers of 8, 16 and 64 bits.
+    #[arg(long)]
+    sized: bool,
     /// Stop after this many failures.
     #[arg(long, default_value_t = 3)]
     failures: u64,
@@ -44,6 +47,10 @@ struct Arguments {
 }
 
 impl Arguments {
+    fn flavor(&self) -> Flavor {
+        if self.sized { Flavor::Sized } else { Flavor::Any }
+    }
+
     fn variants(&self, case: &Case) -> Vec<Case> {
         let mut all = if self.all { every_setting(case) } else { vec![case.clone()] };
         for Case { settings, .. } in &mut all {
@@ -138,9 +145,9 @@ fn main() -> ExitCode {
             };
             let seed = arguments.from.wrapping_add(index);
             if arguments.show {
-                println!("// seed {seed}\n{}", Case::new(&bytes_of_seed(seed), Flavor::Any));
+                println!("// seed {seed}\n{}", Case::new(&bytes_of_seed(seed), arguments.flavor()));
             }
-            match check_seed(seed, Flavor::Any, |case| arguments.check(case)) {
+            match check_seed(seed, arguments.flavor(), |case| arguments.check(case)) {
                 Ok(outcomes) => {
                     let mut census = census.lock().unwrap();
                     outcomes.iter().for_each(|outcome| census.record(outcome, arguments.reasons));

@@ -30,6 +30,12 @@ fn the_passes_keep_their_promises_and_remove_loads() {
 }
 
 #[test]
+fn numbers_of_other_widths_go_through_the_passes_and_the_text() {
+    check(800..840, Flavor::Sized, properties::differential);
+    check(840..850, Flavor::Sized, properties::print_and_read);
+}
+
+#[test]
 fn the_passes_keep_their_promises_under_every_setting() {
     check(200..204, Flavor::Any, |case| {
         every_setting(case)
@@ -134,7 +140,7 @@ fn a_driver_agrees_with_the_interpreter() {
     use kerneline::runtime::Api;
 
     let [Some(es), Some(desktop)] = [Api::Es, Api::Desktop].map(support::device) else { return };
-    check(600..616, Flavor::Portable, |case| {
+    let agrees = |case: &Case| {
         let mut expected = case.data.clone();
         interpret::run(&case.kernel, &mut expected, &Default::default()).unwrap();
         check_shaders(case, |shader| {
@@ -144,7 +150,9 @@ fn a_driver_agrees_with_the_interpreter() {
             support::same_words(&expected, &found, 0.0)
                 .map_err(|cause| Finding::new("the driver's results differ", cause))
         })
-    });
+    };
+    check(600..616, Flavor::Portable, agrees);
+    check(620..628, Flavor::Sized, agrees);
 }
 
 #[test]

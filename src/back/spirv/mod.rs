@@ -29,7 +29,8 @@ use rspirv::spirv::{
 use rustc_hash::FxHashMap;
 
 use self::section::{Globals, ids};
-use super::legalize::{self, Capabilities};
+use super::legalize::{self, Capabilities, Support};
+use crate::dialect::Widths;
 use crate::dialect::spirv::{ATOMICS, Header, MODES, spelling, version_for};
 use crate::{Dialect, Vulkan};
 
@@ -48,7 +49,12 @@ pub(crate) fn write(
 ) -> Result<Vec<Word>> {
     let has_atomic = |op, scalar| has_atomic(dialect, op, scalar);
     let table = Capabilities { has_atomic: &has_atomic, long_exits: false, glsl_operations: false };
-    let kernel = &*legalize::legalize(kernel, &table);
+    let mut kernel = legalize::legalize(kernel, &table);
+    legalize::small_types(
+        &mut kernel,
+        Support { computes: dialect.computes, stores: Widths::ALL },
+    )?;
+    let kernel = &*kernel;
     let blank = Header::default();
     let input = dialect.spirv.as_ref().unwrap_or(&blank);
     let version = match target {

@@ -23,7 +23,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span, Type, Value};
-use rspirv::spirv::{Op, Word};
+use rspirv::spirv::{Capability, Op, Word};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::binary::Instruction;
@@ -32,6 +32,7 @@ use self::functions::Functions;
 use self::notes::Notes;
 use super::fit_to_gl::Resource;
 use super::lower::{DataShape, Item, Lowering, Result, Rules, unsupported};
+use crate::dialect::Widths;
 use crate::dialect::spirv::Header;
 use crate::{Frozen, Module, Options};
 
@@ -87,6 +88,12 @@ pub(crate) fn read(
     lower.finish()?;
     let mut module =
         Module { constants: taken, frozen: frozen.into_values().collect(), ..Module::new(kernel) };
+    let has = |capability| header.capabilities.contains(&capability);
+    module.dialect.computes = Widths {
+        f16: has(Capability::Float16),
+        int8: has(Capability::Int8),
+        int16: has(Capability::Int16),
+    };
     module.dialect.spirv = Some(header);
     rules.conclude(module, &resources, options)
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "cli")]
 mod command;
 mod drop_in;
+mod glsl;
 mod written;
 
 use std::process::Command;

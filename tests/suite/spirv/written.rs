@@ -47,16 +47,19 @@ fn the_cases_agree_with_the_interpreter() {
 
 #[test]
 fn generated_kernels_agree_with_the_interpreter() {
-    for seed in support::seeds(700..712) {
-        let outcome = check_seed(seed, Flavor::Portable, |case| {
-            let (settings, mut options) = (&case.settings, options(case.settings.level));
-            (options.gpu, options.no_alias) = (Some(settings.gpu), settings.no_alias);
-            options.vulkan = Some([Vulkan::V1_1, Vulkan::V1_2, Vulkan::V1_3][seed as usize % 3]);
-            let output = Module::new(case.kernel.clone()).compile(&options);
-            let output = output.map_err(|error| Finding::new("the compiler refuses it", error))?;
-            check(&output.shaders[0], seed % 2 == 0, &case.kernel, &case.data, 0.0)
-                .map_err(|cause| Finding::new("the module is wrong", cause))
-        });
+    for seed in support::seeds(700..718) {
+        let outcome =
+            check_seed(seed, [Flavor::Portable, Flavor::Sized][seed as usize / 6 % 2], |case| {
+                let (settings, mut options) = (&case.settings, options(case.settings.level));
+                (options.gpu, options.no_alias) = (Some(settings.gpu), settings.no_alias);
+                options.vulkan =
+                    Some([Vulkan::V1_1, Vulkan::V1_2, Vulkan::V1_3][seed as usize % 3]);
+                let output = Module::new(case.kernel.clone()).compile(&options);
+                let output =
+                    output.map_err(|error| Finding::new("the compiler refuses it", error))?;
+                check(&output.shaders[0], seed % 2 == 0, &case.kernel, &case.data, 0.0)
+                    .map_err(|cause| Finding::new("the module is wrong", cause))
+            });
         outcome.unwrap();
     }
 }

@@ -199,6 +199,7 @@ impl Checker<'_> {
         value: Expr,
         span: Span,
     ) -> Result<Expr> {
+        self.tolerate_read(target);
         if self.element_of(target).is_some() || self.as_element(target).is_some() {
             self.require_no_effect(target)?;
             let new = self.binary(operator, target, value, span)?;

@@ -116,8 +116,8 @@ impl Checker<'_> {
         Ok(self.add(ExprKind::Intrinsic(intrinsic, arguments), result, span))
     }
 
-    /// The reference compiler lets a `writeonly` block be an argument here, so shaders rely on it.
-    fn tolerate_read(&mut self, argument: Expr) {
+    /// The reference compiler lets a built-in function or `+=` read a `writeonly` block, so shaders rely on it.
+    pub(super) fn tolerate_read(&mut self, argument: Expr) {
         let Some(memory) =
             self.program.root(argument).and_then(|root| self.program.variables[root].memory)
         else {
