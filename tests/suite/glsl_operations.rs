@@ -22,6 +22,11 @@ fn types(has_doubles: bool) -> Vec<Type> {
     types
 }
 
+/// All but those that only Vulkan has.
+fn operations() -> impl Iterator<Item = Op> {
+    Op::PLAIN.iter().copied().filter(|op| !matches!(op, Op::IntDotSat | Op::PackedDotSat))
+}
+
 /// Each operation with each list of operands that it takes, of those with two types at most.
 fn signatures(types: &[Type]) -> Vec<(Op, Vec<Type>)> {
     let mut lists = Vec::new();
@@ -40,7 +45,7 @@ fn signatures(types: &[Type]) -> Vec<(Op, Vec<Type>)> {
         let casts = ty.is_scalar().then_some([Op::Convert(ty.scalar), Op::Bitcast(ty.scalar)]);
         [Op::Splat(ty), Op::Construct(ty)].into_iter().chain(casts.into_iter().flatten())
     });
-    let all = Op::PLAIN.iter().copied().chain(typed).flat_map(|op| {
+    let all = operations().chain(typed).flat_map(|op| {
         let fitting = lists.iter().filter(move |list| {
             op.result_type(list).is_some_and(|it| types.contains(&it.scalar.into()))
         });
@@ -98,8 +103,8 @@ fn each_operation_keeps_its_meaning_and_its_precision() {
     let shaders = targets.map(|(number, es, precision)| {
         let types = types(!es);
         let signatures = signatures(&types);
-        for op in Op::PLAIN.iter().filter(|_| !es) {
-            assert!(signatures.iter().any(|it| it.0 == *op), "nothing tries `{}`", op.name());
+        for op in operations().filter(|_| !es) {
+            assert!(signatures.iter().any(|it| it.0 == op), "nothing tries `{}`", op.name());
         }
         let original = kernel(&signatures, &types, precision);
         let mut options = Options::default();

@@ -59,6 +59,28 @@ fn small_arrays_share_a_block_when_there_are_too_many() {
     assert_eq!(y.to_vec::<u16>().unwrap(), [14, 26, 38, 40]);
 }
 
+#[test]
+fn iterations_may_meet_in_an_update() {
+    let text = "kernel k(x: i64[n], sum: mut i64[], counts: mut u8[3], most: mut f16[]) {
+        forall i in 0..n { sum[] += x[i]; counts[i % 3] += 1; most[] = max(most[], f16(i)); }
+    }";
+    for api in [Api::Es, Api::Desktop] {
+        let Some(device) = support::device(api) else { return };
+        let x = Vec::from_iter((0..1000).map(|i| (i - 400) * 0x9e37_79b9_i64));
+        let (sum, counts, most) =
+            (device.zeros::<i64>(&[]), device.zeros::<u8>(&[3]), device.zeros::<f16>(&[]));
+        let [sum, counts, most] = [sum, counts, most].map(Result::unwrap);
+        let kernel = device.kernel(text).unwrap();
+        kernel.launch(args![device.array(&[1000], &x).unwrap(), sum, counts, most]).unwrap();
+        assert_eq!(sum.to_vec::<i64>().unwrap(), [x.iter().sum::<i64>()]);
+        assert_eq!(counts.to_vec::<u8>().unwrap(), [78, 77, 77]);
+        assert_eq!(most.to_vec::<f16>().unwrap(), [f16::from_f32(999.0)]);
+    }
+    let least = Source::new("k.kir", Language::Kir, text.replace("+= x[i]", "= min(sum[], x[i])"));
+    let error = kerneline::compile(&least, &Options::default()).unwrap_err();
+    assert!(error.to_string().contains("no atomic for `i64`"), "{error}");
+}
+
 fn for_es(body: &str, level: Level) -> String {
     let text =
         format!("kernel k(x: f16[n, 4], y: mut f16[n, 4]) {{ forall i in 0..n {{ {body} }} }}");

@@ -67,7 +67,7 @@ fn uncast(kernel: &Kernel, mut value: Value) -> Value {
 /// Whether an operation gives its operand's bits another type.
 pub(super) fn keeps_bits(op: Op, operand: Scalar) -> bool {
     match op {
-        Op::Convert(to) => to.is_int() && operand.is_int(),
+        Op::Convert(to) => to.is_int() && operand.is_int() && to.bits() == operand.bits(),
         _ => matches!(op, Op::Bitcast(_)),
     }
 }

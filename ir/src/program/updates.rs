@@ -10,10 +10,14 @@ use crate::{
 };
 
 impl Kernel {
-    /// Whether an atomic's lanes are words, the only thing that a GPU updates atomically.
+    /// Whether atomics on words, the only ones that every GPU has, can do an atomic's work. For an
+    /// integer of 64 bits that leaves its words apart, so they can't give the old value.
     pub fn has_atomic_form(&self, atomic: Inst) -> bool {
+        use AtomicOp::{Add, And, Or, Sub, Xor};
         let ty = self[self[atomic].results[0]].ty;
-        !ty.is_matrix() && ty.scalar.is_word()
+        let goes_by_words =
+            matches!(self[atomic].kind, InstKind::Atomic(_, Add | Sub | And | Or | Xor));
+        !ty.is_matrix() && (ty.scalar.bits() <= 32 || (ty.scalar.is_int() && goes_by_words))
     }
 
     /// Makes plain accesses of the private atomics and of those without an atomic form, and splits vectors.
@@ -61,20 +65,33 @@ impl Builder<'_> {
     /// old bits. The operand may be a float: comparing those would never succeed on a NaN.
     #[doc(hidden)]
     pub fn update_by_swapping(&mut self, place: &Place, op: Op, operand: Value) -> Value {
+        self.swap_until_done(place, |b, expected| {
+            let (word, number) = (b.ty(expected), b.ty(operand));
+            let cast = |b: &mut Builder, value: Value, to: Type| {
+                if word == number { value } else { b.op(Op::Bitcast(to.scalar), &[value]) }
+            };
+            let old = cast(b, expected, number);
+            let new = b.op(op, &[old, operand]);
+            cast(b, new, word)
+        })
+    }
+
+    /// The same, with what `change` makes of the old word.
+    #[doc(hidden)]
+    pub fn swap_until_done(
+        &mut self,
+        place: &Place,
+        change: impl FnOnce(&mut Builder, Value) -> Value,
+    ) -> Value {
         let guess = self.load(place);
         let body = self.kernel.make_region();
         let repeat = self.effect(InstKind::Loop(body), &[guess]);
-        let (word, number) = (self.ty(guess), self.ty(operand));
+        let word = self.ty(guess);
         let expected = self.kernel.add_param(body, word, Precision::High);
-        let cast = |b: &mut Builder, value: Value, to: Type| {
-            if word == number { value } else { b.op(Op::Bitcast(to.scalar), &[value]) }
-        };
 
         let mut attempt = Builder::new(self.kernel);
         attempt.span = self.span;
-        let old = cast(&mut attempt, expected, number);
-        let new = attempt.op(op, &[old, operand]);
-        let bits = cast(&mut attempt, new, word);
+        let bits = change(&mut attempt, expected);
         let found = attempt.atomic(AtomicOp::CompareExchange, place, &[expected, bits]);
         let is_done = attempt.op(Op::Eq, &[found, expected]);
         attempt.when(is_done, |b| {

@@ -151,6 +151,16 @@ impl<'a> Target<'a> {
         self.dialect.version.is_none()
     }
 
+    /// Whether the input has no name for what the reader has called so.
+    pub fn is_invented(&self, name: &str) -> bool {
+        self.dialect.spirv.as_ref().is_some_and(|input| input.invented_names.contains(name))
+    }
+
+    /// Whether the input is for Vulkan, as the output is, and so has asked for all the atomics that it uses.
+    pub fn has_all_atomics(&self) -> bool {
+        self.vulkan.is_some() && (self.dialect.spirv.is_some() || self.is_native())
+    }
+
     /// GL has small types only where the input has enabled them for it.
     pub fn small_types(&self) -> SmallTypes {
         match self.vulkan.is_some() || self.is_native() {
@@ -342,6 +352,12 @@ impl<'a> Target<'a> {
 
     /// The extension of the input's that has this atomic for floats.
     pub fn float_atomic_extension(&self, op: AtomicOp) -> Option<&'static str> {
+        if self.has_all_atomics() && !self.is_native() {
+            return float_atomic_extensions(op)
+                .iter()
+                .copied()
+                .find(|it| it.starts_with("GL_EXT_"));
+        }
         let suits = |name: &&str| {
             self.is_akin()
                 && (self.is_native() || !name.starts_with("GL_EXT_") || !self.dialect.is_vulkan)

@@ -58,9 +58,12 @@ pub(crate) fn write(
     vulkan: Option<Vulkan>,
 ) -> Result<Glsl, Diagnostic> {
     let mut target = Target::new(version, vulkan, dialect);
-    let has_atomic = |op, scalar| {
+    let has_atomic = |op, scalar: Scalar| {
         spelling(ATOMICS, op).is_some()
-            && (scalar != Scalar::F32 || target.float_atomic_extension(op).is_some())
+            && match scalar {
+                Scalar::F32 => target.float_atomic_extension(op).is_some(),
+                _ => scalar.is_word() || target.has_all_atomics() || target.is_native(),
+            }
     };
     // This writer has its own ways with exits and operations, which make text that reads better.
     let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };

@@ -127,7 +127,8 @@ impl Names {
         // Only its axis of `gl_WorkGroupSize` stands for a constant that has no name of its own.
         for (size, name) in kernel.open_workgroup.iter().zip(WORKGROUP_SIZES) {
             if let &Some(ConstExpr::Override(memory)) = size
-                && !is_identifier(&kernel[memory].name)
+                && (!is_identifier(&kernel[memory].name)
+                    || target.is_invented(&kernel[memory].name))
                 && kernel[memory].ty == kerneline_ir::Type::U32.into()
             {
                 names.globals.insert(Global::Variable(memory), name.to_owned());

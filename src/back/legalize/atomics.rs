@@ -1,7 +1,8 @@
 //! Rewrites the atomics that a target lacks into loops of compare-and-swap.
 //!
 //! That takes integers, so floats are declared as `uint`, and every other access to them casts the bits. A second view
-//! of the buffer would spare the casts, but drivers reorder accesses through different views.
+//! of the buffer would spare the casts, but drivers reorder accesses through different views. A block with
+//! atomics on other widths than 32 bits becomes [an array of words](super::small_types::pack).
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -12,16 +13,38 @@ use kerneline_ir::{
     Scalar, Space, Substitution, Type,
 };
 
-use super::Capabilities;
+use super::{Capabilities, small_types};
 
 /// A memory and the members that lead to a value in it, whatever the indices between them.
 type Field = (Memory, Vec<usize>);
 
 pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
+    let mut kernel = lower_words(kernel, target);
+    let lacks_atomic = |&inst: &Inst| {
+        let InstKind::Atomic(_, op) = kernel[inst].kind else { return false };
+        let scalar = kernel[kernel[inst].results[0]].ty.scalar;
+        let is_there = (target.has_atomic)(op, scalar) && !(scalar.is_small() && scalar.is_int());
+        !scalar.is_word() && !is_there && kernel.has_atomic_form(inst)
+    };
+    let atomics = kernel.walk(kernel.body).filter(lacks_atomic);
+    let memories = BTreeSet::from_iter(atomics.filter_map(|inst| kernel[inst].kind.memory()));
+    if !memories.is_empty() {
+        // If that fails, the writer has the last word on these atomics.
+        let mut packed = Kernel::clone(&kernel);
+        if small_types::pack(&mut packed, &|memory| memories.contains(&memory)).is_ok() {
+            kernel = Cow::Owned(packed);
+        }
+    }
+    kernel
+}
+
+fn lower_words<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
     let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
         InstKind::Atomic(memory, op)
-            if kernel[memory].space != Space::Image && kernel.has_atomic_form(inst) =>
+            if kernel[memory].space != Space::Image
+                && type_of(inst).scalar.is_word()
+                && kernel.has_atomic_form(inst) =>
         {
             !(target.has_atomic)(op, type_of(inst).scalar)
         }

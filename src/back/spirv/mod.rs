@@ -95,17 +95,19 @@ pub(crate) fn declared_memories(kernel: &Kernel) -> Vec<Memory> {
     kernel.memories.keys().filter(is_declared).collect()
 }
 
-/// Arithmetic on floats needs a capability, which the input must have asked for.
+/// An atomic on floats or on 64 bits needs a capability, which the input must have asked for.
 fn has_atomic(dialect: &Dialect, op: AtomicOp, scalar: Scalar) -> bool {
     let is_asked = |capability| match &dialect.spirv {
         Some(input) => input.capabilities.contains(&capability),
         None => dialect.extensions.iter().any(|it| match &*it.name {
+            "GL_EXT_shader_atomic_int64" => scalar.is_int(),
+            _ if scalar.is_int() => false,
             "GL_EXT_shader_atomic_float" => op == AtomicOp::Add,
             name => name == "GL_EXT_shader_atomic_float2",
         }),
     };
     spelling(ATOMICS, op, scalar).is_some()
-        && (scalar.is_int() || capabilities::of_atomic(op, scalar).is_none_or(is_asked))
+        && capabilities::of_atomic(op, scalar).is_none_or(is_asked)
 }
 
 struct Writer<'k> {

@@ -56,7 +56,9 @@ impl Writer<'_> {
         }
         for &memory in declared {
             let is_pair = matches!(kernel[memory].sampling, Sampling::Pair { .. });
-            if !is_pair && !self.variables.contains_key(&memory) {
+            // A plain uniform lives on in a block.
+            let is_plain = kernel[memory].space == Space::Uniform;
+            if !is_pair && !is_plain && !self.variables.contains_key(&memory) {
                 self.span = kernel[memory].span;
                 self.declare(memory)?;
             }

@@ -2,8 +2,8 @@
 
 use kerneline_ir::interpret::Binding;
 use kerneline_ir::{
-    Block, Constant, DataType, Dim, ImageFormat, Layout, Member, Memory, MemoryData, Ndarray,
-    Order, Packing, Place, Scalar, Space, Struct, TextureType, Type,
+    AtomicOp, Block, Constant, DataType, Dim, ImageFormat, Layout, Member, Memory, MemoryData,
+    Ndarray, Order, Packing, Place, Scalar, Space, Struct, TextureType, Type,
 };
 
 use super::arrays::{Array, Axis, Role};
@@ -67,8 +67,17 @@ impl Generator<'_, '_> {
     /// A buffer with one view: an ndarray in a `forall`, and otherwise a block.
     pub(super) fn declare_buffer(&mut self, axes: Vec<Axis>, role: Role, scalar: Scalar) {
         let (binding, is_atomic) = (self.new_binding(), matches!(role, Role::Accumulated(_)));
-        let stored = if is_atomic { scalar } else { self.stored_as(scalar) };
-        let element = if is_atomic { Type::from(scalar).into() } else { self.element_type(stored) };
+        let stored = match (role, self.stored_as(scalar)) {
+            // A half would round a sum, and words can do only some updates of 64 bits.
+            (Role::Accumulated(AtomicOp::Add | AtomicOp::Or | AtomicOp::Xor), it)
+                if it.is_int() =>
+            {
+                it
+            }
+            (Role::Accumulated(_), it) if !it.is_int() || !it.is_small() => scalar,
+            (_, it) => it,
+        };
+        let element = if is_atomic { Type::from(stored).into() } else { self.element_type(stored) };
         let (place, count, flat) = if self.mapping == Mapping::Forall {
             let (memory, count) = self.ndarray(binding, &axes, element.clone());
             (memory.into(), count, None)

@@ -206,7 +206,9 @@ impl Generator<'_, '_> {
         let operand =
             if scalar.is_float() { self.small(scalar, 2) } else { self.expression(scalar, 2) };
         let place = self.place(element);
-        if op == AtomicOp::Add && scalar.is_int() && self.choices.percent(40) {
+        let held = self.b.data_at(&place).0.as_value().map_or(scalar, |ty| ty.scalar);
+        let operand = self.convert(operand, held);
+        if op == AtomicOp::Add && held.is_int() && held.is_word() && self.choices.percent(40) {
             self.add_by_swapping(&place, operand);
         } else {
             self.b.atomic(op, &place, &[operand]);

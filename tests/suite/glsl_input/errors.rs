@@ -117,10 +117,8 @@ fn other_stages() {
 #[test]
 fn what_is_not_modelled_is_no_mistake() {
     for (rest, place, cause) in [
-        ("void main() { float16_t h; }", "float16_t", "16-"),
-        ("void main() { o[0] = int(u64vec2(0).x); }", "u64vec2", "64-bit"),
-        ("layout(push_constant) uniform P { int p; };", "push_constant", "SPIR-V"),
-        ("layout(set = 1, binding = 0) uniform P { int p; };", "set", "SPIR-V"),
+        ("void main() { float16_t h; }", "float16_t", "without their extension"),
+        ("void main() { o[0] = int(u64vec2(0).x); }", "u64vec2", "without their extension"),
         ("struct Material { sampler2D color; };", "color", "samplers"),
         ("uniform U { float weights[]; };", "weights", "follows from its use"),
         ("shared int s[]; void main() { s[o[0]] = 1; }", "s", "without a constant index"),
@@ -133,8 +131,8 @@ fn what_is_not_modelled_is_no_mistake() {
             "not defined in this file",
         ),
         (
-            "#extension GL_EXT_scalar_block_layout : require\nlayout(scalar) buffer;",
-            "scalar",
+            "#extension GL_XYZ_tight_layout : require\nlayout(tight) buffer;",
+            "tight",
             "unknown layout",
         ),
     ] {

@@ -78,7 +78,7 @@ const SPECIALIZED: &str = "
 fn specialization_constants_stay_open_unless_they_are_set() {
     let body = "int own[count], copy[count];
         for (int i = 0; i < count; i++) own[i] = i * 10;
-        copy = own;
+        for (int i = 0; i < count; i++) copy[i] = own[i];
         uint t = gl_LocalInvocationIndex;
         cells[t] = int(t); barrier();
         o[t] = cells.length() + cells[gl_WorkGroupSize.x - 1u - t] * 100 + copy[count - 1] * 100;";

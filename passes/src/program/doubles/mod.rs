@@ -102,6 +102,9 @@ impl Deferred {
         let (memory, result) =
             (step[update].kind.memory().expect("it is an atomic"), step[update].results[0]);
         let ty = step[result].ty;
+        if ty.scalar.is_int() {
+            return Err("but sums, `&`, `|` and `^`");
+        }
         let op = regrouped(step, update)
             .filter(|_| !ty.is_matrix())
             .ok_or("but sums, minima and maxima of scalars and vectors")?;

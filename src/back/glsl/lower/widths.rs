@@ -104,6 +104,10 @@ impl Lowering<'_, '_> {
                 self.target.lacks("atomics on doubles", self.span)
             }
             Scalar::Float(_) => {
+                if ty.scalar == Scalar::F16 {
+                    let extension = "GL_EXT_shader_atomic_float2";
+                    self.target.require_for_type("atomics on halves", extension, self.span);
+                }
                 self.target.require_float_atomic(&self.kernel[memory], op, self.span)
             }
             Scalar::I64 | Scalar::U64 => self.target.require_for_type(

@@ -27,7 +27,7 @@ impl Text {
 
     /// Starts a paragraph.
     pub fn gap(&mut self) {
-        if !self.text.ends_with("\n\n") {
+        if !self.text.ends_with("\n\n") && self.text != "\n" {
             self.text.push('\n');
         }
     }

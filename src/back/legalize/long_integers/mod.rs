@@ -18,7 +18,7 @@ use kerneline_ir::{
 use rustc_hash::FxHashMap;
 
 use self::arithmetic::{Arithmetic, Pair};
-use super::small_types::{bits, pack};
+use super::small_types::{bits, holding, pack};
 
 fn is_long(scalar: Scalar) -> bool {
     matches!(scalar, Scalar::I64 | Scalar::U64)
@@ -35,7 +35,8 @@ pub(crate) fn long_integers(kernel: &mut Cow<Kernel>) -> Result<(), Diagnostic> 
         return Ok(());
     }
     let kernel = kernel.to_mut();
-    pack(kernel, &is_long)?;
+    let packed = holding(kernel, is_long);
+    pack(kernel, &|memory| packed.contains(&memory))?;
     let original = kernel.clone();
     for data in kernel.memories.values_mut().filter(|data| data.ty.holds(&is_long)) {
         data.ty = data.ty.map_values(&|ty| match is_long(ty.scalar) {

@@ -14,13 +14,15 @@
 
 pub(super) mod bits;
 mod packed;
+mod updates;
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{
-    Builder, Constant, Cursor, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel, MemoryData,
-    Op, Place, Region, Scalar, Space, Substitution, Type, Value, Values,
+    Builder, Constant, Cursor, DeviceOp, Diagnostic, Inst, InstData, InstKind, Kernel, Memory,
+    MemoryData, Op, Place, Region, Scalar, Space, Substitution, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -84,21 +86,27 @@ pub(crate) fn small_types(kernel: &mut Cow<Kernel>, support: Support) -> Result<
     {
         return Ok(());
     }
-    rewrite(kernel.to_mut(), support.computes, &|scalar| !support.stores.has(scalar))
+    let packed = holding(kernel, |scalar| !support.stores.has(scalar));
+    rewrite(kernel.to_mut(), support.computes, &|memory| packed.contains(&memory))
 }
 
-/// Makes an array of words of each block that holds a scalar for which `packs` is true.
+/// The memories that hold a scalar which passes a test.
+pub(super) fn holding(kernel: &Kernel, test: impl Fn(Scalar) -> bool) -> BTreeSet<Memory> {
+    kernel.memories.keys().filter(|&memory| kernel[memory].ty.holds(&test)).collect()
+}
+
+/// Makes an array of words of each block for which `packs` is true.
 ///
 /// # Errors
-/// Such a block has an atomic on another width than 32 bits, or a cooperative matrix.
-pub(super) fn pack(kernel: &mut Kernel, packs: &dyn Fn(Scalar) -> bool) -> Result<(), Diagnostic> {
+/// Such a block has an atomic that words can't stand in for, or a cooperative matrix.
+pub(super) fn pack(kernel: &mut Kernel, packs: &dyn Fn(Memory) -> bool) -> Result<(), Diagnostic> {
     rewrite(kernel, Widths::ALL, packs)
 }
 
 fn rewrite(
     kernel: &mut Kernel,
     computes: Widths,
-    packs: &dyn Fn(Scalar) -> bool,
+    packs: &dyn Fn(Memory) -> bool,
 ) -> Result<(), Diagnostic> {
     let (original, lacks) = (kernel.clone(), |scalar: Scalar| !computes.has(scalar));
     let (raw, loaded, results, words) = Default::default();
@@ -113,7 +121,7 @@ fn rewrite(
         words,
     };
     for (memory, data) in &original.memories {
-        if widener.is_packed(data) {
+        if widener.is_packed(memory) {
             packed::declare(&mut kernel[memory]);
         } else if !is_block(data) && data.ty.holds(&lacks) {
             kernel[memory].ty = data.ty.map_values(&|ty| widener.wide(ty).into());
@@ -139,7 +147,7 @@ fn rewrite(
 struct Widener<'k> {
     original: &'k Kernel,
     computes: Widths,
-    packs: &'k dyn Fn(Scalar) -> bool,
+    packs: &'k dyn Fn(Memory) -> bool,
     uses: SecondaryMap<Value, u32>,
     /// What a value was before it was rounded or wrapped.
     raw: FxHashMap<Value, Value>,
@@ -164,8 +172,8 @@ impl Widener<'_> {
             .unwrap_or_else(|| constant.clone())
     }
 
-    fn is_packed(&self, memory: &MemoryData) -> bool {
-        is_block(memory) && memory.ty.holds(&self.packs)
+    fn is_packed(&self, memory: Memory) -> bool {
+        is_block(&self.original[memory]) && (self.packs)(memory)
     }
 
     fn region(&mut self, kernel: &mut Kernel, region: Region) -> Result<(), Diagnostic> {
@@ -185,7 +193,7 @@ impl Widener<'_> {
         let original = self.original;
         let InstData { kind, args, results, span } = &original[inst];
         let (old_args, args) = (args, self.results.get_all(args));
-        let is_packed = kind.memory().is_some_and(|memory| self.is_packed(&original[memory]));
+        let is_packed = kind.memory().is_some_and(|memory| self.is_packed(memory));
         let is_small = old_args.iter().chain(results).any(|&value| self.lacks(original[value].ty));
         let stored = old_args
             .last()
@@ -201,6 +209,19 @@ impl Widener<'_> {
         }
         let place = |memory| Place { memory, address: args[..original.address(inst).len()].into() };
         let new = match *kind {
+            InstKind::Atomic(memory, op) if is_packed => {
+                let (ty, operands) = (original[results[0]].ty, &args[args.len() - op.operands()..]);
+                let has_form = original.has_atomic_form(inst);
+                if ty.scalar.bits() == 64 && (!has_form || self.uses[results[0]] > 0) {
+                    return Err(Diagnostic::unsupported(
+                        *span,
+                        "the target has no such atomic of 64 bits",
+                    ));
+                }
+                let (byte, word) = self.words.locate(b, &original[memory], &place(memory));
+                let old = updates::update(b, &word, byte, op, ty.scalar, operands);
+                bits::convert(b, old, self.wide(ty).scalar)
+            }
             InstKind::Atomic(..) | InstKind::Device(DeviceOp::Access(..) | DeviceOp::Matrix(_))
                 if is_small || (is_packed && matches!(kind, InstKind::Device(_))) =>
             {
@@ -222,13 +243,6 @@ impl Widener<'_> {
                 let value = self.words.load(b, &original[memory], &place(memory), ty);
                 bits::convert(b, value, self.wide(ty).scalar)
             }
-            InstKind::Atomic(memory, op) if is_packed => self.words.update(
-                b,
-                &original[memory],
-                &place(memory),
-                op,
-                &args[args.len() - op.operands()..],
-            )?,
             InstKind::Size(memory) if is_packed => {
                 packed::length(b, &original[memory], &place(memory))
             }

@@ -11,8 +11,8 @@
 //! word become one, and so do the stores, as far as constant offsets show that it is the same word.
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, Diagnostic, InstKind, Kernel, Layout, Member, Memory, MemoryData,
-    Op, Packing, Place, Precision, Scalar, Space, Struct, Type, Value, Values, words,
+    AtomicOp, Builder, DataType, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op, Packing,
+    Place, Precision, Scalar, Space, Struct, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -177,7 +177,7 @@ impl Position {
 }
 
 /// The first bit of a byte in its word.
-fn shift_of(b: &mut Builder, byte: Value) -> Value {
+pub(super) fn shift_of(b: &mut Builder, byte: Value) -> Value {
     let within = apply(b, Op::And, byte, 3);
     apply(b, Op::Shl, within, 3)
 }
@@ -322,38 +322,17 @@ impl Words {
         }
     }
 
-    /// An atomic on a member of 32 bits.
-    pub fn update(
+    /// Makes way for an atomic, and returns its byte and the word that holds that.
+    pub fn locate(
         &mut self,
         b: &mut Builder,
         declared: &MemoryData,
         place: &Place,
-        op: AtomicOp,
-        operands: &[Value],
-    ) -> Result<Value, Diagnostic> {
+    ) -> (Value, Place) {
         self.end_run(b);
-        let (scalar, at) = (b.ty(operands[0]).scalar, Position::of(b.kernel, declared, place).0);
-        if !scalar.is_word() {
-            return Err(Diagnostic::unsupported(
-                b.span,
-                "the target has no such atomic in a block with numbers of 8, 16 or 64 bits",
-            ));
-        }
+        let at = Position::of(b.kernel, declared, place).0;
         let byte = at.byte(b);
-        let place = at.place(b, byte);
-        let ignores_sign =
-            matches!(op, AtomicOp::Add | AtomicOp::And | AtomicOp::Or | AtomicOp::Xor);
-        let old = match op.op() {
-            Some(op) if scalar == Scalar::F32 || (scalar == Scalar::I32 && !ignores_sign) => {
-                b.update_by_swapping(&place, op, operands[0])
-            }
-            _ => {
-                let operands: Values =
-                    operands.iter().map(|&it| words::reinterpret(b, it, Scalar::U32)).collect();
-                b.atomic(op, &place, &operands)
-            }
-        };
-        Ok(words::reinterpret(b, old, scalar))
+        (byte, at.place(b, byte))
     }
 }
 
