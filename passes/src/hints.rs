@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Memory, Region, Severity, Value};
-use rustc_hash::FxHashSet;
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Memory, Region, Severity};
 
 use crate::analysis::alias::Aliases;
 use crate::analysis::effects::is_barrier;
+use crate::analysis::loops::defined_in;
 use crate::context::Context;
 use crate::egraph::Overlap;
 use crate::overlaps::Overlaps;
@@ -57,9 +57,7 @@ fn kept_in(
     {
         return Vec::new();
     }
-    let params = kernel.walk_regions(body).flat_map(|region| &kernel[region].params);
-    let varying: FxHashSet<&Value> =
-        params.chain(kernel.walk(body).flat_map(|inst| &kernel[inst].results)).collect();
+    let varying = defined_in(kernel, body);
     let writes = |inst: Inst| kernel[inst].kind.written().is_some();
     let mut kept = Vec::new();
     for &(access, memory) in &accesses {

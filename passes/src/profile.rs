@@ -28,6 +28,8 @@ pub(crate) struct Profile {
     pub(crate) worthwhile: u64,
     /// Likewise a fast path, beside masks: its code stands twice, and its edges are slow.
     pub(crate) worth_retrying: u64,
+    /// Whether invocations hide each other's waits for memory, so that fewer of them wait longer.
+    pub(crate) hides_latency: bool,
     /// Whether a branch that no invocation takes costs nothing, so that an interior path can pay.
     pub(crate) skips_branches: bool,
     pub(crate) access_cost: u64,
@@ -152,6 +154,7 @@ const MALI: Profile = Profile {
     looping_copies: u32::MAX,
     worthwhile: 85,
     worth_retrying: 70,
+    hides_latency: true,
     skips_branches: true,
     access_cost: 8,
     texel_cost: 24,
@@ -212,6 +215,7 @@ const NVIDIA: Profile = Profile {
     looping_copies: 2,
     worthwhile: 90,
     worth_retrying: 96,
+    hides_latency: true,
     skips_branches: true,
     access_cost: 8,
     texel_cost: 40,
@@ -235,7 +239,7 @@ const NVIDIA: Profile = Profile {
             tiling([32, 32], coalesced(4, 8, 1), Some(16)),
             tiling([16, 16], coalesced(4, 4, 1), Some(8)),
         ],
-        transpositions: &[tiling([32, 8], coalesced(1, 4, 1), None)],
+        transpositions: &[tiling([32, 8], coalesced(1, 8, 1), None)],
         streams: &[
             tiling([256, 1], coalesced(4, 1, 1), None),
             tiling([64, 4], coalesced(1, 4, 1), None),
@@ -269,6 +273,7 @@ const LLVMPIPE: Profile = Profile {
     looping_copies: u32::MAX,
     worthwhile: 90,
     worth_retrying: 96,
+    hides_latency: false,
     skips_branches: false,
     access_cost: 30,
     texel_cost: 60,

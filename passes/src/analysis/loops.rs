@@ -1,6 +1,7 @@
 //! Recognizes the test at the top of a loop, and its counter.
 
 use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Region, Terminator, Value};
+use rustc_hash::FxHashSet;
 
 use super::effects::is_removable;
 use super::range::Range;
@@ -172,4 +173,10 @@ const SHORT: usize = 32;
 pub(crate) fn may_be_long(kernel: &Kernel, inst: Inst) -> bool {
     let iterations = || TestedLoop::of(kernel, inst)?.counter(kernel)?.iterations(kernel, SHORT);
     matches!(kernel[inst].kind, InstKind::Loop(_)) && iterations().is_none()
+}
+
+/// The values that a loop's body defines, which may differ between its iterations.
+pub(crate) fn defined_in(kernel: &Kernel, body: Region) -> FxHashSet<Value> {
+    let params = kernel.walk_regions(body).flat_map(|region| &kernel[region].params);
+    params.chain(kernel.walk(body).flat_map(|inst| &kernel[inst].results)).copied().collect()
 }

@@ -6,7 +6,7 @@ use super::launch::{free_axes, size_forall};
 use super::{Edges, Interior, Plan, replace_returns, rewrite, simplify, waits};
 use crate::Coarsening;
 use crate::analysis::effects::{is_pure, is_texel_access, reads_texels};
-use crate::analysis::loops::{Counter, TestedLoop, may_be_long};
+use crate::analysis::loops::{Counter, TestedLoop, defined_in, may_be_long};
 use crate::analysis::pressure::Pressure;
 use crate::analysis::stride::{Stride, Strides};
 use crate::analysis::uniformity::Uniformity;
@@ -23,6 +23,12 @@ const ITERATIONS: usize = 32;
 
 /// A candidate must cost at most so many hundredths of the best smaller one.
 const IMPROVEMENT: u64 = 93;
+
+/// With more registers than these, fewer invocations run at a time on Mali and NVIDIA.
+const FULL_OCCUPANCY: u32 = 32;
+
+/// A candidate that takes more must leave at most so many hundredths of the work.
+const WORTH_OCCUPANCY: u64 = 85;
 
 /// The instructions that test whether an invocation is in the interior.
 const INTERIOR_TEST: u64 = 12;
@@ -75,8 +81,11 @@ impl<'a, F: Fn(&mut Kernel)> Model<'a, F> {
         candidates.peek()?;
         let mut plain = kernel.clone();
         (self.finish)(&mut plain);
-        let (mut to_beat, mut best) =
-            (Estimate::of(&plain, profile, [1; 3]).work * profile.worthwhile / 100, None);
+        if profile.hides_latency && accumulates_in_memory(&plain) {
+            return None;
+        }
+        let before = Estimate::of(&plain, profile, [1; 3]).work;
+        let (mut to_beat, mut best) = (before * profile.worthwhile / 100, None);
         let resized = |kernel: &Kernel, coarsening: Coarsening| {
             let mut resized = kernel.clone();
             size_forall(&mut resized, kernel.workgroup, coarsening.factors);
@@ -90,7 +99,10 @@ impl<'a, F: Fn(&mut Kernel)> Model<'a, F> {
             tracing::debug!(?coarsening, estimate.work, estimate.registers, to_beat, "estimated");
             // Without vectors, adjacent copies only spoil coalescing.
             let suits = Some(coarsening) != for_vectors || estimate.is_mostly_vectors;
-            if suits && estimate.work <= to_beat && estimate.registers <= budget {
+            let loses_occupancy = profile.hides_latency && estimate.registers > FULL_OCCUPANCY;
+            let pays = estimate.work <= to_beat
+                && (!loses_occupancy || estimate.work * 100 <= before * WORTH_OCCUPANCY);
+            if suits && pays && estimate.registers <= budget {
                 (to_beat, best) = (estimate.work * IMPROVEMENT / 100, Some((estimate, plan)));
             }
         }
@@ -172,6 +184,20 @@ impl<'a, F: Fn(&mut Kernel)> Model<'a, F> {
         let masked = if retries { attempt(Edges::Masked)?.0 } else { fast };
         Ok([(fast, plan(Edges::Retried)), (masked, plan(Edges::Masked))])
     }
+}
+
+/// Whether a long loop stores to one element of a buffer in every iteration. It then waits for memory
+/// however many loads its copies share.
+fn accumulates_in_memory(kernel: &Kernel) -> bool {
+    let loops = kernel.walk(kernel.body).filter(|&inst| may_be_long(kernel, inst));
+    let is_innermost = |&body: &Region| !kernel.walk(body).any(|inst| may_be_long(kernel, inst));
+    loops.flat_map(|inst| kernel[inst].kind.regions()).filter(is_innermost).any(|body| {
+        let varying = defined_in(kernel, body);
+        kernel[body].insts.iter().any(|&inst| {
+            matches!(kernel[inst].kind, InstKind::Store(memory) if kernel[memory].is_storage())
+                && !kernel.address(inst).iter().any(|index| varying.contains(index))
+        })
+    })
 }
 
 /// The profile's candidates, and one more, that leave a whole workgroup of a useful size.

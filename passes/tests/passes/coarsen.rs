@@ -206,6 +206,29 @@ fn the_cost_model_leaves_a_walk_along_rows_alone() {
 }
 
 #[test]
+fn a_gpu_does_not_coarsen_a_loop_whose_sums_stay_in_memory() {
+    let sums = |gpu, qualifier: &str| {
+        let source = format!(
+            "kernel test(a: i32[len], img: i32[k, n], one: mut i32[k, n] {qualifier}, two: mut i32[k, n] {qualifier})
+                workgroup(16, 16) launch(n, k) {{
+                let x = i32(global_id.x);
+                let y = i32(global_id.y);
+                if x >= n || y >= k {{ return; }}
+                for j in 0..min(k, n) {{
+                    one[y, x] += a[4 * x + j] * img[y, j];
+                    two[y, x] += a[5 * x + j] * img[y, j];
+                }}
+            }}"
+        );
+        let case = Case::of(&source);
+        case.with(|case| (case.settings.gpu, case.inputs) = (gpu, vec![[3, 5]])).at(Level::O3)
+    };
+    sums(Gpu::Nvidia, "@overlaps").says("not coarsened");
+    sums(Gpu::Nvidia, "").says("each invocation does the work of");
+    sums(Gpu::Llvmpipe, "@overlaps").says("each invocation does the work of");
+}
+
+#[test]
 fn on_llvmpipe_a_row_of_the_workgroup_keeps_its_lanes_busy() {
     let source = "kernel test(img: i32[k, n], out: mut i32[k, n]) workgroup(16, 16) launch(n, k) {
         let x = i32(global_id.x);
