@@ -28,16 +28,16 @@ pub(crate) fn remove_dead_arithmetic(kernel: &mut Kernel) {
     remove_unless(kernel, |kernel, inst| !is_pure(kernel, inst));
 }
 
+/// The values that some effect depends on.
+pub(crate) fn live_values(
+    kernel: &Kernel,
+    has_effect: fn(&Kernel, Inst) -> bool,
+) -> EntitySet<Value> {
+    Liveness::of(kernel, has_effect).values
+}
+
 fn remove_unless(kernel: &mut Kernel, has_effect: fn(&Kernel, Inst) -> bool) {
-    let mut liveness = Liveness::default();
-    liveness.parents.resize(kernel.insts.len());
-    liveness.find_roots(kernel, kernel.body, None, has_effect);
-    while let Some(item) = liveness.pending.pop() {
-        match item {
-            Item::Inst(inst) => liveness.mark_inst(kernel, inst),
-            Item::Value(value) => liveness.mark_value(kernel, value),
-        }
-    }
+    let liveness = Liveness::of(kernel, has_effect);
     liveness.sweep(kernel);
     if liveness.insts.iter().count() * 100 < kernel.insts.len() * LEAST_LIVE_PERCENT {
         kernel.compact();
@@ -65,6 +65,19 @@ struct Liveness {
 }
 
 impl Liveness {
+    fn of(kernel: &Kernel, has_effect: fn(&Kernel, Inst) -> bool) -> Self {
+        let mut liveness = Self::default();
+        liveness.parents.resize(kernel.insts.len());
+        liveness.find_roots(kernel, kernel.body, None, has_effect);
+        while let Some(item) = liveness.pending.pop() {
+            match item {
+                Item::Inst(inst) => liveness.mark_inst(kernel, inst),
+                Item::Value(value) => liveness.mark_value(kernel, value),
+            }
+        }
+        liveness
+    }
+
     fn find_roots(
         &mut self,
         kernel: &Kernel,
@@ -132,9 +145,9 @@ impl Liveness {
                 let at = position(&kernel[body].params);
                 self.pending
                     .extend(self.owners[body].map(|inst| Item::Value(kernel[inst].args[at])));
-                self.pending.extend(
-                    yields(kernel, body).then(|| Item::Value(kernel[body].end.values()[at])),
-                );
+                // A `forall` hands nothing on to its indices.
+                let next = kernel[body].end.values().get(at).filter(|_| yields(kernel, body));
+                self.pending.extend(next.copied().map(Item::Value));
             }
         }
     }

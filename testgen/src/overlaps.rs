@@ -126,7 +126,7 @@ impl<'k> Launch<'k> {
     /// `None` if the kernel has a race or another fault on it.
     fn run(&self, trace: bool) -> Option<interpret::Run> {
         let mut options = Options::default();
-        (options.trace, options.steps) = (trace, 1 << 18);
+        (options.trace, options.steps, options.spoil_open_results) = (trace, 1 << 18, true);
         interpret::run(self.kernel, &mut self.data(), &options).ok()
     }
 

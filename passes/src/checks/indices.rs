@@ -15,11 +15,13 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{at_end, declare_status, report};
+use super::{at_end, declare_status, is_status, report};
 use crate::Settings;
+use crate::analysis::effects::is_removable;
 use crate::analysis::loops::TestedLoop;
 use crate::context::Context;
 use crate::control::simplify_control;
+use crate::dead_code::live_values;
 use crate::egraph::{self, Clamps};
 use crate::journal::Journal;
 
@@ -203,6 +205,25 @@ fn unproved(kernel: &Kernel, sites: Vec<CheckedIndex>) -> Vec<CheckedIndex> {
     sites.into_iter().zip(may_fail).filter_map(|(site, may)| may.then_some(site)).collect()
 }
 
+const FAILURE_NAMES: [&str; 3] = ["failed_check", "failed_index", "failed_length"];
+
+/// The positions at which a loop's body carries a [`Failure`] that decides nothing but a report.
+pub(crate) fn carried_failure(kernel: &Kernel, body: Region) -> Vec<usize> {
+    let params = &kernel[body].params;
+    let is_part = |at: usize| {
+        kernel[params[at]].name.as_deref().is_some_and(|it| FAILURE_NAMES.contains(&it))
+    };
+    let mut found = Vec::from_iter((0..params.len()).filter(|&at| is_part(at)));
+    if !found.is_empty() {
+        let live = live_values(kernel, |kernel, inst| {
+            !is_removable(kernel, inst)
+                && kernel[inst].kind.memory().is_none_or(|it| !is_status(&kernel[it]))
+        });
+        found.retain(|&at| !live.contains(params[at]));
+    }
+    found
+}
+
 /// Variables for the code, the index and the length of an invocation's first failure.
 struct Failure([Place; 3]);
 
@@ -237,9 +258,9 @@ fn instrument(
     }
     let endless: Vec<(Region, Inst)> =
         kernel.walk(kernel.body).filter_map(|at| Some((uncounted_body(kernel, at)?, at))).collect();
+    let uses = kernel.use_counts();
     let mut b = Builder::new(kernel);
-    let names = ["failed_check", "failed_index", "failed_length"];
-    let failure = Failure(names.map(|name| b.local(name, Type::U32, Precision::High)));
+    let failure = Failure(FAILURE_NAMES.map(|name| b.local(name, Type::U32, Precision::High)));
     let mut insertions = Insertions::default();
     insertions.build(kernel, ProgramPoint::Start(kernel.body), Span::NONE, |b| {
         let zero = b.constant(0_u32);
@@ -263,6 +284,13 @@ fn instrument(
             all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
         }
         match all.filter(|_| !matches!(b.kernel[inst].kind, InstKind::Sample(..))) {
+            // An update whose result is handed on could no longer be regrouped.
+            Some(holds)
+                if b.kernel[inst].results.iter().all(|&it| uses[it] == 0)
+                    && b.kernel[inst].kind.written().is_some() =>
+            {
+                b.when(holds, |b| b.append(inst))
+            }
             Some(holds) => perform_if(b, inst, holds),
             None => b.append(inst),
         }

@@ -329,36 +329,66 @@ impl CountedLoop {
         let (mut code, mut renamed, span) =
             (Insertions::default(), Substitution::default(), kernel[self.inst].span);
         for &(at, op) in reductions.iter().rev() {
-            let (param, first, result) = (
-                kernel[self.body].params.remove(at),
-                kernel[self.inst].args.remove(at),
-                kernel[self.inst].results.remove(at),
-            );
-            let ends = Vec::from_iter(kernel[self.test].kind.regions().chain([self.body]));
-            let handed_on = ends.into_iter().filter_map(|region| {
-                Some(kernel[region].end.values_mut().filter(|it| !it.is_empty())?.remove(at))
-            });
-            let next = handed_on.last().expect("the body yields");
-            let name = kernel[param].name.clone().unwrap_or("total".into());
-            let accumulator = Accumulator::new(kernel, &name, op, kernel[param].ty);
+            let param = &kernel[kernel[self.body].params[at]];
+            let (name, ty) = (param.name.clone().unwrap_or("total".into()), param.ty);
+            let accumulator = Accumulator::new(kernel, &name, op, ty);
             let variable = &accumulator.variable;
-            renamed.insert(
-                param,
-                code.build(kernel, ProgramPoint::Start(self.body), span, |b| b.load(variable)),
-            );
-            code.build(kernel, ProgramPoint::End(self.body), span, |b| b.store(variable, next));
-            renamed.insert(
-                result,
-                code.build(kernel, ProgramPoint::After(self.inst), span, |b| {
-                    let total = b.load(variable);
-                    b.op(op, &[first, total])
-                }),
-            );
+            let [first, result] = self.carry_in(kernel, at, variable, &mut code, &mut renamed);
+            let combined = code.build(kernel, ProgramPoint::After(self.inst), span, |b| {
+                let total = b.load(variable);
+                b.op(op, &[first, total])
+            });
+            renamed.insert(result, combined);
             accumulators.push(accumulator);
         }
         finish.into_iter().for_each(|inst| code.insert(ProgramPoint::After(self.inst), inst));
         code.apply(kernel);
         kernel.substitute(kernel.body, &renamed);
         accumulators
+    }
+
+    /// Makes variables of some parameters, which each invocation then carries through its own iterations.
+    pub(super) fn demote(&self, kernel: &mut Kernel, positions: &[usize]) {
+        let (mut code, mut renamed, span) =
+            (Insertions::default(), Substitution::default(), kernel[self.inst].span);
+        for &at in positions.iter().rev() {
+            let param = kernel[kernel[self.body].params[at]].clone();
+            let variable = Builder::new(kernel).local(
+                param.name.as_deref().unwrap_or(""),
+                param.ty,
+                param.precision,
+            );
+            let [first, result] = self.carry_in(kernel, at, &variable, &mut code, &mut renamed);
+            code.build(kernel, ProgramPoint::Before(self.inst), span, |b| {
+                b.store(&variable, first)
+            });
+            let last =
+                code.build(kernel, ProgramPoint::After(self.inst), span, |b| b.load(&variable));
+            renamed.insert(result, last);
+        }
+        code.apply(kernel);
+        kernel.substitute(kernel.body, &renamed);
+    }
+
+    /// Has the iterations keep a parameter in a variable. Returns its first value, and the result that it gave.
+    fn carry_in(
+        &self,
+        kernel: &mut Kernel,
+        at: usize,
+        variable: &Place,
+        code: &mut Insertions,
+        renamed: &mut Substitution,
+    ) -> [Value; 2] {
+        let (param, span) = (kernel[self.body].params.remove(at), kernel[self.inst].span);
+        let ends = Vec::from_iter(kernel[self.test].kind.regions().chain([self.body]));
+        let handed_on = ends.into_iter().filter_map(|region| {
+            Some(kernel[region].end.values_mut().filter(|it| !it.is_empty())?.remove(at))
+        });
+        let next = handed_on.last().expect("the body yields");
+        let current =
+            code.build(kernel, ProgramPoint::Start(self.body), span, |b| b.load(variable));
+        renamed.insert(param, current);
+        code.build(kernel, ProgramPoint::End(self.body), span, |b| b.store(variable, next));
+        [kernel[self.inst].args.remove(at), kernel[self.inst].results.remove(at)]
     }
 }

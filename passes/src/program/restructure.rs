@@ -19,6 +19,7 @@ use super::{Notes, Refusal, tiles};
 use crate::analysis::alias::Aliases;
 use crate::analysis::stride::Stride;
 use crate::analysis::variance::Variance;
+use crate::checks::carried_failure;
 
 /// A loop is split over workgroups only if it is this long, and the iterations too few to fill a device.
 const LONG_LOOP: i32 = 256;
@@ -185,8 +186,13 @@ impl Restructurer<'_> {
             let mut refusal =
                 Refusal(step.kernel[inst].span, "every invocation would repeat this loop");
             if let Some(counted) = CountedLoop::of(&step.kernel, inst).filter(walks) {
-                match self.privatize(draft, &counted) {
+                // Each lane reports the checks that fail in its own iterations.
+                let (mut trial, failure) =
+                    (draft.clone(), carried_failure(&step.kernel, counted.body));
+                counted.demote(&mut trial.step.kernel, &failure);
+                match self.privatize(&mut trial, &counted) {
                     Ok(accumulators) => {
+                        *draft = trial;
                         shared.insert(inst, accumulators);
                         continue;
                     }

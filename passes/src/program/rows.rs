@@ -36,6 +36,7 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::stride::Stride;
+use crate::checks::is_status;
 use crate::egraph::{Definition, Numbering};
 
 pub(super) struct Rows {
@@ -94,7 +95,7 @@ impl Rows {
         let mut families = BTreeMap::<Memory, Vec<Inst>>::new();
         for access in step.accesses(step.body) {
             let memory = kernel[access].kind.memory().expect("it is an access");
-            if aliases.may_change(memory) {
+            if aliases.may_change(memory) && !is_status(&kernel[memory]) {
                 families.entry(aliases.family(memory)).or_default().push(access);
             }
         }
@@ -298,8 +299,11 @@ impl Member<'_> {
             b.when(self.is_live, |b| self.share(b, &counted));
             return self.team.combine(b, accumulators, self.source);
         }
-        let is_outward =
-            |&memory: &Memory| b.kernel[memory].is_storage() || self.rows.totals.contains(&memory);
+        // Only the first report of a failed check counts, so every lane may make it.
+        let is_outward = |&memory: &Memory| {
+            let data = &b.kernel[memory];
+            (data.is_storage() && !is_status(data)) || self.rows.totals.contains(&memory)
+        };
         if self.team.size > 1 {
             if b.kernel[inst].kind.written().filter(is_outward).is_some() {
                 return self.as_leader(b, |b| b.append(inst));

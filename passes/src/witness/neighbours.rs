@@ -14,7 +14,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::paths::{Condition, Step};
 use super::proof::{Demand, Prover, Who};
-use crate::analysis::loops::{Counter, TestedLoop};
+use crate::analysis::loops::{Counter, TestedLoop, defined_in};
 use crate::egraph::{Address, Numbering, Viewpoint};
 
 /// The most loads of one address by one neighbour that are tried, and the most values for a counter.
@@ -87,10 +87,8 @@ impl Prover<'_> {
             && kernel.escapes(inst).is_empty()
             && kernel.walk_regions(tested.body).filter(breaks).count() == 1;
         is_plain.then(|| {
-            let params = kernel.walk_regions(tested.body).flat_map(|it| &kernel[it].params);
-            let results = kernel.walk(tested.body).flat_map(|it| &kernel[it].results);
             let test = Condition { value: tested.condition, truth: tested.stays_if };
-            Sweep { counter, test, inside: params.chain(results).copied().collect() }
+            Sweep { counter, test, inside: defined_in(kernel, tested.body) }
         })
     }
 }

@@ -3,7 +3,7 @@
 use kerneline_ir::interpret::{self, Binding, Data};
 use kerneline_ir::text;
 use kerneline_passes::checks::{CLEAR_STATUS, check_indices};
-use kerneline_passes::{Settings, optimize};
+use kerneline_passes::{Gpu, Level, Settings, optimize, optimize_program};
 
 fn kernel(body: &str) -> kerneline_ir::Kernel {
     let params = "x: i32[n], grid: i32[m, n], y: mut i32[n], k: i32";
@@ -49,5 +49,46 @@ fn the_first_index_out_of_range_is_reported_and_not_used() {
         let check = &checks[report[0] as usize - 1];
         let found = (check.array.as_deref(), check.axis, report[1] as i32, report[2]);
         assert_eq!(found, (Some(array), axis, index, length), "{body}");
+    }
+}
+
+#[test]
+fn checked_steps_still_cooperate_and_report() {
+    let row =
+        "var top = grid[i, k]; for j in 0..n { top = max(top, grid[i, j]); } y[i % n] += top;";
+    let gather =
+        "var sum = 0; for j in 0..n { sum += grid[i, j] * x[j + k - 1]; } y[i % n] += sum;";
+    for (body, words) in [
+        (row, "invocations share each long row"),
+        (gather, "invocations share each long row"),
+        ("y[grid[i, 0] % 2 + k] += 1;", "a copy of `y` in shared memory"),
+        ("y[0] += grid[i, k];", "summed up in registers"),
+    ] {
+        let params = "x: i32[n], grid: i32[m, n], y: mut i32[n], k: i32";
+        let source = format!("kernel test({params}) {{ forall i in 0..m {{ {body} }} }}");
+        let mut checked = text::parse(&source, 0).unwrap()[0].lower(&Default::default()).unwrap();
+        let written = checked.dispatches().into_owned();
+        let status = check_indices(&mut checked, &mut Vec::new()).unwrap();
+        let status = Binding::of(&checked[status]).unwrap();
+        let mut settings = Settings::default();
+        (settings.level, settings.gpu, settings.explain) = (Level::O3, Gpu::Nvidia, true);
+        settings.limits.storage_blocks = 8;
+        let (kernels, reports): (Vec<_>, Vec<_>) =
+            optimize_program(&checked, &settings).unwrap().into_iter().unzip();
+        let remarks = Vec::from_iter(reports.iter().flat_map(|it| &it.remarks));
+        assert!(remarks.iter().any(|it| it.reason.contains(words)), "{body}: {remarks:#?}");
+
+        let run = |kernels: &[kerneline_ir::Kernel], k: i32| {
+            let mut data = Data::default();
+            data.set("n", 40).set("m", 3).set("k", k).fill(&checked, 0);
+            data.bind(status.clone(), CLEAR_STATUS);
+            for kernel in kernels {
+                interpret::run(kernel, &mut data, &Default::default()).unwrap();
+            }
+            [&Binding::Storage(2), &status].map(|it| data.words(it).unwrap().to_vec())
+        };
+        assert_eq!(run(&kernels, 1), run(&written, 1), "{body}");
+        let [_, report] = run(&kernels, 40);
+        assert!(report[0] != 0 && report[1] >= 40 && report[2] == 40, "{body}: {report:?}");
     }
 }

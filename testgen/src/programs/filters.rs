@@ -81,6 +81,6 @@ impl Program {
             (!choices.percent(15)).then_some(Coarsening { factors: [1; 3], strided: [false; 3] });
         let text = format!("kernel filters({params}) {{\n    {}\n}}", body.join("\n    "));
         let extents = [choices.pick(&[3, 1, 5]), choices.pick(&[5, 1, 9]), 0];
-        Self { text, settings, extents, is_float: false }
+        Self { text, settings, extents, is_float: false, has_checks: false }
     }
 }

@@ -9,6 +9,7 @@ use std::fmt;
 
 use kerneline_ir::interpret::{self, Binding, Data};
 use kerneline_ir::{Kernel, text};
+use kerneline_passes::checks::{CLEAR_STATUS, check_indices};
 use kerneline_passes::{Coarsening, Gpu, Level, Report, Settings, dispatches, optimize_program};
 
 use crate::choices::Choices;
@@ -34,6 +35,8 @@ pub struct Program {
     /// The extents `m`, `n` and `bins`.
     pub extents: [i32; 3],
     is_float: bool,
+    /// Whether its indices are checked first, as in the runtime.
+    has_checks: bool,
 }
 
 impl fmt::Display for Program {
@@ -302,6 +305,7 @@ impl Program {
             settings,
             extents: [extents[0], extents[1], 8 + 200 * writer.choices.below(2) as i32],
             is_float: writer.is_float,
+            has_checks: writer.choices.percent(30),
         }
     }
 
@@ -346,12 +350,16 @@ impl Program {
     /// # Errors
     /// What went wrong, with the program.
     pub fn check(&self) -> Result<Vec<Report>, String> {
-        let (program, data) = self.lower();
+        let (program, mut data) = self.lower();
         let fail = |cause: String| format!("{cause}\n{self}");
         let written = dispatches(&program, &self.settings.limits)
             .map_err(|error| fail(format!("refused: {error}")))?;
+        let mut checked = program.clone();
+        let status = self.has_checks.then(|| check_indices(&mut checked, &mut Vec::new()));
+        let status = status.flatten().and_then(|status| Binding::of(&checked[status]));
+        status.iter().for_each(|status| _ = data.bind(status.clone(), CLEAR_STATUS));
         let optimized =
-            optimize_program(&program, &self.settings).map_err(|error| fail(error.message))?;
+            optimize_program(&checked, &self.settings).map_err(|error| fail(error.message))?;
         let (kernels, reports): (Vec<Kernel>, Vec<Report>) = optimized.into_iter().unzip();
         let [old, new] =
             [("as written", &written), ("optimized", &kernels)].map(|(side, kernels)| {
@@ -369,7 +377,10 @@ impl Program {
             .flat_map(|report| &report.warnings)
             .next()
             .map(|warning| warning.message.clone());
-        self.difference(&program, &old?, &new?)
+        let (old, new) = (old?, new?);
+        let has_report = status.is_some_and(|status| new.words(&status) != old.words(&status));
+        self.difference(&program, &old, &new)
+            .or(has_report.then(|| "an index in range is reported".into()))
             .or(warning)
             .map_or(Ok(reports), |cause| Err(fail(cause)))
     }
