@@ -30,8 +30,9 @@ pub fn draw(device: &str, rows: &[Row]) -> String {
             &format!("Speed-up over the shader as written, on {device}"),
         ),
     ];
-    for (column, (name, colour)) in COLUMNS.iter().zip(COLOURS).enumerate() {
-        let x = LEFT + 100.0 * column as f64;
+    let is_drawn = |&column: &usize| rows.iter().any(|row| row.speed_ups[column].is_some());
+    for (place, column) in (0..COLUMNS.len()).filter(is_drawn).enumerate() {
+        let (x, name, colour) = (LEFT + 100.0 * place as f64, COLUMNS[column], COLOURS[column]);
         parts.extend([rectangle([x, 34.0, 12.0, 12.0], colour), text([x + 17.0, 44.0], "", name)]);
     }
     for power in low.ceil() as i32..=high as i32 {
