@@ -272,3 +272,104 @@ def test_names_that_mean_something_in_kir_or_glsl():
             select[step] = np.maximum(_1, größe) if f32 > 0 else -max
 
     agree(min, floats(4), floats(4), 0.5)
+
+
+def test_updates_that_do_not_commute_are_refused():
+    def average(a):
+        s = 0.0
+        for i in kl.forall(len(a)):
+            s = s * 0.5 + a[i]  # here
+        return s
+
+    def balance(a):
+        s = 0.0
+        for i in kl.forall(len(a)):
+            s = s + a[i] - 1
+        return s
+
+    fails(kl.CompileError, "depends on the order", average, floats(20))
+    agree(balance, floats(20))
+
+
+def test_an_update_whose_operand_writes_is_refused():
+    def bump(a, i):
+        a[i] = 100
+        return 1
+
+    def commuted(a):
+        for i in kl.forall(len(a)):
+            a[i] = bump(a, i) + a[i]  # here
+
+    fails(kl.CompileError, "a statement of its own", commuted, floats(2))
+
+
+def test_a_wider_operand_is_not_rounded_first():
+    def subtract(a, v):
+        for i in kl.forall(len(a)):
+            a[i] -= v[i]
+
+    agree(subtract, np.ones(2, np.float32), np.full(2, 1 + 1e-9))
+
+
+def test_a_float64_maximum_may_read_what_its_iteration_stored():
+    def sweep(u, new):
+        change = 0.0
+        for i in kl.forall(len(u)):
+            new[i] = u[i] / 2
+            change = max(change, abs(new[i] - u[i]))
+        return change
+
+    def overwritten(u, k):
+        for i in kl.forall(1):
+            u[i] = 2.0
+            u[k[i]] = 3.0
+            u[1] = u[i]
+
+    agree(sweep, floats(9, dtype=np.float64), np.zeros(9))
+    agree(overwritten, np.zeros(2), np.zeros(1, np.int32))
+
+
+def test_a_row_may_depend_on_the_path():
+    def second(a, k):
+        if k[0] > 0:
+            row = a[k[0]]
+        else:
+            return 0
+        for _ in range(2):
+            row = a[k[1]] if row[0] > 0 else a[-1]
+        return row[1]
+
+    for k in [0, 0], [1, 0], [2, 1]:
+        agree(second, floats(3, 2), np.array(k, np.int32))
+
+
+def test_iterators_and_lists_are_not_taken_for_tuples():
+    def twice(a):
+        pairs = enumerate(a)  # here
+        return len(pairs)
+
+    def grows(n):
+        a = b = [n]
+        a += [2]  # here
+        return len(b)
+
+    fails(kl.CompileError, "can't hold an iterator", twice, floats(3))
+    fails(kl.CompileError, "can't change a list", grows, 1)
+
+
+def test_one_more_than_the_greatest_integer_overflows():
+    def successor(n):
+        n += 1  # here
+        return n
+
+    fails(OverflowError, "32 bits", successor, 2**31 - 1)
+
+
+def test_reductions_of_arrays_follow_numpy_at_the_extremes():
+    def summary(a):
+        return a.min(), a.max(), a.mean()  # here
+
+    agree(summary, np.full(3, 2**30, np.int32))
+    agree(summary, np.array([1, np.nan, 3], np.float32))
+    agree(summary, floats(5))
+    fails(ValueError, "an empty array", summary, floats(0))

@@ -72,11 +72,7 @@ pub fn check_indices(kernel: &mut Kernel, checks: &mut Vec<IndexCheck>) -> Optio
     checks.extend(sites.into_iter().map(|site| site.check));
     let status = declare_status(kernel);
     for body in bodies {
-        at_end(kernel, body, |b| {
-            let [code, index, length] = failure.0.each_ref().map(|place| b.load(place));
-            let has_failed = failure.has_happened(b);
-            b.when(has_failed, |b| report(b, status, code, &[index, length]));
-        });
+        at_end(kernel, body, |b| failure.report(b));
     }
     promote_locals(kernel);
     Some(status)
@@ -207,27 +203,34 @@ fn unproved(kernel: &Kernel, sites: Vec<CheckedIndex>) -> Vec<CheckedIndex> {
 
 const FAILURE_NAMES: [&str; 3] = ["failed_check", "failed_index", "failed_length"];
 
-/// The positions at which a loop's body carries a [`Failure`] that decides nothing but a report.
-pub(crate) fn carried_failure(kernel: &Kernel, body: Region) -> Vec<usize> {
+/// The positions at which a loop's body carries a [`Failure`], if that decides nothing but a report.
+pub(crate) fn carried_failure(kernel: &Kernel, body: Region) -> Option<[usize; 3]> {
+    // The names tell it from a dead variable of the source, which may be a checked index.
     let params = &kernel[body].params;
-    let is_part = |at: usize| {
-        kernel[params[at]].name.as_deref().is_some_and(|it| FAILURE_NAMES.contains(&it))
-    };
-    let mut found = Vec::from_iter((0..params.len()).filter(|&at| is_part(at)));
-    if !found.is_empty() {
-        let live = live_values(kernel, |kernel, inst| {
-            !is_removable(kernel, inst)
-                && kernel[inst].kind.memory().is_none_or(|it| !is_status(&kernel[it]))
-        });
-        found.retain(|&at| !live.contains(params[at]));
-    }
-    found
+    let position = |name| params.iter().position(|&it| kernel[it].name.as_deref() == Some(name));
+    let [code, index, length] = FAILURE_NAMES.map(position);
+    let found = [code?, index?, length?];
+    let live = live_values(kernel, |kernel, inst| {
+        !is_removable(kernel, inst)
+            && kernel[inst].kind.memory().is_none_or(|it| !is_status(&kernel[it]))
+    });
+    found.iter().all(|&at| !live.contains(params[at])).then_some(found)
 }
 
 /// Variables for the code, the index and the length of an invocation's first failure.
-struct Failure([Place; 3]);
+pub(crate) struct Failure(pub(crate) [Place; 3]);
 
 impl Failure {
+    /// Emits a report, if there is a failure.
+    pub(crate) fn report(&self, b: &mut Builder) {
+        let status = b.kernel.memories.keys().find(|&it| is_status(&b.kernel[it]));
+        let [code, index, length] = self.0.each_ref().map(|place| b.load(place));
+        let has_failed = self.has_happened(b);
+        status
+            .into_iter()
+            .for_each(|status| b.when(has_failed, |b| report(b, status, code, &[index, length])));
+    }
+
     fn has_happened(&self, b: &mut Builder) -> Value {
         let (code, zero) = (b.load(&self.0[0]), b.constant(0_u32));
         b.op(Op::Ne, &[code, zero])

@@ -6,7 +6,7 @@
 mod indices;
 mod llvmpipe;
 
-pub(crate) use indices::carried_failure;
+pub(crate) use indices::{Failure, carried_failure};
 pub use indices::{IndexCheck, check_indices};
 use kerneline_ir::{
     AtomicOp, Block, Builder, Cursor, DataType, Kernel, Member, Memory, MemoryData, Op, Packing,

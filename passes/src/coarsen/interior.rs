@@ -186,7 +186,7 @@ impl Search {
     /// Whether an instruction would give the same at the kernel's start, and could not fault there.
     fn can_run_early(&self, kernel: &Kernel, inst: Inst) -> bool {
         let is_argument = matches!(kernel[inst].kind, InstKind::Load(_))
-            && plain_read(kernel, inst).is_some_and(|memory| !self.aliases.may_change(memory))
+            && plain_read(kernel, inst).is_some_and(|memory| !self.aliases.may_race(memory))
             && is_within_type(kernel, inst);
         let is_known =
             |&arg: &Value| self.is_early.contains(arg) || kernel.as_constant(arg).is_some();

@@ -348,11 +348,17 @@ impl CountedLoop {
     }
 
     /// Makes variables of some parameters, which each invocation then carries through its own iterations.
-    pub(super) fn demote(&self, kernel: &mut Kernel, positions: &[usize]) {
+    pub(super) fn demote<const N: usize>(
+        &self,
+        kernel: &mut Kernel,
+        positions: [usize; N],
+    ) -> [Place; N] {
         let (mut code, mut renamed, span) =
             (Insertions::default(), Substitution::default(), kernel[self.inst].span);
-        for &at in positions.iter().rev() {
-            let param = kernel[kernel[self.body].params[at]].clone();
+        let variables = positions.map(|at| kernel[self.body].params[at]).map(|param| {
+            let at =
+                kernel[self.body].params.iter().position(|&it| it == param).expect("it is one");
+            let param = kernel[param].clone();
             let variable = Builder::new(kernel).local(
                 param.name.as_deref().unwrap_or(""),
                 param.ty,
@@ -365,9 +371,11 @@ impl CountedLoop {
             let last =
                 code.build(kernel, ProgramPoint::After(self.inst), span, |b| b.load(&variable));
             renamed.insert(result, last);
-        }
+            variable
+        });
         code.apply(kernel);
         kernel.substitute(kernel.body, &renamed);
+        variables
     }
 
     /// Has the iterations keep a parameter in a variable. Returns its first value, and the result that it gave.

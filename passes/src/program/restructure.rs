@@ -13,13 +13,13 @@ use super::nests::{raise_loop, restate_updates, sink_range, trip_count};
 use super::privatize::Histogram;
 use super::races::private_updates;
 use super::reduce::{Axis, Reduction};
-use super::rows::{Rows, has_local_array, row_length};
+use super::rows::{Rows, SharedLoop, has_local_array, row_length};
 use super::step::Step;
 use super::{Notes, Refusal, tiles};
 use crate::analysis::alias::Aliases;
 use crate::analysis::stride::Stride;
 use crate::analysis::variance::Variance;
-use crate::checks::carried_failure;
+use crate::checks::{Failure, carried_failure};
 
 /// A loop is split over workgroups only if it is this long, and the iterations too few to fill a device.
 const LONG_LOOP: i32 = 256;
@@ -173,7 +173,7 @@ impl Restructurer<'_> {
         &self,
         draft: &mut Draft,
         region: Region,
-        shared: &mut FxHashMap<Inst, Vec<Accumulator>>,
+        shared: &mut FxHashMap<Inst, SharedLoop>,
     ) -> Result<(), Refusal> {
         for inst in draft.step.kernel[region].insts.clone() {
             let step = &draft.step;
@@ -189,11 +189,11 @@ impl Restructurer<'_> {
                 // Each lane reports the checks that fail in its own iterations.
                 let (mut trial, failure) =
                     (draft.clone(), carried_failure(&step.kernel, counted.body));
-                counted.demote(&mut trial.step.kernel, &failure);
+                let failure = failure.map(|at| Failure(counted.demote(&mut trial.step.kernel, at)));
                 match self.privatize(&mut trial, &counted) {
                     Ok(accumulators) => {
                         *draft = trial;
-                        shared.insert(inst, accumulators);
+                        shared.insert(inst, SharedLoop { accumulators, failure });
                         continue;
                     }
                     Err(cause) => refusal = cause,

@@ -36,12 +36,18 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::stride::Stride;
-use crate::checks::is_status;
+use crate::checks::{Failure, is_status};
 use crate::egraph::{Definition, Numbering};
 
+/// The variables of a shared loop, of which each lane has its own.
+pub(super) struct SharedLoop {
+    pub(super) accumulators: Vec<Accumulator>,
+    /// The first index check that failed, if the loop has any.
+    pub(super) failure: Option<Failure>,
+}
+
 pub(super) struct Rows {
-    /// The accumulators of each shared loop.
-    loops: FxHashMap<Inst, Vec<Accumulator>>,
+    loops: FxHashMap<Inst, SharedLoop>,
     /// The accumulators of the whole step, which lane 0 alone adds to.
     totals: Vec<Memory>,
     count: Count,
@@ -81,7 +87,7 @@ impl Rows {
     pub(super) fn new(
         step: &Step,
         length: Count,
-        loops: FxHashMap<Inst, Vec<Accumulator>>,
+        loops: FxHashMap<Inst, SharedLoop>,
         totals: &[Accumulator],
     ) -> Result<Self, Refusal> {
         let kernel = &step.kernel;
@@ -207,7 +213,7 @@ impl Rows {
                 );
                 let loops = pairs
                     .iter()
-                    .filter_map(|&(old, new)| Some((new, &self.loops.get(&old)?[..])))
+                    .filter_map(|&(old, new)| Some((new, self.loops.get(&old)?)))
                     .collect();
                 let loads = pairs
                     .iter()
@@ -278,7 +284,7 @@ fn lane_of(
 /// One invocation's part in a row.
 struct Member<'a> {
     rows: &'a Rows,
-    loops: FxHashMap<Inst, &'a [Accumulator]>,
+    loops: FxHashMap<Inst, &'a SharedLoop>,
     loads: FxHashMap<Inst, bool>,
     team: Team,
     lane: Value,
@@ -290,13 +296,15 @@ struct Member<'a> {
 
 impl Member<'_> {
     fn emit(&self, b: &mut Builder, inst: Inst) {
-        if let Some(accumulators) = self.loops.get(&inst) {
+        if let Some(SharedLoop { accumulators, failure }) = self.loops.get(&inst) {
             accumulators.iter().for_each(|accumulator| accumulator.reset(b));
             if self.team.size == 1 {
                 return b.append(inst);
             }
             let counted = CountedLoop::of(b.kernel, inst).expect("it is a copy of one");
             b.when(self.is_live, |b| self.share(b, &counted));
+            // The cause must be reported before other lanes can fail on a spoiled total.
+            failure.iter().for_each(|failure| failure.report(b));
             return self.team.combine(b, accumulators, self.source);
         }
         // Only the first report of a failed check counts, so every lane may make it.

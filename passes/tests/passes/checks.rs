@@ -58,9 +58,13 @@ fn checked_steps_still_cooperate_and_report() {
         "var top = grid[i, k]; for j in 0..n { top = max(top, grid[i, j]); } y[i % n] += top;";
     let gather =
         "var sum = 0; for j in 0..n { sum += grid[i, j] * x[j + k - 1]; } y[i % n] += sum;";
+    // Only one lane sees the bad index, and all would then fail at `y[-1]`.
+    let spoiled = "var sum = 0; for j in 0..n { sum += min(grid[i, j], 0) + min(x[select(j == 7, k, 0)], 0); \
+        sum += i32(j == 7 && k >= n); } y[i - 100 * sum] += 1;".to_owned();
     for (body, words) in [
         (row, "invocations share each long row"),
         (gather, "invocations share each long row"),
+        (&spoiled, "invocations share each long row"),
         ("y[grid[i, 0] % 2 + k] += 1;", "a copy of `y` in shared memory"),
         ("y[0] += grid[i, k];", "summed up in registers"),
     ] {

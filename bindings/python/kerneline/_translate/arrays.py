@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .._dtypes import BOOL, DType, stored
+from .._dtypes import BOOL, F64, DType, stored
 from .arithmetic import binary, convert, negation, truth
 from .code import Access, Code
 from .values import (
@@ -40,6 +40,8 @@ def subscript(code: Code, view: View, key: Value) -> View:
     if len(parts) > len(view.axes):
         raise Refusal(
             f"too many indices: the array has {len(view.axes)}, and this has {len(parts)}"
+            + "\nhelp: each argument of `forall` is an axis, so write `forall(range(start, stop))`"
+            * (len(code.counters) == len(parts) and code.is_parallel and len(view.axes) == 1)
         )
     fixed = dict(view.fixed)
     for axis, part in zip(view.axes, parts, strict=False):
@@ -95,12 +97,30 @@ def to_stored(code: Code, dtype: DType, value: Number) -> str:
 
 def load(code: Code, element: View) -> Number:
     text = place(code, element, is_write=False)
+    # A float64 maximum runs its `forall` twice, so that must not read what it has written.
+    block, seen, value = code.stored.get(text, (None, 0, None))
+    later = code.accesses[seen:] if block is code.block else None
+    if (
+        value
+        and later
+        and not any(it.is_write and it.view.memory is element.memory for it in later)
+    ):
+        return value
     return _from_stored(code, element.memory.dtype, text, is_pure=True)
 
 
 def store(code: Code, element: View, value: Number) -> None:
-    text = to_stored(code, element.memory.dtype, value)
-    code.emit(f"{place(code, element, is_write=True)} = {text};")
+    is_kept = element.memory.dtype == F64 and code.is_parallel and code.workgroup is None
+    value = code.pin(convert(code, value, F64)) if is_kept else value
+    text, target = to_stored(code, element.memory.dtype, value), place(code, element, is_write=True)
+    code.emit(f"{target} = {text};")
+    if is_kept:
+        code.stored[target] = code.block, len(code.accesses), value
+
+
+def is_own(code: Code, element: View) -> bool:
+    """Whether the indices plainly include all counters of the `forall`."""
+    return code.counters <= {index.text for _, index in element.fixed}
 
 
 def atomic(code: Code, name: str, element: View, *operands: Number) -> Number:

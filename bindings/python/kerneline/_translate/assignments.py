@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._dtypes import F32, F64
 from . import arrays, helpers
 from .arithmetic import convert, extremum
 from .calls import Calls
 from .code import WORD
 from .expressions import SYMBOLS
+from .iteration import Iteration
 from .merging import join_kinds
 from .values import (
     FLOAT,
@@ -37,6 +39,8 @@ _EXTREMA = {
     np.fmax: "max",
 }
 
+_INVERSES = {"-": "+", "/": "*"}
+
 _Update = tuple[str, ast.expr]
 """An operator or `min` or `max`, and its other operand."""
 
@@ -44,6 +48,10 @@ _Update = tuple[str, ast.expr]
 class Assignments(Calls):
     is_counted_once = False
     """Whether the code at hand runs fewer than 2**31 times in its `forall`."""
+
+    def is_carried(self, name: str) -> bool:
+        """Whether a loop around the code at hand passes a variable from iteration to iteration."""
+        raise NotImplementedError
 
     def assignment(self, targets: list[ast.expr], source: ast.expr) -> None:
         [target, *others] = targets
@@ -57,7 +65,17 @@ class Assignments(Calls):
                 return self.update(target, *updates[0])
         is_shared = isinstance(target, ast.Subscript) and self.code.is_parallel
         if is_shared and updates and len(updates) == 1 and not isinstance(source, ast.BoolOp):
-            return self.update(target, *updates[0])
+            seen = len(self.code.accesses)
+            self.update(target, *updates[0])
+            # As an update, it evaluates its target once, and before the operand.
+            if any(
+                it.is_write and not it.view.memory.is_private for it in self.code.accesses[seen:-1]
+            ):
+                raise Refusal(
+                    "this updates an element, and a call in it writes to an array too"
+                    "\nhelp: give the call a statement of its own"
+                )
+            return None
         self.code.hint = target.id if isinstance(target, ast.Name) else ""
         value = self.value(source)
         for target in targets:
@@ -113,6 +131,8 @@ class Assignments(Calls):
                 return self.code.let(value, name)
             case Tuple(items):
                 return replace(value, items=tuple(self.named(name, item) for item in items))
+            case Object(Iteration(is_range=False, is_parallel=False)):
+                raise Refusal("a variable can't hold an iterator\nhelp: write it in the `for`")
         return value
 
     def _part(self, target: ast.Subscript) -> View:
@@ -150,8 +170,11 @@ class Assignments(Calls):
             shared = self.frame.variables.get(target.id)
             if isinstance(shared, Shared):
                 return self._reduce(target.id, shared, symbol, operand)
+            old = self.value(target)
+            if isinstance(old, Tuple) and not is_complex(old):
+                raise Refusal("a kernel can't change a list\nhelp: `t = t + u` makes a new one")
             # No loop runs long enough for a count to overflow.
-            old, fits = self.value(target), _is_count(symbol, operand)
+            fits = _is_count(symbol, operand) and self.is_carried(target.id)
             return self.assign(target, self.operate(symbol, old, self.value(operand), fits=fits))
         if not isinstance(target, ast.Subscript):
             raise Refusal("a kernel assigns only to variables and to elements of arrays")
@@ -162,7 +185,10 @@ class Assignments(Calls):
         memory, first, seen = element.memory, code.reserve(), len(code.accesses)
         value = number(self.value(operand))
         interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
-        is_shared = code.is_parallel and not memory.is_private and not interferes
+        # An atomic would round a wider operand first.
+        is_wider = (memory.dtype, value.kind) == (F32, F64)
+        is_alone = memory.is_private or (is_wider and arrays.is_own(code, element))
+        is_shared = code.is_parallel and not is_alone and not interferes
         with self.at(target):
             if is_shared and arrays.can_update(memory.dtype, symbol, value):
                 place = arrays.place(code, element, is_write=True)
@@ -179,6 +205,7 @@ class Assignments(Calls):
         value, kind = number(self.value(operand)), shared.slot.kind
         if is_bool(kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
+        _join_family(name, shared, _INVERSES.get(symbol, symbol))
         result = promote(kind, value.kind)
         if symbol == "/":
             result = promote(result, FLOAT)
@@ -202,9 +229,19 @@ class Assignments(Calls):
                 f"`{name}` passes between iterations of the `forall`, which have no order"
                 f"\nhelp: write `{name} += x` or `{name} = max({name}, x)`, or use `range`"
             )
+        _join_family(name, shared, "=")
         shared.needed = join_kinds(shared.needed, value.kind)
         text = self.code.text(convert(self.code, value, shared.slot.kind))
         self.code.emit(f"{shared.slot.text} = {text};")
+
+
+def _join_family(name: str, shared: Shared, family: str) -> None:
+    shared.family = shared.family or family
+    if shared.family != family:
+        raise Refusal(
+            f"`{name}` gets both `{shared.family}` and `{family}`, so it depends on the order of "
+            "the iterations, and those of a `forall` have none\nhelp: use `range`"
+        )
 
 
 def _is_count(symbol: str, operand: ast.expr) -> bool:

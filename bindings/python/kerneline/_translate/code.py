@@ -53,6 +53,10 @@ class Code:
         self.names: set[str] = set()
         self.is_parallel = workgroup is not None
         """Whether many invocations run this, as inside a `forall`."""
+        self.counters: set[str] = set()
+        """Those of the latest `forall`."""
+        self.stored: dict[str, tuple[Block, int, Number]] = {}
+        """Elements of float64, each with its latest store's block, count of accesses and value."""
         self.has_steps = False
         self.hint = ""
         """The variable that is being assigned, for naming a new array."""

@@ -1,5 +1,6 @@
 """Library functions with loops. They are translated, but their errors name the caller."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -38,21 +39,33 @@ def total(values: _Array) -> float:
 
 
 def mean(values: _Array) -> float:
-    return total(values) / values.size
+    if values.dtype.kind == "f":
+        return total(values) / values.size
+    # NumPy sums these in floats, where they can't overflow.
+    result = 0.0
+    for index in forall(values.shape):
+        result += float(values[index])
+    return result / values.size
+
+
+def _extremum(values: _Array, choose: Callable[[float, float], float]) -> float:
+    if values.size == 0:
+        raise ValueError("an empty array has no least or greatest element")
+    result: float = values[(0,) * values.ndim]
+    has_nan = False
+    for index in forall(values.shape):
+        result = choose(result, values[index])
+        if values.dtype.kind == "f" and np.isnan(values[index]):
+            has_nan = True
+    return np.nan if values.dtype.kind == "f" and has_nan else result
 
 
 def least(values: _Array) -> float:
-    result: float = values[(0,) * values.ndim]
-    for index in forall(values.shape):
-        result = min(result, values[index])
-    return result
+    return _extremum(values, min)
 
 
 def greatest(values: _Array) -> float:
-    result: float = values[(0,) * values.ndim]
-    for index in forall(values.shape):
-        result = max(result, values[index])
-    return result
+    return _extremum(values, max)
 
 
 def dot(left: _Array, right: _Array) -> float:

@@ -5,7 +5,8 @@ At one, a variable of the `.kir` text carries it, in a type that holds what ever
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias, cast
 
 from .._dtypes import BOOL, MAX_INT
 from .._errors import Origin
@@ -28,6 +29,7 @@ from .values import (
     is_float,
     is_int,
     limits,
+    number,
     promote,
 )
 
@@ -47,7 +49,15 @@ class _Maybe(NamedTuple):
     shape: "Shape"
 
 
-Shape: TypeAlias = _Numbers | _Tuples | _Maybe | View | Object | Unset | Shared
+class _Part(NamedTuple):
+    """A row, or another part of an array. Its indices are numbers like any other."""
+
+    whole: View
+    axes: tuple[int, ...]
+    indices: "Shape"
+
+
+Shape: TypeAlias = _Numbers | _Tuples | _Part | _Maybe | View | Object | Unset | Shared
 """What is known of all the values that meet."""
 
 
@@ -59,7 +69,14 @@ def shape_of(code: Code, value: Value) -> Shape:
             return _Tuples(tuple(shape_of(code, item) for item in items), fields)
         case Unsure(inner):
             return _Maybe(shape_of(code, inner))
+        case View(fixed=[_, *_]):
+            axes = tuple(axis for axis, _ in value.fixed)
+            return _Part(replace(value, fixed=()), axes, shape_of(code, _indices(value)))
     return value
+
+
+def _indices(part: View) -> Tuple:
+    return Tuple(tuple(index for _, index in part.fixed))
 
 
 def join_kinds(one: Kind, other: Kind) -> Kind:
@@ -83,13 +100,15 @@ def join(name: str, one: Shape, other: Shape) -> Shape:
         case _Tuples(), _Tuples() if len(one.items) == len(other.items):
             pairs = zip(one.items, other.items, strict=True)
             return _Tuples(tuple(join(name, *pair) for pair in pairs), one.fields)
+        case _Part(), _Part() if one[:2] == other[:2]:
+            return one._replace(indices=join(name, one.indices, other.indices))
         case (Unset() as unset, rest) | (rest, Unset() as unset):
-            return unset if isinstance(rest, View | Object | Unset) else _maybe(rest)
+            return unset if isinstance(rest, View | _Part | Object | Unset) else _maybe(rest)
         case (_Maybe(inner), rest) | (rest, _Maybe(inner)):
             return _maybe(join(name, inner, rest))
     if one == other:
         return one
-    if isinstance(one, View) and isinstance(other, View):
+    if isinstance(one, View | _Part) and isinstance(other, View | _Part):
         raise Refusal(
             f"{name} must be the same array on every path"
             "\nhelp: to swap two arrays, write both sweeps in the loop, or copy with `a[:] = b`"
@@ -110,6 +129,8 @@ def widen(shape: Shape) -> Shape:
             return shape._replace(items=tuple(map(widen, items)))
         case _Maybe(inner):
             return _Maybe(widen(inner))
+        case _Part(indices=indices):
+            return shape._replace(indices=widen(indices))
     return shape
 
 
@@ -121,6 +142,9 @@ def _slot(code: Code, name: str, shape: Shape) -> Value:
             return Tuple(tuple(_slot(code, name, item) for item in items), fields)
         case _Maybe(inner):
             return Unsure(_slot(code, name, inner), Number(BOOL, code.name(f"has_{name}")))
+        case _Part(whole, axes, indices):
+            slots = map(number, cast(Tuple, _slot(code, name, indices)).items)
+            return replace(whole, fixed=tuple(zip(axes, slots, strict=True)))
     return shape
 
 
@@ -134,6 +158,8 @@ def _moves(slot: Value, value: Value) -> Iterator[tuple[Number, Number | None]]:
         case Tuple(items), _:
             for at, item in enumerate(items):
                 yield from _moves(item, value.items[at] if isinstance(value, Tuple) else value)
+        case View(), _:
+            yield from _moves(_indices(slot), _indices(value) if isinstance(value, View) else value)
         case Unsure(), Unsure():
             yield from _moves(slot.value, value.value)
             yield slot.is_set, value.is_set

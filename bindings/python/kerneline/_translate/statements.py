@@ -46,6 +46,9 @@ class Statements(Assignments):
 
     frame: Call
 
+    def is_carried(self, name: str) -> bool:
+        return any(name in loop.carried for loop in self.frame.loops)
+
     def inline(self, function: FunctionType, args: list[Value], named: dict[str, Value]) -> Value:
         if self.frame.depth >= _MAX_CALL_DEPTH:
             raise Refusal("calls are inlined, so they can't be recursive")
@@ -265,6 +268,7 @@ class Statements(Assignments):
                 counters, ranges = self._open(node, over)
                 code.emit(f"forall {', '.join(ranges)} {{")
                 code.is_parallel, self.is_counted_once = True, len(ranges) < 2
+                code.counters = {counter.text for counter in counters}
                 self.assign(node.target, over.item(counters))
                 self.frame.loops.append(_Loop(None))
                 self.block(node.body)

@@ -198,6 +198,8 @@ class Shared:
     slot: Number
     needed: Kind
     """The type that holds all that they have put in so far."""
+    family: str = ""
+    """The operator that all of its updates must commute with."""
 
 
 Value: TypeAlias = Number | View | Tuple | Object | Unset | Unsure | Shared

@@ -53,6 +53,8 @@ impl Check {
         let (mut job, arguments) = Job::new(&self.job, console)?;
         let device = if self.interpret { None } else { job.device_if_any()? };
         device.iter().try_for_each(|device| job.link_source(device))?;
+        // The interpreter must see the form that this device gets.
+        job.options.gpu = job.options.gpu.or(device.as_ref().map(|device| device.info().gpu));
         let output = job.compile()?;
         let optimized = output.shaders.iter().filter_map(|shader| shader.kernel.clone()).collect();
         let forms = [job.module.dispatches()?, optimized];
