@@ -25,7 +25,7 @@ use rustc_hash::FxHashSet;
 
 use crate::analysis::alias::Aliases;
 use crate::analysis::effects::{is_pure, may_escape, plain_read};
-use crate::analysis::loops::{Counter, TestedLoop};
+use crate::analysis::loops::{Counter, TestedLoop, defined_in};
 use crate::analysis::pressure::weight;
 use crate::context::Context;
 use crate::program::Arithmetic;
@@ -77,17 +77,14 @@ fn grid_stride(kernel: &Kernel, inst: Inst) -> Option<(TestedLoop, Counter)> {
         == (Op::Lt, Op::Add, false, 1)
         && kernel[counter.param].precision == Precision::High
         && has_group_count(kernel, counter.step, 6);
-    let is_invariant = |value: Value| {
-        !kernel[body].params.contains(&value)
-            && kernel.definition(value).is_none_or(|it| !kernel[body].insts.contains(&it))
-    };
+    let varying = defined_in(kernel, body);
     let is_simple = |inst: Inst| match kernel[inst].kind {
         InstKind::Loop(_) | InstKind::Barrier(_) | InstKind::Device(_) => false,
         ref kind => kind.memory().is_none_or(|memory| !kernel[memory].is_volatile()),
     };
     (is_counted
-        && is_invariant(counter.bound)
-        && is_invariant(counter.step)
+        && !varying.contains(&counter.bound)
+        && !varying.contains(&counter.step)
         && kernel.definition(tested.condition) == Some(kernel[body].insts[0])
         && kernel.walk(body).all(is_simple)
         && !kernel[body].insts[2..].iter().any(|&inst| may_escape(kernel, inst)))

@@ -203,3 +203,43 @@ fn timing_keeps_the_index_checks_where_a_later_run_needs_them() {
         }
     }
 }
+
+#[test]
+fn the_interpreter_sees_the_form_that_the_device_gets() {
+    let source = "kernel k(x: f32[n], y: mut f32[n]) { forall i in 0..n { for j in 0..n { y[i] += x[j]; } } }";
+    let desk = Desk::with(&[("k.kir", source)]);
+    let counts = |flags: &str| {
+        let out = desk.succeeds(&format!("check k.kir -O3 --arg n=64{flags}")).out;
+        out.lines().find(|line| line.contains("loads")).unwrap().to_owned()
+    };
+    if is_llvmpipe() {
+        assert_eq!(counts(""), counts(" --gpu llvmpipe"));
+        assert_ne!(counts(""), counts(" --gpu generic"));
+    }
+}
+
+#[test]
+fn the_test_for_the_interior_loads_nothing_that_another_binding_may_race_for() {
+    let source = "#version 430
+layout(local_size_x = 16, local_size_y = 16) in;
+layout(std430, binding = 0) buffer Sizes { int w; int h; };
+layout(std430, binding = 2) buffer Out { float dst[]; };
+layout(binding = 0) uniform sampler2D src;
+uniform int mode;
+//! buffer 2 f32 2048 zero
+//! buffer 0 same 2
+//! texture 0 r8 32 32 random
+//! uniform mode 0
+//! groups 2 2 1
+void main() {
+    ivec2 at = ivec2(gl_GlobalInvocationID.xy);
+    dst[at.y * 32 + at.x] = 1.0;
+    if (mode == 0) return;
+    float sum = 0.0;
+    int right = w - 1, top = h - 1;
+    for (int j = -2; j <= 2; j++) for (int i = -2; i <= 2; i++)
+        sum += texelFetch(src, ivec2(clamp(at.x + i, 0, right), clamp(at.y + j, 0, top)), 0).x;
+    dst[1024 + at.y * 32 + at.x] = sum;
+}";
+    Desk::with(&[("box.comp", source)]).succeeds("check box.comp -O3 --gpu nvidia --interpret");
+}
