@@ -15,11 +15,13 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{at_end, declare_status, report};
+use super::{at_end, declare_status, is_status, report};
 use crate::Settings;
+use crate::analysis::effects::is_removable;
 use crate::analysis::loops::TestedLoop;
 use crate::context::Context;
 use crate::control::simplify_control;
+use crate::dead_code::live_values;
 use crate::egraph::{self, Clamps};
 use crate::journal::Journal;
 
@@ -70,11 +72,7 @@ pub fn check_indices(kernel: &mut Kernel, checks: &mut Vec<IndexCheck>) -> Optio
     checks.extend(sites.into_iter().map(|site| site.check));
     let status = declare_status(kernel);
     for body in bodies {
-        at_end(kernel, body, |b| {
-            let [code, index, length] = failure.0.each_ref().map(|place| b.load(place));
-            let has_failed = failure.has_happened(b);
-            b.when(has_failed, |b| report(b, status, code, &[index, length]));
-        });
+        at_end(kernel, body, |b| failure.report(b));
     }
     promote_locals(kernel);
     Some(status)
@@ -203,10 +201,36 @@ fn unproved(kernel: &Kernel, sites: Vec<CheckedIndex>) -> Vec<CheckedIndex> {
     sites.into_iter().zip(may_fail).filter_map(|(site, may)| may.then_some(site)).collect()
 }
 
+const FAILURE_NAMES: [&str; 3] = ["failed_check", "failed_index", "failed_length"];
+
+/// The positions at which a loop's body carries a [`Failure`], if that decides nothing but a report.
+pub(crate) fn carried_failure(kernel: &Kernel, body: Region) -> Option<[usize; 3]> {
+    // The names tell it from a dead variable of the source, which may be a checked index.
+    let params = &kernel[body].params;
+    let position = |name| params.iter().position(|&it| kernel[it].name.as_deref() == Some(name));
+    let [code, index, length] = FAILURE_NAMES.map(position);
+    let found = [code?, index?, length?];
+    let live = live_values(kernel, |kernel, inst| {
+        !is_removable(kernel, inst)
+            && kernel[inst].kind.memory().is_none_or(|it| !is_status(&kernel[it]))
+    });
+    found.iter().all(|&at| !live.contains(params[at])).then_some(found)
+}
+
 /// Variables for the code, the index and the length of an invocation's first failure.
-struct Failure([Place; 3]);
+pub(crate) struct Failure(pub(crate) [Place; 3]);
 
 impl Failure {
+    /// Emits a report, if there is a failure.
+    pub(crate) fn report(&self, b: &mut Builder) {
+        let status = b.kernel.memories.keys().find(|&it| is_status(&b.kernel[it]));
+        let [code, index, length] = self.0.each_ref().map(|place| b.load(place));
+        let has_failed = self.has_happened(b);
+        status
+            .into_iter()
+            .for_each(|status| b.when(has_failed, |b| report(b, status, code, &[index, length])));
+    }
+
     fn has_happened(&self, b: &mut Builder) -> Value {
         let (code, zero) = (b.load(&self.0[0]), b.constant(0_u32));
         b.op(Op::Ne, &[code, zero])
@@ -237,9 +261,9 @@ fn instrument(
     }
     let endless: Vec<(Region, Inst)> =
         kernel.walk(kernel.body).filter_map(|at| Some((uncounted_body(kernel, at)?, at))).collect();
+    let uses = kernel.use_counts();
     let mut b = Builder::new(kernel);
-    let names = ["failed_check", "failed_index", "failed_length"];
-    let failure = Failure(names.map(|name| b.local(name, Type::U32, Precision::High)));
+    let failure = Failure(FAILURE_NAMES.map(|name| b.local(name, Type::U32, Precision::High)));
     let mut insertions = Insertions::default();
     insertions.build(kernel, ProgramPoint::Start(kernel.body), Span::NONE, |b| {
         let zero = b.constant(0_u32);
@@ -263,6 +287,13 @@ fn instrument(
             all = Some(all.map_or(holds, |earlier| b.op(Op::And, &[earlier, holds])));
         }
         match all.filter(|_| !matches!(b.kernel[inst].kind, InstKind::Sample(..))) {
+            // An update whose result is handed on could no longer be regrouped.
+            Some(holds)
+                if b.kernel[inst].results.iter().all(|&it| uses[it] == 0)
+                    && b.kernel[inst].kind.written().is_some() =>
+            {
+                b.when(holds, |b| b.append(inst))
+            }
             Some(holds) => perform_if(b, inst, holds),
             None => b.append(inst),
         }

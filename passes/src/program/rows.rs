@@ -36,11 +36,18 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::stride::Stride;
+use crate::checks::{Failure, is_status};
 use crate::egraph::{Definition, Numbering};
 
+/// The variables of a shared loop, of which each lane has its own.
+pub(super) struct SharedLoop {
+    pub(super) accumulators: Vec<Accumulator>,
+    /// The first index check that failed, if the loop has any.
+    pub(super) failure: Option<Failure>,
+}
+
 pub(super) struct Rows {
-    /// The accumulators of each shared loop.
-    loops: FxHashMap<Inst, Vec<Accumulator>>,
+    loops: FxHashMap<Inst, SharedLoop>,
     /// The accumulators of the whole step, which lane 0 alone adds to.
     totals: Vec<Memory>,
     count: Count,
@@ -80,7 +87,7 @@ impl Rows {
     pub(super) fn new(
         step: &Step,
         length: Count,
-        loops: FxHashMap<Inst, Vec<Accumulator>>,
+        loops: FxHashMap<Inst, SharedLoop>,
         totals: &[Accumulator],
     ) -> Result<Self, Refusal> {
         let kernel = &step.kernel;
@@ -94,7 +101,7 @@ impl Rows {
         let mut families = BTreeMap::<Memory, Vec<Inst>>::new();
         for access in step.accesses(step.body) {
             let memory = kernel[access].kind.memory().expect("it is an access");
-            if aliases.may_change(memory) {
+            if aliases.may_change(memory) && !is_status(&kernel[memory]) {
                 families.entry(aliases.family(memory)).or_default().push(access);
             }
         }
@@ -206,7 +213,7 @@ impl Rows {
                 );
                 let loops = pairs
                     .iter()
-                    .filter_map(|&(old, new)| Some((new, &self.loops.get(&old)?[..])))
+                    .filter_map(|&(old, new)| Some((new, self.loops.get(&old)?)))
                     .collect();
                 let loads = pairs
                     .iter()
@@ -277,7 +284,7 @@ fn lane_of(
 /// One invocation's part in a row.
 struct Member<'a> {
     rows: &'a Rows,
-    loops: FxHashMap<Inst, &'a [Accumulator]>,
+    loops: FxHashMap<Inst, &'a SharedLoop>,
     loads: FxHashMap<Inst, bool>,
     team: Team,
     lane: Value,
@@ -289,17 +296,22 @@ struct Member<'a> {
 
 impl Member<'_> {
     fn emit(&self, b: &mut Builder, inst: Inst) {
-        if let Some(accumulators) = self.loops.get(&inst) {
+        if let Some(SharedLoop { accumulators, failure }) = self.loops.get(&inst) {
             accumulators.iter().for_each(|accumulator| accumulator.reset(b));
             if self.team.size == 1 {
                 return b.append(inst);
             }
             let counted = CountedLoop::of(b.kernel, inst).expect("it is a copy of one");
             b.when(self.is_live, |b| self.share(b, &counted));
+            // The cause must be reported before other lanes can fail on a spoiled total.
+            failure.iter().for_each(|failure| failure.report(b));
             return self.team.combine(b, accumulators, self.source);
         }
-        let is_outward =
-            |&memory: &Memory| b.kernel[memory].is_storage() || self.rows.totals.contains(&memory);
+        // Only the first report of a failed check counts, so every lane may make it.
+        let is_outward = |&memory: &Memory| {
+            let data = &b.kernel[memory];
+            (data.is_storage() && !is_status(data)) || self.rows.totals.contains(&memory)
+        };
         if self.team.size > 1 {
             if b.kernel[inst].kind.written().filter(is_outward).is_some() {
                 return self.as_leader(b, |b| b.append(inst));
