@@ -68,6 +68,8 @@ pub struct Kernel {
     pub workgroup: [u32; 3],
     /// The axes whose size specialization constants decide. For those, `workgroup` has only the default.
     pub open_workgroup: [Option<ConstExpr>; 3],
+    /// Whether an index may be out of bounds, and the device then takes some other element, as in WebGPU.
+    pub strays: bool,
     /// The types of cooperative matrices, by their [number](crate::Scalar::Matrix).
     pub matrices: Vec<MatrixType>,
     /// Who chooses the number of workgroups.
@@ -98,6 +100,7 @@ impl Kernel {
             name: name.into(),
             workgroup: [1; 3],
             open_workgroup: [None, None, None],
+            strays: false,
             matrices: Vec::new(),
             launch: Launch::Groups,
             body: regions.push(RegionData::default()),

@@ -40,6 +40,8 @@ mod views;
 mod witness;
 mod workgroup;
 
+#[doc(hidden)]
+pub use analysis::uniformity::barrier_controls;
 pub use notation::ParseError;
 pub use pipeline::optimize;
 pub use prefetch::Prefetcher;

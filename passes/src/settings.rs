@@ -15,6 +15,8 @@ pub struct Settings {
     pub no_alias: bool,
     /// Leaves the qualifiers of buffers and images as they are, unless `no_alias` promises more.
     pub keeps_interface: bool,
+    /// Whether a binding can have only one variable, so that an array gets no view in vectors.
+    pub single_views: bool,
     /// Allows float rewrites that change rounding.
     pub fast_math: bool,
     /// Values to compile in, each for a uniform or an extent, or for a uniform block's member as code names it.
@@ -80,6 +82,13 @@ impl Limits {
         workgroup: [128, 128, 64],
         shared_bytes: 16 << 10,
         storage_blocks: 4,
+    };
+    /// WebGPU's default limits.
+    pub const WEBGPU: Self = Self {
+        invocations: 256,
+        workgroup: [256, 256, 64],
+        shared_bytes: 16 << 10,
+        storage_blocks: 8,
     };
     /// What OpenGL 4.3 and later guarantee.
     pub const DESKTOP: Self = Self {

@@ -3,3 +3,5 @@
 pub(crate) mod glsl;
 pub(crate) mod legalize;
 pub(crate) mod spirv;
+#[cfg(feature = "naga")]
+pub(crate) mod wgsl;

@@ -1,11 +1,13 @@
 //! The way from a source to its shaders: read, optimize, write.
 
 mod pass_through;
+#[cfg(feature = "naga")]
+mod wgsl;
 
 use std::sync::Arc;
 
-use kerneline_ir::{Diagnostic, Script, Span, verify};
-use kerneline_passes::{Level, Schedule, optimize_program};
+use kerneline_ir::{Diagnostic, Kernel, Script, Span, verify};
+use kerneline_passes::{Level, Report, Schedule, Settings, optimize_program};
 
 use self::pass_through::pass_through;
 use crate::back::{self, glsl::Glsl, glsl::Names, legalize};
@@ -17,7 +19,7 @@ use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, re
 
 /// Reads, optimizes and writes a source.
 ///
-/// GLSL or SPIR-V that the IR can't model comes back as it is, with a warning, if the output is in the
+/// GLSL, SPIR-V or an entry point of WGSL that the IR can't model comes back as it is, with a warning, if the output is in the
 /// same language and [`Options::strict`] is not set.
 ///
 /// ```
@@ -34,6 +36,10 @@ use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, re
 /// # Errors
 /// The source is wrong, or `options` asks for what it can't give.
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
+    #[cfg(feature = "naga")]
+    if options.wgsl && source.language == crate::Language::Wgsl {
+        return wgsl::compile_module(source, options).map(|output| with_limit_warnings(output, options));
+    }
     let module = match read(source, options) {
         Err(error) => return pass_through(error, source, options),
         Ok(module) => module,
@@ -62,7 +68,7 @@ fn with_limit_warnings(mut output: Output, options: &Options) -> Output {
 }
 
 impl Module {
-    /// Optimizes the kernel and writes it as GLSL. The options that steer reading, such as
+    /// Optimizes the kernel and writes it. The options that steer reading, such as
     /// [`Options::defines`], must be left out here or be those that [`read`] was given.
     ///
     /// ```
@@ -112,13 +118,8 @@ impl Module {
         })
     }
 
-    fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
-        if options.spirv && options.target.is_some() {
-            let error =
-                Diagnostic::error(Span::NONE, "SPIR-V is written for Vulkan, and not for GL");
-            return Err(error.help("leave --target out, or give it one such as vulkan1.1"));
-        }
-        let version = self.target(options);
+    /// What the passes get. Warns of the options that they will ignore.
+    fn settings(&mut self, options: &Options, version: Version) -> Result<Settings, Diagnostic> {
         let mut settings = options.settings(version);
         if self.vulkan(options).is_some() {
             // Vulkan guarantees no more than ES does, whichever GLSL is written.
@@ -132,15 +133,36 @@ impl Module {
             let warning = Diagnostic::warning(Span::NONE, cause);
             self.warnings.push(Message::new(warning, Arc::clone(&self.sources)));
         }
+        Ok(settings)
+    }
+
+    fn optimize(&self, settings: &Settings) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
+        let mut dispatches = optimize_program(&self.kernel, settings)?;
+        Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
+        Ok(dispatches)
+    }
+
+    fn lower(mut self, options: &Options) -> Result<Output, Diagnostic> {
+        if options.wgsl {
+            #[cfg(feature = "naga")]
+            return self.lower_to_wgsl(options, None);
+            #[cfg(not(feature = "naga"))]
+            return Err(crate::front::needs_naga());
+        }
+        if options.spirv && options.target.is_some() {
+            let error =
+                Diagnostic::error(Span::NONE, "SPIR-V is written for Vulkan, and not for GL");
+            return Err(error.help("leave --target out, or give it one such as vulkan1.1"));
+        }
+        let version = self.target(options);
+        let settings = self.settings(options, version)?;
         // Output computes with a small type only if the input does, so that no device lacks it.
         let (used, own) = (legalize::computed_in(&self.kernel), self.dialect.computes);
         let is_stated = self.dialect.version.is_some() || self.dialect.is_vulkan;
         self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
         let vulkan = self.vulkan(options);
         let mut shaders = Vec::new();
-        let mut dispatches = optimize_program(&self.kernel, &settings)?;
-        Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
-        for (mut kernel, report) in dispatches {
+        for (mut kernel, report) in self.optimize(&settings)? {
             if vulkan.is_some() {
                 legalize::fit_to_vulkan(&mut kernel)?;
             }
@@ -158,18 +180,24 @@ impl Module {
             shaders.push(Shader {
                 glsl: text,
                 spirv,
+                wgsl: String::new(),
                 version,
                 kernel: Some(kernel),
                 report,
                 names,
             });
         }
-        Ok(Output {
+        Ok(self.into_output(shaders))
+    }
+
+    fn into_output(self, shaders: Vec<Shader>) -> Output {
+        Output {
             shaders,
             warnings: self.warnings,
             includes: self.includes,
             frozen: self.frozen,
             sources: self.sources,
-        })
+            is_one_file: false,
+        }
     }
 }

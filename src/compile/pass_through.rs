@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kerneline_ir::Severity;
+use kerneline_ir::{Diagnostic, Severity};
 use kerneline_passes::Report;
 
 use crate::back::glsl::Names;
@@ -16,7 +16,7 @@ pub(crate) fn pass_through(
     options: &Options,
 ) -> Result<Output, Error> {
     let (cause, sources) = (error.message().diagnostic(), error.message().shared_sources());
-    if cause.severity != Severity::Unsupported || options.strict {
+    if cause.severity != Severity::Unsupported || options.strict || options.wgsl {
         return Err(error);
     }
     let (mut spirv, mut verbatim) = (Vec::new(), None);
@@ -46,14 +46,19 @@ pub(crate) fn pass_through(
         let advice = format!("without {flag}, the shader would be passed through unchanged");
         return Err(Error::at(cause.clone().help(advice), sources));
     }
-    let mut warning = cause.clone().with_severity(Severity::Warning);
-    warning.message = format!("passed through unchanged: {}", cause.message);
     let (report, names) = (Report::default(), Names::default());
     Ok(Output {
-        shaders: vec![Shader { glsl: text, spirv, version, kernel: None, report, names }],
-        warnings: vec![Message::new(warning, Arc::clone(&sources))],
+        shaders: vec![Shader { glsl: text, spirv, wgsl: String::new(), version, kernel: None, report, names }],
+        warnings: vec![Message::new(as_warning(cause), Arc::clone(&sources))],
         includes,
         frozen: Vec::new(),
         sources,
+        is_one_file: false,
     })
+}
+
+pub(super) fn as_warning(cause: &Diagnostic) -> Diagnostic {
+    let mut warning = cause.clone().with_severity(Severity::Warning);
+    warning.message = format!("passed through unchanged: {}", cause.message);
+    warning
 }

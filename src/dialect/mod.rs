@@ -5,6 +5,8 @@ mod builtins;
 pub(crate) mod spirv;
 mod types;
 mod vulkan;
+#[cfg(feature = "naga")]
+pub(crate) mod wgsl;
 
 pub(crate) use builtins::*;
 pub(crate) use types::*;
@@ -85,6 +87,9 @@ pub(crate) struct Dialect {
     pub entry: Option<String>,
     /// What the input declares, if it was SPIR-V.
     pub spirv: Option<spirv::Header>,
+    /// The module around the entry point, if that was read as WGSL to be written as WGSL.
+    #[cfg(feature = "naga")]
+    pub wgsl: Option<wgsl::Origin>,
     /// The small types that the input computes with, and doesn't only load, store and convert.
     pub computes: Widths,
 }

@@ -9,6 +9,8 @@ pub enum Format {
     Glsl,
     /// A binary module for Vulkan.
     SpirV,
+    /// A module for WebGPU.
+    Wgsl,
     /// A kernel.
     Kir,
     /// The description of shaders.
@@ -29,6 +31,7 @@ pub enum Format {
 const OURS: &[(Format, &str, &[&str])] = &[
     (Format::Glsl, "a GLSL compute shader", &["comp", "glsl", "cs"]),
     (Format::SpirV, "SPIR-V", &["spv", "spirv"]),
+    (Format::Wgsl, "WGSL", &["wgsl"]),
     (Format::Kir, "a .kir kernel", &["kir"]),
     (Format::Json, "JSON", &["json"]),
     (Format::Text, "plain text", &["txt", "log"]),
@@ -40,7 +43,6 @@ const OURS: &[(Format, &str, &[&str])] = &[
 
 /// Formats that one might expect of a shader compiler, or of a tool that saves arrays.
 const FOREIGN: &[(&str, &str)] = &[
-    ("WGSL", "wgsl"),
     ("SPIR-V assembly", "spvasm"),
     ("a shader of another stage", "vert frag geom tesc tese mesh task rgen"),
     ("another GPU language", "hlsl fx dxil dxbc cso metal msl metallib slang cl cu ptx cubin"),
@@ -70,7 +72,8 @@ impl Format {
     /// The language of the shader that a file of this name holds.
     pub fn of_shader(path: &Path) -> Self {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        if Self::SpirV.entry().1.contains(&&*extension) { Self::SpirV } else { Self::Glsl }
+        let has_it = |format: &Self| format.entry().1.contains(&&*extension);
+        [Self::SpirV, Self::Wgsl].into_iter().find(has_it).unwrap_or(Self::Glsl)
     }
 
     /// Fails if the extension of `path` promises another format. An unknown one promises none.

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use clap::error::ContextKind;
 use clap::{Args, Command, FromArgMatches};
 
-use self::values::{LANGUAGES, TARGETS, one_of};
+use self::values::{LANGUAGES, TARGETS, Target, one_of};
 use crate::{
     Coarsening, Error, Gpu, Language, Level, Limit, MemoryFiles, Options, Prefetch, Rebinding,
     SavedSchedule, Schedule,
@@ -48,7 +48,7 @@ pub struct CompileFlags {
     /// Give a WGSL or SPIR-V resource binding N; by default group 0 keeps its numbers and later groups follow
     #[arg(long, value_name = "SET:BINDING=N", value_parser = values::rebinding, help_heading = "Input")]
     bind: Vec<Rebinding>,
-    /// Fail on GLSL that can't be modelled, instead of passing it through unchanged
+    /// Fail on a shader that can't be modelled, instead of passing it through unchanged
     #[arg(long, help_heading = "Input")]
     strict: bool,
 
@@ -92,7 +92,7 @@ pub struct CompileFlags {
 
     /// What to write for [default: a GLSL input's own version and API, otherwise es310]
     #[arg(long, value_parser = one_of(TARGETS), help_heading = "Device")]
-    target: Option<values::Target>,
+    target: Option<Target>,
     /// The cost model and workarounds [default: generic, or that of the device that runs the kernel]
     #[arg(long, value_parser = one_of(Gpu::NAMED), help_heading = "Device")]
     gpu: Option<Gpu>,
@@ -154,12 +154,16 @@ impl CompileFlags {
             fast_math: flags.fast_math,
             no_bounds_checks: flags.no_bounds_checks,
             schedule,
-            target: flags.target.and_then(|target| target.0),
-            vulkan: flags.target.and_then(|target| target.1),
             gpu: flags.gpu,
             limits: flags.limit,
             ..Options::default()
         };
+        match flags.target {
+            Some(Target::Gl(version)) => options.target = Some(version),
+            Some(Target::Vulkan(version)) => options.vulkan = Some(version),
+            Some(Target::WebGpu) => options.wgsl = true,
+            None => {}
+        }
         if let Some(path) = &self.schedule {
             let saved = match options.memory_files.get(path) {
                 Some(bytes) => SavedSchedule::read(&path.display().to_string(), bytes),
@@ -168,6 +172,11 @@ impl CompileFlags {
             saved?.apply(&mut options);
         }
         Ok(options)
+    }
+
+    /// Whether the target is `wgsl`.
+    pub fn is_for_webgpu(&self) -> bool {
+        matches!(self.target, Some(Target::WebGpu))
     }
 
     /// The files besides the source and its includes that the output depends on.

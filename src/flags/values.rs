@@ -14,17 +14,23 @@ pub(super) const LANGUAGES: Choices<Language> = &[
     ("spv", Language::SpirV),
 ];
 
-/// A version of GLSL for GL, or else one of Vulkan.
-pub(super) type Target = (Option<Version>, Option<Vulkan>);
+/// What to write for.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Target {
+    Gl(Version),
+    Vulkan(Vulkan),
+    WebGpu,
+}
 
 pub(super) const TARGETS: Choices<Target> = &[
-    ("es310", (Some(Version::ES310), None)),
-    ("es320", (Some(Version::ES320), None)),
-    ("gl430", (Some(Version::GL430), None)),
-    ("gl450", (Some(Version::GL450), None)),
-    ("vulkan1.1", (None, Some(Vulkan::V1_1))),
-    ("vulkan1.2", (None, Some(Vulkan::V1_2))),
-    ("vulkan1.3", (None, Some(Vulkan::V1_3))),
+    ("es310", Target::Gl(Version::ES310)),
+    ("es320", Target::Gl(Version::ES320)),
+    ("gl430", Target::Gl(Version::GL430)),
+    ("gl450", Target::Gl(Version::GL450)),
+    ("vulkan1.1", Target::Vulkan(Vulkan::V1_1)),
+    ("vulkan1.2", Target::Vulkan(Vulkan::V1_2)),
+    ("vulkan1.3", Target::Vulkan(Vulkan::V1_3)),
+    ("wgsl", Target::WebGpu),
 ];
 
 /// A parser whose choices appear in the help and in completions.

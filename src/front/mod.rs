@@ -32,7 +32,35 @@ pub fn read(source: &Source, options: &Options) -> Result<Module, Error> {
     decode::check_size(&source.bytes).map_err(|cause| unreadable(&source.name, &cause))?;
     let mut sources = Sources::default();
     let module = stacker::grow(STACK_BYTES, || read_into(&mut sources, source, options));
-    let sources = Arc::new(sources);
+    with_sources(module, Arc::new(sources), options)
+}
+
+/// A WGSL module that is to be written as WGSL again.
+#[cfg(feature = "naga")]
+pub(crate) struct EntryPoints {
+    pub outline: Arc<crate::dialect::wgsl::Outline>,
+    pub sources: Arc<Sources>,
+    /// The compute entry points to optimize.
+    pub modules: Vec<Result<Module, Error>>,
+}
+
+#[cfg(feature = "naga")]
+pub(crate) fn read_entry_points(source: &Source, options: &Options) -> Result<EntryPoints, Error> {
+    decode::check_size(&source.bytes).map_err(|cause| unreadable(&source.name, &cause))?;
+    let mut sources = Sources::default();
+    sources.add(&source.name, decode::text(&source.bytes));
+    let (sources, read) = (Arc::new(sources), self::naga::wgsl::read_all);
+    let (outline, all) = stacker::grow(STACK_BYTES, || read(&sources.files()[0].text, options))
+        .map_err(|cause| Error::at(decode::explain(cause, &sources), Arc::clone(&sources)))?;
+    let modules = all.into_iter().map(|it| with_sources(it, Arc::clone(&sources), options)).collect();
+    Ok(EntryPoints { outline, sources, modules })
+}
+
+fn with_sources(
+    module: Result<(Module, Vec<Diagnostic>), Diagnostic>,
+    sources: Arc<Sources>,
+    options: &Options,
+) -> Result<Module, Error> {
     match module {
         Ok((module, warnings)) => {
             let message = |warning| Message::new(warning, Arc::clone(&sources));
@@ -58,13 +86,15 @@ fn read_into(
         Language::Wgsl => self::naga::wgsl::read(&sources.files()[0].text, options),
         Language::SpirV => spirv::read(&source.bytes, sources, options),
         #[cfg(not(feature = "naga"))]
-        Language::Wgsl => Err(Diagnostic::error(
-            Span::NONE,
-            "WGSL needs the feature `naga`, which this build lacks",
-        )),
+        Language::Wgsl => Err(needs_naga()),
     }?;
     warnings.extend(fit(&mut module, options)?);
     Ok((module, warnings))
+}
+
+#[cfg(not(feature = "naga"))]
+pub(crate) fn needs_naga() -> Diagnostic {
+    Diagnostic::error(Span::NONE, "WGSL needs the feature `naga`, which this build lacks")
 }
 
 /// Compiles in the overrides that `options` sets, and for GL replaces all that only Vulkan has.

@@ -58,6 +58,7 @@ impl Module {
             ("memory_files", is_new(&options.memory_files, &read.memory_files)),
             ("entry", is_new(&options.entry, &read.entry)),
             ("bindings", is_new(&options.bindings, &read.bindings)),
+            ("wgsl", self.dialect.entry.is_some() && options.wgsl != read.wgsl),
             ("set", taken.any(|pair| !read.set.contains(pair))),
         ];
         fields.into_iter().find(|&(_, is_new)| is_new).map_or(Ok(()), |(field, _)| {
@@ -73,7 +74,7 @@ impl Module {
     /// The Vulkan that the output is for, unless it is for GL.
     pub(crate) fn vulkan(&self, options: &Options) -> Option<Vulkan> {
         let stays = self.dialect.is_vulkan && self.version().is_some() && options.target.is_none();
-        options.vulkan.or((stays || options.spirv).then(Vulkan::default))
+        options.vulkan.or((stays || options.spirv || options.wgsl).then(Vulkan::default))
     }
 
     /// The source's own version, if it is GLSL.

@@ -17,6 +17,9 @@ pub struct Options {
     /// Writes SPIR-V in place of GLSL. That is for Vulkan 1.1, unless `vulkan` or a SPIR-V input's own
     /// version says otherwise.
     pub spirv: bool,
+    /// Writes WGSL for WebGPU, in place of GLSL. A WGSL input keeps all its entry points, and then
+    /// `entry` chooses the only one to optimize.
+    pub wgsl: bool,
     /// Which passes run.
     pub level: Level,
     /// The cost model. The default is [`Gpu::Generic`], and in the runtime the device's own.
@@ -118,14 +121,18 @@ impl Options {
         (settings.level, settings.gpu) = (self.level, self.gpu.unwrap_or_default());
         (settings.no_alias, settings.fast_math) = (self.no_alias, self.fast_math);
         (settings.limits, settings.schedule) = (self.limits_for(target), self.schedule.clone());
-        settings.explain = self.explain;
+        (settings.explain, settings.single_views) = (self.explain, self.wgsl);
         settings
     }
 
     /// The limits that `target` guarantees, with the stated ones in their place.
     pub(crate) fn limits_for(&self, target: Version) -> Limits {
         let guaranteed = if target.es { Limits::ES } else { Limits::DESKTOP };
-        let mut limits = self.gpu.and_then(Gpu::limits).unwrap_or(guaranteed);
+        let mut limits = match self.wgsl {
+            // A device has more only if its host has asked for that.
+            true => Limits::WEBGPU,
+            false => self.gpu.and_then(Gpu::limits).unwrap_or(guaranteed),
+        };
         for &(limit, value) in &self.limits {
             *limit.within(&mut limits) = value;
         }

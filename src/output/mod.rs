@@ -17,7 +17,8 @@ use crate::{Frozen, Message, Version};
 #[non_exhaustive]
 pub struct Output {
     /// One shader for each dispatch, in launch order unless there is a [script](Self::script). Only
-    /// a `.kir` kernel gives more than one.
+    /// a `.kir` kernel gives more than one, and a WGSL module that stays WGSL: one for each compute
+    /// entry point, all with the same text.
     pub shaders: Vec<Shader>,
     /// What the user should know, such as why a shader was passed through.
     pub warnings: Vec<Message>,
@@ -27,6 +28,8 @@ pub struct Output {
     pub frozen: Vec<Frozen>,
     /// The text that spans refer to.
     pub sources: Arc<Sources>,
+    /// Whether the shaders are the entry points of one module.
+    pub(crate) is_one_file: bool,
 }
 
 impl Output {
@@ -35,10 +38,15 @@ impl Output {
         Some(&self.shaders.first()?.kernel.as_ref()?.cue.as_ref()?.script)
     }
 
-    /// A file name for each shader: `path` itself for one, and `out.1.comp`, `out.2.comp` and so on
+    /// The shaders that need a file each.
+    pub fn files(&self) -> &[Shader] {
+        if self.is_one_file { &self.shaders[..1] } else { &self.shaders }
+    }
+
+    /// A name for each of the [files](Self::files): `path` itself for one, and `out.1.comp`, `out.2.comp` and so on
     /// for several.
     pub fn paths(&self, path: &Path) -> Vec<PathBuf> {
-        crate::files::paths(path, self.shaders.len())
+        crate::files::paths(path, self.files().len())
     }
 }
 
@@ -46,11 +54,13 @@ impl Output {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Shader {
-    /// The text to hand to a driver. Empty if [SPIR-V](crate::Options::spirv) was asked for.
+    /// The text to hand to a driver. Empty if [SPIR-V](crate::Options::spirv) or WGSL was asked for.
     pub glsl: String,
     /// The module to hand to Vulkan, if that was asked for. Otherwise empty.
     pub spirv: Vec<u32>,
-    /// The version of that text.
+    /// The module to hand to WebGPU, if [that](crate::Options::wgsl) was asked for. Otherwise empty.
+    pub wgsl: String,
+    /// The version of GLSL.
     pub version: Version,
     /// The optimized IR, which tells the bindings and the launch. `None` if the shader was passed
     /// through unchanged.
@@ -61,9 +71,14 @@ pub struct Shader {
 }
 
 impl Shader {
+    /// The GLSL or the WGSL, whichever was written.
+    pub fn text(&self) -> &str {
+        if self.wgsl.is_empty() { &self.glsl } else { &self.wgsl }
+    }
+
     /// The contents of its file: the module in little-endian words, or else the text.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.spirv.iter().flat_map(|word| word.to_le_bytes()).chain(self.glsl.bytes()).collect()
+        self.spirv.iter().flat_map(|word| word.to_le_bytes()).chain(self.text().bytes()).collect()
     }
 
     /// The name that the text gives a uniform, image, sampler, ndarray or block instance.

@@ -15,6 +15,8 @@ mod case;
 mod choices;
 mod finding;
 mod generate;
+#[cfg(feature = "glsl")]
+pub mod host;
 mod overlaps;
 mod programs;
 pub mod properties;

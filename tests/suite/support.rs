@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 #[cfg(feature = "runtime")]
 use kerneline::runtime::{Api, Device, DeviceOptions, Error};
 use kerneline::{Shader, Source, ir::interpret::Data};
+pub use kerneline_testgen::host::same_words;
 
 /// Says that the running test lacks something, or fails it if tools are required.
 pub fn skip(why: &str) {
@@ -152,23 +153,6 @@ pub fn run_glsl(device: &Device, glsl: &str, data: &mut Data) -> Result<(), Erro
         data.words_mut(binding).unwrap().copy_from_slice(&buffer.read()?);
     }
     Ok(())
-}
-
-/// Compares all buffers. Words that read as normal floats may differ by a relative `tolerance`.
-pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), String> {
-    let differ = |&(_, (&a, &b)): &(usize, (&u32, &u32))| {
-        let (x, y) = (f32::from_bits(a), f32::from_bits(b));
-        let is_close = x.is_normal() && (x - y).abs() <= tolerance * x.abs();
-        // A driver needn't keep the sign of a zero.
-        a != b && (a | b) != 1 << 31 && !is_close
-    };
-    expected.bindings().try_for_each(|(binding, ..)| {
-        let [a, b] = [expected, found].map(|data| data.words(binding).unwrap());
-        match a.iter().zip(b).enumerate().find(differ) {
-            Some((at, (a, b))) => Err(format!("word {at} of {binding} is {b:#x}, not {a:#x}")),
-            None => Ok(()),
-        }
-    })
 }
 
 /// The seeds that `KERNELINE_SEEDS=START..END` asks for, or else the usual ones.

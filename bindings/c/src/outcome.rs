@@ -34,7 +34,7 @@ impl Outcome {
 
     fn success(output: Output) -> Self {
         Self {
-            shaders: output.shaders.iter().map(|shader| c_string(&shader.glsl)).collect(),
+            shaders: output.files().iter().map(|shader| c_string(shader.text())).collect(),
             json: Some(c_string(&output.to_json())),
             messages: output.warnings.iter().map(Message::of).collect(),
         }

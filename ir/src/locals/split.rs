@@ -48,7 +48,12 @@ fn constant_level(kernel: &Kernel, memory: Memory, accesses: &[Inst]) -> Option<
     let (inner, arrays) = kernel[memory].ty.peel_arrays();
     let levels = arrays + usize::from(matches!(inner, DataType::Struct(_)));
     (0..levels).find(|&level| {
-        accesses.iter().all(|&inst| kernel.as_int(kernel[inst].args[level]).is_some())
+        accesses.iter().all(|&inst| {
+            let (outer, index) = (&kernel[inst].args[..level], kernel[inst].args[level]);
+            let length = || kernel.data_at(memory, outer).and_then(|(ty, _)| ty.length());
+            let is_within = |index| (0..length().unwrap_or(1).into()).contains(&index);
+            kernel.as_int(index).is_some_and(|index| !kernel.strays || is_within(index))
+        })
     })
 }
 

@@ -8,9 +8,9 @@
 
 use std::ops::BitOr;
 
-use cranelift_entity::{PrimaryMap, SecondaryMap, entity_impl};
+use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use kerneline_ir::{
-    Barrier, Diagnostic, Input, Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator,
+    Barrier, DeviceOp, Diagnostic, Input, Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator,
     Value,
 };
 
@@ -67,12 +67,7 @@ pub(crate) struct Uniformity {
 
 impl Uniformity {
     pub(crate) fn of(kernel: &Kernel) -> Self {
-        let (values, control, branching, followers, locals, depths) = Default::default();
-        let found =
-            Self { axes: [Axes::default()].into_iter().collect(), values, control, branching };
-        let mut flow = Flow { kernel, found, followers, locals, depths };
-        flow.region(kernel.body, None, Reach::default(), 0);
-        flow.propagate()
+        Flow::of(kernel, false).found
     }
 
     pub(crate) fn value(&self, value: Value) -> Axes {
@@ -116,6 +111,38 @@ pub(crate) fn divergent_barriers(kernel: &Kernel) -> Vec<Diagnostic> {
     places.into_iter().map(warn).collect()
 }
 
+/// The instructions whose results decide whether an invocation reaches a workgroup barrier, and how
+/// often. All invocations run each of them together. Every load counts as uniform if its address is.
+///
+/// # Errors
+/// A barrier that only some invocations of a workgroup may reach.
+pub fn barrier_controls(kernel: &Kernel) -> Result<Vec<Inst>, Inst> {
+    let is_barrier = |&inst: &Inst| kernel[inst].kind == InstKind::Barrier(Barrier::Workgroup);
+    let barriers: Vec<Inst> = kernel.walk(kernel.body).filter(is_barrier).collect();
+    if barriers.is_empty() {
+        return Ok(Vec::new());
+    }
+    let Flow { found, followers, .. } = Flow::of(kernel, true);
+    if let Some(&barrier) = barriers.iter().find(|&&inst| !found.control(inst).is_empty()) {
+        return Err(barrier);
+    }
+    let mut sources = SecondaryMap::<Node, Vec<Node>>::new();
+    for (from, all) in followers.iter() {
+        all.iter().for_each(|&to| sources[to].push(from));
+    }
+    let mut pending = Vec::from_iter(barriers.iter().map(|&inst| found.control[inst]));
+    let mut deciding = EntitySet::new();
+    while let Some(node) = pending.pop() {
+        if deciding.insert(node) {
+            pending.append(&mut sources[node]);
+        }
+    }
+    let decides = |&inst: &Inst| {
+        kernel[inst].results.iter().any(|&result| deciding.contains(found.values[result]))
+    };
+    Ok(kernel.walk(kernel.body).filter(decides).collect())
+}
+
 /// Whether control gets to a point.
 #[derive(Clone, Copy, Default)]
 struct Reach {
@@ -138,13 +165,25 @@ struct Leak {
 struct Flow<'k> {
     kernel: &'k Kernel,
     found: Uniformity,
+    /// Whether a volatile load too varies with its address alone.
+    trusts_loads: bool,
     followers: SecondaryMap<Node, Vec<Node>>,
     locals: SecondaryMap<Memory, Node>,
     /// How deep each open block and loop is, from 1.
     depths: SecondaryMap<Inst, u32>,
 }
 
-impl Flow<'_> {
+impl<'k> Flow<'k> {
+    fn of(kernel: &'k Kernel, trusts_loads: bool) -> Self {
+        let (values, control, branching, followers, locals, depths) = Default::default();
+        let axes = [Axes::default()].into_iter().collect();
+        let found = Uniformity { axes, values, control, branching };
+        let mut flow = Self { kernel, found, trusts_loads, followers, locals, depths };
+        flow.region(kernel.body, None, Reach::default(), 0);
+        flow.propagate();
+        flow
+    }
+
     fn source(&mut self, axes: Axes) -> Node {
         self.found.axes.push(axes)
     }
@@ -250,10 +289,11 @@ impl Flow<'_> {
         };
         let node = self.source(match data.kind {
             InstKind::Input(Input::GlobalId(axis) | Input::LocalId(axis)) => varies(Some(axis)),
+            InstKind::Device(DeviceOp::SubgroupSize | DeviceOp::SubgroupCount) => Axes::default(),
             InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Device(_) => {
                 varies(None)
             }
-            InstKind::Load(memory) if kernel[memory].is_volatile() => varies(None),
+            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.trusts_loads => varies(None),
             _ => Axes::default(),
         });
         data.args.iter().for_each(|&arg| self.connect(self.found.values[arg], node));
@@ -275,7 +315,7 @@ impl Flow<'_> {
     }
 
     /// Each node changes at most three times, so this is linear.
-    fn propagate(mut self) -> Uniformity {
+    fn propagate(&mut self) {
         let axes = &mut self.found.axes;
         let mut pending: Vec<Node> = axes.keys().filter(|&node| !axes[node].is_empty()).collect();
         while let Some(node) = pending.pop() {
@@ -286,7 +326,6 @@ impl Flow<'_> {
                 }
             }
         }
-        self.found
     }
 }
 

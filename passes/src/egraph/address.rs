@@ -1,18 +1,19 @@
 //! Addresses in normal form, and whether two of them overlap.
 //!
 //! Every index of a valid program is in bounds at its own level, so two addresses in one memory are
-//! apart as soon as they differ at one level. Indices are compared modulo 2^32.
+//! apart as soon as they differ at one level. Indices are compared modulo 2^32. In a kernel whose indices
+//! may [stray](Kernel::strays), a level counts only where both are proven in bounds.
 
 use std::rc::Rc;
 
 use egg::Id;
-use kerneline_ir::{Kernel, Memory, Op, Space, Type};
+use kerneline_ir::{DataType, Kernel, Memory, Op, Space, Type};
 use num_integer::gcd;
 
 use super::form::Form;
 use super::graph::Graph;
 use super::node::Ids;
-use crate::analysis::polynomial::Monomial;
+use crate::analysis::polynomial::{Monomial, Polynomial};
 use crate::analysis::range::Range;
 
 const MODULUS: i64 = 1 << 32;
@@ -36,6 +37,8 @@ struct Index {
     shift: u32,
     /// The type in which it is shifted, which tells whether that extends the sign.
     shifted_as: Option<Type>,
+    /// Whether it may be out of bounds, and so reach any element.
+    strays: bool,
 }
 
 /// How two addresses of one family relate.
@@ -61,7 +64,8 @@ impl Address {
     /// Whether the two differ at most in constant offsets, so that they are equal or else apart.
     pub(crate) fn is_parallel_to(&self, other: &Self) -> bool {
         let parallel = |(a, b): (&Index, &Index)| {
-            *a == Index { form: Form { offset: a.form.offset, ..b.form }, ..*b }
+            let offset = if a.strays { b.form.offset } else { a.form.offset };
+            *a == Index { form: Form { offset, ..b.form }, ..*b }
         };
         self.memory == other.memory
             && self.depth() == other.depth()
@@ -93,10 +97,22 @@ impl Graph {
         } else {
             kernel[memory].binding_levels() as u8
         };
-        Address {
-            memory,
-            indices: self.scalarized(indices).iter().map(|&index| self.index(index)).collect(),
-            loose_levels,
+        let mut indices = Vec::from_iter(self.scalarized(indices).iter().map(|&it| self.index(it)));
+        // A store to a texel that doesn't exist does nothing.
+        if kernel.strays && kernel[memory].space != Space::Image {
+            self.mark_strays(&kernel[memory].ty, &mut indices);
+        }
+        Address { memory, indices: indices.into(), loose_levels }
+    }
+
+    fn mark_strays(&self, ty: &DataType, indices: &mut [Index]) {
+        let Some((index, rest)) = indices.split_first_mut() else { return };
+        // A binding has room for one element at least.
+        let bounds = Range::new(0, i64::from(ty.length().unwrap_or(1)) - 1);
+        let range = self.sum_range(self.forms().variable(index.form), index.form.offset);
+        index.strays = index.shift != 0 || !range.is_some_and(|range| bounds.contains(range));
+        if let Some(inner) = ty.step(index.form.as_constant().map(i64::from)) {
+            self.mark_strays(&inner, rest);
         }
     }
 
@@ -112,18 +128,15 @@ impl Graph {
     fn index(&self, class: Id) -> Index {
         let form_of = |class: Id| self.facts(class).form.expect("an index is a scalar integer");
         let form = form_of(class);
+        let plain = Index { form, shift: 0, shifted_as: None, strays: false };
         let unshifted = self.ops(class).find_map(|(op, operands)| {
             let shift = (op == Op::Shr).then(|| form_of(operands[1]).as_constant())??;
             let inner = form_of(operands[0]);
             let is_lossless =
                 (1..32).contains(&shift) && shift <= self.forms().trailing_zeros(inner);
-            is_lossless.then(|| Index { form: inner, shift, shifted_as: Some(self.ty(class)) })
+            is_lossless.then(|| Index { form: inner, shift, shifted_as: Some(self.ty(class)), ..plain })
         });
-        unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(Index {
-            form,
-            shift: 0,
-            shifted_as: None,
-        })
+        unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(plain)
     }
 
     pub(super) fn overlap(&self, a: &Address, b: &Address) -> Overlap {
@@ -136,7 +149,7 @@ impl Graph {
         if differing.peek().is_none() {
             Overlap::Nested
         } else if differing.any(|(a, b)| {
-            (a.shift, a.shifted_as) == (b.shift, b.shifted_as) && self.never_equal(a.form, b.form)
+            !(a.strays || b.strays) && (a.shift, a.shifted_as) == (b.shift, b.shifted_as) && self.never_equal(a.form, b.form)
         }) {
             Overlap::None
         } else {
@@ -156,13 +169,17 @@ impl Graph {
         if offset % gcd(divisor, MODULUS) != 0 {
             return true;
         }
-        let add = |sum: Range, term| Some(sum.corners(self.term_range(term)?, |x, y| x + y));
         let never_wraps =
             |difference: &Range| difference.low > -MODULUS && difference.high < MODULUS;
-        let difference = terms.terms().try_fold(Range::exactly(offset), add).filter(never_wraps);
+        let difference = self.sum_range(&terms, offset as u32).filter(never_wraps);
         difference.is_some_and(|difference| {
             !difference.contains(Range::exactly(0)) || offset % divisor != 0
         })
+    }
+
+    fn sum_range(&self, terms: &Polynomial<Id>, offset: u32) -> Option<Range> {
+        let add = |sum: Range, term| Some(sum.corners(self.term_range(term)?, |x, y| x + y));
+        terms.terms().try_fold(Range::exactly((offset as i32).into()), add)
     }
 
     /// `None` beyond 2^40, so that sums of terms can't overflow.

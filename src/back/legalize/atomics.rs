@@ -64,7 +64,7 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Ke
 }
 
 /// The field that an instruction reads or writes, unless it is a matrix: those are never integers.
-fn field(kernel: &Kernel, inst: Inst) -> Option<Field> {
+pub(crate) fn field(kernel: &Kernel, inst: Inst) -> Option<Field> {
     let (InstKind::Load(memory) | InstKind::Store(memory) | InstKind::Atomic(memory, _)) =
         kernel[inst].kind
     else {

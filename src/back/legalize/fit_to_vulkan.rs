@@ -75,7 +75,7 @@ fn gather_uniforms(kernel: &mut Kernel) {
 
 /// The first resource on a binding keeps it, and so do the views of that buffer or image. A resource of
 /// another kind, or with no binding, gets the lowest number that is free.
-fn separate_bindings(kernel: &mut Kernel) {
+pub(super) fn separate_bindings(kernel: &mut Kernel) {
     let kind = |data: &MemoryData| match data.space {
         Space::Buffer(_) | Space::Ndarray(_) => Some(0),
         Space::UniformBlock(_) => Some(1),

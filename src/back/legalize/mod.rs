@@ -4,8 +4,12 @@
 mod atomics;
 mod exits;
 mod fit_to_vulkan;
+#[cfg(feature = "naga")]
+mod fit_to_webgpu;
 mod operations;
 mod small_types;
+#[cfg(feature = "naga")]
+mod words;
 
 use std::borrow::Cow;
 
@@ -13,6 +17,8 @@ use kerneline_ir::{AtomicOp, Kernel, Scalar};
 
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use small_types::{Support, computed_in, small_types};
+#[cfg(feature = "naga")]
+pub(crate) use {atomics::field, fit_to_webgpu::fit_to_webgpu, words::{fits, to_words}};
 
 /// What a target can say by itself.
 pub(crate) struct Capabilities<'t> {

@@ -24,7 +24,7 @@ pub struct Compile {
     /// Write to a file, or into a folder if there are several inputs or OUT ends in `/`
     #[arg(short, long, value_name = "OUT", help_heading = "Output")]
     output: Option<PathBuf>,
-    /// What to write [default: spv if OUT ends in .spv, otherwise glsl]
+    /// What to write [default: spv or wgsl if OUT ends so, wgsl for that target, otherwise glsl]
     #[arg(long, value_name = "WHAT", help_heading = "Output")]
     emit: Option<Emit>,
     /// Write what each output depends on, for Make and Ninja
@@ -46,6 +46,8 @@ enum Emit {
     Glsl,
     /// The same as a SPIR-V binary, for Vulkan
     Spv,
+    /// The same as WGSL, for WebGPU
+    Wgsl,
     /// The optimized IR, which reads back as a .kir file
     Kir,
     /// Bindings, uniforms, workgroup size, how to launch, and statistics
@@ -64,6 +66,7 @@ impl Emit {
         match self {
             Self::Glsl => Format::Glsl,
             Self::Spv => Format::SpirV,
+            Self::Wgsl => Format::Wgsl,
             Self::Kir => Format::Kir,
             Self::Json => Format::Json,
             Self::Annotated => Format::Text,
@@ -73,14 +76,21 @@ impl Emit {
 
 impl Compile {
     fn emit(&self) -> Emit {
-        let is_named_so = self.output.as_deref().map(Format::of_shader) == Some(Format::SpirV);
-        self.emit.unwrap_or(if is_named_so { Emit::Spv } else { Emit::Glsl })
+        self.emit.unwrap_or(match self.output.as_deref().map(Format::of_shader) {
+            Some(Format::SpirV) => Emit::Spv,
+            Some(Format::Wgsl) => Emit::Wgsl,
+            _ if self.flags.is_for_webgpu() => Emit::Wgsl,
+            _ => Emit::Glsl,
+        })
     }
 
     pub fn run(&self, console: &Console) -> ExitCode {
         let is_misplaced = |file: &&PathBuf| crate::is_subcommand(file) && !file.exists();
         if let Some(word) = self.files.iter().find(is_misplaced) {
             bad_usage(format!("`{}` must come first, before all flags and files", word.display()));
+        }
+        if self.emit() == Emit::Glsl && self.flags.is_for_webgpu() {
+            bad_usage("`--emit glsl` needs a target other than wgsl");
         }
         let mut files = Files::default();
         files.add_inputs(self.files.iter().chain(self.flags.files()));
@@ -165,6 +175,7 @@ impl Compile {
         let mut options = self.flags.options()?;
         options.explain = self.explain || self.emit() == Emit::Annotated;
         options.spirv = self.emit() == Emit::Spv;
+        options.wgsl |= self.emit() == Emit::Wgsl;
         options.strict |= self.emit().needs_ir();
         Ok(options)
     }
@@ -213,7 +224,7 @@ impl Compile {
             return Err(Error::new("SPIR-V is binary, and not for a terminal: give -o"));
         }
         let needs_titles = (self.files.len() > 1 || texts.len() > 1)
-            && matches!(self.emit(), Emit::Glsl | Emit::Kir);
+            && matches!(self.emit(), Emit::Glsl | Emit::Wgsl | Emit::Kir);
         for (index, text) in texts.iter().enumerate() {
             if needs_titles {
                 let title = title(&file.display().to_string(), index, texts.len());
@@ -226,11 +237,11 @@ impl Compile {
 
     /// The contents of each output file.
     fn render(&self, output: &Output, color: bool) -> Vec<Vec<u8>> {
-        let each = |contents: fn(&Shader) -> Vec<u8>| output.shaders.iter().map(contents).collect();
         match self.emit() {
-            Emit::Glsl | Emit::Spv => each(Shader::to_bytes),
+            Emit::Glsl | Emit::Spv | Emit::Wgsl => output.files().iter().map(Shader::to_bytes).collect(),
             Emit::Kir => {
-                each(|shader| String::from_iter(shader.kernel.iter().map(ir::text::print)).into())
+                let kernels = output.shaders.iter().flat_map(|shader| &shader.kernel);
+                kernels.map(|kernel| ir::text::print(kernel).into()).collect()
             }
             Emit::Json => vec![output.to_json().into()],
             Emit::Annotated => vec![annotate::view(output, color).into()],

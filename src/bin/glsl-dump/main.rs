@@ -26,6 +26,7 @@ Examples:
   glsl-dump --no-alias blur.comp           remove more, if no two bindings share a buffer
   glsl-dump --emit annotated blur.comp     see which loads went, and why the others stay
   glsl-dump --target gl450 matmul.kir      turn a kernel into desktop GLSL
+  glsl-dump sim.wgsl -o fast.wgsl          optimize a module for WebGPU
   glsl-dump --entry step --set size=64 sim.wgsl
   glsl-dump shaders/*.comp -o out/ --depfile out/shaders.d
 
@@ -34,7 +35,7 @@ Exit codes: 0 for success, 1 for bad input or a failed check, 2 for bad usage.";
 
 /// Makes compute shaders faster by removing memory traffic that drivers leave in.
 ///
-/// Reads GLSL, WGSL, SPIR-V or a .kir kernel, and writes GLSL with the same results and bindings.
+/// Reads GLSL, WGSL, SPIR-V or a .kir kernel, and writes GLSL, SPIR-V or WGSL with the same results and bindings.
 #[derive(Parser)]
 #[command(name = "glsl-dump", version, after_help = EXAMPLES)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]

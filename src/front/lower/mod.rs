@@ -62,6 +62,8 @@ impl Item {
 pub(super) struct Rules {
     /// Whether sets, offsets and separate samplers stay as they are stated.
     pub is_for_vulkan: bool,
+    /// Whether the source's own declarations go to WebGPU, which confines indices and zeroes shared memory.
+    pub stays_wgsl: bool,
     /// Whether indices are confined to their array.
     pub confines_indices: bool,
     /// The target's version of desktop GLSL, or 0 for ES, which can't count levels and samples.
@@ -70,10 +72,11 @@ pub(super) struct Rules {
 
 impl Rules {
     pub fn new(options: &Options) -> Self {
-        let is_for_vulkan = options.spirv || options.vulkan.is_some();
+        let is_for_vulkan = options.spirv || options.wgsl || options.vulkan.is_some();
         let desktop = options.target.filter(|it| !it.es).map_or(0, |it| it.number);
         Self {
             is_for_vulkan,
+            stays_wgsl: false,
             confines_indices: false,
             desktop_version: if is_for_vulkan { 450 } else { desktop },
         }
@@ -95,7 +98,7 @@ impl Rules {
         } else if !options.bindings.is_empty() {
             warnings.push(Diagnostic::warning(
                 Span::NONE,
-                "--bind has no effect: for Vulkan, bindings stay",
+                "--bind has no effect: for Vulkan and WebGPU, bindings stay",
             ));
         }
         warnings.extend(Frozen::warning(&module.frozen));

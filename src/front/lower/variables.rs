@@ -108,7 +108,7 @@ impl Lowering<'_> {
             _ => (format!("{name}_block"), &lone[..], true),
         };
         let packings = match class {
-            Class::UniformBlock => &[Packing::Std140][..],
+            Class::UniformBlock if !self.rules.stays_wgsl => &[Packing::Std140][..],
             _ => &[Packing::Std430, Packing::Std140],
         };
         // Padding is made of words, and so is the last resort.
@@ -121,7 +121,7 @@ impl Lowering<'_> {
             None if !Rc::ptr_eq(contents, shape) => {
                 return unsupported("an array of blocks with this layout");
             }
-            None if !has_words || *class == Class::PushConstant => {
+            None if !has_words || self.rules.stays_wgsl || *class == Class::PushConstant => {
                 return unsupported("a block with this layout");
             }
             None => (packings[0], words(&block_name, variable)?, None),

@@ -5,16 +5,18 @@ pub(crate) mod wgsl;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use naga::{Expression, GlobalVariable, Handle};
 
 use super::fit_to_gl::Resource;
 use super::lower::{DataShape, Result, Variable, invalid, unsupported};
 use crate::Frozen;
+use crate::dialect::wgsl::Outline;
 
 /// One entry point, ready to be lowered.
 struct Program<'p> {
-    /// It has one entry point, and no overrides.
+    /// It has one entry point. Without an `outline`, it has no overrides.
     module: &'p naga::Module,
     /// What each of the module's types holds, by its index.
     shapes: Vec<Result<Rc<DataShape>>>,
@@ -23,6 +25,8 @@ struct Program<'p> {
     /// The bindings of every resource in the file, whichever entry point uses it.
     resources: Vec<Resource>,
     frozen: Vec<Frozen>,
+    /// The text around the entry point, if it is to be written as WGSL again.
+    outline: Option<Arc<Outline>>,
 }
 
 /// A variable at module scope.

@@ -71,6 +71,8 @@ struct Description<'a> {
     #[serde(flatten)]
     interface: Option<InterfaceEntry<'a>>,
     glsl: &'a str,
+    #[serde(skip_serializing_if = "str::is_empty")]
+    wgsl: &'a str,
 }
 
 impl<'a> Description<'a> {
@@ -81,6 +83,7 @@ impl<'a> Description<'a> {
             passed_through: shader.kernel.is_none(),
             interface: shader.kernel.as_ref().map(|kernel| InterfaceEntry::of(shader, kernel)),
             glsl: &shader.glsl,
+            wgsl: &shader.wgsl,
         }
     }
 }

@@ -3,6 +3,8 @@
 #[cfg(feature = "glsl")]
 mod glsl;
 mod qualifiers;
+#[cfg(feature = "glsl")]
+mod wgsl;
 
 use kerneline_ir::interpret::{self, Check, Comparison, Scope};
 use kerneline_ir::{Diagnostic, Kernel, text, verify};
@@ -11,6 +13,8 @@ use kerneline_passes::{Level, Report, Settings};
 use crate::{Case, Finding};
 #[cfg(feature = "glsl")]
 pub use glsl::{emit, glsl_read_again};
+#[cfg(feature = "glsl")]
+pub use wgsl::{emit_wgsl, interpret_wgsl, wgsl_agrees};
 
 /// Far more than any generated kernel takes, and little enough to catch a loop that never ends.
 const STEPS: u64 = 20_000_000;

@@ -8,9 +8,10 @@ mod written;
 
 use std::process::Command;
 
-use kerneline::ir::interpret::{Binding, Data, for_each_value, write_lane};
-use kerneline::ir::{DataType, Kernel, Layout, MemoryData, Space};
+use kerneline::ir::interpret::{Binding, Data};
+use kerneline::ir::{Kernel, Space};
 use kerneline::{Level, Options, Shader, Source};
+use kerneline_testgen::host::uniforms;
 use rspirv::binary::Disassemble;
 
 use self::driver::{Bound, Dispatch, driver};
@@ -105,20 +106,4 @@ fn run(spirv: &[u32], shader: &Shader, original: &Kernel, data: &Data) -> Option
         origin.into_iter().for_each(|(_, it)| data.words_mut(&it).unwrap().copy_from_slice(&words));
     }
     Some(data)
-}
-
-/// The contents of the block that a kernel's plain uniforms have become.
-fn uniforms(block: &MemoryData, data: &Data) -> Vec<u32> {
-    let (DataType::Struct(fields), layout) = (&block.ty, Layout::of(block)) else { unreachable!() };
-    let mut words = vec![0; layout.size(&block.ty).div_ceil(4) as usize];
-    for (member, offset) in fields.members.iter().zip(layout.offsets(fields)) {
-        let mut values = data.uniform(&member.name).unwrap_or_default().iter();
-        for_each_value(&member.ty, layout, offset as usize, &mut |ty, bytes| {
-            let lanes = values.next().map_or(&[][..], |value| value.bits());
-            bytes
-                .zip(lanes)
-                .for_each(|(byte, &bits)| write_lane(&mut words, byte, ty.scalar, bits));
-        });
-    }
-    words
 }

@@ -102,6 +102,9 @@ impl<'a> Job<'a> {
     fn new(flags: &'a JobFlags, console: &'a Console) -> Result<(Self, Vec<Argument>)> {
         let source: Source = crate::input::source(&flags.file, &flags.compile)?;
         let mut options = flags.compile.options()?;
+        if options.wgsl {
+            return Err(Error::new("kernels run on GL here, so --target wgsl doesn't apply"));
+        }
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
         let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());
         let files = files.map(|it| (it.name.clone(), PathBuf::from(&it.text))).collect();

@@ -1,9 +1,10 @@
 //! The entry point, and the built-in values that it is called with.
 
-use kerneline_ir::{Constant, DeviceOp, Input, Scalar, Type, Value};
+use kerneline_ir::{Constant, Input, Scalar, Type, Value};
 use naga::{Binding, BuiltIn, Handle, TypeInner};
 
 use super::{Item, Lowerer};
+use crate::dialect::wgsl::SUBGROUP_BUILT_INS;
 use crate::front::naga::{Result, unsupported};
 
 impl<'p> Lowerer<'p, '_> {
@@ -31,7 +32,9 @@ impl<'p> Lowerer<'p, '_> {
     }
 
     pub(super) fn builtin(&mut self, builtin: BuiltIn) -> Result<Value> {
-        let mut read = |op| Ok(self.emit.device(op, &[], Type::U32));
+        if let Some((_, op)) = SUBGROUP_BUILT_INS.iter().find(|row| row.0 == builtin) {
+            return Ok(self.emit.device(op.clone(), &[], Type::U32));
+        }
         let input: fn(u8) -> Input = match builtin {
             BuiltIn::GlobalInvocationId => Input::GlobalId,
             BuiltIn::LocalInvocationId => Input::LocalId,
@@ -44,10 +47,6 @@ impl<'p> Lowerer<'p, '_> {
                     .emit
                     .constant(Constant::from_ints(Type::vector(Scalar::U32, 3), size)));
             }
-            BuiltIn::NumSubgroups => return read(DeviceOp::SubgroupCount),
-            BuiltIn::SubgroupId => return read(DeviceOp::SubgroupId),
-            BuiltIn::SubgroupSize => return read(DeviceOp::SubgroupSize),
-            BuiltIn::SubgroupInvocationId => return read(DeviceOp::SubgroupIndex),
             other => return unsupported(format!("the built-in value `{other:?}`")),
         };
         let axes = [0, 1, 2].map(|axis| self.emit.input(input(axis)));

@@ -1,6 +1,6 @@
 //! Expressions.
 
-use kerneline_ir::{Constant, Op, Type, Value, Values};
+use kerneline_ir::{Constant, Op, Scalar, Type, Value, Values};
 use naga::{Expression, Handle, Literal, RelationalFunction, UnaryOperator};
 
 use super::{Item, Lowerer};
@@ -51,12 +51,25 @@ impl Lowerer<'_, '_> {
         if let Some(item) = self.frame.items.get(&handle) {
             return Ok(item.clone());
         }
-        let operands = match &self.frame.expressions[handle] {
-            Expression::Compose { components, .. } => &components[..],
-            Expression::Splat { value, .. } => std::slice::from_ref(value),
-            _ => &[],
+        // Beyond vectors, only expressions of overrides have operands here.
+        let operands = match self.frame.expressions[handle] {
+            Expression::Compose { ref components, .. } => components.clone(),
+            Expression::Splat { value: only, .. }
+            | Expression::Swizzle { vector: only, .. }
+            | Expression::AccessIndex { base: only, .. }
+            | Expression::Relational { argument: only, .. }
+            | Expression::Unary { expr: only, .. }
+            | Expression::As { expr: only, .. }
+            | Expression::Bitcast { expr: only, .. } => vec![only],
+            Expression::Access { base: left, index: right }
+            | Expression::Binary { left, right, .. } => vec![left, right],
+            Expression::Select { condition, accept, reject } => vec![condition, accept, reject],
+            Expression::Math { arg, arg1, arg2, arg3, .. } => {
+                [Some(arg), arg1, arg2, arg3].into_iter().flatten().collect()
+            }
+            _ => Vec::new(),
         };
-        for &operand in operands {
+        for operand in operands {
             let item = self.initializer(operand)?;
             self.frame.items.insert(operand, item);
         }
@@ -85,6 +98,7 @@ impl Lowerer<'_, '_> {
             Expression::Constant(constant) => {
                 self.constants[self.program.module.constants[constant].init.index()].clone()
             }
+            Expression::Override(handle) => self.load_override(handle),
             Expression::ZeroValue(ty) => Ok(self.lowering.zero(self.shape(ty)?)),
             Expression::Compose { ty, ref components } => {
                 let parts =
@@ -214,6 +228,7 @@ pub(in crate::front::naga) fn constant(literal: Literal) -> Result<Constant> {
         Literal::Bool(truth) => Ok(truth.into()),
         Literal::I32(number) => Ok(number.into()),
         Literal::U32(number) => Ok(number.into()),
+        Literal::F16(number) => Ok(Constant::from_bits(Scalar::F16.into(), [number.to_bits().into()])),
         Literal::F32(number) => Ok(number.into()),
         Literal::F64(number) => Ok(number.into()),
         other => wgsl::scalar(other.scalar()).and_then(|_| unsupported("this literal")),

@@ -15,7 +15,8 @@ impl Lowerer<'_, '_> {
             self.emit.span = global.variable.span;
             self.declare_global(global).map_err(located(global.variable.span))?;
         }
-        if globals.iter().any(|global| global.variable.class == Class::Workgroup) {
+        let is_shared = |global: &Global| global.variable.class == Class::Workgroup;
+        if !self.rules.stays_wgsl && globals.iter().any(is_shared) {
             self.emit.barrier(Barrier::Workgroup);
         }
         self.emit.span = Span::NONE;
@@ -31,7 +32,7 @@ impl Lowerer<'_, '_> {
                 let item = stated.unwrap_or_else(|| self.zero(Rc::clone(&variable.shape)));
                 self.store(&pointer, &item)?;
             }
-            Class::Workgroup => self.zero_together(&pointer)?,
+            Class::Workgroup if !self.rules.stays_wgsl => self.zero_together(&pointer)?,
             _ => {}
         }
         self.globals.insert(*handle, pointer);

@@ -4,6 +4,7 @@ use kerneline_ir::{Constant, Op, Scalar, Type, Value, Values};
 use naga::MathFunction as Math;
 
 use super::{Item, Lowerer};
+use crate::dialect::wgsl::FUNCTIONS;
 use crate::front::lower::Emitter;
 use crate::front::lower::{DataShape, Field};
 use crate::front::naga::{Result, invalid};
@@ -13,8 +14,16 @@ impl Lowerer<'_, '_> {
         let value = match function {
             Math::Modf => return self.pair([Op::ModfFraction, Op::Trunc], args),
             Math::Frexp => return self.pair([Op::FrexpSignificand, Op::FrexpExponent], args),
-            _ => match same_in_glsl(function) {
-                Some(op) => self.emit.op(op, args),
+            Math::Outer => self.emit.op(Op::OuterProduct, args),
+            // A device may have one instruction for these.
+            Math::Fma if self.rules.stays_wgsl => self.emit.op(Op::Fma, args),
+            Math::Dot4I8Packed | Math::Dot4U8Packed if self.rules.stays_wgsl => {
+                let scalar = if function == Math::Dot4I8Packed { Scalar::I32 } else { Scalar::U32 };
+                let words: Values = args.iter().map(|&word| self.emit.convert(word, scalar)).collect();
+                self.emit.op(Op::PackedDot, &words)
+            }
+            _ => match FUNCTIONS.iter().find(|row| row.0 == function) {
+                Some(&(_, op)) => self.emit.op(op, args),
                 None => spelled_out(&mut self.emit, function, args)?,
             },
         };
@@ -28,29 +37,6 @@ impl Lowerer<'_, '_> {
             fields.map(|(name, it)| Field::new(name, DataShape::value(self.emit.ty(it)), 0));
         let shape = DataShape::structure("Pair".into(), fields.collect())?;
         self.compose(shape, values.map(Item::Value).into())
-    }
-}
-
-fn same_in_glsl(function: Math) -> Option<Op> {
-    macro_rules! by_name {
-        ($($same:ident)*; $($math:ident => $op:ident),*) => {
-            match function {
-                $(Math::$same => Some(Op::$same),)*
-                $(Math::$math => Some(Op::$op),)*
-                _ => None,
-            }
-        };
-    }
-    by_name! {
-        Min Max Cos Cosh Sin Sinh Tan Tanh Acos Asin Atan Atan2 Asinh Acosh Atanh Radians Degrees
-        Ceil Floor Fract Trunc Exp Exp2 Log Log2 Pow Cross Distance Length Normalize FaceForward
-        Reflect Refract Sign Step Sqrt InverseSqrt Inverse Transpose Determinant;
-        Round => RoundEven, Outer => OuterProduct, ReverseBits => BitReverse,
-        Pack4x8snorm => PackSnorm4x8, Pack4x8unorm => PackUnorm4x8, Pack2x16snorm => PackSnorm2x16,
-        Pack2x16unorm => PackUnorm2x16, Pack2x16float => PackHalf2x16,
-        Unpack4x8snorm => UnpackSnorm4x8, Unpack4x8unorm => UnpackUnorm4x8,
-        Unpack2x16snorm => UnpackSnorm2x16, Unpack2x16unorm => UnpackUnorm2x16,
-        Unpack2x16float => UnpackHalf2x16
     }
 }
 

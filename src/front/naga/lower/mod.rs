@@ -5,6 +5,7 @@ mod expression;
 mod interface;
 mod math;
 mod operator;
+mod origin;
 mod statement;
 mod subgroup;
 mod texture_builtins;
@@ -22,6 +23,7 @@ use crate::front::lower::{
 };
 use crate::{Module, Options};
 pub(super) use expression::constant;
+pub(super) use origin::override_memory;
 
 /// The state of one inlined call.
 struct Frame<'p> {
@@ -88,7 +90,9 @@ pub(super) fn module(
     let entry = &program.module.entry_points[0];
     let mut kernel = Kernel::new(&entry.name);
     kernel.workgroup = entry.workgroup_size;
-    let rules = Rules { confines_indices: !options.no_bounds_checks, ..Rules::new(options) };
+    let (stays_wgsl, strays) = (program.outline.is_some(), !options.no_bounds_checks);
+    kernel.strays = strays && stays_wgsl;
+    let rules = Rules { stays_wgsl, confines_indices: strays && !stays_wgsl, ..Rules::new(options) };
     let mut lowerer = Lowerer {
         lowering: Lowering::new(&mut kernel, rules),
         program,
@@ -98,14 +102,31 @@ pub(super) fn module(
         ordered: Ordered::default(),
         depth: 0,
     };
+    lowerer.declare_overrides()?;
     lowerer.check_workgroup()?;
     lowerer.evaluate_constants();
     lowerer.declare_variables()?;
     lowerer.entry_point(&entry.function)?;
     lowerer.publish_ordered_writes();
+    let origin = program.outline.as_ref().map(|outline| lowerer.origin(outline));
     lowerer.lowering.finish()?;
-    let module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
+    check_uniformity(&mut kernel)?;
+    let mut module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
+    module.dialect.wgsl = origin;
     rules.conclude(module, &program.resources, options)
+}
+
+/// naga doesn't check where barriers stand.
+fn check_uniformity(kernel: &mut Kernel) -> Result {
+    // To WGSL an id varies even along an axis of one invocation.
+    let size = std::mem::replace(&mut kernel.workgroup, [2; 3]);
+    let verdict = kerneline_passes::barrier_controls(kernel);
+    kernel.workgroup = size;
+    verdict.map(drop).map_err(|barrier| {
+        let cause = "only some invocations of a workgroup may reach this barrier, which WGSL forbids";
+        Diagnostic::error(kernel[barrier].span, cause)
+            .help("guard the work, and keep the barrier outside the guard and before any `return`")
+    })
 }
 
 impl Lowerer<'_, '_> {

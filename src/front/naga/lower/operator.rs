@@ -4,6 +4,7 @@ use kerneline_ir::{Constant, Op, Scalar, Value};
 use naga::BinaryOperator;
 
 use super::Lowerer;
+use crate::dialect::wgsl::convertible;
 
 impl Lowerer<'_, '_> {
     pub(super) fn binary(&mut self, operator: BinaryOperator, left: Value, right: Value) -> Value {
@@ -65,13 +66,7 @@ impl Lowerer<'_, '_> {
         if !(from.scalar.is_float() && to.is_int()) {
             return self.emit.convert(value, to);
         }
-        let (low, high) = match to {
-            Scalar::I32 => (f64::from(i32::MIN), f64::from(i32::MAX)),
-            _ => (0.0, f64::from(u32::MAX)),
-        };
-        let high = if from.scalar == Scalar::F32 { (high as f32).next_down().into() } else { high };
-        let [low, high] =
-            [low, high].map(|it| self.emit.constant(Constant::from_floats(from, [it; 4])));
+        let [low, high] = convertible(from.scalar, to).map(|it| self.emit.constant(Constant::from_floats(from, [it; 4])));
         let fitting = self.emit.op(Op::Clamp, &[value, low, high]);
         self.emit.convert(fitting, to)
     }

@@ -101,7 +101,11 @@ impl<'p> Lowerer<'p, '_> {
             Statement::WorkGroupUniformLoad { pointer, result } => {
                 let pointer = self.item(pointer)?;
                 self.emit.barrier(Barrier::Workgroup);
-                let item = self.load(pointer.pointer()?)?;
+                // Between the barriers nothing writes, so an atomic needs no more than a load.
+                let item = match pointer.pointer()? {
+                    atomic if let Kind::Atomic(ty) = atomic.shape.kind => Item::Value(self.load_value(atomic, ty)?),
+                    other => self.load(other)?,
+                };
                 self.emit.barrier(Barrier::Workgroup);
                 self.define(result, item);
                 Ok(())

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{DataType, Dim, ImageFormat, Precision, Qualifiers, Scalar, TextureType, Type};
-use naga::proc::IndexableLength;
+use kerneline_ir::{ConstExpr, DataType, Dim, ImageFormat, Precision, Qualifiers, Scalar, TextureType, Type};
 use naga::{
-    AddressSpace, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
+    AddressSpace, ArraySize, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
     StorageFormat, TypeInner,
 };
 
 use super::span;
-use crate::front::lower::{Class, DataShape, Field, Kind, Variable, invalid, located, unsupported};
+use crate::dialect::wgsl;
+use crate::front::lower::{Class, DataShape, Field, Kind, Variable, located, unsupported};
+use crate::front::naga::lower::override_memory;
 use crate::front::naga::{Global, Resource, Result};
 
 fn binding(global: &naga::GlobalVariable) -> Option<(u32, u32)> {
@@ -70,13 +71,12 @@ pub(super) fn variables(
 pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<DataShape>>> {
     let mut shapes = Vec::new();
     for (_, ty) in module.types.iter() {
-        shapes.push(shape(module, ty, &shapes));
+        shapes.push(shape(ty, &shapes));
     }
     shapes
 }
 
 fn shape(
-    module: &naga::Module,
     ty: &naga::Type,
     earlier: &[Result<Rc<DataShape>>],
 ) -> Result<Rc<DataShape>> {
@@ -86,12 +86,14 @@ fn shape(
             Ok(DataShape::leaf(Kind::Atomic(ty), ty))
         }
         TypeInner::Array { base, size, stride } => {
-            let length = match size.resolve(module.to_ctx()) {
-                Ok(IndexableLength::Known(length)) => Some(length),
-                Ok(IndexableLength::Dynamic) => None,
-                Err(cause) => return invalid(cause.to_string()),
-            };
-            DataShape::array(earlier[base.index()].clone()?, length, stride)
+            let element = earlier[base.index()].clone()?;
+            match size {
+                ArraySize::Constant(length) => DataShape::array(element, Some(length.get()), stride),
+                ArraySize::Dynamic => DataShape::array(element, None, stride),
+                ArraySize::Pending(length) => {
+                    DataShape::open_array(element, ConstExpr::Override(override_memory(length)), stride)
+                }
+            }
         }
         TypeInner::Struct { ref members, .. } => {
             let fields = members.iter().map(|member| {
@@ -112,7 +114,7 @@ fn shape(
     }
 }
 
-pub(super) fn value_type(ty: &TypeInner) -> Result<Type> {
+pub(in crate::front::naga) fn value_type(ty: &TypeInner) -> Result<Type> {
     match *ty {
         TypeInner::Scalar(lane) => Ok(scalar(lane)?.into()),
         TypeInner::Vector { size, scalar: lane } => Ok(Type::vector(scalar(lane)?, size.into())),
@@ -128,6 +130,7 @@ pub(in crate::front::naga) fn scalar(scalar: naga::Scalar) -> Result<Scalar> {
         (ScalarKind::Bool, _) => Ok(Scalar::Bool),
         (ScalarKind::Sint, 4) => Ok(Scalar::I32),
         (ScalarKind::Uint, 4) => Ok(Scalar::U32),
+        (ScalarKind::Float, 2) => Ok(Scalar::F16),
         (ScalarKind::Float, 4) => Ok(Scalar::F32),
         (ScalarKind::Float, 8) => Ok(Scalar::F64),
         (ScalarKind::Float, width) => unsupported(format!("a {}-bit float", width * 8)),
@@ -162,8 +165,7 @@ fn texture(dim: ImageDimension, arrayed: bool, class: ImageClass) -> Result<Data
     })
 }
 
-/// naga and the IR both use WebGPU's names.
 fn image_format(format: StorageFormat) -> Result<ImageFormat> {
-    let name = format!("{format:?}").to_lowercase();
-    ImageFormat::named(&name).map_or_else(|| unsupported(format!("the format `{name}`")), Ok)
+    let lacking = || unsupported(format!("the format `{format:?}`").to_lowercase());
+    wgsl::image_format(format).map_or_else(lacking, Ok)
 }

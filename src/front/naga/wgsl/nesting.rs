@@ -159,3 +159,12 @@ fn block_comment_length(text: &[u8]) -> usize {
     }
     at
 }
+
+/// The position of the bracket that closes the one at the start.
+pub(super) fn closing(tokens: &[Token]) -> Option<usize> {
+    let mut depth = 0;
+    tokens.iter().position(|&(_, token)| {
+        depth += i32::from(token == "(") - i32::from(token == ")");
+        depth == 0
+    })
+}

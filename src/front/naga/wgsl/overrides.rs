@@ -40,6 +40,17 @@ pub(super) fn given(
     Ok(values)
 }
 
+/// Makes constants of the overrides that have a value, and leaves the others.
+pub(super) fn given_edits(values: &FxHashMap<String, Constant>, tokens: &[Token]) -> Vec<Edit> {
+    let to_constant = |declaration: Declaration| {
+        let ((_, name), _) = declaration.name()?;
+        let value = values.get(name)?;
+        let text = format!("const {name}: {} = {}", value.ty(), literal(value));
+        Some((declaration.start()..declaration.last(), text))
+    };
+    Declaration::all(tokens).into_iter().filter_map(to_constant).collect()
+}
+
 /// The edits for all overrides of `module`, which holds only what its entry point uses.
 pub(super) fn edits(
     module: &Module,
@@ -97,7 +108,7 @@ pub(super) fn frozen(
 }
 
 /// An abstract number, which the declaration's type takes exactly.
-fn literal(value: &Constant) -> String {
+pub(super) fn literal(value: &Constant) -> String {
     match value.ty().scalar {
         Scalar::Bool => (value.int(0) != 0).to_string(),
         Scalar::Float(_) => format!("{:e}", value.float(0)),
