@@ -1,9 +1,10 @@
-# kerneline_shaders(TARGET SOURCES file... [SPIRV] [SUFFIX text] [OPTIONS flag...])
+# kerneline_shaders(TARGET SOURCES file... [SPIRV | WGSL] [SUFFIX text] [OPTIONS flag...])
 #
 # Optimizes each shader while TARGET is built. For blur.comp or blur.wgsl, TARGET can then
 # include "blur.comp.h", which defines the string blur_comp. With SUFFIX _mali, they are
 # "blur_mali.comp.h" and blur_mali_comp, so that further calls can build variants of one source.
 # With SPIRV, "blur.spv.h" defines blur_spv, an array of uint32_t for Vulkan.
+# With WGSL, "blur.wgsl.h" defines the string blur_wgsl, for WebGPU.
 
 # The build runs this file as a script, to turn the file SHADER into a header.
 if(CMAKE_SCRIPT_MODE_FILE)
@@ -21,9 +22,11 @@ if(CMAKE_SCRIPT_MODE_FILE)
 endif()
 
 function(kerneline_shaders target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "SPIRV" "SUFFIX" "SOURCES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "SPIRV;WGSL" "SUFFIX" "SOURCES;OPTIONS")
   if(DEFINED arg_UNPARSED_ARGUMENTS)
-    message(FATAL_ERROR "expected SOURCES, SPIRV, SUFFIX or OPTIONS before `${arg_UNPARSED_ARGUMENTS}`")
+    message(FATAL_ERROR "expected SOURCES, SPIRV, WGSL, SUFFIX or OPTIONS before `${arg_UNPARSED_ARGUMENTS}`")
+  elseif(arg_SPIRV AND arg_WGSL)
+    message(FATAL_ERROR "SPIRV and WGSL need a call each")
   elseif(NOT "${arg_SUFFIX}" MATCHES "^[A-Za-z0-9_]*$")
     message(FATAL_ERROR "SUFFIX `${arg_SUFFIX}` may have only letters, digits and `_`")
   endif()
@@ -34,6 +37,8 @@ function(kerneline_shaders target)
   set(ending "${arg_SUFFIX}.comp")
   if(arg_SPIRV)
     set(ending "${arg_SUFFIX}.spv")
+  elseif(arg_WGSL)
+    set(ending "${arg_SUFFIX}.wgsl")
   endif()
   foreach(source IN LISTS arg_SOURCES)
     cmake_path(ABSOLUTE_PATH source)

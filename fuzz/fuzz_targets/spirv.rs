@@ -4,5 +4,5 @@
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     kerneline_fuzz::check_source(kerneline::Language::SpirV, bytes);
-    kerneline_fuzz::check_spirv(bytes);
+    kerneline_fuzz::check_drop_in(kerneline::Language::SpirV, bytes);
 });

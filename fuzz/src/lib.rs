@@ -44,22 +44,25 @@ pub fn check_source(language: Language, bytes: &[u8]) {
     }
 }
 
-/// Compiles any bytes from SPIR-V to SPIR-V. An error is fine; a module that we write must read again.
+/// Compiles any bytes from SPIR-V to SPIR-V, or from WGSL to WGSL. An error is fine; a module that we
+/// write must read again.
 ///
 /// # Panics
 /// If the compiler does, or writes what it can't read.
-pub fn check_spirv(bytes: &[u8]) {
+pub fn check_drop_in(language: Language, bytes: &[u8]) {
     let mut options = Options::default();
     options.level = [Level::O2, Level::O0, Level::O3][bytes.len() % 3];
-    (options.spirv, options.explain) = (true, bytes.len().is_multiple_of(5));
-    let output = match kerneline::compile(&Source::new("input", Language::SpirV, bytes), &options) {
+    (options.spirv, options.wgsl) = (language == Language::SpirV, language == Language::Wgsl);
+    options.explain = bytes.len().is_multiple_of(5);
+    let output = match kerneline::compile(&Source::new("input", language, bytes), &options) {
         Ok(output) => output,
         Err(error) => return assert!(!error.to_string().is_empty()),
     };
     for shader in output.shaders.iter().filter(|shader| shader.kernel.is_some()) {
-        let again = Source::new("emitted.spv", Language::SpirV, shader.to_bytes());
+        let again = Source::new("emitted", language, shader.to_bytes());
+        options.entry = shader.kernel.as_ref().map(|kernel| kernel.name.clone());
         if let Err(mistake) = kerneline::read(&again, &options) {
-            panic!("the emitted SPIR-V doesn't read: {mistake}");
+            panic!("the emitted module doesn't read: {mistake}");
         }
     }
 }

@@ -30,7 +30,8 @@ impl Kernel {
             })
         });
         (self.prefetches, self.cue) = (prefetches, old.cue.take());
-        let Kernel { name, workgroup, open_workgroup, strays, launch, memories, matrices, .. } = old;
+        let Kernel { name, workgroup, open_workgroup, strays, launch, memories, matrices, .. } =
+            old;
         (self.open_workgroup, self.strays, self.matrices) = (open_workgroup, strays, matrices);
         (self.name, self.workgroup, self.launch, self.memories) =
             (name, workgroup, launch, memories);

@@ -38,7 +38,8 @@ use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, re
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     #[cfg(feature = "naga")]
     if options.wgsl && source.language == crate::Language::Wgsl {
-        return wgsl::compile_module(source, options).map(|output| with_limit_warnings(output, options));
+        return wgsl::compile_module(source, options)
+            .map(|output| with_limit_warnings(output, options));
     }
     let module = match read(source, options) {
         Err(error) => return pass_through(error, source, options),

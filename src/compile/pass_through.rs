@@ -48,7 +48,15 @@ pub(crate) fn pass_through(
     }
     let (report, names) = (Report::default(), Names::default());
     Ok(Output {
-        shaders: vec![Shader { glsl: text, spirv, wgsl: String::new(), version, kernel: None, report, names }],
+        shaders: vec![Shader {
+            glsl: text,
+            spirv,
+            wgsl: String::new(),
+            version,
+            kernel: None,
+            report,
+            names,
+        }],
         warnings: vec![Message::new(as_warning(cause), Arc::clone(&sources))],
         includes,
         frozen: Vec::new(),

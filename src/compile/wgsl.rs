@@ -36,7 +36,10 @@ pub(super) fn compile_module(source: &Source, options: &Options) -> Result<Outpu
             Err(error) => {
                 let cause = error.message().diagnostic();
                 // A host that relies on `--set` would leave the uniform without a value.
-                if cause.severity != Severity::Unsupported || options.strict || !options.set.is_empty() {
+                if cause.severity != Severity::Unsupported
+                    || options.strict
+                    || !options.set.is_empty()
+                {
                     return Err(error);
                 }
                 whole.warnings.push(Message::new(as_warning(cause), Arc::clone(&whole.sources)));
@@ -55,10 +58,11 @@ pub(super) fn compile_module(source: &Source, options: &Options) -> Result<Outpu
 /// Each name of `--set` must suit some entry point.
 fn check_set(modules: &[Result<Module, Error>], options: &Options) -> Result<(), Diagnostic> {
     options.set.iter().try_for_each(|pair| {
-        let outcomes = modules.iter().flatten().map(|module| match module.constants.contains(&pair.0) {
-            true => Ok(()),
-            false => known::resolve(&module.kernel, &[pair]).map(drop),
-        });
+        let outcomes =
+            modules.iter().flatten().map(|module| match module.constants.contains(&pair.0) {
+                true => Ok(()),
+                false => known::resolve(&module.kernel, &[pair]).map(drop),
+            });
         outcomes.reduce(|first, second| first.or(second)).unwrap_or(Ok(()))
     })
 }
@@ -76,9 +80,16 @@ fn shader(kernel: Option<Kernel>, report: Report) -> Shader {
 
 impl Module {
     /// With `draft`, the entry point goes into that, and its shader has no text yet.
-    pub(super) fn lower_to_wgsl(mut self, options: &Options, mut draft: Option<&mut Draft>) -> Result<Output, Diagnostic> {
+    pub(super) fn lower_to_wgsl(
+        mut self,
+        options: &Options,
+        mut draft: Option<&mut Draft>,
+    ) -> Result<Output, Diagnostic> {
         if options.spirv || options.target.is_some() || options.vulkan.is_some() {
-            let error = Diagnostic::error(Span::NONE, "WGSL is written for WebGPU, and not for GL or Vulkan");
+            let error = Diagnostic::error(
+                Span::NONE,
+                "WGSL is written for WebGPU, and not for GL or Vulkan",
+            );
             return Err(error.help("leave --target out, or say --target wgsl"));
         }
         if let (Some(origin), None) = (&self.dialect.wgsl, &draft) {
@@ -88,13 +99,22 @@ impl Module {
             return Ok(output);
         }
         // WebGPU allows no writable binding to overlap another.
-        let bound = self.kernel.memories.values_mut().filter(|it| it.is_storage() || it.space == kerneline_ir::Space::Image);
+        let bound = self
+            .kernel
+            .memories
+            .values_mut()
+            .filter(|it| it.is_storage() || it.space == kerneline_ir::Space::Image);
         bound.for_each(|data| data.qualifiers.restrict = true);
         let mut settings = self.settings(options, Version::GL450)?;
         (settings.no_alias, settings.keeps_interface) = (false, true);
         let mut shaders = Vec::new();
         for (kernel, report, text) in self.write_within_limits(settings, draft.as_deref())? {
-            self.warnings.extend(report.warnings.iter().map(|it| Message::new(it.clone(), Arc::clone(&self.sources))));
+            self.warnings.extend(
+                report
+                    .warnings
+                    .iter()
+                    .map(|it| Message::new(it.clone(), Arc::clone(&self.sources))),
+            );
             let mut shader = shader(Some(kernel), report);
             match (&mut draft, &self.dialect.wgsl) {
                 (Some(draft), Some(origin)) => draft.replace(origin.entry, text),
@@ -107,7 +127,11 @@ impl Module {
 
     /// WebGPU counts a little more workgroup memory than the passes do. If what they have added
     /// is then too much, they run again with less.
-    fn write_within_limits(&self, mut settings: Settings, draft: Option<&Draft>) -> Result<Vec<(Kernel, Report, Wgsl)>, Diagnostic> {
+    fn write_within_limits(
+        &self,
+        mut settings: Settings,
+        draft: Option<&Draft>,
+    ) -> Result<Vec<(Kernel, Report, Wgsl)>, Diagnostic> {
         let write = |settings: &Settings| {
             let each = self.optimize(settings)?.into_iter().map(|(mut kernel, report)| {
                 if self.dialect.wgsl.is_none() {

@@ -52,7 +52,8 @@ pub(crate) fn read_entry_points(source: &Source, options: &Options) -> Result<En
     let (sources, read) = (Arc::new(sources), self::naga::wgsl::read_all);
     let (outline, all) = stacker::grow(STACK_BYTES, || read(&sources.files()[0].text, options))
         .map_err(|cause| Error::at(decode::explain(cause, &sources), Arc::clone(&sources)))?;
-    let modules = all.into_iter().map(|it| with_sources(it, Arc::clone(&sources), options)).collect();
+    let modules =
+        all.into_iter().map(|it| with_sources(it, Arc::clone(&sources), options)).collect();
     Ok(EntryPoints { outline, sources, modules })
 }
 

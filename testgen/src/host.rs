@@ -2,7 +2,7 @@
 
 use kerneline::Shader;
 use kerneline_ir::interpret::{Binding, Data, for_each_value, write_lane};
-use kerneline_ir::{Count, DataType, Kernel, Layout, MemoryData, Sampling, Space};
+use kerneline_ir::{Count, DataType, Kernel, Layout, Memory, MemoryData, Sampling, Space};
 
 /// Has `run` run each shader in turn, on the data of the kernel that they were made from.
 /// It gets those under the shader's own bindings, with the uniforms in their buffer.
@@ -22,7 +22,11 @@ pub fn launch(
         own.groups = data.group_count(kernel).map_err(|cause| cause.to_string())?;
         for resource in kernel.interface().resources {
             let memory = &kernel[resource.memory];
-            let Some(binding) = Binding::of(memory).filter(|_| memory.sampling != Sampling::Sampler) else { continue };
+            let Some(binding) =
+                Binding::of(memory).filter(|_| memory.sampling != Sampling::Sampler)
+            else {
+                continue;
+            };
             let home = match original.memories.values().find(|it| it.name == memory.name) {
                 _ if memory.is_temporary() => Binding::Named(memory.name.clone()),
                 Some(given) if let Some(home) = Binding::of(given) => home,
@@ -32,18 +36,27 @@ pub fn launch(
                 }
             };
             if let (None, Some(geometry)) = (data.words(&home), &resource.geometry) {
-                let number = |uniform| data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32);
+                let number = |uniform: Memory| {
+                    data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32)
+                };
                 let length = geometry.span(|count: &Count| count.evaluate(&number)).end as u64;
                 let words = length * Layout::of(memory).array_stride(memory.ty.peel_arrays().0) / 4;
                 data.bind(home.clone(), vec![0xdead_beef; words.max(1) as usize]);
             }
             let Some(words) = data.words(&home) else { continue };
-            own.bind_texture(binding.clone(), data.texture(&home).unwrap_or_default(), words.iter().copied());
+            own.bind_texture(
+                binding.clone(),
+                data.texture(&home).unwrap_or_default(),
+                words.iter().copied(),
+            );
             homes.extend((memory.space != Space::Texture).then_some((binding, home)));
         }
         run(shader, &mut own)?;
         for (binding, home) in homes {
-            data.words_mut(&home).into_iter().zip(own.words(&binding)).for_each(|(to, from)| to.copy_from_slice(from));
+            data.words_mut(&home)
+                .into_iter()
+                .zip(own.words(&binding))
+                .for_each(|(to, from)| to.copy_from_slice(from));
         }
     }
     Ok(data)
@@ -51,13 +64,17 @@ pub fn launch(
 
 /// The contents of the block that a kernel's plain uniforms have become.
 pub fn uniforms(block: &MemoryData, data: &Data) -> Vec<u32> {
-    let (DataType::Struct(fields), layout) = (&block.ty, Layout::of(block)) else { return Vec::new() };
+    let (DataType::Struct(fields), layout) = (&block.ty, Layout::of(block)) else {
+        return Vec::new();
+    };
     let mut words = vec![0; layout.size(&block.ty).div_ceil(16) as usize * 4];
     for (member, offset) in fields.members.iter().zip(layout.offsets(fields)) {
         let mut values = data.uniform(&member.name).unwrap_or_default().iter();
         for_each_value(&member.ty, layout, offset as usize, &mut |ty, bytes| {
             let lanes = values.next().map_or(&[][..], |value| value.bits());
-            bytes.zip(lanes).for_each(|(byte, &bits)| write_lane(&mut words, byte, ty.scalar, bits));
+            bytes
+                .zip(lanes)
+                .for_each(|(byte, &bits)| write_lane(&mut words, byte, ty.scalar, bits));
         });
     }
     words

@@ -29,7 +29,7 @@ fn listing(desk: &Desk, folder: &str) -> String {
 fn a_name_that_promises_another_format_is_refused() {
     let desk = Desk::with(&[("a.comp", SHADER)]);
     for flags in [
-        "-o x.wgsl",
+        "-o x.wgsl --emit glsl",
         "-o x.SPV --emit glsl",
         "-o x.comp --emit spv",
         "-o x.spvasm",
@@ -133,7 +133,13 @@ fn a_build_script_keeps_the_same_rules() {
     const INSIDE: &str = "KERNELINE_TEST_BUILD_SCRIPT";
     if std::env::var_os(INSIDE).is_some() {
         let build = |path, name| kerneline::build::shader_named(path, name, &Default::default());
-        assert!(build("k.kir", "k.wgsl").unwrap_err().to_string().contains("promises WGSL"));
+        assert!(build("k.kir", "k.json").unwrap_err().to_string().contains("promises JSON"));
+        #[cfg(feature = "naga")]
+        {
+            let output = build("k.kir", "../webgpu/k.wgsl").unwrap();
+            let path = output.paths("webgpu/k.wgsl".as_ref()).remove(0);
+            assert!(std::fs::read_to_string(path).unwrap().contains("@compute"));
+        }
         assert!(build("out/a.comp", "a.comp").unwrap_err().to_string().contains("is an input"));
         build("k.kir", "k.comp").unwrap();
         return;

@@ -56,3 +56,5 @@ mod textures;
 mod translation;
 #[cfg(feature = "runtime")]
 mod tuning;
+#[cfg(feature = "naga")]
+mod wgsl;

@@ -58,7 +58,7 @@ bool kerneline_succeeded(const struct kerneline_result *result);
 // It is 0 after a failure, and for NULL.
 size_t kerneline_shader_count(const struct kerneline_result *result);
 
-// A shader's GLSL, for glShaderSource. NULL if there is none at `index`.
+// A shader's GLSL, or its WGSL with `--target wgsl`. NULL if there is none at `index`.
 const char *kerneline_shader(const struct kerneline_result *result, size_t index);
 
 // How to bind and launch the shaders, as `glsl-dump --emit json` writes it. NULL after a failure.

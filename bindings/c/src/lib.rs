@@ -78,7 +78,7 @@ pub extern "C" fn kerneline_shader_count(result: Option<&Outcome>) -> usize {
     result.map_or(0, |result| result.shaders.len())
 }
 
-/// A shader's GLSL, for glShaderSource. NULL if there is none at `index`.
+/// A shader's GLSL, or its WGSL with `--target wgsl`. NULL if there is none at `index`.
 #[no_mangle]
 pub extern "C" fn kerneline_shader(result: Option<&Outcome>, index: usize) -> *const c_char {
     lend(result.and_then(|result| result.shaders.get(index)))

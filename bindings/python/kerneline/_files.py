@@ -89,13 +89,13 @@ def optimize(
     level: int = 2,
     no_alias: bool = False,
     fast_math: bool = False,
-    target: Literal["es310", "es320", "gl430", "gl450"] | None = None,
+    target: Literal["es310", "es320", "gl430", "gl450", "wgsl"] | None = None,
     gpu: str | None = None,
     entry: str | None = None,
     constants: Mapping[str, object] | None = None,
     defines: Mapping[str, object] | None = None,
 ) -> str:
-    """Optimizes a compute shader into GLSL, as `glsl-dump` does with the same flags."""
+    """Optimizes a compute shader into GLSL or WGSL, as `glsl-dump` does with the same flags."""
     if language not in ("glsl", "wgsl", "spv", "kir"):
         raise ValueError(f"`language` is one of glsl, wgsl, spv, kir, not {language}")
     options = Options(

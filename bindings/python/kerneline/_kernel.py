@@ -1,5 +1,6 @@
 """What all kernels share: a call's way to the device and back, and the ways to look at its code."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -121,6 +122,11 @@ class Kernel(_native.Dispatcher):
         """The shaders that the call would run, one after the other."""
         launch = self._prepare(args, kwargs)
         return "\n".join(launch.program.glsl(launch.upload()))
+
+    def wgsl(self, *args: object, **kwargs: object) -> dict[str, Any]:
+        """The call's shaders for WebGPU, with how to bind and launch them, as in `--emit json`."""
+        launch = self._prepare(args, kwargs)
+        return dict(json.loads(launch.program.wgsl(launch.upload())))
 
     def explain(self, *args: object, **kwargs: object) -> str:
         """What the optimizer does to the call's code, and what stops it from doing more."""

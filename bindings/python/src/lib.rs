@@ -46,7 +46,7 @@ mod native {
         let (source, options) = (Source::new(name, language, bytes), choices.options()?);
         let output = py.detach(|| kerneline::compile(&source, &options)).map_err(raise)?;
         let warnings = output.warnings.iter().map(ToString::to_string).collect();
-        Ok((output.shaders.into_iter().map(|shader| shader.glsl).collect(), warnings))
+        Ok((output.files().iter().map(|shader| shader.text().into()).collect(), warnings))
     }
 
     /// Runs `glsl-dump`, and returns its exit code.

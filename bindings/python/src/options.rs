@@ -4,11 +4,13 @@ use kerneline::{Gpu, Level, Options, Version};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
-const TARGETS: &[(&str, Version)] = &[
-    ("es310", Version::ES310),
-    ("es320", Version::ES320),
-    ("gl430", Version::GL430),
-    ("gl450", Version::GL450),
+/// Each with its version of GLSL.
+const TARGETS: &[(&str, Option<Version>)] = &[
+    ("es310", Some(Version::ES310)),
+    ("es320", Some(Version::ES320)),
+    ("gl430", Some(Version::GL430)),
+    ("gl450", Some(Version::GL450)),
+    ("wgsl", None),
 ];
 
 const LEVELS: &[(&str, Level)] =
@@ -32,7 +34,8 @@ impl Choices {
     pub fn options(self) -> PyResult<Options> {
         let mut options = Options::default();
         options.level = choose("level", LEVELS, &self.level.to_string())?;
-        options.target = self.target.map(|word| choose("target", TARGETS, &word)).transpose()?;
+        let target = self.target.map(|word| choose("target", TARGETS, &word)).transpose()?;
+        (options.target, options.wgsl) = (target.flatten(), target == Some(None));
         options.gpu = self.gpu.map(|word| choose("gpu", Gpu::NAMED, &word)).transpose()?;
         (options.fast_math, options.no_alias) = (self.fast_math, self.no_alias);
         (options.no_bounds_checks, options.entry) = (!self.checks, self.entry);

@@ -235,6 +235,18 @@ impl Program {
         })
     }
 
+    /// The JSON of the call's shaders as WGSL. No device of this machine has a say in them.
+    fn wgsl(&self, call: Call) -> PyResult<String> {
+        self.with(call, |code, state, arguments, ranges| {
+            let mut options = code.options.clone();
+            options.wgsl = true;
+            Ok(Interpreted::new(code, state, arguments, ranges)?
+                .module
+                .compile(&options)?
+                .to_json())
+        })
+    }
+
     /// For each dispatch, each remark's place, text, the place of its cause, and advice.
     #[expect(clippy::type_complexity, reason = "it becomes Python's tuples")]
     fn explain(&self, call: Call) -> PyResult<Vec<Vec<(Place, String, Place, Option<String>)>>> {

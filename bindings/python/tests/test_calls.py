@@ -192,6 +192,7 @@ def test_a_kernel_shows_checks_and_tunes_itself():
 
     x, at, y = floats(4), np.arange(4, dtype=np.int32), np.zeros(4, np.float32)
     assert "#version" in scatter.glsl(x, at, y)
+    assert "@compute" in scatter.wgsl(x, at, y)["shaders"][0]["wgsl"]
     line = scatter.py_func.__code__.co_firstlineno + 3
     assert f"test_calls.py:{line}: load removed" in scatter.explain(x, at, y)
     scatter.check(x, at, y)
@@ -279,5 +280,6 @@ def test_optimize_and_the_command():
         optimized = kl.optimize(shader.read_text(), no_alias=True)
     assert python(command, "--no-alias", shader).startswith(optimized)
     assert python("-m", "kerneline", "--version") == f"glsl-dump {kl.__version__}\n"
+    assert kl.optimize(shader.read_text(), target="wgsl") == python(command, "--emit=wgsl", shader)
     with pytest.raises(kl.CompileError, match="glsl:2"):
         kl.optimize("#version 310 es\nvoid main() { x = 1; }")

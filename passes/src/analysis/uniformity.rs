@@ -10,8 +10,8 @@ use std::ops::BitOr;
 
 use cranelift_entity::{EntitySet, PrimaryMap, SecondaryMap, entity_impl};
 use kerneline_ir::{
-    Barrier, DeviceOp, Diagnostic, Input, Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator,
-    Value,
+    Barrier, DeviceOp, Diagnostic, Input, Inst, InstKind, Kernel, Memory, Region, Space, Span,
+    Terminator, Value,
 };
 
 use super::effects::yields;
@@ -293,7 +293,9 @@ impl<'k> Flow<'k> {
             InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Device(_) => {
                 varies(None)
             }
-            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.trusts_loads => varies(None),
+            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.trusts_loads => {
+                varies(None)
+            }
             _ => Axes::default(),
         });
         data.args.iter().for_each(|&arg| self.connect(self.found.values[arg], node));

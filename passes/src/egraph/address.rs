@@ -134,7 +134,12 @@ impl Graph {
             let inner = form_of(operands[0]);
             let is_lossless =
                 (1..32).contains(&shift) && shift <= self.forms().trailing_zeros(inner);
-            is_lossless.then(|| Index { form: inner, shift, shifted_as: Some(self.ty(class)), ..plain })
+            is_lossless.then(|| Index {
+                form: inner,
+                shift,
+                shifted_as: Some(self.ty(class)),
+                ..plain
+            })
         });
         unshifted.filter(|_| form.as_constant().is_none()).unwrap_or(plain)
     }
@@ -149,7 +154,9 @@ impl Graph {
         if differing.peek().is_none() {
             Overlap::Nested
         } else if differing.any(|(a, b)| {
-            !(a.strays || b.strays) && (a.shift, a.shifted_as) == (b.shift, b.shifted_as) && self.never_equal(a.form, b.form)
+            !(a.strays || b.strays)
+                && (a.shift, a.shifted_as) == (b.shift, b.shifted_as)
+                && self.never_equal(a.form, b.form)
         }) {
             Overlap::None
         } else {

@@ -32,7 +32,10 @@ pub(crate) const COARSENING: Coarsening = Coarsening { factors: [4, 1, 1], strid
 
 /// The arrays that may get a view. One that is `restrict` has no other, and overlaps nothing.
 pub(crate) fn arrays(kernel: &Kernel, context: &Context) -> Vec<Memory> {
-    if !context.profile.has_vectors || context.settings.single_views || kernel.launch == Launch::Groups {
+    if !context.profile.has_vectors
+        || context.settings.single_views
+        || kernel.launch == Launch::Groups
+    {
         return Vec::new();
     }
     let aliases = context.aliases(kernel);

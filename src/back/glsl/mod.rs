@@ -36,6 +36,8 @@ use crate::{Dialect, Version, Vulkan};
 use features::Target;
 pub(crate) use names::Names;
 pub(crate) use names::as_block;
+#[cfg(feature = "naga")]
+pub(crate) use print::launch_notes;
 use tree::{Form, NodeData, Placement};
 
 /// A shader's text, and what a host must know of it beyond the IR.

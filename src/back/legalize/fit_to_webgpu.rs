@@ -13,7 +13,9 @@ use super::fit_to_vulkan::{fit_to_vulkan, separate_bindings};
 /// # Errors
 /// The kernel has an atomic counter.
 pub(crate) fn fit_to_webgpu(kernel: &mut Kernel) -> Result<(), Diagnostic> {
-    if let Some(data) = kernel.memories.values().find(|it| matches!(it.space, Space::Counter { .. })) {
+    if let Some(data) =
+        kernel.memories.values().find(|it| matches!(it.space, Space::Counter { .. }))
+    {
         return Err(Diagnostic::error(data.span, "WGSL has no atomic counters")
             .help("put the counter in a `buffer` block"));
     }
@@ -35,18 +37,23 @@ fn separate_samplers(kernel: &mut Kernel) {
         _ => None,
     };
     let insts = Vec::from_iter(kernel.walk(kernel.body));
-    let sampled = BTreeSet::from_iter(insts.iter().filter_map(|&inst| filtered(&kernel[inst].kind)));
+    let sampled =
+        BTreeSet::from_iter(insts.iter().filter_map(|&inst| filtered(&kernel[inst].kind)));
     for texture in kernel.memories.keys() {
         let data = &mut kernel[texture];
-        let (&DataType::Sampler(TextureType { shadow, .. }), Sampling::Combined) = (&data.ty, data.sampling) else {
+        let (&DataType::Sampler(TextureType { shadow, .. }), Sampling::Combined) =
+            (&data.ty, data.sampling)
+        else {
             continue;
         };
         data.sampling = Sampling::Texture;
         if !sampled.contains(&texture) {
             continue;
         }
-        let state = MemoryData::new(format!("{}_sampler", data.name), data.ty.clone(), Space::Texture);
-        let state = MemoryData { set: data.set, sampling: Sampling::Sampler, span: data.span, ..state };
+        let state =
+            MemoryData::new(format!("{}_sampler", data.name), data.ty.clone(), Space::Texture);
+        let state =
+            MemoryData { set: data.set, sampling: Sampling::Sampler, span: data.span, ..state };
         let sampler = kernel.memories.push(state);
         let pair = kernel.pair(texture, sampler, shadow);
         for &inst in &insts {

@@ -18,7 +18,11 @@ use kerneline_ir::{AtomicOp, Kernel, Scalar};
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use small_types::{Support, computed_in, small_types};
 #[cfg(feature = "naga")]
-pub(crate) use {atomics::field, fit_to_webgpu::fit_to_webgpu, words::{fits, to_words}};
+pub(crate) use {
+    atomics::field,
+    fit_to_webgpu::fit_to_webgpu,
+    words::{fits, to_words},
+};
 
 /// What a target can say by itself.
 pub(crate) struct Capabilities<'t> {

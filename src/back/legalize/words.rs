@@ -33,14 +33,17 @@ pub(crate) fn to_words(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         let data = &kernel[memory];
         if has_layout(data) || data.space == Space::Shared {
             let place = data.binding.map(|binding| (data.set, binding)).ok_or(memory);
-            *views.entry(place).or_default().entry(memory).or_default() |= updates_lane(kernel, inst);
+            *views.entry(place).or_default().entry(memory).or_default() |=
+                updates_lane(kernel, inst);
         }
     }
     let original = kernel.clone();
     let mut homes = BTreeMap::new();
     for views in views.values() {
         let is_unfit = |(&view, &has_lanes): (&Memory, &bool)| has_lanes || !fits(&kernel[view]);
-        let Some(&home) = views.keys().next().filter(|_| views.len() > 1 || views.iter().any(is_unfit)) else {
+        let Some(&home) =
+            views.keys().next().filter(|_| views.len() > 1 || views.iter().any(is_unfit))
+        else {
             continue;
         };
         let all = Vec::from_iter(views.keys().map(|&view| &original[view]));
@@ -48,26 +51,31 @@ pub(crate) fn to_words(kernel: &mut Kernel) -> Result<(), Diagnostic> {
         homes.extend(views.keys().map(|&view| (view, home)));
     }
     let mut results = Substitution::default();
-    kernel.rewrite(|b, inst| match original[inst].kind.memory().and_then(|view| Some((view, *homes.get(&view)?))) {
-        Some((view, home)) => {
-            let new = access(b, &original, inst, &original[view], home);
-            results.insert_all(&original[inst].results, new.as_slice());
+    kernel.rewrite(|b, inst| {
+        match original[inst].kind.memory().and_then(|view| Some((view, *homes.get(&view)?))) {
+            Some((view, home)) => {
+                let new = access(b, &original, inst, &original[view], home);
+                results.insert_all(&original[inst].results, new.as_slice());
+            }
+            None => b.append(inst),
         }
-        None => b.append(inst),
     });
     kernel.substitute(kernel.body, &results);
     Ok(())
 }
 
 fn has_layout(data: &MemoryData) -> bool {
-    (data.is_storage() || matches!(data.space, Space::UniformBlock(_))) && data.binding_levels() == 0
+    (data.is_storage() || matches!(data.space, Space::UniformBlock(_)))
+        && data.binding_levels() == 0
 }
 
 fn updates_lane(kernel: &Kernel, inst: Inst) -> bool {
-    let (InstKind::Atomic(memory, _), [outer @ .., _]) = (&kernel[inst].kind, kernel.address(inst)) else {
+    let (InstKind::Atomic(memory, _), [outer @ .., _]) = (&kernel[inst].kind, kernel.address(inst))
+    else {
         return false;
     };
-    field(kernel, inst).is_some() && kernel.data_at(*memory, outer).is_some_and(|it| it.0.as_value().is_some())
+    field(kernel, inst).is_some()
+        && kernel.data_at(*memory, outer).is_some_and(|it| it.0.as_value().is_some())
 }
 
 /// Whether a type of WGSL with the same members has the same layout, and suits all accesses.
@@ -85,7 +93,8 @@ pub(crate) fn fits(data: &MemoryData) -> bool {
     };
     let Some(own) = list(&data.ty, Layout::of(data)) else { return false };
     // Without an optional feature, a uniform buffer must keep to std140 too.
-    let rules = [Packing::Std430].into_iter().chain((!data.is_storage()).then_some(Packing::Std140));
+    let rules =
+        [Packing::Std430].into_iter().chain((!data.is_storage()).then_some(Packing::Std140));
     let plain = without_attributes(&data.ty);
     rules.map(Layout::new).all(|layout| list(&plain, layout).as_ref() == Some(&own))
 }
@@ -93,7 +102,9 @@ pub(crate) fn fits(data: &MemoryData) -> bool {
 /// Lists every offset and stride in a type, unless it has too many.
 fn measure(ty: &DataType, layout: Layout, distances: &mut Vec<u64>) -> Option<()> {
     match ty {
-        &DataType::Value(ty) if ty.is_matrix() => distances.extend(<[u64; 2]>::from(layout.lane_strides(ty))),
+        &DataType::Value(ty) if ty.is_matrix() => {
+            distances.extend(<[u64; 2]>::from(layout.lane_strides(ty)))
+        }
         DataType::Array(element, _) => {
             distances.push(layout.array_stride(element));
             measure(element, layout, distances)?;
@@ -101,7 +112,10 @@ fn measure(ty: &DataType, layout: Layout, distances: &mut Vec<u64>) -> Option<()
         DataType::Struct(fields) => {
             distances.extend(layout.offsets(fields));
             (distances.len() <= MAX_MEMBERS).then_some(())?;
-            fields.members.iter().try_for_each(|it| measure(&it.ty, layout.inside(it), distances))?;
+            fields
+                .members
+                .iter()
+                .try_for_each(|it| measure(&it.ty, layout.inside(it), distances))?;
         }
         _ => {}
     }
@@ -112,7 +126,8 @@ fn without_attributes(ty: &DataType) -> DataType {
     match ty {
         DataType::Array(element, length) => without_attributes(element).array(*length),
         DataType::Struct(fields) => {
-            let members = fields.members.iter().map(|it| Member::new("", without_attributes(&it.ty)));
+            let members =
+                fields.members.iter().map(|it| Member::new("", without_attributes(&it.ty)));
             DataType::Struct(Struct { name: String::new(), members: members.collect() }.into())
         }
         _ => ty.clone(),
@@ -123,7 +138,10 @@ fn without_attributes(ty: &DataType) -> DataType {
 fn declare(views: &[&MemoryData]) -> Result<MemoryData, Diagnostic> {
     let first = views[0];
     let lacks = |data: &MemoryData, what: &str| {
-        let cause = format!("`{}` can't be written as WGSL: it has a layout that WGSL lacks, and {what}", data.name);
+        let cause = format!(
+            "`{}` can't be written as WGSL: it has a layout that WGSL lacks, and {what}",
+            data.name
+        );
         Err(Diagnostic::unsupported(data.span, cause))
     };
     if let Some(view) = views.iter().find(|it| it.ty.holds(&|scalar| scalar.bits() != 32)) {
@@ -144,7 +162,9 @@ fn declare(views: &[&MemoryData]) -> Result<MemoryData, Diagnostic> {
         _ => (Space::Buffer(block), DataType::from(Type::U32).array(None)),
     };
     let name = format!("{}_words", first.name);
-    let ty = DataType::Struct(Struct { name: name.clone(), members: vec![Member::new(name, words)] }.into());
+    let ty = DataType::Struct(
+        Struct { name: name.clone(), members: vec![Member::new(name, words)] }.into(),
+    );
     let mut home = MemoryData { ty, space, ..first.clone() };
     home.qualifiers.readonly = views.iter().all(|it| it.qualifiers.readonly);
     home.qualifiers.writeonly = false;
@@ -153,15 +173,23 @@ fn declare(views: &[&MemoryData]) -> Result<MemoryData, Diagnostic> {
 }
 
 /// Emits an access anew, and returns its result.
-fn access(b: &mut Builder, original: &Kernel, inst: Inst, view: &MemoryData, home: Memory) -> Option<Value> {
+fn access(
+    b: &mut Builder,
+    original: &Kernel,
+    inst: Inst,
+    view: &MemoryData,
+    home: Memory,
+) -> Option<Value> {
     let InstData { kind, args, .. } = &original[inst];
     let (address, operands) = args.split_at(original.address(inst).len());
     let words = |bytes: u64| (bytes / 4) as u32;
-    let (mut at, mut ty, mut layout) = (WordOffset::zero(Scalar::U32), view.ty.clone(), Layout::of(view));
+    let (mut at, mut ty, mut layout) =
+        (WordOffset::zero(Scalar::U32), view.ty.clone(), Layout::of(view));
     let mut lane = 1;
     // An earlier access may have given an index anew, but that is substituted afterwards.
     for &index in address {
-        let inner = ty.step(original.as_int(index)).expect("the verifier has followed this address");
+        let inner =
+            ty.step(original.as_int(index)).expect("the verifier has followed this address");
         at = match &ty {
             DataType::Struct(fields) => {
                 let member = original.as_int(index).unwrap_or(0) as usize;

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use kerneline_ir::{AtomicOp, DataType, Inst, InstKind, Kernel, Memory, Scalar, Space, Type, Value};
-use naga::{
-    AtomicFunction, BinaryOperator, Block, Expression, PredeclaredType, Statement,
+use kerneline_ir::{
+    AtomicOp, DataType, Inst, InstKind, Kernel, Memory, Scalar, Space, Type, Value,
 };
+use naga::{AtomicFunction, BinaryOperator, Block, Expression, PredeclaredType, Statement};
 
 use super::declarations::scalar;
 use super::{Expr, Result, Writer};
@@ -31,7 +31,9 @@ impl Writer<'_> {
     /// The part at an index. A constant beyond `length`, the least that there may be, would be an error.
     pub(super) fn element(&mut self, base: Expr, index: Value, length: Option<u32>) -> Expr {
         match self.kernel.as_int(index) {
-            Some(known) if (0..length.map_or(i32::MAX.into(), i64::from)).contains(&known) => self.part(base, known as u32),
+            Some(known) if (0..length.map_or(i32::MAX.into(), i64::from)).contains(&known) => {
+                self.part(base, known as u32)
+            }
             _ => {
                 let index = self.opaque(index);
                 self.expr(Expression::Access { base, index })
@@ -42,11 +44,16 @@ impl Writer<'_> {
     /// What an access leads to: a pointer, or a part of a table.
     fn place(&mut self, inst: Inst, memory: Memory) -> Expr {
         let (kernel, variable) = (self.kernel, &self.variables[&memory]);
-        let (mut place, mut is_unwrapped, mut ty) = (variable.expr, variable.is_unwrapped, kernel[memory].ty.clone());
+        let (mut place, mut is_unwrapped, mut ty) =
+            (variable.expr, variable.is_unwrapped, kernel[memory].ty.clone());
         for &index in kernel.address(inst) {
             let length = match (&kernel[memory].space, &ty) {
                 // Else the element would be a constant.
-                (Space::Table, _) if kernel.address(inst).iter().all(|&it| kernel.as_constant(it).is_some()) => Some(0),
+                (Space::Table, _)
+                    if kernel.address(inst).iter().all(|&it| kernel.as_constant(it).is_some()) =>
+                {
+                    Some(0)
+                }
                 (Space::Shared, DataType::Array(_, None)) => Some(1),
                 _ => ty.length(),
             };
@@ -65,7 +72,9 @@ impl Writer<'_> {
         }
         let pointer = self.place(inst, memory);
         Ok(match data.space {
-            Space::Table if data.ty.as_value().is_some() => self.through_variable("constant", pointer, ty),
+            Space::Table if data.ty.as_value().is_some() => {
+                self.through_variable("constant", pointer, ty)
+            }
             Space::Table | Space::Override { .. } => pointer,
             _ if self.barriers.uniform_loads.contains(inst) => {
                 let ty = self.value_type(ty);
@@ -101,7 +110,12 @@ impl Writer<'_> {
     }
 
     /// The old value, if anything uses it.
-    pub(super) fn atomic(&mut self, inst: Inst, memory: Memory, op: AtomicOp) -> Result<Option<Expr>> {
+    pub(super) fn atomic(
+        &mut self,
+        inst: Inst,
+        memory: Memory,
+        op: AtomicOp,
+    ) -> Result<Option<Expr>> {
         let (kernel, data) = (self.kernel, &self.kernel[inst]);
         let (operands, ty) = (&data.args[kernel.address(inst).len()..], kernel[data.results[0]].ty);
         if kernel[memory].space == Space::Image {
@@ -111,12 +125,16 @@ impl Writer<'_> {
         let is_used = self.uses[data.results[0]] > 0;
         let fun = match op {
             // The IR has these two as updates.
-            AtomicOp::Or if is_used && kernel.as_int(operands[0]) == Some(0) => return Ok(Some(self.read(pointer))),
+            AtomicOp::Or if is_used && kernel.as_int(operands[0]) == Some(0) => {
+                return Ok(Some(self.read(pointer)));
+            }
             AtomicOp::Exchange if !is_used => {
                 self.push(Statement::Store { pointer, value });
                 return Ok(None);
             }
-            AtomicOp::CompareExchange => return Ok(Some(self.swap(pointer, operands[0], value, ty))),
+            AtomicOp::CompareExchange => {
+                return Ok(Some(self.swap(pointer, operands[0], value, ty)));
+            }
             AtomicOp::Add => AtomicFunction::Add,
             AtomicOp::Sub => AtomicFunction::Subtract,
             AtomicOp::Min => AtomicFunction::Min,
@@ -128,7 +146,8 @@ impl Writer<'_> {
             _ => return self.lacks("this atomic"),
         };
         let ty = self.value_type(ty);
-        let result = is_used.then(|| self.result(Expression::AtomicResult { ty, comparison: false }));
+        let result =
+            is_used.then(|| self.result(Expression::AtomicResult { ty, comparison: false }));
         self.push(Statement::Atomic { pointer, fun, value, result });
         Ok(result)
     }
@@ -136,7 +155,8 @@ impl Writer<'_> {
     /// WGSL's compare-and-swap may fail for no reason, so it is repeated until it has one.
     fn swap(&mut self, pointer: Expr, expected: Value, value: Expr, ty: Type) -> Expr {
         let outcome = PredeclaredType::AtomicCompareExchangeWeakResult(scalar(ty.scalar));
-        let (outcome, found) = (self.module.generate_predeclared_type(outcome), self.local("found", ty));
+        let (outcome, found) =
+            (self.module.generate_predeclared_type(outcome), self.local("found", ty));
         let expected = self.value(expected);
         let body = self.statements(|this| {
             let result = this.result(Expression::AtomicResult { ty: outcome, comparison: true });

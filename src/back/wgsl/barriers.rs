@@ -57,21 +57,34 @@ pub(super) fn plan(kernel: &mut Kernel) -> Result<Plan> {
                     || kind.memory().is_some_and(|memory| kernel[memory].is_volatile())
             };
             let nearest = [insts[at..].iter().find(stops), insts[..at].iter().rfind(stops)];
-            let waits = |&&other: &&Inst| kernel[other].kind == InstKind::Barrier(Barrier::Workgroup);
+            let waits =
+                |&&other: &&Inst| kernel[other].kind == InstKind::Barrier(Barrier::Workgroup);
             match nearest.into_iter().flatten().find(waits) {
                 Some(&host) => *plan.flags.entry(host).or_insert(Flags::empty()) |= flags,
                 None if flags.is_empty() => {}
-                None => return lacks(kernel[inst].span, "a memory barrier without a `barrier()` beside it"),
+                None => {
+                    return lacks(
+                        kernel[inst].span,
+                        "a memory barrier without a `barrier()` beside it",
+                    );
+                }
             }
         }
         // Invocations may wait for each other though they share nothing, as before an atomic.
         for inst in insts {
-            plan.flags.get_mut(inst).filter(|it| it.is_empty()).into_iter().for_each(|it| *it = Flags::WORK_GROUP);
+            plan.flags
+                .get_mut(inst)
+                .filter(|it| it.is_empty())
+                .into_iter()
+                .for_each(|it| *it = Flags::WORK_GROUP);
         }
-        let effects = Vec::from_iter(insts.iter().filter(|&&inst| !matches!(kernel[inst].kind, InstKind::Op { .. })));
+        let effects = Vec::from_iter(
+            insts.iter().filter(|&&inst| !matches!(kernel[inst].kind, InstKind::Op { .. })),
+        );
         for pair in effects.windows(2) {
             for (load, barrier) in [(pair[0], pair[1]), (pair[1], pair[0])] {
-                let flags = plan.flags.get_mut(barrier).filter(|_| plan.uniform_loads.contains(*load));
+                let flags =
+                    plan.flags.get_mut(barrier).filter(|_| plan.uniform_loads.contains(*load));
                 flags.into_iter().for_each(|flags| flags.remove(Flags::WORK_GROUP));
             }
         }
@@ -91,8 +104,11 @@ fn flag_of(data: &MemoryData) -> Flags {
 /// Returns the loads that must be written as `workgroupUniformLoad`.
 fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
     let controls = barrier_controls(kernel).or_else(|barrier| {
-        lacks(kernel[barrier].span, "a barrier that only some invocations may reach")
-            .map_err(|error: Diagnostic| error.help("guard the work, and keep the barrier outside the guard"))
+        lacks(kernel[barrier].span, "a barrier that only some invocations may reach").map_err(
+            |error: Diagnostic| {
+                error.help("guard the work, and keep the barrier outside the guard")
+            },
+        )
     })?;
     let (controls, mut loads) = (BTreeSet::from_iter(controls), EntitySet::new());
     let (mut copies, mut results) = (BTreeMap::new(), Substitution::default());
@@ -103,20 +119,26 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
         let result = b.kernel[inst].results[0];
         match b.kernel[inst].kind {
             // These are uniform only along an axis of one invocation.
-            InstKind::Input(Input::GlobalId(axis)) => b.redefine(inst, InstKind::Input(Input::GroupId(axis)), &[]),
-            InstKind::Input(Input::LocalId(_) | Input::LocalIndex) => results.insert(result, b.constant(0_u32)),
+            InstKind::Input(Input::GlobalId(axis)) => {
+                b.redefine(inst, InstKind::Input(Input::GroupId(axis)), &[])
+            }
+            InstKind::Input(Input::LocalId(_) | Input::LocalIndex) => {
+                results.insert(result, b.constant(0_u32))
+            }
             InstKind::Load(memory) if b.kernel[memory].space == Space::Shared => {
                 loads.insert(inst);
                 b.append(inst);
             }
             ref kind if may_vary(b.kernel, kind) => {
                 let ty = b.ty(result);
-                let declare = || b.kernel.memories.push(MemoryData::new("agreed", ty, Space::Shared));
+                let declare =
+                    || b.kernel.memories.push(MemoryData::new("agreed", ty, Space::Shared));
                 let copy = *copies.entry(ty).or_insert_with(declare);
                 let load = b.kernel.make_inst(InstKind::Load(copy), &[], b.span);
                 b.kernel[load].results = b.kernel.renew_results(inst, load);
                 b.append(inst);
-                let (own, first) = (b.kernel[inst].results[0], [b.input(Input::LocalIndex), b.constant(0_u32)]);
+                let (own, first) =
+                    (b.kernel[inst].results[0], [b.input(Input::LocalIndex), b.constant(0_u32)]);
                 let is_first = b.op(Op::Eq, &first);
                 b.when(is_first, |b| b.store(&copy.into(), own));
                 b.append(load);
@@ -134,7 +156,9 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
 fn may_vary(kernel: &Kernel, kind: &InstKind) -> bool {
     use kerneline_ir::DeviceOp::{SubgroupCount, SubgroupSize};
     match *kind {
-        InstKind::Load(memory) => !flag_of(&kernel[memory]).is_empty() && !kernel[memory].qualifiers.readonly,
+        InstKind::Load(memory) => {
+            !flag_of(&kernel[memory]).is_empty() && !kernel[memory].qualifiers.readonly
+        }
         InstKind::Atomic(..) => true,
         InstKind::Device(ref op) => !matches!(op, SubgroupCount | SubgroupSize),
         _ => false,

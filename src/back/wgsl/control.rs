@@ -107,7 +107,8 @@ impl Writer<'_> {
 
     fn variable_of(&mut self, join: Value) -> Expr {
         let data = &self.kernel[join];
-        let variable = self.joins[join].unwrap_or_else(|| self.local(data.name.as_deref().unwrap_or("v"), data.ty));
+        let variable = self.joins[join]
+            .unwrap_or_else(|| self.local(data.name.as_deref().unwrap_or("v"), data.ty));
         *self.joins[join].insert(variable)
     }
 
@@ -176,7 +177,8 @@ impl Writer<'_> {
             // WGSL refuses a loop that has no way out.
             if this.flow.open.last().is_some_and(|it| !it.is_left) {
                 let never = this.constant(&false.into());
-                let exit = this.statements(|this| this.when(never, |this| this.push(Statement::Break)));
+                let exit =
+                    this.statements(|this| this.when(never, |this| this.push(Statement::Break)));
                 body.splice(..0, exit);
             }
             Ok(Statement::Loop { body, continuing, break_if: None })
@@ -189,7 +191,8 @@ impl Writer<'_> {
         let (kernel, insts) = (self.kernel, &self.kernel[body].insts);
         let at = insts.iter().rposition(|&inst| kernel[inst].kind.regions().next().is_some())?;
         let InstKind::Block(inner) = kernel[insts[at]].kind else { return None };
-        (self.barriers.is_empty() && matches!(kernel[body].end, Terminator::Yield(_))).then_some((at, inner))
+        (self.barriers.is_empty() && matches!(kernel[body].end, Terminator::Yield(_)))
+            .then_some((at, inner))
     }
 
     fn construct(
@@ -199,7 +202,13 @@ impl Writer<'_> {
         make: impl FnOnce(&mut Self) -> Result<Statement>,
     ) -> Result {
         let is_loop = matches!(self.kernel[label].kind, InstKind::Loop(_));
-        self.flow.open.push(Construct { label, is_loop, continued, passing: Vec::new(), is_left: false });
+        self.flow.open.push(Construct {
+            label,
+            is_loop,
+            continued,
+            passing: Vec::new(),
+            is_left: false,
+        });
         let statement = make(self)?;
         let passing = self.flow.open.pop().expect("it was pushed above").passing;
         self.reset(label);

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use kerneline_ir::{
-    ConstExpr, Constant, DataType, Input, Layout, Memory, MemoryData, Op, Packing, Sampling, Scalar,
-    Space, Struct, Type,
+    ConstExpr, Constant, DataType, Input, Layout, Memory, MemoryData, Op, Packing, Sampling,
+    Scalar, Space, Struct, Type,
 };
 use naga::{
-    AddressSpace, ArraySize, Binding, BuiltIn, Expression, FunctionArgument, GlobalVariable, Handle,
-    Override, ResourceBinding, StorageAccess, StructMember, TypeInner, VectorSize,
+    AddressSpace, ArraySize, Binding, BuiltIn, Expression, FunctionArgument, GlobalVariable,
+    Handle, Override, ResourceBinding, StorageAccess, StructMember, TypeInner, VectorSize,
 };
 use rustc_hash::FxHashMap;
 
@@ -64,7 +64,9 @@ impl Writer<'_> {
         self.intern(match (ty.columns, ty.rows) {
             (1, 1) => TypeInner::Scalar(scalar),
             (1, rows) => TypeInner::Vector { size: vector_size(rows), scalar },
-            (columns, rows) => TypeInner::Matrix { columns: vector_size(columns), rows: vector_size(rows), scalar },
+            (columns, rows) => {
+                TypeInner::Matrix { columns: vector_size(columns), rows: vector_size(rows), scalar }
+            }
         })
     }
 
@@ -82,29 +84,44 @@ impl Writer<'_> {
         lengths: &[Option<ConstExpr>],
     ) -> Result<Handle<naga::Type>> {
         let inner = match ty {
-            DataType::Value(ty) if ty.scalar.bits() > 32 => return self.lacks(format!("the type `{}`", ty.scalar)),
+            DataType::Value(ty) if ty.scalar.bits() > 32 => {
+                return self.lacks(format!("the type `{}`", ty.scalar));
+            }
             DataType::Value(ty) if self.atomics.contains(&(memory, members.clone())) => {
                 TypeInner::Atomic(scalar(ty.scalar))
             }
             &DataType::Value(ty) => return Ok(self.value_type(ty)),
             DataType::Array(element, length) => {
-                let base = self.data_type(memory, members, element, lengths.get(1..).unwrap_or(&[]))?;
+                let base =
+                    self.data_type(memory, members, element, lengths.get(1..).unwrap_or(&[]))?;
                 let size = match (lengths.first(), length.and_then(NonZeroU32::new)) {
-                    (Some(Some(formula)), _) if std::ptr::eq(ty, &self.kernel[memory].ty) && self.kernel[memory].space == Space::Shared => {
+                    (Some(Some(formula)), _)
+                        if std::ptr::eq(ty, &self.kernel[memory].ty)
+                            && self.kernel[memory].space == Space::Shared =>
+                    {
                         let text = self.formula(formula)?;
-                        let (name, ty) = (Some(self.names.existing(&text)), self.value_type(Type::U32));
-                        ArraySize::Pending(self.module.overrides.append(Override { name, id: None, ty, init: None }, naga::Span::UNDEFINED))
+                        let (name, ty) =
+                            (Some(self.names.existing(&text)), self.value_type(Type::U32));
+                        ArraySize::Pending(self.module.overrides.append(
+                            Override { name, id: None, ty, init: None },
+                            naga::Span::UNDEFINED,
+                        ))
                     }
                     (Some(Some(_)), _) => {
-                        return self.lacks("this array, whose length a specialization constant decides,")
-                            .map_err(|error| error.help("`--set NAME=VALUE` compiles the constant in"));
+                        return self
+                            .lacks("this array, whose length a specialization constant decides,")
+                            .map_err(|error| {
+                                error.help("`--set NAME=VALUE` compiles the constant in")
+                            });
                     }
                     (_, length) => length.map_or(ArraySize::Dynamic, ArraySize::Constant),
                 };
                 TypeInner::Array { base, size, stride: LAYOUT.array_stride(element) as u32 }
             }
             DataType::Struct(fields) => return self.struct_type(memory, members, ty, fields),
-            DataType::Image(texture) | DataType::Sampler(texture) => self.texture_type(memory, texture)?,
+            DataType::Image(texture) | DataType::Sampler(texture) => {
+                self.texture_type(memory, texture)?
+            }
         };
         Ok(self.intern(inner))
     }
@@ -120,22 +137,32 @@ impl Writer<'_> {
         if self.structs.count > MAX_STRUCTS {
             return self.lacks(format!("a type with more than {MAX_STRUCTS} structs"));
         }
-        let (is_declared, mut scope, mut members) = (self.is_declared(memory), Namespace::default(), Vec::new());
-        for (at, (member, offset)) in fields.members.iter().zip(LAYOUT.offsets(fields)).enumerate() {
+        let (is_declared, mut scope, mut members) =
+            (self.is_declared(memory), Namespace::default(), Vec::new());
+        for (at, (member, offset)) in fields.members.iter().zip(LAYOUT.offsets(fields)).enumerate()
+        {
             path.push(at);
             let ty = self.data_type(memory, path, &member.ty, &member.lengths)?;
             path.pop();
-            let name = if is_declared { member.name.clone() } else { scope.make(&member.name, true) };
-            members.push(StructMember { name: Some(self.names.member(&name)), ty, binding: None, offset: offset as u32 });
+            let name =
+                if is_declared { member.name.clone() } else { scope.make(&member.name, true) };
+            members.push(StructMember {
+                name: Some(self.names.member(&name)),
+                ty,
+                binding: None,
+                offset: offset as u32,
+            });
         }
         let key = (fields.name.clone(), members.clone(), is_declared);
         if let Some(&known) = self.structs.known.get(&key) {
             return Ok(known);
         }
-        let name = if is_declared { self.names.existing("") } else { self.names.make(&fields.name) };
+        let name =
+            if is_declared { self.names.existing("") } else { self.names.make(&fields.name) };
         // To naga, an array of unknown length has one element.
         let inner = TypeInner::Struct { members, span: LAYOUT.size(&ty.closed(1)) as u32 };
-        let handle = self.module.types.insert(naga::Type { name: Some(name), inner }, naga::Span::UNDEFINED);
+        let handle =
+            self.module.types.insert(naga::Type { name: Some(name), inner }, naga::Span::UNDEFINED);
         self.structs.known.insert(key, handle);
         Ok(handle)
     }
@@ -182,7 +209,11 @@ impl Writer<'_> {
             return self.lacks("an array of bindings");
         }
         let only = match (&data.ty, data.space.block()) {
-            (DataType::Struct(fields), Some(block)) if block.anonymous && fields.members.len() == 1 => fields.members.first(),
+            (DataType::Struct(fields), Some(block))
+                if block.anonymous && fields.members.len() == 1 =>
+            {
+                fields.members.first()
+            }
             _ => None,
         };
         let wish = only.map_or(&data.name, |member| &member.name);
@@ -193,7 +224,11 @@ impl Writer<'_> {
             None => self.data_type(memory, &mut Vec::new(), &data.ty, &data.lengths)?,
         };
         if data.space == Space::Local {
-            return Ok(Variable { expr: self.local_of(wish, ty), is_unwrapped: false, name: String::new() });
+            return Ok(Variable {
+                expr: self.local_of(wish, ty),
+                is_unwrapped: false,
+                name: String::new(),
+            });
         }
         let (name, span) = (self.name(memory, wish), self.span());
         let expression = if data.space == Space::Table {
@@ -233,31 +268,51 @@ impl Writer<'_> {
         self.module.global_expressions.append(expression, naga::Span::UNDEFINED)
     }
 
-    fn table<'c>(&mut self, ty: Handle<naga::Type>, values: &mut impl Iterator<Item = &'c Constant>) -> Expr {
-        let TypeInner::Array { base, size: ArraySize::Constant(length), .. } = self.module.types[ty].inner else {
-            return self.literals(values.next().expect("the verifier has counted them"), Self::global_expr);
+    fn table<'c>(
+        &mut self,
+        ty: Handle<naga::Type>,
+        values: &mut impl Iterator<Item = &'c Constant>,
+    ) -> Expr {
+        let TypeInner::Array { base, size: ArraySize::Constant(length), .. } =
+            self.module.types[ty].inner
+        else {
+            return self.literals(
+                values.next().expect("the verifier has counted them"),
+                Self::global_expr,
+            );
         };
         let components = (0..length.get()).map(|_| self.table(base, values)).collect();
         self.global_expr(Expression::Compose { ty, components })
     }
 
     /// A host sets all constants of one id together, and WGSL has one override for it.
-    fn declare_override(&mut self, memory: Memory, id: Option<u32>, ids: &mut BTreeMap<u32, Memory>) -> Result<Variable> {
+    fn declare_override(
+        &mut self,
+        memory: Memory,
+        id: Option<u32>,
+        ids: &mut BTreeMap<u32, Memory>,
+    ) -> Result<Variable> {
         let data = &self.kernel[memory];
-        if let Some(twin) = id.map(|id| *ids.entry(id).or_insert(memory)).filter(|&it| it != memory) {
+        if let Some(twin) = id.map(|id| *ids.entry(id).or_insert(memory)).filter(|&it| it != memory)
+        {
             let Variable { expr, ref name, .. } = self.variables[&twin];
             return match self.kernel[twin].ty == data.ty {
                 true => Ok(Variable { expr, is_unwrapped: false, name: name.clone() }),
                 false => self.lacks("an id that constants of two types have"),
             };
         }
-        let Ok(id) = id.map(u16::try_from).transpose() else { return self.lacks("an id above 65535") };
+        let Ok(id) = id.map(u16::try_from).transpose() else {
+            return self.lacks("an id above 65535");
+        };
         let default = data.initial.first().filter(|_| !self.is_declared(memory));
         if default.is_some_and(|it| !super::expressions::has_literals(it)) {
             return self.lacks("a default that is no finite number");
         }
         let init = default.map(|it| self.literals(it, Self::global_expr));
-        let (ty, name) = (self.data_type(memory, &mut Vec::new(), &data.ty, &[])?, self.name(memory, &data.name));
+        let (ty, name) = (
+            self.data_type(memory, &mut Vec::new(), &data.ty, &[])?,
+            self.name(memory, &data.name),
+        );
         let (declared, span) = (Override { name: Some(name.clone()), id, ty, init }, self.span());
         let handle = self.module.overrides.append(declared, span);
         Ok(Variable { expr: self.expr(Expression::Override(handle)), is_unwrapped: false, name })
@@ -266,10 +321,15 @@ impl Writer<'_> {
     /// Makes each override opaque, once and where all invocations are.
     pub(super) fn load_overrides(&mut self) {
         let kernel = self.kernel;
-        let used = BTreeSet::from_iter(kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()));
+        let used = BTreeSet::from_iter(
+            kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()),
+        );
         for memory in used {
-            if let (Space::Override { .. }, Some(ty)) = (&kernel[memory].space, kernel[memory].ty.as_value()) {
-                let value = self.through_variable(&kernel[memory].name, self.variables[&memory].expr, ty);
+            if let (Space::Override { .. }, Some(ty)) =
+                (&kernel[memory].space, kernel[memory].ty.as_value())
+            {
+                let value =
+                    self.through_variable(&kernel[memory].name, self.variables[&memory].expr, ty);
                 self.variables.entry(memory).and_modify(|variable| variable.expr = value);
             }
         }
@@ -278,15 +338,32 @@ impl Writer<'_> {
     /// naga prints no expression at module scope.
     fn formula(&self, formula: &ConstExpr) -> Result<String> {
         const OPERATORS: &[(Op, &str)] = &[
-            (Op::Add, "+"), (Op::Sub, "-"), (Op::Mul, "*"), (Op::Div, "/"), (Op::Rem, "%"), (Op::Mod, "%"),
-            (Op::And, "&"), (Op::Or, "|"), (Op::Eq, "=="), (Op::Ne, "!="),
-            (Op::Lt, "<"), (Op::Le, "<="), (Op::Gt, ">"), (Op::Ge, ">="),
+            (Op::Add, "+"),
+            (Op::Sub, "-"),
+            (Op::Mul, "*"),
+            (Op::Div, "/"),
+            (Op::Rem, "%"),
+            (Op::Mod, "%"),
+            (Op::And, "&"),
+            (Op::Or, "|"),
+            (Op::Eq, "=="),
+            (Op::Ne, "!="),
+            (Op::Lt, "<"),
+            (Op::Le, "<="),
+            (Op::Gt, ">"),
+            (Op::Ge, ">="),
         ];
         let (op, operands) = match formula {
-            ConstExpr::Constant(it) if it.as_bool().is_some() => return Ok((it.int(0) != 0).to_string()),
+            ConstExpr::Constant(it) if it.as_bool().is_some() => {
+                return Ok((it.int(0) != 0).to_string());
+            }
             ConstExpr::Constant(it) => return Ok(format!("{}({})", it.ty(), it.int(0))),
             ConstExpr::Override(memory) => {
-                return Ok(self.variables.get(memory).map_or("", |it| self.names.spelled(&it.name)).into());
+                return Ok(self
+                    .variables
+                    .get(memory)
+                    .map_or("", |it| self.names.spelled(&it.name))
+                    .into());
             }
             ConstExpr::Op(op, operands) => (*op, operands),
         };
@@ -310,29 +387,45 @@ impl Writer<'_> {
         {
             return Ok(text.clone());
         }
-        let axes = kernel.workgroup.iter().zip(&kernel.open_workgroup).map(|(size, open)| match open {
-            Some(formula) => Ok(format!("u32({})", self.formula(formula)?)),
-            None => Ok(size.to_string()),
-        });
+        let axes =
+            kernel.workgroup.iter().zip(&kernel.open_workgroup).map(|(size, open)| match open {
+                Some(formula) => Ok(format!("u32({})", self.formula(formula)?)),
+                None => Ok(size.to_string()),
+            });
         Ok(axes.collect::<Result<Vec<_>>>()?.join(", "))
     }
 
     /// The bindings that the entry point must name, each with whether it is a buffer.
     pub(super) fn resources(&self) -> Vec<(String, bool)> {
         let Some(origin) = self.origin else {
-            let bound = self.variables.iter().filter(|(memory, _)| self.kernel[**memory].binding.is_some());
-            let is_buffer = |memory: &Memory| !matches!(self.kernel[*memory].space, Space::Image | Space::Texture);
-            return bound.map(|(memory, it)| (self.names.spelled(&it.name).into(), is_buffer(memory))).collect();
+            let bound =
+                self.variables.iter().filter(|(memory, _)| self.kernel[**memory].binding.is_some());
+            let is_buffer = |memory: &Memory| {
+                !matches!(self.kernel[*memory].space, Space::Image | Space::Texture)
+            };
+            return bound
+                .map(|(memory, it)| (self.names.spelled(&it.name).into(), is_buffer(memory)))
+                .collect();
         };
-        let reached = origin.outline.reached([origin.entry]).into_iter().map(|at| &origin.outline.declarations[at]);
+        let reached = origin
+            .outline
+            .reached([origin.entry])
+            .into_iter()
+            .map(|at| &origin.outline.declarations[at]);
         let bound = reached.filter(|it| matches!(it.kind, Kind::Buffer | Kind::Handle));
         bound.map(|it| (it.name.clone(), it.kind == Kind::Buffer)).collect()
     }
 
     /// WebGPU rounds each variable up to 16 bytes.
     pub(super) fn shared_bytes(&self) -> u32 {
-        let shared = self.variables.keys().map(|&memory| &self.kernel[memory]).filter(|it| it.space == Space::Shared);
-        let bytes = shared.map(|data| LAYOUT.size(&data.ty).div_ceil(16).saturating_mul(16)).fold(0, u64::saturating_add);
+        let shared = self
+            .variables
+            .keys()
+            .map(|&memory| &self.kernel[memory])
+            .filter(|it| it.space == Space::Shared);
+        let bytes = shared
+            .map(|data| LAYOUT.size(&data.ty).div_ceil(16).saturating_mul(16))
+            .fold(0, u64::saturating_add);
         bytes.try_into().unwrap_or(u32::MAX)
     }
 
@@ -342,7 +435,9 @@ impl Writer<'_> {
             Input::LocalId(axis) => (BuiltIn::LocalInvocationId, "local_id", axis),
             Input::GroupId(axis) => (BuiltIn::WorkGroupId, "group_id", axis),
             Input::GroupCount(axis) => (BuiltIn::NumWorkGroups, "group_count", axis),
-            Input::LocalIndex => return self.built_in(BuiltIn::LocalInvocationIndex, "local_index", Type::U32),
+            Input::LocalIndex => {
+                return self.built_in(BuiltIn::LocalInvocationIndex, "local_index", Type::U32);
+            }
         };
         let all = self.built_in(built_in, name, Type::vector(Scalar::U32, 3));
         self.part(all, axis.into())
@@ -353,7 +448,11 @@ impl Writer<'_> {
         let known = self.function.arguments.iter().position(|it| it.binding == binding);
         let position = known.unwrap_or(self.function.arguments.len());
         if known.is_none() {
-            let argument = FunctionArgument { name: Some(self.names.make(name)), ty: self.value_type(ty), binding };
+            let argument = FunctionArgument {
+                name: Some(self.names.make(name)),
+                ty: self.value_type(ty),
+                binding,
+            };
             self.function.arguments.push(argument);
         }
         self.expr(Expression::FunctionArgument(position as u32))

@@ -26,7 +26,9 @@ pub(super) fn held_values(kernel: &Kernel) -> EntitySet<Value> {
         places: &mut SecondaryMap<Value, Option<(Region, u32)>>,
         held: &mut EntitySet<Value>,
     ) {
-        let depth_of = |value: Value, places: &SecondaryMap<_, Option<_>>, held: &mut EntitySet<_>| match places[value] {
+        let depth_of = |value: Value,
+                        places: &SecondaryMap<_, Option<_>>,
+                        held: &mut EntitySet<_>| match places[value] {
             Some((own, depth)) if own == repeated && depth < MAX_DEPTH => depth,
             Some(_) => {
                 held.insert(value);
@@ -80,9 +82,13 @@ impl Writer<'_> {
     pub(super) fn define(&mut self, value: Value, expr: Expr) {
         self.values[value] = Some(expr);
         let name = match &self.kernel[value].name {
-            _ if self.uses[value] == 0 || self.function.named_expressions.contains_key(&expr) => return,
+            _ if self.uses[value] == 0 || self.function.named_expressions.contains_key(&expr) => {
+                return;
+            }
             // Only what this instruction has just emitted can take a name.
-            _ if !matches!(self.block.last(), Some(Statement::Emit(last)) if last.clone().any(|it| it == expr)) => return,
+            _ if !matches!(self.block.last(), Some(Statement::Emit(last)) if last.clone().any(|it| it == expr)) => {
+                return;
+            }
             Some(name) => self.names.make(name),
             None if self.held.contains(value) => self.names.temporary(),
             None => return,
@@ -101,7 +107,9 @@ impl Writer<'_> {
     pub(super) fn opaque(&mut self, value: Value) -> Expr {
         let expr = self.value(value);
         match self.kernel.as_constant(value) {
-            Some(constant) if has_literals(constant) => self.through_variable("constant", expr, constant.ty()),
+            Some(constant) if has_literals(constant) => {
+                self.through_variable("constant", expr, constant.ty())
+            }
             _ => expr,
         }
     }
@@ -123,7 +131,11 @@ impl Writer<'_> {
             return self.compose(ty, components);
         }
         let is_single = ty == Type::F32;
-        let bits = if is_single { constant.bits()[0] as u32 } else { (constant.float(0) as f32).to_bits() };
+        let bits = if is_single {
+            constant.bits()[0] as u32
+        } else {
+            (constant.float(0) as f32).to_bits()
+        };
         let bits = self.constant(&bits.into());
         let bits = self.through_variable("bits", bits, Type::U32);
         let single = self.bitcast(bits, Type::F32);
@@ -131,7 +143,11 @@ impl Writer<'_> {
     }
 
     /// A constant that [has literals](has_literals), in the arena that `add` appends to.
-    pub(super) fn literals(&mut self, constant: &Constant, add: fn(&mut Self, Expression) -> Expr) -> Expr {
+    pub(super) fn literals(
+        &mut self,
+        constant: &Constant,
+        add: fn(&mut Self, Expression) -> Expr,
+    ) -> Expr {
         let (ty, bits) = (constant.ty(), constant.bits());
         let expression = match ty.parts() {
             None => Expression::Literal(match ty.scalar {
@@ -166,7 +182,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn local_of(&mut self, name: &str, ty: Handle<naga::Type>) -> Expr {
-        let (variable, span) = (LocalVariable { name: Some(self.names.make(name)), ty, init: None }, self.span());
+        let (variable, span) =
+            (LocalVariable { name: Some(self.names.make(name)), ty, init: None }, self.span());
         let variable = self.function.local_variables.append(variable, span);
         self.expr(Expression::LocalVariable(variable))
     }
@@ -206,8 +223,13 @@ impl Writer<'_> {
     pub(super) fn integer(&mut self, value: Value, expr: Expr, to: Scalar) -> Expr {
         match (self.kernel[value].ty, self.kernel.as_constant(value)) {
             (ty, _) if ty.scalar == to => expr,
-            (ty, Some(known)) if !matches!(self.function.expressions[expr], Expression::Load { .. }) => {
-                self.constant(&Constant::from_bits(ty.with_scalar(to), known.bits().iter().copied()))
+            (ty, Some(known))
+                if !matches!(self.function.expressions[expr], Expression::Load { .. }) =>
+            {
+                self.constant(&Constant::from_bits(
+                    ty.with_scalar(to),
+                    known.bits().iter().copied(),
+                ))
             }
             _ => self.convert(expr, to),
         }
@@ -216,7 +238,8 @@ impl Writer<'_> {
     /// The opposite of a condition, which is `expr`.
     pub(super) fn negation(&mut self, condition: Value, expr: Expr) -> Expr {
         use BinaryOperator::*;
-        const OPPOSITES: [[BinaryOperator; 2]; 3] = [[Less, GreaterEqual], [Greater, LessEqual], [Equal, NotEqual]];
+        const OPPOSITES: [[BinaryOperator; 2]; 3] =
+            [[Less, GreaterEqual], [Greater, LessEqual], [Equal, NotEqual]];
         let of_integers = |(_, args): (Op, &[Value])| self.kernel[args[0]].ty.scalar.is_int();
         if let Expression::Binary { op, left, right } = self.function.expressions[expr]
             && let Some(&[a, b]) = OPPOSITES.iter().find(|pair| pair.contains(&op))
@@ -224,7 +247,8 @@ impl Writer<'_> {
             && self.uses[condition] == 1
             && !self.function.named_expressions.contains_key(&expr)
         {
-            self.function.expressions[expr] = Expression::Binary { op: if op == a { b } else { a }, left, right };
+            self.function.expressions[expr] =
+                Expression::Binary { op: if op == a { b } else { a }, left, right };
             return expr;
         }
         self.expr(Expression::Unary { op: UnaryOperator::LogicalNot, expr })

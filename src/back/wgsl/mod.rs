@@ -27,6 +27,7 @@ use naga::{Block, EntryPoint, Expression, Handle, ShaderStage};
 
 pub(crate) use self::draft::Draft;
 use self::names::Names;
+use super::{glsl, spirv::declared_memories};
 use crate::Dialect;
 use crate::dialect::wgsl::{Field, Origin};
 
@@ -50,10 +51,11 @@ pub(crate) struct Wgsl {
 /// The first thing in the kernel that WGSL lacks.
 pub(crate) fn write(kernel: &Kernel, dialect: &Dialect, draft: Option<&Draft>) -> Result<Wgsl> {
     let origin = dialect.wgsl.as_ref();
+    let header = if origin.is_none() { header(kernel, dialect) } else { String::new() };
     let mut kernel = prepare::prepare(kernel, origin)?;
     let barriers = barriers::plan(&mut kernel)?;
     let mut writer = Writer::new(&kernel, origin, barriers, Names::new(draft));
-    let entry = writer.names.entry_point(dialect.entry.as_deref().unwrap_or("main"), origin.is_some())?;
+    let entry = writer.names.entry_point(dialect.entry.as_deref().unwrap_or("main"))?;
     writer.declare_all()?;
     let body = writer.body()?;
     writer.function.body = body;
@@ -61,10 +63,25 @@ pub(crate) fn write(kernel: &Kernel, dialect: &Dialect, draft: Option<&Draft>) -
     let printed = writer.print(entry)?;
     let (shared_bytes, uses_subgroups) = (writer.shared_bytes(), writer.uses_subgroups);
     let resources = writer.resources();
-    let (text, names) = writer.names.finish(&printed, &names::Heading { size, uses_subgroups, resources })?;
-    let licence = dialect.licence.as_ref().map_or(String::new(), |it| format!("{}\n", it.trim_end()));
+    let (text, names) =
+        writer.names.finish(&printed, &names::Heading { size, uses_subgroups, resources })?;
     let enable = if uses_subgroups && origin.is_none() { "enable subgroups;\n" } else { "" };
-    Ok(Wgsl { text: format!("{licence}{enable}{text}"), shared_bytes, names })
+    Ok(Wgsl { text: format!("{header}{enable}{text}"), shared_bytes, names })
+}
+
+/// The source's licence, and how to launch the kernel.
+fn header(kernel: &Kernel, dialect: &Dialect) -> String {
+    let declared = declared_memories(kernel);
+    let notes = glsl::launch_notes(kernel, &declared, &glsl::Names::unchanged(kernel, &declared));
+    // WGSL's block comments nest, and it has more line breaks than GLSL.
+    let licence = dialect.licence.iter().flat_map(|text| text.lines());
+    let lines = licence
+        .map(|line| line.trim_start_matches("//").trim_start())
+        .chain(notes.iter().map(String::as_str));
+    let breaks = |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}');
+    lines
+        .map(|line| format!("// {}", line.replace(breaks, " ")).trim_end().to_owned() + "\n")
+        .collect()
 }
 
 fn lacks<T>(span: Span, what: impl std::fmt::Display) -> Result<T> {
@@ -97,7 +114,12 @@ struct Writer<'k> {
 }
 
 impl<'k> Writer<'k> {
-    fn new(kernel: &'k Kernel, origin: Option<&'k Origin>, barriers: barriers::Plan, names: Names) -> Self {
+    fn new(
+        kernel: &'k Kernel,
+        origin: Option<&'k Origin>,
+        barriers: barriers::Plan,
+        names: Names,
+    ) -> Self {
         let (module, function, block, variables, structs, values, joins, flow) = Default::default();
         Self {
             kernel,
@@ -169,15 +191,16 @@ impl<'k> Writer<'k> {
         // The source's declarations have been validated, and these only stand in for them.
         let mut flags = ValidationFlags::all();
         flags.set(ValidationFlags::STRUCT_LAYOUTS, self.origin.is_none());
-        let info = Validator::new(flags, Capabilities::all()).validate(&self.module).or_else(|error| {
-            let at = error.spans().filter_map(|(span, _)| span.to_range()).last();
-            let mut cause: &dyn std::error::Error = error.as_inner();
-            while let Some(inner) = cause.source() {
-                cause = inner;
-            }
-            let span = at.map_or(Span::NONE, |at| self.spans[at.start]);
-            lacks(span, "this").map_err(|error| error.help(format!("naga says: {cause}")))
-        })?;
+        let info =
+            Validator::new(flags, Capabilities::all()).validate(&self.module).or_else(|error| {
+                let at = error.spans().filter_map(|(span, _)| span.to_range()).last();
+                let mut cause: &dyn std::error::Error = error.as_inner();
+                while let Some(inner) = cause.source() {
+                    cause = inner;
+                }
+                let span = at.map_or(Span::NONE, |at| self.spans[at.start]);
+                lacks(span, "this").map_err(|error| error.help(format!("naga says: {cause}")))
+            })?;
         write_string(&self.module, &info, WriterFlags::empty()).or_else(|cause| self.lacks(cause))
     }
 }

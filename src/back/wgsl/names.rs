@@ -27,7 +27,8 @@ impl Namespace {
             "" => "value",
             stem => stem,
         };
-        let is_reserved = RESERVED_SET.contains(stem) || (!is_member && BUILTIN_IDENTIFIER_SET.contains(stem));
+        let is_reserved =
+            RESERVED_SET.contains(stem) || (!is_member && BUILTIN_IDENTIFIER_SET.contains(stem));
         match is_reserved || self.taken.contains(stem) {
             true => self.numbered(&format!("{stem}_")),
             false => {
@@ -62,6 +63,7 @@ pub(super) struct Names {
     scope: Namespace,
     /// The names that the source's module declares, or that other entry points have added to it.
     foreign: FxHashSet<String>,
+    is_in_draft: bool,
     /// What each placeholder stands for, and whether naga's declaration of it is left out.
     texts: Vec<(String, bool)>,
     members: FxHashMap<String, String>,
@@ -71,7 +73,13 @@ impl Names {
     pub fn new(draft: Option<&Draft>) -> Self {
         let foreign = FxHashSet::from_iter(draft.into_iter().flat_map(Draft::names).cloned());
         let scope = Namespace { taken: foreign.clone(), ..Namespace::default() };
-        Self { scope, foreign, texts: Vec::new(), members: FxHashMap::default() }
+        Self {
+            scope,
+            foreign,
+            is_in_draft: draft.is_some(),
+            texts: Vec::new(),
+            members: FxHashMap::default(),
+        }
     }
 
     fn placeholder(&mut self, text: String, is_left_out: bool) -> String {
@@ -106,8 +114,8 @@ impl Names {
     }
 
     /// A host asks for the entry point by its name.
-    pub fn entry_point(&mut self, name: &str, is_declared: bool) -> Result<String> {
-        if !is_declared && self.scope.make(name, true) != name {
+    pub fn entry_point(&mut self, name: &str) -> Result<String> {
+        if !self.is_in_draft && self.scope.make(name, true) != name {
             return lacks(Span::NONE, format!("an entry point named `{name}`"));
         }
         self.foreign.insert(name.into());
@@ -120,13 +128,12 @@ impl Names {
 
     /// The final text, and the names that it declares at module scope.
     pub fn finish(mut self, printed: &str, heading: &Heading) -> Result<(String, Vec<String>)> {
-        let is_whole = self.foreign.len() == 1 && !self.texts.iter().any(|it| it.1 && self.foreign.contains(&it.0));
         let (mut text, mut declared) = (String::new(), Vec::new());
         for declaration in declarations(printed) {
             match words(declaration).find_map(position).map(|at| &self.texts[at]) {
                 Some((_, true)) => continue,
                 Some((name, false)) => declared.push(name.clone()),
-                None if declaration.starts_with("enable") && !is_whole => continue,
+                None if declaration.starts_with("enable") && self.is_in_draft => continue,
                 None => {}
             }
             let (spelled, used) = self.spell(declaration)?;
@@ -150,11 +157,18 @@ impl Names {
                     text += name;
                 }
                 None if position(word).is_some() || word.starts_with("_e") => {
-                    text += temporaries.entry(word).or_insert_with(|| self.scope.numbered("t")).as_str();
+                    text += temporaries
+                        .entry(word)
+                        .or_insert_with(|| self.scope.numbered("t"))
+                        .as_str();
                 }
                 None if is_free && self.foreign.contains(word) => {
-                    let cause = format!("the optimized code needs WGSL's own `{word}`, which a declaration hides");
-                    return Err(Diagnostic::unsupported(Span::NONE, cause).help("give that another name"));
+                    let cause = format!(
+                        "the optimized code needs WGSL's own `{word}`, which a declaration hides"
+                    );
+                    return Err(
+                        Diagnostic::unsupported(Span::NONE, cause).help("give that another name")
+                    );
                 }
                 None => text += word,
             }
@@ -167,10 +181,17 @@ impl Heading {
     fn put_on(&self, function: &str, used: &BTreeSet<String>) -> String {
         let (signature, body) = function.split_once('\n').unwrap_or((function, ""));
         // The source may have had such a filter in a function that is inlined now.
-        let filter = if self.uses_subgroups { "@diagnostic(off, subgroup_uniformity)\n" } else { "" };
+        let filter =
+            if self.uses_subgroups { "@diagnostic(off, subgroup_uniformity)\n" } else { "" };
         let idle = self.resources.iter().filter(|(name, _)| !used.contains(name));
-        let uses = idle.map(|(name, is_buffer)| format!("    _ = {}{name};\n", if *is_buffer { "&" } else { "" }));
-        format!("{filter}@compute @workgroup_size({})\n{signature}\n{}{body}", self.size, String::from_iter(uses))
+        let uses = idle.map(|(name, is_buffer)| {
+            format!("    _ = {}{name};\n", if *is_buffer { "&" } else { "" })
+        });
+        format!(
+            "{filter}@compute @workgroup_size({})\n{signature}\n{}{body}",
+            self.size,
+            String::from_iter(uses)
+        )
     }
 }
 
@@ -182,7 +203,8 @@ fn position(word: &str) -> Option<usize> {
 fn words(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let first = text.chars().next()?;
-        let length = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
+        let length =
+            text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_').unwrap_or(text.len());
         let word;
         (word, text) = text.split_at(length.max(first.len_utf8()));
         Some(word)

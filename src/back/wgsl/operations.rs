@@ -35,13 +35,21 @@ fn operator(op: Op, scalar: Scalar) -> Option<Binary> {
 /// The operand to make opaque, if constants would make an error of an operation.
 fn hazard(op: Op, scalar: Scalar, known: &[Option<&Constant>]) -> Option<usize> {
     let any = |constant: &Constant, test: &dyn Fn(f64) -> bool| constant.floats().any(test);
-    let is_ordered = |low: &Constant, high: &Constant| low.floats().zip(high.floats()).all(|(low, high)| low < high);
+    let is_ordered = |low: &Constant, high: &Constant| {
+        low.floats().zip(high.floats()).all(|(low, high)| low < high)
+    };
     match (op, known) {
         (Op::Div | Op::Rem | Op::Mod, [_, Some(divisor)]) if any(divisor, &|x| x == 0.0) => Some(1),
-        (Op::Shl | Op::Shr, [_, Some(count)]) if any(count, &|x| !(0.0..32.0).contains(&x)) => Some(1),
+        (Op::Shl | Op::Shr, [_, Some(count)]) if any(count, &|x| !(0.0..32.0).contains(&x)) => {
+            Some(1)
+        }
         (Op::Clamp, [_, Some(low), Some(high)]) if !is_ordered(low, high) => Some(1),
         (Op::Smoothstep, [Some(low), Some(high), _]) if !is_ordered(low, high) => Some(0),
-        (Op::Ldexp, [_, Some(exponent)]) if any(exponent, &|x| x > if scalar.is_small() { 15.0 } else { 127.0 }) => Some(1),
+        (Op::Ldexp, [_, Some(exponent)])
+            if any(exponent, &|x| x > if scalar.is_small() { 15.0 } else { 127.0 }) =>
+        {
+            Some(1)
+        }
         (Op::ExtractBits | Op::InsertBits, [.., Some(offset), Some(count)])
             if offset.int(0).min(count.int(0)) < 0 || offset.int(0) + count.int(0) > 32 =>
         {
@@ -82,13 +90,20 @@ impl Writer<'_> {
             Op::Not => self.expr(unary(UnaryOperator::BitwiseNot)),
             Op::Shl | Op::Shr => {
                 let count = self.integer(args[1], x[1], Scalar::U32);
-                self.binary(if op == Op::Shl { Binary::ShiftLeft } else { Binary::ShiftRight }, x[0], count)
+                self.binary(
+                    if op == Op::Shl { Binary::ShiftLeft } else { Binary::ShiftRight },
+                    x[0],
+                    count,
+                )
             }
             Op::Any | Op::All => {
-                let fun = if op == Op::Any { RelationalFunction::Any } else { RelationalFunction::All };
+                let fun =
+                    if op == Op::Any { RelationalFunction::Any } else { RelationalFunction::All };
                 self.expr(Expression::Relational { fun, argument: x[0] })
             }
-            Op::Select => self.expr(Expression::Select { condition: x[0], accept: x[1], reject: x[2] }),
+            Op::Select => {
+                self.expr(Expression::Select { condition: x[0], accept: x[1], reject: x[2] })
+            }
             Op::Extract => self.element(x[0], args[1], first.parts().map(|it| it.1.into())),
             Op::Insert => {
                 let whole = self.local("vector", ty);
@@ -100,7 +115,9 @@ impl Writer<'_> {
             Op::Convert(_) | Op::Bitcast(_) | Op::Reinterpret(_) if ty == first => x[0],
             Op::Convert(to) => self.convert(x[0], to),
             Op::Bitcast(_) | Op::Reinterpret(_) => self.bitcast(x[0], ty),
-            Op::Splat(_) => self.expr(Expression::Splat { size: vector_size(ty.rows), value: x[0] }),
+            Op::Splat(_) => {
+                self.expr(Expression::Splat { size: vector_size(ty.rows), value: x[0] })
+            }
             Op::Construct(_) => self.compose(ty, x),
             _ => self.function(op, args, &x, ty)?,
         })
@@ -110,15 +127,24 @@ impl Writer<'_> {
     fn swizzle(&mut self, op: Op, lanes: &[Value]) -> Option<Expr> {
         let kernel = self.kernel;
         let source = |&lane: &Value| match kernel.as_op(lane)? {
-            (Op::Extract, &[vector, index]) if kernel[vector].ty.is_vector() && kernel.as_constant(vector).is_none() => {
-                let index = u32::try_from(kernel.as_int(index)?).ok().filter(|&it| it < kernel[vector].ty.rows.into())?;
+            (Op::Extract, &[vector, index])
+                if kernel[vector].ty.is_vector() && kernel.as_constant(vector).is_none() =>
+            {
+                let index = u32::try_from(kernel.as_int(index)?)
+                    .ok()
+                    .filter(|&it| it < kernel[vector].ty.rows.into())?;
                 Some((vector, SwizzleComponent::from_index(index)))
             }
             _ => None,
         };
-        let sources: Vec<_> = lanes.iter().map(source).collect::<Option<_>>().filter(|_| matches!(op, Op::Construct(_)))?;
+        let sources: Vec<_> = lanes
+            .iter()
+            .map(source)
+            .collect::<Option<_>>()
+            .filter(|_| matches!(op, Op::Construct(_)))?;
         sources.iter().all(|it| it.0 == sources[0].0).then(|| {
-            let pattern = [0, 1, 2, 3].map(|at| sources.get(at).map_or(SwizzleComponent::X, |it| it.1));
+            let pattern =
+                [0, 1, 2, 3].map(|at| sources.get(at).map_or(SwizzleComponent::X, |it| it.1));
             let vector = self.value(sources[0].0);
             self.expr(Expression::Swizzle { size: vector_size(lanes.len() as u8), vector, pattern })
         })
@@ -127,7 +153,9 @@ impl Writer<'_> {
     fn function(&mut self, op: Op, args: &[Value], x: &[Expr], ty: Type) -> Result<Expr> {
         let first = self.kernel[args[0]].ty;
         Ok(match op {
-            Op::Dot | Op::Normalize | Op::FaceForward | Op::Reflect | Op::Refract if first.is_scalar() => {
+            Op::Dot | Op::Normalize | Op::FaceForward | Op::Reflect | Op::Refract
+                if first.is_scalar() =>
+            {
                 // WGSL has these only for vectors, and a second lane of zero changes nothing.
                 let (pair, mut x) = (Type::vector(first.scalar, 2), x.to_vec());
                 let vectors = x.len() - usize::from(op == Op::Refract);
@@ -145,7 +173,8 @@ impl Writer<'_> {
                 self.binary(Binary::Subtract, x[0], multiple)
             }
             Op::ModfFraction | Op::FrexpSignificand | Op::FrexpExponent => {
-                let (size, scalar) = (first.is_vector().then(|| vector_size(first.rows)), scalar(first.scalar));
+                let (size, scalar) =
+                    (first.is_vector().then(|| vector_size(first.rows)), scalar(first.scalar));
                 let (function, result) = match op {
                     Op::ModfFraction => (Math::Modf, PredeclaredType::ModfResult { size, scalar }),
                     _ => (Math::Frexp, PredeclaredType::FrexpResult { size, scalar }),
@@ -156,10 +185,19 @@ impl Writer<'_> {
             }
             Op::IsNan | Op::IsInf => {
                 let words = first.with_scalar(Scalar::U32);
-                let single = if first.scalar == Scalar::F32 { x[0] } else { self.convert(x[0], Scalar::F32) };
+                let single = if first.scalar == Scalar::F32 {
+                    x[0]
+                } else {
+                    self.convert(x[0], Scalar::F32)
+                };
                 let (bits, mask) = (self.bitcast(single, words), self.number(words, 0x7fff_ffff));
-                let (magnitude, infinity) = (self.binary(Binary::And, bits, mask), self.number(words, 0x7f80_0000));
-                self.binary(if op == Op::IsNan { Binary::Greater } else { Binary::Equal }, magnitude, infinity)
+                let (magnitude, infinity) =
+                    (self.binary(Binary::And, bits, mask), self.number(words, 0x7f80_0000));
+                self.binary(
+                    if op == Op::IsNan { Binary::Greater } else { Binary::Equal },
+                    magnitude,
+                    infinity,
+                )
             }
             Op::BitCount | Op::FindLsb | Op::FindMsb => {
                 let function = match op {
@@ -175,7 +213,10 @@ impl Writer<'_> {
                 for at in x.len() - 2..x.len() {
                     x[at] = self.integer(args[at], x[at], Scalar::U32);
                 }
-                self.call(if op == Op::ExtractBits { Math::ExtractBits } else { Math::InsertBits }, &x)
+                self.call(
+                    if op == Op::ExtractBits { Math::ExtractBits } else { Math::InsertBits },
+                    &x,
+                )
             }
             Op::OuterProduct => {
                 let column = |at| {
@@ -201,7 +242,8 @@ impl Writer<'_> {
     /// By halves of 16 bits, of which no product or sum wraps.
     fn high_product(&mut self, a: Expr, b: Expr, ty: Type) -> Expr {
         let split = |this: &mut Self, word| {
-            let (mask, half) = (this.number(ty, 0xffff), this.number(ty.with_scalar(Scalar::U32), 16));
+            let (mask, half) =
+                (this.number(ty, 0xffff), this.number(ty.with_scalar(Scalar::U32), 16));
             [this.binary(Binary::And, word, mask), this.binary(Binary::ShiftRight, word, half)]
         };
         let add_product = |this: &mut Self, a, b, term| {
@@ -224,10 +266,12 @@ impl Writer<'_> {
         let signs = [0, 1].map(|at| self.kernel[args[at]].ty == Type::I32);
         let words = [0, 1].map(|at| self.integer(args[at], x[at], Scalar::U32));
         if signs[0] == signs[1] {
-            return self.call(if signs[0] { Math::Dot4I8Packed } else { Math::Dot4U8Packed }, &words);
+            return self
+                .call(if signs[0] { Math::Dot4I8Packed } else { Math::Dot4U8Packed }, &words);
         }
         let vectors = [0, 1].map(|at| {
-            let bytes = self.call(if signs[at] { Math::Unpack4xI8 } else { Math::Unpack4xU8 }, &[words[at]]);
+            let bytes = self
+                .call(if signs[at] { Math::Unpack4xI8 } else { Math::Unpack4xU8 }, &[words[at]]);
             self.convert(bytes, ty.scalar)
         });
         self.call(Math::Dot, &vectors)

@@ -49,10 +49,12 @@ pub(super) fn prepare(kernel: &Kernel, origin: Option<&Origin>) -> Result<Kernel
 fn fill_tables(kernel: &mut Kernel) {
     fn fill(b: &mut Builder, place: &Place, values: &mut impl Iterator<Item = Constant>) {
         match b.data_at(place).0 {
-            kerneline_ir::DataType::Array(_, length) => (0..length.unwrap_or(0)).for_each(|index| {
-                let part = b.part(place, index);
-                fill(b, &part, values);
-            }),
+            kerneline_ir::DataType::Array(_, length) => {
+                (0..length.unwrap_or(0)).for_each(|index| {
+                    let part = b.part(place, index);
+                    fill(b, &part, values);
+                })
+            }
             _ => values.next().into_iter().for_each(|value| {
                 let value = b.constant(value);
                 b.store(place, value);
@@ -62,7 +64,8 @@ fn fill_tables(kernel: &mut Kernel) {
     let mut b = Builder::new(kernel);
     for memory in b.kernel.memories.keys() {
         let data = &mut b.kernel[memory];
-        if data.space == Space::Table && !data.initial.iter().all(super::expressions::has_literals) {
+        if data.space == Space::Table && !data.initial.iter().all(super::expressions::has_literals)
+        {
             data.space = Space::Local;
             let values = std::mem::take(&mut data.initial);
             fill(&mut b, &memory.into(), &mut values.into_iter());
@@ -75,10 +78,14 @@ fn fill_tables(kernel: &mut Kernel) {
 /// An operand's position, and what may stand there since WGSL's operation does the rest itself.
 fn unguarded(kernel: &Kernel, inst: Inst) -> Option<(usize, Value)> {
     let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
-    let is = |value: Value, number: f64| kernel.as_constant(value).is_some_and(|it| it.floats().all(|x| x == number));
+    let is = |value: Value, number: f64| {
+        kernel.as_constant(value).is_some_and(|it| it.floats().all(|x| x == number))
+    };
     // The other operand of a commutative operation with a number.
     let beside = |op: Op, value: Value, number: f64| match kernel.as_op(value)? {
-        (own, &[x, y]) if own == op => [(x, y), (y, x)].into_iter().find(|it| is(it.1, number)).map(|it| it.0),
+        (own, &[x, y]) if own == op => {
+            [(x, y), (y, x)].into_iter().find(|it| is(it.1, number)).map(|it| it.0)
+        }
         _ => None,
     };
     let scalar = kernel[kernel[inst].args[0]].ty.scalar;
@@ -90,13 +97,12 @@ fn unguarded(kernel: &Kernel, inst: Inst) -> Option<(usize, Value)> {
         (Op::Div, &[dividend, divisor]) if scalar == Scalar::I32 => {
             let (Op::Select, &[test, one, plain]) = kernel.as_op(divisor)? else { return None };
             let is_zero = |test| beside(Op::Eq, test, 0.0) == Some(plain);
-            let both = |op, test, first: &dyn Fn(Value) -> bool, second: &dyn Fn(Value) -> bool| {
-                matches!(kernel.as_op(test), Some((own, &[a, b])) if own == op && (first(a) && second(b) || first(b) && second(a)))
-            };
+            let both = |op, test, first: &dyn Fn(Value) -> bool, second: &dyn Fn(Value) -> bool| matches!(kernel.as_op(test), Some((own, &[a, b])) if own == op && (first(a) && second(b) || first(b) && second(a)));
             let is_least = |test| beside(Op::Eq, test, i32::MIN.into()) == Some(dividend);
             let negates = |test| beside(Op::Eq, test, -1.0) == Some(plain);
             let overflows = |test| both(Op::And, test, &is_least, &negates);
-            (is(one, 1.0) && (is_zero(test) || both(Op::Or, test, &is_zero, &overflows))).then_some((1, plain))
+            (is(one, 1.0) && (is_zero(test) || both(Op::Or, test, &is_zero, &overflows)))
+                .then_some((1, plain))
         }
         (Op::Convert(to), &[fitting]) if scalar.is_float() && to.is_int() => {
             let (Op::Clamp, &[float, low, high]) = kernel.as_op(fitting)? else { return None };
@@ -111,7 +117,9 @@ fn remove_unused(kernel: &mut Kernel) {
     let (mut uses, mut unused) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
     for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
         let data = &kernel[inst];
-        if matches!(data.kind, InstKind::Op { .. } | InstKind::Input(_)) && uses[data.results[0]] == 0 {
+        if matches!(data.kind, InstKind::Op { .. } | InstKind::Input(_))
+            && uses[data.results[0]] == 0
+        {
             unused.insert(inst);
             data.args.iter().for_each(|&arg| uses[arg] -= 1);
         }

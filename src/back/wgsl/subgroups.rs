@@ -25,19 +25,29 @@ impl Writer<'_> {
         }
         match (op, args) {
             (DeviceOp::SubgroupBallot, &[vote]) => {
-                let (predicate, result) = (Some(self.value(vote)), self.result(Expression::SubgroupBallotResult));
+                let (predicate, result) =
+                    (Some(self.value(vote)), self.result(Expression::SubgroupBallotResult));
                 self.push(Statement::SubgroupBallot { result, predicate });
                 Ok(result)
             }
             (DeviceOp::SubgroupAll | DeviceOp::SubgroupAny, &[vote]) => {
-                let by = if *op == DeviceOp::SubgroupAll { SubgroupOperation::All } else { SubgroupOperation::Any };
+                let by = if *op == DeviceOp::SubgroupAll {
+                    SubgroupOperation::All
+                } else {
+                    SubgroupOperation::Any
+                };
                 let vote = self.value(vote);
                 Ok(self.combine(by, CollectiveOperation::Reduce, vote, ty))
             }
             // naga lacks `subgroupElect`.
             (DeviceOp::SubgroupElect, _) => {
                 let [zero, one] = [0, 1].map(|it| self.number(Type::U32, it));
-                let before = self.combine(SubgroupOperation::Add, CollectiveOperation::ExclusiveScan, one, Type::U32);
+                let before = self.combine(
+                    SubgroupOperation::Add,
+                    CollectiveOperation::ExclusiveScan,
+                    one,
+                    Type::U32,
+                );
                 Ok(self.binary(BinaryOperator::Equal, before, zero))
             }
             // The others take no `bool`.
@@ -55,20 +65,34 @@ impl Writer<'_> {
         }
     }
 
-    fn on_numbers(&mut self, op: &DeviceOp, argument: Expr, args: &[Value], ty: Type) -> Result<Expr> {
+    fn on_numbers(
+        &mut self,
+        op: &DeviceOp,
+        argument: Expr,
+        args: &[Value],
+        ty: Type,
+    ) -> Result<Expr> {
         if let Some((by, among)) = combination(op) {
             return Ok(self.combine(by, among, argument, ty));
         }
         let known = args.get(1).and_then(|&lane| self.kernel.as_int(lane));
-        let lane = args.get(1).map(|&it| if known.is_some_and(|it| it < MAX_LANES) { self.value(it) } else { self.opaque(it) });
+        let lane = args.get(1).map(|&it| {
+            if known.is_some_and(|it| it < MAX_LANES) { self.value(it) } else { self.opaque(it) }
+        });
         let mode = match (op, lane) {
             (DeviceOp::SubgroupBroadcastFirst, _) => GatherMode::BroadcastFirst,
-            (DeviceOp::SubgroupBroadcast, Some(lane)) if known.is_some_and(|it| it < MAX_LANES) => GatherMode::Broadcast(lane),
-            (DeviceOp::SubgroupBroadcast | DeviceOp::SubgroupShuffle, Some(lane)) => GatherMode::Shuffle(lane),
+            (DeviceOp::SubgroupBroadcast, Some(lane)) if known.is_some_and(|it| it < MAX_LANES) => {
+                GatherMode::Broadcast(lane)
+            }
+            (DeviceOp::SubgroupBroadcast | DeviceOp::SubgroupShuffle, Some(lane)) => {
+                GatherMode::Shuffle(lane)
+            }
             (DeviceOp::SubgroupShuffleXor, Some(mask)) => GatherMode::ShuffleXor(mask),
             (DeviceOp::SubgroupShuffleUp, Some(distance)) => GatherMode::ShuffleUp(distance),
             (DeviceOp::SubgroupShuffleDown, Some(distance)) => GatherMode::ShuffleDown(distance),
-            (DeviceOp::QuadBroadcast, Some(lane)) if known.is_some_and(|it| it < 4) => GatherMode::QuadBroadcast(lane),
+            (DeviceOp::QuadBroadcast, Some(lane)) if known.is_some_and(|it| it < 4) => {
+                GatherMode::QuadBroadcast(lane)
+            }
             (DeviceOp::QuadSwapX, _) => GatherMode::QuadSwap(Direction::X),
             (DeviceOp::QuadSwapY, _) => GatherMode::QuadSwap(Direction::Y),
             (DeviceOp::QuadSwapDiagonal, _) => GatherMode::QuadSwap(Direction::Diagonal),
@@ -79,7 +103,13 @@ impl Writer<'_> {
         Ok(result)
     }
 
-    fn combine(&mut self, op: SubgroupOperation, collective_op: CollectiveOperation, argument: Expr, ty: Type) -> Expr {
+    fn combine(
+        &mut self,
+        op: SubgroupOperation,
+        collective_op: CollectiveOperation,
+        argument: Expr,
+        ty: Type,
+    ) -> Expr {
         let result = self.subgroup_result(ty);
         self.push(Statement::SubgroupCollectiveOperation { op, collective_op, argument, result });
         result

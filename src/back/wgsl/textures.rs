@@ -24,10 +24,13 @@ impl<'k> Writer<'k> {
     /// Whether a texture holds depths, or a sampler compares them.
     fn is_for_depths(&self, memory: Memory) -> bool {
         let compares = |pair: Memory| match self.kernel[pair].sampling {
-            Sampling::Pair { texture, sampler } => [texture, sampler].contains(&memory) && self.texture(pair).shadow,
+            Sampling::Pair { texture, sampler } => {
+                [texture, sampler].contains(&memory) && self.texture(pair).shadow
+            }
             _ => pair == memory && self.texture(pair).shadow,
         };
-        self.origin.is_some_and(|origin| origin.depths.contains(&memory)) || self.kernel.memories.keys().any(compares)
+        self.origin.is_some_and(|origin| origin.depths.contains(&memory))
+            || self.kernel.memories.keys().any(compares)
     }
 
     pub(super) fn texture_type(&self, memory: Memory, ty: &TextureType) -> Result<TypeInner> {
@@ -44,12 +47,18 @@ impl<'k> Writer<'k> {
             _ => return self.lacks("a texture of this shape"),
         };
         let class = if is_image {
-            let Some(format) = ty.format.and_then(storage_format) else { return self.lacks("an image without a format") };
+            let Some(format) = ty.format.and_then(storage_format) else {
+                return self.lacks("an image without a format");
+            };
             // Few formats can be both read and written, so an image has only the access that it needs.
             let kinds = || kernel.walk(kernel.body).map(|inst| &kernel[inst].kind);
-            let is_read = kernel[memory].qualifiers.readonly || kinds().any(|it| *it == InstKind::Load(memory));
+            let is_read = kernel[memory].qualifiers.readonly
+                || kinds().any(|it| *it == InstKind::Load(memory));
             let mut access = if is_read { StorageAccess::LOAD } else { StorageAccess::STORE };
-            access.set(StorageAccess::STORE, !is_read || kinds().any(|it| it.written() == Some(memory)));
+            access.set(
+                StorageAccess::STORE,
+                !is_read || kinds().any(|it| it.written() == Some(memory)),
+            );
             ImageClass::Storage { format, access }
         } else if self.is_for_depths(memory) {
             ImageClass::Depth { multi }
@@ -64,7 +73,11 @@ impl<'k> Writer<'k> {
         match count {
             _ if count == of.rows => vector,
             1 => self.part(vector, 0),
-            _ => self.expr(Expression::Swizzle { size: vector_size(count), vector, pattern: SwizzleComponent::XYZW }),
+            _ => self.expr(Expression::Swizzle {
+                size: vector_size(count),
+                vector,
+                pattern: SwizzleComponent::XYZW,
+            }),
         }
     }
 
@@ -83,7 +96,11 @@ impl<'k> Writer<'k> {
 
     /// naga would work out the lanes of a constant, so only whole coordinates may be one.
     fn coordinates(&mut self, texture: &TextureType, given: Value) -> Expr {
-        if self.kernel[given].ty.rows == texture.axes() { self.value(given) } else { self.opaque(given) }
+        if self.kernel[given].ty.rows == texture.axes() {
+            self.value(given)
+        } else {
+            self.opaque(given)
+        }
     }
 
     fn texel_position(&mut self, inst: Inst, memory: Memory) -> (Expr, Option<Expr>) {
@@ -93,12 +110,20 @@ impl<'k> Writer<'k> {
     }
 
     pub(super) fn read_texel(&mut self, inst: Inst, memory: Memory) -> Result<Expr> {
-        let (image, (coordinate, array_index)) = (self.variables[&memory].expr, self.texel_position(inst, memory));
-        Ok(self.expr(Expression::ImageLoad { image, coordinate, array_index, sample: None, level: None }))
+        let (image, (coordinate, array_index)) =
+            (self.variables[&memory].expr, self.texel_position(inst, memory));
+        Ok(self.expr(Expression::ImageLoad {
+            image,
+            coordinate,
+            array_index,
+            sample: None,
+            level: None,
+        }))
     }
 
     pub(super) fn write_texel(&mut self, inst: Inst, memory: Memory, value: Expr) -> Result {
-        let (image, (coordinate, array_index)) = (self.variables[&memory].expr, self.texel_position(inst, memory));
+        let (image, (coordinate, array_index)) =
+            (self.variables[&memory].expr, self.texel_position(inst, memory));
         self.push(Statement::ImageStore { image, coordinate, array_index, value });
         Ok(())
     }
@@ -106,7 +131,8 @@ impl<'k> Writer<'k> {
     /// The size, with the number of layers last.
     pub(super) fn texture_size(&mut self, memory: Memory, level: Option<Expr>) -> Result<Expr> {
         let (image, texture) = (self.variables[&memory].expr, self.texture(memory));
-        let mut size = self.expr(Expression::ImageQuery { image, query: ImageQuery::Size { level } });
+        let mut size =
+            self.expr(Expression::ImageQuery { image, query: ImageQuery::Size { level } });
         if texture.arrayed {
             let layers = self.expr(Expression::ImageQuery { image, query: ImageQuery::NumLayers });
             size = self.compose(texture.size().with_scalar(Scalar::U32), vec![size, layers]);
@@ -127,27 +153,47 @@ impl<'k> Writer<'k> {
                 return self.texture_size(memory, level);
             }
             (TextureOp::Levels | TextureOp::Samples, _) => {
-                let query = if op == TextureOp::Levels { ImageQuery::NumLevels } else { ImageQuery::NumSamples };
+                let query = if op == TextureOp::Levels {
+                    ImageQuery::NumLevels
+                } else {
+                    ImageQuery::NumSamples
+                };
                 let count = self.expr(Expression::ImageQuery { image, query });
                 return Ok(self.convert(count, Scalar::I32));
             }
             (TextureOp::Fetch { offset }, _) => {
-                let all = if offset { self.opaque(args[0]) } else { self.coordinates(texture, args[0]) };
-                let (mut coordinate, array_index) = self.position(texture, all, self.kernel[args[0]].ty);
+                let all =
+                    if offset { self.opaque(args[0]) } else { self.coordinates(texture, args[0]) };
+                let (mut coordinate, array_index) =
+                    self.position(texture, all, self.kernel[args[0]].ty);
                 if offset {
                     let offset = self.value(args[args.len() - 1]);
                     coordinate = self.binary(BinaryOperator::Add, coordinate, offset);
                 }
                 let choice = Some(self.value(args[1]));
-                let (sample, level) = if texture.multisampled { (choice, None) } else { (None, choice) };
+                let (sample, level) =
+                    if texture.multisampled { (choice, None) } else { (None, choice) };
                 self.expr(Expression::ImageLoad { image, coordinate, array_index, sample, level })
             }
-            (TextureOp::Gather(offsets), Some(sampler)) => return self.gather(texture, [image, sampler], offsets, args),
+            (TextureOp::Gather(offsets), Some(sampler)) => {
+                return self.gather(texture, [image, sampler], offsets, args);
+            }
             (TextureOp::Filter { projective, level, offset }, Some(sampler)) => {
                 let (offset, args) = self.offset(texture, args, offset, level)?;
-                let (coordinate, array_index, depth_ref, choice) = self.filter_position(texture, projective, args);
+                let (coordinate, array_index, depth_ref, choice) =
+                    self.filter_position(texture, projective, args);
                 let level = self.level(texture, self.is_for_depths(memory), level, choice)?;
-                self.expr(Expression::ImageSample { image, sampler, gather: None, coordinate, array_index, offset, level, depth_ref, clamp_to_edge: false })
+                self.expr(Expression::ImageSample {
+                    image,
+                    sampler,
+                    gather: None,
+                    coordinate,
+                    array_index,
+                    offset,
+                    level,
+                    depth_ref,
+                    clamp_to_edge: false,
+                })
             }
             (_, None) => return self.lacks("a filtered read without a sampler"),
         };
@@ -160,7 +206,13 @@ impl<'k> Writer<'k> {
     }
 
     /// The offset of a filtered read, and the operands before it. A bias means nothing in a compute shader.
-    fn offset<'a>(&mut self, texture: &TextureType, args: &'a [Value], has_one: bool, level: Level) -> Result<(Option<Expr>, &'a [Value])> {
+    fn offset<'a>(
+        &mut self,
+        texture: &TextureType,
+        args: &'a [Value],
+        has_one: bool,
+        level: Level,
+    ) -> Result<(Option<Expr>, &'a [Value])> {
         let has_depth = texture.shadow && texture.axes() + u8::from(texture.arrayed) == 4;
         let count = 1 + usize::from(has_depth) + level as usize;
         Ok((has_one.then(|| self.texel_offset(args[count])).transpose()?, &args[..count]))
@@ -168,22 +220,32 @@ impl<'k> Writer<'k> {
 
     fn texel_offset(&mut self, offset: Value) -> Result<Expr> {
         match self.known(offset) {
-            Some(known) if known.floats().all(|lane| (-8.0..8.0).contains(&lane)) => Ok(self.constant(&known)),
+            Some(known) if known.floats().all(|lane| (-8.0..8.0).contains(&lane)) => {
+                Ok(self.constant(&known))
+            }
             _ => self.lacks("a texel offset that is no constant from -8 to 7"),
         }
     }
 
     /// A constant, also if no pass has folded it.
     fn known(&self, value: Value) -> Option<Constant> {
-        let Some((op @ (Op::Construct(_) | Op::Splat(_) | Op::Neg | Op::Convert(_)), args)) = self.kernel.as_op(value) else {
+        let Some((op @ (Op::Construct(_) | Op::Splat(_) | Op::Neg | Op::Convert(_)), args)) =
+            self.kernel.as_op(value)
+        else {
             return self.kernel.as_constant(value).cloned();
         };
-        let operands: Vec<Constant> = args.iter().map(|&arg| self.known(arg)).collect::<Option<_>>()?;
+        let operands: Vec<Constant> =
+            args.iter().map(|&arg| self.known(arg)).collect::<Option<_>>()?;
         op.fold(&Vec::from_iter(&operands))
     }
 
     /// The position, the layer and the depth, and the operands behind those.
-    fn filter_position<'a>(&mut self, texture: &TextureType, projective: bool, args: &'a [Value]) -> (Expr, Option<Expr>, Option<Expr>, &'a [Value]) {
+    fn filter_position<'a>(
+        &mut self,
+        texture: &TextureType,
+        projective: bool,
+        args: &'a [Value],
+    ) -> (Expr, Option<Expr>, Option<Expr>, &'a [Value]) {
         let (ty, mut rest) = (self.kernel[args[0]].ty, &args[1..]);
         let mut all = self.coordinates(texture, args[0]);
         if projective {
@@ -200,12 +262,21 @@ impl<'k> Writer<'k> {
         (position, layer, depth, rest)
     }
 
-    fn level(&mut self, texture: &TextureType, has_depths: bool, level: Level, choice: &[Value]) -> Result<SampleLevel> {
-        let is_zero = |&value: &Value| self.known(value).is_some_and(|it| it.floats().all(|x| x == 0.0));
+    fn level(
+        &mut self,
+        texture: &TextureType,
+        has_depths: bool,
+        level: Level,
+        choice: &[Value],
+    ) -> Result<SampleLevel> {
+        let is_zero =
+            |&value: &Value| self.known(value).is_some_and(|it| it.floats().all(|x| x == 0.0));
         Ok(match level {
             _ if texture.shadow && choice.iter().all(is_zero) => SampleLevel::Zero,
             _ if texture.shadow => return self.lacks("a depth comparison at a level other than 0"),
-            Level::Gradients => SampleLevel::Gradient { x: self.value(choice[0]), y: self.value(choice[1]) },
+            Level::Gradients => {
+                SampleLevel::Gradient { x: self.value(choice[0]), y: self.value(choice[1]) }
+            }
             Level::Base if has_depths => SampleLevel::Exact(self.number(Type::I32, 0)),
             Level::Base => SampleLevel::Zero,
             Level::Exact if has_depths => {
@@ -216,20 +287,40 @@ impl<'k> Writer<'k> {
         })
     }
 
-    fn gather(&mut self, texture: &TextureType, [image, sampler]: [Expr; 2], offsets: Offsets, args: &[Value]) -> Result<Expr> {
+    fn gather(
+        &mut self,
+        texture: &TextureType,
+        [image, sampler]: [Expr; 2],
+        offsets: Offsets,
+        args: &[Value],
+    ) -> Result<Expr> {
         let all = self.coordinates(texture, args[0]);
         let (coordinate, array_index) = self.position(texture, all, self.kernel[args[0]].ty);
         let (depth, mut rest) = args[1..].split_at(texture.shadow.into());
         let depth_ref = depth.first().map(|&depth| self.value(depth));
         let offset = match offsets {
             Offsets::None => None,
-            Offsets::One => rest.split_off_first().map(|&offset| self.texel_offset(offset)).transpose()?,
+            Offsets::One => {
+                rest.split_off_first().map(|&offset| self.texel_offset(offset)).transpose()?
+            }
             Offsets::Four => return self.lacks("a gather with four offsets"),
         };
-        let Some(channel @ 0..4) = rest.first().map_or(Some(0), |&it| self.known(it)?.as_int()) else {
+        let Some(channel @ 0..4) = rest.first().map_or(Some(0), |&it| self.known(it)?.as_int())
+        else {
             return self.lacks("a gather of a channel that is no constant");
         };
-        let (gather, level) = (Some(SwizzleComponent::from_index(channel as u32)), SampleLevel::Zero);
-        Ok(self.expr(Expression::ImageSample { image, sampler, gather, coordinate, array_index, offset, level, depth_ref, clamp_to_edge: false }))
+        let (gather, level) =
+            (Some(SwizzleComponent::from_index(channel as u32)), SampleLevel::Zero);
+        Ok(self.expr(Expression::ImageSample {
+            image,
+            sampler,
+            gather,
+            coordinate,
+            array_index,
+            offset,
+            level,
+            depth_ref,
+            clamp_to_edge: false,
+        }))
     }
 }

@@ -238,7 +238,9 @@ impl Compile {
     /// The contents of each output file.
     fn render(&self, output: &Output, color: bool) -> Vec<Vec<u8>> {
         match self.emit() {
-            Emit::Glsl | Emit::Spv | Emit::Wgsl => output.files().iter().map(Shader::to_bytes).collect(),
+            Emit::Glsl | Emit::Spv | Emit::Wgsl => {
+                output.files().iter().map(Shader::to_bytes).collect()
+            }
             Emit::Kir => {
                 let kernels = output.shaders.iter().flat_map(|shader| &shader.kernel);
                 kernels.map(|kernel| ir::text::print(kernel).into()).collect()

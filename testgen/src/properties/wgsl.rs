@@ -1,8 +1,8 @@
 //! The properties of the WGSL that a case compiles to.
 
 use kerneline::{Language, Module, Options, Output, Shader, Source, Vulkan};
-use kerneline_ir::interpret::{self, Data};
 use kerneline_ir::InstKind;
+use kerneline_ir::interpret::{self, Data};
 
 use super::{STEPS, is_scheduled};
 use crate::host::{launch, same_words};
@@ -13,7 +13,8 @@ use crate::{Case, Finding};
 /// # Errors
 /// The compiler refuses the kernel for another reason.
 pub fn emit_wgsl(case: &Case) -> Result<Option<Output>, Finding> {
-    let (settings, mut options, mut kernel) = (&case.settings, Options::default(), case.kernel.clone());
+    let (settings, mut options, mut kernel) =
+        (&case.settings, Options::default(), case.kernel.clone());
     (options.wgsl, options.level, options.gpu) = (true, settings.level, Some(settings.gpu));
     options.schedule = settings.schedule.clone();
     // WGSL has no such thing.
@@ -45,8 +46,10 @@ pub fn wgsl_agrees(
         let mut options = Options::default();
         (options.wgsl, options.strict, options.gpu) = (true, true, Some(case.settings.gpu));
         options.level = case.settings.level.max(kerneline::Level::O2);
-        let again = kerneline::compile(&Source::new("first.wgsl", Language::Wgsl, first.clone()), &options);
-        let again = again.map_err(|it| Finding::new("the WGSL is refused", format_args!("{it}\n{first}")))?;
+        let again =
+            kerneline::compile(&Source::new("first.wgsl", Language::Wgsl, first.clone()), &options);
+        let again = again
+            .map_err(|it| Finding::new("the WGSL is refused", format_args!("{it}\n{first}")))?;
         shaders[0].wgsl.clone_from(&again.shaders[0].wgsl);
     }
     let (mut expected, text) = (case.data.clone(), shaders[0].wgsl.clone());

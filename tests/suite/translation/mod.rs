@@ -7,6 +7,7 @@ mod spirv;
 mod spirv_assembly;
 mod wgsl;
 mod wgsl_interface;
+mod wgsl_standard;
 
 use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::{Level, Options, Source};

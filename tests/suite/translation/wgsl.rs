@@ -250,8 +250,8 @@ fn mistakes_are_shown_at_their_place() {
     refused("@compute @workgroup_size(1)\nfn main() { let x = y; }", "test.wgsl:2:21");
     refused("@compute @workgroup_size(1)\nfn main() { let x = 1i + 1.0f; }", "test.wgsl:2:21");
     refused(
-        "enable f16;\nvar<private> x: f16;\n@compute @workgroup_size(1) fn main() { x = 1h; }",
-        "a 16-bit float",
+        "var<private> x: i64;\n@compute @workgroup_size(1) fn main() { x = 1li; }",
+        "a 64-bit integer",
     );
     refused("@fragment fn main() {}", "there is no compute entry point");
 }

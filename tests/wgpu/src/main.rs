@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use kerneline::ir::interpret::{self, Binding, Data};
-use kerneline::ir::{Count, Kernel, Scalar};
+use kerneline::ir::{Count, Kernel, Memory, Scalar};
 use kerneline::{Gpu, Level, Options, Shader, Source};
 use kerneline_testgen::host::{launch, same_words};
 use kerneline_testgen::{Case, Flavor, bytes_of_seed, properties};
@@ -46,7 +46,7 @@ fn data_of(text: &str, kernel: &Kernel) -> Result<Data> {
             data.uniform(&memory.name).is_none().then(|| data.set(&memory.name, 0.5_f32));
             continue;
         };
-        let number = |uniform| data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32);
+        let number = |uniform: Memory| data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32);
         let length = geometry.span(|count: &Count| count.evaluate(&number)).end as u32;
         let is_float = memory.ty.holds(&|scalar| scalar == Scalar::F32);
         let word = |at: u32| match (at * 37 + resource.memory.as_u32() * 11) % 61 {

@@ -56,6 +56,18 @@ pub(super) fn header(
     Ok(lines.join("\n"))
 }
 
+/// What a host must know to launch a kernel, for the header of another language's text.
+#[cfg(feature = "naga")]
+pub(crate) fn launch_notes(
+    kernel: &kerneline_ir::Kernel,
+    declared: &[Memory],
+    names: &Names,
+) -> Vec<String> {
+    let listing = &Listing { kernel, declared, names, graph: &Default::default(), body: &[] };
+    let notes = arrays(listing).chain(defaults(listing)).chain(launch(listing));
+    notes.chain(kernel.cue.iter().flat_map(script)).collect()
+}
+
 /// Comments hold only names that were made valid or escaped, so that nothing can end them early.
 fn name(names: &Names, memory: Memory) -> &str {
     names.variable(memory).unwrap_or_default()

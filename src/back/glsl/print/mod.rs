@@ -13,6 +13,8 @@ use super::names::Names;
 use super::tree::{Graph, Stmt};
 use crate::Dialect;
 use crate::dialect::precision_name;
+#[cfg(feature = "naga")]
+pub(crate) use header::launch_notes;
 use text::Text;
 
 /// All that has been decided about a shader.

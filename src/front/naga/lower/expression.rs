@@ -228,7 +228,9 @@ pub(in crate::front::naga) fn constant(literal: Literal) -> Result<Constant> {
         Literal::Bool(truth) => Ok(truth.into()),
         Literal::I32(number) => Ok(number.into()),
         Literal::U32(number) => Ok(number.into()),
-        Literal::F16(number) => Ok(Constant::from_bits(Scalar::F16.into(), [number.to_bits().into()])),
+        Literal::F16(number) => {
+            Ok(Constant::from_bits(Scalar::F16.into(), [number.to_bits().into()]))
+        }
         Literal::F32(number) => Ok(number.into()),
         Literal::F64(number) => Ok(number.into()),
         other => wgsl::scalar(other.scalar()).and_then(|_| unsupported("this literal")),

@@ -2,11 +2,26 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{Backing, Barrier, Space, Span};
+use kerneline_ir::{Backing, Barrier, Diagnostic, Space, Span};
 
 use super::Lowerer;
 use crate::front::lower::{Class, Result, located};
-use crate::front::naga::Global;
+use crate::front::naga::{Global, Program};
+
+/// A warning for each uniform buffer that a host of WebGPU would make too small for GL, whose std140
+/// rounds a block up to 16 bytes.
+pub(super) fn grown_blocks<'p>(program: &'p Program) -> impl Iterator<Item = Diagnostic> + 'p {
+    let blocks = program.globals.iter().filter(|it| it.variable.class == Class::UniformBlock);
+    blocks.filter_map(|Global { handle, variable, .. }| {
+        let module = program.module;
+        let own = module.types[module.global_variables[*handle].ty].inner.size(module.to_ctx());
+        let (name, needed) = (&variable.name, own.checked_next_multiple_of(16)?);
+        let cause =
+            format!("the buffer of `{name}` needs {needed} bytes in GL, and has {own} in WebGPU");
+        let advice = "make it that long: every value keeps its offset";
+        (needed > own).then(|| Diagnostic::warning(variable.span, cause).help(advice))
+    })
+}
 
 impl Lowerer<'_, '_> {
     pub(super) fn declare_variables(&mut self) -> Result {

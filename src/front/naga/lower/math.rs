@@ -19,7 +19,8 @@ impl Lowerer<'_, '_> {
             Math::Fma if self.rules.stays_wgsl => self.emit.op(Op::Fma, args),
             Math::Dot4I8Packed | Math::Dot4U8Packed if self.rules.stays_wgsl => {
                 let scalar = if function == Math::Dot4I8Packed { Scalar::I32 } else { Scalar::U32 };
-                let words: Values = args.iter().map(|&word| self.emit.convert(word, scalar)).collect();
+                let words: Values =
+                    args.iter().map(|&word| self.emit.convert(word, scalar)).collect();
                 self.emit.op(Op::PackedDot, &words)
             }
             _ => match FUNCTIONS.iter().find(|row| row.0 == function) {

@@ -92,7 +92,8 @@ pub(super) fn module(
     kernel.workgroup = entry.workgroup_size;
     let (stays_wgsl, strays) = (program.outline.is_some(), !options.no_bounds_checks);
     kernel.strays = strays && stays_wgsl;
-    let rules = Rules { stays_wgsl, confines_indices: strays && !stays_wgsl, ..Rules::new(options) };
+    let rules =
+        Rules { stays_wgsl, confines_indices: strays && !stays_wgsl, ..Rules::new(options) };
     let mut lowerer = Lowerer {
         lowering: Lowering::new(&mut kernel, rules),
         program,
@@ -113,7 +114,9 @@ pub(super) fn module(
     check_uniformity(&mut kernel)?;
     let mut module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
     module.dialect.wgsl = origin;
-    rules.conclude(module, &program.resources, options)
+    let (module, mut warnings) = rules.conclude(module, &program.resources, options)?;
+    warnings.extend(interface::grown_blocks(program).filter(|_| !rules.is_for_vulkan));
+    Ok((module, warnings))
 }
 
 /// naga doesn't check where barriers stand.
@@ -123,7 +126,8 @@ fn check_uniformity(kernel: &mut Kernel) -> Result {
     let verdict = kerneline_passes::barrier_controls(kernel);
     kernel.workgroup = size;
     verdict.map(drop).map_err(|barrier| {
-        let cause = "only some invocations of a workgroup may reach this barrier, which WGSL forbids";
+        let cause =
+            "only some invocations of a workgroup may reach this barrier, which WGSL forbids";
         Diagnostic::error(kernel[barrier].span, cause)
             .help("guard the work, and keep the barrier outside the guard and before any `return`")
     })

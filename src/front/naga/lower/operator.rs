@@ -66,7 +66,8 @@ impl Lowerer<'_, '_> {
         if !(from.scalar.is_float() && to.is_int()) {
             return self.emit.convert(value, to);
         }
-        let [low, high] = convertible(from.scalar, to).map(|it| self.emit.constant(Constant::from_floats(from, [it; 4])));
+        let [low, high] = convertible(from.scalar, to)
+            .map(|it| self.emit.constant(Constant::from_floats(from, [it; 4])));
         let fitting = self.emit.op(Op::Clamp, &[value, low, high]);
         self.emit.convert(fitting, to)
     }

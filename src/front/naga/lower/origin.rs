@@ -52,9 +52,8 @@ impl Lowerer<'_, '_> {
     pub(super) fn origin(&self, outline: &Arc<Outline>) -> Origin {
         let (kernel, module) = (&*self.emit.kernel, self.program.module);
         let entry = outline.declarations.iter().position(|it| it.name == kernel.name);
-        let is_declared = |(_, data): &(Memory, &MemoryData)| {
-            data.space == Space::Shared || data.is_interface()
-        };
+        let is_declared =
+            |(_, data): &(Memory, &MemoryData)| data.space == Space::Shared || data.is_interface();
         let mut origin = Origin {
             outline: Arc::clone(outline),
             entry: entry.expect("naga has found it in the same text"),
@@ -71,7 +70,8 @@ impl Lowerer<'_, '_> {
             // Data that is no struct is the one member of its block.
             let mut members = vec![0; pointer.place.address.len()];
             if let Some((ty, _)) = kernel.data_at(memory, &pointer.place.address) {
-                let mut found = |members: &[usize]| _ = origin.atomics.insert((memory, members.into()));
+                let mut found =
+                    |members: &[usize]| _ = origin.atomics.insert((memory, members.into()));
                 find_atomics(&pointer.shape, &ty, &mut members, &mut found);
             }
         }

@@ -103,7 +103,9 @@ impl<'p> Lowerer<'p, '_> {
                 self.emit.barrier(Barrier::Workgroup);
                 // Between the barriers nothing writes, so an atomic needs no more than a load.
                 let item = match pointer.pointer()? {
-                    atomic if let Kind::Atomic(ty) = atomic.shape.kind => Item::Value(self.load_value(atomic, ty)?),
+                    atomic if let Kind::Atomic(ty) = atomic.shape.kind => {
+                        Item::Value(self.load_value(atomic, ty)?)
+                    }
                     other => self.load(other)?,
                 };
                 self.emit.barrier(Barrier::Workgroup);

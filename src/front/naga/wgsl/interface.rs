@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
-use kerneline_ir::{ConstExpr, DataType, Dim, ImageFormat, Precision, Qualifiers, Scalar, TextureType, Type};
+use kerneline_ir::{
+    ConstExpr, DataType, Dim, ImageFormat, Precision, Qualifiers, Scalar, TextureType, Type,
+};
 use naga::{
-    AddressSpace, ArraySize, ImageClass, ImageDimension, MemoryDecorations, ScalarKind, StorageAccess,
-    StorageFormat, TypeInner,
+    AddressSpace, ArraySize, ImageClass, ImageDimension, MemoryDecorations, ScalarKind,
+    StorageAccess, StorageFormat, TypeInner,
 };
 
 use super::span;
@@ -76,10 +78,7 @@ pub(super) fn shapes(module: &naga::Module) -> Vec<Result<Rc<DataShape>>> {
     shapes
 }
 
-fn shape(
-    ty: &naga::Type,
-    earlier: &[Result<Rc<DataShape>>],
-) -> Result<Rc<DataShape>> {
+fn shape(ty: &naga::Type, earlier: &[Result<Rc<DataShape>>]) -> Result<Rc<DataShape>> {
     match ty.inner {
         TypeInner::Atomic(inner) => {
             let ty = scalar(inner)?.into();
@@ -88,11 +87,15 @@ fn shape(
         TypeInner::Array { base, size, stride } => {
             let element = earlier[base.index()].clone()?;
             match size {
-                ArraySize::Constant(length) => DataShape::array(element, Some(length.get()), stride),
-                ArraySize::Dynamic => DataShape::array(element, None, stride),
-                ArraySize::Pending(length) => {
-                    DataShape::open_array(element, ConstExpr::Override(override_memory(length)), stride)
+                ArraySize::Constant(length) => {
+                    DataShape::array(element, Some(length.get()), stride)
                 }
+                ArraySize::Dynamic => DataShape::array(element, None, stride),
+                ArraySize::Pending(length) => DataShape::open_array(
+                    element,
+                    ConstExpr::Override(override_memory(length)),
+                    stride,
+                ),
             }
         }
         TypeInner::Struct { ref members, .. } => {

@@ -23,8 +23,8 @@ use naga::valid::{Capabilities, ValidationError, ValidationFlags, Validator};
 use naga::{ShaderStage, WithSpan};
 use rustc_hash::FxHashMap;
 
-pub(super) use self::interface::{scalar, value_type};
 use self::interface::{resources, shapes, variables};
+pub(super) use self::interface::{scalar, value_type};
 use self::nesting::Token;
 use self::patch::{Edit, Patched};
 use super::{Program, Resource, Result, guarded, lower};
@@ -76,10 +76,13 @@ impl<'t> Parsed<'t> {
         let tokens = Vec::from_iter(nesting::tokens(text));
         nesting::check(&tokens)?;
         expansion::check(&tokens)?;
-        let edits = [dialect::edits(&tokens), vectors::edits(&tokens), shifts::edits(text, &tokens)?].concat();
+        let edits =
+            [dialect::edits(&tokens), vectors::edits(&tokens), shifts::edits(text, &tokens)?]
+                .concat();
         let (module, values, constants, lasting, outline) = Default::default();
         let patched = Patched::new("", []);
-        let mut this = Self { text, tokens, edits, patched, module, values, constants, lasting, outline };
+        let mut this =
+            Self { text, tokens, edits, patched, module, values, constants, lasting, outline };
         this.parse()?;
         this.values = overrides::given(&this.module, &options.set, &mut this.constants)
             .map_err(|error| this.patched.restore(error))?;

@@ -17,7 +17,9 @@ pub(super) fn of(text: &str) -> Outline {
         let (start, last) = (declaration.start(), declaration.last() + 1);
         let end = match all.get(at + 1).map(|next| &text[last..next.start()]) {
             None => text.len(),
-            Some(gap) => last + gap.find('\n').filter(|&at| !gap[..at].contains("/*")).map_or(0, |at| at + 1),
+            Some(gap) => {
+                last + gap.find('\n').filter(|&at| !gap[..at].contains("/*")).map_or(0, |at| at + 1)
+            }
         };
         let own = &names[first_token..][..declaration.0.len()];
         let body = &own[declaration.body().unwrap_or(own.len())..];
@@ -38,13 +40,15 @@ fn kind(text: &str, declaration: Declaration) -> Kind {
     let Some((keyword, rest)) = declaration.keyword() else { return Kind::Other };
     let attributes = &declaration.0[..declaration.0.len() - rest.len()];
     let attribute = |name| attributes.windows(2).position(|it| it[0].1 == "@" && it[1].1 == name);
-    let is_stage = ["vertex", "fragment", "task", "mesh", "ray_generation", "any_hit", "closest_hit", "miss"]
-        .into_iter()
-        .any(|stage| attribute(stage).is_some());
+    let is_stage =
+        ["vertex", "fragment", "task", "mesh", "ray_generation", "any_hit", "closest_hit", "miss"]
+            .into_iter()
+            .any(|stage| attribute(stage).is_some());
     match (keyword, rest) {
         ("fn", _) if is_stage => Kind::Other,
-        ("fn", _) => attribute("workgroup_size")
-            .map_or(Kind::Helper, |at| Kind::Compute(arguments(text, &attributes[at + 2..]).into())),
+        ("fn", _) => attribute("workgroup_size").map_or(Kind::Helper, |at| {
+            Kind::Compute(arguments(text, &attributes[at + 2..]).into())
+        }),
         ("var", [(_, "<"), (_, "private"), ..]) => Kind::Helper,
         ("var", [(_, "<"), (_, "storage" | "uniform" | "immediate"), ..]) => Kind::Buffer,
         ("var", _) if attribute("binding").is_some() => Kind::Handle,

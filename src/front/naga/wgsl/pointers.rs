@@ -21,25 +21,32 @@ pub(super) fn without_parameters(module: &Module) -> Cow<'_, Module> {
     if all.iter().flatten().all(Option::is_none) {
         return Cow::Borrowed(module);
     }
-    let kept = Vec::from_iter(all.iter().map(|own| Vec::from_iter(own.iter().map(Option::is_none))));
+    let kept =
+        Vec::from_iter(all.iter().map(|own| Vec::from_iter(own.iter().map(Option::is_none))));
     let mut copy = module.clone();
     for ((handle, function), referents) in copy.functions.iter_mut().zip(&all) {
         let mut stand_ins = Vec::new();
         for (at, referent) in referents.iter().enumerate() {
             let position = kept[handle.index()][..at].iter().filter(|&&stays| stays).count();
-            stand_ins.push(referent.map_or(Expression::FunctionArgument(position as u32), |(ty, space)| {
-                let binding = ResourceBinding { group: u32::MAX, binding: copy.global_variables.len() as u32 };
-                let variable = GlobalVariable {
-                    name: function.arguments[at].name.clone(),
-                    space,
-                    binding: (space != AddressSpace::WorkGroup).then_some(binding),
-                    ty,
-                    init: None,
-                    memory_decorations: Default::default(),
-                };
-                let span = module.functions.get_span(handle);
-                Expression::GlobalVariable(copy.global_variables.append(variable, span))
-            }));
+            stand_ins.push(referent.map_or(
+                Expression::FunctionArgument(position as u32),
+                |(ty, space)| {
+                    let binding = ResourceBinding {
+                        group: u32::MAX,
+                        binding: copy.global_variables.len() as u32,
+                    };
+                    let variable = GlobalVariable {
+                        name: function.arguments[at].name.clone(),
+                        space,
+                        binding: (space != AddressSpace::WorkGroup).then_some(binding),
+                        ty,
+                        init: None,
+                        memory_decorations: Default::default(),
+                    };
+                    let span = module.functions.get_span(handle);
+                    Expression::GlobalVariable(copy.global_variables.append(variable, span))
+                },
+            ));
         }
         for (_, expression) in function.expressions.iter_mut() {
             if let Expression::FunctionArgument(at) = *expression {
@@ -61,7 +68,9 @@ fn retain<T>(arguments: &mut Vec<T>, kept: &[bool]) {
 fn shorten_calls(block: &mut Block, kept: &[Vec<bool>]) {
     for statement in block.iter_mut() {
         match statement {
-            Statement::Call { function, arguments, .. } => retain(arguments, &kept[function.index()]),
+            Statement::Call { function, arguments, .. } => {
+                retain(arguments, &kept[function.index()])
+            }
             Statement::Block(inner) => shorten_calls(inner, kept),
             Statement::If { accept: first, reject: second, .. }
             | Statement::Loop { body: first, continuing: second, .. } => {

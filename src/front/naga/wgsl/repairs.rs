@@ -34,8 +34,11 @@ fn constant_lets(tokens: &[Token], names: &[Named]) -> Vec<Edit> {
     let words = FxHashSet::from_iter(tokens.iter().map(|token| token.1));
     let mut edits = Vec::new();
     for at in (1..tokens.len()).filter(|&at| tokens[at].1 == "let" && tokens[at - 1].1 != "(") {
-        let Some(length @ 4..) = tokens[at..].iter().position(|token| token.1 == ";") else { continue };
-        let ((start, _), (offset, name), (end, _)) = (tokens[at], tokens[at + 1], tokens[at + length]);
+        let Some(length @ 4..) = tokens[at..].iter().position(|token| token.1 == ";") else {
+            continue;
+        };
+        let ((start, _), (offset, name), (end, _)) =
+            (tokens[at], tokens[at + 1], tokens[at + length]);
         if names[at + 2..at + length].iter().all(|it| !matches!(it, Named::Variable(_))) {
             let mut held = format!("{name}_let");
             while words.contains(held.as_str()) {
@@ -69,12 +72,18 @@ impl<'t> Bitcasts<'t> {
             let length = tokens[at..].iter().position(|token| token.1 == end)?;
             Some((Declaration(&tokens[at..=at + length]).name()?.0.0, at..at + length + 1))
         };
-        Self { text, tokens, names, declarations: (0..tokens.len()).filter_map(declaration).collect() }
+        Self {
+            text,
+            tokens,
+            names,
+            declarations: (0..tokens.len()).filter_map(declaration).collect(),
+        }
     }
 
     /// One that needs another's result fails here, and has its turn after the next refusal.
     fn edits(&self) -> Vec<Edit> {
-        let is_call = |&at: &usize| self.tokens[at].1 == "bitcast" && self.names[at] == Named::Nothing;
+        let is_call =
+            |&at: &usize| self.tokens[at].1 == "bitcast" && self.names[at] == Named::Nothing;
         (0..self.tokens.len()).filter(is_call).filter_map(|at| self.fold(at)).collect()
     }
 
@@ -102,7 +111,8 @@ impl<'t> Bitcasts<'t> {
             let text = format!("enable f16; {probe} var<private> probed_type: {ty}; var<private> probed = {operand};");
             guarded(|| Ok(naga::front::wgsl::parse_str(&text).ok())).ok()?
         })?;
-        let variable = |name| module.global_variables.iter().find(|it| it.1.name.as_deref() == Some(name));
+        let variable =
+            |name| module.global_variables.iter().find(|it| it.1.name.as_deref() == Some(name));
         let (to, from) = (variable("probed_type")?.1, variable("probed")?.1);
         let [to_type, from_type] = [to, from].map(|it| value_type(&module.types[it.ty].inner).ok());
         let operand = Constant::from_bits(from_type?, lanes(&module, from.init?)?);
