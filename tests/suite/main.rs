@@ -58,3 +58,5 @@ mod translation;
 mod tuning;
 #[cfg(feature = "runtime")]
 mod widths;
+#[cfg(feature = "naga")]
+mod wgsl;

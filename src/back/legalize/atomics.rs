@@ -87,7 +87,7 @@ fn lower_words<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel>
 }
 
 /// The field that an instruction reads or writes, unless it is a matrix: those are never integers.
-fn field(kernel: &Kernel, inst: Inst) -> Option<Field> {
+pub(crate) fn field(kernel: &Kernel, inst: Inst) -> Option<Field> {
     let (InstKind::Load(memory) | InstKind::Store(memory) | InstKind::Atomic(memory, _)) =
         kernel[inst].kind
     else {

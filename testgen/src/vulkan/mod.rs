@@ -6,11 +6,12 @@ mod driver;
 mod workload;
 
 use ash::prelude::VkResult;
-use kerneline_ir::interpret::{Binding, Data, for_each_value, write_lane};
-use kerneline_ir::{DataType, Kernel, Layout, MemoryData, Space};
+use kerneline_ir::interpret::{Binding, Data};
+use kerneline_ir::{Kernel, Space};
 
 pub use self::driver::Driver;
 pub use self::workload::Workload;
+use crate::host::uniforms;
 
 /// What a dispatch binds to one binding of set 0.
 pub struct Bound {
@@ -92,20 +93,4 @@ impl Dispatch {
         workload.time(0, 1)?;
         (0..self.buffers.len()).map(|buffer| workload.read(buffer)).collect()
     }
-}
-
-/// The contents of the block that a kernel's plain uniforms have become.
-fn uniforms(block: &MemoryData, data: &Data) -> Vec<u32> {
-    let (DataType::Struct(fields), layout) = (&block.ty, Layout::of(block)) else { unreachable!() };
-    let mut words = vec![0; layout.size(&block.ty).div_ceil(4) as usize];
-    for (member, offset) in fields.members.iter().zip(layout.offsets(fields)) {
-        let mut values = data.uniform(&member.name).unwrap_or_default().iter();
-        for_each_value(&member.ty, layout, offset as usize, &mut |ty, bytes| {
-            let lanes = values.next().map_or(&[][..], |value| value.bits());
-            bytes
-                .zip(lanes)
-                .for_each(|(byte, &bits)| write_lane(&mut words, byte, ty.scalar, bits));
-        });
-    }
-    words
 }
