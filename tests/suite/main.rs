@@ -56,7 +56,7 @@ mod textures;
 mod translation;
 #[cfg(feature = "runtime")]
 mod tuning;
-#[cfg(feature = "runtime")]
-mod widths;
 #[cfg(feature = "naga")]
 mod wgsl;
+#[cfg(feature = "runtime")]
+mod widths;

@@ -254,9 +254,8 @@ impl Verifier<'_> {
                 {
                     require(format.is_word(), "atomics need a format of one word")?;
                 }
-                let is_lone = ty.is_scalar() && (!ty.scalar.is_small() || ty.scalar.is_float());
                 require(
-                    op.takes(ty) && (is_lone || self.kernel.is_program()),
+                    op.takes(ty) && (ty.is_scalar() || self.kernel.is_program()),
                     "no such atomic for this type",
                 )?;
                 self.typed(operands, &[ty; 2][..op.operands()]).and(self.typed(results, &[ty]))

@@ -22,7 +22,8 @@ impl Twins {
         let reads = kernel.walk(kernel.body).filter(|&inst| suspects.contains(kernel, inst));
         let mut twins = Self::default();
         for original in BTreeSet::from_iter(reads.filter_map(|inst| kernel[inst].kind.memory())) {
-            let mut data = MemoryData { binding: None, location: None, ..kernel[original].clone() };
+            let mut data =
+                MemoryData { set: 0, binding: None, location: None, ..kernel[original].clone() };
             data.qualifiers.restrict = true;
             let twin = kernel.memories.push(data);
             twins.by_original.insert(original, twin);

@@ -4,9 +4,9 @@
 mod atomics;
 mod exits;
 mod fit_to_vulkan;
-mod long_integers;
 #[cfg(feature = "naga")]
 mod fit_to_webgpu;
+mod long_integers;
 mod operations;
 mod small_types;
 #[cfg(feature = "naga")]

@@ -61,7 +61,7 @@ pub(crate) fn write(
         None if dialect.spirv.is_some() => input.version,
         _ => version_for(target.unwrap_or_default()),
     };
-    let mut writer = Writer::new(kernel, input, version);
+    let mut writer = Writer::new(kernel, input, version, dialect.computes);
     writer.has_vulkan_memory_model |=
         dialect.pragmas.iter().any(|it| it.contains("use_vulkan_memory_model"));
     writer
@@ -114,6 +114,7 @@ struct Writer<'k> {
     kernel: &'k Kernel,
     input: &'k Header,
     version: (u8, u8),
+    computes: Widths,
     has_vulkan_memory_model: bool,
     globals: Globals,
     types: types::Types,
@@ -135,13 +136,14 @@ struct Writer<'k> {
 }
 
 impl<'k> Writer<'k> {
-    fn new(kernel: &'k Kernel, input: &'k Header, version: (u8, u8)) -> Self {
+    fn new(kernel: &'k Kernel, input: &'k Header, version: (u8, u8), computes: Widths) -> Self {
         let (globals, types, variables, built_ins, formulas) = Default::default();
         let (locals, blocks, ids, folded, merges) = Default::default();
         Self {
             kernel,
             input,
             version,
+            computes,
             has_vulkan_memory_model: input.has_vulkan_memory_model
                 || access::needs_vulkan_memory_model(kernel),
             globals,
@@ -202,7 +204,15 @@ impl<'k> Writer<'k> {
     }
 
     fn constant(&mut self, constant: &Constant) -> Word {
-        let Scalar::Pointer(_) = constant.ty().scalar else {
+        // A type that is only stored has no constants.
+        let ty = constant.ty();
+        if !self.computes.has(ty.scalar)
+            && let Some(wide) = kerneline_ir::Op::Convert(ty.scalar.word()).evaluate(&[constant])
+        {
+            let id = self.globals.constant(&wide);
+            return self.convert(id, wide.ty(), ty);
+        }
+        let Scalar::Pointer(_) = ty.scalar else {
             return self.globals.constant(constant);
         };
         // SPIR-V has no constant addresses.

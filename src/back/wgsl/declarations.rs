@@ -7,6 +7,7 @@ use kerneline_ir::{
     ConstExpr, Constant, DataType, Input, Layout, Memory, MemoryData, Op, Packing, Sampling,
     Scalar, Space, Struct, Type,
 };
+use naga::common::wgsl::TypeContext;
 use naga::{
     AddressSpace, ArraySize, Binding, BuiltIn, Expression, FunctionArgument, GlobalVariable,
     Handle, Override, ResourceBinding, StorageAccess, StructMember, TypeInner, VectorSize,
@@ -99,7 +100,13 @@ impl Writer<'_> {
                         if std::ptr::eq(ty, &self.kernel[memory].ty)
                             && self.kernel[memory].space == Space::Shared =>
                     {
-                        let text = self.formula(formula)?;
+                        // naga 31 prints such a size in the place of the element's type.
+                        let element = self.module.to_ctx().type_to_string(base);
+                        let text = format!(
+                            "{}, {}",
+                            self.names.spelled_out(&element),
+                            self.formula(formula)?
+                        );
                         let (name, ty) =
                             (Some(self.names.existing(&text)), self.value_type(Type::U32));
                         ArraySize::Pending(self.module.overrides.append(

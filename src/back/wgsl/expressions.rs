@@ -86,7 +86,8 @@ impl Writer<'_> {
                 return;
             }
             // Only what this instruction has just emitted can take a name.
-            _ if !matches!(self.block.last(), Some(Statement::Emit(last)) if last.clone().any(|it| it == expr)) => {
+            _ if !matches!(self.block.last(), Some(Statement::Emit(last)) if last.clone().any(|it| it == expr)) =>
+            {
                 return;
             }
             Some(name) => self.names.make(name),

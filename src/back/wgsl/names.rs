@@ -126,6 +126,11 @@ impl Names {
         position(placeholder).map_or("", |at| &self.texts[at].0)
     }
 
+    /// A text with the names in the place of its placeholders.
+    pub fn spelled_out(&self, text: &str) -> String {
+        words(text).map(|word| position(word).map_or(word, |at| &self.texts[at].0)).collect()
+    }
+
     /// The final text, and the names that it declares at module scope.
     pub fn finish(mut self, printed: &str, heading: &Heading) -> Result<(String, Vec<String>)> {
         let (mut text, mut declared) = (String::new(), Vec::new());

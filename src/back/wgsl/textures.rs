@@ -250,6 +250,9 @@ impl<'k> Writer<'k> {
         let mut all = self.coordinates(texture, args[0]);
         if projective {
             let divisor = self.part(all, u32::from(ty.rows) - 1);
+            let lanes = vec![divisor; ty.lanes()];
+            let ty = self.value_type(ty);
+            let divisor = self.expr(naga::Expression::Compose { ty, components: lanes });
             all = self.binary(BinaryOperator::Divide, all, divisor);
         }
         let axes = texture.axes() + u8::from(texture.arrayed);

@@ -119,6 +119,8 @@ fn a_type_that_is_only_stored_needs_no_arithmetic() {
         "var x = f32(a[0]); for i in 0..i32(f32(a[1])) { o[0] = f16(x); x = f32(o[0]) * 1.1; }";
     let text = assert_agrees(["f16"; 2], body, &[0x4200_3e00, 0]);
     assert!(text.contains("StorageBuffer16BitAccess") && !text.contains("Float16"), "{text}");
+    let text = assert_agrees(["f16"; 2], "o[0] = a[0]; o[1] = 0.5;", &[0x4200_3e00, 0]);
+    assert!(!text.contains("Float16"), "{text}");
 }
 
 /// Each operation on the first types that it takes, with operands that no pass knows.

@@ -1,10 +1,12 @@
 //! Barriers stand where WGSL's uniformity analysis accepts them.
 
-use super::{assert_agrees, assert_refused, glsl, shader};
+use kerneline::Level;
+
+use super::{assert_agrees, assert_refused, glsl, options, shader, valid};
 
 const BUFFERS: &str = "layout(local_size_x = 4) in;
-    layout(binding = 0) buffer O { int o[]; };
-    layout(binding = 1) buffer A { int a[]; };
+    layout(std430, binding = 0) buffer O { int o[]; };
+    layout(std430, binding = 1) buffer A { int a[]; };
     shared int count, w[4];
     #define t int(gl_LocalInvocationIndex)\n";
 
@@ -51,12 +53,18 @@ fn an_id_along_an_axis_of_one_invocation_is_that_of_the_workgroup() {
 
 #[test]
 fn no_continue_or_nested_return_makes_a_loop_diverge() {
+    // The passes would make selections of these branches.
+    let unoptimized = |body: &str| {
+        written(body);
+        valid(&glsl(&format!("{BUFFERS}void main() {{ {body} }}")), &options(Level::O0))
+    };
     let skipping =
         "if (t == i) { o[t]++; continue; } if (a[1] == t) { o[t] -= 2; continue; } o[t + 4] += i;";
     assert!(
-        written(&format!("for (int i = 0; i < a[0]; i++) {{ {skipping} }}")).contains("continue;")
+        unoptimized(&format!("for (int i = 0; i < a[0]; i++) {{ {skipping} }}"))
+            .contains("continue;")
     );
-    let text = written(&format!(
+    let text = unoptimized(&format!(
         "for (int i = 0; i < a[0]; i++) {{ if (i == 9) return; barrier(); {skipping} }}"
     ));
     assert!(!text.contains("continue;") && !text.contains("        return;"), "{text}");

@@ -115,7 +115,7 @@ fn every_operation_gives_its_result() {
 fn a_layout_that_wgsl_lacks_becomes_words_and_others_keep_their_types() {
     let is_words = |layout: &str, members: &str, body: &str| {
         let text = format!(
-            "layout(local_size_x = 1) in; layout(binding = 1) buffer A {{ int a[]; }};
+            "layout(local_size_x = 1) in; layout(std430, binding = 1) buffer A {{ int a[]; }};
             struct S {{ int x; }}; layout({layout}, binding = 0) buffer O {{ {members} }} o;
             void main() {{ int i = a[0]; {body} }}"
         );
@@ -145,9 +145,9 @@ fn a_layout_that_wgsl_lacks_becomes_words_and_others_keep_their_types() {
 #[test]
 fn views_of_one_binding_become_one_variable() {
     let text = "layout(local_size_x = 1) in;
-        layout(binding = 0) buffer O { int o[]; };
-        layout(binding = 1) readonly buffer Singles { int a[]; };
-        layout(binding = 1) readonly buffer Pairs { ivec2 b[]; };
+        layout(std430, binding = 0) buffer O { int o[]; };
+        layout(std430, binding = 1) readonly buffer Singles { int a[]; };
+        layout(std430, binding = 1) readonly buffer Pairs { ivec2 b[]; };
         void main() { o[0] = a[1] + b[a[0]].y; }";
     assert_eq!(assert_agrees(&glsl(text), &[1, 2, 3, 4]).matches("@binding(1)").count(), 1);
 }
@@ -240,7 +240,8 @@ fn what_wgsl_lacks_is_refused_with_its_name_and_line() {
         } else {
             format!("void f() {{ {statement} }}")
         };
-        let head = "layout(local_size_x = 1) in; layout(binding = 0) buffer O { float o[]; };";
+        let head =
+            "layout(local_size_x = 1) in; layout(std430, binding = 0) buffer O { float o[]; };";
         assert_refused(
             &glsl(&format!("{head} {declarations}\n{code}\nvoid main() {{ f(); }}")),
             cause,

@@ -71,7 +71,7 @@ fn accesses_that_a_qualifier_forbids() {
     let ndarray =
         |body| format!("kernel k(w: mut i32[n] @writeonly) {{ forall i in 0..n {{ {body} }} }}");
     refuses(&ndarray("w[i] = «w[0]»;"), "`w`: it is write-only");
-    refuses(&ndarray("«atomic_add(w[i], 1)»;"), "`w`: it is write-only");
+    assert!(instantiate(&ndarray("atomic_add(w[i], 1);")).is_ok());
     assert!(instantiate(&ndarray("w[i] = n;")).is_ok());
     let block = |body| {
         format!(
@@ -99,7 +99,7 @@ fn memories_that_glsl_could_not_declare() {
         ("x: f32", "shared «s»: f32[|0|1|];", "no elements"),
         ("x: f32", "shared «s»: f32[2] |@binding(1)||;", "have a binding"),
         ("x: f32", "uniform u: f32[2] @location(0); uniform «s»: f32 @location(|1|2|);", "too"),
-        ("x: f32", "buffer «s»: B[|_|2|];", "length open"),
+        ("x: f32", "buffer «s»: B[2, |_|2|];", "length open"),
         ("x: f32", "uniform_block «s»: B |@std430|@std140|;", "std430"),
         ("x: f32", "buffer «s»: |f32|B|;", "takes a struct"),
         ("x: f32", "image «s»: |sampler|image|<f32, d2>;", "takes an image"),
