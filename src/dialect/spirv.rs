@@ -18,6 +18,8 @@ pub(crate) struct Header {
     /// Those that it declares, and those that they imply.
     pub capabilities: BTreeSet<Capability>,
     pub has_vulkan_memory_model: bool,
+    /// Whether it gives its workgroup's size by `LocalSizeId`.
+    pub has_size_ids: bool,
     /// Whether storage blocks are of that class, which before SPIR-V 1.3 takes an extension.
     pub has_storage_buffer_class: bool,
     /// The sets and bindings that are decorated as `Aliased`. The IR takes all for that.

@@ -165,8 +165,8 @@ struct Leak {
 struct Flow<'k> {
     kernel: &'k Kernel,
     found: Uniformity,
-    /// Whether a volatile load too varies with its address alone.
-    trusts_loads: bool,
+    /// Whether this is for WGSL's rules on barriers. Then a volatile load too varies with its address alone.
+    follows_wgsl: bool,
     followers: SecondaryMap<Node, Vec<Node>>,
     locals: SecondaryMap<Memory, Node>,
     /// How deep each open block and loop is, from 1.
@@ -174,11 +174,11 @@ struct Flow<'k> {
 }
 
 impl<'k> Flow<'k> {
-    fn of(kernel: &'k Kernel, trusts_loads: bool) -> Self {
+    fn of(kernel: &'k Kernel, follows_wgsl: bool) -> Self {
         let (values, control, branching, followers, locals, depths) = Default::default();
         let axes = [Axes::default()].into_iter().collect();
         let found = Uniformity { axes, values, control, branching };
-        let mut flow = Self { kernel, found, trusts_loads, followers, locals, depths };
+        let mut flow = Self { kernel, found, follows_wgsl, followers, locals, depths };
         flow.region(kernel.body, None, Reach::default(), 0);
         flow.propagate();
         flow
@@ -241,6 +241,10 @@ impl<'k> Flow<'k> {
             }
             (Terminator::Exit(label, values), _) => {
                 self.hand_on(values, &kernel[*label].results);
+                let usual = self.usual_results(*label).unwrap_or(values);
+                for at in (0..values.len()).filter(|&at| values[at] != usual[at]) {
+                    self.connect(reach.overall, self.found.values[kernel[*label].results[at]]);
+                }
                 leaks.push(Leak { depth: self.depths[*label], taken: reach.inner });
             }
             (Terminator::Return, _) => leaks.push(Leak { depth: 0, taken: reach.inner }),
@@ -250,12 +254,24 @@ impl<'k> Flow<'k> {
         (reach, leaks)
     }
 
+    /// What a block gives at its end. As in WGSL's rules, an exit that gives the same decides nothing.
+    fn usual_results(&self, label: Inst) -> Option<&'k [Value]> {
+        let kernel = self.kernel;
+        match kernel[label].kind {
+            InstKind::Block(body) if self.follows_wgsl && yields(kernel, body) => {
+                Some(kernel[body].end.values())
+            }
+            _ => None,
+        }
+    }
+
     fn construct(&mut self, inst: Inst, reached: Node, depth: u32) -> Option<Leak> {
         let (kernel, data) = (self.kernel, &self.kernel[inst]);
         let branching = self.join([]);
         (self.depths[inst], self.found.branching[inst]) = (depth, branching);
-        let has_one_way = matches!(data.kind, InstKind::If { .. })
-            && !data.kind.regions().all(|arm| yields(kernel, arm));
+        let has_one_way = self.usual_results(inst).is_some()
+            || (matches!(data.kind, InstKind::If { .. })
+                && !data.kind.regions().all(|arm| yields(kernel, arm)));
         for &result in &data.results {
             self.found.values[result] = self.join((!has_one_way).then_some(branching));
         }
@@ -293,7 +309,7 @@ impl<'k> Flow<'k> {
             InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Device(_) => {
                 varies(None)
             }
-            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.trusts_loads => {
+            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.follows_wgsl => {
                 varies(None)
             }
             _ => Axes::default(),

@@ -288,8 +288,7 @@ impl<'k> Writer<'k> {
             None,
             operands,
         ));
-        self.mode(function, ExecutionMode::LocalSize, &self.kernel.workgroup);
-        self.open_workgroup()?;
+        self.workgroup_size(function)?;
         for &(mode, width) in &self.input.modes {
             let &(_, capability, extension) =
                 MODES.iter().find(|row| row.0 == mode).expect("the reader keeps only these");

@@ -1,8 +1,8 @@
 //! Declares specialization constants, and the formulas of them that sizes are.
 
 use kerneline_ir::{ConstExpr, Constant, Memory, Op as Ir, Scalar, Type};
-use rspirv::dr::Operand;
-use rspirv::spirv::{BuiltIn, Decoration, Op, Word};
+use rspirv::dr::{Instruction, Operand};
+use rspirv::spirv::{BuiltIn, Decoration, ExecutionMode, Op, Word};
 
 use super::operations::conversion;
 use super::section::{ids, literal};
@@ -91,10 +91,13 @@ impl Writer<'_> {
         self.formula_step(Ir::Convert(Scalar::U32), Type::U32, self.formula_type(formula), &[id])
     }
 
-    /// Lets constants choose the workgroup's size. `LocalSizeId` would need a feature of Vulkan 1.3.
-    pub(super) fn open_workgroup(&mut self) -> Result {
+    /// `LocalSizeId` needs a feature of Vulkan 1.3, so only an input that has it gets it.
+    pub(super) fn workgroup_size(&mut self, function: Word) -> Result {
         let kernel = self.kernel;
-        if kernel.open_workgroup.iter().all(Option::is_none) {
+        if !self.input.has_size_ids {
+            self.mode(function, ExecutionMode::LocalSize, &kernel.workgroup);
+        }
+        if !self.input.has_size_ids && !kernel.has_open_workgroup() {
             return Ok(());
         }
         let axes = kernel.open_workgroup.iter().zip(kernel.workgroup).map(|axis| match axis {
@@ -102,6 +105,13 @@ impl Writer<'_> {
             (None, size) => Ok(self.globals.number(size)),
         });
         let axes = axes.collect::<Result<Vec<_>>>()?;
+        if self.input.has_size_ids {
+            let operands =
+                [vec![Operand::IdRef(function), ExecutionMode::LocalSizeId.into()], ids(&axes)];
+            let mode = Instruction::new(Op::ExecutionModeId, None, None, operands.concat());
+            self.globals.module.execution_modes.push(mode);
+            return Ok(());
+        }
         let ty = self.globals.value_type(Type::vector(Scalar::U32, 3));
         let size = self.globals.declare(Op::SpecConstantComposite, Some(ty), ids(&axes));
         self.globals.decorate(size, Decoration::BuiltIn, Some(BuiltIn::WorkgroupSize.into()));

@@ -119,6 +119,7 @@ impl Reader<'_, '_> {
                 Ok(Some(numbers.map(|size| self.lower.emit.constant(size)).collect()))
             }
             Operand::ExecutionMode(ExecutionMode::LocalSizeId) => {
+                self.header.has_size_ids = true;
                 self.values(instruction, 2).map(Some)
             }
             Operand::ExecutionMode(

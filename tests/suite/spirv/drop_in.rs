@@ -95,6 +95,18 @@ fn specialization_constants_stay_open_unless_they_are_set() {
 }
 
 #[test]
+fn a_workgroup_size_by_ids_stays_that() {
+    let flags = "--target-env vulkan1.3 -V";
+    let Some(source) = compiled(flags, SPECIALIZED, "o[0] = int(gl_WorkGroupSize.x);") else {
+        return;
+    };
+    // rspirv's own loader doesn't take this instruction, so there is no listing.
+    let words = valid(&source, &options(Level::O2)).spirv;
+    let has = |op: rspirv::spirv::Op| words.contains(&(6 << 16 | op as u32));
+    assert!(has(rspirv::spirv::Op::ExecutionModeId) && !has(rspirv::spirv::Op::ExecutionMode));
+}
+
+#[test]
 fn offsets_and_strides_stay() {
     let pushed = "#extension GL_EXT_scalar_block_layout : require
         struct S { int a; ivec3 v; };

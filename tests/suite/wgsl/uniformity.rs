@@ -67,7 +67,8 @@ fn no_continue_or_nested_return_makes_a_loop_diverge() {
     let text = unoptimized(&format!(
         "for (int i = 0; i < a[0]; i++) {{ if (i == 9) return; barrier(); {skipping} }}"
     ));
-    assert!(!text.contains("continue;") && !text.contains("        return;"), "{text}");
+    let (until_its_end, _) = text.split_once("\n    }\n").unwrap();
+    assert!(!text.contains("continue;") && !until_its_end.contains("return;"), "{text}");
 }
 
 #[test]

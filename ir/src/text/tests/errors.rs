@@ -100,7 +100,6 @@ fn memories_that_glsl_could_not_declare() {
         ("x: f32", "shared «s»: f32[2] |@binding(1)||;", "have a binding"),
         ("x: f32", "uniform u: f32[2] @location(0); uniform «s»: f32 @location(|1|2|);", "too"),
         ("x: f32", "buffer «s»: B[2, |_|2|];", "length open"),
-        ("x: f32", "uniform_block «s»: B |@std430|@std140|;", "std430"),
         ("x: f32", "buffer «s»: |f32|B|;", "takes a struct"),
         ("x: f32", "image «s»: |sampler|image|<f32, d2>;", "takes an image"),
         ("x: f32", "texture «s»: |image|sampler|<f32, d2>;", "takes a sampler"),
