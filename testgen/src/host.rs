@@ -22,6 +22,10 @@ pub fn launch(
         own.groups = data.group_count(kernel).map_err(|cause| cause.to_string())?;
         for resource in kernel.interface().resources {
             let memory = &kernel[resource.memory];
+            // A dispatch doesn't declare the arrays that it leaves alone.
+            if memory.shape().is_some() && shader.name_of(resource.memory).is_none() {
+                continue;
+            }
             let Some(binding) =
                 Binding::of(memory).filter(|_| memory.sampling != Sampling::Sampler)
             else {
@@ -85,9 +89,22 @@ pub fn uniforms(block: &MemoryData, data: &Data) -> Vec<u32> {
 /// # Errors
 /// The first word that differs.
 pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), String> {
+    close_words(expected, found, tolerance, 0.0)
+}
+
+/// The same, but the tolerance is relative to at least `scale`, which suits results that cancel.
+///
+/// # Errors
+/// The first word that differs.
+pub fn close_words(
+    expected: &Data,
+    found: &Data,
+    tolerance: f32,
+    scale: f32,
+) -> Result<(), String> {
     let differ = |&(_, (&a, &b)): &(usize, (&u32, &u32))| {
         let (x, y) = (f32::from_bits(a), f32::from_bits(b));
-        let is_close = x.is_normal() && (x - y).abs() <= tolerance * x.abs();
+        let is_close = x.is_normal() && (x - y).abs() <= tolerance * x.abs().max(scale);
         // A driver needn't keep the sign of a zero.
         a != b && (a | b) != 1 << 31 && !is_close
     };

@@ -31,7 +31,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let contents = bytemuck::cast_slice(numbers);
         device.create_buffer_init(&BufferInitDescriptor { label: None, contents, usage })
     };
-    let matrix = buffer(&Vec::from_iter((0..ROWS * WIDTH).map(|at| at as f32)), BufferUsages::STORAGE);
+    let matrix =
+        buffer(&Vec::from_iter((0..ROWS * WIDTH).map(|at| at as f32)), BufferUsages::STORAGE);
     let sums = buffer(&[0.0; ROWS as usize], BufferUsages::STORAGE | BufferUsages::COPY_SRC);
     let results = buffer(&[0.0; ROWS as usize], BufferUsages::MAP_READ | BufferUsages::COPY_DST);
     let bindings = device.create_bind_group(&wgpu::BindGroupDescriptor {

@@ -9,21 +9,23 @@ use std::time::{Duration, Instant};
 use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::ir::{Count, Kernel, Memory, Scalar};
 use kerneline::{Gpu, Level, Options, Shader, Source};
-use kerneline_testgen::host::{launch, same_words};
+use kerneline_testgen::host::{close_words, launch, same_words};
 use kerneline_testgen::{Case, Flavor, bytes_of_seed, properties};
 
 use self::device::Device;
 
 type Result<T = (), E = Box<dyn std::error::Error>> = std::result::Result<T, E>;
 
-const USAGE: &str = "usage: kerneline-wgpu check FILE... | generated START END [FOLDER] | time FILE...";
+const USAGE: &str =
+    "usage: kerneline-wgpu check FILE... | generated START END [FOLDER] | time FILE...";
 
 /// A driver may fuse and regroup floats, and so may `-O3` in a sum.
 const TOLERANCE: f32 = 1e-3;
 
 fn options(level: Level) -> Options {
     let mut options = Options::default();
-    (options.wgsl, options.strict, options.level, options.gpu) = (true, true, level, Some(Gpu::Llvmpipe));
+    (options.wgsl, options.strict, options.level, options.gpu) =
+        (true, true, level, Some(Gpu::Llvmpipe));
     options
 }
 
@@ -46,7 +48,9 @@ fn data_of(text: &str, kernel: &Kernel) -> Result<Data> {
             data.uniform(&memory.name).is_none().then(|| data.set(&memory.name, 0.5_f32));
             continue;
         };
-        let number = |uniform: Memory| data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32);
+        let number = |uniform: Memory| {
+            data.uniform(&kernel[uniform].name).map_or(0, |it| it[0].int(0) as i32)
+        };
         let length = geometry.span(|count: &Count| count.evaluate(&number)).end as u32;
         let is_float = memory.ty.holds(&|scalar| scalar == Scalar::F32);
         let word = |at: u32| match (at * 37 + resource.memory.as_u32() * 11) % 61 {
@@ -62,7 +66,10 @@ fn check(device: &Device, path: &str) -> Result {
     let source = Source::open(path)?;
     let original = kerneline::read(&source, &Options::default())?;
     let data = data_of(&source.text(), &original.kernel)?;
-    if data.bindings().any(|(own, buffer, _)| data.bindings().any(|it| it.1 == buffer && it.0 != own)) {
+    if data
+        .bindings()
+        .any(|(own, buffer, _)| data.bindings().any(|it| it.1 == buffer && it.0 != own))
+    {
         println!("{path}: left out, since WebGPU forbids its overlapping bindings");
         return Ok(());
     }
@@ -71,7 +78,9 @@ fn check(device: &Device, path: &str) -> Result {
     for level in [Level::O0, Level::O2, Level::O3] {
         let output = kerneline::compile(&source, &options(level))?;
         let found = launch(&output.shaders, &original.kernel, &data, on(device))?;
-        same_words(&expected, &found, TOLERANCE).map_err(|cause| format!("-{level:?}: {cause}"))?;
+        let scale = if original.kernel.is_program() { 1e-3 } else { 0.0 };
+        close_words(&expected, &found, TOLERANCE, scale)
+            .map_err(|cause| format!("-{level:?}: {cause}"))?;
     }
     Ok(())
 }
@@ -79,7 +88,8 @@ fn check(device: &Device, path: &str) -> Result {
 /// Every other kernel goes through the compiler once more, from WGSL to WGSL.
 fn generated(device: &Device, seed: u64, folder: Option<&&str>) -> Result<bool> {
     let case = Case::new(&bytes_of_seed(seed), Flavor::Portable);
-    let text = properties::wgsl_agrees(&case, seed % 2 == 1, on(device)).map_err(|it| it.to_string())?;
+    let text =
+        properties::wgsl_agrees(&case, seed % 2 == 1, on(device)).map_err(|it| it.to_string())?;
     if let Some((folder, text)) = folder.zip(text.as_ref()) {
         std::fs::write(Path::new(folder).join(format!("{seed}.wgsl")), text)?;
     }
@@ -94,19 +104,22 @@ fn speed_ups(device: &Device, path: &str) -> Result<[f64; 2]> {
     device.run(&written, &mut expected)?;
     let mut forms = vec![device.prepare(&written, &data)?];
     for level in [Level::O2, Level::O3] {
-        let (text, mut found) = (kerneline::compile(&source, &options(level))?.shaders.remove(0).wgsl, data.clone());
+        let (text, mut found) =
+            (kerneline::compile(&source, &options(level))?.shaders.remove(0).wgsl, data.clone());
         device.run(&text, &mut found)?;
         same_words(&expected, &found, TOLERANCE)?;
         forms.push(device.prepare(&text, &data)?);
     }
     forms.iter().try_for_each(|form| device.time(form, 1).map(drop))?;
-    let times = Duration::from_millis(20).div_duration_f64(device.time(&forms[0], 1)?).ceil() as u32;
+    let times =
+        Duration::from_millis(20).div_duration_f64(device.time(&forms[0], 1)?).ceil() as u32;
     let (start, mut turns) = (Instant::now(), Vec::new());
     while turns.len() < 5 || start.elapsed() < Duration::from_secs(2) {
         turns.push(forms.iter().map(|form| device.time(form, times)).collect::<Result<Vec<_>>>()?);
     }
     Ok([1, 2].map(|form| {
-        let mut ratios = Vec::from_iter(turns.iter().map(|turn| turn[0].div_duration_f64(turn[form])));
+        let mut ratios =
+            Vec::from_iter(turns.iter().map(|turn| turn[0].div_duration_f64(turn[form])));
         ratios.sort_by(f64::total_cmp);
         ratios[ratios.len() / 2]
     }))
@@ -122,7 +135,9 @@ fn run(arguments: &[&str]) -> Result<bool> {
     };
     match *arguments {
         ["check", ref paths @ ..] => {
-            paths.iter().for_each(|path| check(&device, path).unwrap_or_else(|cause| fail(path, cause)));
+            paths
+                .iter()
+                .for_each(|path| check(&device, path).unwrap_or_else(|cause| fail(path, cause)));
             println!("{failures} of {} files failed", paths.len());
         }
         ["generated", start, end, ref folder @ ..] => {
@@ -138,7 +153,8 @@ fn run(arguments: &[&str]) -> Result<bool> {
         ["time", ref paths @ ..] => {
             let mut logarithms = [0.0; 2];
             for path in paths {
-                let [second, third] = speed_ups(&device, path).map_err(|cause| format!("{path}: {cause}"))?;
+                let [second, third] =
+                    speed_ups(&device, path).map_err(|cause| format!("{path}: {cause}"))?;
                 println!("{path}: -O2 {second:.2}, -O3 {third:.2}");
                 logarithms = [logarithms[0] + second.ln(), logarithms[1] + third.ln()];
             }
@@ -152,7 +168,9 @@ fn run(arguments: &[&str]) -> Result<bool> {
 
 fn main() -> ExitCode {
     let arguments = Vec::from_iter(std::env::args().skip(1));
-    match run(&Vec::from_iter(arguments.iter().map(String::as_str))).inspect_err(|it| eprintln!("error: {it}")) {
+    match run(&Vec::from_iter(arguments.iter().map(String::as_str)))
+        .inspect_err(|it| eprintln!("error: {it}"))
+    {
         Ok(true) => ExitCode::SUCCESS,
         _ => ExitCode::FAILURE,
     }
