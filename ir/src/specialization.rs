@@ -133,6 +133,24 @@ impl Builder<'_> {
     }
 }
 
+impl crate::MemoryData {
+    /// Whether specialization constants decide the length of an array in it.
+    pub fn has_open_length(&self) -> bool {
+        let mut seen = FxHashSet::default();
+        let mut pending = vec![(&self.ty, &self.lengths)];
+        while let Some((ty, lengths)) = pending.pop() {
+            match ty.peel_arrays().0 {
+                _ if !lengths.is_empty() => return true,
+                DataType::Struct(fields) if seen.insert(Arc::as_ptr(fields)) => {
+                    pending.extend(fields.members.iter().map(|it| (&it.ty, &it.lengths)))
+                }
+                _ => {}
+            }
+        }
+        false
+    }
+}
+
 impl Kernel {
     /// Whether the host may choose another size for the workgroup.
     pub fn has_open_workgroup(&self) -> bool {
@@ -150,18 +168,7 @@ impl Kernel {
 
     /// Whether the host may change the size of the workgroup, or of an array.
     pub fn has_open_sizes(&self) -> bool {
-        let mut seen = FxHashSet::default();
-        let mut pending = Vec::from_iter(self.memories.values().map(|it| (&it.ty, &it.lengths)));
-        while let Some((ty, lengths)) = pending.pop() {
-            match ty.peel_arrays().0 {
-                _ if !lengths.is_empty() => return true,
-                DataType::Struct(fields) if seen.insert(Arc::as_ptr(fields)) => {
-                    pending.extend(fields.members.iter().map(|it| (&it.ty, &it.lengths)))
-                }
-                _ => {}
-            }
-        }
-        self.has_open_workgroup()
+        self.has_open_workgroup() || self.memories.values().any(crate::MemoryData::has_open_length)
     }
 
     /// Compiles in the values of some overrides, which are then no part of the interface.

@@ -68,7 +68,11 @@ pub(crate) fn allow_atomic_reads(kernel: &mut Kernel) -> Vec<(Memory, MemoryData
 pub(crate) fn restore(kernel: &mut Kernel, declared: Vec<(Memory, MemoryData)>) {
     for (memory, before) in declared {
         if kernel.walk(kernel.body).all(|inst| kernel[inst].kind != InstKind::Load(memory)) {
-            kernel[memory] = before;
+            // An ndarray has been flattened since, and has no members that could say it.
+            kernel[memory].qualifiers.writeonly = before.qualifiers.writeonly;
+            if before.shape().is_none() {
+                kernel[memory].ty = before.ty;
+            }
         }
     }
 }

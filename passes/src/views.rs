@@ -142,7 +142,7 @@ impl Position {
     fn follow(view: &MemoryData, indices: impl Iterator<Item = Option<i64>>) -> Option<Self> {
         let is_fixed =
             |layout: &Layout| matches!(layout.packing, Packing::Std140 | Packing::Std430);
-        let layout = Some(Layout::of(view)).filter(is_fixed)?;
+        let layout = Some(Layout::of(view)).filter(|it| is_fixed(it) && !view.has_open_length())?;
         let words = |bytes: u64| u32::try_from(bytes / 4).ok().filter(|_| bytes.is_multiple_of(4));
         let (mut ty, mut precision) = (view.ty.clone(), view.precision);
         let (mut first, mut steps) = (0_u32, Vec::new());

@@ -11,6 +11,8 @@ use naga::{BuiltIn, MathFunction, StorageFormat};
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Outline {
     pub declarations: Vec<Declaration>,
+    /// The comments after the last of them.
+    pub trail: String,
 }
 
 /// A declaration or a directive.

@@ -73,8 +73,13 @@ impl Module {
 
     /// The Vulkan that the output is for, unless it is for GL.
     pub(crate) fn vulkan(&self, options: &Options) -> Option<Vulkan> {
-        let stays = self.dialect.is_vulkan && self.version().is_some() && options.target.is_none();
+        let stays = self.is_vulkan_glsl() && options.target.is_none();
         options.vulkan.or((stays || options.spirv || options.wgsl).then(Vulkan::default))
+    }
+
+    /// Whether the source is GLSL that only Vulkan takes.
+    pub fn is_vulkan_glsl(&self) -> bool {
+        self.dialect.is_vulkan && self.version().is_some()
     }
 
     /// The source's own version, if it is GLSL.

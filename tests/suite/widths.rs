@@ -168,3 +168,41 @@ fn the_command_runs_and_checks_them() {
     desk.has_driver = true;
     desk.succeeds("check scale.kir --set T=f16 -O3");
 }
+
+#[cfg(feature = "cli")]
+#[test]
+fn the_command_gives_no_element_for_the_rest_of_a_word() {
+    let desk = crate::desk::Desk::with(&[("scale.kir", SCALE)]);
+    let run = desk.succeeds("run scale.kir --set T=u8 --arg by=2 --arg x=1,2,3 --arg y=0,0,1");
+    assert_eq!(run.out, "y[3] = 2 4 7\n");
+}
+
+#[cfg(feature = "cli")]
+#[test]
+fn shaders_for_vulkan_run_on_gl() {
+    let shader = |declarations: &str, body: &str| {
+        format!(
+            "#version 450
+            #extension GL_EXT_shader_explicit_arithmetic_types : require
+            #extension GL_EXT_shader_subgroup_extended_types_int8 : require
+            #extension GL_KHR_shader_subgroup_arithmetic : require
+            layout(push_constant) uniform Push {{ int m, n; }} pc;
+            layout(set = 1, binding = 0) buffer O {{ int64_t o[]; }};
+            {declarations} void main() {{ uint t = gl_LocalInvocationIndex; {body} }}"
+        )
+    };
+    let long = "o[0] = o[0] * 4294967295l >> int64_t(pc.m); o[1] = pc.n;";
+    let long = shader("layout(local_size_x = 1) in;", long)
+        .replace("#extension GL_KHR", "//")
+        .replace("#extension GL_EXT_shader_sub", "//");
+    let scan = shader("layout(local_size_x = 2) in;", "o[t] = subgroupExclusiveMin(int8_t(o[t]));");
+    let desk = crate::desk::Desk::with(&[("long.comp", &long), ("scan.comp", &scan)]);
+    for target in ["", " --target gl450"] {
+        let arguments = format!("long.comp --arg o=127,0 --arg pc.m=1 --arg n=5{target}");
+        assert_eq!(desk.succeeds(&format!("run {arguments}")).out, "o[2] = 272730423232 5\n");
+        desk.succeeds(&format!("check {arguments}"));
+    }
+    desk.succeeds("scan.comp --target es320 -o words.comp");
+    let run = desk.succeeds("run words.comp --interpret --arg O=5,0,6,0");
+    assert!(run.out.ends_with("= 127 0 5 0\n"), "{}", run.out);
+}

@@ -14,7 +14,7 @@ mod words;
 
 use std::borrow::Cow;
 
-use kerneline_ir::{AtomicOp, Kernel, Scalar};
+use kerneline_ir::{AtomicOp, InstKind, Kernel, Scalar};
 
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use long_integers::long_integers;
@@ -47,4 +47,21 @@ pub(crate) fn legalize<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k,
     }
     debug_assert_eq!(kerneline_ir::verify(&kernel), Ok(()));
     kernel
+}
+
+/// Removes the operations, inputs and plain loads that a rewrite has left without a use.
+pub(crate) fn remove_unused(kernel: &mut Kernel) {
+    let (mut uses, mut unused) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
+    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
+        let data = &kernel[inst];
+        let is_plain = match data.kind {
+            InstKind::Load(memory) => !kernel[memory].is_volatile(),
+            _ => matches!(data.kind, InstKind::Op { .. } | InstKind::Input(_)),
+        };
+        if is_plain && uses[data.results[0]] == 0 {
+            unused.insert(inst);
+            data.args.iter().for_each(|&arg| uses[arg] -= 1);
+        }
+    }
+    kernel.retain(kernel.body, &|_, inst| !unused.contains(inst));
 }

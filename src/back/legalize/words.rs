@@ -147,7 +147,7 @@ fn declare(views: &[&MemoryData]) -> Result<MemoryData, Diagnostic> {
     if let Some(view) = views.iter().find(|it| it.ty.holds(&|scalar| scalar.bits() != 32)) {
         return lacks(view, "numbers that don't have 32 bits");
     }
-    if !first.lengths.is_empty() {
+    if !first.lengths.is_empty() || (!first.is_storage() && first.has_open_length()) {
         return lacks(first, "a length that a specialization constant decides");
     }
     let bytes = views.iter().map(|it| Layout::of(it).size(&it.ty)).max().unwrap_or(0);

@@ -73,6 +73,7 @@ pub(crate) fn write(
     writer.declare_all(&declared_memories(kernel))?;
     writer.region(kernel.body, None)?;
     writer.entry_point(dialect.entry.as_deref().unwrap_or("main"))?;
+    writer.globals.allow_small_types(&input.capabilities);
     if dialect.spirv.is_some()
         && let Some(added) = writer.globals.capabilities.difference(&input.capabilities).next()
     {

@@ -162,6 +162,23 @@ impl Globals {
         self.module.annotations.push(Instruction::new(op, None, None, operands));
     }
 
+    /// A small type that is only converted still needs a capability: one for storage that the `input`
+    /// has, or else that for arithmetic.
+    pub fn allow_small_types(&mut self, input: &BTreeSet<Capability>) {
+        use rspirv::spirv::StorageClass::{PushConstant, StorageBuffer, Uniform};
+        for scalar in
+            Vec::from_iter(self.value_types.keys().map(|ty| ty.scalar).filter(|it| it.is_small()))
+        {
+            let stores = [StorageBuffer, Uniform, PushConstant]
+                .map(|class| capabilities::of_storage(scalar, class, false));
+            let mut all = stores.into_iter().flatten();
+            let computes = capabilities::of_arithmetic(scalar);
+            if !all.clone().chain(computes).any(|it| self.capabilities.contains(&it)) {
+                self.capabilities.extend(all.find(|it| input.contains(it)).or(computes));
+            }
+        }
+    }
+
     pub fn assemble(mut self, version: (u8, u8)) -> Vec<Word> {
         let mut header = dr::ModuleHeader::new(self.last_id + 1);
         header.set_version(version.0, version.1);

@@ -62,6 +62,15 @@ impl Writer<'_> {
             Ir::Convert(_) | Ir::Bitcast(_) if first.scalar.bits() == ty.scalar.bits() => {
                 (Op::IAdd, vec![x[0], number(ty, 0)])
             }
+            // Before SPIR-V 1.4 there is no `UConvert` here, and it never gives a signed type.
+            Ir::Convert(_)
+                if let Scalar::Uint(width) = first.scalar
+                    && ty.scalar.is_int() =>
+            {
+                let mask = number(ty, (u64::MAX >> (64 - first.scalar.bits())) as i64);
+                let signed = first.with_scalar(Scalar::Sint(width));
+                (Op::BitwiseAnd, vec![self.formula_step(op, ty, signed, x)?, mask])
+            }
             Ir::Convert(_) if let Some(opcode) = conversion(first.scalar, ty.scalar) => {
                 (opcode, x.to_vec())
             }
@@ -94,10 +103,11 @@ impl Writer<'_> {
     /// `LocalSizeId` needs a feature of Vulkan 1.3, so only an input that has it gets it.
     pub(super) fn workgroup_size(&mut self, function: Word) -> Result {
         let kernel = self.kernel;
-        if !self.input.has_size_ids {
+        let has_ids = self.input.has_size_ids && self.version >= self.input.version;
+        if !has_ids {
             self.mode(function, ExecutionMode::LocalSize, &kernel.workgroup);
         }
-        if !self.input.has_size_ids && !kernel.has_open_workgroup() {
+        if !has_ids && !kernel.has_open_workgroup() {
             return Ok(());
         }
         let axes = kernel.open_workgroup.iter().zip(kernel.workgroup).map(|axis| match axis {
@@ -105,7 +115,7 @@ impl Writer<'_> {
             (None, size) => Ok(self.globals.number(size)),
         });
         let axes = axes.collect::<Result<Vec<_>>>()?;
-        if self.input.has_size_ids {
+        if has_ids {
             let operands =
                 [vec![Operand::IdRef(function), ExecutionMode::LocalSizeId.into()], ids(&axes)];
             let mode = Instruction::new(Op::ExecutionModeId, None, None, operands.concat());

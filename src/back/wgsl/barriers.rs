@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Barrier, Diagnostic, Input, Inst, InstKind, Kernel, MemoryData, Op, Space, Substitution,
+    Barrier, Diagnostic, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Space, Substitution,
 };
 use kerneline_passes::barrier_controls;
 use naga::{Barrier as Flags, Statement};
@@ -125,7 +125,10 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
             InstKind::Input(Input::LocalId(_) | Input::LocalIndex) => {
                 results.insert(result, b.constant(0_u32))
             }
-            InstKind::Load(memory) if b.kernel[memory].space == Space::Shared => {
+            InstKind::Load(memory)
+                if b.kernel[memory].space == Space::Shared
+                    && !is_of_lane(b.kernel, memory, inst) =>
+            {
                 loads.insert(inst);
                 b.append(inst);
             }
@@ -149,6 +152,13 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
     });
     kernel.substitute(kernel.body, &results);
     Ok(loads)
+}
+
+/// WGSL has no pointer to a lane of a vector.
+fn is_of_lane(kernel: &Kernel, memory: Memory, load: Inst) -> bool {
+    let whole =
+        kernel.address(load).split_last().and_then(|(_, outer)| kernel.data_at(memory, outer));
+    whole.and_then(|(ty, _)| ty.as_value()).is_some_and(|ty| ty.is_vector())
 }
 
 /// Whether WGSL takes the result for varying, whatever the operands. Atomics and subgroup operations

@@ -49,6 +49,6 @@ impl Draft {
             };
             text.extend([&declaration.lead, code]);
         }
-        text
+        text + &self.outline.trail
     }
 }

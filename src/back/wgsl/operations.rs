@@ -75,7 +75,15 @@ impl Writer<'_> {
             true => self.opaque(arg),
             false => self.value(arg),
         };
-        let x = Vec::from_iter(args.iter().enumerate().map(operand));
+        let mut x = Vec::from_iter(args.iter().enumerate().map(operand));
+        // naga looks for a bad divisor or count among the constant lanes of a vector too.
+        if matches!(op, Op::Div | Op::Rem | Op::Mod | Op::Shl | Op::Shr)
+            && let Some((Op::Construct(whole), parts)) = kernel.as_op(args[1])
+            && whole.scalar.is_int()
+            && parts.iter().any(|&part| kernel.as_constant(part).is_some())
+        {
+            x[1] = self.through_variable("lanes", x[1], whole);
+        }
         if let Some(operator) = operator(op, first.scalar) {
             return Ok(self.binary(operator, x[0], x[1]));
         }

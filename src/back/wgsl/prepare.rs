@@ -40,7 +40,7 @@ pub(super) fn prepare(kernel: &Kernel, origin: Option<&Origin>) -> Result<Kernel
             kernel[inst].args[position] = operand;
         }
     }
-    remove_unused(&mut kernel);
+    legalize::remove_unused(&mut kernel);
     debug_assert_eq!(kerneline_ir::verify(&kernel), Ok(()));
     Ok(kernel)
 }
@@ -111,18 +111,4 @@ fn unguarded(kernel: &Kernel, inst: Inst) -> Option<(usize, Value)> {
         }
         _ => None,
     }
-}
-
-fn remove_unused(kernel: &mut Kernel) {
-    let (mut uses, mut unused) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
-    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
-        let data = &kernel[inst];
-        if matches!(data.kind, InstKind::Op { .. } | InstKind::Input(_))
-            && uses[data.results[0]] == 0
-        {
-            unused.insert(inst);
-            data.args.iter().for_each(|&arg| uses[arg] -= 1);
-        }
-    }
-    kernel.retain(kernel.body, &|_, inst| !unused.contains(inst));
 }

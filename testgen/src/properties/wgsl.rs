@@ -8,7 +8,7 @@ use super::{STEPS, is_scheduled};
 use crate::host::{launch, same_words};
 use crate::{Case, Finding};
 
-/// Compiles a case to WGSL. `None` if the kernel can't have the schedule that was forced on it.
+/// Compiles a case to WGSL. `None` if the kernel can't have the schedule that was forced on it, or WGSL forbids its barriers.
 ///
 /// # Errors
 /// The compiler refuses the kernel for another reason.
@@ -25,6 +25,8 @@ pub fn emit_wgsl(case: &Case) -> Result<Option<Output>, Finding> {
     }
     match Module::new(kernel).compile(&options) {
         Ok(output) => Ok(Some(output)),
+        // Some barriers are uniform by arithmetic that WGSL's rules don't follow.
+        Err(_) if kerneline_passes::barrier_controls(&case.kernel).is_err() => Ok(None),
         Err(refusal) if is_scheduled(settings) && !refusal.to_string().contains("WGSL") => Ok(None),
         Err(refusal) => Err(Finding::new("the compiler refuses the kernel", refusal)),
     }

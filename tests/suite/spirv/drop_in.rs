@@ -263,3 +263,34 @@ fn remarks_have_a_place_with_or_without_debug_information() {
         );
     }
 }
+
+#[test]
+fn a_type_that_is_only_converted_has_a_capability() {
+    let types = "#extension GL_EXT_shader_explicit_arithmetic_types : require";
+    let body = "o[0] = int(float(float16_t(float(o[0])))); o[1] = int(int8_t(o[1]));";
+    let Some(source) = compiled(VULKAN, types, body) else { return };
+    assert_gives(&source, &[], &[3, 257], &[3, 1]);
+}
+
+#[test]
+fn an_array_of_open_length_stands_for_no_other_view() {
+    let views = "layout(constant_id = 0) const int N = 1;
+        layout(binding = 0) buffer W { int w[N]; };
+        layout(binding = 0) buffer V { ivec2 v[]; };";
+    let Some(source) = compiled(VULKAN, views, "v[1] = ivec2(w[0]);") else { return };
+    let text = assert_gives(&source, &[], &[7, 0, 0, 0], &[7, 0, 7, 7]);
+    assert_eq!(text.matches("OpStore").count(), 1, "{text}");
+}
+
+#[test]
+fn an_older_target_gets_no_newer_form() {
+    let declarations = "#extension GL_EXT_shader_explicit_arithmetic_types : require
+        layout(local_size_x_id = 1) in;
+        layout(constant_id = 0) const uint16_t S = uint16_t(3);
+        shared int first[uint(S)], second[int(S)];";
+    let body = "first[o[0]] = 1; second[o[1]] = 2; barrier(); o[0] = first[0] + second[0];";
+    let Some(source) = compiled("--target-env vulkan1.3 -V", declarations, body) else { return };
+    let mut older = options(Level::O2);
+    older.vulkan = Some(kerneline::Vulkan::V1_1);
+    assert_has(&listing(&valid(&source, &older)), &["LocalSize 1 1 1", "WorkgroupSize"]);
+}

@@ -221,3 +221,21 @@ fn only_a_stated_limit_raises_those_of_webgpu() {
     options.limits = vec![(Limit::Invocations, 512), (Limit::WorkgroupX, 512)];
     assert!(compiled(&large, &options).warnings.is_empty());
 }
+
+#[test]
+fn comments_after_the_last_entry_point_stay() {
+    let text = format!("{}\n// SPDX-License-Identifier: MIT\n", shader(1, "", "o[0] = 1;").text());
+    assert!(valid(&wgsl(&text), &options(Level::O2)).ends_with("Identifier: MIT\n"));
+}
+
+#[test]
+fn valid_code_that_naga_would_refuse_goes_through() {
+    let search = "fn first(x: i32) -> i32 { var i = 0; loop { if a[i] == x { return i; } i++; } }";
+    assert_agrees(&shader(1, search, "o[0] = first(7);"), &[5, 6, 7]);
+    let body = "var z = 0; let v = vec2(a[0], 9) / vec2(z, a[1]); o[t] = v[t];";
+    assert_agrees(&shader(2, "", body), &[5, 3]);
+    let lanes = shader(4, "", "o[t] = subgroupShuffle(a[t], a[0]) + subgroupBroadcast(a[t], 1);");
+    valid(&wgsl(&format!("enable subgroups;{}", lanes.text())), &options(Level::O2));
+    let unfinished = shader(1, "fn f() -> i32 { loop { break; } }", "o[0] = f();");
+    assert!(kerneline::compile(&unfinished, &options(Level::O2)).is_err());
+}

@@ -92,3 +92,13 @@ fn a_barrier_that_some_invocations_may_miss_is_refused() {
     );
     assert_refused(&shader(1, "", "if t == 0 { workgroupBarrier(); }"), "which WGSL forbids", 5);
 }
+
+#[test]
+fn a_lane_that_decides_on_a_barrier_goes_through_a_copy() {
+    let body = "if (t == 0) pair = ivec2(a[0]); barrier(); if (pair.x > 0) barrier(); o[t] = 1;";
+    let text = assert_agrees(
+        &glsl(&format!("{BUFFERS}shared ivec2 pair; void main() {{ {body} }}")),
+        &[3],
+    );
+    assert!(text.contains("workgroupUniformLoad((&agreed))"), "{text}");
+}

@@ -249,3 +249,19 @@ fn what_wgsl_lacks_is_refused_with_its_name_and_line() {
         );
     }
 }
+
+#[test]
+fn a_write_only_array_with_an_atomic_is_flat_too() {
+    let text = "kernel k(o: mut i32[8, 8] @writeonly, a: i32[1]) workgroup(2) { atomic_add(o[1, 2], a[0]); }";
+    assert_agrees(&Source::new("k.kir", Language::Kir, text), &[3]);
+}
+
+#[test]
+fn a_packed_block_of_open_length_is_refused() {
+    let text = "#extension GL_EXT_shader_8bit_storage : require
+        layout(constant_id = 0) const int N = 4;
+        layout(binding = 0) uniform U { uint8_t k; uint a[N]; };
+        layout(binding = 1) buffer O { uint o[]; };
+        layout(local_size_x = 1) in; void main() { o[0] = a[o[1]] + uint(k); }";
+    assert_refused(&glsl(text), "a specialization constant decides", 4);
+}

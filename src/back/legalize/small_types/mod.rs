@@ -121,7 +121,12 @@ fn rewrite(
         words,
     };
     for (memory, data) in &original.memories {
-        if widener.is_packed(memory) {
+        if widener.is_packed(memory) && !data.is_storage() && data.has_open_length() {
+            let cause =
+                "the target has no such block whose length a specialization constant decides";
+            return Err(Diagnostic::unsupported(data.span, cause)
+                .help("`--set NAME=VALUE` compiles the constant in"));
+        } else if widener.is_packed(memory) {
             packed::declare(&mut kernel[memory]);
         } else if !is_block(data) && data.ty.holds(&lacks) {
             kernel[memory].ty = data.ty.map_values(&|ty| widener.wide(ty).into());
@@ -140,7 +145,8 @@ fn rewrite(
     }
     widener.region(kernel, original.body)?;
     kernel.substitute(kernel.body, &widener.results);
-    remove_unused_operations(kernel);
+    // These are the roundings that only stores would have used.
+    super::remove_unused(kernel);
     Ok(())
 }
 
@@ -259,9 +265,16 @@ impl Widener<'_> {
                 b.op(Op::Convert(b.ty(small).scalar.word()), &[small])
             }
             InstKind::Op { op, precise } if is_small => self.operation(b, inst, op, precise, &args),
-            InstKind::Device(DeviceOp::SubgroupCombine(..)) if is_small => {
+            InstKind::Device(DeviceOp::SubgroupCombine(_, op)) if is_small => {
                 let ty = original[results[0]].ty;
-                let raw = b.value(kind.clone(), &args, self.wide(ty), <_>::default());
+                let mut raw = b.value(kind.clone(), &args, self.wide(ty), <_>::default());
+                // An exclusive scan starts from the wide type's extreme, which must not wrap.
+                if ty.scalar.is_int() && ty.scalar.is_signed() && matches!(op, Op::Min | Op::Max) {
+                    let half = 1_i64 << (ty.scalar.bits() - 1);
+                    let [low, high] =
+                        [-half, half - 1].map(|it| b.constant(Constant::splat(self.wide(ty), it)));
+                    raw = b.op(Op::Clamp, &[raw, low, high]);
+                }
                 bits::normalize(b, raw, ty.scalar)
             }
             _ => {
@@ -334,21 +347,4 @@ fn keeps_range(op: Op, ty: Type) -> bool {
         Rem | Mod => ty.scalar.is_int(),
         _ => false,
     }
-}
-
-/// Removes the roundings that only stores would have used.
-fn remove_unused_operations(kernel: &mut Kernel) {
-    let (mut uses, mut dead) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
-    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
-        let InstData { kind, args, results, .. } = &kernel[inst];
-        let is_plain = match *kind {
-            InstKind::Load(memory) => !kernel[memory].is_volatile(),
-            _ => matches!(kind, InstKind::Op { .. }),
-        };
-        if is_plain && uses[results[0]] == 0 {
-            dead.insert(inst);
-            args.iter().for_each(|&arg| uses[arg] -= 1);
-        }
-    }
-    kernel.retain(kernel.body, &|_, inst| !dead.contains(inst));
 }

@@ -3,7 +3,7 @@
 use kerneline::ir::interpret::Data;
 use kerneline::ir::{DataType, Kernel, Layout, Packing, Scalar, Space};
 use kerneline::runtime::{self, Api, Device, DeviceOptions, Pipeline, TextureKind};
-use kerneline::{Error, Language, Level, Options, Schedule};
+use kerneline::{Error, Level, Options, Schedule};
 
 use super::{Job, Result};
 
@@ -103,7 +103,7 @@ impl Job<'_> {
 
     /// The source as a host would give it to this kind of driver, with the macros of `-D`.
     fn own_text(&self) -> Option<String> {
-        let is_native = self.language == Language::Glsl
+        let is_native = self.is_for_gl
             && self.module.includes.is_empty()
             && self.options.undefines.is_empty()
             && self.module.version().is_some_and(|version| version.es == self.is_es());

@@ -21,7 +21,9 @@ use clap::{Args, Subcommand};
 use indicatif::{ProgressBar, ProgressStyle};
 use kerneline::flags::CompileFlags;
 use kerneline::ir::interpret::{Binding, Data};
-use kerneline::ir::{Diagnostic, Kernel, Launch, Layout, MemoryData, Scalar, Space};
+use kerneline::ir::{
+    Block, DataType, Diagnostic, Kernel, Launch, Layout, MemoryData, Packing, Scalar, Space,
+};
 use kerneline::runtime::{self, Device};
 use kerneline::{Error, Language, Module, Options, Output, Schedule, Source, Version};
 
@@ -95,6 +97,8 @@ struct Job<'a> {
     layouts: Data,
     /// Whether the module has the bindings and the layouts of the source's own text.
     has_own_interface: bool,
+    /// Whether the source is GLSL that a GL driver takes.
+    is_for_gl: bool,
 }
 
 impl<'a> Job<'a> {
@@ -102,8 +106,8 @@ impl<'a> Job<'a> {
     fn new(flags: &'a JobFlags, console: &'a Console) -> Result<(Self, Vec<Argument>)> {
         let source: Source = crate::input::source(&flags.file, &flags.compile)?;
         let mut options = flags.compile.options()?;
-        if options.wgsl {
-            return Err(Error::new("kernels run on GL here, so --target wgsl doesn't apply"));
+        if options.wgsl || options.vulkan.is_some() {
+            return Err(Error::new("kernels run on GL here, so this --target doesn't apply"));
         }
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
         let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());
@@ -112,7 +116,12 @@ impl<'a> Job<'a> {
             Language::Kir => argument::specialize(&source, &mut arguments, &mut options),
             _ => Default::default(),
         };
-        let read = kerneline::read(&source, &options);
+        let mut read = kerneline::read(&source, &options);
+        let is_vulkan_glsl = read.as_ref().is_ok_and(Module::is_vulkan_glsl);
+        if is_vulkan_glsl {
+            options.target = options.target.or(Some(Version::ES310));
+            read = kerneline::read(&source, &options);
+        }
         let mut module = read.inspect_err(|_| {
             for name in types.keys().filter(|&name| types[name] == Scalar::F64) {
                 console.note(&format!(
@@ -121,13 +130,25 @@ impl<'a> Job<'a> {
             }
         })?;
         module.warnings.iter().for_each(|warning| console.message(warning));
+        expose_members(&mut module.kernel, &arguments);
         let has_own_interface = !assign_bindings(&mut module.kernel);
         if flags.groups.is_some() && module.kernel.launch != Launch::Groups {
             return Err(Error::new("a `forall` works out its groups, so --groups doesn't apply"));
         }
         let (language, layouts) = (source.language, Data::default());
+        let is_for_gl = language == Language::Glsl && !is_vulkan_glsl;
         Ok((
-            Self { flags, console, language, module, options, files, layouts, has_own_interface },
+            Self {
+                flags,
+                console,
+                language,
+                module,
+                options,
+                files,
+                layouts,
+                has_own_interface,
+                is_for_gl,
+            },
             arguments,
         ))
     }
@@ -241,6 +262,26 @@ impl<'a> Job<'a> {
         let new = output.warnings.iter().skip(self.module.warnings.len());
         new.for_each(|warning| self.console.message(warning));
         Ok(output)
+    }
+}
+
+/// Makes a block of each uniform struct, as push constants become, of which an argument names a member.
+fn expose_members(kernel: &mut Kernel, arguments: &[Argument]) {
+    for data in kernel
+        .memories
+        .values_mut()
+        .filter(|it| it.space == Space::Uniform && it.initial.is_empty())
+    {
+        let DataType::Struct(fields) = &data.ty else { continue };
+        let is_member = |argument: &Argument| {
+            let own =
+                argument.name.strip_prefix(&format!("{}.", data.name)).unwrap_or(&argument.name);
+            fields.members.iter().any(|member| member.name == own)
+        };
+        if arguments.iter().any(is_member) {
+            let block = Block { packing: Packing::Std140, anonymous: false };
+            (data.space, data.location) = (Space::UniformBlock(block), None);
+        }
     }
 }
 

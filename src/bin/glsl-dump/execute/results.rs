@@ -23,9 +23,12 @@ pub struct Results<'a> {
 impl<'a> Results<'a> {
     /// What a slot holds in a buffer, in the `wanted` shape if that has as many numbers.
     pub fn new(slot: &'a Slot, words: &'a [u32], wanted: Option<Vec<usize>>) -> Self {
-        let length = slot.length_in(words.len());
-        let own = slot.shape(length);
         let count = |shape: &[usize]| shape.iter().product::<usize>();
+        // Small elements need not fill the last word.
+        let most = slot.length_in(words.len());
+        let stated = wanted.as_ref().and_then(|wanted| slot.length_for(count(wanted)).ok());
+        let length = stated.filter(|&length| slot.end(length) == slot.end(most)).unwrap_or(most);
+        let own = slot.shape(length);
         let wanted = wanted.filter(|wanted| count(wanted) == count(&own));
         let reversed = match &slot.memory.space {
             Space::Ndarray(Ndarray { order: Order::Fortran, extents, .. }) if wanted.is_some() => {

@@ -128,7 +128,8 @@ fn check_uniformity(kernel: &mut Kernel) -> Result {
     verdict.map(drop).map_err(|barrier| {
         let cause =
             "only some invocations of a workgroup may reach this barrier, which WGSL forbids";
-        Diagnostic::error(kernel[barrier].span, cause)
+        // This is a little stricter than WGSL for local arrays, so the entry point may pass through.
+        Diagnostic::unsupported(kernel[barrier].span, cause)
             .help("guard the work, and keep the barrier outside the guard and before any `return`")
     })
 }

@@ -15,12 +15,9 @@ pub(super) fn of(text: &str) -> Outline {
     let (mut declarations, mut first_token, mut done) = (Vec::new(), 0, 0);
     for (at, &declaration) in all.iter().enumerate() {
         let (start, last) = (declaration.start(), declaration.last() + 1);
-        let end = match all.get(at + 1).map(|next| &text[last..next.start()]) {
-            None => text.len(),
-            Some(gap) => {
-                last + gap.find('\n').filter(|&at| !gap[..at].contains("/*")).map_or(0, |at| at + 1)
-            }
-        };
+        let gap = &text[last..all.get(at + 1).map_or(text.len(), |next| next.start())];
+        let end =
+            last + gap.find('\n').filter(|&at| !gap[..at].contains("/*")).map_or(0, |at| at + 1);
         let own = &names[first_token..][..declaration.0.len()];
         let body = &own[declaration.body().unwrap_or(own.len())..];
         let variables = body.iter().filter(|it| matches!(it, Named::Variable(_)));
@@ -33,7 +30,7 @@ pub(super) fn of(text: &str) -> Outline {
         });
         (first_token, done) = (first_token + own.len(), end);
     }
-    Outline { declarations }
+    Outline { declarations, trail: text[done..].into() }
 }
 
 fn kind(text: &str, declaration: Declaration) -> Kind {

@@ -21,7 +21,24 @@ pub(super) fn edits(text: &str, error: &Diagnostic) -> Vec<Edit> {
     if is_bitcast(error) {
         return Bitcasts::new(text, &tokens, &names).edits();
     }
+    if error.message.contains("The `return` expression None") {
+        return final_returns(text, &tokens);
+    }
     constant_lets(&tokens, &names)
+}
+
+/// naga adds a `return` without a value after a function's last loop, though that may never end.
+fn final_returns(text: &str, tokens: &[Token]) -> Vec<Edit> {
+    let edit = |function: Declaration| {
+        let (head, body) = function.0.split_at(function.body()?);
+        let (_, ty) =
+            text[head.first()?.0..body[0].0].rsplit_once("->").filter(|it| !it.1.contains('@'))?;
+        let Declaration(last) = Declaration::all(body.get(1..body.len() - 1)?).pop()?;
+        let is_endless = last[0].1 == "loop" && last.iter().all(|token| token.1 != "break");
+        is_endless
+            .then(|| (function.last()..function.last() + 1, format!("return {}(); }}", ty.trim())))
+    };
+    Declaration::all(tokens).into_iter().filter_map(edit).collect()
 }
 
 pub(super) fn is_bitcast(error: &Diagnostic) -> bool {
