@@ -29,11 +29,25 @@ impl Simplifier<'_> {
                 self.uses[inner] += 1;
             }
         }
+        self.settle_yielded_condition(inst);
         if is_small_and_pure(self.kernel, inst) {
             return self.select(inst, cursor);
         }
         self.bring_together(inst, cursor);
         self.append_branch(inst, cursor, MAX_THREADED);
+    }
+
+    /// An arm that yields the condition itself knows it. SPIR-V spells `&&` and `||` in that way.
+    fn settle_yielded_condition(&mut self, inst: Inst) {
+        let condition = self.kernel[inst].args[0];
+        for (arm, truth) in arms(self.kernel, inst).into_iter().zip([false, true]) {
+            let Terminator::Yield(mut values) = self.kernel[arm].end.clone() else { continue };
+            for value in values.iter_mut().filter(|value| **value == condition) {
+                *value = self.kernel.constant(truth);
+                self.uses[condition] -= 1;
+            }
+            self.kernel[arm].end = Terminator::Yield(values);
+        }
     }
 
     /// If an `if` can be joined with an earlier one, moves the little that lies between them up.

@@ -18,6 +18,16 @@ fn branches_on_one_condition_join() {
 }
 
 #[test]
+fn an_arm_that_yields_its_condition_knows_it() {
+    let either = |last: &str| {
+        let test = format!("let far = k > n; var any = {last}; if !far {{ any = k < 2; }}");
+        holds(&format!("{test} if any {{ out[0] = 1; }}"))
+    };
+    either("far").ops(&[Op::Select], 0);
+    either("n > 4").ops(&[Op::Select], 1);
+}
+
+#[test]
 fn continue_leaves_no_block() {
     holds("for j in 0..n { if a[j] > 3 { continue; } c[j] = 1; }")
         .insts(|kind| matches!(kind, InstKind::Block(_)), 0);

@@ -34,8 +34,8 @@ impl Draft {
         let declarations = &self.outline.declarations;
         let inlined = self.outline.reached(self.replaced.keys().copied());
         let stays = |at: &usize| {
-            !self.replaced.contains_key(at)
-                && !(declarations[*at].kind == Kind::Helper && inlined.contains(at))
+            let is_inlined = declarations[*at].kind == Kind::Helper && inlined.contains(at);
+            !is_inlined && !self.replaced.contains_key(at)
         };
         let needed = self.outline.reached((0..declarations.len()).filter(stays));
         let mut text = String::new();

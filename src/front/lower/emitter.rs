@@ -191,6 +191,7 @@ impl<'k> Emitter<'k> {
     }
 
     /// Whether every lane is true, also of a scalar.
+    #[cfg(feature = "naga")]
     pub fn all(&mut self, value: Value) -> Value {
         if self.ty(value).is_scalar() { value } else { self.op(Op::All, &[value]) }
     }

@@ -30,6 +30,7 @@ pub(in crate::front) struct DataShape {
 pub(in crate::front) enum Kind {
     Value(Type),
     /// WGSL's `atomic<T>`, whose loads and stores are atomic too.
+    #[cfg_attr(not(feature = "naga"), expect(dead_code, reason = "only WGSL has such types"))]
     Atomic(Type),
     Array {
         element: Rc<DataShape>,
