@@ -239,7 +239,9 @@ def call_prelude(code: Code, name: str, *operands: Number) -> Number:
     """Calls a function of the prelude on floats of one type."""
     kind = widened(operands[0].kind)
     texts = ", ".join(code.text(convert(code, operand, kind)) for operand in operands)
-    return convert(code, Number(kind, f"py_{name}_{code.kir_type(kind)}({texts})"), operands[0].kind)
+    return convert(
+        code, Number(kind, f"py_{name}_{code.kir_type(kind)}({texts})"), operands[0].kind
+    )
 
 
 def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> Number:
