@@ -147,6 +147,31 @@ def test_division_by_zero_raises():
 
 
 def test_dtypes_that_no_device_has_are_refused():
-    for dtype in np.float16, np.complex64, np.uint64, object:
+    for dtype in np.complex64, np.uint64, object:
         with pytest.raises(TypeError, match="can't hold"):
             kl.to_device(np.zeros(1, dtype))
+
+
+def test_halves_round_as_in_numpy():
+    def mixed(a, wide, out):
+        for i in kl.forall(len(a)):
+            out[i] = (a[i] * a[i] + 0.1) / 3 - a[i] // 0.5
+            out[i] -= wide[i]
+            wide[i] = a[i] * wide[i] + abs(a[i])
+
+    def summary(a):
+        return a.sum(), a.mean(), a.max(), np.exp(a[0])
+
+    halves = floats(33, dtype=np.float16)
+    agree(mixed, halves, floats(33) / 7, np.zeros(33, np.float16), rtol=1e-6)
+    agree(summary, halves, rtol=2e-3)
+
+
+def test_a_file_takes_arrays_in_their_own_width(tmp_path):
+    path = tmp_path / "scale.kir"
+    path.write_text("kernel scale<T>(x: mut T[n]) { forall i in 0..n { x[i] *= T(3); } }")
+    for first, dtype in (100, np.uint8), (1 << 40, np.int64), (0.1, np.float16):
+        x = np.array([first, 1, 2], dtype)
+        expected = x * dtype(3)
+        kl.load(path).scale(x)
+        np.testing.assert_array_equal(x, expected)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._dtypes import F32, F64
+from .._dtypes import F16, F32, F64
 from . import arrays, helpers
 from .arithmetic import convert, extremum
 from .calls import Calls
@@ -187,7 +187,7 @@ class Assignments(Calls):
         value = number(self.value(operand))
         interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
         # An atomic would round a wider operand first.
-        is_wider = (memory.dtype, value.kind) == (F32, F64)
+        is_wider = (memory.dtype, value.kind) in ((F16, F32), (F16, F64), (F32, F64))
         is_alone = memory.is_private or (is_wider and arrays.is_own(code, element))
         is_shared = code.is_parallel and not is_alone and not interferes
         with self.at(target):
