@@ -92,11 +92,11 @@ static void reads_other_languages(void) {
 }
 
 static void passes_a_shader_through_whole(void) {
-    kerneline_file source = TEXT("wide.comp", "#version 450\n#extension GL_ARB_gpu_shader_int64 : require\n"
+    kerneline_file source = TEXT("kept.comp", "#version 450\n"
                                               "layout(local_size_x = 1) in; // \0 \xff\n"
-                                              "void main() { int64_t last; }");
+                                              "void main() {} subroutine void last();");
     kerneline_result *result = kerneline_compile(&source, NULL, 0, NULL, 0);
-    CHECK(kerneline_succeeded(result) && has(kerneline_shader(result, 0), "int64_t last"));
+    CHECK(kerneline_succeeded(result) && has(kerneline_shader(result, 0), "subroutine void last"));
     CHECK(has(kerneline_message(result, 0), "warning: passed through"));
     kerneline_free(result);
 }
