@@ -31,6 +31,10 @@ impl Generator<'_, '_> {
             let [low, high] = [-2000, 2000]
                 .map(|bound| self.b.constant(Constant::splat(self.b.ty(value), bound)));
             value = self.b.op(Op::Clamp, &[value, low, high]);
+            // A driver needn't keep the sign of a zero, which a comparison of whole words would see.
+            let zero = self.b.constant(Constant::zero(self.b.ty(value)));
+            let is_zero = self.b.op(Op::Eq, &[value, zero]);
+            value = self.b.op(Op::Select, &[is_zero, high, value]);
         }
         self.convert(value, to)
     }
