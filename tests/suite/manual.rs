@@ -61,3 +61,20 @@ fn links_between_pages_lead_somewhere() {
         }
     }
 }
+
+#[cfg(all(feature = "cli", feature = "runtime"))]
+#[test]
+fn the_commands_of_the_tutorial_work() {
+    let Some(_) = crate::support::device(kerneline::runtime::Api::Es) else { return };
+    let shader = include_str!("../../examples/correlate.comp");
+    let desk = crate::desk::Desk::with(&[("correlate.comp", shader)]);
+    let (page, mut printed) = (include_str!("../../docs/tutorial.md"), String::new());
+    for line in blocks(page).filter(|&(tag, _)| tag == "sh").flat_map(|(_, text)| text.lines()) {
+        printed += &desk.succeeds(line.strip_prefix("glsl-dump ").unwrap()).out;
+    }
+    // Each excerpt is from the source or from an output.
+    for line in blocks(page).filter(|&(tag, _)| tag == "glsl").flat_map(|(_, text)| text.lines()) {
+        assert!(printed.contains(line.trim()), "{line}");
+    }
+    assert!(desk.read("fast.comp").contains("y_value"));
+}

@@ -55,7 +55,10 @@ pub(crate) fn remove_unused(kernel: &mut Kernel) {
     for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
         let data = &kernel[inst];
         let is_plain = match data.kind {
-            InstKind::Load(memory) => !kernel[memory].is_volatile(),
+            // An array without its last load would leave the interface that the host has been told.
+            InstKind::Load(memory) => {
+                !kernel[memory].is_volatile() && kernel[memory].shape().is_none()
+            }
             _ => matches!(data.kind, InstKind::Op { .. } | InstKind::Input(_)),
         };
         if is_plain && uses[data.results[0]] == 0 {

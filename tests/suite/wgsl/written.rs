@@ -265,3 +265,10 @@ fn a_packed_block_of_open_length_is_refused() {
         layout(local_size_x = 1) in; void main() { o[0] = a[o[1]] + uint(k); }";
     assert_refused(&glsl(text), "a specialization constant decides", 4);
 }
+
+#[test]
+fn an_array_that_the_interface_lists_is_declared() {
+    let text = "kernel k(o: mut i32[8], a: i32[1]) workgroup(1) { let unused = a[0]; o[0] = 1; }";
+    let text = valid(&Source::new("k.kir", Language::Kir, text), &options(Level::O0));
+    assert!(text.contains("@binding(1)"), "{text}");
+}
