@@ -61,7 +61,8 @@ fn vectors_of(array: &MemoryData) -> Option<DataType> {
 fn vectors_in(view: &MemoryData) -> Option<&DataType> {
     let DataType::Struct(fields) = &view.ty else { return None };
     let [only] = &fields.members[..] else { return None };
-    matches!(only.ty, DataType::Array(_, None)).then_some(&only.ty)
+    let DataType::Array(element, None) = &only.ty else { return None };
+    element.as_value().is_some_and(|ty| ty.lanes() == 4).then_some(&only.ty)
 }
 
 fn is_view(view: &MemoryData, array: &MemoryData) -> bool {
