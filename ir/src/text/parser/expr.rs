@@ -185,26 +185,12 @@ impl Parser<'_> {
 
 const MAX_RANK: usize = 64;
 
-const SUFFIXES: words::Table<Scalar> = &[
-    ("u", Scalar::U32),
-    ("u32", Scalar::U32),
-    ("i32", Scalar::I32),
-    ("f32", Scalar::F32),
-    ("f64", Scalar::F64),
-    ("f16", Scalar::F16),
-    ("i8", Scalar::I8),
-    ("u8", Scalar::U8),
-    ("i16", Scalar::I16),
-    ("u16", Scalar::U16),
-    ("i64", Scalar::I64),
-    ("u64", Scalar::U64),
-];
-
 fn read_number(text: &str) -> Option<(Number, Option<Scalar>)> {
     let is_hex = text.starts_with("0x");
+    let numeric = words::SCALARS.iter().filter(|(_, ty)| *ty != Scalar::Bool);
+    let mut suffixes = numeric.chain(&[("u", Scalar::U32)]);
     // `f32` and `f64` are hexadecimal digits too.
-    let suffix =
-        SUFFIXES.iter().find(|(word, ty)| text.ends_with(word) && !(is_hex && ty.is_float()));
+    let suffix = suffixes.find(|(word, ty)| text.ends_with(word) && !(is_hex && ty.is_float()));
     let digits = &text[..text.len() - suffix.map_or(0, |suffix| suffix.0.len())];
     let number = if is_hex {
         Number::Int(i128::from_str_radix(&digits[2..], 16).ok()?)
