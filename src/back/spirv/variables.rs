@@ -96,7 +96,7 @@ impl Writer<'_> {
             Space::Image | Space::Texture => self.texture_type(data)?,
             _ => self.block_type(memory, class)?,
         };
-        let ty = self.bindings_type(data, &data.ty, 0, contents)?;
+        let ty = self.bindings_type(data, contents)?;
         let id = match data.space {
             Space::Local => self.local(ty),
             _ => {
@@ -188,26 +188,19 @@ impl Writer<'_> {
         Ok(id)
     }
 
-    /// `contents` inside the array levels that choose among bindings, from `level` on.
-    fn bindings_type(
-        &mut self,
-        data: &MemoryData,
-        ty: &DataType,
-        level: usize,
-        contents: Word,
-    ) -> Result<Word> {
-        let (DataType::Array(element, length), true) = (ty, level < data.binding_levels()) else {
+    /// `contents` inside the array that chooses among bindings, if there is one.
+    fn bindings_type(&mut self, data: &MemoryData, contents: Word) -> Result<Word> {
+        let (&DataType::Array(_, length), levels @ 1..) = (&data.ty, data.binding_levels()) else {
             return Ok(contents);
         };
-        if level > 0 {
+        if levels > 1 {
             return self.lacks(format!("`{}`, an array of arrays of bindings,", data.name));
         }
-        let formula = data.lengths.get(level);
+        let formula = data.lengths.first();
         if length.is_none() && formula.is_none_or(Option::is_none) {
             self.globals.require(Capability::RuntimeDescriptorArray);
         }
-        let inner = self.bindings_type(data, element, level + 1, contents)?;
-        self.array_type(inner, *length, formula, None)
+        self.array_type(contents, length, formula, None)
     }
 
     /// The constant of a type that takes the next of some values.

@@ -1,7 +1,5 @@
 //! Brings a kernel into the form that the writer spells: legalized, and without the guards that WGSL has itself.
 
-use std::borrow::Cow;
-
 use kerneline_ir::{
     AtomicOp, Builder, Constant, Inst, InstKind, Kernel, Op, Place, Scalar, Space, Value,
 };
@@ -27,7 +25,7 @@ pub(super) fn prepare(kernel: &Kernel, origin: Option<&Origin>) -> Result<Kernel
     };
     // This writer has its own way with exits, whose flags stay uniform.
     let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: false };
-    let mut kernel = Cow::Owned(legalize::legalize(kernel, &table).into_owned());
+    let mut kernel = legalize::legalize(kernel, &table);
     let halves = Widths { f16: true, ..Widths::default() };
     legalize::small_types(&mut kernel, Support { computes: halves, stores: halves })?;
     let mut kernel = kernel.into_owned();
