@@ -1,17 +1,7 @@
 //! What the fuzz targets share.
 
 use kerneline::{Language, Level, Options, Source, Version};
-use kerneline_testgen::{Case, Finding, Flavor, properties, shrink};
-
-/// Checks a property on the generated case that some bytes stand for.
-///
-/// # Panics
-/// With a small case on which it fails.
-pub fn check_generated<T>(bytes: &[u8], property: impl Fn(&Case) -> Result<T, Finding>) {
-    if let Some(finding) = shrink(bytes, Flavor::Any, property) {
-        panic!("{finding}");
-    }
-}
+use kerneline_testgen::properties;
 
 /// Compiles any bytes. An error is fine; a shader must print as `.kir` and as GLSL that read again.
 ///

@@ -32,6 +32,11 @@ impl<'a> Choices<'a> {
         usize::from(self.byte()) % count
     }
 
+    /// As [`below`](Self::below), for counts that one byte can't cover.
+    pub(crate) fn spread(&mut self, count: usize) -> usize {
+        usize::from(u16::from_le_bytes([self.byte(), self.byte()])) % count
+    }
+
     /// A number from `low` to `high`. The plainest is the one nearest to zero.
     pub(crate) fn between(&mut self, low: i32, high: i32) -> i32 {
         let plainest = 0.clamp(low, high);

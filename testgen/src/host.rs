@@ -4,6 +4,9 @@ use kerneline::Shader;
 use kerneline_ir::interpret::{Binding, Data, for_each_value, write_lane};
 use kerneline_ir::{Count, DataType, Kernel, Layout, Memory, MemoryData, Sampling, Space};
 
+/// The uniform under which [`launch`] gives the values of a shader's push constants, in order.
+pub const PUSH_CONSTANTS: &str = "push constants";
+
 /// Has `run` run each shader in turn, on the data of the kernel that they were made from.
 /// It gets those under the shader's own bindings, with the uniforms in their buffer.
 ///
@@ -22,6 +25,10 @@ pub fn launch(
         own.groups = data.group_count(kernel).map_err(|cause| cause.to_string())?;
         for resource in kernel.interface().resources {
             let memory = &kernel[resource.memory];
+            if let (Space::PushConstant(_), DataType::Struct(block)) = (&memory.space, &memory.ty) {
+                let values = block.members.iter().filter_map(|member| data.uniform(&member.name));
+                own.set_all(PUSH_CONSTANTS, values.flatten().cloned());
+            }
             // A dispatch doesn't declare the arrays that it leaves alone.
             if memory.shape().is_some() && shader.name_of(resource.memory).is_none() {
                 continue;

@@ -17,6 +17,7 @@ mod finding;
 mod generate;
 #[cfg(feature = "glsl")]
 pub mod host;
+mod mutation;
 mod overlaps;
 mod programs;
 pub mod properties;

@@ -4,9 +4,10 @@
 
 use kerneline::ir::{Input, InstKind, Kernel, Launch};
 use kerneline::{Coarsening, Gpu, Level, Shader};
-use kerneline_testgen::properties::{self, Outcome};
+use kerneline_testgen::properties::{self, Outcome, ROUTES};
 use kerneline_testgen::{Case, Finding, Flavor, Program, bytes_of_seed, check_seed, every_setting};
 
+use crate::shader_file::{ShaderFile, files_in};
 use crate::support;
 
 fn check<T>(
@@ -27,12 +28,6 @@ fn the_passes_keep_their_promises_and_remove_loads() {
         }
     }
     assert!(after * 4 < before * 3, "{after} of {before} loads are left");
-}
-
-#[test]
-fn numbers_of_other_widths_go_through_the_passes_and_the_text() {
-    check(800..840, Flavor::Sized, properties::differential);
-    check(840..850, Flavor::Sized, properties::print_and_read);
 }
 
 #[test]
@@ -101,13 +96,24 @@ fn buffers_may_lie_over_each_other_wherever_that_makes_no_race() {
 }
 
 #[test]
-fn printed_kernels_read_back() {
-    check(300..360, Flavor::Any, properties::print_and_read);
+fn kernels_come_back_through_each_writer_and_reader() {
+    for (route, start) in ROUTES.iter().zip((300..).step_by(20)) {
+        check(start..start + 16, route.flavor, route.check);
+    }
 }
 
 #[test]
-fn emitted_glsl_reads_as_the_same_kernel() {
-    check(400..460, Flavor::Any, properties::glsl_read_again);
+fn mutants_of_real_shaders_keep_their_results() {
+    let files = ["cases/straight", "cases/loops", "cases/language"].into_iter().flat_map(files_in);
+    for (path, start) in files.zip((0..).step_by(2)) {
+        let ShaderFile { original, data, .. } = ShaderFile::open(&path);
+        for seed in support::seeds(start..start + 2) {
+            let case = Case::mutant(&original, &data, &bytes_of_seed(seed)).unwrap();
+            if let Err(finding) = properties::differential(&case) {
+                panic!("{}, seed {seed}: {finding}\n{case}", path.display());
+            }
+        }
+    }
 }
 
 /// Checks a case's shader, and the one at `-O0`, which has all that the passes would remove.

@@ -4,7 +4,9 @@
 mod glsl;
 mod qualifiers;
 #[cfg(feature = "glsl")]
-mod wgsl;
+mod routes;
+#[cfg(feature = "glsl")]
+mod written;
 
 use kerneline_ir::interpret::{self, Check, Comparison, Scope};
 use kerneline_ir::{Diagnostic, Kernel, text, verify};
@@ -14,7 +16,9 @@ use crate::{Case, Finding};
 #[cfg(feature = "glsl")]
 pub use glsl::{emit, glsl_read_again};
 #[cfg(feature = "glsl")]
-pub use wgsl::{emit_wgsl, interpret_wgsl, wgsl_agrees};
+pub use routes::{ROUTES, Route};
+#[cfg(feature = "glsl")]
+pub use written::{Writer, interpret_written, written_agrees};
 
 /// Far more than any generated kernel takes, and little enough to catch a loop that never ends.
 const STEPS: u64 = 20_000_000;

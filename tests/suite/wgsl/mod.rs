@@ -10,7 +10,7 @@ mod written;
 use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::{Language, Level, Options, Output, Source};
 use kerneline_testgen::host::{launch, same_words};
-use kerneline_testgen::properties::interpret_wgsl;
+use kerneline_testgen::properties::interpret_written;
 
 const BUFFERS: &str = "
 @group(0) @binding(0) var<storage, read_write> o: array<i32>;
@@ -70,7 +70,7 @@ fn assert_agrees_at(level: Level, source: &Source, data: &Data) -> String {
     let (shaders, mut expected) = (compiled(source, &options(level)).shaders, data.clone());
     interpret::run_all(&original.dispatches().unwrap(), &mut expected, &Default::default())
         .unwrap();
-    let found = launch(&shaders, &original.kernel, data, interpret_wgsl);
+    let found = launch(&shaders, &original.kernel, data, interpret_written);
     let outcome = found.and_then(|found| same_words(&expected, &found, 1e-5));
     outcome.unwrap_or_else(|cause| panic!("{}: {cause}\n{}", source.name, shaders[0].wgsl));
     shaders[0].wgsl.clone()

@@ -4,12 +4,10 @@ use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::ir::{Builder, DataType, Kernel, MemoryData, Op, Place, Scalar, Space, Type};
 use kerneline::{Language, Level, Module, Source};
 use kerneline_testgen::host::{launch, same_words};
-use kerneline_testgen::properties::{interpret_wgsl, wgsl_agrees};
-use kerneline_testgen::{Flavor, check_seed};
+use kerneline_testgen::properties::interpret_written;
 
 use super::{assert_agrees, assert_agrees_at, assert_refused, glsl, options, valid};
 use crate::shader_file::{ShaderFile, files_in};
-use crate::support;
 
 #[test]
 fn the_cases_agree_with_the_interpreter() {
@@ -20,14 +18,6 @@ fn the_cases_agree_with_the_interpreter() {
             let (source, level) = (Source::open(&path).unwrap(), [Level::O2, Level::O0][at % 2]);
             assert_agrees_at(level, &source, &ShaderFile::open(&path).data);
         }
-    }
-}
-
-#[test]
-fn generated_kernels_agree_with_the_interpreter() {
-    for seed in support::seeds(800..824) {
-        check_seed(seed, Flavor::Portable, |case| wgsl_agrees(case, seed % 2 == 1, interpret_wgsl))
-            .unwrap();
     }
 }
 
@@ -105,7 +95,7 @@ fn every_operation_gives_its_result() {
     interpret::run(&kernel, &mut expected, &Default::default()).unwrap();
     let shaders = Module::new(kernel.clone()).compile(&options(Level::O0)).unwrap().shaders;
     assert_eq!(
-        launch(&shaders, &kernel, &data, interpret_wgsl)
+        launch(&shaders, &kernel, &data, interpret_written)
             .and_then(|found| same_words(&expected, &found, 1e-3)),
         Ok(())
     );

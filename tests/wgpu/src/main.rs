@@ -88,8 +88,9 @@ fn check(device: &Device, path: &str) -> Result {
 /// Every other kernel goes through the compiler once more, from WGSL to WGSL.
 fn generated(device: &Device, seed: u64, folder: Option<&&str>) -> Result<bool> {
     let case = Case::new(&bytes_of_seed(seed), Flavor::Portable);
-    let text =
-        properties::wgsl_agrees(&case, seed % 2 == 1, on(device)).map_err(|it| it.to_string())?;
+    let writers = &[properties::Writer::Wgsl; 2][..=seed as usize % 2];
+    let shader = properties::written_agrees(&case, writers, on(device));
+    let text = shader.map_err(|it| it.to_string())?.map(|shader| shader.wgsl);
     if let Some((folder, text)) = folder.zip(text.as_ref()) {
         std::fs::write(Path::new(folder).join(format!("{seed}.wgsl")), text)?;
     }
