@@ -268,7 +268,8 @@ impl<'k> Builder<'k> {
 
     /// Writes a scalar, a vector, a matrix or a texel.
     pub fn store(&mut self, place: &Place, value: Value) {
-        self.effect(InstKind::Store(place.memory), &place.at(value).address);
+        let store = self.effect(InstKind::Store(place.memory), &place.address);
+        self.kernel[store].args.push(value);
     }
 
     /// Copies data of any type with a known size, value by value.

@@ -18,7 +18,9 @@ impl Kernel {
         let mut old = std::mem::replace(self, Kernel::new(""));
         let (mut values, labels) = (SecondaryMap::new(), SecondaryMap::new());
         values.resize(old.values.len());
-        self.insts.reserve(old.walk(old.body).count());
+        // What is reserved and never written costs no memory.
+        self.insts.reserve(old.insts.len());
+        self.values.reserve(old.values.len());
         let (from, to) = (old.body, self.body);
         let mut prefetches = std::mem::take(&mut old.prefetches);
         let mut compactor = Compactor { old: &mut old, new: self, values, labels };

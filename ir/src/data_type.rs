@@ -1,5 +1,6 @@
 //! The types of what memory holds: values, arrays, structs, images and samplers.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -116,16 +117,23 @@ impl DataType {
 
     /// The type that one index leads to. `index` is its value if that is known, as a struct requires.
     pub fn step(&self, index: Option<i64>) -> Option<Self> {
-        match self {
-            Self::Value(ty) => ty.parts().map(|(part, _)| part.into()),
-            Self::Array(element, _) => Some((**element).clone()),
+        self.part(index).map(Cow::into_owned)
+    }
+
+    /// As [`step`](Self::step), without counting a reference.
+    pub(crate) fn part(&self, index: Option<i64>) -> Option<Cow<'_, Self>> {
+        Some(match self {
+            Self::Value(ty) => Cow::Owned(ty.parts()?.0.into()),
+            Self::Array(element, _) => Cow::Borrowed(element),
             Self::Struct(fields) => {
-                Some(fields.members.get(usize::try_from(index?).ok()?)?.ty.clone())
+                Cow::Borrowed(&fields.members.get(usize::try_from(index?).ok()?)?.ty)
             }
-            Self::Image(image) if image.multisampled => Some(Self::from(image.texel()).array(None)),
-            Self::Image(image) => Some(image.texel().into()),
-            Self::Sampler(_) => None,
-        }
+            Self::Image(image) if image.multisampled => {
+                Cow::Owned(Self::from(image.texel()).array(None))
+            }
+            Self::Image(image) => Cow::Owned(image.texel().into()),
+            Self::Sampler(_) => return None,
+        })
     }
 }
 

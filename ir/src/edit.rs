@@ -50,7 +50,9 @@ impl Substitution {
     /// What stands in place of each value.
     #[inline]
     pub fn get_all(&self, values: &[Value]) -> Values {
-        values.iter().map(|&value| self.get(value)).collect()
+        let mut all = Values::from_slice(values);
+        self.apply(&mut all);
+        all
     }
 
     /// Replaces each value by what stands in its place.
@@ -227,7 +229,8 @@ impl Insertions {
 impl Kernel {
     /// Makes an instruction without results.
     pub fn make_inst(&mut self, kind: InstKind, args: &[Value], span: Span) -> Inst {
-        self.insts.push(InstData { kind, args: args.into(), results: Values::new(), span })
+        let (args, results) = (Values::from_slice(args), Values::new());
+        self.insts.push(InstData { kind, args, results, span })
     }
 
     /// Makes an empty region.

@@ -8,7 +8,7 @@ use crate::{DeviceOp, Inst, Memory, Op, Region, Span, TextureOp, Type, Value};
 pub type Values = SmallVec<[Value; 4]>;
 
 /// An instruction.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct InstData {
     /// What it does.
     pub kind: InstKind,
@@ -18,6 +18,14 @@ pub struct InstData {
     pub results: Values,
     /// The source text that it came from.
     pub span: Span,
+}
+
+// Passes clone whole kernels, and the derived clone copies the values one by one.
+impl Clone for InstData {
+    fn clone(&self) -> Self {
+        let [args, results] = [&self.args, &self.results].map(|list| Values::from_slice(list));
+        Self { kind: self.kind.clone(), args, results, span: self.span }
+    }
 }
 
 /// What an instruction does.

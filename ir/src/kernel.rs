@@ -203,16 +203,24 @@ impl Kernel {
     /// The type and the declared precision of what an address leads to, if it leads anywhere.
     pub fn data_at(&self, memory: Memory, address: &[Value]) -> Option<(DataType, Precision)> {
         let MemoryData { ty, precision, .. } = &self[memory];
-        address.iter().try_fold((ty.clone(), *precision), |(ty, precision), &index| {
-            let index = self.as_int(index);
-            let inner = ty.step(index)?;
-            match &ty {
-                DataType::Struct(fields) => {
-                    Some((inner, fields.members[index? as usize].precision))
-                }
-                _ => Some((inner, precision)),
-            }
-        })
+        self.data_in(ty, *precision, address)
+    }
+
+    fn data_in(
+        &self,
+        ty: &DataType,
+        mut precision: Precision,
+        address: &[Value],
+    ) -> Option<(DataType, Precision)> {
+        let Some((&index, rest)) = address.split_first() else {
+            return Some((ty.clone(), precision));
+        };
+        let index = self.as_int(index);
+        let inner = ty.part(index)?;
+        if let DataType::Struct(fields) = ty {
+            precision = fields.members[index? as usize].precision;
+        }
+        self.data_in(&inner, precision, rest)
     }
 
     /// The hint of a loop or an `if`.
@@ -266,19 +274,7 @@ impl Kernel {
 
     /// The given instructions and all inside them, each before those inside it.
     pub fn walk_insts<'a>(&'a self, insts: &'a [Inst]) -> impl Iterator<Item = Inst> + 'a {
-        let (mut current, mut waiting) = (insts.iter(), Vec::new());
-        std::iter::from_fn(move || {
-            loop {
-                let Some(&inst) = current.next() else {
-                    current = waiting.pop()?;
-                    continue;
-                };
-                for region in self[inst].kind.regions().rev() {
-                    waiting.push(std::mem::replace(&mut current, self[region].insts.iter()));
-                }
-                return Some(inst);
-            }
-        })
+        Walk { kernel: self, current: insts.iter(), waiting: Vec::new() }
     }
 
     /// Each parameter of a loop and each result of a region's instruction, with each value that it may take.
@@ -310,9 +306,11 @@ impl Kernel {
     pub fn use_counts(&self) -> SecondaryMap<Value, u32> {
         let mut uses = SecondaryMap::new();
         uses.resize(self.values.len());
-        for region in self.walk_regions(self.body) {
-            let operands = self[region].insts.iter().flat_map(|&inst| &self[inst].args);
-            operands.chain(self[region].end.values()).for_each(|&value| uses[value] += 1);
+        let mut count = |values: &[Value]| values.iter().for_each(|&value| uses[value] += 1);
+        count(self[self.body].end.values());
+        for inst in self.walk(self.body) {
+            count(&self[inst].args);
+            self[inst].kind.regions().for_each(|region| count(self[region].end.values()));
         }
         uses
     }
@@ -343,6 +341,39 @@ impl Kernel {
     /// A region and all regions inside it, each before those inside it.
     pub fn walk_regions(&self, region: Region) -> impl Iterator<Item = Region> + '_ {
         std::iter::once(region).chain(self.walk(region).flat_map(|inst| self[inst].kind.regions()))
+    }
+}
+
+struct Walk<'k> {
+    kernel: &'k Kernel,
+    current: std::slice::Iter<'k, Inst>,
+    /// The lists that go on once the current one has ended, the next one last.
+    waiting: Vec<std::slice::Iter<'k, Inst>>,
+}
+
+impl Walk<'_> {
+    fn enter(&mut self, inst: Inst) {
+        for region in self.kernel[inst].kind.regions().rev() {
+            let inner = self.kernel[region].insts.iter();
+            self.waiting.push(std::mem::replace(&mut self.current, inner));
+        }
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Inst;
+
+    // Most passes spend a good part of their time here, so the usual step stays in their loops.
+    #[inline(always)]
+    fn next(&mut self) -> Option<Inst> {
+        while self.current.len() == 0 {
+            self.current = self.waiting.pop()?;
+        }
+        let inst = *self.current.next()?;
+        if self.kernel[inst].kind.regions().next().is_some() {
+            self.enter(inst);
+        }
+        Some(inst)
     }
 }
 

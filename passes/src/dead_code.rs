@@ -68,6 +68,8 @@ impl Liveness {
     fn of(kernel: &Kernel, has_effect: fn(&Kernel, Inst) -> bool) -> Self {
         let mut liveness = Self::default();
         liveness.parents.resize(kernel.insts.len());
+        liveness.owners.resize(kernel.regions.len());
+        liveness.sources.resize(kernel.regions.len());
         liveness.find_roots(kernel, kernel.body, None, has_effect);
         while let Some(item) = liveness.pending.pop() {
             match item {
@@ -115,7 +117,8 @@ impl Liveness {
         self.pending.extend(self.parents[inst].map(Item::Inst));
         // A loop's operands are live only if their parameters are.
         if !matches!(kernel[inst].kind, InstKind::Loop(_)) {
-            self.pending.extend(kernel[inst].args.iter().copied().map(Item::Value));
+            let unmarked = kernel[inst].args.iter().filter(|&&arg| !self.values.contains(arg));
+            self.pending.extend(unmarked.copied().map(Item::Value));
         }
         // Whatever decides on an exit decides how much of its block or loop runs.
         if let Some(first) = first_region(kernel, inst) {

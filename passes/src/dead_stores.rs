@@ -99,10 +99,7 @@ impl Walk<'_, '_> {
             return false;
         }
         let address = self.overlaps.address(self.kernel, inst);
-        let covers = |(later, _): &&(Address, Span)| {
-            later.depth() <= address.depth() && *later == address.truncated(later.depth())
-        };
-        if let Some(&(_, later)) = pending.iter().find(covers) {
+        if let Some(&(_, later)) = pending.iter().find(|(later, _)| later.contains(&address)) {
             self.context.journal.store_removed(
                 self.kernel,
                 inst,

@@ -27,11 +27,9 @@ pub(crate) struct Writes {
 
 impl Overlaps {
     pub(crate) fn new(kernel: &Kernel, context: &Context) -> Self {
-        Self {
-            aliases: context.aliases(kernel),
-            numbering: Numbering::new(kernel),
-            addresses: SecondaryMap::new(),
-        }
+        let mut addresses = SecondaryMap::new();
+        addresses.resize(kernel.insts.len());
+        Self { aliases: context.aliases(kernel), numbering: Numbering::new(kernel), addresses }
     }
 
     /// The address of a load, a store or an atomic.
@@ -53,8 +51,13 @@ impl Overlaps {
             InstKind::Load(memory) | InstKind::Store(memory) | InstKind::Atomic(memory, _)
                 if self.aliases.family(memory) == family =>
             {
-                let own = self.address(kernel, inst);
-                self.numbering.overlap(&own, address)
+                match &self.addresses[inst] {
+                    Some(own) => self.numbering.overlap(own, address),
+                    None => {
+                        let own = self.address(kernel, inst);
+                        self.numbering.overlap(&own, address)
+                    }
+                }
             }
             InstKind::Sample(memory, _) if self.aliases.family(memory) == family => {
                 Overlap::Unknown

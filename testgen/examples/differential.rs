@@ -13,6 +13,9 @@ use kerneline_passes::Level;
 use kerneline_testgen::properties::{self, Outcome};
 use kerneline_testgen::{Case, Finding, Flavor, bytes_of_seed, check_seed, every_setting};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Runs generated kernels in the interpreter before and after the passes. Each seed gives a kernel
 /// and a mix of level, profile, coarsening, prefetch and other settings.
 #[derive(Parser)]

@@ -13,11 +13,15 @@ use crate::{DataType, Inst, InstKind, Kernel, Memory, MemoryData, Space};
 
 /// Returns whether it split any.
 pub(super) fn split_aggregates(kernel: &mut Kernel) -> bool {
+    let is_aggregate =
+        |data: &MemoryData| data.space == Space::Local && data.ty.as_value().is_none();
+    if !kernel.memories.values().any(is_aggregate) {
+        return false;
+    }
     let mut accesses: BTreeMap<Memory, Vec<Inst>> = BTreeMap::new();
     for inst in kernel.walk(kernel.body) {
         if let InstKind::Load(memory) | InstKind::Store(memory) = kernel[inst].kind
-            && kernel[memory].space == Space::Local
-            && kernel[memory].ty.as_value().is_none()
+            && is_aggregate(&kernel[memory])
         {
             accesses.entry(memory).or_default().push(inst);
         }

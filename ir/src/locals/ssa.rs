@@ -10,6 +10,7 @@
 
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
+use smallvec::smallvec;
 
 use crate::{
     Constant, Cursor, Inst, InstKind, Kernel, Memory, Op, Region, Space, Span, Substitution,
@@ -33,7 +34,7 @@ pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
 }
 
 fn variable_type(kernel: &Kernel, memory: Memory) -> Option<Type> {
-    kernel[memory].ty.as_value().filter(|_| kernel[memory].space == Space::Local)
+    kernel[memory].ty.as_value().filter(|_| matches!(kernel[memory].space, Space::Local))
 }
 
 /// The variable that an instruction loads or stores.
@@ -87,8 +88,8 @@ impl Assignments {
             if let InstKind::Store(_) = kernel[inst].kind {
                 all.extend(variable(kernel, inst));
             }
-            let mut inside: Vec<_> =
-                kernel[inst].kind.regions().flat_map(|inner| self.collect(kernel, inner)).collect();
+            let mut inside = Vec::new();
+            kernel[inst].kind.regions().for_each(|it| inside.append(&mut self.collect(kernel, it)));
             if !inside.is_empty() && self.handed_on <= self.most {
                 inside.sort_unstable();
                 inside.dedup();
@@ -143,10 +144,10 @@ impl Renamer<'_> {
     }
 
     fn construct(&mut self, inst: Inst) {
-        let kind = self.kernel[inst].kind.clone();
-        if kind.regions().next().is_none() {
+        if self.kernel[inst].kind.regions().next().is_none() {
             return;
         }
+        let kind = self.kernel[inst].kind.clone();
         let variables = self.assigned.get(&inst).cloned().unwrap_or_default();
         let mut on_entry = self.read_all(&variables);
         if let InstKind::Forall(body) = kind {
@@ -187,12 +188,13 @@ impl Renamer<'_> {
     }
 
     fn access(&mut self, inst: Inst, memory: Memory, cursor: &mut Cursor) {
-        let (address, span) = (Values::from(self.kernel.address(inst)), self.kernel[inst].span);
+        let (address, span) =
+            (Values::from_slice(self.kernel.address(inst)), self.kernel[inst].span);
         let mut emit =
             |this: &mut Self, op: Op, args: &[Value]| this.emit(op, args, memory, span, cursor);
         let stored = self.kernel[inst].args.get(address.len()).copied();
         // The variable's value, then its column and its lane, as far as the access needs them.
-        let mut levels = self.read_all(&[memory]);
+        let mut levels: Values = smallvec![self.read(memory)];
         for &index in &address[..address.len().saturating_sub(stored.iter().len())] {
             let part = emit(self, Op::Extract, &[levels[levels.len() - 1], index]);
             levels.push(part);
@@ -241,12 +243,13 @@ impl Renamer<'_> {
     }
 
     /// A variable that was never written may hold anything, so it holds zero.
+    fn read(&mut self, memory: Memory) -> Value {
+        self.current[memory]
+            .unwrap_or_else(|| self.kernel.constant(Constant::zero(self.ty(memory))))
+    }
+
     fn read_all(&mut self, variables: &[Memory]) -> Values {
-        let read = |&memory: &Memory| {
-            self.current[memory]
-                .unwrap_or_else(|| self.kernel.constant(Constant::zero(self.ty(memory))))
-        };
-        variables.iter().map(read).collect()
+        variables.iter().map(|&memory| self.read(memory)).collect()
     }
 
     fn write_all(&mut self, variables: &[Memory], values: &[Value]) {

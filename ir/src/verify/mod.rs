@@ -31,6 +31,7 @@ pub(crate) fn verify_code(kernel: &Kernel) -> Result<(), Diagnostic> {
         labels: Vec::new(),
         in_step: false,
     };
+    verifier.in_scope.resize(kernel.values.len());
     verifier.region(kernel.body, &[], &[], Span::NONE)
 }
 
@@ -124,11 +125,10 @@ impl Verifier<'_> {
     }
 
     fn typed(&self, values: &[Value], expected: &[Type]) -> Check {
-        let found = self.types(values);
-        if *found == *expected {
+        if values.iter().map(|&value| &self.kernel[value].ty).eq(expected) {
             Ok(())
         } else {
-            Err(format!("expected {expected:?}, found {found:?}"))
+            Err(format!("expected {expected:?}, found {:?}", self.types(values)))
         }
     }
 
@@ -286,12 +286,12 @@ impl Verifier<'_> {
     }
 
     fn follow(&self, ty: &DataType, address: &[Value]) -> Check<DataType> {
-        address.iter().try_fold(ty.clone(), |ty, &index| {
-            match &ty {
-                DataType::Image(image) => self.typed(&[index], &[image.coordinates()])?,
-                _ => require(self.kernel[index].ty.is_index(), "an index must be one integer")?,
-            }
-            ty.step(self.kernel.as_int(index)).ok_or_else(|| "an index leads nowhere".to_owned())
-        })
+        let Some((&index, rest)) = address.split_first() else { return Ok(ty.clone()) };
+        match ty {
+            DataType::Image(image) => self.typed(&[index], &[image.coordinates()])?,
+            _ => require(self.kernel[index].ty.is_index(), "an index must be one integer")?,
+        }
+        let inner = ty.part(self.kernel.as_int(index)).ok_or("an index leads nowhere")?;
+        self.follow(&inner, rest)
     }
 }

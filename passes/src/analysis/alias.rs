@@ -20,7 +20,7 @@ pub(crate) struct Aliases {
 impl Aliases {
     /// With `no_alias`, only memories that state a common binding overlap.
     pub(crate) fn of(kernel: &Kernel, no_alias: bool) -> Self {
-        let (mut used, mut written) = (EntitySet::new(), Vec::new());
+        let (mut used, mut written) = (EntitySet::new(), EntitySet::new());
         for inst in kernel.walk(kernel.body) {
             let Some(memory) = kernel[inst].kind.memory() else { continue };
             used.insert(memory);
@@ -46,7 +46,7 @@ impl Aliases {
                 aliases.has_relatives.insert(first);
             }
         }
-        for memory in written {
+        for memory in written.iter() {
             aliases.written.insert(aliases.family(memory));
         }
         aliases

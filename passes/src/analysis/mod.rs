@@ -5,6 +5,7 @@ pub(crate) mod bounds;
 pub(crate) mod dependence;
 pub(crate) mod effects;
 pub(crate) mod loops;
+mod max_tree;
 pub(crate) mod omega;
 pub(crate) mod polynomial;
 pub(crate) mod pressure;

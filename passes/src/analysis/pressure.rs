@@ -10,6 +10,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::effects::is_pure;
+use super::max_tree::MaxTree;
 
 /// The positions of a kernel's instructions, and the registers in use at each.
 #[derive(Default)]
@@ -110,7 +111,7 @@ impl Pressure {
 
     /// The most registers in use at any of some positions.
     pub(crate) fn peak(&self, positions: Range<u32>) -> u32 {
-        self.in_use.max(1, 0..self.in_use.width, &positions)
+        self.in_use.max(positions)
     }
 
     /// The most registers in use anywhere, once a driver has split all vectors into scalars.
@@ -135,7 +136,7 @@ impl Pressure {
             }
             kernel[region].end.values().iter().for_each(|&it| record(it, self.lives[it].end, None));
         }
-        let mut changes = vec![0; self.in_use.width as usize + 1];
+        let mut changes = vec![0; self.in_use.width() + 1];
         for (&(value, _), &end) in &ends {
             let registers = weight(kernel, value) as i32 / kernel[value].ty.lanes() as i32;
             changes[self.defined_at(value) as usize] += registers;
@@ -150,7 +151,7 @@ impl Pressure {
             || registers == 0
             || self.peak(positions.clone()) + registers <= budget;
         if fits {
-            self.in_use.add(1, 0..self.in_use.width, &positions, registers);
+            self.in_use.add(positions, registers);
         }
         fits
     }
@@ -207,54 +208,5 @@ pub(crate) fn weight(kernel: &Kernel, value: Value) -> u32 {
         0
     } else {
         registers(kernel[value].ty)
-    }
-}
-
-/// Numbers that can be raised, and asked for their maximum, over a range in logarithmic time.
-#[derive(Default)]
-struct MaxTree {
-    width: u32,
-    /// The maximum under each node, without what was added above it. Node 1 is the root.
-    max: Vec<u32>,
-    /// What was added to everything under each node.
-    added: Vec<u32>,
-}
-
-impl MaxTree {
-    fn new(numbers: Vec<u32>) -> Self {
-        let width = numbers.len().next_power_of_two();
-        let mut max = vec![0; 2 * width];
-        max[width..][..numbers.len()].copy_from_slice(&numbers);
-        (1..width).rev().for_each(|node| max[node] = max[2 * node].max(max[2 * node + 1]));
-        Self { width: width as u32, max, added: vec![0; 2 * width] }
-    }
-
-    fn children(node: usize, under: &Range<u32>) -> [(usize, Range<u32>); 2] {
-        let middle = under.start.midpoint(under.end);
-        [(2 * node, under.start..middle), (2 * node + 1, middle..under.end)]
-    }
-
-    fn max(&self, node: usize, under: Range<u32>, asked: &Range<u32>) -> u32 {
-        if asked.end <= under.start || under.end <= asked.start {
-            0
-        } else if asked.start <= under.start && under.end <= asked.end {
-            self.max[node]
-        } else {
-            let [left, right] =
-                Self::children(node, &under).map(|(child, under)| self.max(child, under, asked));
-            self.added[node] + left.max(right)
-        }
-    }
-
-    fn add(&mut self, node: usize, under: Range<u32>, asked: &Range<u32>, amount: u32) {
-        if asked.start <= under.start && under.end <= asked.end {
-            self.max[node] += amount;
-            self.added[node] += amount;
-        } else if asked.start.max(under.start) < asked.end.min(under.end) {
-            Self::children(node, &under)
-                .into_iter()
-                .for_each(|(child, under)| self.add(child, under, asked, amount));
-            self.max[node] = self.added[node] + self.max[2 * node].max(self.max[2 * node + 1]);
-        }
     }
 }

@@ -33,6 +33,7 @@ pub(crate) struct Ahead {
 impl Readiness {
     pub(crate) fn of(kernel: &Kernel, pressure: &Pressure) -> Self {
         let mut ready = SecondaryMap::<Value, Ready>::new();
+        ready.resize(kernel.values.len());
         for inst in kernel.walk(kernel.body) {
             let params = kernel[inst].kind.regions().flat_map(|region| &kernel[region].params);
             for &value in kernel[inst].results.iter().chain(params) {

@@ -61,6 +61,11 @@ impl Address {
         Self { indices: self.indices.iter().take(depth).copied().collect(), ..self.clone() }
     }
 
+    /// Whether `other` is this place, or a part of it.
+    pub(crate) fn contains(&self, other: &Self) -> bool {
+        self.memory == other.memory && other.indices.starts_with(&self.indices)
+    }
+
     /// Whether the two differ at most in constant offsets, so that they are equal or else apart.
     pub(crate) fn is_parallel_to(&self, other: &Self) -> bool {
         let parallel = |(a, b): (&Index, &Index)| {
@@ -97,12 +102,13 @@ impl Graph {
         } else {
             kernel[memory].binding_levels() as u8
         };
-        let mut indices = Vec::from_iter(self.scalarized(indices).iter().map(|&it| self.index(it)));
+        let lanes = self.scalarized(indices);
+        let mut indices: Rc<[Index]> = lanes.iter().map(|&lane| self.index(lane)).collect();
         // A store to a texel that doesn't exist does nothing.
         if kernel.strays && kernel[memory].space != Space::Image {
-            self.mark_strays(&kernel[memory].ty, &mut indices);
+            self.mark_strays(&kernel[memory].ty, Rc::make_mut(&mut indices));
         }
-        Address { memory, indices: indices.into(), loose_levels }
+        Address { memory, indices, loose_levels }
     }
 
     fn mark_strays(&self, ty: &DataType, indices: &mut [Index]) {
@@ -145,30 +151,34 @@ impl Graph {
     }
 
     pub(super) fn overlap(&self, a: &Address, b: &Address) -> Overlap {
-        let loose = usize::from(a.loose_levels);
-        if a.memory != b.memory || a.indices.iter().take(loose).ne(b.indices.iter().take(loose)) {
+        if a.memory != b.memory {
             return Overlap::Unknown;
         }
-        let mut differing =
-            a.indices.iter().zip(b.indices.iter()).filter(|(a, b)| a != b).peekable();
-        if differing.peek().is_none() {
-            Overlap::Nested
-        } else if differing.any(|(a, b)| {
-            !(a.strays || b.strays)
-                && (a.shift, a.shifted_as) == (b.shift, b.shifted_as)
-                && self.never_equal(a.form, b.form)
-        }) {
-            Overlap::None
-        } else {
-            Overlap::Unknown
+        let mut overlap = Overlap::Nested;
+        for (level, (x, y)) in a.indices.iter().zip(b.indices.iter()).enumerate() {
+            if x == y {
+                continue;
+            }
+            if level < a.loose_levels.into() {
+                return Overlap::Unknown;
+            }
+            let is_comparable =
+                !(x.strays || y.strays) && (x.shift, x.shifted_as) == (y.shift, y.shifted_as);
+            if is_comparable && self.never_equal(x.form, y.form) {
+                return Overlap::None;
+            }
+            overlap = Overlap::Unknown;
         }
+        overlap
     }
 
     /// Whether `a - b` is never a multiple of 2^32.
     fn never_equal(&self, a: Form, b: Form) -> bool {
-        if a.variable == b.variable {
-            return a.offset != b.offset;
-        }
+        if a.variable == b.variable { a.offset != b.offset } else { self.terms_differ(a, b) }
+    }
+
+    #[inline(never)]
+    fn terms_differ(&self, a: Form, b: Form) -> bool {
         let terms = self.forms().variable(a).minus(self.forms().variable(b));
         let offset = i64::from(a.offset.wrapping_sub(b.offset) as i32);
         let divisor = terms.terms().fold(0, |all, term| gcd(all, i64::from(term.1)));

@@ -51,6 +51,7 @@ fn inner_steps(kernel: &Kernel, with_floats: bool) -> EntitySet<Inst> {
     let is_op = |inst: Inst| matches!(kernel[inst].kind, InstKind::Op { .. });
     let (mut steps, mut places) =
         (EntitySet::new(), SecondaryMap::<Inst, Option<(Region, u8)>>::new());
+    places.resize(kernel.insts.len());
     for region in kernel.walk_regions(kernel.body) {
         for &inst in kernel[region].insts.iter().filter(|&&inst| is_op(inst)) {
             let mut height = 1;
@@ -98,11 +99,11 @@ impl<'a> Elaborator<'a, '_> {
         for inst in self.kernel.walk(self.kernel.body) {
             let InstKind::Op { op, .. } = self.kernel[inst].kind else { continue };
             let result = self.kernel[inst].results[0];
-            let class = self.class(result);
             if let Some(name) = &self.kernel[result].name {
-                self.names.entry(class).or_insert_with(|| name.clone());
+                self.names.entry(self.class(result)).or_insert_with(|| name.clone());
             }
             if op == Op::Div {
+                let class = self.class(result);
                 let converted =
                     self.classes.graph.ops(class).filter(|(op, _)| matches!(op, Op::Convert(_)));
                 self.divisions.extend(
@@ -145,9 +146,10 @@ impl<'a> Elaborator<'a, '_> {
         self.kernel[inst].kind.regions().for_each(|region| self.region(region));
         cursor.insert(inst);
         let joins = self.kernel[inst].kind.regions().next().is_some();
-        for result in self.kernel[inst].results.clone() {
-            match self.value_of(self.class(result)) {
-                Some(equal) if joins => self.renamed.insert(result, equal),
+        for at in 0..self.kernel[inst].results.len() {
+            let result = self.kernel[inst].results[at];
+            match joins.then(|| self.value_of(self.class(result))).flatten() {
+                Some(equal) => self.renamed.insert(result, equal),
                 // A narrow element may have lost bits of the value that was stored in it.
                 _ if self.kernel[result].precision < Precision::High
                     && self.classes.forwarded.contains_key(&inst) => {}
@@ -246,7 +248,7 @@ impl<'a> Elaborator<'a, '_> {
     fn cost(&mut self, class: Id, depth: u8) -> Option<Cost> {
         let graph = &self.classes.graph;
         let class = graph.find(class);
-        if graph.facts(class).constant.is_some() || self.in_scope.get(class).is_some() {
+        if self.in_scope.get(class).is_some() || graph.facts(class).constant.is_some() {
             return Some(0);
         }
         if let Some(choice) = self.choices.get(&class) {

@@ -59,23 +59,26 @@ impl Facts {
     }
 
     fn of_op(egraph: &mut EGraph<Node, Algebra>, op: Op, children: &[Id]) -> Self {
-        let operands: SmallVec<[&Facts; 4]> =
-            children.iter().map(|&child| &egraph[child].data).collect();
-        let types: SmallVec<[Type; 4]> = operands.iter().map(|operand| operand.ty).collect();
+        let (mut types, mut ranges) = (SmallVec::<[Type; 4]>::new(), SmallVec::<[Range; 4]>::new());
+        let (mut forms, mut is_id) = (SmallVec::<[Form; 4]>::new(), false);
+        for operand in children.iter().map(|&child| &egraph[child].data) {
+            types.push(operand.ty);
+            ranges.push(operand.range);
+            operand.form.into_iter().for_each(|form| forms.push(form));
+            is_id = operand.is_id;
+        }
         let mut facts =
             Self::unknown(op.result_type(&types).expect("only well-typed nodes are added"));
         if !has_range(facts.ty) || !types.iter().copied().all(has_range) {
             return facts;
         }
-        let ranges: SmallVec<[Range; 4]> = operands.iter().map(|operand| operand.range).collect();
         facts.range = Range::of(op, &ranges, facts.ty);
-        if op == Op::Convert(Scalar::I32) && operands[0].is_id {
+        if op == Op::Convert(Scalar::I32) && is_id {
             facts.range = Range::NATURAL.meet(ranges[0]);
         }
-        let forms: Option<SmallVec<[Form; 4]>> =
-            operands.iter().map(|operand| operand.form).collect();
-        drop(operands);
-        facts.form = forms.and_then(|forms| form_of(&mut egraph.analysis.forms, op, &forms));
+        if forms.len() == children.len() {
+            facts.form = form_of(&mut egraph.analysis.forms, op, &forms);
+        }
         facts
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use egg::{EGraph, Id};
 use kerneline_ir::{Constant, Input, Kernel, Op, Type};
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use super::facts::{Algebra, Facts, has_range};
 use super::form::{Form, Forms, Sum};
@@ -93,7 +93,8 @@ impl Graph {
     /// Adds a node that is no operation, and whose value lies in `range`.
     pub(super) fn add_within(&mut self, node: Node, range: Range) -> Id {
         let class = self.add(node);
-        self.egraph[class].data.range = self.facts(class).range.meet(range);
+        let known = &mut self.egraph[class].data.range;
+        *known = known.meet(range);
         class
     }
 
@@ -104,14 +105,20 @@ impl Graph {
 
     /// The class of an operation, unless it can't take such operands.
     pub(super) fn op(&mut self, op: Op, mode: Mode, operands: &[Id]) -> Option<Id> {
-        let types: SmallVec<[Type; 4]> = operands.iter().map(|&operand| self.ty(operand)).collect();
+        let (mut types, mut constants) = (SmallVec::<[Type; 4]>::new(), SmallVec::<[_; 4]>::new());
+        for facts in operands.iter().map(|&operand| self.facts(operand)) {
+            types.push(facts.ty);
+            if let Some(constant) = &facts.constant {
+                constants.push(&**constant);
+            }
+        }
         let ty = op.result_type(&types)?;
         if matches!(op, Op::Convert(_) | Op::Bitcast(_) | Op::Reinterpret(_)) && types[0] == ty {
             return Some(self.find(operands[0]));
         }
-        let constants: Option<SmallVec<[&Constant; 4]>> =
-            operands.iter().map(|&x| self.facts(x).constant.as_deref()).collect();
-        if let Some(folded) = constants.and_then(|constants| op.fold(&constants)) {
+        let folded = (constants.len() == operands.len()).then(|| op.fold(&constants));
+        drop(constants);
+        if let Some(folded) = folded.flatten() {
             return Some(self.constant(folded));
         }
         // Integers always run at full precision, so that their algebra needs no side conditions.
@@ -119,12 +126,12 @@ impl Graph {
         let mode = if has_floats { mode } else { Mode::default() };
         let swapped = match (commuted(op, ty), operands) {
             (Some(op), &[a, b]) => {
-                self.egraph.lookup(Node { kind: Kind::Op(op, mode), children: [b, a][..].into() })
+                self.egraph.lookup(Node { kind: Kind::Op(op, mode), children: smallvec![b, a] })
             }
             _ => None,
         };
         Some(swapped.unwrap_or_else(|| {
-            self.add(Node { kind: Kind::Op(op, mode), children: operands.into() })
+            self.add(Node { kind: Kind::Op(op, mode), children: Ids::from_slice(operands) })
         }))
     }
 

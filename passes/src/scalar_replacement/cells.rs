@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Value};
+use smallvec::SmallVec;
 
 use crate::analysis::alias::{Aliases, Family};
 use crate::analysis::effects::{is_barrier, is_pure};
@@ -15,6 +16,7 @@ const MAX_OPEN: usize = 64;
 /// An address over a stretch of a region.
 pub(super) struct Cell {
     pub(super) address: Address,
+    family: Family,
     /// An access to the whole of it, whose indices can be computed before the stretch.
     pub(super) model: Inst,
     /// The positions, among the region's own instructions, of those in the stretch.
@@ -29,7 +31,7 @@ pub(super) struct Cell {
 /// What one of the region's instructions, with all inside it, does to a cell.
 #[derive(Default)]
 struct Contact {
-    accesses: Vec<Inst>,
+    accesses: SmallVec<[Inst; 4]>,
     stores: bool,
     observes: bool,
     conflicts: bool,
@@ -53,15 +55,18 @@ pub(super) fn find(
         if matches!(kernel[item].kind, InstKind::Op { .. }) {
             continue;
         }
-        let effects: Vec<Inst> = kernel.walk_insts(&[item]).filter(touches_memory).collect();
+        let effects: SmallVec<[Inst; 8]> =
+            kernel.walk_insts(&[item]).filter(touches_memory).collect();
         if effects.is_empty() {
             continue;
         }
         let may_join = |inst: Inst| is_plain(kernel, inst) && is_free(inst);
         let only_family = only_family(kernel, &effects, &overlaps.aliases);
-        let mut taken: Vec<Address> = Vec::new();
+        let mut taken = SmallVec::<[Address; 4]>::new();
         closed.extend(open.extract_if(.., |cell| {
-            if only_family.is_some_and(|it| it != overlaps.aliases.family(cell.address.memory)) {
+            let apart =
+                |&inst: &Inst| overlaps.relate(kernel, inst, &cell.address) == Overlap::None;
+            if only_family.is_some_and(|it| it != cell.family) || effects.iter().all(apart) {
                 return false;
             }
             let contact = Contact::of(kernel, &effects, &cell.address, overlaps, may_join);
@@ -72,7 +77,7 @@ pub(super) fn find(
             }
             ends
         }));
-        let mut models: Vec<Inst> = effects
+        let mut models: SmallVec<[Inst; 8]> = effects
             .iter()
             .copied()
             .filter(|&inst| may_join(inst) && is_ready(inst, item))
@@ -92,6 +97,7 @@ pub(super) fn find(
             let contact = Contact::of(kernel, &effects, &address, overlaps, may_join);
             if !contact.conflicts {
                 let mut cell = Cell {
+                    family: overlaps.aliases.family(address.memory),
                     address,
                     model,
                     stretch: at..at,

@@ -58,6 +58,8 @@ pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Re
         pressure,
         lazily,
     };
+    planner.loop_depths.resize(kernel.insts.len());
+    planner.homes.resize(kernel.insts.len());
     planner.measure_depths(kernel.body, 0);
     // Without branches and loops, the e-graph and the removal of dead stores leave nothing to gain.
     let has_control = |&region: &Region| {

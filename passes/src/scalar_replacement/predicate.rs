@@ -158,7 +158,18 @@ struct Question<'a> {
 
 impl<'a> Question<'a> {
     fn sequence(&mut self, insts: &[Inst], after: Answer) -> Answer {
-        insts.iter().rfold(after, |after, &inst| self.inst(inst, after))
+        // Most instructions neither hold an event nor escape, and pass the answer on.
+        let Facts { pressure, escaping, .. } = *self.facts;
+        let mut events = self.events;
+        insts.iter().rfold(after, |after, &inst| {
+            let place = pressure.place(inst);
+            let position = |&(event, _): &(Inst, bool)| pressure.place(event).start;
+            if events.last().is_some_and(|last| position(last) >= place.end) {
+                events = &events[..events.partition_point(|it| position(it) < place.end)];
+            }
+            let has_event = events.last().is_some_and(|last| position(last) >= place.start);
+            if has_event || escaping.contains(inst) { self.inst(inst, after) } else { after }
+        })
     }
 
     fn region(&mut self, region: Region, after_yield: Answer) -> Answer {
@@ -179,11 +190,7 @@ impl<'a> Question<'a> {
     }
 
     fn inst(&mut self, inst: Inst, after: Answer) -> Answer {
-        let Facts { kernel, pressure, escaping, .. } = *self.facts;
-        let event = self.events_in(pressure.place(inst)).first();
-        if event.is_none() && !escaping.contains(inst) {
-            return after;
-        }
+        let Facts { kernel, pressure, .. } = *self.facts;
         match kernel[inst].kind {
             InstKind::If { then, otherwise } => {
                 let arms = [otherwise, then].map(|arm| self.region(arm, after));
@@ -198,7 +205,7 @@ impl<'a> Question<'a> {
                 self.after_label.pop();
                 answer
             }
-            _ => event.map(|&(_, outcome)| Predicate::Known(outcome)),
+            _ => self.events_in(pressure.place(inst)).first().map(|it| Predicate::Known(it.1)),
         }
     }
 

@@ -26,21 +26,20 @@ pub(super) struct Namespace {
 impl Namespace {
     /// A free name that is as close to `wish` as can be.
     pub fn make(&mut self, wish: &str) -> String {
-        let is_free = |name: &str| is_identifier(name) && !self.taken.contains(name);
-        let stem =
-            if is_identifier(wish) && !wish.ends_with('_') { wish.to_owned() } else { tidy(wish) };
-        let plain = [wish, &stem].into_iter().find(|name| is_free(name) && !is_function(name));
-        let (name, numbered) = match plain {
-            Some(name) => (name.to_owned(), None),
-            None => {
-                let stem = tidy(&stem);
+        let is_free = |name: &str| !self.taken.contains(name) && is_identifier(name);
+        let is_plain = |name: &str| is_free(name) && !is_function(name);
+        let (name, numbered) = if is_plain(wish) {
+            (wish.to_owned(), None)
+        } else {
+            let stem = tidy(wish);
+            if (wish.ends_with('_') || !is_identifier(wish)) && is_plain(&stem) {
+                (stem, None)
+            } else {
                 let last = self.suffixes.get(&stem).copied().unwrap_or(0);
-                let mut number = last + 1;
-                while !is_free(&format!("{stem}_{number}")) {
-                    number += 1;
-                }
+                let mut names = (last + 1..).map(|number| (number, format!("{stem}_{number}")));
+                let (number, name) = names.find(|it| is_free(&it.1)).expect("numbers don't end");
                 self.suffixes.insert(stem.clone(), number);
-                (format!("{stem}_{number}"), Some((stem, last)))
+                (name, Some((stem, last)))
             }
         };
         self.taken.insert(name.clone());

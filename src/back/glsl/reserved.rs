@@ -85,17 +85,15 @@ fn is_type(name: &str) -> bool {
 
 /// The nearest name that has only the characters and the start that GLSL allows. It may be a keyword.
 pub(super) fn tidy(name: &str) -> String {
-    let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-    let mut tidied = words.collect::<Vec<_>>().join("_");
-    tidied.truncate(64);
-    let tidied = tidied.trim_end_matches('_');
-    let is_reserved = |start: &str| format!("{tidied}_").starts_with(start);
-    if tidied.starts_with(|c: char| c.is_ascii_alphabetic())
-        && !is_reserved("gl_")
-        && !is_reserved("GL_")
-    {
-        tidied.to_owned()
-    } else {
-        format!("v{tidied}")
+    let mut tidied = String::with_capacity(name.len());
+    for word in name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()) {
+        tidied.extend([word, "_"]);
     }
+    let is_reserved = tidied.starts_with("gl_") || tidied.starts_with("GL_");
+    tidied.truncate(64);
+    tidied.truncate(tidied.trim_end_matches('_').len());
+    if is_reserved || !tidied.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        tidied.insert(0, 'v');
+    }
+    tidied
 }

@@ -20,6 +20,12 @@ use tracing_subscriber::{filter::Targets, fmt, prelude::*};
 
 use console::{Console, ConsoleFlags};
 
+// It takes huge pages, which spares a long shader thousands of page faults. The Python package has no
+// `cli` feature, and keeps its host's allocator.
+#[cfg(feature = "cli")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   glsl-dump blur.comp                      print the optimized shader

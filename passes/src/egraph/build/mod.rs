@@ -52,6 +52,7 @@ pub(super) fn build(kernel: &mut Kernel, context: &mut Context, clamps: Clamps) 
         last_access: FxHashMap::default(),
         loops_seen: 0,
     };
+    walk.classes.of.resize(walk.kernel.values.len());
     let body = walk.kernel.body;
     walk.region(body);
     walk.classes.graph.close();
@@ -106,7 +107,11 @@ impl Walk<'_, '_> {
     }
 
     fn operands(&mut self, inst: Inst) -> Ids {
-        (0..self.kernel[inst].args.len()).map(|at| self.class(self.kernel[inst].args[at])).collect()
+        let mut classes = Ids::new();
+        for at in 0..self.kernel[inst].args.len() {
+            classes.push(self.class(self.kernel[inst].args[at]));
+        }
+        classes
     }
 
     fn define_opaque(&mut self, value: Value) {

@@ -12,8 +12,12 @@ use crate::front::glsl::ty::Ty;
 impl Checker<'_> {
     /// The value of a new expression, if it is a constant expression.
     pub(super) fn fold(&self, kind: &ExprKind, ty: &Ty) -> Option<Known> {
-        let operands = kind.operands().iter().map(|&operand| self[operand].known());
-        let operands = operands.collect::<Option<SmallVec<[&Known; 4]>>>()?;
+        // Most expressions end here, before any list is made.
+        if kind.operands().iter().any(|&operand| self[operand].known().is_none()) {
+            return None;
+        }
+        let operands: SmallVec<[&Known; 4]> =
+            kind.operands().iter().filter_map(|&operand| self[operand].known()).collect();
         let values: SmallVec<[&Constant; 4]> =
             operands.iter().filter_map(|operand| operand.as_value()).collect();
         Some(Known::Value(match kind {

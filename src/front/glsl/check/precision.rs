@@ -79,7 +79,7 @@ impl Checker<'_> {
     }
 
     fn hand_down(&mut self, operands: &[Expr], precision: Precision) {
-        let mut pending = smallvec::SmallVec::<[Expr; 8]>::from(operands);
+        let mut pending = smallvec::SmallVec::<[Expr; 8]>::from_slice(operands);
         while let Some(expr) = pending.pop() {
             let data = &mut self.program.exprs[expr];
             if data.precision.is_none() && !is_logical(&data.ty) {
