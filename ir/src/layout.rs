@@ -101,6 +101,11 @@ impl Layout {
         self.place(fields, &mut Measured::default()).0
     }
 
+    /// Starts to follow an address into data of a type.
+    pub fn walk(self, ty: &DataType) -> LayoutWalk {
+        LayoutWalk { ty: ty.clone(), layout: self, lane: None }
+    }
+
     /// How many vectors a matrix is stored as, and their length.
     fn lines(self, matrix: Type) -> (u8, u8) {
         if self.row_major { (matrix.rows, matrix.columns) } else { (matrix.columns, matrix.rows) }
@@ -164,6 +169,47 @@ impl Layout {
     }
 }
 
+/// An address that is followed through a [`Layout`], index by index.
+#[derive(Clone, Debug)]
+pub struct LayoutWalk {
+    /// What the indices so far lead to.
+    pub ty: DataType,
+    layout: Layout,
+    /// Inside a matrix that is stored by rows, a column's lanes are not adjacent.
+    lane: Option<u64>,
+}
+
+impl LayoutWalk {
+    /// Takes an index as [`DataType::step`] does, and so moves by `offset + index * stride` bytes.
+    /// Returns the offset and the stride. A member has only the first, and any other part the second.
+    pub fn step(&mut self, index: Option<i64>) -> Option<(u64, u64)> {
+        let inner = self.ty.step(index)?;
+        let distance = match &self.ty {
+            DataType::Struct(fields) => {
+                let member = index? as usize;
+                let offset = self.layout.offsets(fields)[member];
+                self.layout = self.layout.inside(&fields.members[member]);
+                (offset, 0)
+            }
+            DataType::Array(..) => (0, self.layout.array_stride(&inner)),
+            DataType::Value(ty) => {
+                let [column, lane] = self.lane_strides()?;
+                self.lane = Some(lane);
+                (0, if ty.is_matrix() { column } else { lane })
+            }
+            DataType::Image(_) | DataType::Sampler(_) => return None,
+        };
+        self.ty = inner;
+        Some(distance)
+    }
+
+    /// The distance between the columns of the value here, and that between the lanes of one column.
+    pub fn lane_strides(&self) -> Option<[u64; 2]> {
+        let (column, lane) = self.layout.lane_strides(self.ty.as_value()?);
+        Some([column, self.lane.unwrap_or(lane)])
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -219,6 +265,16 @@ mod tests {
         block.members[0].row_major = true;
         assert_eq!((STD430.offsets(&block)[1], STD140.offsets(&block)[1]), (24, 48));
         assert_eq!(STD430.inside(&block.members[0]).lane_strides(matrix), (4, 8));
+    }
+
+    #[test]
+    fn a_walk_keeps_the_lanes_of_a_row_major_column_apart() {
+        let matrices = DataType::from(Type::matrix(Scalar::F32, 2, 3)).array(None);
+        let mut block = fields([Type::F32.into(), matrices]);
+        block.members[1].row_major = true;
+        let mut walk = STD430.walk(&DataType::Struct(block.into()));
+        let steps = [Some(1), None, None, None, None].map(|index| walk.step(index));
+        assert_eq!(steps, [Some((8, 0)), Some((0, 24)), Some((0, 4)), Some((0, 8)), None]);
     }
 
     #[test]

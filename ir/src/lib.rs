@@ -60,7 +60,7 @@ pub use inst::{
 pub use interface::{Geometry, Interface, Measure, Resource};
 pub use kernel::{Inst, Kernel, Memory, Region, Value, ValueData, ValueDef};
 pub use launch::{Count, Launch};
-pub use layout::Layout;
+pub use layout::{Layout, LayoutWalk};
 #[doc(hidden)]
 pub use locals::promote_locals;
 pub use memory::{

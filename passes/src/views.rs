@@ -144,27 +144,26 @@ impl Position {
             |layout: &Layout| matches!(layout.packing, Packing::Std140 | Packing::Std430);
         let layout = Some(Layout::of(view)).filter(|it| is_fixed(it) && !view.has_open_length())?;
         let words = |bytes: u64| u32::try_from(bytes / 4).ok().filter(|_| bytes.is_multiple_of(4));
-        let (mut ty, mut precision) = (view.ty.clone(), view.precision);
+        let (mut walk, mut precision) = (layout.walk(&view.ty), view.precision);
         let (mut first, mut steps) = (0_u32, Vec::new());
         for index in indices {
-            let inner = ty.step(index)?;
-            steps.push(match &ty {
+            let length = match &walk.ty {
                 DataType::Struct(fields) if fields.members.iter().all(|it| !it.row_major) => {
-                    let member = index? as usize;
-                    first = first.checked_add(words(layout.offsets(fields)[member])?)?;
-                    precision = fields.members[member].precision;
-                    (0, None)
+                    precision = fields.members.get(index? as usize)?.precision;
+                    None
                 }
-                &DataType::Array(_, length) => (words(layout.array_stride(&inner))?, length),
-                DataType::Value(vector) if vector.is_vector() => (1, ty.length()),
+                &DataType::Array(_, length) => length,
+                DataType::Value(vector) if vector.is_vector() => walk.ty.length(),
                 _ => return None,
-            });
-            ty = inner;
+            };
+            let (offset, stride) = walk.step(index)?;
+            first = first.checked_add(words(offset)?)?;
+            steps.push((words(stride)?, length));
         }
         let is_plain = |ty: &Type| {
             !ty.is_matrix() && matches!(ty.scalar, Scalar::I32 | Scalar::U32 | Scalar::F32)
         };
-        Some(Self { first, steps, ty: ty.as_value().filter(is_plain)?, precision })
+        Some(Self { first, steps, ty: walk.ty.as_value().filter(is_plain)?, precision })
     }
 }
 

@@ -183,43 +183,20 @@ fn access(
     let InstData { kind, args, .. } = &original[inst];
     let (address, operands) = args.split_at(original.address(inst).len());
     let words = |bytes: u64| (bytes / 4) as u32;
-    let (mut at, mut ty, mut layout) =
-        (WordOffset::zero(Scalar::U32), view.ty.clone(), Layout::of(view));
-    let mut lane = 1;
+    let (mut at, mut walk) = (WordOffset::zero(Scalar::U32), Layout::of(view).walk(&view.ty));
     // An earlier access may have given an index anew, but that is substituted afterwards.
     for &index in address {
-        let inner =
-            ty.step(original.as_int(index)).expect("the verifier has followed this address");
-        at = match &ty {
-            DataType::Struct(fields) => {
-                let member = original.as_int(index).unwrap_or(0) as usize;
-                let offset = layout.offsets(fields)[member];
-                layout = layout.inside(&fields.members[member]);
-                at.plus(words(offset))
-            }
-            &DataType::Value(matrix) if matrix.is_matrix() => {
-                let (column, row) = layout.lane_strides(matrix);
-                lane = words(row);
-                at.step(b, index, words(column))
-            }
-            DataType::Value(_) => at.step(b, index, lane),
-            _ => at.step(b, index, words(layout.array_stride(&inner))),
-        };
-        ty = inner;
+        let (offset, stride) =
+            walk.step(original.as_int(index)).expect("the verifier has followed this address");
+        at = at.plus(words(offset)).step(b, index, words(stride));
     }
     let array = b.part(&home.into(), 0);
-    let value = match ty {
-        DataType::Value(value) => value,
-        DataType::Array(element, _) => {
-            let length = at.remaining(b, &array, words(layout.array_stride(&element)));
-            return Some(reinterpret(b, length, Scalar::I32));
-        }
-        _ => unreachable!("only values and lengths are accessed"),
+    let Some((value, strides)) = walk.ty.as_value().zip(walk.lane_strides()) else {
+        let (_, stride) = walk.step(None).expect("only values and lengths are accessed");
+        let length = at.remaining(b, &array, words(stride));
+        return Some(reinterpret(b, length, Scalar::I32));
     };
-    let strides = match value.is_matrix() {
-        true => <[u64; 2]>::from(layout.lane_strides(value)).map(words),
-        false => [0, lane],
-    };
+    let strides = strides.map(words);
     match *kind {
         InstKind::Store(_) => {
             at.store(b, &array, operands[0], strides);

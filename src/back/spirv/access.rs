@@ -1,7 +1,7 @@
 //! Writes loads, stores and atomics, with what the memory model wants said of each.
 
 use kerneline_ir::{
-    self as ir, AtomicOp, DataType, DeviceAccess, DeviceOp, Inst, InstKind, Kernel, Layout, Memory,
+    self as ir, AtomicOp, DeviceAccess, DeviceOp, Inst, InstKind, Kernel, Layout, Memory,
     MemoryData, Ordering, Qualifiers, Space, Type, Value,
 };
 use rspirv::dr::Operand;
@@ -127,23 +127,18 @@ impl Writer<'_> {
 
     /// What an address behind a pointer is certainly a multiple of.
     fn alignment(&self, data: &MemoryData, of_pointer: u32, address: &[Value]) -> u32 {
-        let (mut ty, mut layout) = (data.ty.peel_arrays().0.clone(), Layout::of(data));
+        let mut walk = Layout::of(data).walk(data.ty.peel_arrays().0);
         let mut bits = u64::from(of_pointer);
         for &index in &address[1..] {
-            let known = self.kernel.as_int(index);
-            bits |= match &ty {
-                DataType::Struct(fields) => {
-                    let at = known.unwrap_or(0) as usize;
-                    let offset = layout.offsets(fields)[at];
-                    layout = layout.inside(&fields.members[at]);
-                    offset
-                }
-                DataType::Array(element, _) => layout.array_stride(element),
-                _ => ty.as_value().map_or(0, |ty| ty.scalar.bytes().into()),
-            };
-            ty = ty.step(known).expect("the verifier has followed this address");
+            if let Some(whole) = walk.ty.as_value() {
+                return whole.scalar.bytes();
+            }
+            let (offset, stride) = walk
+                .step(self.kernel.as_int(index))
+                .expect("the verifier has followed this address");
+            bits |= offset | stride;
         }
-        let lane = ty.as_value().map_or(1, |ty| ty.scalar.bytes());
+        let lane = walk.ty.as_value().map_or(1, |ty| ty.scalar.bytes());
         lane.max(1 << bits.trailing_zeros().min(31))
     }
 

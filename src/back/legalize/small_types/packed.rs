@@ -11,7 +11,7 @@
 //! word become one, and so do the stores, as far as constant offsets show that it is the same word.
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, InstKind, Kernel, Layout, Member, Memory, MemoryData, Op, Packing,
+    AtomicOp, Builder, DataType, InstKind, Kernel, Layout, LayoutWalk, Member, Memory, MemoryData, Op, Packing,
     Place, Precision, Scalar, Space, Struct, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
@@ -68,8 +68,8 @@ struct Position {
 }
 
 impl Position {
-    /// Where an address of the block as it was declared leads, with the type there and the distance of each lane.
-    fn of(kernel: &Kernel, declared: &MemoryData, place: &Place) -> (Self, DataType, Vec<u32>) {
+    /// Where an address of the block as it was declared leads, and what lies there.
+    fn of(kernel: &Kernel, declared: &MemoryData, place: &Place) -> (Self, LayoutWalk) {
         let (binding, rest) = place.address.split_at(declared.binding_levels());
         let mut at = Self {
             memory: place.memory,
@@ -77,44 +77,24 @@ impl Position {
             terms: SmallVec::new(),
             constant: 0,
         };
-        let mut ty =
-            if binding.is_empty() { &declared.ty } else { declared.ty.peel_arrays().0 }.clone();
-        // Inside a matrix that is stored by rows, a column's lanes are not adjacent.
-        let (mut layout, mut lane_stride) = (Layout::of(declared), None);
+        let ty = if binding.is_empty() { &declared.ty } else { declared.ty.peel_arrays().0 };
+        let mut walk = Layout::of(declared).walk(ty);
         for &index in rest {
-            let known = kernel.as_int(index);
-            match &ty {
-                DataType::Struct(fields) => {
-                    let member = known.unwrap_or(0) as usize;
-                    at = at.plus(layout.offsets(fields)[member] as u32);
-                    layout = layout.inside(&fields.members[member]);
-                }
-                DataType::Array(element, _) => {
-                    at.add(kernel, index, layout.array_stride(element) as u32, MAX_DEPTH)
-                }
-                &DataType::Value(ty) => {
-                    let (column, lane) = layout.lane_strides(ty);
-                    let lane = *lane_stride.get_or_insert(lane);
-                    at.add(
-                        kernel,
-                        index,
-                        if ty.is_matrix() { column } else { lane } as u32,
-                        MAX_DEPTH,
-                    );
-                }
-                DataType::Image(_) | DataType::Sampler(_) => unreachable!("no block holds one"),
-            }
-            ty = ty.step(known).expect("the verifier has followed this address");
+            let (offset, stride) =
+                walk.step(kernel.as_int(index)).expect("the verifier has followed this address");
+            at = at.plus(offset as u32);
+            at.add(kernel, index, stride as u32, MAX_DEPTH);
         }
         at.terms.sort_unstable();
-        let lanes = ty.as_value().into_iter().flat_map(|ty| {
-            let ((column, lane), rows) = (layout.lane_strides(ty), u64::from(ty.rows));
-            (0..ty.lanes() as u64).map(move |it| {
-                (it / rows * column + it % rows * lane_stride.unwrap_or(lane)) as u32
-            })
-        });
-        let lanes = lanes.collect();
-        (at, ty, lanes)
+        (at, walk)
+    }
+
+    /// Where each lane of the value at such an address lies.
+    fn of_lanes(kernel: &Kernel, declared: &MemoryData, place: &Place, ty: Type) -> Vec<Self> {
+        let (first, walk) = Self::of(kernel, declared, place);
+        let ([column, lane], rows) = (walk.lane_strides().expect("it is a value"), u64::from(ty.rows));
+        let distances = (0..ty.lanes() as u64).map(|it| it / rows * column + it % rows * lane);
+        distances.map(|bytes| first.plus(bytes as u32)).collect()
     }
 
     fn add(&mut self, kernel: &Kernel, value: Value, scale: u32, depth: u32) {
@@ -246,7 +226,7 @@ impl Words {
         ty: Type,
     ) -> Value {
         self.before_load(b, place.memory);
-        let (first, _, distances) = Position::of(b.kernel, declared, place);
+        let lanes = Position::of_lanes(b.kernel, declared, place, ty);
         let mut read = |b: &mut Builder, at: Position, scalar: Scalar| {
             let (word, shift) = match at.in_word() {
                 Some((word, shift)) => (word, Some(b.constant(shift as i32))),
@@ -257,14 +237,14 @@ impl Words {
             let word = *self.loaded.entry(word).or_insert_with(|| b.load(&place));
             bits::extract(b, word, shift, scalar)
         };
-        let lane = |distance: u32| match ty.scalar.bits() {
+        let lane = |at: Position| match ty.scalar.bits() {
             64 => {
-                let halves = [0, 4].map(|half| read(b, first.plus(distance + half), Scalar::U32));
+                let halves = [0, 4].map(|half| read(b, at.plus(half), Scalar::U32));
                 bits::join(b, &halves, ty.scalar)
             }
-            _ => read(b, first.plus(distance), ty.scalar),
+            _ => read(b, at, ty.scalar),
         };
-        let lanes = Vec::from_iter(distances.into_iter().map(lane));
+        let lanes = Vec::from_iter(lanes.into_iter().map(lane));
         bits::gather(b, ty, &lanes)
     }
 
@@ -277,14 +257,14 @@ impl Words {
         ty: Type,
         value: Value,
     ) {
-        let (first, _, distances) = Position::of(b.kernel, declared, place);
-        for (lane, distance) in bits::lanes(b, value).into_iter().zip(distances) {
+        let lanes = Position::of_lanes(b.kernel, declared, place, ty);
+        for (lane, at) in bits::lanes(b, value).into_iter().zip(lanes) {
             if ty.scalar.bits() < 64 {
-                self.store_lane(b, first.plus(distance), ty.scalar, lane);
+                self.store_lane(b, at, ty.scalar, lane);
                 continue;
             }
             for (half, more) in bits::split(b, lane).into_iter().zip([0, 4]) {
-                self.store_lane(b, first.plus(distance + more), Scalar::U32, half);
+                self.store_lane(b, at.plus(more), Scalar::U32, half);
             }
         }
         if declared.is_volatile() {
@@ -344,8 +324,8 @@ fn store_part(b: &mut Builder, place: &Place, others: Value, bits: Value) {
 
 /// The length of the array that ends a block.
 pub(super) fn length(b: &mut Builder, declared: &MemoryData, place: &Place) -> Value {
-    let (at, ty, _) = Position::of(b.kernel, declared, place);
-    let stride = ty.step(None).map_or(1, |element| Layout::of(declared).array_stride(&element));
+    let (at, mut walk) = Position::of(b.kernel, declared, place);
+    let stride = walk.step(None).map_or(1, |(_, stride)| stride);
     let words = at.words(b);
     let count = b.size(&words);
     let count = bits::convert(b, count, Scalar::U32);
