@@ -41,7 +41,6 @@ pub use compile::compile;
 use dialect::{Dialect, Extension};
 pub use dialect::{Version, Vulkan};
 #[doc(hidden)]
-#[doc(hidden)]
 pub use dialect::{format_name as image_format_name, image_format};
 #[doc(hidden)]
 pub use front::kir::definition as kir_definition;

@@ -13,6 +13,9 @@ pub(crate) use types::*;
 pub use types::{format_name, image_format};
 pub(crate) use vulkan::*;
 
+/// A memory and the members that lead to a value in it, whatever the indices between them.
+pub(crate) type Field = (kerneline_ir::Memory, Vec<usize>);
+
 /// Words, each with its meaning.
 type Table<T> = &'static [(&'static str, T)];
 

@@ -7,6 +7,8 @@ use std::sync::Arc;
 use kerneline_ir::{DeviceOp, ImageFormat, Memory, Op};
 use naga::{BuiltIn, MathFunction, StorageFormat};
 
+use super::Field;
+
 /// A module as its declarations. Their texts in a row are the module again.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Outline {
@@ -54,9 +56,6 @@ impl Outline {
         reached
     }
 }
-
-/// A memory and the members that lead to a value in it, whatever the indices between them.
-pub(crate) type Field = (Memory, Vec<usize>);
 
 /// Where a kernel stands in its module, and what that declares beyond the IR's types.
 #[derive(Clone, Debug, PartialEq, Eq)]

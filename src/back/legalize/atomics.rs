@@ -9,14 +9,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Memory, Op, Place, Precision,
+    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Op, Place, Precision,
     Scalar, Space, Substitution, Type,
 };
 
 use super::{Capabilities, small_types};
-
-/// A memory and the members that lead to a value in it, whatever the indices between them.
-type Field = (Memory, Vec<usize>);
+use crate::dialect::Field;
 
 pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
     let mut kernel = lower_words(kernel, target);

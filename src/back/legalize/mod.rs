@@ -14,7 +14,7 @@ mod words;
 
 use std::borrow::Cow;
 
-use kerneline_ir::{AtomicOp, InstKind, Kernel, Scalar};
+use kerneline_ir::{AtomicOp, InstKind, Kernel, Memory, Scalar, Value};
 
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use long_integers::long_integers;
@@ -67,4 +67,10 @@ pub(crate) fn remove_unused(kernel: &mut Kernel) {
         }
     }
     kernel.retain(kernel.body, &|_, inst| !unused.contains(inst));
+}
+
+/// Whether the last index of an address chooses a lane of a vector.
+pub(crate) fn ends_in_lane(kernel: &Kernel, memory: Memory, address: &[Value]) -> bool {
+    let whole = address.split_last().and_then(|(_, outer)| kernel.data_at(memory, outer));
+    whole.and_then(|(ty, _)| ty.as_value()).is_some_and(|ty| ty.is_vector())
 }

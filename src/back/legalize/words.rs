@@ -17,7 +17,7 @@ use kerneline_ir::{
     Values,
 };
 
-use super::atomics::field;
+use super::{atomics::field, ends_in_lane};
 
 /// The most members of a type, with those of nested structs.
 const MAX_MEMBERS: usize = 1 << 14;
@@ -70,12 +70,8 @@ fn has_layout(data: &MemoryData) -> bool {
 }
 
 fn updates_lane(kernel: &Kernel, inst: Inst) -> bool {
-    let (InstKind::Atomic(memory, _), [outer @ .., _]) = (&kernel[inst].kind, kernel.address(inst))
-    else {
-        return false;
-    };
-    field(kernel, inst).is_some()
-        && kernel.data_at(*memory, outer).is_some_and(|it| it.0.as_value().is_some())
+    matches!(kernel[inst].kind, InstKind::Atomic(memory, _) if ends_in_lane(kernel, memory, kernel.address(inst)))
+        && field(kernel, inst).is_some()
 }
 
 /// Whether a type of WGSL with the same members has the same layout, and suits all accesses.

@@ -10,7 +10,7 @@ use naga::{AtomicFunction, BinaryOperator, Block, Expression, PredeclaredType, S
 use super::declarations::scalar;
 use super::{Expr, Result, Writer};
 use crate::back::legalize::field;
-use crate::dialect::wgsl::{Field, Origin};
+use crate::dialect::{Field, wgsl::Origin};
 
 /// What must be declared as `atomic`. In WGSL only that is coherent between workgroups.
 pub(super) fn atomic_fields(kernel: &Kernel, origin: Option<&Origin>) -> BTreeSet<Field> {

@@ -20,6 +20,7 @@ use kerneline_passes::barrier_controls;
 use naga::{Barrier as Flags, Statement};
 
 use super::{Result, Writer, lacks};
+use crate::back::legalize::ends_in_lane;
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -125,9 +126,10 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
             InstKind::Input(Input::LocalId(_) | Input::LocalIndex) => {
                 results.insert(result, b.constant(0_u32))
             }
+            // WGSL has no pointer to a lane of a vector.
             InstKind::Load(memory)
                 if b.kernel[memory].space == Space::Shared
-                    && !is_of_lane(b.kernel, memory, inst) =>
+                    && !ends_in_lane(b.kernel, memory, b.kernel.address(inst)) =>
             {
                 loads.insert(inst);
                 b.append(inst);
@@ -152,13 +154,6 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
     });
     kernel.substitute(kernel.body, &results);
     Ok(loads)
-}
-
-/// WGSL has no pointer to a lane of a vector.
-fn is_of_lane(kernel: &Kernel, memory: Memory, load: Inst) -> bool {
-    let whole =
-        kernel.address(load).split_last().and_then(|(_, outer)| kernel.data_at(memory, outer));
-    whole.and_then(|(ty, _)| ty.as_value()).is_some_and(|ty| ty.is_vector())
 }
 
 /// Whether WGSL takes the result for varying, whatever the operands. Atomics and subgroup operations

@@ -29,7 +29,7 @@ pub(crate) use self::draft::Draft;
 use self::names::Names;
 use super::{glsl, spirv::declared_memories};
 use crate::Dialect;
-use crate::dialect::wgsl::{Field, Origin};
+use crate::dialect::{Field, wgsl::Origin};
 
 type Result<T = ()> = std::result::Result<T, Diagnostic>;
 type Expr = Handle<Expression>;

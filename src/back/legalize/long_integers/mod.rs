@@ -136,8 +136,7 @@ impl Splitter<'_> {
 
     /// Where the halves of the value at an address lie.
     fn places(&self, b: &mut Builder, memory: Memory, address: &[Value]) -> [Place; 2] {
-        let outer = self.original.data_at(memory, &address[..address.len().saturating_sub(1)]);
-        let is_lane = !address.is_empty() && outer.is_some_and(|it| it.0.as_value().is_some());
+        let is_lane = super::ends_in_lane(self.original, memory, address);
         [0, 1].map(|half| {
             let mut address: Values = self.results.get_all(address);
             address.insert(address.len() - usize::from(is_lane), b.constant(half));
