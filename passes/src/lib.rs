@@ -32,6 +32,7 @@ mod scalar_replacement;
 mod scoped;
 mod settings;
 mod shared_races;
+mod slices;
 mod specialize;
 mod speculate;
 mod unroll;

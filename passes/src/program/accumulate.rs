@@ -21,9 +21,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::step::Step;
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{may_escape, plain_read};
+use crate::analysis::effects::may_escape;
 use crate::analysis::loops::TestedLoop;
 use crate::egraph::{Address, Numbering};
+use crate::slices::slice;
 
 /// A variable that starts as the identity of its operation.
 #[derive(Clone)]
@@ -116,33 +117,6 @@ pub(super) fn regroupable_updates(step: &Step, region: Region) -> Vec<(Inst, Op)
     step.accesses(region)
         .filter_map(|access| Some((access, kinds[&aliases.family(memory_of(access))]?.1)))
         .collect()
-}
-
-/// The instructions of `scope` that compute some values, in order, unless those depend on a
-/// parameter that is not `fixed`, on control flow, or on memory that the step writes.
-pub(crate) fn slice(
-    kernel: &Kernel,
-    scope: Region,
-    fixed: &[Value],
-    values: &[Value],
-) -> Option<Vec<Inst>> {
-    let aliases = Aliases::of(kernel, false);
-    let inside = Vec::from_iter(kernel.walk(scope));
-    let mut needed = FxHashSet::from_iter(values.iter().copied());
-    let mut found = Vec::new();
-    for &inst in inside.iter().rev() {
-        if kernel[inst].results.iter().any(|result| needed.contains(result)) {
-            let is_steady =
-                plain_read(kernel, inst).is_some_and(|memory| !aliases.may_change(memory));
-            (is_steady || matches!(kernel[inst].kind, InstKind::Op { .. } | InstKind::Input(_)))
-                .then_some(())?;
-            needed.extend(&kernel[inst].args);
-            found.push(inst);
-        }
-    }
-    let mut params = kernel.walk_regions(scope).flat_map(|region| &kernel[region].params);
-    found.reverse();
-    params.all(|param| fixed.contains(param) || !needed.contains(param)).then_some(found)
 }
 
 /// Turns updates into accumulation. Their addresses must have a [`slice`] of `scope`. Returns the

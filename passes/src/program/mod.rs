@@ -27,7 +27,7 @@ mod tiles;
 
 use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Launch, Space, Span, usual_workgroup};
 
-pub(crate) use self::accumulate::{Accumulator, combine_into, combiner, slice, unless_idle};
+pub(crate) use self::accumulate::{Accumulator, combine_into, combiner, unless_idle};
 use self::doubles::Deferred;
 pub(crate) use self::emit::Arithmetic;
 pub(crate) use self::machine::shared_bytes;

@@ -6,7 +6,7 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accumulate::{Accumulator, CountedLoop, accumulate_updates, regroupable_updates, slice};
+use super::accumulate::{Accumulator, CountedLoop, accumulate_updates, regroupable_updates};
 use super::emit::{Arithmetic, apply, at_least, tiles as tiles_of};
 use super::machine::{Machine, Partials};
 use super::nests::{raise_loop, restate_updates, sink_range, trip_count};
@@ -17,9 +17,11 @@ use super::rows::{Rows, SharedLoop, has_local_array, row_length};
 use super::step::Step;
 use super::{Notes, Refusal, tiles};
 use crate::analysis::alias::Aliases;
+use crate::analysis::loops::defined_in;
 use crate::analysis::stride::Stride;
 use crate::analysis::variance::Variance;
 use crate::checks::{Failure, carried_failure};
+use crate::slices::{operands, slice};
 
 /// A loop is split over workgroups only if it is this long, and the iterations too few to fill a device.
 const LONG_LOOP: i32 = 256;
@@ -346,21 +348,9 @@ impl Restructurer<'_> {
         let (aliases, kernel) = (Aliases::of(&draft.step.kernel, false), &draft.step.kernel);
         draft.step.accesses(counted.body).all(|access| matches!(kernel[access].kind, InstKind::Load(memory) if !aliases.may_change(memory))).then_some(())?;
         let inside = counted.iteration(kernel);
-        let defined = FxHashSet::from_iter(kernel.walk_insts(&[inst]).flat_map(|inner| {
-            kernel[inner]
-                .kind
-                .regions()
-                .flat_map(|it| &kernel[it].params)
-                .chain(&kernel[inner].results)
-        }));
-        let handed_on =
-            kernel.walk_regions(counted.body).flat_map(|region| kernel[region].end.values());
-        let inputs = kernel
-            .walk_insts(std::slice::from_ref(&inst))
-            .flat_map(|inner| &kernel[inner].args)
-            .chain(handed_on)
-            .filter(|value| !defined.contains(value));
-        let mut iteration = slice(kernel, body, &indices, &Vec::from_iter(inputs.copied()))?;
+        let defined = defined_in(kernel, counted.body);
+        let inputs = Vec::from_iter(operands(kernel, inst).filter(|it| !defined.contains(it)));
+        let mut iteration = slice(kernel, body, &indices, &inputs)?;
         let finish =
             Vec::from_iter(kernel[body].insts.iter().copied().filter(|&other| other != inst));
 

@@ -28,6 +28,7 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::effects::{escaping, is_pure, plain_read};
 use crate::analysis::uniformity::Uniformity;
 use crate::coarsen::work_of;
+use crate::slices::{extends_slice, operands};
 use crate::context::Context;
 use crate::program::Arithmetic;
 
@@ -230,30 +231,6 @@ impl<F: Fn(Inst) -> u64> Search<'_, F> {
 
 fn is_store(kernel: &Kernel, inst: Inst) -> bool {
     matches!(kernel[inst].kind, InstKind::Store(_))
-}
-
-/// The values that an instruction and all inside it use, each as often as they do.
-fn operands(kernel: &Kernel, inst: Inst) -> impl Iterator<Item = Value> {
-    let regions = kernel[inst].kind.regions().flat_map(|region| kernel.walk_regions(region));
-    let inner = regions.flat_map(|region| {
-        let args = kernel[region].insts.iter().flat_map(|&inst| &kernel[inst].args);
-        args.chain(kernel[region].end.values())
-    });
-    kernel[inst].args.iter().chain(inner).copied()
-}
-
-/// One step of a backward slice: whether an instruction is in it. Its operands are then needed too.
-fn extends_slice(
-    kernel: &Kernel,
-    inst: Inst,
-    is_root: bool,
-    needed: &mut FxHashSet<Value>,
-) -> bool {
-    let is_needed = is_root || kernel[inst].results.iter().any(|result| needed.contains(result));
-    if is_needed {
-        needed.extend(operands(kernel, inst));
-    }
-    is_needed
 }
 
 fn rewrite(kernel: &mut Kernel, shared: &[(Work, Vec<Step>)]) {

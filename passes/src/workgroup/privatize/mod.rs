@@ -28,7 +28,8 @@ use self::updates::Update;
 use super::{invocations, spare_words};
 use crate::analysis::range::Range;
 use crate::context::Context;
-use crate::program::{MAX_REPLICAS, slice};
+use crate::program::MAX_REPLICAS;
+use crate::slices::slice;
 
 /// The iterations that a loop is taken to make.
 const ITERATIONS: u32 = 32;

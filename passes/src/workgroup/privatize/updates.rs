@@ -15,6 +15,7 @@ use kerneline_ir::{
 };
 
 use crate::analysis::effects::is_pure;
+use crate::analysis::loops::defined_in;
 use crate::program::{combine_into, combiner};
 
 #[derive(Clone)]
@@ -135,13 +136,10 @@ fn swap_loop(kernel: &Kernel, repeat: Inst, body: Region) -> Option<(Inst, Op, V
         (false, true) if op != Op::Sub => left,
         _ => return None,
     };
-    let is_invariant = |value: &Value| {
-        !kernel[body].params.contains(value)
-            && kernel.definition(*value).is_none_or(|inst| !insts.contains(&inst))
-    };
+    let varying = defined_in(kernel, body);
     let is_exact = kernel[result].precision == Precision::High
         && kernel[operand].ty == kernel[result].ty
-        && kernel.address(swap).iter().chain([&operand]).all(is_invariant);
+        && kernel.address(swap).iter().chain([&operand]).all(|it| !varying.contains(it));
     (is_fresh && leaves_on_success && is_exact).then_some((swap, op, operand))
 }
 
