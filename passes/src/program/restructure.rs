@@ -189,16 +189,19 @@ impl Restructurer<'_> {
                 Refusal(step.kernel[inst].span, "every invocation would repeat this loop");
             if let Some(counted) = CountedLoop::of(&step.kernel, inst).filter(walks) {
                 // Each lane reports the checks that fail in its own iterations.
-                let (mut trial, failure) =
-                    (draft.clone(), carried_failure(&step.kernel, counted.body));
-                let failure = failure.map(|at| Failure(counted.demote(&mut trial.step.kernel, at)));
-                match self.privatize(&mut trial, &counted) {
+                let failure = carried_failure(&step.kernel, counted.body);
+                // Only demoting changes the draft before a refusal.
+                let original = failure.map(|_| draft.clone());
+                let failure = failure.map(|at| Failure(counted.demote(&mut draft.step.kernel, at)));
+                match self.privatize(draft, &counted) {
                     Ok(accumulators) => {
-                        *draft = trial;
                         shared.insert(inst, SharedLoop { accumulators, failure });
                         continue;
                     }
                     Err(cause) => refusal = cause,
+                }
+                if let Some(original) = original {
+                    *draft = original;
                 }
             }
             let before = shared.len();
