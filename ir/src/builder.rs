@@ -411,16 +411,25 @@ impl<'k> Builder<'k> {
         end: Value,
         body: impl FnOnce(&mut Self, Value),
     ) {
-        let ty = self.ty(start);
-        let counter = self.local(name, ty, Precision::High);
+        let one = self.constant(Constant::splat(self.ty(start), 1));
+        self.strided(name, [start, end, one], body);
+    }
+
+    /// The same for integers that are a step apart. Adding the step must not overflow.
+    pub fn strided(
+        &mut self,
+        name: &str,
+        [start, end, step]: [Value; 3],
+        body: impl FnOnce(&mut Self, Value),
+    ) {
+        let counter = self.local(name, self.ty(start), Precision::High);
         self.store(&counter, start);
         let label = self.begin_loop();
         let index = self.load(&counter);
         let more = self.op(Op::Lt, &[index, end]);
         self.exit_unless(more, label);
         body(self, index);
-        let one = self.constant(Constant::splat(ty, 1));
-        let next = self.op(Op::Add, &[index, one]);
+        let next = self.op(Op::Add, &[index, step]);
         self.store(&counter, next);
         self.end();
     }

@@ -15,8 +15,6 @@ pub(crate) trait Arithmetic {
     /// The quotient and the remainder of numbers that are not negative.
     fn div_rem(&mut self, a: Value, b: Value) -> [Value; 2];
     fn id(&mut self, input: Input) -> Value;
-    /// A loop from `start` up to below `end`. Adding the step must not overflow.
-    fn strided(&mut self, name: &str, range: [Value; 3], body: impl FnOnce(&mut Self, Value));
     /// Appends a copy of some instructions.
     fn repeat(&mut self, insts: &[Inst], map: &mut Substitution);
 }
@@ -44,24 +42,6 @@ impl Arithmetic for Builder<'_> {
     fn id(&mut self, input: Input) -> Value {
         let id = self.input(input);
         self.op(Op::Convert(Scalar::I32), &[id])
-    }
-
-    fn strided(
-        &mut self,
-        name: &str,
-        [start, end, step]: [Value; 3],
-        body: impl FnOnce(&mut Self, Value),
-    ) {
-        let counter = self.local(name, self.ty(start), Precision::High);
-        self.store(&counter, start);
-        let label = self.begin_loop();
-        let index = self.load(&counter);
-        let more = self.op(Op::Lt, &[index, end]);
-        self.exit_unless(more, label);
-        body(self, index);
-        let next = self.op(Op::Add, &[index, step]);
-        self.store(&counter, next);
-        self.end();
     }
 
     fn repeat(&mut self, insts: &[Inst], map: &mut Substitution) {
