@@ -1,8 +1,8 @@
 //! Small pieces of code that the mappings of a step have in common.
 
 use kerneline_ir::{
-    Barrier, Builder, Count, DataType, Input, Inst, MemoryData, Op, Place, Precision, Scalar,
-    Space, Substitution, Value,
+    Barrier, Builder, Count, DataType, Input, Inst, MemoryData, Op, Place, Scalar, Space,
+    Substitution, Value,
 };
 
 use super::accumulate::Accumulator;

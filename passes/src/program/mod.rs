@@ -9,6 +9,7 @@
 //! 3. [`tiles`] chooses a schedule for each other step.
 
 mod accumulate;
+mod counted;
 mod doubles;
 mod emit;
 mod fusion;

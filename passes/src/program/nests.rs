@@ -13,7 +13,8 @@ use kerneline_ir::{
     Value,
 };
 
-use super::accumulate::{CountedLoop, regroupable_updates};
+use super::accumulate::regroupable_updates;
+use super::counted::CountedLoop;
 use super::emit::{Arithmetic, apply};
 use super::step::Step;
 use crate::analysis::effects::is_removable;

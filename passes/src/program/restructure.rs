@@ -6,7 +6,8 @@ use kerneline_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::accumulate::{Accumulator, CountedLoop, accumulate_updates, regroupable_updates};
+use super::accumulate::{Accumulator, accumulate_updates, regroupable_updates};
+use super::counted::CountedLoop;
 use super::emit::{Arithmetic, apply, at_least, tiles as tiles_of};
 use super::machine::{Machine, Partials};
 use super::nests::{raise_loop, restate_updates, sink_range, trip_count};

@@ -27,7 +27,8 @@ use kerneline_ir::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Refusal;
-use super::accumulate::{Accumulator, CountedLoop, regroupable_updates};
+use super::accumulate::{Accumulator, regroupable_updates};
+use super::counted::CountedLoop;
 use super::emit::{Arithmetic, Team, apply, at_least, tiles};
 use super::machine::Machine;
 use super::reduce::Axis;

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 
 use kerneline_ir::{Inst, InstKind, Order, Region, Space, Value};
 
-use super::accumulate::CountedLoop;
+use super::counted::CountedLoop;
 use super::machine::Machine;
 use super::rows::row_length;
 use super::step::Step;

@@ -28,9 +28,9 @@ use crate::analysis::alias::Aliases;
 use crate::analysis::effects::{escaping, is_pure, plain_read};
 use crate::analysis::uniformity::Uniformity;
 use crate::coarsen::work_of;
-use crate::slices::{extends_slice, operands};
 use crate::context::Context;
 use crate::program::Arithmetic;
+use crate::slices::{extends_slice, operands};
 
 /// What the barrier and the branches cost, in accesses.
 const OVERHEAD: u64 = 32;

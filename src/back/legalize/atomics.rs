@@ -9,8 +9,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Op, Place, Precision,
-    Scalar, Space, Substitution, Type,
+    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Op, Place, Precision, Scalar,
+    Space, Substitution, Type,
 };
 
 use super::{Capabilities, small_types};

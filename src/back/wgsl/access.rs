@@ -7,7 +7,7 @@ use kerneline_ir::{
 };
 use naga::{AtomicFunction, BinaryOperator, Block, Expression, PredeclaredType, Statement};
 
-use super::declarations::scalar;
+use super::types::scalar;
 use super::{Expr, Result, Writer};
 use crate::back::legalize::field;
 use crate::dialect::{Field, wgsl::Origin};

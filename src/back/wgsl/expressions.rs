@@ -11,7 +11,7 @@ use naga::{
     UnaryOperator,
 };
 
-use super::declarations::{scalar, vector_size};
+use super::types::{scalar, vector_size};
 use super::{Expr, Writer};
 
 /// The deepest expression in one statement.

@@ -13,9 +13,11 @@ mod draft;
 mod expressions;
 mod names;
 mod operations;
+mod overrides;
 mod prepare;
 mod subgroups;
 mod textures;
+mod types;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -100,7 +102,7 @@ struct Writer<'k> {
     /// What is declared as `atomic`.
     atomics: BTreeSet<Field>,
     variables: BTreeMap<Memory, declarations::Variable>,
-    structs: declarations::Structs,
+    structs: types::Structs,
     /// The expression of each value. That of a loop's parameter or a region's result loads its variable.
     values: SecondaryMap<Value, Option<Expr>>,
     joins: SecondaryMap<Value, Option<Expr>>,

@@ -6,7 +6,7 @@ use naga::{
     RelationalFunction, Statement, SwizzleComponent, UnaryOperator,
 };
 
-use super::declarations::{scalar, vector_size};
+use super::types::{scalar, vector_size};
 use super::{Expr, Result, Writer};
 use crate::dialect::wgsl::FUNCTIONS;
 

@@ -9,7 +9,7 @@ use naga::{
     Statement, StorageAccess, SwizzleComponent, TypeInner,
 };
 
-use super::declarations::{scalar, vector_size};
+use super::types::{scalar, vector_size};
 use super::{Expr, Result, Writer};
 use crate::dialect::wgsl::storage_format;
 

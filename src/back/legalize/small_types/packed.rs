@@ -11,8 +11,8 @@
 //! word become one, and so do the stores, as far as constant offsets show that it is the same word.
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, InstKind, Kernel, Layout, LayoutWalk, Member, Memory, MemoryData, Op, Packing,
-    Place, Precision, Scalar, Space, Struct, Type, Value, Values,
+    AtomicOp, Builder, DataType, InstKind, Kernel, Layout, LayoutWalk, Member, Memory, MemoryData,
+    Op, Packing, Place, Precision, Scalar, Space, Struct, Type, Value, Values,
 };
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -92,7 +92,8 @@ impl Position {
     /// Where each lane of the value at such an address lies.
     fn of_lanes(kernel: &Kernel, declared: &MemoryData, place: &Place, ty: Type) -> Vec<Self> {
         let (first, walk) = Self::of(kernel, declared, place);
-        let ([column, lane], rows) = (walk.lane_strides().expect("it is a value"), u64::from(ty.rows));
+        let ([column, lane], rows) =
+            (walk.lane_strides().expect("it is a value"), u64::from(ty.rows));
         let distances = (0..ty.lanes() as u64).map(|it| it / rows * column + it % rows * lane);
         distances.map(|bytes| first.plus(bytes as u32)).collect()
     }
