@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Barrier, Diagnostic, Input, Inst, InstKind, Kernel, Memory, MemoryData, Op, Space, Substitution,
+    Barrier, Diagnostic, Input, Inst, InstKind, Kernel, MemoryData, Op, Space, Substitution,
 };
 use kerneline_passes::barrier_controls;
 use naga::{Barrier as Flags, Statement};
