@@ -7,7 +7,7 @@ mod wgsl;
 use std::sync::Arc;
 
 use kerneline_ir::{Diagnostic, Kernel, Script, Span, verify};
-use kerneline_passes::{Level, Report, Schedule, Settings, optimize_program};
+use kerneline_passes::{Level, Limits, Report, Schedule, Settings, optimize_program};
 
 use self::pass_through::pass_through;
 use crate::back::{self, glsl::Glsl, glsl::Names, legalize};
@@ -39,28 +39,32 @@ pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     #[cfg(feature = "naga")]
     if options.wgsl && source.language == crate::Language::Wgsl {
         return wgsl::compile_module(source, options)
-            .map(|output| with_limit_warnings(output, options));
+            .map(|output| with_limit_warnings(output, options, false));
     }
     let module = match read(source, options) {
         Err(error) => return pass_through(error, source, options),
         Ok(module) => module,
     };
+    let is_for_vulkan = module.vulkan(options).is_some();
     // What the writer can't express may still go out as it came in, if the version stays.
     let keeps_version = module.version().is_none_or(|own| {
-        module.target(options) == own
-            && module.vulkan(options).is_some() == module.dialect.is_vulkan
+        module.target(options) == own && is_for_vulkan == module.dialect.is_vulkan
     });
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, source, options),
-        lowered => lowered.map(|output| with_limit_warnings(output, options)),
+        lowered => lowered.map(|output| with_limit_warnings(output, options, is_for_vulkan)),
     }
 }
 
-fn with_limit_warnings(mut output: Output, options: &Options) -> Output {
+fn target_limits(options: &Options, version: Version, is_for_vulkan: bool) -> Limits {
+    // Vulkan guarantees just what ES does, whichever GLSL is written.
+    options.limits_for(if is_for_vulkan { Version::ES310 } else { version })
+}
+
+fn with_limit_warnings(mut output: Output, options: &Options, is_for_vulkan: bool) -> Output {
     for Shader { kernel, names, version, .. } in &output.shaders {
-        let warning = kernel
-            .as_ref()
-            .and_then(|kernel| limits::excess(kernel, names, options.limits_for(*version)));
+        let allowed = target_limits(options, *version, is_for_vulkan);
+        let warning = kernel.as_ref().and_then(|kernel| limits::excess(kernel, names, allowed));
         output
             .warnings
             .extend(warning.map(|warning| Message::new(warning, Arc::clone(&output.sources))));
@@ -86,7 +90,9 @@ impl Module {
     /// # Errors
     /// The kernel fails [`verify`], the target lacks what it needs, or `options` asks for what it can't give.
     pub fn compile(self, options: &Options) -> Result<Output, Error> {
-        self.compile_to_run(options).map(|output| with_limit_warnings(output, options))
+        let is_for_vulkan = self.vulkan(options).is_some();
+        self.compile_to_run(options)
+            .map(|output| with_limit_warnings(output, options, is_for_vulkan))
     }
 
     /// As [`compile`](Self::compile), without the warnings about what other devices may lack.
@@ -123,8 +129,7 @@ impl Module {
     fn settings(&mut self, options: &Options, version: Version) -> Result<Settings, Diagnostic> {
         let mut settings = options.settings(version);
         if self.vulkan(options).is_some() {
-            // Vulkan guarantees no more than ES does, whichever GLSL is written.
-            settings.limits = options.limits_for(Version::ES310);
+            settings.limits = target_limits(options, version, true);
             settings.keeps_interface = self.dialect.is_vulkan || self.dialect.version.is_some();
         }
         let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));

@@ -87,6 +87,11 @@ fn a_dispatch_beyond_the_limits_is_reported() {
         assert!(warning.contains(words), "{warning}");
     }
     assert_eq!(desk.succeeds("k.kir --target gl450").err, "");
+    for vulkan in ["k.kir -o k.spv", "k.kir --target vulkan1.3 -o k.comp", "k.comp"] {
+        let warning = desk.succeeds(vulkan).err;
+        assert!(warning.contains("is 256, and the limit is 128"), "{vulkan}: {warning}");
+        assert!(warning.contains("is 32768, and the limit is 16384"), "{vulkan}: {warning}");
+    }
 }
 
 #[test]
