@@ -136,7 +136,26 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Binary> {
                 .map_err(|it| instruction.blame(it));
         }
     }
+    if let Some(place) = early_end(&list.0, &defined) {
+        return malformed(format!("it is cut short, {place}"));
+    }
     Ok(Binary { version: (major, minor), generator: (words[2] >> 16) as u16, instructions: list.0 })
+}
+
+/// Where a module ends, if that is too early. No word states its length, but its functions come last.
+fn early_end(all: &[Instruction], defined: &FxHashSet<Word>) -> Option<String> {
+    let mut functions = all.iter().filter_map(|it| match it.op() {
+        Op::EntryPoint => Some(it.id(1)),
+        Op::FunctionCall => Some(it.id(0)),
+        _ => None,
+    });
+    match all.iter().map(Instruction::op).rfind(|op| matches!(op, Op::Function | Op::FunctionEnd)) {
+        None => Some("before its first function".into()),
+        Some(Op::Function) => Some("inside a function".into()),
+        _ => functions
+            .find(|id| !defined.contains(id))
+            .map(|id| format!("before the function %{id}")),
+    }
 }
 
 /// An opcode, and the byte at which its instruction starts.
@@ -154,8 +173,10 @@ fn prepare(words: &[Word]) -> Result<(Vec<Word>, Vec<Place>)> {
         let Some(op) = Op::from_u32(first & 0xffff) else {
             return malformed(format!("there is no opcode {}, as at byte {at}", first & 0xffff));
         };
-        let Some((whole @ [_, operands @ ..], after)) = rest.split_at_checked(first as usize >> 16)
-        else {
+        let Some((whole, after)) = rest.split_at_checked(first as usize >> 16) else {
+            return malformed(format!("it is cut short, inside the `Op{op:?}` at byte {at}"));
+        };
+        let [_, operands @ ..] = whole else {
             return malformed(format!("the `Op{op:?}` at byte {at} has an impossible length"));
         };
         match (op, operands) {

@@ -191,6 +191,16 @@ fn other_files_are_told_apart() {
 }
 
 #[test]
+fn a_module_is_called_cut_short_wherever_it_ends() {
+    let helper = "int twice(int x) { return 2 * x; }";
+    let Some(mut source) = compiled("-V", helper, "o[0] = twice(a[0]);") else { return };
+    while source.bytes.len() > 4 {
+        source.bytes.pop();
+        assert_refused(&source, &Options::default(), "it is cut short");
+    }
+}
+
+#[test]
 fn damaged_modules_make_nothing_panic() {
     let declarations = "
         layout(binding = 2, r32f) uniform image2D picture;
