@@ -269,6 +269,18 @@ fn an_update_of_a_double_that_cannot_be_deferred_is_refused() {
 }
 
 #[test]
+fn a_function_may_return_an_old_double_that_its_caller_drops() {
+    let source = "
+        fn add(d: mut f64[], x: f64) -> f64 { if x > 0.0 { return atomic_add(d[], x); } return x; }
+        kernel k(x: f64[n], d: mut f64[]) { forall i in 0..n { let old = add(d, x[i]); } }";
+    let kernel = kerneline::ir::text::read(source).unwrap();
+    let is_old =
+        |value| kernel.definition(value).is_some_and(|inst| kernel[inst].kind.written().is_some());
+    assert!(kernel.joins().into_iter().any(|(_, from)| is_old(from)));
+    assert_eq!(desk(source).succeeds("run k.kir --interpret --arg x=1,-2,4").out, "d[] = 5\n");
+}
+
+#[test]
 fn an_imported_kernel_sums_doubles_in_a_host_loop() {
     let desk = desk(
         r#"import "blas.kir";

@@ -319,7 +319,7 @@ struct Uses {
 
 impl Uses {
     fn of(step: &Kernel) -> Self {
-        // A check of an index hands on a result that nothing may use.
+        // An inlined function hands on a result that its caller may drop.
         let mut sources = FxHashMap::<Value, Vec<Value>>::default();
         step.joins().into_iter().for_each(|(to, from)| sources.entry(to).or_default().push(from));
         let mut pending =
