@@ -206,3 +206,23 @@ fn shaders_for_vulkan_run_on_gl() {
     let run = desk.succeeds("run words.comp --interpret --arg O=5,0,6,0");
     assert!(run.out.ends_with("= 127 0 5 0\n"), "{}", run.out);
 }
+
+#[test]
+fn a_packed_block_counts_its_row_major_matrices() {
+    use kerneline::ir::interpret::{self, Binding, Data};
+    let text = "#version 450
+        #extension GL_EXT_shader_16bit_storage : require
+        layout(local_size_x = 1) in;
+        layout(std430, row_major, binding = 0) buffer B { int count; uint16_t small; mat2x3 m[]; };
+        void main() { count = m.length() + int(small); }";
+    let mut options = Options::default();
+    (options.target, options.strict) = (Some(kerneline::Version::ES310), true);
+    let output =
+        kerneline::compile(&Source::new("k.comp", Language::Glsl, text), &options).unwrap();
+    let written = Source::new("es.comp", Language::Glsl, output.shaders[0].glsl.as_str());
+    let dispatches = kerneline::read(&written, &options).unwrap().dispatches().unwrap();
+    let mut data = Data::default();
+    data.bind(Binding::Storage(0), [0; 2 + 4 * 6]);
+    interpret::run_all(&dispatches, &mut data, &Default::default()).unwrap();
+    assert_eq!(data.words(&Binding::Storage(0)).unwrap()[0], 4);
+}
