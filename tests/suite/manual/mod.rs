@@ -1,4 +1,8 @@
-//! The examples in the README and in `docs`. Those in Rust are doctests.
+//! The examples in the README and in `docs`. Those in Rust are doctests, pytest runs those in Python,
+//! and `.ci/c` the one in C.
+
+#[cfg(all(feature = "cli", feature = "runtime"))]
+mod commands;
 
 use std::path::{Path, PathBuf};
 
@@ -44,8 +48,18 @@ fn whole_shaders_compile() {
 fn every_page_with_rust_is_a_doctest() {
     for (name, page) in pages() {
         let has_rust = blocks(&page).any(|(tag, _)| tag.starts_with("rust"));
-        let is_listed = include_str!("../../src/manual.rs").contains(&format!("\"../{name}\""));
+        let is_listed = include_str!("../../../src/manual.rs").contains(&format!("\"../{name}\""));
         assert!(is_listed || !has_rust, "add {name} to src/manual.rs");
+    }
+}
+
+#[test]
+fn only_the_pages_that_other_tests_read_have_python_or_c() {
+    for (name, page) in pages() {
+        for (language, home) in [("python", "docs/python.md"), ("c", "docs/engine.md")] {
+            let has_it = blocks(&page).any(|(tag, _)| tag == language);
+            assert_eq!(has_it, name == home, "{language} in {name}");
+        }
     }
 }
 
@@ -60,21 +74,4 @@ fn links_between_pages_lead_somewhere() {
             assert!(exists, "{name} links to {target}");
         }
     }
-}
-
-#[cfg(all(feature = "cli", feature = "runtime"))]
-#[test]
-fn the_commands_of_the_tutorial_work() {
-    let Some(_) = crate::support::device(kerneline::runtime::Api::Es) else { return };
-    let shader = include_str!("../../examples/correlate.comp");
-    let desk = crate::desk::Desk::with(&[("correlate.comp", shader)]);
-    let (page, mut printed) = (include_str!("../../docs/tutorial.md"), String::new());
-    for line in blocks(page).filter(|&(tag, _)| tag == "sh").flat_map(|(_, text)| text.lines()) {
-        printed += &desk.succeeds(line.strip_prefix("glsl-dump ").unwrap()).out;
-    }
-    // Each excerpt is from the source or from an output.
-    for line in blocks(page).filter(|&(tag, _)| tag == "glsl").flat_map(|(_, text)| text.lines()) {
-        assert!(printed.contains(line.trim()), "{line}");
-    }
-    assert!(desk.read("fast.comp").contains("y_value"));
 }
