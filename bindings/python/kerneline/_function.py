@@ -38,6 +38,13 @@ class _FunctionLaunch(Launch):
     equalities: tuple[bool, ...] = field(kw_only=True)
 
 
+class _Repeater(_native.Dispatcher):
+    """Repeats the calls whose integers have certain bit lengths, and gives `False` for new ones."""
+
+    def _call(self, /, *args: object, **kwargs: object) -> object:
+        return False
+
+
 class FunctionKernel(Kernel):
     """A Python function as a kernel. `py_func` is the function itself."""
 
@@ -62,6 +69,7 @@ class FunctionKernel(Kernel):
         self._float = None if float_type is None else np.dtype(float_type)
         self._constants = {constants} if isinstance(constants, str) else set(constants)
         self._variants: dict[object, list[_Variant]] = {}
+        self._repeaters: dict[tuple[int, ...], _Repeater] = {}
         if self._float is not None and self._float not in (F32, F64):
             raise ValueError(f"`float_type` is float32 or float64, not {self._float}")
         for name in self._constants - self._signature.parameters.keys():
@@ -75,6 +83,10 @@ class FunctionKernel(Kernel):
         return without_origins(launch.variant.translation.text(launch.equalities))
 
     def _call(self, /, *args: object, **kwargs: object) -> object:
+        lengths = tuple([it.bit_length() for it in args if isinstance(it, int)])
+        repeater = self._repeaters.get(lengths)
+        if repeater and repeater(*args, **kwargs) is None:
+            return None
         launch = self._prepare(args, kwargs)
         translation = launch.variant.translation
         try:
@@ -87,7 +99,14 @@ class FunctionKernel(Kernel):
             return translation.result.read(launch.leaves)
         if not (kwargs or self._constants):
             rest, guards = tuple(launch.leaves[len(args) :]), translation.scope.guards()
-            self._remember(args, rest, _device.current(), launch.program, translation.order, guards)
+            owner: _native.Dispatcher = self
+            if lengths and translation.has_assumptions:
+                # The kernel itself would repeat the call for integers of any size.
+                if len(self._repeaters) >= _MAX_KINDS:
+                    self._repeaters.clear()
+                owner = self._repeaters.setdefault(lengths, _Repeater())
+            device = _device.current()
+            owner._remember(args, rest, device, launch.program, translation.order, guards)
         return None
 
     def _prepare(
@@ -102,7 +121,12 @@ class FunctionKernel(Kernel):
             (name, _kind(name, value, leaves, name in self._constants))
             for name, value in bound.arguments.items()
         )
-        variant = self._variant(kinds, tuple(ranges[1] or ()) if ranges else None)
+        workgroup = tuple(ranges[1] or ()) if ranges else None
+        sizes = zip(ranges[0], (*(workgroup or ()), 1, 1), strict=False) if ranges else ()
+        groups = [-(-size // max(width, 1)) for size, width in sizes]
+        variant = self._variant(kinds, workgroup, may_assume=True)
+        if not variant.translation.suits(leaves + variant.translation.captured, groups):
+            variant = self._variant(kinds, workgroup, may_assume=False)
         translation = variant.translation
         leaves += translation.captured
         leaves += translation.result.outputs(leaves) if translation.result else []
@@ -116,25 +140,27 @@ class FunctionKernel(Kernel):
         )
 
     def _variant(
-        self, kinds: tuple[tuple[str, parameters.Parameter], ...], workgroup: tuple[int, ...] | None
+        self,
+        kinds: tuple[tuple[str, parameters.Parameter], ...],
+        workgroup: tuple[int, ...] | None,
+        may_assume: bool,
     ) -> _Variant:
-        known = self._variants.get((kinds, workgroup), [])
+        known = self._variants.get((kinds, workgroup, may_assume), [])
         for variant in known:
             if variant.translation.scope.is_unchanged():
                 return variant
         dtypes = list(_array_dtypes(kind for _, kind in kinds))
         real = self._real(dtypes)
-        translation = translate(self.py_func, dict(kinds), real, self._options.checks, workgroup)
+        settings = self._options.checks, workgroup, may_assume
+        translation = translate(self.py_func, dict(kinds), real, *settings)
         # Only translating shows the arrays of the enclosing scope.
         final = self._real(dtypes + [array.dtype for array in translation.captured])
         if final != real:
-            translation = translate(
-                self.py_func, dict(kinds), final, self._options.checks, workgroup
-            )
+            translation = translate(self.py_func, dict(kinds), final, *settings)
         if len(self._variants) >= _MAX_KINDS:
             self._variants.clear()
         variant = _Variant(translation)
-        self._variants[kinds, workgroup] = [variant, *known][:_MAX_TRANSLATIONS]
+        self._variants[kinds, workgroup, may_assume] = [variant, *known][:_MAX_TRANSLATIONS]
         return variant
 
     def _real(self, dtypes: list[DType]) -> DType:

@@ -7,11 +7,12 @@ operation is exact or fails at run time, with a check wherever `bounds` can't ru
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._dtypes import BOOL, MAX_INT, MIN_INT
+from . import bounds
 from .bounds import Atom, Facts, Linear
 from .code import Code
 from .values import (
@@ -25,6 +26,7 @@ from .values import (
     is_bool,
     is_float,
     is_int,
+    is_wide,
     limits,
     promote,
     widened,
@@ -55,6 +57,13 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 _MAX_EXPONENT = 64
 # A longer expression gets a name, since the reader limits nesting.
 _MAX_TEXT = 400
+
+Fits: TypeAlias = Callable[[Linear], bool] | None
+"""Says whether a sum or a product needs no overflow check, where the facts don't show that."""
+
+
+def surely(_: Linear) -> bool:
+    return True
 
 
 def fold(function: Callable[..., Any], *operands: Number) -> Number:
@@ -107,7 +116,7 @@ def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Num
         ends = (code.text(convert(code, constant(end), value.kind)) for end in (low, high + 1))
         fail_on_overflow(code, "!(({0} >= {1}) & ({0} < {2}))".format(whole, *ends), kind)
         return code.make(kind, f"{target}({whole})")
-    if code.is_within(value.form, low, high):
+    if limits(value.kind) == (low, high) or code.is_within(value.form, low, high):
         text = value.text if source == target else f"{target}({value.text})"
         return Number(kind, text, form=value.form)
     if wrap and not isinstance(kind, Weak) and kind.itemsize < 8:
@@ -196,8 +205,7 @@ def invert(code: Code, value: Number) -> Number:
     return _wrapped(code, f"!{value.text}", value.kind)
 
 
-def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool = False) -> Number:
-    """With `fits`, a sum or a product of Python's integers is taken not to overflow."""
+def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits = None) -> Number:
     if are_known(left, right):
         return fold(_OPERATORS[symbol], left, right)
     left, right = (code.pin(it) if len(it.text) > _MAX_TEXT else it for it in (left, right))
@@ -231,7 +239,7 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
     elif symbol in "&|^":
         result = _bitwise(code, symbol, left, right)
     else:
-        result = _ring(code, symbol, left, right, fits and kind is INT)
+        result = _ring(code, symbol, left, right, fits)
     return code.define(result, _OPERATORS[symbol], left, right)
 
 
@@ -244,7 +252,7 @@ def call_prelude(code: Code, name: str, *operands: Number) -> Number:
     )
 
 
-def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> Number:
+def _ring(code: Code, symbol: str, left: Number, right: Number, fits: Fits) -> Number:
     """`+`, `-` or `*` of integers of one type."""
     kind = left.kind
     if symbol != "*":
@@ -253,9 +261,8 @@ def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> N
         fixed, other = (left, right) if left.known is not None else (right, left)
         form = other.form * int(fixed.known)
     else:
-        ends = [a * b for a in code.span(left) for b in code.span(right)]
-        form = _unbounded(min(ends), max(ends), left, right)
-    if fits or code.is_within(form, *limits(kind)):
+        form = product(code, left.form, right.form, code.facts)
+    if code.is_within(form, *limits(kind)) or (fits and is_wide(kind) and fits(form)):
         return Number(kind, f"({code.text(left)} {symbol} {code.text(right)})", form=form)
     if wraps(kind):
         return code.make(kind, f"({code.text(left)} {symbol} {code.text(right)})")
@@ -274,10 +281,12 @@ def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> N
     return result
 
 
-def _unbounded(low: int, high: int, *sources: Number) -> Linear:
+def product(code: Code, left: Linear, right: Linear, facts: Facts = ()) -> Linear:
     """A new atom, whose bounds no type limits."""
-    extents = frozenset[str]().union(*(source.form.extents for source in sources))
-    return Linear.of(Atom(low, high, extents))
+    ends = [a * b for a in bounds.span(left, facts) for b in bounds.span(right, facts)]
+    atom = Atom(min(ends), max(ends), left.extents | right.extents)
+    code.formulas[atom] = operator.mul, left, right
+    return Linear.of(atom)
 
 
 def _quotient(code: Code, left: Number, right: Number, *, raises: bool) -> Number:
@@ -300,8 +309,8 @@ def _divide(code: Code, symbol: str, left: Number, right: Number) -> Number:
         left, right = code.pin(left), code.pin(right)
     a, b = code.text(left), code.text(right)
     if least < 0:
-        if symbol == "//" and low == limits(kind)[0]:
-            fail_on_overflow(code, f"({a} == {low}) & ({b} == -1)", kind)
+        if symbol == "//" and low <= limits(kind)[0]:
+            fail_on_overflow(code, f"({a} == {limits(kind)[0]}) & ({b} == -1)", kind)
         is_off = f"({a} % {b} != 0) & (({a} ^ {b}) < 0)"
         texts = {"//": f"({a} / {b} - i32({is_off}))", "%": f"({a} % {b} + {b} * i32({is_off}))"}
         return code.make(kind, texts[symbol])
@@ -416,4 +425,5 @@ def absolute(code: Code, value: Number) -> Number:
             return code.make(value.kind, f"abs({value.text})")
         value = code.pin(value)
         fail_on_overflow(code, f"{value.text} == {limits(value.kind)[0]}", value.kind)
-    return code.make(value.kind, f"abs({value.text})", (0, max(-low, high)), value)
+    result = code.make(value.kind, f"abs({value.text})", (0, max(-low, high)), value)
+    return code.between(result, value.form, value.form * -1)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from .._dtypes import BOOL, F64, DType, stored
-from .arithmetic import binary, convert, negation, truth
+from .._dtypes import BOOL, F64, MAX_EXTENT, MAX_INT, DType, stored
+from .arithmetic import binary, convert, negation, surely, truth
+from .bounds import Linear
 from .code import Access, Code
 from .values import (
     INT,
@@ -29,6 +30,12 @@ NO_SLICES = "a kernel takes only whole axes of an array: loop over the range, or
 # An extent up to this is compiled in, if constant indices reach exactly its end.
 _MAX_FIXED = 4096
 _ATOMICS = {"+": "atomic_add", "-": "atomic_sub", "*": "atomic_mul"}
+
+
+def fits_index(code: Code, form: Linear) -> bool:
+    """A whole index may even wrap, as long as that can't bring it in range."""
+    far = 2**32 - MAX_EXTENT - 1
+    return code.is_within(form, -far, far) or code.assume(form)
 
 
 def subscript(code: Code, view: View, key: Value) -> View:
@@ -70,9 +77,23 @@ def _position(code: Code, memory: Memory, axis: int, index: Number) -> Number:
     if low >= 0:
         return index
     if high < 0:
-        return binary(code, "+", extent, index, fits=True)
+        return binary(code, "+", extent, index, fits=surely)
     memory.is_wrapped = True
     return code.make(INT, f"py_wrap({index.text}, {code.text(extent)})")
+
+
+def check_part(code: Code, part: View) -> View:
+    """Checks the indices of a row or the like, since none of its elements may ever be used."""
+    for axis, index in part.fixed:
+        extent = part.memory.extents[axis]
+        room, text = extent.form - index.form - 1, code.text(index)
+        outside = [f"({text} < 0)"] * (not code.is_within(index.form, 0, MAX_INT))
+        outside += [f"({text} >= {code.text(extent)})"] * (not code.is_at_least(room, 0))
+        if outside:
+            message = f"this index of `{part.parameter or part.memory.name}` is out of range"
+            code.fail_if(" | ".join(outside), IndexError, message)
+            code.facts = (*code.facts, index.form, room)
+    return part
 
 
 def place(code: Code, element: View, *, is_write: bool) -> str:

@@ -7,7 +7,8 @@ import numpy as np
 
 from .._dtypes import F16, F32, F64
 from . import arrays, helpers
-from .arithmetic import convert, extremum
+from .arithmetic import Fits, convert, extremum
+from .bounds import Linear
 from .calls import Calls
 from .code import WORD
 from .expressions import SYMBOLS
@@ -26,6 +27,7 @@ from .values import (
     describe,
     is_bool,
     is_complex,
+    is_wide,
     number,
     promote,
     widened,
@@ -47,11 +49,8 @@ _Update = tuple[str, ast.expr]
 
 
 class Assignments(Calls):
-    is_counted_once = False
-    """Whether the code at hand runs fewer than 2**31 times in its `forall`."""
-
-    def is_carried(self, name: str) -> bool:
-        """Whether a loop around the code at hand passes a variable from iteration to iteration."""
+    def is_short_count(self, name: str, step: Value) -> bool:
+        """Whether the loops around `name += step` end before it can overflow."""
         raise NotImplementedError
 
     def assignment(self, targets: list[ast.expr], source: ast.expr) -> None:
@@ -60,7 +59,7 @@ class Assignments(Calls):
         if updates and isinstance(target, ast.Name):
             if isinstance(self.frame.variables.get(target.id), Shared):
                 for symbol, operand in updates:
-                    self.update(target, symbol, operand)
+                    self.update(target, symbol, operand, is_all=len(updates) == 1)
                 return
             if _is_count(*updates[0]) and len(updates) == 1:
                 return self.update(target, *updates[0])
@@ -137,11 +136,11 @@ class Assignments(Calls):
         return value
 
     def _part(self, target: ast.Subscript) -> View:
-        owner = self.value(target.value)
+        owner, key = self.operands(target)
         if not isinstance(owner, View):
             advice = "\nhelp: `np.zeros(n)` makes an array" * isinstance(owner, Tuple)
             raise Refusal(f"a kernel can't change {describe(owner)}, or a list{advice}")
-        return arrays.subscript(self.code, owner, self.value(target.slice, is_index=True))
+        return arrays.subscript(self.code, owner, key)
 
     def _store(self, part: View, value: Value) -> None:
         if not part.axes:
@@ -149,14 +148,14 @@ class Assignments(Calls):
         elif isinstance(value, Tuple) and not is_complex(value):
             self._unpack_into(part, value)
         elif not isinstance(value, View):
-            self.call(Object(helpers.fill), [part, number(value)], {})
+            self.call(Object(helpers.fill), [arrays.check_part(self.code, part), number(value)], {})
         elif len(value.axes) != len(part.axes):
             raise Refusal("a kernel copies only between arrays with the same number of axes")
         else:
             # NumPy reads all of an overlapping source first.
             if value.memory is part.memory and value.axes != part.axes:
                 value = self.call(Object(helpers.copy), [value], {})
-            self.call(Object(helpers.assign), [part, value], {})
+            self.call(Object(helpers.assign), [arrays.check_part(self.code, part), value], {})
 
     def _unpack_into(self, part: View, value: Tuple) -> None:
         differs = f"{self.code.text(part.shape[0])} != {len(value.items)}"
@@ -164,19 +163,24 @@ class Assignments(Calls):
         for at, item in enumerate(value.items):
             self._store(arrays.subscript(self.code, part, self.interface.lift("", at)), item)
 
-    def update(self, target: ast.expr, symbol: str, operand: ast.expr) -> None:
-        """`target <symbol>= operand`."""
+    def update(
+        self, target: ast.expr, symbol: str, operand: ast.expr, *, is_all: bool = True
+    ) -> None:
+        """`target <symbol>= operand`, which may be only a part of its statement."""
         code = self.code
         if isinstance(target, ast.Name):
             shared = self.frame.variables.get(target.id)
-            if isinstance(shared, Shared):
-                return self._reduce(target.id, shared, symbol, operand)
-            old = self.value(target)
+            old = shared if isinstance(shared, Shared) else self.value(target)
             if isinstance(old, Tuple) and not is_complex(old):
                 raise Refusal("a kernel can't change a list\nhelp: `t = t + u` makes a new one")
-            # No loop runs long enough for a count to overflow.
-            fits = _is_count(symbol, operand) and self.is_carried(target.id)
-            return self.assign(target, self.operate(symbol, old, self.value(operand), fits=fits))
+            step = self.value(operand)
+
+            def fits(_: Linear) -> bool:
+                return is_all and symbol in ("+", "-") and self.is_short_count(target.id, step)
+
+            if isinstance(old, Shared):
+                return self._reduce(target.id, old, symbol, number(step), fits)
+            return self.assign(target, self.operate(symbol, old, step, fits=fits))
         if not isinstance(target, ast.Subscript):
             raise Refusal("a kernel assigns only to variables and to elements of arrays")
         with self.at(target):
@@ -202,8 +206,8 @@ class Assignments(Calls):
         )
         arrays.store(code, element, number(new))
 
-    def _reduce(self, name: str, shared: Shared, symbol: str, operand: ast.expr) -> None:
-        value, kind = number(self.value(operand)), shared.slot.kind
+    def _reduce(self, name: str, shared: Shared, symbol: str, value: Number, fits: Fits) -> None:
+        kind = shared.slot.kind
         if is_bool(kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
         result = widened(promote(kind, value.kind))
@@ -218,11 +222,8 @@ class Assignments(Calls):
             return
         if not arrays.can_update(kind, symbol, value):
             raise Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
-        is_count = symbol in "+-" and (
-            is_bool(value.kind) or self.code.is_within(value.form, -1, 1)
-        )
-        fits = is_count and kind is INT and self.is_counted_once
-        arrays.update(self.code, shared.slot.text, kind, symbol, value, fits=fits)
+        is_count = bool(fits and is_wide(kind) and fits(value.form))
+        arrays.update(self.code, shared.slot.text, kind, symbol, value, fits=is_count)
 
     def _set_flag(self, name: str, shared: Shared, value: Value) -> None:
         if not isinstance(value, Number) or value.known is None:

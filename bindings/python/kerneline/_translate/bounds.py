@@ -1,7 +1,11 @@
 """Proves inequalities between integers, from the ranges of loops and the tests around a place."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
+
+from .._dtypes import MAX_INT, MIN_INT
 
 # How many facts one proof may combine.
 _DEPTH = 2
@@ -75,3 +79,51 @@ def span(form: Linear, facts: Facts) -> tuple[int, int]:
 
 def is_within(form: Linear, low: int, high: int, facts: Facts) -> bool:
     return least(form, facts, low) >= low and least(form * -1, facts, -high) >= -high
+
+
+Span: TypeAlias = tuple[int, int]
+Formula: TypeAlias = tuple[Callable[[int, int], int], Linear, Linear]
+
+
+class Ranges:
+    """How far integers can go, given how far the extents and the parameters do."""
+
+    def __init__(
+        self,
+        formulas: Mapping[Atom, Formula],
+        hulls: Mapping[Atom, Sequence[Linear]],
+        given: Callable[[str], Span],
+    ) -> None:
+        self._formulas, self._hulls, self._given = formulas, hulls, given
+        self._known: dict[Atom, Span] = {}
+
+    def fits(self, form: Linear) -> bool:
+        low, high = self._of(form)
+        return low >= MIN_INT and high <= MAX_INT
+
+    def _of(self, form: Linear) -> Span:
+        low = high = form.constant
+        for atom, factor in form.terms.items():
+            if atom not in self._known:
+                ends = self._ends(atom)
+                # What has left the 32 bits may have wrapped to anything.
+                if not ends or min(ends) < MIN_INT or max(ends) > MAX_INT:
+                    ends = [atom.low, atom.high]
+                self._known[atom] = max(min(ends), atom.low), min(max(ends), atom.high)
+            ends = [factor * end for end in self._known[atom]]
+            low, high = low + min(ends), high + max(ends)
+        return low, high
+
+    def _ends(self, atom: Atom) -> list[int]:
+        if atom.parameter:
+            return list(self._given(atom.parameter))
+        if atom not in self._formulas:
+            return [end for form in self._hulls.get(atom, ()) for end in self._of(form)]
+        how, left, right = self._formulas[atom]
+        if how is operator.mod:
+            return [0, *self._of(right)]
+        if how is operator.floordiv and self._of(right)[0] >= 0:
+            return [a // max(b, 1) for a in self._of(left) for b in self._of(right)]
+        if how in (operator.mul, min, max):
+            return [how(a, b) for a in self._of(left) for b in self._of(right)]
+        return []

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._dtypes import DType
+from .._dtypes import MAX_INT, MIN_INT, DType
 from .._errors import Origin
 from . import bounds
-from .bounds import Atom, Facts, Linear
+from .bounds import Atom, Facts, Formula, Linear, Ranges
 from .values import Kind, Number, View, is_int, kir_type, limits, literal
 
 _RESERVED = re.compile(
@@ -22,6 +22,8 @@ _RESERVED = re.compile(
 )
 WORD = re.compile(r"\w+")
 CHECKS = "py_checks"
+GROUPS = ("groups x", "groups y", "groups z")
+"""The counts of a launch's workgroups, as parameters."""
 
 
 @dataclass
@@ -43,7 +45,12 @@ Block = list["Line | Block"]
 
 class Code:
     def __init__(
-        self, origin: Origin, real: DType, has_checks: bool, workgroup: tuple[int, ...] | None
+        self,
+        origin: Origin,
+        real: DType,
+        has_checks: bool,
+        workgroup: tuple[int, ...] | None,
+        may_assume: bool,
     ) -> None:
         self.real, self.has_checks, self.workgroup = real, has_checks, workgroup
         self.origin = origin
@@ -65,8 +72,14 @@ class Code:
         """Each extent with those that its indices come from. Equal ones spare an index check."""
         self.reached: dict[str, int] = {}
         """Each extent with the length that its constant indices need."""
-        self.formulas: dict[Atom, tuple[Callable[[int, int], int], Linear, Linear]] = {}
+        self.formulas: dict[Atom, Formula] = {}
         """How Python can compute an atom, for the shape of an array that is returned."""
+        self.hulls: dict[Atom, tuple[Linear, ...]] = {}
+        """The atoms that lie between other integers, as a counter does."""
+        self.assumed: list[Linear] = []
+        """What has no overflow check, since the sizes of a call can rule that out."""
+        self._may_assume = may_assume
+        self._at_least_sizes = Ranges(self.formulas, self.hulls, lambda _: (0, 1))
         self._temporaries = 0
 
     def name(self, wanted: str) -> str:
@@ -132,6 +145,20 @@ class Code:
             if is_int(operands[0].kind) and is_int(operands[1].kind):
                 self.formulas[atom] = how, left, right
         return result
+
+    def between(self, result: Number, *ends: Linear) -> Number:
+        """Notes that a new atom lies between the least and the greatest of some integers."""
+        self.hulls.update(dict.fromkeys(result.form.terms, ends))
+        return result
+
+    def assume(self, form: Linear) -> bool:
+        """Whether an integer needs no overflow check. Each call then has to confirm that."""
+        if not self.has_checks or bounds.is_within(form, MIN_INT, MAX_INT, ()):
+            return True
+        # What can overflow at the least sizes depends on data.
+        if is_plausible := self._may_assume and self._at_least_sizes.fits(form):
+            self.assumed.append(form)
+        return is_plausible
 
     def span(self, value: Number) -> tuple[int, int]:
         return bounds.span(value.form, self.facts)

@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 
 from .._errors import CompileError, Origin
-from . import arithmetic, complex_numbers, helpers, iteration, library
-from .arithmetic import binary, compare, logical, negation, truth
-from .arrays import NO_SLICES
+from . import arithmetic, arrays, complex_numbers, helpers, iteration, library
+from .arithmetic import Fits, binary, compare, logical, negation, surely, truth
 from .code import Block, Code, is_empty
 from .merging import Merge
 from .parameters import Interface
@@ -28,6 +27,7 @@ from .values import (
     Unsure,
     Value,
     View,
+    array,
     constant,
     describe,
     integer,
@@ -82,18 +82,25 @@ class Expressions:
         finally:
             self.code.origin = outer
 
-    def value(self, node: ast.expr, *, is_index: bool = False) -> Value:
-        """An index gets no overflow checks for its sums and products, since it has its own."""
+    def value(self, node: ast.expr, *, fits: Fits = None) -> Value:
         with self.at(node):
-            return self._value(node, is_index)
+            value = self._value(node, fits)
+            is_part = isinstance(node, ast.Subscript) and isinstance(value, View)
+            return arrays.check_part(self.code, array(value)) if is_part else value
 
-    def values(self, nodes: list[ast.expr], *, is_index: bool = False) -> list[Value]:
+    def operands(self, node: ast.Subscript) -> tuple[Value, Value]:
+        """What is indexed, and by what. In `a[i][j]`, the row needs no check of its own."""
+        with self.at(node.value):
+            owner = self._value(node.value, None)
+        return owner, self.value(node.slice, fits=partial(arrays.fits_index, self.code))
+
+    def values(self, nodes: list[ast.expr], *, fits: Fits = None) -> list[Value]:
         values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 values += self.unpack(self.value(node.value))
             else:
-                values.append(self.value(node, is_index=is_index))
+                values.append(self.value(node, fits=fits))
         return values
 
     def unpack(self, value: Value, count: int | None = None) -> list[Value]:
@@ -110,7 +117,7 @@ class Expressions:
             raise Refusal(f"{describe(value)} can't be unpacked")
         return list(value.items)
 
-    def _value(self, node: ast.expr, is_index: bool) -> Value:
+    def _value(self, node: ast.expr, fits: Fits) -> Value:
         code = self.code
         match node:
             case ast.Constant(value):
@@ -118,21 +125,20 @@ class Expressions:
             case ast.Name(name):
                 return self.variable(name)
             case ast.Tuple(items) | ast.List(items):
-                return Tuple(tuple(self.values(items, is_index=is_index)))
+                return Tuple(tuple(self.values(items, fits=fits)))
             case ast.Attribute(owner, name):
                 return self._attribute(self.value(owner), name)
-            case ast.Subscript(owner, key):
-                return self._subscript(self.value(owner), self.value(key, is_index=True))
+            case ast.Subscript():
+                return self._subscript(*self.operands(node))
             case ast.Slice():
                 ends = [
                     it and integer(self.value(it)) for it in (node.lower, node.upper, node.step)
                 ]
                 if any(end and end.known is None for end in ends):
-                    raise Refusal(NO_SLICES)
+                    raise Refusal(arrays.NO_SLICES)
                 return Object(slice(*(end and end.known for end in ends)))
             case ast.BinOp(left, op, right):
-                fits = is_index and SYMBOLS[type(op)] in ("+", "-", "*")
-                a, b = self.value(left, is_index=fits), self.value(right, is_index=fits)
+                a, b = (self.value(it, fits=fits and code.assume) for it in (left, right))
                 return self.operate(SYMBOLS[type(op)], a, b, fits=fits)
             case ast.UnaryOp(ast.Not(), operand):
                 return negation(self.test(operand))
@@ -157,7 +163,7 @@ class Expressions:
                 return self.call(callee, given, named)
         raise Refusal(f"a kernel can't have this kind of expression ({type(node).__name__})")
 
-    def operate(self, symbol: str, left: Value, right: Value, *, fits: bool = False) -> Value:
+    def operate(self, symbol: str, left: Value, right: Value, *, fits: Fits = None) -> Value:
         match symbol, left, right:
             case _ if is_complex(left) or is_complex(right):
                 return complex_numbers.operate(self.code, symbol, left, right)
@@ -222,7 +228,7 @@ class Expressions:
                 return constant(len(owner.axes))
             case View(), "size":
                 # No array has 2**31 elements.
-                product = partial(binary, self.code, "*", fits=True)
+                product = partial(binary, self.code, "*", fits=surely)
                 return reduce(product, owner.shape) if owner.axes else constant(1)
             case View(), "dtype":
                 return Object(owner.memory.dtype)

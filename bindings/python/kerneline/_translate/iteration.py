@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from . import arrays
-from .arithmetic import binary, convert, extremum
+from .arithmetic import binary, convert, extremum, surely
 from .bounds import Atom, Linear
 from .code import Code
 from .merging import join_kinds
@@ -47,7 +47,12 @@ class Range:
         name = code.name(name)
         step = "" if self.step.known == 1 else f" step {code.text(self.step)}"
         text = f"{name} in {code.text(self.start)}..{code.text(self.stop)}{step}"
-        return Number(INT, name, form=counter), text
+        return code.between(Number(INT, name, form=counter), self.start.form, self.stop.form), text
+
+    def trips(self, code: Code) -> Linear:
+        """No fewer than its iterations."""
+        (low, high), distance = code.span(self.step), self.stop.form - self.start.form
+        return distance if low >= 0 else distance * -1 if high <= 0 else Linear(2**32)
 
 
 @dataclass(eq=False, frozen=True)
@@ -179,8 +184,8 @@ def _by_position(code: Code, value: Value) -> tuple[Number, Callable[[Number], V
         return counted.stop, lambda position: iteration.item([position])
 
     def item(position: Number) -> Value:
-        offset = binary(code, "*", position, counted.step, fits=True)
-        return iteration.item([binary(code, "+", counted.start, offset, fits=True)])
+        offset = binary(code, "*", position, counted.step, fits=surely)
+        return iteration.item([binary(code, "+", counted.start, offset, fits=surely)])
 
     return length(code, value), item
 

@@ -14,7 +14,8 @@ from .. import _dtypes, _language
 from .._dtypes import BOOL, F32, MAX_EXTENT, U32, DType
 from . import arithmetic, arrays, complex_numbers, helpers, iteration, prelude
 from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, truth
-from .code import Code
+from .bounds import Atom, Linear
+from .code import GROUPS, Code
 from .merging import join_kinds
 from .values import (
     FLOAT,
@@ -171,7 +172,8 @@ def select(code: Code, condition: Value, yes: Value, no: Value, /) -> Number:
             spans += code.span(number(value))
     arms = [convert(code, number(value), kind) for value in (yes, no)]
     text = f"select({', '.join(map(code.text, [test, *arms]))})"
-    return code.make(kind, text, (min(spans), max(spans)), *arms)
+    result = code.make(kind, text, (min(spans), max(spans)), *arms)
+    return code.between(result, *(arm.form for arm in arms))
 
 
 def _divmod(code: Code, x: Value, y: Value, /) -> Tuple:
@@ -272,9 +274,10 @@ def _position(name: str) -> Function:
             return constant(sizes[along])
         # A launch has no more invocations along an axis than an array can have elements.
         count = {"local_id": sizes[along], "group_id": MAX_EXTENT // sizes[along]}
-        return code.make(
-            INT, f"i32({name}.{'xyz'[along]})", (0, count.get(name, MAX_EXTENT + 1) - 1)
-        )
+        text, end = f"i32({name}.{'xyz'[along]})", count.get(name, MAX_EXTENT + 1)
+        groups = Linear.of(Atom(0, MAX_EXTENT, parameter=GROUPS[along]))
+        last = groups if name in ("group_id", "group_count") else groups * sizes[along]
+        return code.between(code.make(INT, text, (0, end - 1)), Linear(0), last)
 
     return position
 

@@ -225,5 +225,9 @@ class Merge:
         with self.code.into(before):
             shapes = self.shapes().items()
             slots = {name: declare(self.code, name, shape, Unset()) for name, shape in shapes}
+        for name, slot in slots.items():
+            values = [path.values[name] for path in self.paths]
+            if isinstance(slot, Number) and all(is_int(number(it).kind) for it in values):
+                self.code.between(slot, *(number(it).form for it in values))
         self.connect(slots)
         return slots

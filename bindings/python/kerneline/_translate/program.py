@@ -1,5 +1,6 @@
 """The whole `.kir` text of a function, for one kind of arguments."""
 
+from collections.abc import Sequence
 from types import FunctionType
 from typing import Any
 
@@ -7,7 +8,8 @@ from .. import _dtypes
 from .._dtypes import DType
 from .._errors import CompileError, Origin
 from . import prelude
-from .code import CHECKS, Code, render
+from .bounds import Ranges, Span
+from .code import CHECKS, GROUPS, Code, render
 from .liveness import Liveness
 from .merging import Merge
 from .parameters import Interface, Parameter
@@ -41,6 +43,26 @@ class Translation:
             for name, other in pairs
             if name != other and measures[name][1] is not None
         ]
+
+    @property
+    def has_assumptions(self) -> bool:
+        return bool(self._interface.code.assumed)
+
+    def suits(self, leaves: list[Any], groups: Sequence[int]) -> bool:
+        """Whether a call's sizes rule out the overflows that the code has no checks for.
+
+        Of an integer, only the sign and the bit length count, so that like calls get one answer.
+        """
+        code, measures = self._interface.code, self._interface.measures
+
+        def given(name: str) -> Span:
+            if name in GROUPS:
+                return 0, (*groups, 1, 1)[GROUPS.index(name)]
+            size = self._interface.measure(name, leaves)
+            most = 2 ** size.bit_length() - 1
+            return (-most, most) if measures[name][1] is None else (size, size)
+
+        return all(map(Ranges(code.formulas, code.hulls, given).fits, code.assumed))
 
     def equalities(self, leaves: list[Any]) -> tuple[bool, ...]:
         """Which of the lengths that the code relates are equal in a call."""
@@ -82,11 +104,13 @@ def translate(
     real: DType,
     has_checks: bool,
     workgroup: tuple[int, ...] | None,
+    may_assume: bool,
 ) -> Translation:
     """`real` is the type of Python's floats. With a workgroup, the function is one invocation."""
     node = source_of(function)
     origin = Origin(function.__code__.co_filename, node.lineno, node.col_offset, None)
-    interface = Interface(code := Code(origin, real, has_checks, workgroup), Scope())
+    code = Code(origin, real, has_checks, workgroup, may_assume)
+    interface = Interface(code, Scope())
     walker = Statements(interface, Call(function, liveness=Liveness([]), returns=Merge(code)))
     try:
         with walker.at(node):

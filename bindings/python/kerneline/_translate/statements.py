@@ -2,12 +2,16 @@
 
 import ast
 import builtins
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from types import FunctionType
 
 from .._errors import CompileError
 from . import arrays, helpers, iteration
+from .arithmetic import product
 from .assignments import Assignments
+from .bounds import Linear
 from .calls import bind
 from .code import Block
 from .expressions import SYMBOLS, Frame
@@ -15,10 +19,12 @@ from .iteration import Iteration
 from .liveness import Liveness, Names, assigned
 from .merging import Merge, declare, shape_of, widen
 from .source import source_of
-from .values import NOTHING, Number, Refusal, Shared, Unset, Unsure, Value, number
+from .values import NOTHING, Number, Refusal, Shared, Unset, Unsure, Value, is_bool, is_int, number
 
 # Recursion that constants end is unrolled, up to this depth.
 _MAX_CALL_DEPTH = 24
+
+Variables = Mapping[str, Value]
 
 
 @dataclass
@@ -28,6 +34,9 @@ class _Loop:
     carried: list[str] = field(default_factory=list)
     label: str = ""
     is_left: bool = False
+    trips: list[Linear] = field(default_factory=list)
+    starts: dict[str, Linear] = field(default_factory=dict)
+    """Of a `for`: the first values of the integers that only one of its statements changes."""
 
 
 @dataclass
@@ -46,8 +55,29 @@ class Statements(Assignments):
 
     frame: Call
 
-    def is_carried(self, name: str) -> bool:
-        return any(name in loop.carried for loop in self.frame.loops)
+    def is_short_count(self, name: str, step: Value) -> bool:
+        code, step = self.code, number(step)
+        if not (is_bool(step.kind) or code.is_within(step.form, -1, 1)):
+            return False
+        total = Linear(1)
+        for loop in reversed(self.frame.loops):
+            if name not in loop.starts:
+                break
+            for trips in loop.trips:
+                total = product(code, total, trips)
+            if code.assume(loop.starts[name] + total) and code.assume(loop.starts[name] - total):
+                return True
+        return False
+
+    def _counted(self, loop: _Loop, node: ast.stmt, over: Iteration, first: Variables) -> _Loop:
+        stores = Counter(
+            it.id for it in ast.walk(node) if isinstance(it, ast.Name) and type(it.ctx) is ast.Store
+        )
+        loop.trips = [counted.trips(self.code) for counted in over.ranges]
+        for name, value in first.items():
+            if stores[name] == 1 and isinstance(value, Number) and is_int(value.kind):
+                loop.starts[name] = value.form
+        return loop
 
     def inline(self, function: FunctionType, args: list[Value], named: dict[str, Value]) -> Value:
         if self.frame.depth >= _MAX_CALL_DEPTH:
@@ -187,25 +217,25 @@ class Statements(Assignments):
     def _loop(self, node: ast.For | ast.While, over: Iteration | None) -> bool:
         """Translates the body until the types of the variables that it carries have settled."""
         code, variables, carried = self.code, self.frame.variables, self._carried(node)
-        first, names, was_counted_once = self._current(carried), code.names, self.is_counted_once
+        first, names = self._current(carried), code.names
         shapes = {name: widen(shape_of(code, value)) for name, value in first.items()}
-        self.is_counted_once = False
         while True:
             merge, code.names = Merge(code), set(names)
             with code.into([]) as block:
                 slots = {name: declare(code, name, shapes[name], first[name]) for name in carried}
                 self.frame.variables = variables | slots
-                loop = self._iterate(node, over, _Loop(merge, carried))
+                loop = _Loop(merge, carried)
+                self._iterate(node, over, self._counted(loop, node, over, first) if over else loop)
             settled = {name: widen(shape) for name, shape in merge.shapes(shapes).items()}
             if settled == shapes:
                 break
             shapes = settled
         merge.connect(slots)
         code.block.append(block)
-        self.frame.variables, self.is_counted_once = variables | slots, was_counted_once
+        self.frame.variables = variables | slots
         return loop.is_left
 
-    def _iterate(self, node: ast.For | ast.While, over: Iteration | None, loop: _Loop) -> _Loop:
+    def _iterate(self, node: ast.For | ast.While, over: Iteration | None, loop: _Loop) -> None:
         code = self.code
         if isinstance(node, ast.For) and over:
             counters, ranges = self._open(node, over)
@@ -227,7 +257,7 @@ class Statements(Assignments):
             loop.merge.arrive(self._current(loop.carried))
         for _ in heads:
             code.emit("}")
-        return self.frame.loops.pop()
+        self.frame.loops.pop()
 
     def _open(self, node: ast.For, over: Iteration) -> tuple[list[Number], list[str]]:
         targets = node.target.elts if isinstance(node.target, ast.Tuple) else [node.target]
@@ -267,10 +297,10 @@ class Statements(Assignments):
                 self.frame.variables = {**variables, **private, **shared}
                 counters, ranges = self._open(node, over)
                 code.emit(f"forall {', '.join(ranges)} {{")
-                code.is_parallel, self.is_counted_once = True, len(ranges) < 2
+                code.is_parallel = True
                 code.counters = {counter.text for counter in counters}
                 self.assign(node.target, over.item(counters))
-                self.frame.loops.append(_Loop(None))
+                self.frame.loops.append(self._counted(_Loop(None), node, over, first))
                 self.block(node.body)
                 self.frame.loops.pop()
                 code.emit("}")

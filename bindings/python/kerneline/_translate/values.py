@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 
 from .. import _dtypes
-from .._dtypes import BOOL, F16, F32, F64, MAX_INT, MIN_INT, U32, DType
+from .._dtypes import BOOL, F16, F32, F64, I64, MAX_INT, MIN_INT, U32, DType
 from .bounds import Facts, Linear
 
 
@@ -50,6 +50,11 @@ def is_bool(kind: Kind) -> bool:
 def wraps(kind: Kind) -> bool:
     """Whether the device's arithmetic overflows as NumPy's does. All other overflow is checked."""
     return not isinstance(kind, Weak) and is_int(kind) and kind.itemsize == 4
+
+
+def is_wide(kind: Kind) -> bool:
+    """Whether an integer has more bits in Python than on the device."""
+    return kind is INT or kind == I64
 
 
 def limits(kind: Kind) -> tuple[int, int]:
