@@ -213,8 +213,7 @@ def _kind(name: str, value: object, leaves: list[Any], is_constant: bool) -> par
     if is_number and not is_constant:
         number = value.item() if isinstance(value, np.generic) else value
         kind = parameters.kind_of(value)
-        number = bool(number) if kind == _dtypes.BOOL else number
-        if isinstance(number, int) and kind != _dtypes.BOOL:
+        if isinstance(number, int) and not isinstance(number, bool):
             number = int(number)
             if (
                 not isinstance(value, np.uint32)

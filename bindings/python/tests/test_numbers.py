@@ -175,3 +175,50 @@ def test_a_file_takes_arrays_in_their_own_width(tmp_path):
         expected = x * dtype(3)
         kl.load(path).scale(x)
         np.testing.assert_array_equal(x, expected)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_pythons_truth_values_are_integers_and_numpys_are_not():
+    def mixed(a, out, flag):
+        for i in kl.forall(len(a)):
+            ours, theirs = i > 1, a[i] > 0
+            out[i] = (
+                *(~ours, ~flag, ~True, ~(not theirs), ~bool(a[i]), ~math.isnan(a[i])),
+                *(~theirs, ~(ours & theirs), ~np.isnan(a[i]), ~np.logical_not(i), ~(0 < i < 3)),
+                *(ours + flag, ours - flag, ours + theirs, theirs + theirs, theirs * ours + theirs),
+            )
+
+    def either(a):
+        found = False
+        for x in a:
+            found = found or x > 0
+        return ~found  # here
+
+    agree(mixed, floats(5), np.zeros((5, 16), np.int32), True)
+    fails(kl.CompileError, "may be either", either, floats(5))
+
+
+def test_adding_numpys_truth_values_is_an_or():
+    def tally(a, mask):
+        seen, started, count, pythons = mask[0], False, 0, False
+        for i in kl.forall(len(a)):
+            seen += a[i] > 0
+            started += a[i] > 0
+            count += a[i] > 0
+            pythons += i > 2
+            mask[1 + i % 2] += a[i] > 0
+        return seen, started, count, pythons, mask.dot(mask)
+
+    agree(tally, floats(20), np.zeros(3, bool))
+
+
+SPECIAL = [0.0, -0.0, 0.5, -0.5, 1, -1, 2, -2, 3, -3, np.inf, -np.inf, np.nan]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_of_zeros_and_infinities(dtype):
+    def powers(x, out):
+        for i, j in kl.forall(len(x), len(x)):
+            out[i, j] = x[i] ** x[j], x[i] ** 0.5, x[i] ** -0.5, np.power(x[i], -0.5)
+
+    agree(powers, np.array(SPECIAL, dtype), floats(13, 13, 4, dtype=dtype))

@@ -125,3 +125,87 @@ def test_an_index_is_checked_though_nothing_uses_its_element(level):
             fails(IndexError, "out of range", function, floats(3, 3), k, level=level)
         fails(IndexError, "out of range", cleared, floats(3, 0), k, level=level)
     agree(row, floats(3, 3), -3, level=level)
+
+
+def branched(a, n, c):
+    x = n
+    if c:
+        x = a[0]
+    return x * n  # here
+
+
+def chosen(a, n, c):
+    return (a[0] if c else n) * n  # here
+
+
+def picked(a, n, c):
+    return (n, a[0])[int(c)] ** 2  # here
+
+
+def least(a, n, c):
+    return min(a[0], n + c * 9) << 20  # here
+
+
+def looped(a, n, c):
+    for i in range(int(c)):
+        n = a[i]
+    return n * 70_000  # here
+
+
+def shared(a, n, c):
+    s = 0
+    for i in kl.forall(3):
+        s += a[i] if c else n * 30_000  # here
+    return s
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@pytest.mark.parametrize("function", [branched, chosen, picked, least, looped, shared])
+def test_an_int_does_not_wrap_for_being_an_int32_on_another_path(function, dtype):
+    a = np.full(3, 70_001, dtype)
+    fails(OverflowError, "32 bits", function, a, 70_000, False)
+    for c in False, True:
+        agree(function, a // 10_000, 5, c, rtol=0)
+
+
+def test_other_types_that_depend_on_the_path():
+    def below(a, c):
+        return (a[0] if c else 0) - 1  # here
+
+    def brighter(a, c):
+        return (a[0] if c else 0) + 100  # here
+
+    def total(a):
+        return sum(a)  # here
+
+    def squared(a):
+        return a.sum() * a[0]  # here
+
+    def clamped(a, n):
+        return np.minimum(n, 70_000) * a[0]  # here
+
+    fails(OverflowError, "uint32", below, np.ones(1, np.uint32), False)
+    fails(OverflowError, "uint8", brighter, np.full(1, 200, np.uint8), True)
+    fails(OverflowError, "uint8", total, np.full(2, 200, np.uint8))
+    fails(OverflowError, "int64", squared, np.full(2, 70_000, np.int32))
+    fails(OverflowError, "int64", clamped, np.full(1, 70_000, np.int32), 70_000)
+    agree(below, np.ones(1, np.uint32), True)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_sums_and_hashes_that_start_as_an_int_wrap_without_checks(dtype):
+    def sums(a, out):
+        total = 0
+        for i in kl.forall(len(a)):
+            s, h = 0, 5381
+            for j in range(i + 1):
+                if a[j] > 0:
+                    s += a[j]
+                h = h * 33 + a[j]
+            out[i] = s * 3 + h
+            total += max(a[i], 0)
+        return total
+
+    arguments = np.full(9, 2**30 + 1, dtype), np.zeros(9, dtype)
+    agree(sums, *arguments, rtol=0)
+    assert "py_checks" not in kl.kernel(sums, level=0).kir(*arguments)

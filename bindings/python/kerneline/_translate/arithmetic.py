@@ -4,9 +4,12 @@ The device's integers have 32 bits. `int32` and `uint32` wrap as in NumPy. Every
 operation is exact or fails at run time, with a check wherever `bounds` can't rule overflow out.
 """
 
+import itertools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,10 +17,12 @@ import numpy as np
 from .._dtypes import BOOL, MAX_INT, MIN_INT
 from . import bounds
 from .bounds import Atom, Facts, Linear
-from .code import Code
+from .code import Code, has_check
 from .values import (
     FLOAT,
     INT,
+    TRUTH,
+    Case,
     Kind,
     Number,
     Refusal,
@@ -27,7 +32,9 @@ from .values import (
     is_float,
     is_int,
     is_wide,
+    join_kinds,
     limits,
+    other_cases,
     promote,
     widened,
     wraps,
@@ -96,17 +103,20 @@ def fail_on_overflow(code: Code, condition: str, kind: Kind) -> None:
 
 def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Number:
     """As storing in an array does. With `wrap`, an integer that doesn't fit loses its high bits."""
+    value = replace(value, also=()) if value.also else value
     if value.kind == kind:
         return value
     if is_bool(kind):
-        return truth(code, value)
+        test = truth(code, value)
+        return replace(test, kind=kind) if test.text else decided(kind, bool(test.known))
     if value.known is not None:
         if isinstance(kind, Weak):
             return fold(int if kind is INT else float, value)
         return constant(kind.type(fold(kind.type, value).known))
     source, target = code.kir_type(value.kind), code.kir_type(kind)
     if is_float(kind):
-        return Number(kind, value.text if source == target else f"{target}({value.text})")
+        text = value.text if source == target else f"{target}({value.text})"
+        return code.make(kind, text, code.span(value))
     if is_bool(value.kind):
         return code.make(kind, f"{target}({value.text})", (0, 1))
     low, high = limits(kind)
@@ -128,6 +138,79 @@ def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Num
     return code.make(kind, text, code.span(value), value)
 
 
+def decided(kind: Kind, outcome: bool) -> Number:
+    return constant(outcome if kind is TRUTH else np.bool_(outcome))
+
+
+def one_of(code: Code, result: Number, *cases: Case) -> Number:
+    """The result of a choice, which has the type of whatever was chosen."""
+    result = convert(code, result, reduce(join_kinds, (case.kind for case in cases)))
+    return replace(result, also=other_cases(result.kind, cases))
+
+
+def _on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands: Number) -> Number:
+    """An operation in the types that hold its operands.
+
+    Where their types in Python depend on the path, it fails if those could give another result.
+    """
+    plain = [convert(code, it, it.kind) for it in operands]
+    result = how(*plain)
+    if not any(it.also for it in operands):
+        return result
+    _, *paths = itertools.product(*map(code.cases, operands))
+    if is_float(result.kind):
+        kinds = (reduce(promote, (case.kind for case in path)) for path in paths)
+        return replace(result, also=other_cases(result.kind, (Case(it, 0, 0) for it in kinds)))
+    found: list[Case] = []
+    for path in paths:
+        # Nothing records which path was taken, but the values can rule one out.
+        pairs = list(zip(plain, path, strict=True))
+        tests = [
+            compare(code, relation, it, constant(end))
+            for it, case in pairs
+            for relation, end in ((">=", case.low), ("<=", case.high))
+            if is_int(it.kind) and not code.is_within(it.form, case.low, case.high)
+        ]
+        guard = reduce(partial(logical, code, "&"), tests, constant(True))
+        with code.into([], guard.implies[True]) as block:
+            other = _in_case(code, how, pairs, result.kind)
+            found += code.cases(other) if other else ()
+            if other and symbol in ("~", "<<") and limits(other.kind)[1] < MAX_INT:
+                differs = compare(code, "!=", other, result)
+                fail_on_overflow(code, code.text(differs), other.kind)
+        if other and symbol in ("~", "+") and is_bool(other.kind) != is_bool(result.kind):
+            raise Refusal(
+                f"`{symbol}` differs for Python's and NumPy's truth values, and this may be either"
+                f"\nhelp: use `int(...)`, or `{'|' if symbol == '+' else 'not'}`"
+            )
+        is_checked_alike = other and is_wide(result.kind) and limits(other.kind) == limits(INT)
+        if has_check(block) and not is_checked_alike:
+            code.emit(f"if {code.text(guard)} {{")
+            code.block.append(block)
+            code.emit("}")
+    return replace(result, also=other_cases(result.kind, found))
+
+
+def _in_case(
+    code: Code, how: Callable[..., Number], operands: list[tuple[Number, Case]], kind: Kind
+) -> Number | None:
+    """The result for operands of other types, with the checks that it fits in `kind` too."""
+    try:
+        values = (
+            convert(code, constant(case.low) if case.low == case.high else it, case.kind)
+            for it, case in operands
+        )
+        result = how(*values)
+        if code.kir_type(result.kind) != code.kir_type(kind) or result.known is not None:
+            code.text(convert(code, result, kind))
+    except Refusal as refusal:
+        cause = str(refusal).split("\n")[0]
+        message = f"with the type that an operand has on one path: {cause}"
+        code.fail_if("true", OverflowError, f"{message}\nhelp: give it one type with a cast")
+        return None
+    return result
+
+
 def _wrapped(code: Code, text: str, kind: Kind) -> Number:
     """The low bits of a result, for the types with fewer than 32."""
     low, high = limits(kind)
@@ -143,8 +226,8 @@ def truth(code: Code, value: Number) -> Number:
 
 def negation(value: Number) -> Number:
     if value.known is not None:
-        return constant(not value.known)
-    return Number(BOOL, f"!{value.text}", implies=(value.implies[1], value.implies[0]))
+        return replace(decided(value.kind, not value.known), also=value.also)
+    return replace(value, text=f"!{value.text}", implies=(value.implies[1], value.implies[0]))
 
 
 def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
@@ -152,7 +235,18 @@ def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
     telling = symbol == "&"
     both = (*left.implies[telling], *right.implies[telling])
     text = f"({code.text(left)} {symbol} {code.text(right)})"
-    return Number(BOOL, text, implies=((), both) if telling else (both, ()))
+    kind = promote(left.kind, right.kind)
+    return Number(kind, text, implies=((), both) if telling else (both, ()))
+
+
+def verdict(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    """A comparison, which gives Python's `bool` only for Python's numbers."""
+    kinds: list[Kind] = []
+    for one, other in itertools.product(code.cases(left), code.cases(right)):
+        is_weak = isinstance(one.kind, Weak) and isinstance(other.kind, Weak)
+        # `FLOAT` also stands for the float64 that NumPy makes of integers.
+        kinds += [TRUTH] * is_weak + [BOOL] * (not is_weak or FLOAT in (one.kind, other.kind))
+    return one_of(code, compare(code, symbol, left, right), *(Case(it, 0, 1) for it in kinds))
 
 
 def compare(code: Code, symbol: str, left: Number, right: Number) -> Number:
@@ -190,6 +284,8 @@ def _implications(code: Code, symbol: str, difference: Linear) -> tuple[Facts, F
 
 
 def negate(code: Code, value: Number) -> Number:
+    if value.also:
+        return _on_each_path(code, "-", partial(negate, code), value)
     if value.known is not None:
         return fold(operator.neg, value)
     if is_float(value.kind):
@@ -198,14 +294,22 @@ def negate(code: Code, value: Number) -> Number:
 
 
 def invert(code: Code, value: Number) -> Number:
+    if value.also:
+        return _on_each_path(code, "~", partial(invert, code), value)
+    if value.kind is TRUTH:
+        value = convert(code, value, INT)
     if is_bool(value.kind):
         return negation(value)
     if value.known is not None or is_float(value.kind):
         return fold(operator.invert, value if value.known is not None else constant(0.0))
+    if limits(value.kind)[0] < 0:
+        return Number(value.kind, f"!{value.text}", form=value.form * -1 - 1)
     return _wrapped(code, f"!{value.text}", value.kind)
 
 
 def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits = None) -> Number:
+    if left.also or right.also:
+        return _on_each_path(code, symbol, partial(binary, code, symbol, fits=fits), left, right)
     if are_known(left, right):
         return fold(_OPERATORS[symbol], left, right)
     left, right = (code.pin(it) if len(it.text) > _MAX_TEXT else it for it in (left, right))
@@ -213,13 +317,13 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits =
     if is_bool(kind):
         if symbol in "&|":
             return logical(code, symbol, left, right)
-        if symbol in "+-":
-            raise Refusal(
-                f"Python and NumPy disagree on `{symbol}` of truth values: use `int(...)` or `|`"
-            )
         if symbol == "^":
-            return Number(BOOL, f"({code.text(left)} != {code.text(right)})")
-        kind = INT
+            return Number(kind, f"({code.text(left)} != {code.text(right)})")
+        if kind is not TRUTH and symbol in ("+", "*"):
+            return logical(code, "|" if symbol == "+" else "&", left, right)
+        if kind is not TRUTH and symbol == "-":
+            raise Refusal("NumPy doesn't subtract truth values\nhelp: use `int(...)` or `^`")
+        kind = INT if kind is TRUTH else np.dtype(np.int8)
     if symbol == "**":
         return _power(code, left, right, kind)
     if symbol == "/" and not is_float(kind):
@@ -231,7 +335,8 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits =
             return call_prelude(code, "floor_divide" if symbol == "//" else "modulo", left, right)
         if symbol not in "+-*/":
             raise Refusal(f"`{symbol}` takes integers, and this is a {kind}")
-        return Number(kind, f"({a} {symbol} {b})")
+        is_unsigned = (left.is_unsigned and right.is_unsigned) or (symbol, a) == ("*", b)
+        return Number(kind, f"({a} {symbol} {b})", is_unsigned=is_unsigned and symbol != "-")
     if symbol in ("//", "%"):
         result = _divide(code, symbol, left, right)
     elif symbol in ("<<", ">>"):
@@ -370,7 +475,12 @@ def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
         kind = FLOAT
     base = convert(code, base, kind)
     if times in (0.5, -0.5):
-        return Number(kind, f"{'sqrt' if times > 0 else 'inverse_sqrt'}({base.text})")
+        if not base.is_unsigned:
+            # Unlike a root, a power drops the signs of zero and of infinity.
+            x, lowest = code.pin(base).text, code.text(convert(code, constant(-math.inf), kind))
+            base = Number(kind, f"select(({x} < 0.0) & ({x} != {lowest}), {x}, abs({x}))")
+        root = "sqrt" if times > 0 else "inverse_sqrt"
+        return Number(kind, f"{root}({base.text})", is_unsigned=True)
     if times is not None and abs(times) <= _MAX_EXPONENT and times == int(times):
         base = code.pin(base)
         result = base if times else convert(code, constant(1), kind)
@@ -394,16 +504,19 @@ def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
 
 
 def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
-    """`min` or `max`."""
+    """Python's `min` or `max`, which gives one of its operands."""
+    if are_known(left, right) and not (left.also or right.also):
+        return _extremum(code, name, left, right)
+    return one_of(code, _extremum(code, name, left, right), *code.cases(left), *code.cases(right))
+
+
+def _extremum(code: Code, name: str, left: Number, right: Number) -> Number:
     choose = min if name == "min" else max
     if are_known(left, right):
         return fold(choose, left, right)
-    kind = promote(left.kind, right.kind)
+    kind = join_kinds(left.kind, right.kind)
     if is_bool(kind):
         return logical(code, "&" if name == "min" else "|", left, right)
-    if is_int(kind) and limits(kind)[1] < MAX_INT and INT in (left.kind, right.kind):
-        # Python compares these by value, so neither needs to fit in the other's type.
-        kind = INT
     left, right = convert(code, left, kind), convert(code, right, kind)
     text = f"{name}({code.text(left)}, {code.text(right)})"
     if is_float(kind):
@@ -413,10 +526,14 @@ def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
 
 
 def absolute(code: Code, value: Number) -> Number:
+    if value.also:
+        return _on_each_path(code, "abs", partial(absolute, code), value)
+    if value.kind is TRUTH:
+        return convert(code, value, INT)
     if value.known is not None:
         return fold(abs, value)
     if is_float(value.kind):
-        return Number(value.kind, f"abs({value.text})")
+        return Number(value.kind, f"abs({value.text})", is_unsigned=True)
     low, high = code.span(value)
     if low >= 0:
         return value

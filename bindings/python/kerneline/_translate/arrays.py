@@ -158,32 +158,34 @@ def atomic(code: Code, name: str, element: View, *operands: Number) -> Number:
 def can_update(kind: Kind, symbol: str, value: Number) -> bool:
     """Whether the device has one indivisible operation for `target = target <symbol> value`."""
     if is_bool(kind):
-        return is_bool(value.kind) and symbol in ("&", "|", "min", "max")
+        return is_bool(value.kind) and symbol in ("&", "|", "+", "*", "min", "max")
     if is_float(kind):
         return symbol in ("+", "-", "*", "/", "min", "max")
     is_whole = not is_float(promote(kind, value.kind))
     return is_whole and symbol in ("+", "-", "*", "&", "|", "^", "min", "max")
 
 
-def update(
-    code: Code, target: str, kind: Kind, symbol: str, value: Number, *, fits: bool = False
-) -> None:
+def update(code: Code, old: Number, symbol: str, value: Number, *, may_fail: bool = True) -> None:
     """Updates an element or a variable that other iterations may update too."""
+    target, kind = old.text, old.kind
     if is_bool(kind):
-        sets = symbol in ("|", "max")
+        sets = symbol in ("|", "+", "max")
         new = constant(int(sets) if target.endswith("]") else sets)
         condition = truth(code, value) if sets else negation(value)
         code.emit(f"if {code.text(condition)} {{ {target} = {code.text(new)}; }}")
         return
-    value = convert(code, value, kind)
+    may_fail &= code.has_checks and not is_float(kind) and (bool(old.also) or not wraps(kind))
+    value = code.pin(value) if may_fail and symbol in _ATOMICS else value
+    operand = code.text(convert(code, value, kind))
     if symbol in ("min", "max"):
-        code.emit(f"{target} = {symbol}({target}, {code.text(value)});")
-    elif symbol in _ATOMICS and code.has_checks and not (fits or is_float(kind) or wraps(kind)):
-        value = code.pin(value)
-        call = f"{_ATOMICS[symbol]}({target}, {code.text(value)})"
-        binary(code, symbol, code.let(code.make(kind, call), is_pure=False), value)
+        code.emit(f"{target} = {symbol}({target}, {operand});")
+    elif symbol in _ATOMICS and may_fail:
+        call = f"{_ATOMICS[symbol]}({target}, {operand})"
+        result = binary(code, symbol, code.let(replace(old, text=call), is_pure=False), value)
+        # The result is of no use, but its checks are.
+        convert(code, result, kind)
     else:
-        code.emit(f"{target} {symbol}= {code.text(value)};")
+        code.emit(f"{target} {symbol}= {operand};")
 
 
 def check_twins(accesses: list[Access]) -> None:

@@ -7,16 +7,13 @@ import numpy as np
 
 from .._dtypes import F16, F32, F64
 from . import arrays, helpers
-from .arithmetic import Fits, convert, extremum
+from .arithmetic import Fits, binary, convert, extremum
 from .bounds import Linear
 from .calls import Calls
-from .code import WORD
+from .code import WORD, has_check
 from .expressions import SYMBOLS
 from .iteration import Iteration
-from .merging import join_kinds
 from .values import (
-    FLOAT,
-    INT,
     Number,
     Object,
     Refusal,
@@ -27,9 +24,8 @@ from .values import (
     describe,
     is_bool,
     is_complex,
-    is_wide,
+    join_kinds,
     number,
-    promote,
     widened,
 )
 
@@ -197,7 +193,7 @@ class Assignments(Calls):
         with self.at(target):
             if is_shared and arrays.can_update(memory.dtype, symbol, value):
                 place = arrays.place(code, element, is_write=True)
-                return arrays.update(code, place, memory.dtype, symbol, value)
+                return arrays.update(code, code.make(memory.dtype, place), symbol, value)
             with code.into(first):
                 old = arrays.load(code, element)
         is_extremum = symbol in ("min", "max")
@@ -207,23 +203,26 @@ class Assignments(Calls):
         arrays.store(code, element, number(new))
 
     def _reduce(self, name: str, shared: Shared, symbol: str, value: Number, fits: Fits) -> None:
-        kind = shared.slot.kind
-        if is_bool(kind) and is_bool(value.kind):
+        code, slot, is_choice = self.code, shared.slot, symbol in ("min", "max", "and", "or")
+        if is_bool(slot.kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
-        result = widened(promote(kind, value.kind))
         _join_family(name, shared, _INVERSES.get(symbol, symbol))
-        if symbol == "/":
-            result = promote(result, FLOAT)
-        shared.needed = join_kinds(
-            shared.needed, INT if is_bool(result) and symbol == "+" else result
-        )
-        if shared.needed != kind:
+        refusal = Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
+        if symbol not in ("+", "-", "*", "/", "&", "|", "^", "min", "max"):
+            raise refusal
+        with code.into([]) as trial:
+            if is_choice:
+                result = extremum(code, "min" if symbol in ("min", "&") else "max", slot, value)
+            else:
+                result = binary(code, symbol, slot, value, fits=fits)
+            held = replace(convert(code, result, widened(result.kind)), also=result.also)
+            shared.arrive(held)
+        if join_kinds(slot.kind, held.kind) != slot.kind:
             # The loop is translated again, with that type.
             return
-        if not arrays.can_update(kind, symbol, value):
-            raise Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
-        is_count = bool(fits and is_wide(kind) and fits(value.form))
-        arrays.update(self.code, shared.slot.text, kind, symbol, value, fits=is_count)
+        if not arrays.can_update(slot.kind, symbol, value):
+            raise refusal
+        arrays.update(code, slot, symbol, value, may_fail=has_check(trial))
 
     def _set_flag(self, name: str, shared: Shared, value: Value) -> None:
         if not isinstance(value, Number) or value.known is None:
@@ -232,7 +231,7 @@ class Assignments(Calls):
                 f"\nhelp: write `{name} += x` or `{name} = max({name}, x)`, or use `range`"
             )
         _join_family(name, shared, "=")
-        shared.needed = join_kinds(shared.needed, value.kind)
+        shared.arrive(value)
         text = self.code.text(convert(self.code, value, shared.slot.kind))
         self.code.emit(f"{shared.slot.text} = {text};")
 

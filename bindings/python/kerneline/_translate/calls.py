@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from .._dtypes import BOOL
 from . import iteration, library
-from .arithmetic import fold
+from .arithmetic import convert, fold
+from .code import Code
 from .expressions import Expressions, Method
 from .parameters import Interface
-from .values import Number, Object, Refusal, Tuple, Value, View, describe
+from .values import Number, Object, Refusal, Tuple, Value, View, describe, is_bool, number
 
 
 class Calls(Expressions):
@@ -58,7 +60,10 @@ class Calls(Expressions):
                 inspect.signature(known).bind(self.code, *args, **named)
             except TypeError as error:
                 raise Refusal(f"a kernel can't call `{name}` in this way: {error}") from None
-            return known(self.code, *args, **named)
+            if package != "numpy":
+                return known(self.code, *args, **named)
+            args = [_numpy_truth(self.code, it) for it in args]
+            return library.from_numpy(self.code, known(self.code, *args, **named))
         if _is_random(function):
             raise Refusal(
                 f"`{name}` keeps a state, which iterations that run at once can't share"
@@ -69,7 +74,14 @@ class Calls(Expressions):
         return self.inline(function, args, named)
 
 
+def _numpy_truth(code: Code, value: Value) -> Value:
+    is_truth = isinstance(value, Number) and is_bool(value.kind)
+    return convert(code, number(value), BOOL) if is_truth else value
+
+
 def _module(function: object) -> str:
+    if isinstance(function, np.ufunc):
+        return "numpy"
     owner = type(getattr(function, "__self__", None))
     return getattr(function, "__module__", None) or owner.__module__
 

@@ -11,7 +11,7 @@ from .._dtypes import MAX_INT, MIN_INT, DType
 from .._errors import Origin
 from . import bounds
 from .bounds import Atom, Facts, Formula, Linear, Ranges
-from .values import Kind, Number, View, is_int, kir_type, limits, literal
+from .values import Case, Kind, Number, View, is_float, is_int, kir_type, limits, literal
 
 _RESERVED = re.compile(
     r"_\d*|[iuf](8|16|32|64)|vec\d|mat\dx\d|(foreign|fence|py_|atomic_).*|bool|break|const|continue|else"
@@ -120,7 +120,7 @@ class Code:
     ) -> Number:
         """A number that is no sum of others. An integer lies in `span`, as far as its type can."""
         if not is_int(kind):
-            return Number(kind, text)
+            return Number(kind, text, is_unsigned=span is not None and span[0] >= 0)
         low, high = limits(kind)
         low, high = (max(low, span[0]), min(high, span[1])) if span else (low, high)
         extents = frozenset[str]().union(*(source.form.extents for source in sources))
@@ -161,7 +161,13 @@ class Code:
         return is_plausible
 
     def span(self, value: Number) -> tuple[int, int]:
-        return bounds.span(value.form, self.facts)
+        """Of a float, this tells only whether it may be negative."""
+        if is_float(value.kind):
+            return 0 if value.is_unsigned else -1, 1
+        return bounds.span(value.form, self.facts) if is_int(value.kind) else (0, 1)
+
+    def cases(self, value: Number) -> tuple[Case, ...]:
+        return Case(value.kind, *self.span(value)), *value.also
 
     def is_at_least(self, form: Linear, low: int) -> bool:
         return bounds.least(form, self.facts, low) >= low
@@ -187,6 +193,10 @@ def _flatten(block: Block) -> Iterator[Line]:
 
 def is_empty(block: Block) -> bool:
     return next(_flatten(block), None) is None
+
+
+def has_check(block: Block) -> bool:
+    return any(line.origin.exception for line in _flatten(block))
 
 
 def render(block: Block) -> str:

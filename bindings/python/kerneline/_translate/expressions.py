@@ -12,12 +12,13 @@ import numpy as np
 
 from .._errors import CompileError, Origin
 from . import arithmetic, arrays, complex_numbers, helpers, iteration, library
-from .arithmetic import Fits, binary, compare, logical, negation, surely, truth
+from .arithmetic import Fits, binary, convert, decided, logical, negation, one_of, surely, truth
 from .code import Block, Code, is_empty
 from .merging import Merge
 from .parameters import Interface
 from .source import MISSING
 from .values import (
+    TRUTH,
     Number,
     Object,
     Refusal,
@@ -141,7 +142,7 @@ class Expressions:
                 a, b = (self.value(it, fits=fits and code.assume) for it in (left, right))
                 return self.operate(SYMBOLS[type(op)], a, b, fits=fits)
             case ast.UnaryOp(ast.Not(), operand):
-                return negation(self.test(operand))
+                return negation(convert(code, self.test(operand), TRUTH))
             case ast.UnaryOp(op, operand):
                 inner = self.value(operand)
                 if is_complex(inner) and isinstance(op, ast.USub):
@@ -285,8 +286,8 @@ class Expressions:
         if len(operands) == 1:
             return first
         test = self._truth(first)
-        decided = constant(not is_and) if first is test else first
-        arms = partial(self._short_circuit, is_and, operands[1:], evaluate), lambda: decided
+        last = _known_as(test, not is_and) if first is test else first
+        arms = partial(self._short_circuit, is_and, operands[1:], evaluate), lambda: last
         return self.choose(test, *arms[:: 1 if is_and else -1])
 
     def _chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
@@ -294,7 +295,8 @@ class Expressions:
         holds = self._compare(links[0][0], left, right)
         if len(links) == 1:
             return holds
-        return self.choose(holds, partial(self._chain, right, links[1:]), partial(constant, False))
+        rest = partial(self._chain, right, links[1:])
+        return self.choose(holds, rest, partial(_known_as, holds, False))
 
     def _compare(self, op: ast.cmpop, left: Value, right: Value) -> Number:
         code = self.code
@@ -303,11 +305,11 @@ class Expressions:
                 opposite = {ast.NotIn: ast.In, ast.IsNot: ast.Is, ast.NotEq: ast.Eq}[type(op)]
                 return negation(self._compare(opposite(), left, right))
             case ast.In(), _, Tuple(items):
-                tests = (self._compare(ast.Eq(), left, item) for item in items)
+                tests = (convert(code, self._compare(ast.Eq(), left, it), TRUTH) for it in items)
                 return reduce(partial(binary, code, "|"), tests, constant(False))
             case ast.Eq(), Tuple(), Tuple():
                 pairs = zip(left.items, right.items, strict=False)
-                tests = (self._compare(op, *pair) for pair in pairs)
+                tests = (convert(code, self._compare(op, *pair), TRUTH) for pair in pairs)
                 alike = constant(len(left.items) == len(right.items))
                 return reduce(partial(binary, code, "&"), tests, alike)
             case ast.Is() | ast.Eq(), Object(a), Object(b):
@@ -316,14 +318,19 @@ class Expressions:
                 return constant(False)
             case ast.Is() | ast.In(), _, _:
                 raise Refusal("in a kernel, `is` compares with None, and `in` searches a tuple")
-        return compare(code, SYMBOLS[type(op)], number(left), number(right))
+        return arithmetic.verdict(code, SYMBOLS[type(op)], number(left), number(right))
+
+
+def _known_as(test: Number, outcome: bool) -> Number:
+    return replace(decided(test.kind, outcome), also=test.also)
 
 
 def _logical_form(code: Code, test: Number, yes: Number, no: Number) -> Number | None:
     """A choice between truth values as `&` or `|`, which keeps what its outcome implies."""
     if is_bool(yes.kind) and is_bool(no.kind):
+        cases = *code.cases(yes), *code.cases(no)
         if no.known is not None and not no.known:
-            return logical(code, "&", test, yes)
+            return one_of(code, logical(code, "&", test, yes), *cases)
         if yes.known:
-            return logical(code, "|", test, no)
+            return one_of(code, logical(code, "|", test, no), *cases)
     return None

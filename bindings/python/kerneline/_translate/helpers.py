@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._language import forall
 
 _Array: TypeAlias = NDArray[Any]
+_Scalar: TypeAlias = Any
 
 
 def fill(target: _Array, value: float) -> None:
@@ -30,15 +31,22 @@ def copy(source: _Array) -> _Array:
     return duplicate
 
 
-def total(values: _Array) -> float:
+def added(values: _Array) -> float:
     result = 0
     for index in forall(values.shape):
-        # NumPy sums integers in 64 bits.
-        result += values[index] if values.dtype.kind == "f" else int(values[index])
+        result += values[index]
     return result
 
 
-def mean(values: _Array) -> float:
+def total(values: _Array) -> _Scalar:
+    # NumPy sums integers in 64 bits.
+    result: Any = values.dtype.type(0) if values.dtype.kind == "f" else np.int64(0)
+    for index in forall(values.shape):
+        result += values[index]
+    return result
+
+
+def mean(values: _Array) -> _Scalar:
     if values.dtype.kind == "f":
         return total(values) / values.size
     # NumPy sums these in floats, where they can't overflow.
@@ -74,7 +82,7 @@ def dot(left: _Array, right: _Array) -> float:
     result = 0
     for index in forall(len(left)):
         result += left[index] * right[index]
-    return result
+    return result != 0 if left.dtype.kind == right.dtype.kind == "b" else result
 
 
 def gcd(a: int, b: int) -> int:

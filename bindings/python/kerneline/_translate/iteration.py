@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from . import arrays
-from .arithmetic import binary, convert, extremum, surely
+from .arithmetic import binary, convert, extremum, one_of, surely
 from .bounds import Atom, Linear
 from .code import Code
-from .merging import join_kinds
 from .values import (
     INT,
     Number,
@@ -19,6 +18,7 @@ from .values import (
     constant,
     describe,
     integer,
+    join_kinds,
     number,
 )
 
@@ -152,6 +152,7 @@ def _pick(code: Code, items: tuple[Value, ...], index: Number) -> Value:
     kind = numbers[0].kind
     for item in numbers:
         kind = join_kinds(kind, item.kind)
+    cases = [case for item in numbers for case in code.cases(item)]
     numbers = [convert(code, item, kind) for item in numbers]
     texts = [code.text(item) for item in numbers]
     lows, highs = zip(*map(code.span, numbers), strict=True)
@@ -163,7 +164,7 @@ def _pick(code: Code, items: tuple[Value, ...], index: Number) -> Value:
         text = texts[-1]
         for at, other in enumerate(texts[:-1]):
             text = f"select({index.text} == {at}, {other}, {text})"
-    return code.let(code.make(kind, text, (min(lows), max(highs))))
+    return one_of(code, code.let(code.make(kind, text, (min(lows), max(highs)))), *cases)
 
 
 def of(code: Code, value: Value) -> Iteration:

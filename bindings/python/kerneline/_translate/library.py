@@ -3,6 +3,7 @@
 Each takes the code, then the call's arguments. Where all are constants, Python computes the result.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial, reduce
@@ -13,14 +14,15 @@ import numpy as np
 from .. import _dtypes, _language
 from .._dtypes import BOOL, F32, MAX_EXTENT, U32, DType
 from . import arithmetic, arrays, complex_numbers, helpers, iteration, prelude
-from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, truth
+from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, one_of, truth
 from .bounds import Atom, Linear
 from .code import GROUPS, Code
-from .merging import join_kinds
 from .values import (
     FLOAT,
     INT,
     NOTHING,
+    TRUTH,
+    Case,
     Kind,
     Number,
     Object,
@@ -35,6 +37,8 @@ from .values import (
     integer,
     is_complex,
     is_float,
+    join_kinds,
+    limits,
     number,
     promote,
 )
@@ -107,7 +111,7 @@ def _classify(template: str, for_integers: bool) -> Function:
     def test(code: Code, x: Value, /) -> Number:
         value = code.pin(number(x))
         is_needed = is_float(value.kind)
-        return Number(BOOL, template.format(value.text)) if is_needed else constant(for_integers)
+        return Number(TRUTH, template.format(value.text)) if is_needed else constant(for_integers)
 
     return test
 
@@ -135,6 +139,39 @@ def _extremum(name: str) -> Function:
     return lambda code, *values: reduce(partial(extremum, code, name), _items(values))
 
 
+def _promoted(code: Code, result: Number, left: Value, right: Value) -> Number:
+    """A choice of NumPy's, which first gives both numbers one type."""
+    pairs = itertools.product(*(code.cases(number(it)) for it in (left, right)))
+    kinds = (_as_numpy(promote(one.kind, other.kind)) for one, other in pairs)
+    low, high = code.span(result)
+    cases = (Case(it, max(low, limits(it)[0]), min(high, limits(it)[1])) for it in kinds)
+    return one_of(code, result, *cases)
+
+
+def _numpy_extremum(name: str, code: Code, x: Value, y: Value, /) -> Number:
+    return _promoted(code, extremum(code, name, number(x), number(y)), x, y)
+
+
+def _as_numpy(kind: Kind) -> Kind:
+    return BOOL if kind is TRUTH else _dtypes.I64 if kind is INT else kind
+
+
+def from_numpy(code: Code, result: Value) -> Value:
+    """NumPy's functions give none of Python's own integers and truth values."""
+    if not isinstance(result, Number) or is_float(result.kind):
+        return result
+    return one_of(
+        code, result, *(it._replace(kind=_as_numpy(it.kind)) for it in code.cases(result))
+    )
+
+
+def _numpy_power(code: Code, x: Value, y: Value, /) -> Number:
+    if number(y).known == 0.5 and number(x).kind != _dtypes.F16:
+        # Unlike `**`, this takes the root, which differs at -0 and at -inf.
+        return number(_elementary("sqrt", True)(code, _floats(code, True, x, y)[0]))
+    return binary(code, "**", number(x), number(y))
+
+
 def _sum(code: Code, values: Value, /, start: Value | None = None) -> Number:
     items = _items((values,))
     return reduce(partial(binary, code, "+"), items, number(start) if start else constant(0))
@@ -142,7 +179,8 @@ def _sum(code: Code, values: Value, /, start: Value | None = None) -> Number:
 
 def _quantifier(symbol: str) -> Function:
     def quantify(code: Code, values: Value, /) -> Number:
-        return reduce(partial(binary, code, symbol), (truth(code, it) for it in _items((values,))))
+        tests = (convert(code, it, TRUTH) for it in _items((values,)))
+        return reduce(partial(binary, code, symbol), tests)
 
     return quantify
 
@@ -154,8 +192,8 @@ def _absolute(code: Code, x: Value, /) -> Number:
 
 
 def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
-    value = number(x) if low == NOTHING else extremum(code, "max", number(x), number(low))
-    return value if high == NOTHING else extremum(code, "min", value, number(high))
+    value = number(x) if low == NOTHING else _numpy_extremum("max", code, x, low)
+    return value if high == NOTHING else _numpy_extremum("min", code, value, high)
 
 
 def _sign(code: Code, x: Value, /) -> Number:
@@ -166,14 +204,15 @@ def _sign(code: Code, x: Value, /) -> Number:
 
 def select(code: Code, condition: Value, yes: Value, no: Value, /) -> Number:
     test, kind = truth(code, number(condition)), join_kinds(number(yes).kind, number(no).kind)
-    spans: list[int] = []
+    cases: list[Case] = []
     for value, facts in zip((no, yes), test.implies, strict=True):
         with code.into(code.block, facts):
-            spans += code.span(number(value))
+            cases += code.cases(number(value))
     arms = [convert(code, number(value), kind) for value in (yes, no)]
     text = f"select({', '.join(map(code.text, [test, *arms]))})"
-    result = code.make(kind, text, (min(spans), max(spans)), *arms)
-    return code.between(result, *(arm.form for arm in arms))
+    span = min(it.low for it in cases), max(it.high for it in cases)
+    result = code.between(code.make(kind, text, span, *arms), *(arm.form for arm in arms))
+    return one_of(code, result, *cases)
 
 
 def _divmod(code: Code, x: Value, y: Value, /) -> Tuple:
@@ -198,7 +237,7 @@ def _dtype(code: Code, value: Value, default: Kind) -> DType:
         except TypeError as error:
             raise Refusal(str(error)) from None
     if isinstance(default, Weak):
-        return code.real if default is FLOAT else _dtypes.I64
+        return code.real if default is FLOAT else BOOL if default is TRUTH else _dtypes.I64
     return default
 
 
@@ -298,7 +337,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
     pure: dict[Any, Function] = {
         int: cast(INT),
         float: cast(FLOAT),
-        bool: cast(BOOL),
+        bool: cast(TRUTH),
         min: _extremum("min"),
         max: _extremum("max"),
         round: _round(True),
@@ -313,15 +352,16 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.logical_and: _logical("&"),
         np.logical_or: _logical("|"),
         np.logical_xor: _logical("^"),
+        np.power: _numpy_power,
         np.clip: _clip,
         np.sign: _sign,
     }
     for function in abs, np.abs:
         pure[function] = _absolute
     for name in "minimum", "maximum", "fmin", "fmax":
-        pure[getattr(np, name)] = _extremum("min" if "min" in name else "max")
-    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"]
-    for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%", "**"], strict=True):
+        pure[getattr(np, name)] = partial(_numpy_extremum, "min" if "min" in name else "max")
+    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
+    for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%"], strict=True):
         pure[getattr(np, name)] = _operator(symbol)
     for dtype in map(np.dtype, "?bBhHiIlqefd"):
         pure[dtype.type] = cast(dtype)
@@ -358,7 +398,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.conjugate: complex_numbers.conjugate,
         _language.shared: _shared,
         _language.barrier: _barrier,
-        np.where: select,
+        np.where: lambda code, test, x, y, /: _promoted(code, select(code, test, x, y), x, y),
         np.array: _array,
         np.full: _full,
         np.full_like: _full_like,
@@ -384,5 +424,5 @@ WITH_LOOPS: dict[Any, Any] = {
 }
 """NumPy's functions of whole arrays, and others that need a loop."""
 
-OF_ARRAYS: dict[Any, Any] = {sum: helpers.total, min: helpers.least, max: helpers.greatest}
+OF_ARRAYS: dict[Any, Any] = {sum: helpers.added, min: helpers.least, max: helpers.greatest}
 """What stands in for a built-in function whose one argument is a vector."""

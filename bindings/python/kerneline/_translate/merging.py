@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, cast
 
-from .._dtypes import BOOL, MAX_INT
+from .._dtypes import BOOL
 from .._errors import Origin
 from .arithmetic import convert
 from .code import WORD, Block, Code
 from .values import (
     COMPLEX,
-    INT,
+    Case,
     Kind,
     Number,
     Object,
@@ -26,11 +26,11 @@ from .values import (
     Value,
     View,
     constant,
-    is_float,
     is_int,
+    join_kinds,
     limits,
     number,
-    promote,
+    other_cases,
 )
 
 
@@ -38,6 +38,11 @@ class _Numbers(NamedTuple):
     kind: Kind
     low: int
     high: int
+    also: tuple[Case, ...]
+
+    @property
+    def cases(self) -> tuple[Case, ...]:
+        return Case(self.kind, self.low, self.high), *self.also
 
 
 class _Tuples(NamedTuple):
@@ -64,7 +69,7 @@ Shape: TypeAlias = _Numbers | _Tuples | _Part | _Maybe | View | Object | Unset |
 def shape_of(code: Code, value: Value) -> Shape:
     match value:
         case Number(kind):
-            return _Numbers(kind, *(code.span(value) if is_int(kind) else (0, 1)))
+            return _Numbers(kind, *code.span(value), value.also)
         case Tuple(items, fields):
             return _Tuples(tuple(shape_of(code, item) for item in items), fields)
         case Unsure(inner):
@@ -79,20 +84,12 @@ def _indices(part: View) -> Tuple:
     return Tuple(tuple(index for _, index in part.fixed))
 
 
-def join_kinds(one: Kind, other: Kind) -> Kind:
-    kind = promote(one, other)
-    is_narrow = is_int(kind) and limits(kind)[1] < MAX_INT
-    return INT if is_narrow and (one is INT or other is INT) else kind
-
-
 def join(name: str, one: Shape, other: Shape) -> Shape:
     match one, other:
         case _Numbers(), _Numbers():
             kind = join_kinds(one.kind, other.kind)
-            span = (
-                (0, 1) if is_float(kind) else (min(one.low, other.low), max(one.high, other.high))
-            )
-            return _Numbers(kind, *span)
+            span = min(one.low, other.low), max(one.high, other.high)
+            return _Numbers(kind, *span, other_cases(kind, one.cases + other.cases))
         case (_Numbers() as real, _Tuples() as pair) | (_Tuples() as pair, _Numbers() as real) if (
             pair.fields is COMPLEX
         ):
@@ -120,24 +117,42 @@ def _maybe(shape: Shape) -> _Maybe:
     return shape if isinstance(shape, _Maybe) else _Maybe(shape)
 
 
-def widen(shape: Shape) -> Shape:
-    """Keeps only the sign of integers, so that a loop's shapes settle at once."""
+def _signed(case: Case) -> Case:
+    low, high = limits(case.kind) if is_int(case.kind) else (-1, 1)
+    return Case(case.kind, 0 if case.low >= 0 else low, high)
+
+
+def _widen(shape: Shape, has_cases: bool) -> Shape:
+    """Keeps only the sign of numbers, so that a loop's shapes settle at once."""
     match shape:
-        case _Numbers(kind, low) if is_int(kind):
-            return _Numbers(kind, 0 if low >= 0 else limits(kind)[0], limits(kind)[1])
+        case _Numbers(also=also):
+            also = tuple(it if it.low == it.high else _signed(it) for it in also)
+            return _Numbers(*_signed(shape.cases[0]), also * has_cases)
         case _Tuples(items):
-            return shape._replace(items=tuple(map(widen, items)))
+            return shape._replace(items=tuple(_widen(item, has_cases) for item in items))
         case _Maybe(inner):
-            return _Maybe(widen(inner))
+            return _Maybe(_widen(inner, has_cases))
         case _Part(indices=indices):
-            return shape._replace(indices=widen(indices))
+            return shape._replace(indices=_widen(indices, has_cases))
     return shape
+
+
+def settle(shapes: dict[str, Shape], before: dict[str, Shape]) -> dict[str, Shape]:
+    """The shapes for the next try at a loop.
+
+    Other cases count only once the types have settled. Until then, the 0 of `s = 0` stands for any
+    of Python's integers, which `s += a[i]` never makes it.
+    """
+    plain = {name: _widen(shape, False) for name, shape in shapes.items()}
+    if plain != {name: _widen(shape, False) for name, shape in before.items()}:
+        return plain
+    return {name: _widen(shape, True) for name, shape in shapes.items()}
 
 
 def _slot(code: Code, name: str, shape: Shape) -> Value:
     match shape:
-        case _Numbers(kind, low, high):
-            return code.make(kind, code.name(name), (low, high))
+        case _Numbers(kind, low, high, also):
+            return replace(code.make(kind, code.name(name), (low, high)), also=also)
         case _Tuples(items, fields):
             return Tuple(tuple(_slot(code, name, item) for item in items), fields)
         case _Maybe(inner):

@@ -228,12 +228,14 @@ fn py_floor_divide_T(a: T, b: T) -> T {{
 }}
 
 fn py_power_T(x: T, y: T) -> T {{
-    let at_zero = select(y < 0.0, py_infinity_T(), 0.0);
-    var size = select(x == 0.0, at_zero, py_positive_power_T(abs(x), y));
+    let limit = select((y < 0.0) == (abs(x) < 1.0), py_infinity_T(), 0.0);
+    var size = select((x == 0.0) | is_inf(x) | is_inf(y), limit, py_positive_power_T(abs(x), y));
     // Whole numbers give whole numbers, as far as the logarithm's precision tells which.
     if (floor(x) == x) & (floor(y) == y) & (y > 0.0) {{ size = round_even(size); }}
-    let signed = select(floor(y) != y, py_nan_T(), select(fract(y * 0.5) == 0.0, size, -size));
-    return select((y == 0.0) | (x == 1.0), 1.0, select(x < 0.0, signed, size));
+    size = select(abs(x) == 1.0, 1.0, size);
+    let signed = select(py_is_negative_T(x) & (fract(y * 0.5) == 0.5), -size, size);
+    let is_lost = is_nan(x) | is_nan(y) | ((x < 0.0) & !is_inf(x) & !is_inf(y) & (floor(y) != y));
+    return select((y == 0.0) | (x == 1.0), 1.0, select(is_lost, py_nan_T(), signed));
 }}
 
 fn py_cbrt_T(x: T) -> T {{

@@ -16,6 +16,7 @@ from .parameters import Interface
 from .values import (
     FLOAT,
     INT,
+    TRUTH,
     Number,
     Object,
     Refusal,
@@ -74,7 +75,8 @@ class Result:
 
     def _store_number(self, value: Number) -> _OfCall:
         code, kind = self._interface.code, value.kind
-        dtype = {INT: _dtypes.I32, FLOAT: code.real}[kind] if isinstance(kind, Weak) else kind
+        weak = {TRUTH: _dtypes.BOOL, INT: _dtypes.I32, FLOAT: code.real}
+        dtype = weak[kind] if isinstance(kind, Weak) else kind
         leaf, output = self._output(dtype, ())
         arrays.store(code, output, value)
         is_pythons = isinstance(kind, Weak) or kind == _dtypes.BOOL

@@ -5,6 +5,7 @@ import builtins
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 
 from .._errors import CompileError
@@ -17,7 +18,7 @@ from .code import Block
 from .expressions import SYMBOLS, Frame
 from .iteration import Iteration
 from .liveness import Liveness, Names, assigned
-from .merging import Merge, declare, shape_of, widen
+from .merging import Merge, declare, join, settle, shape_of
 from .source import source_of
 from .values import NOTHING, Number, Refusal, Shared, Unset, Unsure, Value, is_bool, is_int, number
 
@@ -218,7 +219,8 @@ class Statements(Assignments):
         """Translates the body until the types of the variables that it carries have settled."""
         code, variables, carried = self.code, self.frame.variables, self._carried(node)
         first, names = self._current(carried), code.names
-        shapes = {name: widen(shape_of(code, value)) for name, value in first.items()}
+        starts = {name: shape_of(code, value) for name, value in first.items()}
+        shapes = settle(starts, {})
         while True:
             merge, code.names = Merge(code), set(names)
             with code.into([]) as block:
@@ -226,7 +228,7 @@ class Statements(Assignments):
                 self.frame.variables = variables | slots
                 loop = _Loop(merge, carried)
                 self._iterate(node, over, self._counted(loop, node, over, first) if over else loop)
-            settled = {name: widen(shape) for name, shape in merge.shapes(shapes).items()}
+            settled = settle(merge.shapes(shapes, starts), shapes)
             if settled == shapes:
                 break
             shapes = settled
@@ -285,15 +287,20 @@ class Statements(Assignments):
             for name in sorted(_outliving(node, self.frame.liveness.at_merge[node]))
             if isinstance(value := variables.get(name), Number)
         }
-        kinds = {name: value.kind for name, value in first.items()}
+        starts = {name: shape_of(code, value) for name, value in first.items()}
+        shapes = settle(starts, {})
+
+        def arrive(name: str, value: Number) -> None:
+            needed[name] = join(name, needed[name], shape_of(code, value))
+
         while True:
             code.names, seen = set(names), len(code.accesses)
+            needed = Merge(code).shapes(shapes, starts)
             with code.into([]) as block:
                 shared = {}
-                for name, kind in kinds.items():
-                    slot = code.make(kind, "unnamed")
-                    slot = number(declare(code, name, shape_of(code, slot), first[name]))
-                    shared[name] = Shared(slot, kind)
+                for name, shape in shapes.items():
+                    slot = number(declare(code, name, shape, first[name]))
+                    shared[name] = Shared(slot, partial(arrive, name))
                 self.frame.variables = {**variables, **private, **shared}
                 counters, ranges = self._open(node, over)
                 code.emit(f"forall {', '.join(ranges)} {{")
@@ -305,9 +312,10 @@ class Statements(Assignments):
                 self.frame.loops.pop()
                 code.emit("}")
                 code.is_parallel = False
-            if all(it.needed == kinds[name] for name, it in shared.items()):
+            settled = settle(needed, shapes)
+            if settled == shapes:
                 break
-            kinds = {name: it.needed for name, it in shared.items()}
+            shapes = settled
         arrays.check_twins(code.accesses[seen:])
         code.block.append(block)
         code.has_steps = True

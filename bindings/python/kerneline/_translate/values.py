@@ -1,8 +1,9 @@
 """What an expression gives while translating, and NumPy's rules for the types of numbers."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import Any, TypeAlias, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class Refusal(Exception):
 class Weak(Enum):
     """Python's own numbers, which take the dtype of what they meet."""
 
+    TRUTH = "bool"
     INT = "int"
     FLOAT = "float"
 
@@ -25,14 +27,14 @@ class Weak(Enum):
         return self.value
 
 
-INT, FLOAT = Weak.INT, Weak.FLOAT
+TRUTH, INT, FLOAT = Weak.TRUTH, Weak.INT, Weak.FLOAT
 Kind: TypeAlias = Weak | DType
 
 
 def kind_of(number: object) -> Kind:
     if isinstance(number, np.generic):
         return _dtypes.supported(number.dtype)
-    return BOOL if isinstance(number, bool) else INT if isinstance(number, int) else FLOAT
+    return TRUTH if isinstance(number, bool) else INT if isinstance(number, int) else FLOAT
 
 
 def is_float(kind: Kind) -> bool:
@@ -44,7 +46,7 @@ def is_int(kind: Kind) -> bool:
 
 
 def is_bool(kind: Kind) -> bool:
-    return kind == BOOL
+    return kind is TRUTH or kind == BOOL
 
 
 def wraps(kind: Kind) -> bool:
@@ -70,12 +72,41 @@ def promote(one: Kind, other: Kind) -> Kind:
     """The type of a result. A float64 that no operand has is left to the kernel's float type."""
     if isinstance(one, Weak):
         one, other = other, one
-    if isinstance(one, Weak) or (isinstance(other, Weak) and is_bool(one)):
-        return FLOAT if is_float(one) or is_float(other) else INT
+    if isinstance(one, Weak):
+        return FLOAT if FLOAT in (one, other) else INT if INT in (one, other) else TRUTH
+    if other is INT and is_bool(one):
+        return I64
     if isinstance(other, Weak):
         return FLOAT if is_float(other) and not is_float(one) else one
     result = np.promote_types(one, other)
     return FLOAT if result == F64 and F64 not in (one, other) else result
+
+
+def join_kinds(one: Kind, other: Kind) -> Kind:
+    """A type that holds the values of both."""
+    kind = promote(one, other)
+    is_narrow = is_int(kind) and limits(kind)[1] < MAX_INT
+    return INT if is_narrow and (one is INT or other is INT) else kind
+
+
+class Case(NamedTuple):
+    """A type that Python may give a number, and the range of its values in that type."""
+
+    kind: Kind
+    low: int
+    high: int
+
+
+def other_cases(kind: Kind, cases: Iterable[Case]) -> tuple[Case, ...]:
+    """The cases that a type holds without being them. Of a float, only weakness matters."""
+    if is_float(kind):
+        is_weak = kind is not FLOAT and any(isinstance(it.kind, Weak) for it in cases)
+        return (Case(FLOAT, 0, 0),) * is_weak
+    found: dict[Kind, Case] = {}
+    for case in cases:
+        old = found.get(case.kind, case)
+        found[case.kind] = Case(case.kind, min(old.low, case.low), max(old.high, case.high))
+    return tuple(sorted((it for it in found.values() if it.kind != kind), key=repr))
 
 
 def widened(kind: Kind) -> Kind:
@@ -84,9 +115,11 @@ def widened(kind: Kind) -> Kind:
 
 
 def kir_type(kind: Kind, real: DType) -> str:
+    if is_bool(kind):
+        return "bool"
     if isinstance(kind, Weak):
         return "i32" if kind is INT else _dtypes.KIR_NAMES[real]
-    return "bool" if kind == BOOL else _dtypes.KIR_NAMES[_dtypes.stored(kind)]
+    return _dtypes.KIR_NAMES[_dtypes.stored(kind)]
 
 
 def literal(number: float, kind: Kind, real: DType) -> str:
@@ -121,14 +154,20 @@ class Number:
     """Of a truth value: what follows if it is false, and if it is true."""
     remainder_of: tuple["Number", "Number"] | None = None
     """The dividend and the divisor, if this is the result of `%`."""
+    also: tuple[Case, ...] = ()
+    """The types that it has in Python on other paths, as after `s = 0` and `s += a[i]`."""
+    is_unsigned: bool = False
+    """Of a float: whether it is surely neither negative nor -0."""
 
 
 def constant(number: float | np.generic) -> Number:
     kind = kind_of(number)
     known: Any = number
-    if isinstance(kind, Weak):
+    if kind is INT or kind is FLOAT:
         known = int(known) if kind is INT else float(known)
-    return Number(kind, known=known, form=Linear(0 if is_float(kind) else int(known)))
+    if is_float(kind):
+        return Number(kind, known=known, is_unsigned=not np.signbit(known))
+    return Number(kind, known=known, form=Linear(int(known)))
 
 
 @dataclass(eq=False)
@@ -205,8 +244,8 @@ class Shared:
     """A variable that the iterations of a `forall` update together."""
 
     slot: Number
-    needed: Kind
-    """The type that holds all that they have put in so far."""
+    arrive: Callable[[Number], None]
+    """Takes note of what an update may leave."""
     family: str = ""
     """The operator that all of its updates must commute with."""
 
