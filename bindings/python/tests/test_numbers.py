@@ -222,3 +222,28 @@ def test_powers_of_zeros_and_infinities(dtype):
             out[i, j] = x[i] ** x[j], x[i] ** 0.5, x[i] ** -0.5, np.power(x[i], -0.5)
 
     agree(powers, np.array(SPECIAL, dtype), floats(13, 13, 4, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_functions_of_infinities_and_nans(dtype):
+    def functions(x, out, top):
+        for i, j in kl.forall(len(x), len(x)):
+            a, b = x[i], x[j]
+            out[i, j] = (
+                *(np.minimum(a, b), np.fmax(a, b), np.clip(a, -1, 1), np.sign(a), a // b),
+                *(np.hypot(a, b), np.arctan2(a, b), np.tanh(a), np.arccosh(a)),
+            )
+            top[i, j] = np.maximum(top[i, j], a)
+        return max(x), np.max(x)
+
+    x = np.array(SPECIAL, dtype)
+    agree(functions, x, floats(13, 13, 9, dtype=dtype), np.tile(x, (13, 1)), rtol=1e-4)
+
+
+def test_large_angles():
+    def waves(x):
+        for i in kl.forall(len(x)):
+            x[i] = math.sin(x[i]) + 2 * math.cos(x[i])  # here
+
+    agree(waves, np.array([1e5, -1e9, 1e12, 2e14]), rtol=1e-13)
+    fails(OverflowError, "angles", waves, np.array([1e22]))

@@ -87,6 +87,8 @@ def check_part(code: Code, part: View) -> View:
     for axis, index in part.fixed:
         extent = part.memory.extents[axis]
         room, text = extent.form - index.form - 1, code.text(index)
+        if index.remainder_of and code.is_at_least(index.remainder_of[1].form, 0):
+            room = extent.form - index.remainder_of[1].form
         outside = [f"({text} < 0)"] * (not code.is_within(index.form, 0, MAX_INT))
         outside += [f"({text} >= {code.text(extent)})"] * (not code.is_at_least(room, 0))
         if outside:

@@ -29,19 +29,16 @@ from .values import (
     widened,
 )
 
-_EXTREMA = {
-    min: "min",
-    np.minimum: "min",
-    np.fmin: "min",
-    max: "max",
-    np.maximum: "max",
-    np.fmax: "max",
+_EXTREMA: dict[str, object] = {
+    **{"min": min, "minimum": np.minimum, "fmin": np.fmin},
+    **{"max": max, "maximum": np.maximum, "fmax": np.fmax},
 }
-
+# What the device does for iterations that share a number.
+_SHARED_AS = {name: "min" if "min" in name else "max" for name in _EXTREMA}
 _INVERSES = {"-": "+", "/": "*"}
 
 _Update = tuple[str, ast.expr]
-"""An operator or `min` or `max`, and its other operand."""
+"""An operator or one of the extrema, and its other operand."""
 
 
 class Assignments(Calls):
@@ -90,11 +87,11 @@ class Assignments(Calls):
                 ast.Name() | ast.Attribute(ast.Name()) as callee, [_, _, *_] as operands, []
             ):
                 function = self.value(callee)
-                known = (it for key, it in _EXTREMA.items() if function == Object(key))
+                known = (name for name, it in _EXTREMA.items() if function == Object(it))
                 symbol = next(known, "")
             case _:
                 return None
-        commutes = symbol in ("+", "*", "&", "|", "^", "min", "max")
+        commutes = symbol in ("+", "*", "&", "|", "^", *_EXTREMA)
         for at, operand in enumerate(operands if commutes else operands[: bool(symbol)]):
             if (inner := self._as_updates(target, operand)) is not None:
                 return inner + [(symbol, other) for other in operands[:at] + operands[at + 1 :]]
@@ -175,7 +172,9 @@ class Assignments(Calls):
                 return is_all and symbol in ("+", "-") and self.is_short_count(target.id, step)
 
             if isinstance(old, Shared):
-                return self._reduce(target.id, old, symbol, number(step), fits)
+                return self._reduce(
+                    target.id, old, _SHARED_AS.get(symbol, symbol), number(step), fits
+                )
             return self.assign(target, self.operate(symbol, old, step, fits=fits))
         if not isinstance(target, ast.Subscript):
             raise Refusal("a kernel assigns only to variables and to elements of arrays")
@@ -188,18 +187,21 @@ class Assignments(Calls):
         interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
         # An atomic would round a wider operand first.
         is_wider = (memory.dtype, value.kind) in ((F16, F32), (F16, F64), (F32, F64))
-        is_alone = memory.is_private or (is_wider and arrays.is_own(code, element))
+        # It would also lose the NaN that NumPy's extrema keep.
+        is_lossy = is_wider or symbol in ("minimum", "maximum")
+        is_alone = memory.is_private or (is_lossy and arrays.is_own(code, element))
+        shared_as = _SHARED_AS.get(symbol, symbol)
         is_shared = code.is_parallel and not is_alone and not interferes
         with self.at(target):
-            if is_shared and arrays.can_update(memory.dtype, symbol, value):
+            if is_shared and arrays.can_update(memory.dtype, shared_as, value):
                 place = arrays.place(code, element, is_write=True)
-                return arrays.update(code, code.make(memory.dtype, place), symbol, value)
+                return arrays.update(code, code.make(memory.dtype, place), shared_as, value)
             with code.into(first):
                 old = arrays.load(code, element)
-        is_extremum = symbol in ("min", "max")
-        new = (
-            extremum(code, symbol, old, value) if is_extremum else self.operate(symbol, old, value)
-        )
+        if symbol in _EXTREMA:
+            new = self.call(Object(_EXTREMA[symbol]), [old, value], {})
+        else:
+            new = self.operate(symbol, old, value)
         arrays.store(code, element, number(new))
 
     def _reduce(self, name: str, shared: Shared, symbol: str, value: Number, fits: Fits) -> None:

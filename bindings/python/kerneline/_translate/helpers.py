@@ -76,6 +76,25 @@ def greatest(values: _Array) -> float:
     return _extremum(values, max)
 
 
+def _first_extremum(values: _Array, choose: Callable[[float, float], float]) -> float:
+    """As Python's own `min` and `max`, which keep a NaN only if it comes first."""
+    if len(values) == 0:
+        raise ValueError("an empty array has no least or greatest element")
+    result: float = values[0]
+    for index in forall(len(values)):
+        if not np.isnan(values[index]):
+            result = choose(result, values[index])
+    return values[0] if np.isnan(values[0]) else result
+
+
+def first_least(values: _Array) -> float:
+    return _first_extremum(values, min)
+
+
+def first_greatest(values: _Array) -> float:
+    return _first_extremum(values, max)
+
+
 def dot(left: _Array, right: _Array) -> float:
     if len(left) != len(right):
         raise ValueError("the two vectors differ in length")

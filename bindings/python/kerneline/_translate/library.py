@@ -71,6 +71,10 @@ def _elementary(name: str, is_numpy: bool) -> Function:
         [value] = _floats(code, is_numpy, x)
         if name == "sqrt" or (name in prelude.NATIVE and code.kir_type(value.kind) == "f32"):
             return Number(value.kind, f"{name}({code.text(value)})")
+        if name in ("sin", "cos", "tan") and code.kir_type(value.kind) == "f64":
+            angle = (value := code.pin(value)).text
+            is_far = f"(abs({angle}) > {prelude.MAX_ANGLE}) & !is_inf({angle})"
+            code.fail_if(is_far, OverflowError, "a kernel takes angles of up to 2**48")
         return call_prelude(code, name, value)
 
     def of_two(code: Code, x: Value, y: Value, /) -> Number:
@@ -149,7 +153,19 @@ def _promoted(code: Code, result: Number, left: Value, right: Value) -> Number:
 
 
 def _numpy_extremum(name: str, code: Code, x: Value, y: Value, /) -> Number:
-    return _promoted(code, extremum(code, name, number(x), number(y)), x, y)
+    """`np.minimum`, `np.fmin` and the like, by their names."""
+    operands = [code.pin(it) if is_float(it.kind) else it for it in map(number, (x, y))]
+    result = extremum(code, "min" if "min" in name else "max", *operands)
+    for own, other in operands, operands[::-1]:
+        # What the device's `min` makes of a NaN is open.
+        result = _if_nan(code, own, other if name[0] == "f" else own, result)
+    return _promoted(code, result, x, y)
+
+
+def _if_nan(code: Code, value: Number, yes: Number, no: Number) -> Number:
+    if not is_float(value.kind) or not value.text:
+        return yes if value.known != value.known else no
+    return select(code, Number(BOOL, f"is_nan({value.text})"), yes, no)
 
 
 def _as_numpy(kind: Kind) -> Kind:
@@ -192,14 +208,14 @@ def _absolute(code: Code, x: Value, /) -> Number:
 
 
 def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
-    value = number(x) if low == NOTHING else _numpy_extremum("max", code, x, low)
-    return value if high == NOTHING else _numpy_extremum("min", code, value, high)
+    value = number(x) if low == NOTHING else _numpy_extremum("maximum", code, x, low)
+    return value if high == NOTHING else _numpy_extremum("minimum", code, value, high)
 
 
 def _sign(code: Code, x: Value, /) -> Number:
     value = code.pin(number(x))
     above, below = (convert(code, compare(code, it, value, constant(0)), INT) for it in "><")
-    return convert(code, binary(code, "-", above, below), value.kind)
+    return _if_nan(code, value, value, convert(code, binary(code, "-", above, below), value.kind))
 
 
 def select(code: Code, condition: Value, yes: Value, no: Value, /) -> Number:
@@ -359,7 +375,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
     for function in abs, np.abs:
         pure[function] = _absolute
     for name in "minimum", "maximum", "fmin", "fmax":
-        pure[getattr(np, name)] = partial(_numpy_extremum, "min" if "min" in name else "max")
+        pure[getattr(np, name)] = partial(_numpy_extremum, name)
     names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
     for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%"], strict=True):
         pure[getattr(np, name)] = _operator(symbol)
@@ -424,5 +440,9 @@ WITH_LOOPS: dict[Any, Any] = {
 }
 """NumPy's functions of whole arrays, and others that need a loop."""
 
-OF_ARRAYS: dict[Any, Any] = {sum: helpers.added, min: helpers.least, max: helpers.greatest}
+OF_ARRAYS: dict[Any, Any] = {
+    sum: helpers.added,
+    min: helpers.first_least,
+    max: helpers.first_greatest,
+}
 """What stands in for a built-in function whose one argument is a vector."""

@@ -11,6 +11,8 @@ from functools import cache
 # These two count in units of 2**-128.
 _HALF_PI = 0x1921FB54442D18469898CC51701B839A2
 _LN2 = 0xB17217F7D1CF79ABC9E3B39803F2F6AF
+# Up to this, the `f64` sine finds the quarter turn of an angle.
+MAX_ANGLE = 2.0**48
 # The functions that the device has for `f32`.
 NATIVE = (
     *("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"),
@@ -23,12 +25,13 @@ def _horner(x: str, coefficients: Iterable[float]) -> str:
     return f"({first!r} + {x} * {_horner(x, rest)})" if rest else repr(first)
 
 
-def _reduced(period: int) -> str:
-    """`x - k * period`, after Cody and Waite: the first products are exact."""
+def _reduced(period: int, *pieces: str) -> str:
+    """`x - sum(pieces) * period`, after Cody and Waite: the first products are exact."""
     text = "x"
     for dropped in 102, 76, 50, 0:
         part = period >> dropped << dropped
-        text, period = f"{text} - k * {part / 2**128!r}", period - part
+        text += "".join(f" - {piece} * {part / 2**128!r}" for piece in pieces)
+        period -= part
     return f"precise({text})"
 
 
@@ -85,7 +88,7 @@ fn py_scaled_exp(r: f64, k: f64) -> f64 {{
 fn py_exp_f64(given: f64) -> f64 {{
     let x = clamp(given, -800.0, 800.0);
     let k = round_even(x * {1 / math.log(2)!r});
-    return select(is_nan(given), given, py_scaled_exp({_reduced(_LN2)}, k));
+    return select(is_nan(given), given, py_scaled_exp({_reduced(_LN2, "k")}, k));
 }}
 
 fn py_exp2_f64(given: f64) -> f64 {{
@@ -104,7 +107,7 @@ fn py_logarithm(x: f64, of_two: f64, of_e: f64) -> f64 {{
     let z = s * s;
     let near = s * {_horner("z", (2 / n for n in range(1, 24, 2)))};
     let special = select(x == 0.0, -py_infinity_f64(), select(x < 0.0, py_nan_f64(), x));
-    let is_plain = (x > 0.0) & !is_inf(x);
+    let is_plain = (x > 0.0) & !is_inf(x) & !is_nan(x);
     return select(is_plain, f64(k - 64 * i32(is_tiny)) * of_two + near * of_e, special);
 }}
 
@@ -121,7 +124,9 @@ fn py_log10_f64(x: f64) -> f64 {{
 
 fn py_turned_sin(x: f64, quarters: i32) -> f64 {{
     let k = round_even(x * {2 / math.pi!r});
-    let r = {_reduced(_HALF_PI)};
+    let upper = py_upper_half_f64(k);
+    let lower = precise(k - upper);
+    let r = {_reduced(_HALF_PI, "upper", "lower")};
     let z = r * r;
     let quadrant = i32(k - 4.0 * floor(k * 0.25)) + quarters;
     let sine = r * {_horner("z", _taylor(1, 17, 2, -1))};
@@ -159,7 +164,8 @@ fn py_cosh_f64(x: f64) -> f64 {{ let e = py_exp_f64(abs(x)); return 0.5 * (e + 1
 fn py_asinh_f64(x: f64) -> f64 {{
     let a = min(abs(x), 1e150);
     let near = py_log1p_f64(a + a * a / (1.0 + sqrt(1.0 + a * a)));
-    return py_copysign_f64(select(abs(x) < 1e150, near, py_log_f64(abs(x)) + {math.log(2)!r}), x);
+    let far = py_log_f64(abs(x)) + {math.log(2)!r};
+    return select(is_nan(x), x, py_copysign_f64(select(abs(x) < 1e150, near, far), x));
 }}
 
 fn py_acosh_f64(x: f64) -> f64 {{ return py_asinh_f64(sqrt(x - 1.0) * sqrt(x + 1.0)); }}
@@ -224,7 +230,9 @@ fn py_modulo_T(a: T, b: T) -> T {{
 }}
 
 fn py_floor_divide_T(a: T, b: T) -> T {{
-    return select(b == 0.0, a / b, round_even((a - py_modulo_T(a, b)) / b));
+    let r = py_fmod_T(a, b);
+    let whole = round_even((a - r) / b) - T((r != 0.0) & ((r < 0.0) != (b < 0.0)));
+    return select(b == 0.0, a / b, py_copysign_T(whole, a / b));
 }}
 
 fn py_power_T(x: T, y: T) -> T {{
@@ -249,15 +257,17 @@ fn py_hypot_T(x: T, y: T) -> T {{
     // Powers of two keep the squares in range, and round nothing.
     let one: T = 1.0;
     let scale = select(large > 1e15, one / HUGE, select(large < 1e-15, one * HUGE, one));
-    return sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) / scale;
+    let length = sqrt((x * scale) * (x * scale) + (y * scale) * (y * scale)) / scale;
+    return select(is_inf(x) | is_inf(y), py_infinity_T(), length);
 }}
 
 fn py_atan2_T(y: T, x: T) -> T {{
     let is_steep = abs(y) > abs(x);
     let ratio = select(y == 0.0, 0.0, min(abs(x), abs(y)) / max(abs(x), abs(y)));
-    let near = py_atan_T(ratio);
+    let near = py_atan_T(select(is_inf(x) & is_inf(y), 1.0, ratio));
     let angle = select(is_steep, PI / 2.0 - near, near);
-    return py_copysign_T(select(py_is_negative_T(x), PI - angle, angle), y);
+    let signed = py_copysign_T(select(py_is_negative_T(x), PI - angle, angle), y);
+    return select(is_nan(x) | is_nan(y), py_nan_T(), signed);
 }}
 
 fn py_expm1_T(x: T) -> T {{
@@ -274,7 +284,7 @@ fn py_log1p_T(x: T) -> T {{
 
 fn py_tanh_T(x: T) -> T {{
     let e = py_expm1_T(2.0 * select(abs(x) > 20.0, 20.0, abs(x)));
-    return py_copysign_T(e / (e + 2.0), x);
+    return select(is_nan(x), x, py_copysign_T(e / (e + 2.0), x));
 }}
 
 fn py_erf_series_T(x: T) -> T {{
