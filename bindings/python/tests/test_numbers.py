@@ -191,11 +191,13 @@ def test_pythons_truth_values_are_integers_and_numpys_are_not():
     def either(a):
         found = False
         for x in a:
-            found = found or x > 0
+            found |= x > 0
         return ~found  # here
 
     agree(mixed, floats(5), np.zeros((5, 16), np.int32), True)
-    fails(kl.CompileError, "may be either", either, floats(5))
+    agree(either, floats(5))
+    fails(TypeError, "may be either", either, floats(0))
+    fails(kl.CompileError, "may be either", lambda a: ~(a[0] > 0 or len(a) > 1), floats(5))  # here
 
 
 def test_adding_numpys_truth_values_is_an_or():

@@ -168,6 +168,22 @@ def test_an_int_does_not_wrap_for_being_an_int32_on_another_path(function, dtype
         agree(function, a // 10_000, 5, c, rtol=0)
 
 
+@pytest.mark.parametrize("function", [branched, looped])
+def test_an_int32_wraps_though_it_is_an_int_on_another_path(function):
+    agree(function, np.full(3, 70_001, np.int32), 70_000, True, rtol=0)
+
+
+def test_a_generator_may_start_from_an_int():
+    def draw(steps, out, seed):
+        for i in kl.forall(len(out)):
+            state = seed
+            for _ in range(20):
+                state = state * 1664525 + steps[i]
+            out[i] = state
+
+    agree(draw, np.arange(4, dtype=np.uint32), np.zeros(4, np.uint32), 7, level=3)
+
+
 def test_other_types_that_depend_on_the_path():
     def below(a, c):
         return (a[0] if c else 0) - 1  # here

@@ -148,7 +148,7 @@ def one_of(code: Code, result: Number, *cases: Case) -> Number:
     return replace(result, also=other_cases(result.kind, cases))
 
 
-def _on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands: Number) -> Number:
+def on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands: Number) -> Number:
     """An operation in the types that hold its operands.
 
     Where their types in Python depend on the path, it fails if those could give another result.
@@ -159,13 +159,15 @@ def _on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands
         return result
     _, *paths = itertools.product(*map(code.cases, operands))
     if is_float(result.kind):
-        kinds = (reduce(promote, (case.kind for case in path)) for path in paths)
-        return replace(result, also=other_cases(result.kind, (Case(it, 0, 0) for it in kinds)))
+        cases = (
+            Case(reduce(promote, (it.kind for it in path)), 0, 0, _flags(path)) for path in paths
+        )
+        return replace(result, also=other_cases(result.kind, cases))
     found: list[Case] = []
     for path in paths:
-        # Nothing records which path was taken, but the values can rule one out.
-        pairs = list(zip(plain, path, strict=True))
-        tests = [
+        pairs, flags = list(zip(plain, path, strict=True)), _flags(path)
+        # Not every choice sets a flag, but the values too can rule a path out.
+        tests = [Number(BOOL, flag) for flag in sorted(flags)] + [
             compare(code, relation, it, constant(end))
             for it, case in pairs
             for relation, end in ((">=", case.low), ("<=", case.high))
@@ -174,21 +176,29 @@ def _on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands
         guard = reduce(partial(logical, code, "&"), tests, constant(True))
         with code.into([], guard.implies[True]) as block:
             other = _in_case(code, how, pairs, result.kind)
-            found += code.cases(other) if other else ()
+            found += [code.cases(other)[0]._replace(flags=flags)] if other else []
             if other and symbol in ("~", "<<") and limits(other.kind)[1] < MAX_INT:
                 differs = compare(code, "!=", other, result)
                 fail_on_overflow(code, code.text(differs), other.kind)
-        if other and symbol in ("~", "+") and is_bool(other.kind) != is_bool(result.kind):
-            raise Refusal(
-                f"`{symbol}` differs for Python's and NumPy's truth values, and this may be either"
-                f"\nhelp: use `int(...)`, or `{'|' if symbol == '+' else 'not'}`"
-            )
+            differs_in_kind = bool(other and is_bool(other.kind) != is_bool(result.kind))
+            if differs_in_kind and symbol in ("~", "+"):
+                message = (
+                    f"`{symbol}` differs for Python's and NumPy's truth values, and this may be "
+                    f"either\nhelp: use `int(...)`, or `{'|' if symbol == '+' else 'not'}`"
+                )
+                if not flags:
+                    raise Refusal(message)
+                code.fail_if("true", TypeError, message)
         is_checked_alike = other and is_wide(result.kind) and limits(other.kind) == limits(INT)
         if has_check(block) and not is_checked_alike:
             code.emit(f"if {code.text(guard)} {{")
             code.block.append(block)
             code.emit("}")
     return replace(result, also=other_cases(result.kind, found))
+
+
+def _flags(cases: tuple[Case, ...]) -> frozenset[str]:
+    return frozenset[str]().union(*(case.flags for case in cases))
 
 
 def _in_case(
@@ -201,8 +211,10 @@ def _in_case(
             for it, case in operands
         )
         result = how(*values)
-        if code.kir_type(result.kind) != code.kir_type(kind) or result.known is not None:
-            code.text(convert(code, result, kind))
+        if result.known is not None:
+            code.text(convert(code, constant(int(result.known)), kind))
+        elif limits(result.kind) != limits(kind):
+            convert(code, result, kind)
     except Refusal as refusal:
         cause = str(refusal).split("\n")[0]
         message = f"with the type that an operand has on one path: {cause}"
@@ -241,12 +253,14 @@ def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
 
 def verdict(code: Code, symbol: str, left: Number, right: Number) -> Number:
     """A comparison, which gives Python's `bool` only for Python's numbers."""
-    kinds: list[Kind] = []
-    for one, other in itertools.product(code.cases(left), code.cases(right)):
-        is_weak = isinstance(one.kind, Weak) and isinstance(other.kind, Weak)
+    cases: list[Case] = []
+    for pair in itertools.product(code.cases(left), code.cases(right)):
+        kind = promote(pair[0].kind, pair[1].kind)
+        is_weak = all(isinstance(it.kind, Weak) for it in pair)
         # `FLOAT` also stands for the float64 that NumPy makes of integers.
-        kinds += [TRUTH] * is_weak + [BOOL] * (not is_weak or FLOAT in (one.kind, other.kind))
-    return one_of(code, compare(code, symbol, left, right), *(Case(it, 0, 1) for it in kinds))
+        kinds = [TRUTH] * is_weak + [BOOL] * (not is_weak or kind is FLOAT)
+        cases += [Case(it, 0, 1, _flags(pair)) for it in kinds]
+    return one_of(code, compare(code, symbol, left, right), *cases)
 
 
 def compare(code: Code, symbol: str, left: Number, right: Number) -> Number:
@@ -285,7 +299,7 @@ def _implications(code: Code, symbol: str, difference: Linear) -> tuple[Facts, F
 
 def negate(code: Code, value: Number) -> Number:
     if value.also:
-        return _on_each_path(code, "-", partial(negate, code), value)
+        return on_each_path(code, "-", partial(negate, code), value)
     if value.known is not None:
         return fold(operator.neg, value)
     if is_float(value.kind):
@@ -295,7 +309,7 @@ def negate(code: Code, value: Number) -> Number:
 
 def invert(code: Code, value: Number) -> Number:
     if value.also:
-        return _on_each_path(code, "~", partial(invert, code), value)
+        return on_each_path(code, "~", partial(invert, code), value)
     if value.kind is TRUTH:
         value = convert(code, value, INT)
     if is_bool(value.kind):
@@ -309,7 +323,7 @@ def invert(code: Code, value: Number) -> Number:
 
 def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits = None) -> Number:
     if left.also or right.also:
-        return _on_each_path(code, symbol, partial(binary, code, symbol, fits=fits), left, right)
+        return on_each_path(code, symbol, partial(binary, code, symbol, fits=fits), left, right)
     if are_known(left, right):
         return fold(_OPERATORS[symbol], left, right)
     left, right = (code.pin(it) if len(it.text) > _MAX_TEXT else it for it in (left, right))
@@ -527,7 +541,7 @@ def _extremum(code: Code, name: str, left: Number, right: Number) -> Number:
 
 def absolute(code: Code, value: Number) -> Number:
     if value.also:
-        return _on_each_path(code, "abs", partial(absolute, code), value)
+        return on_each_path(code, "abs", partial(absolute, code), value)
     if value.kind is TRUTH:
         return convert(code, value, INT)
     if value.known is not None:

@@ -32,6 +32,8 @@ class Line:
     origin: Origin
     inlinable: str = ""
     """The name that it defines, if its expression may take that name's place in the next line."""
+    flag: str = ""
+    """The variable that it sets, if the line is needless unless something reads that."""
 
 
 class Access(NamedTuple):
@@ -58,6 +60,8 @@ class Code:
         self.block: Block = []
         self.facts: Facts = ()
         self.names: set[str] = set()
+        self.flags: set[str] = set()
+        """The variables that only record which type a number has in Python."""
         self.is_parallel = workgroup is not None
         """Whether many invocations run this, as inside a `forall`."""
         self.counters: set[str] = set()
@@ -91,8 +95,8 @@ class Code:
         self.names.add(name)
         return name
 
-    def emit(self, text: str) -> None:
-        self.block.append(Line(text, self.origin))
+    def emit(self, text: str, *, sets: str = "") -> None:
+        self.block.append(Line(text, self.origin, flag=sets * (sets in self.flags)))
 
     def reserve(self) -> Block:
         """A place for lines that are not known yet."""
@@ -199,11 +203,21 @@ def has_check(block: Block) -> bool:
     return any(line.origin.exception for line in _flatten(block))
 
 
+def _needed(block: Block) -> list[Line]:
+    lines = [line for line in _flatten(block) if not line.flag]
+    while True:
+        read = {word for line in lines for word in WORD.findall(line.text)}
+        before, lines = lines, [it for it in _flatten(block) if not it.flag or it.flag in read]
+        if len(lines) == len(before):
+            return lines
+
+
 def render(block: Block) -> str:
     """The text, with single-use values in place. Beside the steps, each `let` costs a dispatch."""
-    uses = Counter(word for line in _flatten(block) for word in WORD.findall(line.text))
+    needed = _needed(block)
+    uses = Counter(word for line in needed for word in WORD.findall(line.text))
     lines: list[Line] = []
-    for line in _flatten(block):
+    for line in needed:
         while lines and (name := lines[-1].inlinable) and uses[name] == 2:
             parts = re.split(rf"\b{name}\b", line.text)
             # A failure must still be reported at its own line, and as what it is.

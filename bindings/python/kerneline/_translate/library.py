@@ -213,6 +213,8 @@ def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
 
 
 def _sign(code: Code, x: Value, /) -> Number:
+    if number(x).also:
+        return arithmetic.on_each_path(code, "sign", partial(_sign, code), number(x))
     value = code.pin(number(x))
     above, below = (convert(code, compare(code, it, value, constant(0)), INT) for it in "><")
     return _if_nan(code, value, value, convert(code, binary(code, "-", above, below), value.kind))

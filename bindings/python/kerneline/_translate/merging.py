@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias, cast
 
-from .._dtypes import BOOL
+from .._dtypes import BOOL, F64
 from .._errors import Origin
 from .arithmetic import convert
 from .code import WORD, Block, Code
 from .values import (
     COMPLEX,
+    FLOAT,
     Case,
     Kind,
     Number,
@@ -69,7 +70,7 @@ Shape: TypeAlias = _Numbers | _Tuples | _Part | _Maybe | View | Object | Unset |
 def shape_of(code: Code, value: Value) -> Shape:
     match value:
         case Number(kind):
-            return _Numbers(kind, *code.span(value), value.also)
+            return _Numbers(kind, *code.span(value), tuple(Case(*it[:3]) for it in value.also))
         case Tuple(items, fields):
             return _Tuples(tuple(shape_of(code, item) for item in items), fields)
         case Unsure(inner):
@@ -127,7 +128,7 @@ def _widen(shape: Shape, has_cases: bool) -> Shape:
     match shape:
         case _Numbers(also=also):
             also = tuple(it if it.low == it.high else _signed(it) for it in also)
-            return _Numbers(*_signed(shape.cases[0]), also * has_cases)
+            return _Numbers(*_signed(shape.cases[0])[:3], also * has_cases)
         case _Tuples(items):
             return shape._replace(items=tuple(_widen(item, has_cases) for item in items))
         case _Maybe(inner):
@@ -152,6 +153,11 @@ def settle(shapes: dict[str, Shape], before: dict[str, Shape]) -> dict[str, Shap
 def _slot(code: Code, name: str, shape: Shape) -> Value:
     match shape:
         case _Numbers(kind, low, high, also):
+            flags = [code.name(f"{name}_is_{case.kind}") for case in also]
+            code.flags.update(flags)
+            also = tuple(
+                Case(*it[:3], frozenset({flag})) for it, flag in zip(also, flags, strict=True)
+            )
             return replace(code.make(kind, code.name(name), (low, high)), also=also)
         case _Tuples(items, fields):
             return Tuple(tuple(_slot(code, name, item) for item in items), fields)
@@ -168,6 +174,8 @@ def _moves(slot: Value, value: Value) -> Iterator[tuple[Number, Number | None]]:
     match slot, value:
         case Number(), _:
             yield slot, value if isinstance(value, Number) else None
+            for case in slot.also:
+                yield Number(BOOL, min(case.flags)), _may_be(value, case.kind)
         case Tuple(), Number():
             yield from _moves(slot, Tuple((value, constant(0))))
         case Tuple(items), _:
@@ -183,11 +191,22 @@ def _moves(slot: Value, value: Value) -> Iterator[tuple[Number, Number | None]]:
             yield slot.is_set, constant(not isinstance(value, Unset))
 
 
+def _may_be(value: Value, kind: Kind) -> Number | None:
+    if not isinstance(value, Number):
+        return None
+    own = Case(value.kind, 0, 0)
+    cases = other_cases(F64, (own, *value.also)) if kind is FLOAT else (own, *value.also)
+    found = [" & ".join(sorted(case.flags)) or "true" for case in cases if case.kind == kind]
+    return Number(BOOL, found[0] if found else "false")
+
+
 def declare(code: Code, name: str, shape: Shape, first: Value) -> Value:
     slot = _slot(code, name, shape)
     for variable, value in _moves(slot, first):
         start = f" = {code.text(convert(code, value, variable.kind))}" if value else ""
-        code.emit(f"var {variable.text}: {code.kir_type(variable.kind)}{start};")
+        code.emit(
+            f"var {variable.text}: {code.kir_type(variable.kind)}{start};", sets=variable.text
+        )
     return slot
 
 
@@ -232,7 +251,7 @@ class Merge:
                     if {earlier for earlier, _ in moves[:at]} & set(WORD.findall(value.text)):
                         moves[at] = variable, code.let(value)
                 for variable, value in moves:
-                    code.emit(f"{variable} = {code.text(value)};")
+                    code.emit(f"{variable} = {code.text(value)};", sets=variable)
         code.origin = origin
 
     def finish(self, before: Block) -> dict[str, Value]:

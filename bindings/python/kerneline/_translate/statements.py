@@ -4,7 +4,7 @@ import ast
 import builtins
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import FunctionType
 
@@ -20,7 +20,19 @@ from .iteration import Iteration
 from .liveness import Liveness, Names, assigned
 from .merging import Merge, declare, join, settle, shape_of
 from .source import source_of
-from .values import NOTHING, Number, Refusal, Shared, Unset, Unsure, Value, is_bool, is_int, number
+from .values import (
+    NOTHING,
+    Case,
+    Number,
+    Refusal,
+    Shared,
+    Unset,
+    Unsure,
+    Value,
+    is_bool,
+    is_int,
+    number,
+)
 
 # Recursion that constants end is unrolled, up to this depth.
 _MAX_CALL_DEPTH = 24
@@ -300,6 +312,8 @@ class Statements(Assignments):
                 shared = {}
                 for name, shape in shapes.items():
                     slot = number(declare(code, name, shape, first[name]))
+                    # Its flags tell only of its first value.
+                    slot = replace(slot, also=tuple(Case(*it[:3]) for it in slot.also))
                     shared[name] = Shared(slot, partial(arrive, name))
                 self.frame.variables = {**variables, **private, **shared}
                 counters, ranges = self._open(node, over)

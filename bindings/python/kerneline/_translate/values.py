@@ -95,18 +95,22 @@ class Case(NamedTuple):
     kind: Kind
     low: int
     high: int
+    flags: frozenset[str] = frozenset()
+    """Variables that are all true if the number has this type."""
 
 
 def other_cases(kind: Kind, cases: Iterable[Case]) -> tuple[Case, ...]:
     """The cases that a type holds without being them. Of a float, only weakness matters."""
     if is_float(kind):
-        is_weak = kind is not FLOAT and any(isinstance(it.kind, Weak) for it in cases)
-        return (Case(FLOAT, 0, 0),) * is_weak
+        cases = (Case(FLOAT, 0, 0, it.flags) for it in cases if isinstance(it.kind, Weak))
     found: dict[Kind, Case] = {}
     for case in cases:
         old = found.get(case.kind, case)
-        found[case.kind] = Case(case.kind, min(old.low, case.low), max(old.high, case.high))
-    return tuple(sorted((it for it in found.values() if it.kind != kind), key=repr))
+        span = min(old.low, case.low), max(old.high, case.high)
+        found[case.kind] = Case(case.kind, *span, old.flags & case.flags)
+    return tuple(
+        sorted((it for it in found.values() if it.kind != kind), key=lambda it: repr(it.kind))
+    )
 
 
 def widened(kind: Kind) -> Kind:
