@@ -184,6 +184,7 @@ def test_pythons_truth_values_are_integers_and_numpys_are_not():
             ours, theirs = i > 1, a[i] > 0
             out[i] = (
                 *(~ours, ~flag, ~True, ~(not theirs), ~bool(a[i]), ~math.isnan(a[i])),
+                np.square(ours) << 7,
                 *(~theirs, ~(ours & theirs), ~np.isnan(a[i]), ~np.logical_not(i), ~(0 < i < 3)),
                 *(ours + flag, ours - flag, ours + theirs, theirs + theirs, theirs * ours + theirs),
             )
@@ -194,7 +195,7 @@ def test_pythons_truth_values_are_integers_and_numpys_are_not():
             found |= x > 0
         return ~found  # here
 
-    agree(mixed, floats(5), np.zeros((5, 16), np.int32), True)
+    agree(mixed, floats(5), np.zeros((5, 17), np.int32), True)
     agree(either, floats(5))
     fails(TypeError, "may be either", either, floats(0))
     fails(kl.CompileError, "may be either", lambda a: ~(a[0] > 0 or len(a) > 1), floats(5))  # here

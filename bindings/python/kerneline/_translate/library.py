@@ -181,6 +181,11 @@ def from_numpy(code: Code, result: Value) -> Value:
     )
 
 
+def _square(code: Code, x: Value, /) -> Number:
+    two = np.int8(2) if number(x).kind == BOOL else 2
+    return binary(code, "**", number(x), constant(two))
+
+
 def _numpy_power(code: Code, x: Value, y: Value, /) -> Number:
     if number(y).known == 0.5 and number(x).kind != _dtypes.F16:
         # Unlike `**`, this takes the root, which differs at -0 and at -inf.
@@ -364,7 +369,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.rint: _rounding("round_even", False),
         pow: _operator("**"),
         math.pow: lambda code, x, y, /: binary(code, "**", *_floats(code, False, x, y)),
-        np.square: lambda code, x, /: binary(code, "**", number(x), constant(2)),
+        np.square: _square,
         np.negative: lambda code, x, /: arithmetic.negate(code, number(x)),
         np.logical_not: lambda code, x, /: negation(truth(code, number(x))),
         np.logical_and: _logical("&"),
