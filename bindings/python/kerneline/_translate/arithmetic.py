@@ -4,19 +4,25 @@ The device's integers have 32 bits. `int32` and `uint32` wrap as in NumPy. Every
 operation is exact or fails at run time, with a check wherever `bounds` can't rule overflow out.
 """
 
+import itertools
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial, reduce
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from .._dtypes import BOOL, MAX_INT, MIN_INT
+from . import bounds
 from .bounds import Atom, Facts, Linear
-from .code import Code
+from .code import Code, has_check
 from .values import (
     FLOAT,
     INT,
+    TRUTH,
+    Case,
     Kind,
     Number,
     Refusal,
@@ -25,7 +31,10 @@ from .values import (
     is_bool,
     is_float,
     is_int,
+    is_wide,
+    join_kinds,
     limits,
+    other_cases,
     promote,
     widened,
     wraps,
@@ -55,6 +64,13 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 _MAX_EXPONENT = 64
 # A longer expression gets a name, since the reader limits nesting.
 _MAX_TEXT = 400
+
+Fits: TypeAlias = Callable[[Linear], bool] | None
+"""Says whether a sum or a product needs no overflow check, where the facts don't show that."""
+
+
+def surely(_: Linear) -> bool:
+    return True
 
 
 def fold(function: Callable[..., Any], *operands: Number) -> Number:
@@ -87,17 +103,20 @@ def fail_on_overflow(code: Code, condition: str, kind: Kind) -> None:
 
 def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Number:
     """As storing in an array does. With `wrap`, an integer that doesn't fit loses its high bits."""
+    value = replace(value, also=()) if value.also else value
     if value.kind == kind:
         return value
     if is_bool(kind):
-        return truth(code, value)
+        test = truth(code, value)
+        return replace(test, kind=kind) if test.text else decided(kind, bool(test.known))
     if value.known is not None:
         if isinstance(kind, Weak):
             return fold(int if kind is INT else float, value)
         return constant(kind.type(fold(kind.type, value).known))
     source, target = code.kir_type(value.kind), code.kir_type(kind)
     if is_float(kind):
-        return Number(kind, value.text if source == target else f"{target}({value.text})")
+        text = value.text if source == target else f"{target}({value.text})"
+        return code.make(kind, text, code.span(value))
     if is_bool(value.kind):
         return code.make(kind, f"{target}({value.text})", (0, 1))
     low, high = limits(kind)
@@ -107,7 +126,7 @@ def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Num
         ends = (code.text(convert(code, constant(end), value.kind)) for end in (low, high + 1))
         fail_on_overflow(code, "!(({0} >= {1}) & ({0} < {2}))".format(whole, *ends), kind)
         return code.make(kind, f"{target}({whole})")
-    if code.is_within(value.form, low, high):
+    if limits(value.kind) == (low, high) or code.is_within(value.form, low, high):
         text = value.text if source == target else f"{target}({value.text})"
         return Number(kind, text, form=value.form)
     if wrap and not isinstance(kind, Weak) and kind.itemsize < 8:
@@ -117,6 +136,91 @@ def convert(code: Code, value: Number, kind: Kind, *, wrap: bool = False) -> Num
     fail_on_overflow(code, " | ".join(map(code.text, outside)), kind)
     text = value.text if source == target else f"{target}({value.text})"
     return code.make(kind, text, code.span(value), value)
+
+
+def decided(kind: Kind, outcome: bool) -> Number:
+    return constant(outcome if kind is TRUTH else np.bool_(outcome))
+
+
+def one_of(code: Code, result: Number, *cases: Case) -> Number:
+    """The result of a choice, which has the type of whatever was chosen."""
+    result = convert(code, result, reduce(join_kinds, (case.kind for case in cases)))
+    return replace(result, also=other_cases(result.kind, cases))
+
+
+def on_each_path(code: Code, symbol: str, how: Callable[..., Number], *operands: Number) -> Number:
+    """An operation in the types that hold its operands.
+
+    Where their types in Python depend on the path, it fails if those could give another result.
+    """
+    plain = [convert(code, it, it.kind) for it in operands]
+    result = how(*plain)
+    if not any(it.also for it in operands):
+        return result
+    _, *paths = itertools.product(*map(code.cases, operands))
+    if is_float(result.kind):
+        cases = (
+            Case(reduce(promote, (it.kind for it in path)), 0, 0, _flags(path)) for path in paths
+        )
+        return replace(result, also=other_cases(result.kind, cases))
+    found: list[Case] = []
+    for path in paths:
+        pairs, flags = list(zip(plain, path, strict=True)), _flags(path)
+        # Not every choice sets a flag, but the values too can rule a path out.
+        tests = [Number(BOOL, flag) for flag in sorted(flags)] + [
+            compare(code, relation, it, constant(end))
+            for it, case in pairs
+            for relation, end in ((">=", case.low), ("<=", case.high))
+            if is_int(it.kind) and not code.is_within(it.form, case.low, case.high)
+        ]
+        guard = reduce(partial(logical, code, "&"), tests, constant(True))
+        with code.into([], guard.implies[True]) as block:
+            other = _in_case(code, how, pairs, result.kind)
+            found += [code.cases(other)[0]._replace(flags=flags)] if other else []
+            if other and symbol in ("~", "<<") and limits(other.kind)[1] < MAX_INT:
+                differs = compare(code, "!=", other, result)
+                fail_on_overflow(code, code.text(differs), other.kind)
+            differs_in_kind = bool(other and is_bool(other.kind) != is_bool(result.kind))
+            if differs_in_kind and symbol in ("~", "+"):
+                message = (
+                    f"`{symbol}` differs for Python's and NumPy's truth values, and this may be "
+                    f"either\nhelp: use `int(...)`, or `{'|' if symbol == '+' else 'not'}`"
+                )
+                if not flags:
+                    raise Refusal(message)
+                code.fail_if("true", TypeError, message)
+        is_checked_alike = other and is_wide(result.kind) and limits(other.kind) == limits(INT)
+        if has_check(block) and not is_checked_alike:
+            code.emit(f"if {code.text(guard)} {{")
+            code.block.append(block)
+            code.emit("}")
+    return replace(result, also=other_cases(result.kind, found))
+
+
+def _flags(cases: tuple[Case, ...]) -> frozenset[str]:
+    return frozenset[str]().union(*(case.flags for case in cases))
+
+
+def _in_case(
+    code: Code, how: Callable[..., Number], operands: list[tuple[Number, Case]], kind: Kind
+) -> Number | None:
+    """The result for operands of other types, with the checks that it fits in `kind` too."""
+    try:
+        values = (
+            convert(code, constant(case.low) if case.low == case.high else it, case.kind)
+            for it, case in operands
+        )
+        result = how(*values)
+        if result.known is not None:
+            code.text(convert(code, constant(int(result.known)), kind))
+        elif limits(result.kind) != limits(kind):
+            convert(code, result, kind)
+    except Refusal as refusal:
+        cause = str(refusal).split("\n")[0]
+        message = f"with the type that an operand has on one path: {cause}"
+        code.fail_if("true", OverflowError, f"{message}\nhelp: give it one type with a cast")
+        return None
+    return result
 
 
 def _wrapped(code: Code, text: str, kind: Kind) -> Number:
@@ -134,8 +238,8 @@ def truth(code: Code, value: Number) -> Number:
 
 def negation(value: Number) -> Number:
     if value.known is not None:
-        return constant(not value.known)
-    return Number(BOOL, f"!{value.text}", implies=(value.implies[1], value.implies[0]))
+        return replace(decided(value.kind, not value.known), also=value.also)
+    return replace(value, text=f"!{value.text}", implies=(value.implies[1], value.implies[0]))
 
 
 def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
@@ -143,7 +247,20 @@ def logical(code: Code, symbol: str, left: Number, right: Number) -> Number:
     telling = symbol == "&"
     both = (*left.implies[telling], *right.implies[telling])
     text = f"({code.text(left)} {symbol} {code.text(right)})"
-    return Number(BOOL, text, implies=((), both) if telling else (both, ()))
+    kind = promote(left.kind, right.kind)
+    return Number(kind, text, implies=((), both) if telling else (both, ()))
+
+
+def verdict(code: Code, symbol: str, left: Number, right: Number) -> Number:
+    """A comparison, which gives Python's `bool` only for Python's numbers."""
+    cases: list[Case] = []
+    for pair in itertools.product(code.cases(left), code.cases(right)):
+        kind = promote(pair[0].kind, pair[1].kind)
+        is_weak = all(isinstance(it.kind, Weak) for it in pair)
+        # `FLOAT` also stands for the float64 that NumPy makes of integers.
+        kinds = [TRUTH] * is_weak + [BOOL] * (not is_weak or kind is FLOAT)
+        cases += [Case(it, 0, 1, _flags(pair)) for it in kinds]
+    return one_of(code, compare(code, symbol, left, right), *cases)
 
 
 def compare(code: Code, symbol: str, left: Number, right: Number) -> Number:
@@ -181,6 +298,8 @@ def _implications(code: Code, symbol: str, difference: Linear) -> tuple[Facts, F
 
 
 def negate(code: Code, value: Number) -> Number:
+    if value.also:
+        return on_each_path(code, "-", partial(negate, code), value)
     if value.known is not None:
         return fold(operator.neg, value)
     if is_float(value.kind):
@@ -189,15 +308,22 @@ def negate(code: Code, value: Number) -> Number:
 
 
 def invert(code: Code, value: Number) -> Number:
+    if value.also:
+        return on_each_path(code, "~", partial(invert, code), value)
+    if value.kind is TRUTH:
+        value = convert(code, value, INT)
     if is_bool(value.kind):
         return negation(value)
     if value.known is not None or is_float(value.kind):
         return fold(operator.invert, value if value.known is not None else constant(0.0))
+    if limits(value.kind)[0] < 0:
+        return Number(value.kind, f"!{value.text}", form=value.form * -1 - 1)
     return _wrapped(code, f"!{value.text}", value.kind)
 
 
-def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool = False) -> Number:
-    """With `fits`, a sum or a product of Python's integers is taken not to overflow."""
+def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits = None) -> Number:
+    if left.also or right.also:
+        return on_each_path(code, symbol, partial(binary, code, symbol, fits=fits), left, right)
     if are_known(left, right):
         return fold(_OPERATORS[symbol], left, right)
     left, right = (code.pin(it) if len(it.text) > _MAX_TEXT else it for it in (left, right))
@@ -205,13 +331,13 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
     if is_bool(kind):
         if symbol in "&|":
             return logical(code, symbol, left, right)
-        if symbol in "+-":
-            raise Refusal(
-                f"Python and NumPy disagree on `{symbol}` of truth values: use `int(...)` or `|`"
-            )
         if symbol == "^":
-            return Number(BOOL, f"({code.text(left)} != {code.text(right)})")
-        kind = INT
+            return Number(kind, f"({code.text(left)} != {code.text(right)})")
+        if kind is not TRUTH and symbol in ("+", "*"):
+            return logical(code, "|" if symbol == "+" else "&", left, right)
+        if kind is not TRUTH and symbol == "-":
+            raise Refusal("NumPy doesn't subtract truth values\nhelp: use `int(...)` or `^`")
+        kind = INT if kind is TRUTH else np.dtype(np.int8)
     if symbol == "**":
         return _power(code, left, right, kind)
     if symbol == "/" and not is_float(kind):
@@ -223,7 +349,8 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
             return call_prelude(code, "floor_divide" if symbol == "//" else "modulo", left, right)
         if symbol not in "+-*/":
             raise Refusal(f"`{symbol}` takes integers, and this is a {kind}")
-        return Number(kind, f"({a} {symbol} {b})")
+        is_unsigned = (left.is_unsigned and right.is_unsigned) or (symbol, a) == ("*", b)
+        return Number(kind, f"({a} {symbol} {b})", is_unsigned=is_unsigned and symbol != "-")
     if symbol in ("//", "%"):
         result = _divide(code, symbol, left, right)
     elif symbol in ("<<", ">>"):
@@ -231,7 +358,7 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: bool =
     elif symbol in "&|^":
         result = _bitwise(code, symbol, left, right)
     else:
-        result = _ring(code, symbol, left, right, fits and kind is INT)
+        result = _ring(code, symbol, left, right, fits)
     return code.define(result, _OPERATORS[symbol], left, right)
 
 
@@ -244,7 +371,7 @@ def call_prelude(code: Code, name: str, *operands: Number) -> Number:
     )
 
 
-def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> Number:
+def _ring(code: Code, symbol: str, left: Number, right: Number, fits: Fits) -> Number:
     """`+`, `-` or `*` of integers of one type."""
     kind = left.kind
     if symbol != "*":
@@ -253,9 +380,8 @@ def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> N
         fixed, other = (left, right) if left.known is not None else (right, left)
         form = other.form * int(fixed.known)
     else:
-        ends = [a * b for a in code.span(left) for b in code.span(right)]
-        form = _unbounded(min(ends), max(ends), left, right)
-    if fits or code.is_within(form, *limits(kind)):
+        form = product(code, left.form, right.form, code.facts)
+    if code.is_within(form, *limits(kind)) or (fits and is_wide(kind) and fits(form)):
         return Number(kind, f"({code.text(left)} {symbol} {code.text(right)})", form=form)
     if wraps(kind):
         return code.make(kind, f"({code.text(left)} {symbol} {code.text(right)})")
@@ -274,10 +400,12 @@ def _ring(code: Code, symbol: str, left: Number, right: Number, fits: bool) -> N
     return result
 
 
-def _unbounded(low: int, high: int, *sources: Number) -> Linear:
+def product(code: Code, left: Linear, right: Linear, facts: Facts = ()) -> Linear:
     """A new atom, whose bounds no type limits."""
-    extents = frozenset[str]().union(*(source.form.extents for source in sources))
-    return Linear.of(Atom(low, high, extents))
+    ends = [a * b for a in bounds.span(left, facts) for b in bounds.span(right, facts)]
+    atom = Atom(min(ends), max(ends), left.extents | right.extents)
+    code.formulas[atom] = operator.mul, left, right
+    return Linear.of(atom)
 
 
 def _quotient(code: Code, left: Number, right: Number, *, raises: bool) -> Number:
@@ -300,8 +428,8 @@ def _divide(code: Code, symbol: str, left: Number, right: Number) -> Number:
         left, right = code.pin(left), code.pin(right)
     a, b = code.text(left), code.text(right)
     if least < 0:
-        if symbol == "//" and low == limits(kind)[0]:
-            fail_on_overflow(code, f"({a} == {low}) & ({b} == -1)", kind)
+        if symbol == "//" and low <= limits(kind)[0]:
+            fail_on_overflow(code, f"({a} == {limits(kind)[0]}) & ({b} == -1)", kind)
         is_off = f"({a} % {b} != 0) & (({a} ^ {b}) < 0)"
         texts = {"//": f"({a} / {b} - i32({is_off}))", "%": f"({a} % {b} + {b} * i32({is_off}))"}
         return code.make(kind, texts[symbol])
@@ -361,7 +489,12 @@ def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
         kind = FLOAT
     base = convert(code, base, kind)
     if times in (0.5, -0.5):
-        return Number(kind, f"{'sqrt' if times > 0 else 'inverse_sqrt'}({base.text})")
+        if not base.is_unsigned:
+            # Unlike a root, a power drops the signs of zero and of infinity.
+            x, lowest = code.pin(base).text, code.text(convert(code, constant(-math.inf), kind))
+            base = Number(kind, f"select(({x} < 0.0) & ({x} != {lowest}), {x}, abs({x}))")
+        root = "sqrt" if times > 0 else "inverse_sqrt"
+        return Number(kind, f"{root}({base.text})", is_unsigned=True)
     if times is not None and abs(times) <= _MAX_EXPONENT and times == int(times):
         base = code.pin(base)
         result = base if times else convert(code, constant(1), kind)
@@ -385,16 +518,19 @@ def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
 
 
 def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
-    """`min` or `max`."""
+    """Python's `min` or `max`, which gives one of its operands."""
+    if are_known(left, right) and not (left.also or right.also):
+        return _extremum(code, name, left, right)
+    return one_of(code, _extremum(code, name, left, right), *code.cases(left), *code.cases(right))
+
+
+def _extremum(code: Code, name: str, left: Number, right: Number) -> Number:
     choose = min if name == "min" else max
     if are_known(left, right):
         return fold(choose, left, right)
-    kind = promote(left.kind, right.kind)
+    kind = join_kinds(left.kind, right.kind)
     if is_bool(kind):
         return logical(code, "&" if name == "min" else "|", left, right)
-    if is_int(kind) and limits(kind)[1] < MAX_INT and INT in (left.kind, right.kind):
-        # Python compares these by value, so neither needs to fit in the other's type.
-        kind = INT
     left, right = convert(code, left, kind), convert(code, right, kind)
     text = f"{name}({code.text(left)}, {code.text(right)})"
     if is_float(kind):
@@ -404,10 +540,14 @@ def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
 
 
 def absolute(code: Code, value: Number) -> Number:
+    if value.also:
+        return on_each_path(code, "abs", partial(absolute, code), value)
+    if value.kind is TRUTH:
+        return convert(code, value, INT)
     if value.known is not None:
         return fold(abs, value)
     if is_float(value.kind):
-        return Number(value.kind, f"abs({value.text})")
+        return Number(value.kind, f"abs({value.text})", is_unsigned=True)
     low, high = code.span(value)
     if low >= 0:
         return value
@@ -416,4 +556,5 @@ def absolute(code: Code, value: Number) -> Number:
             return code.make(value.kind, f"abs({value.text})")
         value = code.pin(value)
         fail_on_overflow(code, f"{value.text} == {limits(value.kind)[0]}", value.kind)
-    return code.make(value.kind, f"abs({value.text})", (0, max(-low, high)), value)
+    result = code.make(value.kind, f"abs({value.text})", (0, max(-low, high)), value)
+    return code.between(result, value.form, value.form * -1)

@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
-from .._dtypes import BOOL, F64, DType, stored
-from .arithmetic import binary, convert, negation, truth
+from .._dtypes import BOOL, F64, MAX_EXTENT, MAX_INT, DType, stored
+from .arithmetic import binary, convert, negation, surely, truth
+from .bounds import Linear
 from .code import Access, Code
 from .values import (
     INT,
@@ -29,6 +30,12 @@ NO_SLICES = "a kernel takes only whole axes of an array: loop over the range, or
 # An extent up to this is compiled in, if constant indices reach exactly its end.
 _MAX_FIXED = 4096
 _ATOMICS = {"+": "atomic_add", "-": "atomic_sub", "*": "atomic_mul"}
+
+
+def fits_index(code: Code, form: Linear) -> bool:
+    """A whole index may even wrap, as long as that can't bring it in range."""
+    far = 2**32 - MAX_EXTENT - 1
+    return code.is_within(form, -far, far) or code.assume(form)
 
 
 def subscript(code: Code, view: View, key: Value) -> View:
@@ -70,9 +77,25 @@ def _position(code: Code, memory: Memory, axis: int, index: Number) -> Number:
     if low >= 0:
         return index
     if high < 0:
-        return binary(code, "+", extent, index, fits=True)
+        return binary(code, "+", extent, index, fits=surely)
     memory.is_wrapped = True
     return code.make(INT, f"py_wrap({index.text}, {code.text(extent)})")
+
+
+def check_part(code: Code, part: View) -> View:
+    """Checks the indices of a row or the like, since none of its elements may ever be used."""
+    for axis, index in part.fixed:
+        extent = part.memory.extents[axis]
+        room, text = extent.form - index.form - 1, code.text(index)
+        if index.remainder_of and code.is_at_least(index.remainder_of[1].form, 0):
+            room = extent.form - index.remainder_of[1].form
+        outside = [f"({text} < 0)"] * (not code.is_within(index.form, 0, MAX_INT))
+        outside += [f"({text} >= {code.text(extent)})"] * (not code.is_at_least(room, 0))
+        if outside:
+            message = f"this index of `{part.parameter or part.memory.name}` is out of range"
+            code.fail_if(" | ".join(outside), IndexError, message)
+            code.facts = (*code.facts, index.form, room)
+    return part
 
 
 def place(code: Code, element: View, *, is_write: bool) -> str:
@@ -137,32 +160,34 @@ def atomic(code: Code, name: str, element: View, *operands: Number) -> Number:
 def can_update(kind: Kind, symbol: str, value: Number) -> bool:
     """Whether the device has one indivisible operation for `target = target <symbol> value`."""
     if is_bool(kind):
-        return is_bool(value.kind) and symbol in ("&", "|", "min", "max")
+        return is_bool(value.kind) and symbol in ("&", "|", "+", "*", "min", "max")
     if is_float(kind):
         return symbol in ("+", "-", "*", "/", "min", "max")
     is_whole = not is_float(promote(kind, value.kind))
     return is_whole and symbol in ("+", "-", "*", "&", "|", "^", "min", "max")
 
 
-def update(
-    code: Code, target: str, kind: Kind, symbol: str, value: Number, *, fits: bool = False
-) -> None:
+def update(code: Code, old: Number, symbol: str, value: Number, *, may_fail: bool = True) -> None:
     """Updates an element or a variable that other iterations may update too."""
+    target, kind = old.text, old.kind
     if is_bool(kind):
-        sets = symbol in ("|", "max")
+        sets = symbol in ("|", "+", "max")
         new = constant(int(sets) if target.endswith("]") else sets)
         condition = truth(code, value) if sets else negation(value)
         code.emit(f"if {code.text(condition)} {{ {target} = {code.text(new)}; }}")
         return
-    value = convert(code, value, kind)
+    may_fail &= code.has_checks and not is_float(kind) and (bool(old.also) or not wraps(kind))
+    value = code.pin(value) if may_fail and symbol in _ATOMICS else value
+    operand = code.text(convert(code, value, kind))
     if symbol in ("min", "max"):
-        code.emit(f"{target} = {symbol}({target}, {code.text(value)});")
-    elif symbol in _ATOMICS and code.has_checks and not (fits or is_float(kind) or wraps(kind)):
-        value = code.pin(value)
-        call = f"{_ATOMICS[symbol]}({target}, {code.text(value)})"
-        binary(code, symbol, code.let(code.make(kind, call), is_pure=False), value)
+        code.emit(f"{target} = {symbol}({target}, {operand});")
+    elif symbol in _ATOMICS and may_fail:
+        call = f"{_ATOMICS[symbol]}({target}, {operand})"
+        result = binary(code, symbol, code.let(replace(old, text=call), is_pure=False), value)
+        # The result is of no use, but its checks are.
+        convert(code, result, kind)
     else:
-        code.emit(f"{target} {symbol}= {code.text(value)};")
+        code.emit(f"{target} {symbol}= {operand};")
 
 
 def check_twins(accesses: list[Access]) -> None:

@@ -7,15 +7,13 @@ import numpy as np
 
 from .._dtypes import F16, F32, F64
 from . import arrays, helpers
-from .arithmetic import convert, extremum
+from .arithmetic import Fits, binary, convert, extremum
+from .bounds import Linear
 from .calls import Calls
-from .code import WORD
+from .code import WORD, has_check
 from .expressions import SYMBOLS
 from .iteration import Iteration
-from .merging import join_kinds
 from .values import (
-    FLOAT,
-    INT,
     Number,
     Object,
     Refusal,
@@ -26,32 +24,26 @@ from .values import (
     describe,
     is_bool,
     is_complex,
+    join_kinds,
     number,
-    promote,
     widened,
 )
 
-_EXTREMA = {
-    min: "min",
-    np.minimum: "min",
-    np.fmin: "min",
-    max: "max",
-    np.maximum: "max",
-    np.fmax: "max",
+_EXTREMA: dict[str, object] = {
+    **{"min": min, "minimum": np.minimum, "fmin": np.fmin},
+    **{"max": max, "maximum": np.maximum, "fmax": np.fmax},
 }
-
+# What the device does for iterations that share a number.
+_SHARED_AS = {name: "min" if "min" in name else "max" for name in _EXTREMA}
 _INVERSES = {"-": "+", "/": "*"}
 
 _Update = tuple[str, ast.expr]
-"""An operator or `min` or `max`, and its other operand."""
+"""An operator or one of the extrema, and its other operand."""
 
 
 class Assignments(Calls):
-    is_counted_once = False
-    """Whether the code at hand runs fewer than 2**31 times in its `forall`."""
-
-    def is_carried(self, name: str) -> bool:
-        """Whether a loop around the code at hand passes a variable from iteration to iteration."""
+    def is_short_count(self, name: str, step: Value) -> bool:
+        """Whether the loops around `name += step` end before it can overflow."""
         raise NotImplementedError
 
     def assignment(self, targets: list[ast.expr], source: ast.expr) -> None:
@@ -60,7 +52,7 @@ class Assignments(Calls):
         if updates and isinstance(target, ast.Name):
             if isinstance(self.frame.variables.get(target.id), Shared):
                 for symbol, operand in updates:
-                    self.update(target, symbol, operand)
+                    self.update(target, symbol, operand, is_all=len(updates) == 1)
                 return
             if _is_count(*updates[0]) and len(updates) == 1:
                 return self.update(target, *updates[0])
@@ -95,11 +87,11 @@ class Assignments(Calls):
                 ast.Name() | ast.Attribute(ast.Name()) as callee, [_, _, *_] as operands, []
             ):
                 function = self.value(callee)
-                known = (it for key, it in _EXTREMA.items() if function == Object(key))
+                known = (name for name, it in _EXTREMA.items() if function == Object(it))
                 symbol = next(known, "")
             case _:
                 return None
-        commutes = symbol in ("+", "*", "&", "|", "^", "min", "max")
+        commutes = symbol in ("+", "*", "&", "|", "^", *_EXTREMA)
         for at, operand in enumerate(operands if commutes else operands[: bool(symbol)]):
             if (inner := self._as_updates(target, operand)) is not None:
                 return inner + [(symbol, other) for other in operands[:at] + operands[at + 1 :]]
@@ -137,11 +129,11 @@ class Assignments(Calls):
         return value
 
     def _part(self, target: ast.Subscript) -> View:
-        owner = self.value(target.value)
+        owner, key = self.operands(target)
         if not isinstance(owner, View):
             advice = "\nhelp: `np.zeros(n)` makes an array" * isinstance(owner, Tuple)
             raise Refusal(f"a kernel can't change {describe(owner)}, or a list{advice}")
-        return arrays.subscript(self.code, owner, self.value(target.slice, is_index=True))
+        return arrays.subscript(self.code, owner, key)
 
     def _store(self, part: View, value: Value) -> None:
         if not part.axes:
@@ -149,14 +141,14 @@ class Assignments(Calls):
         elif isinstance(value, Tuple) and not is_complex(value):
             self._unpack_into(part, value)
         elif not isinstance(value, View):
-            self.call(Object(helpers.fill), [part, number(value)], {})
+            self.call(Object(helpers.fill), [arrays.check_part(self.code, part), number(value)], {})
         elif len(value.axes) != len(part.axes):
             raise Refusal("a kernel copies only between arrays with the same number of axes")
         else:
             # NumPy reads all of an overlapping source first.
             if value.memory is part.memory and value.axes != part.axes:
                 value = self.call(Object(helpers.copy), [value], {})
-            self.call(Object(helpers.assign), [part, value], {})
+            self.call(Object(helpers.assign), [arrays.check_part(self.code, part), value], {})
 
     def _unpack_into(self, part: View, value: Tuple) -> None:
         differs = f"{self.code.text(part.shape[0])} != {len(value.items)}"
@@ -164,19 +156,26 @@ class Assignments(Calls):
         for at, item in enumerate(value.items):
             self._store(arrays.subscript(self.code, part, self.interface.lift("", at)), item)
 
-    def update(self, target: ast.expr, symbol: str, operand: ast.expr) -> None:
-        """`target <symbol>= operand`."""
+    def update(
+        self, target: ast.expr, symbol: str, operand: ast.expr, *, is_all: bool = True
+    ) -> None:
+        """`target <symbol>= operand`, which may be only a part of its statement."""
         code = self.code
         if isinstance(target, ast.Name):
             shared = self.frame.variables.get(target.id)
-            if isinstance(shared, Shared):
-                return self._reduce(target.id, shared, symbol, operand)
-            old = self.value(target)
+            old = shared if isinstance(shared, Shared) else self.value(target)
             if isinstance(old, Tuple) and not is_complex(old):
                 raise Refusal("a kernel can't change a list\nhelp: `t = t + u` makes a new one")
-            # No loop runs long enough for a count to overflow.
-            fits = _is_count(symbol, operand) and self.is_carried(target.id)
-            return self.assign(target, self.operate(symbol, old, self.value(operand), fits=fits))
+            step = self.value(operand)
+
+            def fits(_: Linear) -> bool:
+                return is_all and symbol in ("+", "-") and self.is_short_count(target.id, step)
+
+            if isinstance(old, Shared):
+                return self._reduce(
+                    target.id, old, _SHARED_AS.get(symbol, symbol), number(step), fits
+                )
+            return self.assign(target, self.operate(symbol, old, step, fits=fits))
         if not isinstance(target, ast.Subscript):
             raise Refusal("a kernel assigns only to variables and to elements of arrays")
         with self.at(target):
@@ -188,41 +187,44 @@ class Assignments(Calls):
         interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
         # An atomic would round a wider operand first.
         is_wider = (memory.dtype, value.kind) in ((F16, F32), (F16, F64), (F32, F64))
-        is_alone = memory.is_private or (is_wider and arrays.is_own(code, element))
+        # It would also lose the NaN that NumPy's extrema keep.
+        is_lossy = is_wider or symbol in ("minimum", "maximum")
+        is_alone = memory.is_private or (is_lossy and arrays.is_own(code, element))
+        shared_as = _SHARED_AS.get(symbol, symbol)
         is_shared = code.is_parallel and not is_alone and not interferes
         with self.at(target):
-            if is_shared and arrays.can_update(memory.dtype, symbol, value):
+            if is_shared and arrays.can_update(memory.dtype, shared_as, value):
                 place = arrays.place(code, element, is_write=True)
-                return arrays.update(code, place, memory.dtype, symbol, value)
+                return arrays.update(code, code.make(memory.dtype, place), shared_as, value)
             with code.into(first):
                 old = arrays.load(code, element)
-        is_extremum = symbol in ("min", "max")
-        new = (
-            extremum(code, symbol, old, value) if is_extremum else self.operate(symbol, old, value)
-        )
+        if symbol in _EXTREMA:
+            new = self.call(Object(_EXTREMA[symbol]), [old, value], {})
+        else:
+            new = self.operate(symbol, old, value)
         arrays.store(code, element, number(new))
 
-    def _reduce(self, name: str, shared: Shared, symbol: str, operand: ast.expr) -> None:
-        value, kind = number(self.value(operand)), shared.slot.kind
-        if is_bool(kind) and is_bool(value.kind):
+    def _reduce(self, name: str, shared: Shared, symbol: str, value: Number, fits: Fits) -> None:
+        code, slot, is_choice = self.code, shared.slot, symbol in ("min", "max", "and", "or")
+        if is_bool(slot.kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
-        result = widened(promote(kind, value.kind))
         _join_family(name, shared, _INVERSES.get(symbol, symbol))
-        if symbol == "/":
-            result = promote(result, FLOAT)
-        shared.needed = join_kinds(
-            shared.needed, INT if is_bool(result) and symbol == "+" else result
-        )
-        if shared.needed != kind:
+        refusal = Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
+        if symbol not in ("+", "-", "*", "/", "&", "|", "^", "min", "max"):
+            raise refusal
+        with code.into([]) as trial:
+            if is_choice:
+                result = extremum(code, "min" if symbol in ("min", "&") else "max", slot, value)
+            else:
+                result = binary(code, symbol, slot, value, fits=fits)
+            held = replace(convert(code, result, widened(result.kind)), also=result.also)
+            shared.arrive(held)
+        if join_kinds(slot.kind, held.kind) != slot.kind:
             # The loop is translated again, with that type.
             return
-        if not arrays.can_update(kind, symbol, value):
-            raise Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
-        is_count = symbol in "+-" and (
-            is_bool(value.kind) or self.code.is_within(value.form, -1, 1)
-        )
-        fits = is_count and kind is INT and self.is_counted_once
-        arrays.update(self.code, shared.slot.text, kind, symbol, value, fits=fits)
+        if not arrays.can_update(slot.kind, symbol, value):
+            raise refusal
+        arrays.update(code, slot, symbol, value, may_fail=has_check(trial))
 
     def _set_flag(self, name: str, shared: Shared, value: Value) -> None:
         if not isinstance(value, Number) or value.known is None:
@@ -231,7 +233,7 @@ class Assignments(Calls):
                 f"\nhelp: write `{name} += x` or `{name} = max({name}, x)`, or use `range`"
             )
         _join_family(name, shared, "=")
-        shared.needed = join_kinds(shared.needed, value.kind)
+        shared.arrive(value)
         text = self.code.text(convert(self.code, value, shared.slot.kind))
         self.code.emit(f"{shared.slot.text} = {text};")
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from .._dtypes import DType
+from .._dtypes import MAX_INT, MIN_INT, DType
 from .._errors import Origin
 from . import bounds
-from .bounds import Atom, Facts, Linear
-from .values import Kind, Number, View, is_int, kir_type, limits, literal
+from .bounds import Atom, Facts, Formula, Linear, Ranges
+from .values import Case, Kind, Number, View, is_float, is_int, kir_type, limits, literal
 
 _RESERVED = re.compile(
     r"_\d*|[iuf](8|16|32|64)|vec\d|mat\dx\d|(foreign|fence|py_|atomic_).*|bool|break|const|continue|else"
@@ -22,6 +22,8 @@ _RESERVED = re.compile(
 )
 WORD = re.compile(r"\w+")
 CHECKS = "py_checks"
+GROUPS = ("groups x", "groups y", "groups z")
+"""The counts of a launch's workgroups, as parameters."""
 
 
 @dataclass
@@ -30,6 +32,8 @@ class Line:
     origin: Origin
     inlinable: str = ""
     """The name that it defines, if its expression may take that name's place in the next line."""
+    flag: str = ""
+    """The variable that it sets, if the line is needless unless something reads that."""
 
 
 class Access(NamedTuple):
@@ -43,7 +47,12 @@ Block = list["Line | Block"]
 
 class Code:
     def __init__(
-        self, origin: Origin, real: DType, has_checks: bool, workgroup: tuple[int, ...] | None
+        self,
+        origin: Origin,
+        real: DType,
+        has_checks: bool,
+        workgroup: tuple[int, ...] | None,
+        may_assume: bool,
     ) -> None:
         self.real, self.has_checks, self.workgroup = real, has_checks, workgroup
         self.origin = origin
@@ -51,6 +60,8 @@ class Code:
         self.block: Block = []
         self.facts: Facts = ()
         self.names: set[str] = set()
+        self.flags: set[str] = set()
+        """The variables that only record which type a number has in Python."""
         self.is_parallel = workgroup is not None
         """Whether many invocations run this, as inside a `forall`."""
         self.counters: set[str] = set()
@@ -65,8 +76,14 @@ class Code:
         """Each extent with those that its indices come from. Equal ones spare an index check."""
         self.reached: dict[str, int] = {}
         """Each extent with the length that its constant indices need."""
-        self.formulas: dict[Atom, tuple[Callable[[int, int], int], Linear, Linear]] = {}
+        self.formulas: dict[Atom, Formula] = {}
         """How Python can compute an atom, for the shape of an array that is returned."""
+        self.hulls: dict[Atom, tuple[Linear, ...]] = {}
+        """The atoms that lie between other integers, as a counter does."""
+        self.assumed: list[Linear] = []
+        """What has no overflow check, since the sizes of a call can rule that out."""
+        self._may_assume = may_assume
+        self._at_least_sizes = Ranges(self.formulas, self.hulls, lambda _: (0, 1))
         self._temporaries = 0
 
     def name(self, wanted: str) -> str:
@@ -78,8 +95,8 @@ class Code:
         self.names.add(name)
         return name
 
-    def emit(self, text: str) -> None:
-        self.block.append(Line(text, self.origin))
+    def emit(self, text: str, *, sets: str = "") -> None:
+        self.block.append(Line(text, self.origin, flag=sets * (sets in self.flags)))
 
     def reserve(self) -> Block:
         """A place for lines that are not known yet."""
@@ -107,7 +124,7 @@ class Code:
     ) -> Number:
         """A number that is no sum of others. An integer lies in `span`, as far as its type can."""
         if not is_int(kind):
-            return Number(kind, text)
+            return Number(kind, text, is_unsigned=span is not None and span[0] >= 0)
         low, high = limits(kind)
         low, high = (max(low, span[0]), min(high, span[1])) if span else (low, high)
         extents = frozenset[str]().union(*(source.form.extents for source in sources))
@@ -133,8 +150,28 @@ class Code:
                 self.formulas[atom] = how, left, right
         return result
 
+    def between(self, result: Number, *ends: Linear) -> Number:
+        """Notes that a new atom lies between the least and the greatest of some integers."""
+        self.hulls.update(dict.fromkeys(result.form.terms, ends))
+        return result
+
+    def assume(self, form: Linear) -> bool:
+        """Whether an integer needs no overflow check. Each call then has to confirm that."""
+        if not self.has_checks or bounds.is_within(form, MIN_INT, MAX_INT, ()):
+            return True
+        # What can overflow at the least sizes depends on data.
+        if is_plausible := self._may_assume and self._at_least_sizes.fits(form):
+            self.assumed.append(form)
+        return is_plausible
+
     def span(self, value: Number) -> tuple[int, int]:
-        return bounds.span(value.form, self.facts)
+        """Of a float, this tells only whether it may be negative."""
+        if is_float(value.kind):
+            return 0 if value.is_unsigned else -1, 1
+        return bounds.span(value.form, self.facts) if is_int(value.kind) else (0, 1)
+
+    def cases(self, value: Number) -> tuple[Case, ...]:
+        return Case(value.kind, *self.span(value)), *value.also
 
     def is_at_least(self, form: Linear, low: int) -> bool:
         return bounds.least(form, self.facts, low) >= low
@@ -162,11 +199,25 @@ def is_empty(block: Block) -> bool:
     return next(_flatten(block), None) is None
 
 
+def has_check(block: Block) -> bool:
+    return any(line.origin.exception for line in _flatten(block))
+
+
+def _needed(block: Block) -> list[Line]:
+    lines = [line for line in _flatten(block) if not line.flag]
+    while True:
+        read = {word for line in lines for word in WORD.findall(line.text)}
+        before, lines = lines, [it for it in _flatten(block) if not it.flag or it.flag in read]
+        if len(lines) == len(before):
+            return lines
+
+
 def render(block: Block) -> str:
     """The text, with single-use values in place. Beside the steps, each `let` costs a dispatch."""
-    uses = Counter(word for line in _flatten(block) for word in WORD.findall(line.text))
+    needed = _needed(block)
+    uses = Counter(word for line in needed for word in WORD.findall(line.text))
     lines: list[Line] = []
-    for line in _flatten(block):
+    for line in needed:
         while lines and (name := lines[-1].inlinable) and uses[name] == 2:
             parts = re.split(rf"\b{name}\b", line.text)
             # A failure must still be reported at its own line, and as what it is.

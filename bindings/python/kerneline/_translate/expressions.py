@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from .._errors import CompileError, Origin
-from . import arithmetic, complex_numbers, helpers, iteration, library
-from .arithmetic import binary, compare, logical, negation, truth
-from .arrays import NO_SLICES
+from . import arithmetic, arrays, complex_numbers, helpers, iteration, library
+from .arithmetic import Fits, binary, convert, decided, logical, negation, one_of, surely, truth
 from .code import Block, Code, is_empty
 from .merging import Merge
 from .parameters import Interface
 from .source import MISSING
 from .values import (
+    TRUTH,
     Number,
     Object,
     Refusal,
@@ -28,6 +28,7 @@ from .values import (
     Unsure,
     Value,
     View,
+    array,
     constant,
     describe,
     integer,
@@ -82,18 +83,25 @@ class Expressions:
         finally:
             self.code.origin = outer
 
-    def value(self, node: ast.expr, *, is_index: bool = False) -> Value:
-        """An index gets no overflow checks for its sums and products, since it has its own."""
+    def value(self, node: ast.expr, *, fits: Fits = None) -> Value:
         with self.at(node):
-            return self._value(node, is_index)
+            value = self._value(node, fits)
+            is_part = isinstance(node, ast.Subscript) and isinstance(value, View)
+            return arrays.check_part(self.code, array(value)) if is_part else value
 
-    def values(self, nodes: list[ast.expr], *, is_index: bool = False) -> list[Value]:
+    def operands(self, node: ast.Subscript) -> tuple[Value, Value]:
+        """What is indexed, and by what. In `a[i][j]`, the row needs no check of its own."""
+        with self.at(node.value):
+            owner = self._value(node.value, None)
+        return owner, self.value(node.slice, fits=partial(arrays.fits_index, self.code))
+
+    def values(self, nodes: list[ast.expr], *, fits: Fits = None) -> list[Value]:
         values: list[Value] = []
         for node in nodes:
             if isinstance(node, ast.Starred):
                 values += self.unpack(self.value(node.value))
             else:
-                values.append(self.value(node, is_index=is_index))
+                values.append(self.value(node, fits=fits))
         return values
 
     def unpack(self, value: Value, count: int | None = None) -> list[Value]:
@@ -110,7 +118,7 @@ class Expressions:
             raise Refusal(f"{describe(value)} can't be unpacked")
         return list(value.items)
 
-    def _value(self, node: ast.expr, is_index: bool) -> Value:
+    def _value(self, node: ast.expr, fits: Fits) -> Value:
         code = self.code
         match node:
             case ast.Constant(value):
@@ -118,24 +126,23 @@ class Expressions:
             case ast.Name(name):
                 return self.variable(name)
             case ast.Tuple(items) | ast.List(items):
-                return Tuple(tuple(self.values(items, is_index=is_index)))
+                return Tuple(tuple(self.values(items, fits=fits)))
             case ast.Attribute(owner, name):
                 return self._attribute(self.value(owner), name)
-            case ast.Subscript(owner, key):
-                return self._subscript(self.value(owner), self.value(key, is_index=True))
+            case ast.Subscript():
+                return self._subscript(*self.operands(node))
             case ast.Slice():
                 ends = [
                     it and integer(self.value(it)) for it in (node.lower, node.upper, node.step)
                 ]
                 if any(end and end.known is None for end in ends):
-                    raise Refusal(NO_SLICES)
+                    raise Refusal(arrays.NO_SLICES)
                 return Object(slice(*(end and end.known for end in ends)))
             case ast.BinOp(left, op, right):
-                fits = is_index and SYMBOLS[type(op)] in ("+", "-", "*")
-                a, b = self.value(left, is_index=fits), self.value(right, is_index=fits)
+                a, b = (self.value(it, fits=fits and code.assume) for it in (left, right))
                 return self.operate(SYMBOLS[type(op)], a, b, fits=fits)
             case ast.UnaryOp(ast.Not(), operand):
-                return negation(self.test(operand))
+                return negation(convert(code, self.test(operand), TRUTH))
             case ast.UnaryOp(op, operand):
                 inner = self.value(operand)
                 if is_complex(inner) and isinstance(op, ast.USub):
@@ -157,7 +164,7 @@ class Expressions:
                 return self.call(callee, given, named)
         raise Refusal(f"a kernel can't have this kind of expression ({type(node).__name__})")
 
-    def operate(self, symbol: str, left: Value, right: Value, *, fits: bool = False) -> Value:
+    def operate(self, symbol: str, left: Value, right: Value, *, fits: Fits = None) -> Value:
         match symbol, left, right:
             case _ if is_complex(left) or is_complex(right):
                 return complex_numbers.operate(self.code, symbol, left, right)
@@ -222,7 +229,7 @@ class Expressions:
                 return constant(len(owner.axes))
             case View(), "size":
                 # No array has 2**31 elements.
-                product = partial(binary, self.code, "*", fits=True)
+                product = partial(binary, self.code, "*", fits=surely)
                 return reduce(product, owner.shape) if owner.axes else constant(1)
             case View(), "dtype":
                 return Object(owner.memory.dtype)
@@ -279,8 +286,8 @@ class Expressions:
         if len(operands) == 1:
             return first
         test = self._truth(first)
-        decided = constant(not is_and) if first is test else first
-        arms = partial(self._short_circuit, is_and, operands[1:], evaluate), lambda: decided
+        last = _known_as(test, not is_and) if first is test else first
+        arms = partial(self._short_circuit, is_and, operands[1:], evaluate), lambda: last
         return self.choose(test, *arms[:: 1 if is_and else -1])
 
     def _chain(self, left: Value, links: list[tuple[ast.cmpop, ast.expr]]) -> Value:
@@ -288,7 +295,8 @@ class Expressions:
         holds = self._compare(links[0][0], left, right)
         if len(links) == 1:
             return holds
-        return self.choose(holds, partial(self._chain, right, links[1:]), partial(constant, False))
+        rest = partial(self._chain, right, links[1:])
+        return self.choose(holds, rest, partial(_known_as, holds, False))
 
     def _compare(self, op: ast.cmpop, left: Value, right: Value) -> Number:
         code = self.code
@@ -297,11 +305,11 @@ class Expressions:
                 opposite = {ast.NotIn: ast.In, ast.IsNot: ast.Is, ast.NotEq: ast.Eq}[type(op)]
                 return negation(self._compare(opposite(), left, right))
             case ast.In(), _, Tuple(items):
-                tests = (self._compare(ast.Eq(), left, item) for item in items)
+                tests = (convert(code, self._compare(ast.Eq(), left, it), TRUTH) for it in items)
                 return reduce(partial(binary, code, "|"), tests, constant(False))
             case ast.Eq(), Tuple(), Tuple():
                 pairs = zip(left.items, right.items, strict=False)
-                tests = (self._compare(op, *pair) for pair in pairs)
+                tests = (convert(code, self._compare(op, *pair), TRUTH) for pair in pairs)
                 alike = constant(len(left.items) == len(right.items))
                 return reduce(partial(binary, code, "&"), tests, alike)
             case ast.Is() | ast.Eq(), Object(a), Object(b):
@@ -310,14 +318,19 @@ class Expressions:
                 return constant(False)
             case ast.Is() | ast.In(), _, _:
                 raise Refusal("in a kernel, `is` compares with None, and `in` searches a tuple")
-        return compare(code, SYMBOLS[type(op)], number(left), number(right))
+        return arithmetic.verdict(code, SYMBOLS[type(op)], number(left), number(right))
+
+
+def _known_as(test: Number, outcome: bool) -> Number:
+    return replace(decided(test.kind, outcome), also=test.also)
 
 
 def _logical_form(code: Code, test: Number, yes: Number, no: Number) -> Number | None:
     """A choice between truth values as `&` or `|`, which keeps what its outcome implies."""
     if is_bool(yes.kind) and is_bool(no.kind):
+        cases = *code.cases(yes), *code.cases(no)
         if no.known is not None and not no.known:
-            return logical(code, "&", test, yes)
+            return one_of(code, logical(code, "&", test, yes), *cases)
         if yes.known:
-            return logical(code, "|", test, no)
+            return one_of(code, logical(code, "|", test, no), *cases)
     return None

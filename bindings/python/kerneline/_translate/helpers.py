@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .._language import forall
 
 _Array: TypeAlias = NDArray[Any]
+_Scalar: TypeAlias = Any
 
 
 def fill(target: _Array, value: float) -> None:
@@ -30,15 +31,22 @@ def copy(source: _Array) -> _Array:
     return duplicate
 
 
-def total(values: _Array) -> float:
+def added(values: _Array) -> float:
     result = 0
     for index in forall(values.shape):
-        # NumPy sums integers in 64 bits.
-        result += values[index] if values.dtype.kind == "f" else int(values[index])
+        result += values[index]
     return result
 
 
-def mean(values: _Array) -> float:
+def total(values: _Array) -> _Scalar:
+    # NumPy sums integers in 64 bits.
+    result: Any = values.dtype.type(0) if values.dtype.kind == "f" else np.int64(0)
+    for index in forall(values.shape):
+        result += values[index]
+    return result
+
+
+def mean(values: _Array) -> _Scalar:
     if values.dtype.kind == "f":
         return total(values) / values.size
     # NumPy sums these in floats, where they can't overflow.
@@ -68,13 +76,32 @@ def greatest(values: _Array) -> float:
     return _extremum(values, max)
 
 
+def _first_extremum(values: _Array, choose: Callable[[float, float], float]) -> float:
+    """As Python's own `min` and `max`, which keep a NaN only if it comes first."""
+    if len(values) == 0:
+        raise ValueError("an empty array has no least or greatest element")
+    result: float = values[0]
+    for index in forall(len(values)):
+        if not np.isnan(values[index]):
+            result = choose(result, values[index])
+    return values[0] if np.isnan(values[0]) else result
+
+
+def first_least(values: _Array) -> float:
+    return _first_extremum(values, min)
+
+
+def first_greatest(values: _Array) -> float:
+    return _first_extremum(values, max)
+
+
 def dot(left: _Array, right: _Array) -> float:
     if len(left) != len(right):
         raise ValueError("the two vectors differ in length")
     result = 0
     for index in forall(len(left)):
         result += left[index] * right[index]
-    return result
+    return result != 0 if left.dtype.kind == right.dtype.kind == "b" else result
 
 
 def gcd(a: int, b: int) -> int:

@@ -4,10 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from . import arrays
-from .arithmetic import binary, convert, extremum
+from .arithmetic import binary, convert, extremum, one_of, surely
 from .bounds import Atom, Linear
 from .code import Code
-from .merging import join_kinds
 from .values import (
     INT,
     Number,
@@ -19,6 +18,7 @@ from .values import (
     constant,
     describe,
     integer,
+    join_kinds,
     number,
 )
 
@@ -47,7 +47,12 @@ class Range:
         name = code.name(name)
         step = "" if self.step.known == 1 else f" step {code.text(self.step)}"
         text = f"{name} in {code.text(self.start)}..{code.text(self.stop)}{step}"
-        return Number(INT, name, form=counter), text
+        return code.between(Number(INT, name, form=counter), self.start.form, self.stop.form), text
+
+    def trips(self, code: Code) -> Linear:
+        """No fewer than its iterations."""
+        (low, high), distance = code.span(self.step), self.stop.form - self.start.form
+        return distance if low >= 0 else distance * -1 if high <= 0 else Linear(2**32)
 
 
 @dataclass(eq=False, frozen=True)
@@ -147,6 +152,7 @@ def _pick(code: Code, items: tuple[Value, ...], index: Number) -> Value:
     kind = numbers[0].kind
     for item in numbers:
         kind = join_kinds(kind, item.kind)
+    cases = [case for item in numbers for case in code.cases(item)]
     numbers = [convert(code, item, kind) for item in numbers]
     texts = [code.text(item) for item in numbers]
     lows, highs = zip(*map(code.span, numbers), strict=True)
@@ -158,7 +164,7 @@ def _pick(code: Code, items: tuple[Value, ...], index: Number) -> Value:
         text = texts[-1]
         for at, other in enumerate(texts[:-1]):
             text = f"select({index.text} == {at}, {other}, {text})"
-    return code.let(code.make(kind, text, (min(lows), max(highs))))
+    return one_of(code, code.let(code.make(kind, text, (min(lows), max(highs)))), *cases)
 
 
 def of(code: Code, value: Value) -> Iteration:
@@ -179,8 +185,8 @@ def _by_position(code: Code, value: Value) -> tuple[Number, Callable[[Number], V
         return counted.stop, lambda position: iteration.item([position])
 
     def item(position: Number) -> Value:
-        offset = binary(code, "*", position, counted.step, fits=True)
-        return iteration.item([binary(code, "+", counted.start, offset, fits=True)])
+        offset = binary(code, "*", position, counted.step, fits=surely)
+        return iteration.item([binary(code, "+", counted.start, offset, fits=surely)])
 
     return length(code, value), item
 

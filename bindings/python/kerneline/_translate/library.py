@@ -3,6 +3,7 @@
 Each takes the code, then the call's arguments. Where all are constants, Python computes the result.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial, reduce
@@ -13,13 +14,15 @@ import numpy as np
 from .. import _dtypes, _language
 from .._dtypes import BOOL, F32, MAX_EXTENT, U32, DType
 from . import arithmetic, arrays, complex_numbers, helpers, iteration, prelude
-from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, truth
-from .code import Code
-from .merging import join_kinds
+from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, one_of, truth
+from .bounds import Atom, Linear
+from .code import GROUPS, Code
 from .values import (
     FLOAT,
     INT,
     NOTHING,
+    TRUTH,
+    Case,
     Kind,
     Number,
     Object,
@@ -34,6 +37,8 @@ from .values import (
     integer,
     is_complex,
     is_float,
+    join_kinds,
+    limits,
     number,
     promote,
 )
@@ -66,6 +71,10 @@ def _elementary(name: str, is_numpy: bool) -> Function:
         [value] = _floats(code, is_numpy, x)
         if name == "sqrt" or (name in prelude.NATIVE and code.kir_type(value.kind) == "f32"):
             return Number(value.kind, f"{name}({code.text(value)})")
+        if name in ("sin", "cos", "tan") and code.kir_type(value.kind) == "f64":
+            angle = (value := code.pin(value)).text
+            is_far = f"(abs({angle}) > {prelude.MAX_ANGLE}) & !is_inf({angle})"
+            code.fail_if(is_far, OverflowError, "a kernel takes angles of up to 2**48")
         return call_prelude(code, name, value)
 
     def of_two(code: Code, x: Value, y: Value, /) -> Number:
@@ -106,7 +115,7 @@ def _classify(template: str, for_integers: bool) -> Function:
     def test(code: Code, x: Value, /) -> Number:
         value = code.pin(number(x))
         is_needed = is_float(value.kind)
-        return Number(BOOL, template.format(value.text)) if is_needed else constant(for_integers)
+        return Number(TRUTH, template.format(value.text)) if is_needed else constant(for_integers)
 
     return test
 
@@ -134,6 +143,56 @@ def _extremum(name: str) -> Function:
     return lambda code, *values: reduce(partial(extremum, code, name), _items(values))
 
 
+def _promoted(code: Code, result: Number, left: Value, right: Value) -> Number:
+    """A choice of NumPy's, which first gives both numbers one type."""
+    pairs = itertools.product(*(code.cases(number(it)) for it in (left, right)))
+    kinds = (_as_numpy(promote(one.kind, other.kind)) for one, other in pairs)
+    low, high = code.span(result)
+    cases = (Case(it, max(low, limits(it)[0]), min(high, limits(it)[1])) for it in kinds)
+    return one_of(code, result, *cases)
+
+
+def _numpy_extremum(name: str, code: Code, x: Value, y: Value, /) -> Number:
+    """`np.minimum`, `np.fmin` and the like, by their names."""
+    operands = [code.pin(it) if is_float(it.kind) else it for it in map(number, (x, y))]
+    result = extremum(code, "min" if "min" in name else "max", *operands)
+    for own, other in operands, operands[::-1]:
+        # What the device's `min` makes of a NaN is open.
+        result = _if_nan(code, own, other if name[0] == "f" else own, result)
+    return _promoted(code, result, x, y)
+
+
+def _if_nan(code: Code, value: Number, yes: Number, no: Number) -> Number:
+    if not is_float(value.kind) or not value.text:
+        return yes if value.known != value.known else no
+    return select(code, Number(BOOL, f"is_nan({value.text})"), yes, no)
+
+
+def _as_numpy(kind: Kind) -> Kind:
+    return BOOL if kind is TRUTH else _dtypes.I64 if kind is INT else kind
+
+
+def from_numpy(code: Code, result: Value) -> Value:
+    """NumPy's functions give none of Python's own integers and truth values."""
+    if not isinstance(result, Number) or is_float(result.kind):
+        return result
+    return one_of(
+        code, result, *(it._replace(kind=_as_numpy(it.kind)) for it in code.cases(result))
+    )
+
+
+def _square(code: Code, x: Value, /) -> Number:
+    two = np.int8(2) if number(x).kind == BOOL else 2
+    return binary(code, "**", number(x), constant(two))
+
+
+def _numpy_power(code: Code, x: Value, y: Value, /) -> Number:
+    if number(y).known == 0.5 and number(x).kind != _dtypes.F16:
+        # Unlike `**`, this takes the root, which differs at -0 and at -inf.
+        return number(_elementary("sqrt", True)(code, _floats(code, True, x, y)[0]))
+    return binary(code, "**", number(x), number(y))
+
+
 def _sum(code: Code, values: Value, /, start: Value | None = None) -> Number:
     items = _items((values,))
     return reduce(partial(binary, code, "+"), items, number(start) if start else constant(0))
@@ -141,7 +200,8 @@ def _sum(code: Code, values: Value, /, start: Value | None = None) -> Number:
 
 def _quantifier(symbol: str) -> Function:
     def quantify(code: Code, values: Value, /) -> Number:
-        return reduce(partial(binary, code, symbol), (truth(code, it) for it in _items((values,))))
+        tests = (convert(code, it, TRUTH) for it in _items((values,)))
+        return reduce(partial(binary, code, symbol), tests)
 
     return quantify
 
@@ -153,25 +213,29 @@ def _absolute(code: Code, x: Value, /) -> Number:
 
 
 def _clip(code: Code, x: Value, low: Value, high: Value, /) -> Number:
-    value = number(x) if low == NOTHING else extremum(code, "max", number(x), number(low))
-    return value if high == NOTHING else extremum(code, "min", value, number(high))
+    value = number(x) if low == NOTHING else _numpy_extremum("maximum", code, x, low)
+    return value if high == NOTHING else _numpy_extremum("minimum", code, value, high)
 
 
 def _sign(code: Code, x: Value, /) -> Number:
+    if number(x).also:
+        return arithmetic.on_each_path(code, "sign", partial(_sign, code), number(x))
     value = code.pin(number(x))
     above, below = (convert(code, compare(code, it, value, constant(0)), INT) for it in "><")
-    return convert(code, binary(code, "-", above, below), value.kind)
+    return _if_nan(code, value, value, convert(code, binary(code, "-", above, below), value.kind))
 
 
 def select(code: Code, condition: Value, yes: Value, no: Value, /) -> Number:
     test, kind = truth(code, number(condition)), join_kinds(number(yes).kind, number(no).kind)
-    spans: list[int] = []
+    cases: list[Case] = []
     for value, facts in zip((no, yes), test.implies, strict=True):
         with code.into(code.block, facts):
-            spans += code.span(number(value))
+            cases += code.cases(number(value))
     arms = [convert(code, number(value), kind) for value in (yes, no)]
     text = f"select({', '.join(map(code.text, [test, *arms]))})"
-    return code.make(kind, text, (min(spans), max(spans)), *arms)
+    span = min(it.low for it in cases), max(it.high for it in cases)
+    result = code.between(code.make(kind, text, span, *arms), *(arm.form for arm in arms))
+    return one_of(code, result, *cases)
 
 
 def _divmod(code: Code, x: Value, y: Value, /) -> Tuple:
@@ -196,7 +260,7 @@ def _dtype(code: Code, value: Value, default: Kind) -> DType:
         except TypeError as error:
             raise Refusal(str(error)) from None
     if isinstance(default, Weak):
-        return code.real if default is FLOAT else _dtypes.I64
+        return code.real if default is FLOAT else BOOL if default is TRUTH else _dtypes.I64
     return default
 
 
@@ -272,9 +336,10 @@ def _position(name: str) -> Function:
             return constant(sizes[along])
         # A launch has no more invocations along an axis than an array can have elements.
         count = {"local_id": sizes[along], "group_id": MAX_EXTENT // sizes[along]}
-        return code.make(
-            INT, f"i32({name}.{'xyz'[along]})", (0, count.get(name, MAX_EXTENT + 1) - 1)
-        )
+        text, end = f"i32({name}.{'xyz'[along]})", count.get(name, MAX_EXTENT + 1)
+        groups = Linear.of(Atom(0, MAX_EXTENT, parameter=GROUPS[along]))
+        last = groups if name in ("group_id", "group_count") else groups * sizes[along]
+        return code.between(code.make(INT, text, (0, end - 1)), Linear(0), last)
 
     return position
 
@@ -295,7 +360,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
     pure: dict[Any, Function] = {
         int: cast(INT),
         float: cast(FLOAT),
-        bool: cast(BOOL),
+        bool: cast(TRUTH),
         min: _extremum("min"),
         max: _extremum("max"),
         round: _round(True),
@@ -304,21 +369,22 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.rint: _rounding("round_even", False),
         pow: _operator("**"),
         math.pow: lambda code, x, y, /: binary(code, "**", *_floats(code, False, x, y)),
-        np.square: lambda code, x, /: binary(code, "**", number(x), constant(2)),
+        np.square: _square,
         np.negative: lambda code, x, /: arithmetic.negate(code, number(x)),
         np.logical_not: lambda code, x, /: negation(truth(code, number(x))),
         np.logical_and: _logical("&"),
         np.logical_or: _logical("|"),
         np.logical_xor: _logical("^"),
+        np.power: _numpy_power,
         np.clip: _clip,
         np.sign: _sign,
     }
     for function in abs, np.abs:
         pure[function] = _absolute
     for name in "minimum", "maximum", "fmin", "fmax":
-        pure[getattr(np, name)] = _extremum("min" if "min" in name else "max")
-    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder", "power"]
-    for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%", "**"], strict=True):
+        pure[getattr(np, name)] = partial(_numpy_extremum, name)
+    names = ["add", "subtract", "multiply", "divide", "floor_divide", "remainder"]
+    for name, symbol in zip(names, ["+", "-", "*", "/", "//", "%"], strict=True):
         pure[getattr(np, name)] = _operator(symbol)
     for dtype in map(np.dtype, "?bBhHiIlqefd"):
         pure[dtype.type] = cast(dtype)
@@ -355,7 +421,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         np.conjugate: complex_numbers.conjugate,
         _language.shared: _shared,
         _language.barrier: _barrier,
-        np.where: select,
+        np.where: lambda code, test, x, y, /: _promoted(code, select(code, test, x, y), x, y),
         np.array: _array,
         np.full: _full,
         np.full_like: _full_like,
@@ -381,5 +447,9 @@ WITH_LOOPS: dict[Any, Any] = {
 }
 """NumPy's functions of whole arrays, and others that need a loop."""
 
-OF_ARRAYS: dict[Any, Any] = {sum: helpers.total, min: helpers.least, max: helpers.greatest}
+OF_ARRAYS: dict[Any, Any] = {
+    sum: helpers.added,
+    min: helpers.first_least,
+    max: helpers.first_greatest,
+}
 """What stands in for a built-in function whose one argument is a vector."""
