@@ -49,7 +49,7 @@ pub struct ValueData {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ValueDef {
     /// A constant. It is in scope everywhere, and equal constants are one value.
-    Constant(Constant),
+    Constant(Arc<Constant>),
     /// A result of an instruction.
     Result(Inst),
     /// A parameter of the region of a loop or a `forall`.
@@ -117,7 +117,7 @@ impl Kernel {
     /// The value of a constant.
     pub fn constant(&mut self, constant: impl Into<Constant>) -> Value {
         *self.constants.entry(constant.into()).or_insert_with_key(|constant| {
-            let def = ValueDef::Constant(constant.clone());
+            let def = ValueDef::Constant(Arc::new(constant.clone()));
             self.values.push(ValueData {
                 ty: constant.ty(),
                 def,
@@ -131,7 +131,7 @@ impl Kernel {
     #[inline]
     pub fn as_constant(&self, value: Value) -> Option<&Constant> {
         match &self[value].def {
-            ValueDef::Constant(constant) => Some(constant),
+            ValueDef::Constant(constant) => Some(&**constant),
             _ => None,
         }
     }

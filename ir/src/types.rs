@@ -161,6 +161,8 @@ impl fmt::Display for Scalar {
 
 /// A scalar, a column vector or a matrix.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+// Aligned, it is copied and compared as one word.
+#[repr(align(4))]
 pub struct Type {
     /// The type of each lane.
     pub scalar: Scalar,

@@ -92,6 +92,10 @@ impl FromStr for Prefetch {
     type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, ParseError> {
+        // No name has one, and a schedule's line could not hold it.
+        if let Some(stray) = text.chars().find(|&it| it.is_control() || it == '#') {
+            return Err(ParseError::new(format!("no name has the character {stray:?}")));
+        }
         let mut parts = text.splitn(3, ':').map(|part| Some(part).filter(|part| !part.is_empty()));
         Ok(Self {
             array: parts
@@ -150,6 +154,8 @@ mod tests {
         for text in ["a", "a:p", "a::8", "a:p:8"] {
             assert_eq!(text.parse::<Prefetch>().unwrap().to_string(), text);
         }
-        assert!(":p".parse::<Prefetch>().is_err());
+        for wrong in [":p", "a:p\0:", "a\n", "a#b"] {
+            assert!(wrong.parse::<Prefetch>().is_err(), "{wrong:?}");
+        }
     }
 }

@@ -142,8 +142,8 @@ impl Module {
         Ok(settings)
     }
 
-    fn optimize(&self, settings: &Settings) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
-        let mut dispatches = optimize_program(&self.kernel, settings)?;
+    fn optimize(kernel: Kernel, settings: &Settings) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
+        let mut dispatches = optimize_program(kernel, settings)?;
         Script::renumber(&mut Vec::from_iter(dispatches.iter_mut().map(|(kernel, _)| kernel)));
         Ok(dispatches)
     }
@@ -168,7 +168,8 @@ impl Module {
         self.dialect.computes = Widths::matching(|it| used.has(it) && (own.has(it) || !is_stated));
         let vulkan = self.vulkan(options);
         let mut shaders = Vec::new();
-        for (mut kernel, report) in self.optimize(&settings)? {
+        let kernel = std::mem::replace(&mut self.kernel, Kernel::new(""));
+        for (mut kernel, report) in Self::optimize(kernel, &settings)? {
             if vulkan.is_some() {
                 legalize::fit_to_vulkan(&mut kernel)?;
             }

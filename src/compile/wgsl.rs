@@ -133,13 +133,15 @@ impl Module {
         draft: Option<&Draft>,
     ) -> Result<Vec<(Kernel, Report, Wgsl)>, Diagnostic> {
         let write = |settings: &Settings| {
-            let each = self.optimize(settings)?.into_iter().map(|(mut kernel, report)| {
-                if self.dialect.wgsl.is_none() {
-                    legalize::fit_to_webgpu(&mut kernel)?;
-                }
-                let text = wgsl::write(&kernel, &self.dialect, draft)?;
-                Ok((kernel, report, text))
-            });
+            let each = Self::optimize(self.kernel.clone(), settings)?.into_iter().map(
+                |(mut kernel, report)| {
+                    if self.dialect.wgsl.is_none() {
+                        legalize::fit_to_webgpu(&mut kernel)?;
+                    }
+                    let text = wgsl::write(&kernel, &self.dialect, draft)?;
+                    Ok((kernel, report, text))
+                },
+            );
             each.collect::<Result<Vec<_>, Diagnostic>>()
         };
         let (written, limit) = (write(&settings)?, settings.limits.shared_bytes);

@@ -8,6 +8,8 @@
 //! value. A variable that an `if`, block or loop assigns becomes one of its results, and a loop's
 //! parameter. That is sound because no other invocation, and no other memory, can reach a local one.
 
+use std::sync::Arc;
+
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
@@ -28,8 +30,8 @@ pub(super) fn construct(kernel: &mut Kernel, most: usize) -> bool {
         return false;
     }
     let body = kernel.body;
-    let (current, renamed) = Default::default();
-    Renamer { kernel, assigned: assignments.assigned, current, renamed }.region(body, &[]);
+    let (current, names, renamed) = Default::default();
+    Renamer { kernel, assigned: assignments.assigned, current, names, renamed }.region(body, &[]);
     true
 }
 
@@ -111,6 +113,8 @@ struct Renamer<'k> {
     kernel: &'k mut Kernel,
     assigned: FxHashMap<Inst, Vec<Memory>>,
     current: SecondaryMap<Memory, Option<Value>>,
+    /// Each variable's name, for its values to share.
+    names: SecondaryMap<Memory, Option<Arc<str>>>,
     /// The value that stands for each removed load.
     renamed: Substitution,
 }
@@ -234,7 +238,8 @@ impl Renamer<'_> {
             && self.kernel[value].name.is_none()
             && self.kernel.as_constant(value).is_none()
         {
-            self.kernel[value].name = Some(name.as_str().into());
+            let shared = self.names[memory].get_or_insert_with(|| name.as_str().into());
+            self.kernel[value].name = Some(shared.clone());
         }
     }
 

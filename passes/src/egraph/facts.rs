@@ -23,7 +23,10 @@ pub(super) struct Facts {
 }
 
 /// The state that the analysis shares between classes.
+#[derive(Default)]
 pub(super) struct Algebra {
+    /// The type of each id. No union changes it, so the commonest question needs no search for a class.
+    pub(super) types: Vec<Type>,
     pub(super) forms: Forms,
     pub(super) workgroup: [u32; 3],
 }
@@ -129,6 +132,10 @@ impl Analysis<Node> for Algebra {
             && facts.form.is_none()
         {
             facts.form = egraph.analysis.forms.atom(id);
+        }
+        // A rebuild analyses old nodes again.
+        if usize::from(id) == egraph.analysis.types.len() {
+            egraph.analysis.types.push(facts.ty);
         }
         facts
     }

@@ -34,7 +34,7 @@ pub(super) struct Graph {
 impl Graph {
     pub(super) fn new(kernel: &Kernel, fast_math: bool) -> Self {
         let egraph =
-            EGraph::new(Algebra { forms: Forms::default(), workgroup: kernel.largest_workgroup() });
+            EGraph::new(Algebra { workgroup: kernel.largest_workgroup(), ..Algebra::default() });
         Self {
             egraph,
             by_form: FxHashMap::default(),
@@ -54,7 +54,7 @@ impl Graph {
     }
 
     pub(super) fn ty(&self, class: Id) -> Type {
-        self.facts(class).ty
+        self.egraph.analysis.types[usize::from(class)]
     }
 
     pub(super) fn forms(&self) -> &Forms {
@@ -78,8 +78,8 @@ impl Graph {
         Some((self.find(*base), (form.offset as i32).into()))
     }
 
-    pub(super) fn constant(&mut self, constant: Constant) -> Id {
-        self.egraph.add(Node::leaf(Kind::Constant(Arc::new(constant))))
+    pub(super) fn constant(&mut self, constant: impl Into<Arc<Constant>>) -> Id {
+        self.egraph.add(Node::leaf(Kind::Constant(constant.into())))
     }
 
     pub(super) fn number(&mut self, ty: Type, number: i64) -> Id {

@@ -4,7 +4,7 @@
 //! ranges rule out wrapping.
 
 use egg::Id;
-use kerneline_ir::{Op, Type};
+use kerneline_ir::{Constant, Op, Type};
 use smallvec::SmallVec;
 
 use super::facts::has_range;
@@ -189,7 +189,7 @@ impl Guards {
     pub(super) fn settle(&self, graph: &mut Graph, operands: &mut Ids) {
         for operand in operands {
             if let Some(truth) = self.truth(graph, *operand) {
-                *operand = graph.constant(truth.into());
+                *operand = graph.constant(Constant::from(truth));
             }
         }
     }

@@ -53,26 +53,26 @@ struct Refusal(Span, &'static str);
 /// # Errors
 /// As for [`dispatches`] and [`optimize`].
 pub fn optimize_program(
-    program: &Kernel,
+    mut program: Kernel,
     settings: &Settings,
 ) -> Result<Vec<(Kernel, Report)>, Diagnostic> {
     let reshapes = settings.level >= Level::O3 && program.is_program();
     let mut notes = Notes::new();
-    let mut steps =
-        if reshapes { fused_steps(program, settings, &mut notes)? } else { program.steps() };
+    let partials = Partials::new(&program);
+    let mut steps = match (reshapes, program.is_program()) {
+        (true, _) => fused_steps(&program, settings, &mut notes)?,
+        (false, true) => program.steps(),
+        (false, false) => vec![std::mem::replace(&mut program, Kernel::new(""))],
+    };
     // The host's script reads uniforms too, and must see the values that are compiled in.
-    if !reshapes && steps.iter().any(|step| step.cue.is_some()) {
+    if !reshapes && program.is_program() && steps.iter().any(|step| step.cue.is_some()) {
         let mut program = program.clone();
         specialize(&mut program, &settings.known);
         steps = program.steps();
     }
-    let (requests, warnings) = prefetches::share_out(program, &mut steps, settings);
-    let mut mapper = Mapper {
-        machine: Machine::of(settings),
-        partials: Partials::new(program),
-        notes,
-        dispatches: Vec::new(),
-    };
+    let (requests, warnings) = prefetches::share_out(&program, &mut steps, settings);
+    let mut mapper =
+        Mapper { machine: Machine::of(settings), partials, notes, dispatches: Vec::new() };
     for (step, prefetches) in steps.into_iter().zip(requests) {
         let mut settings = settings.clone();
         settings.schedule.prefetches = prefetches;

@@ -78,7 +78,7 @@ fn checked_steps_still_cooperate_and_report() {
         (settings.level, settings.gpu, settings.explain) = (Level::O3, Gpu::Nvidia, true);
         settings.limits.storage_blocks = 8;
         let (kernels, reports): (Vec<_>, Vec<_>) =
-            optimize_program(&checked, &settings).unwrap().into_iter().unzip();
+            optimize_program(checked.clone(), &settings).unwrap().into_iter().unzip();
         let remarks = Vec::from_iter(reports.iter().flat_map(|it| &it.remarks));
         assert!(remarks.iter().any(|it| it.reason.contains(words)), "{body}: {remarks:#?}");
 

@@ -24,7 +24,7 @@ fn images(steps: &str) -> Vec<String> {
     let (program, mut settings) = (program(steps), Settings::default());
     settings.level = Level::O3;
     settings.schedule.coarsening = Some(Coarsening { factors: [1; 3], strided: [false; 3] });
-    let optimized = optimize_program(&program, &settings).unwrap();
+    let optimized = optimize_program(program.clone(), &settings).unwrap();
     let kernels = Vec::from_iter(optimized.into_iter().map(|(kernel, _)| kernel));
     let (written, data) = (dispatches(&program, &Limits::ES).unwrap(), Data::sample(&program, 1));
     if let Err(failure) = interpret::compare_all(&written, &kernels, &data, &Check::default()) {

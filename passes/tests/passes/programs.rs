@@ -27,7 +27,7 @@ fn optimized(steps: &str, change: impl FnOnce(&mut Settings)) -> Outcome {
         (32, 8, Some(3));
     change(&mut settings);
     let (kernels, reports): (Vec<_>, Vec<_>) =
-        optimize_program(&program, &settings).unwrap().into_iter().unzip();
+        optimize_program(program.clone(), &settings).unwrap().into_iter().unzip();
     let written = dispatches(&program, &Limits::ES).unwrap();
     for [m, n] in SIZES.into_iter().filter(|size| size[0] < 100 || !steps.contains("p[")) {
         let mut data = Data::default();

@@ -117,7 +117,7 @@ impl NodeData {
     pub fn new(form: Form, operands: &[Node], ty: Type) -> Self {
         Self {
             form,
-            operands: operands.into(),
+            operands: Nodes::from_slice(operands),
             ty,
             precision: None,
             name: None,

@@ -162,7 +162,7 @@ pub(super) enum ExprKind {
     /// The value for false, the value for true, and the choice, in the order that `mix` has them.
     Blend([Expr; 3]),
     /// A vector or matrix from its operands' lanes, in column-major order.
-    Gather(Exprs, Vec<Pick>),
+    Gather(Exprs, Box<[Pick]>),
     /// An array or a struct from its parts.
     Aggregate(Exprs),
     /// Whether two matrices, arrays or structs are equal.

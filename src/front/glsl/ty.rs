@@ -21,7 +21,7 @@ pub(super) enum Ty {
     Image(Rc<TextureType>),
     Sampler(Rc<TextureType>),
     /// An array whose length specialization constants decide.
-    Specialized(Rc<Ty>, ConstExpr),
+    Specialized(Rc<Ty>, Rc<ConstExpr>),
     /// The two halves of a sampler, which Vulkan may bind apart. The state may be one that compares.
     Texture(Rc<TextureType>),
     State {
@@ -228,7 +228,7 @@ impl Ty {
     pub(super) fn lengths(&self) -> Vec<Option<ConstExpr>> {
         let levels = std::iter::successors(Some(self), |ty| ty.array_element());
         let mut lengths = Vec::from_iter(levels.map(|ty| {
-            if let Self::Specialized(_, length) = ty { Some(length.clone()) } else { None }
+            if let Self::Specialized(_, length) = ty { Some((**length).clone()) } else { None }
         }));
         while lengths.pop_if(|last| last.is_none()).is_some() {}
         lengths

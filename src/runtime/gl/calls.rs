@@ -222,19 +222,21 @@ impl Current<'_> {
     #[inline]
     pub fn set_uniform(self, location: &UniformLocation, ty: Type, lanes: &[u32]) {
         let (gl, at) = (self.gl(), Some(location));
-        let (ints, floats) = (bytemuck::cast_slice(lanes), bytemuck::cast_slice(lanes));
+        let (ints, floats): (&[i32], &[f32]) =
+            (bytemuck::cast_slice(lanes), bytemuck::cast_slice(lanes));
         // SAFETY: glow derives the count from the slice's length.
         unsafe {
             match (ty.scalar, ty.columns, ty.rows) {
-                (Scalar::I32 | Scalar::Bool, _, 1) => gl.uniform_1_i32_slice(at, ints),
+                // NVIDIA's driver takes a number sooner than a list of one.
+                (Scalar::I32 | Scalar::Bool, _, 1) => gl.uniform_1_i32(at, ints[0]),
                 (Scalar::I32 | Scalar::Bool, _, 2) => gl.uniform_2_i32_slice(at, ints),
                 (Scalar::I32 | Scalar::Bool, _, 3) => gl.uniform_3_i32_slice(at, ints),
                 (Scalar::I32 | Scalar::Bool, _, _) => gl.uniform_4_i32_slice(at, ints),
-                (Scalar::U32, _, 1) => gl.uniform_1_u32_slice(at, lanes),
+                (Scalar::U32, _, 1) => gl.uniform_1_u32(at, lanes[0]),
                 (Scalar::U32, _, 2) => gl.uniform_2_u32_slice(at, lanes),
                 (Scalar::U32, _, 3) => gl.uniform_3_u32_slice(at, lanes),
                 (Scalar::U32, _, _) => gl.uniform_4_u32_slice(at, lanes),
-                (_, 1, 1) => gl.uniform_1_f32_slice(at, floats),
+                (_, 1, 1) => gl.uniform_1_f32(at, floats[0]),
                 (_, 1, 2) => gl.uniform_2_f32_slice(at, floats),
                 (_, 1, 3) => gl.uniform_3_f32_slice(at, floats),
                 (_, 1, _) => gl.uniform_4_f32_slice(at, floats),

@@ -359,7 +359,7 @@ impl Program {
         let status = status.flatten().and_then(|status| Binding::of(&checked[status]));
         status.iter().for_each(|status| _ = data.bind(status.clone(), CLEAR_STATUS));
         let optimized =
-            optimize_program(&checked, &self.settings).map_err(|error| fail(error.message))?;
+            optimize_program(checked, &self.settings).map_err(|error| fail(error.message))?;
         let (kernels, reports): (Vec<Kernel>, Vec<Report>) = optimized.into_iter().unzip();
         let [old, new] =
             [("as written", &written), ("optimized", &kernels)].map(|(side, kernels)| {

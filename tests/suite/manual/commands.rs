@@ -11,12 +11,6 @@ use crate::desk::Desk;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Names that stand for the reader's own files, each with the file that takes its place.
-const PLACEHOLDERS: &[(&str, &str)] = &[
-    ("filter.comp", "examples/cmake/shaders/soften.comp"),
-    ("picture.png", "docs/images/card.png"),
-];
-
 /// The largest number that an `--arg` keeps.
 const MAX_ARG: u32 = 32;
 
@@ -129,9 +123,6 @@ impl Shell {
                 if !self.desk.folder.path().join(file).exists() {
                     self.copy(file, file)?;
                 }
-            }
-            if let Some((_, file)) = PLACEHOLDERS.iter().find(|it| it.0 == name) {
-                self.copy(file, name)?;
             }
             expanded.extend(if word.contains('*') { files } else { vec![word.into()] });
         }

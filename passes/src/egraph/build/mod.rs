@@ -8,7 +8,9 @@ mod memory;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use egg::Id;
-use kerneline_ir::{Inst, InstKind, Kernel, Op, Scalar, Span, Substitution, Value};
+use kerneline_ir::{
+    Constant, Inst, InstKind, Kernel, Op, Scalar, Span, Substitution, Value, ValueDef,
+};
 use rustc_hash::FxHashMap;
 
 use super::form::Form;
@@ -100,9 +102,10 @@ struct Walk<'a, 's> {
 impl Walk<'_, '_> {
     fn class(&mut self, value: Value) -> Id {
         let Classes { graph, of, .. } = &mut self.classes;
-        let constant =
-            || self.kernel.as_constant(value).expect("a definition comes before its uses").clone();
-        let class = *of[value].get_or_insert_with(|| graph.constant(constant()));
+        let class = *of[value].get_or_insert_with(|| match &self.kernel[value].def {
+            ValueDef::Constant(constant) => graph.constant(constant.clone()),
+            _ => unreachable!("a definition comes before its uses"),
+        });
         graph.find(class)
     }
 
@@ -151,7 +154,7 @@ impl Walk<'_, '_> {
                 .into_iter()
                 .find(|&(op, _)| guards.proves(graph, op, a, b))?
                 .1;
-            return Some(graph.constant(truth.into()));
+            return Some(graph.constant(Constant::from(truth)));
         }
         let admits = |stage| {
             stage == Stage::Guarded || (stage == Stage::Narrowing && self.clamps == Clamps::Narrow)

@@ -41,6 +41,8 @@ pub(super) fn lower(kernel: &Kernel, target: &mut Target) -> (Graph, Vec<Stmt>) 
         is_reached: true,
         exited: EntitySet::new(),
     };
+    lowering.graph.nodes.reserve(2 * kernel.insts.len());
+    lowering.nodes.resize(kernel.values.len());
     let body = lowering.region(kernel.body, &[]);
     (lowering.graph, body)
 }

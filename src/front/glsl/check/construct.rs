@@ -183,7 +183,7 @@ impl Checker<'_> {
                 *argument = self.cast(*argument, ty.scalar);
             }
         }
-        Ok(self.add(ExprKind::Gather(arguments, picks), ty, span))
+        Ok(self.add(ExprKind::Gather(arguments, picks.into()), ty, span))
     }
 }
 

@@ -17,7 +17,7 @@ mod references;
 mod scopes;
 mod specialization;
 
-use cranelift_entity::EntitySet;
+use cranelift_entity::{EntitySet, PrimaryMap};
 use kerneline_ir::{Constant, DeviceOp, Diagnostic, Kernel, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -87,13 +87,15 @@ pub(super) struct Checker<'a> {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn new(names: &'a Names, language: &'a Language) -> Self {
+    pub(super) fn new(names: &'a Names, language: &'a Language, tokens: usize) -> Self {
         Self {
             scopes: Scopes::default(),
             names,
             language,
             program: Program {
                 is_linkable: !language.version.es && !language.is_vulkan,
+                // Growing would copy them all several times.
+                exprs: PrimaryMap::with_capacity(2 * tokens),
                 ..Program::default()
             },
             kernel: Kernel::new("main"),

@@ -102,7 +102,7 @@ impl Checker<'_> {
         let Some(length) = length else { return Ok(element.array(None)) };
         Ok(match self.size(length, "an array's length")? {
             known if let Some(length) = known.as_count() => element.array(Some(length)),
-            open => Ty::Specialized(Rc::new(element), open),
+            open => Ty::Specialized(Rc::new(element), Rc::new(open)),
         })
     }
 

@@ -17,6 +17,8 @@ use super::{Result, limits};
 use place::Reference;
 
 pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Result<Kernel> {
+    kernel.insts.reserve(program.exprs.len());
+    kernel.values.reserve(program.exprs.len());
     let mut lowering = Lowering {
         program: &program,
         b: Builder::new(&mut kernel),

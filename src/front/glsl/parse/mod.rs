@@ -22,7 +22,7 @@ pub(super) fn translation_unit(
     names: &Names,
     language: &Language,
 ) -> Result<Checked> {
-    let checker = Checker::new(names, language);
+    let checker = Checker::new(names, language, tokens.len());
     let mut parser =
         Parser { tokens, next: 0, names, checker, depth: 0, breakables: Vec::new(), returns: 0 };
     while parser.peek().class != Class::End {
