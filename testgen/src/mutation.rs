@@ -5,9 +5,10 @@
 
 use kerneline_ir::interpret::{self, Data};
 use kerneline_ir::{
-    Builder, Constant, Cursor, Inst, InstKind, Kernel, MemoryData, Op, Place, Region, Space, Span,
-    Substitution, Terminator, Type, Value, promote_locals, verify,
+    AtomicOp, Builder, Constant, Cursor, Input, Inst, InstKind, Kernel, MemoryData, Op, Place,
+    Region, Space, Span, Substitution, Terminator, Type, Value, promote_locals, verify,
 };
+use kerneline_passes::Level;
 
 use crate::choices::Choices;
 use crate::{Case, Finding, settings};
@@ -32,11 +33,12 @@ enum Change {
 }
 
 impl Case {
-    /// The mutant of a dispatch that some bytes stand for, with random settings.
+    /// The mutant of a dispatch that some bytes stand for, with random settings. `None` if a change has
+    /// parted a compare-and-swap loop from its first load, which then counts as a race.
     ///
     /// # Errors
     /// The mutant is invalid, or leaves other results than `original`. That is the mutation's own fault.
-    pub fn mutant(original: &Kernel, data: &Data, bytes: &[u8]) -> Result<Self, Finding> {
+    pub fn mutant(original: &Kernel, data: &Data, bytes: &[u8]) -> Result<Option<Self>, Finding> {
         let (mut kernel, mut data) = (original.clone(), data.clone());
         let zero = kernel.memories.push(MemoryData::new(ZERO, Type::I32, Space::Uniform)).into();
         let mut mutator = Mutator { choices: Choices::new(bytes), zero };
@@ -46,10 +48,27 @@ impl Case {
         promote_locals(&mut kernel);
         verify(&kernel).map_err(|mistake| Finding::new("the mutant is invalid", mistake))?;
         data.set(ZERO, 0);
-        interpret::compare(original, &kernel, &data, &Default::default())
-            .map_err(|failure| Finding::new("the mutant differs", failure))?;
-        let settings = settings::choose(&mut mutator.choices, &kernel, &data);
-        Ok(Self { kernel, data, settings, later_version: true, spans: Vec::new() })
+        let mut atomics =
+            original.walk(original.body).filter_map(|inst| match original[inst].kind {
+                InstKind::Atomic(_, op) => Some((op, original[inst].results[0])),
+                _ => None,
+            });
+        if let Err(failure) = interpret::compare(original, &kernel, &data, &Default::default()) {
+            let retries = atomics.any(|(op, _)| op == AtomicOp::CompareExchange);
+            return match retries && failure.diagnostic.message.starts_with("race") {
+                true => Ok(None),
+                false => Err(Finding::new("the mutant differs", failure)),
+            };
+        }
+        let (mut settings, uses) =
+            (settings::choose(&mut mutator.choices, &kernel, &data), original.use_counts());
+        // Such atomics tell the order of the invocations, which only the lower levels keep.
+        let is_exact =
+            |op, old: Value| op != AtomicOp::Exchange && original[old].ty.scalar.is_int();
+        if atomics.any(|(op, old)| uses[old] > 0 || !is_exact(op, old)) {
+            (settings.level, settings.schedule) = (settings.level.min(Level::O2), <_>::default());
+        }
+        Ok(Some(Self { kernel, data, settings, later_version: true, spans: Vec::new() }))
     }
 }
 
@@ -194,7 +213,7 @@ impl Mutator<'_> {
             let holds = self.choices.percent(50);
             return self.opaque(b, holds);
         }
-        let index = b.input(kerneline_ir::Input::LocalIndex);
+        let index = b.input(Input::LocalIndex);
         let bound = b.constant(self.choices.pick(&[1_u32, 2, 5, 33]));
         b.op(Op::Lt, &[index, bound])
     }

@@ -243,3 +243,33 @@ void main() {
 }";
     Desk::with(&[("box.comp", source)]).succeeds("check box.comp -O3 --gpu nvidia --interpret");
 }
+
+#[test]
+fn a_check_that_says_little_tells_so() {
+    let compact = shader(
+        "layout(std430, binding = 0) buffer B { uint next; uint x[]; };",
+        "x[atomicAdd(next, 1u)] = t;",
+    );
+    let tiny = "#version 310 es
+layout(local_size_x = 4) in;
+layout(std430, binding = 0) buffer B { highp float x[]; };
+void main() { mediump float v = x[gl_LocalInvocationIndex], s = v * v; x[gl_LocalInvocationIndex] = s / (s + s); }";
+    let desk = Desk::with(&[("compact.comp", &compact), ("tiny.comp", tiny)]);
+    let told = desk.succeeds("check --interpret compact.comp --arg next=0").err;
+    assert!(told.contains("a single workgroup") && !told.contains("says little"), "{told}");
+    if is_llvmpipe() {
+        let outcome = desk.succeeds("check tiny.comp --arg x=1e-5,2e-5,3e-5,1");
+        assert!(outcome.out.contains("but for 3 of 4 words"), "{}", outcome.out);
+        assert!(outcome.err.contains("says little"), "{}", outcome.err);
+    }
+}
+
+#[test]
+fn a_specialization_constant_is_no_argument() {
+    let declarations = "layout(constant_id = 0) const uint TAPS = 3u;
+        layout(std430, binding = 0) buffer B { uint x[]; };";
+    let desk =
+        Desk::with(&[("k.comp", &shader(declarations, "x[t] = TAPS;").replace("430\n", "450\n"))]);
+    desk.fails("check --interpret k.comp --arg TAPS=12", "give it with --set");
+    desk.succeeds("check --interpret k.comp --set TAPS=12");
+}

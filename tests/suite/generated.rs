@@ -105,15 +105,19 @@ fn kernels_come_back_through_each_writer_and_reader() {
 #[test]
 fn mutants_of_real_shaders_keep_their_results() {
     let files = ["cases/straight", "cases/loops", "cases/language"].into_iter().flat_map(files_in);
+    let mut checked = 0;
     for (path, start) in files.zip((0..).step_by(2)) {
         let ShaderFile { original, data, .. } = ShaderFile::open(&path);
         for seed in support::seeds(start..start + 2) {
-            let case = Case::mutant(&original, &data, &bytes_of_seed(seed)).unwrap();
+            let mutant = Case::mutant(&original, &data, &bytes_of_seed(seed)).unwrap();
+            let Some(case) = mutant else { continue };
+            checked += 1;
             if let Err(finding) = properties::differential(&case) {
                 panic!("{}, seed {seed}: {finding}\n{case}", path.display());
             }
         }
     }
+    assert!(checked > 50, "only {checked} mutants were checked");
 }
 
 /// Checks a case's shader, and the one at `-O0`, which has all that the passes would remove.

@@ -38,13 +38,6 @@ class _FunctionLaunch(Launch):
     equalities: tuple[bool, ...] = field(kw_only=True)
 
 
-class _Repeater(_native.Dispatcher):
-    """Repeats the calls whose integers have certain bit lengths, and gives `False` for new ones."""
-
-    def _call(self, /, *args: object, **kwargs: object) -> object:
-        return False
-
-
 class FunctionKernel(Kernel):
     """A Python function as a kernel. `py_func` is the function itself."""
 
@@ -69,7 +62,6 @@ class FunctionKernel(Kernel):
         self._float = None if float_type is None else np.dtype(float_type)
         self._constants = {constants} if isinstance(constants, str) else set(constants)
         self._variants: dict[object, list[_Variant]] = {}
-        self._repeaters: dict[tuple[int, ...], _Repeater] = {}
         if self._float is not None and self._float not in (F32, F64):
             raise ValueError(f"`float_type` is float32 or float64, not {self._float}")
         for name in self._constants - self._signature.parameters.keys():
@@ -83,10 +75,6 @@ class FunctionKernel(Kernel):
         return without_origins(launch.variant.translation.text(launch.equalities))
 
     def _call(self, /, *args: object, **kwargs: object) -> object:
-        lengths = tuple([it.bit_length() for it in args if isinstance(it, int)])
-        repeater = self._repeaters.get(lengths)
-        if repeater and repeater(*args, **kwargs) is None:
-            return None
         launch = self._prepare(args, kwargs)
         translation = launch.variant.translation
         try:
@@ -99,14 +87,8 @@ class FunctionKernel(Kernel):
             return translation.result.read(launch.leaves)
         if not (kwargs or self._constants):
             rest, guards = tuple(launch.leaves[len(args) :]), translation.scope.guards()
-            owner: _native.Dispatcher = self
-            if lengths and translation.has_assumptions:
-                # The kernel itself would repeat the call for integers of any size.
-                if len(self._repeaters) >= _MAX_KINDS:
-                    self._repeaters.clear()
-                owner = self._repeaters.setdefault(lengths, _Repeater())
             device = _device.current()
-            owner._remember(args, rest, device, launch.program, translation.order, guards)
+            self._remember(args, rest, device, launch.program, translation.order, guards)
         return None
 
     def _prepare(

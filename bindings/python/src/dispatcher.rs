@@ -149,6 +149,8 @@ fn key(arguments: &[Argument]) -> Vec<i64> {
                 let is_small = (0..=MAX_EXTENT).contains(&number);
                 let fits = i32::try_from(number).is_ok();
                 key.extend([2, is_small.into(), fits.into(), equal.map_or(-1, |at| at as i64)]);
+                // The code may rely on the bit length to rule an overflow out.
+                key.push(number.unsigned_abs().leading_zeros().into());
             }
             Argument::Array(ref array) => {
                 let id = array.allocation.id;

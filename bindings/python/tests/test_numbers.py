@@ -250,3 +250,30 @@ def test_large_angles():
 
     agree(waves, np.array([1e5, -1e9, 1e12, 2e14]), rtol=1e-13)
     fails(OverflowError, "angles", waves, np.array([1e22]))
+
+
+def test_a_checked_row_tells_nothing_of_its_divisor():
+    def row(a, i, n):
+        r = a[i % n]
+        return r[0] + abs(len(a) - n), (len(a) - n) // 2
+
+    assert kl.kernel(row)(np.zeros((3, 2), np.int32), 1, 10) == (7, -4)
+
+
+def test_each_update_of_a_total_has_its_own_check():
+    def twice(n):
+        s = 0
+        for _ in kl.forall(1):
+            s += n
+            s += n  # here
+        return s
+
+    fails(OverflowError, "32 bits", twice, 2**30)
+    agree(twice, 2**29)
+
+
+def test_a_truth_value_of_numpy_has_no_negative():
+    def negative(a):
+        return -(a[0] > 0)  # here
+
+    fails(kl.CompileError, "doesn't negate", negative, floats(2))

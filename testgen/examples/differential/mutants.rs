@@ -42,7 +42,10 @@ impl Shader {
         let named = |finding| Finding::new(self.path.display(), finding);
         let mutant =
             Finding::catch(|| Case::mutant(&self.kernel, &self.data, &bytes_of_seed(seed)));
-        let case = mutant.map_err(|finding| named(finding.to_string()))?;
+        let Some(case) = mutant.map_err(|finding| named(finding.to_string()))? else {
+            census.add("mutants left out", 1);
+            return Ok(());
+        };
         let outcome = Finding::catch(|| properties::differential(&case));
         census.record(&outcome.map_err(|finding| named(format!("{finding}\n{case}")))?, false);
         Ok(())

@@ -304,6 +304,8 @@ def negate(code: Code, value: Number) -> Number:
         return fold(operator.neg, value)
     if is_float(value.kind):
         return Number(value.kind, f"(-{value.text})")
+    if value.kind == BOOL:
+        raise Refusal("NumPy doesn't negate truth values\nhelp: use `int(...)` or `not`")
     return binary(code, "-", constant(0), value)
 
 

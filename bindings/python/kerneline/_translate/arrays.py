@@ -94,7 +94,7 @@ def check_part(code: Code, part: View) -> View:
         if outside:
             message = f"this index of `{part.parameter or part.memory.name}` is out of range"
             code.fail_if(" | ".join(outside), IndexError, message)
-            code.facts = (*code.facts, index.form, room)
+            code.facts = (*code.facts, index.form, extent.form - index.form - 1)
     return part
 
 
@@ -183,7 +183,9 @@ def update(code: Code, old: Number, symbol: str, value: Number, *, may_fail: boo
         code.emit(f"{target} = {symbol}({target}, {operand});")
     elif symbol in _ATOMICS and may_fail:
         call = f"{_ATOMICS[symbol]}({target}, {operand})"
-        result = binary(code, symbol, code.let(replace(old, text=call), is_pure=False), value)
+        # Nothing that is known of an earlier update's result holds of this one's.
+        before = code.let(replace(code.make(kind, call), also=old.also), is_pure=False)
+        result = binary(code, symbol, before, value)
         # The result is of no use, but its checks are.
         convert(code, result, kind)
     else:

@@ -30,8 +30,12 @@ from .values import (
 )
 
 _EXTREMA: dict[str, object] = {
-    **{"min": min, "minimum": np.minimum, "fmin": np.fmin},
-    **{"max": max, "maximum": np.maximum, "fmax": np.fmax},
+    "min": min,
+    "minimum": np.minimum,
+    "fmin": np.fmin,
+    "max": max,
+    "maximum": np.maximum,
+    "fmax": np.fmax,
 }
 # What the device does for iterations that share a number.
 _SHARED_AS = {name: "min" if "min" in name else "max" for name in _EXTREMA}

@@ -196,7 +196,7 @@ impl Lowerer<'_> {
             }
             _ => {}
         }
-        if !(op.takes(ty) && (self.in_forall || (ty.is_scalar() && ty.scalar.is_word()))) {
+        if !(op.takes(ty) && (self.in_forall || ty.is_scalar())) {
             return fail(target_span, format!("`{}` can't update `{ty}`", call.name));
         }
         let operands: Result<Values> =

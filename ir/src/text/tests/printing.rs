@@ -25,6 +25,17 @@ fn kinds(kernel: &Kernel) -> Vec<String> {
     kernel.walk(kernel.body).map(describe).collect()
 }
 
+/// A `forall` that updates such elements gives dispatches like these.
+#[test]
+fn atomics_of_every_width() {
+    for ty in ["u8", "i16", "f16", "i64"] {
+        let text = format!("kernel k(a: mut {ty}[2]) workgroup(4) {{ atomic_add(a[0], 1); }}");
+        let kernel = crate::text::read(&text).unwrap();
+        assert!(print(&kernel).contains("atomic_add(a[0]"), "{ty}");
+        assert_eq!(kinds(&read_back(&kernel)), kinds(&kernel));
+    }
+}
+
 #[test]
 fn every_kind_of_memory_and_access() {
     let text = r#"

@@ -1,8 +1,10 @@
 //! `glsl-dump check`: holds the optimized form against the original in the interpreter, and both
 //! on the device against that.
 
+use std::collections::BTreeSet;
+
 use clap::Args;
-use kerneline::ir::interpret::{self, Comparison, Data, Expected};
+use kerneline::ir::interpret::{self, Binding, Comparison, Data, Expected};
 use kerneline::ir::{Backing, Diagnostic, InstKind, Kernel, Severity, Span};
 use kerneline::runtime::{self, Device, Reference};
 
@@ -79,24 +81,26 @@ impl Check {
             console::print(sample_line(&seen).as_bytes())?;
         }
         let (before, after) = (seen.before.total(), seen.after.total());
+        let words = written_words(&forms[0], &data);
         let atomics = match (before.atomics, after.atomics) {
             (0, 0) => String::new(),
             (before, after) => format!(", atomics {before} -> {after}"),
         };
         let line = format!(
             "interpreter: same results{}, no race, no access out of bounds (loads {} -> {}, stores {} -> {}{atomics})\n",
-            but_for(seen.open_words),
+            but_for(seen.open_words, words),
             before.loads,
             after.loads,
             before.stores,
             after.stores
         );
         console::print(line.as_bytes())?;
+        warn_if_mostly_open(&job, seen.open_words, words);
         let other_size = own_size.filter(|&own| has_subgroups && own != size);
         let mismatch =
             other_size.map(|own| format!("the device's subgroups have {own} invocations"));
         match (device, job.unbindable().or(mismatch)) {
-            (Some(device), None) => on_the_device(&job, &device, &data, seen),
+            (Some(device), None) => on_the_device(&job, &device, &data, seen, words),
             (Some(device), Some(why)) => {
                 job.note_interpreter(&why);
                 Ok(output
@@ -197,16 +201,39 @@ fn sample_line(seen: &Comparison) -> String {
     )
 }
 
-fn but_for(open: usize) -> String {
+/// The size of all that some dispatches may write.
+fn written_words(kernels: &[Kernel], data: &Data) -> usize {
+    let mut bindings = BTreeSet::new();
+    for kernel in kernels {
+        bindings.extend(kernel.interface().written().filter_map(|it| Binding::of(&kernel[it])));
+    }
+    bindings.iter().filter_map(|binding| data.words(binding)).map(<[u32]>::len).sum()
+}
+
+fn but_for(open: usize, all: usize) -> String {
     match open {
         0 => String::new(),
-        _ => {
-            format!(" but for {open} words that rounding, the order of atomics or GLSL leaves open")
-        }
+        _ => format!(
+            " but for {open} of {all} words that rounding, the order of atomics or GLSL leaves open"
+        ),
     }
 }
 
-fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> Result {
+fn warn_if_mostly_open(job: &Job, open: usize, all: usize) {
+    if 2 * open > all {
+        let cause = "most words differ in ways that GLSL allows, so this check says little of them";
+        let advice = "look for a NaN, for the order of atomics, or for a `mediump` number too small for 16 bits";
+        job.warn(vec![Diagnostic::warning(Span::NONE, cause).help(advice)]);
+    }
+}
+
+fn on_the_device(
+    job: &Job,
+    device: &Device,
+    data: &Data,
+    seen: Comparison,
+    words: usize,
+) -> Result {
     let mut reference = Reference::compared(device, &job.module, data, seen)?;
     let (renderer, mut open) = (&device.info().renderer, 0);
     let mut unchecked = job.options.clone();
@@ -249,6 +276,8 @@ fn on_the_device(job: &Job, device: &Device, data: &Data, seen: Comparison) -> R
         }
         rest = ", and outside the sample both forms agree";
     }
-    let line = format!("{renderer}: same results as the interpreter{}{rest}\n", but_for(open));
-    console::print(line.as_bytes())
+    let but = but_for(open, words);
+    console::print(format!("{renderer}: same results as the interpreter{but}{rest}\n").as_bytes())?;
+    warn_if_mostly_open(job, open, words);
+    Ok(())
 }

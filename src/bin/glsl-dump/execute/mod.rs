@@ -129,6 +129,10 @@ impl<'a> Job<'a> {
                 ));
             }
         })?;
+        let mut frozen = module.frozen.iter().filter_map(|it| it.name.as_ref());
+        if let Some(name) = frozen.find(|&name| arguments.iter().any(|it| it.name == *name)) {
+            return Err(Error::new(format!("`{name}` is compiled in, so give it with --set")));
+        }
         module.warnings.iter().for_each(|warning| console.message(warning));
         expose_members(&mut module.kernel, &arguments);
         let has_own_interface = !assign_bindings(&mut module.kernel);

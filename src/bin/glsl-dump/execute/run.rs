@@ -61,9 +61,6 @@ impl Run {
         job.claim(outs.iter().map(|&(_, path, format)| (path, format)))?;
         let dispatches = job.module.dispatches()?;
         allocate_outputs(&job, &dispatches, &mut inputs)?;
-        if !inputs.has_groups {
-            console.note("running a single workgroup: --groups gives more");
-        }
         match device {
             None => interpret(&job, &dispatches, &mut inputs.data)?,
             Some(device) => {

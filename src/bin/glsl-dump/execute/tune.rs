@@ -72,8 +72,15 @@ impl Tune {
             };
         }
         let gain = tuning.untuned.div_duration_f64(tuning.time);
-        table += &format!("winner: {} ({gain:.2}x over the untuned form)\n", tuning.trials[0]);
+        let over_original = original.div_duration_f64(tuning.time);
+        table += &format!(
+            "winner: {} ({over_original:.2}x over the original, {gain:.2}x over these flags untuned)\n",
+            tuning.trials[0]
+        );
         console::print(table.as_bytes())?;
+        if over_original < 1.0 {
+            console.note("on this data and this device, no schedule beat the original");
+        }
         if !tuning.is_interpreted {
             console.note("the interpreter ran only a part: for the rest, the candidates were held against -O0");
         }

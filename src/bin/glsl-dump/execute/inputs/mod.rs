@@ -21,7 +21,7 @@ use super::slot::{self, Slot};
 pub struct Inputs<'k> {
     pub data: Data,
     /// Whether a flag, a launch line or the textures have given the group count.
-    pub has_groups: bool,
+    has_groups: bool,
     kernel: &'k Kernel,
     flags: &'k TextureFlags,
     footprints: BTreeMap<&'k str, Footprint>,
@@ -137,6 +137,9 @@ impl<'k> Inputs<'k> {
         let has_picture = arguments.iter().any(|it| it.numbers.picture().is_some());
         if !self.has_groups {
             self.infer_groups(has_picture)?;
+        }
+        if !self.has_groups {
+            self.notes.push("running a single workgroup: --groups gives more".into());
         }
         if let Some(seed) = made_up {
             self.note_made_up_integers(&given);
