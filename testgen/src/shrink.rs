@@ -3,11 +3,15 @@
 //! Every string of bytes is a valid case, so no edit can bring in a race or an index out of bounds.
 
 use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use crate::{Case, Finding, Flavor, bytes_of_seed};
 
 /// The most cases that one shrink tries.
 const ATTEMPTS: usize = 6000;
+
+/// Each attempt on a kernel that never ends takes the interpreter's whole patience.
+const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Checks a property on the case of a seed.
 ///
@@ -31,7 +35,9 @@ pub fn shrink<T>(
     flavor: Flavor,
     property: impl Fn(&Case) -> Result<T, Finding>,
 ) -> Option<Finding> {
+    let start = Instant::now();
     let attempt = |bytes: &[u8]| {
+        (start.elapsed() < PATIENCE).then_some(())?;
         let case = Finding::catch(|| Ok(Case::new(bytes, flavor))).ok()?;
         let finding = Finding::catch(|| property(&case)).err()?;
         let used = case.spans.last().map_or(0, |all| all.end);

@@ -60,3 +60,4 @@ mod tuning;
 mod wgsl;
 #[cfg(feature = "runtime")]
 mod widths;
+mod workarounds;

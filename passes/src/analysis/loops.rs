@@ -1,6 +1,6 @@
 //! Recognizes the test at the top of a loop, and its counter.
 
-use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Region, Terminator, Value};
+use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Region, Terminator, Value, ValueDef};
 use rustc_hash::FxHashSet;
 
 use super::effects::is_removable;
@@ -85,6 +85,16 @@ impl TestedLoop {
             },
         )
     }
+}
+
+/// Whether a loop counts up to a fixed bound, and constants don't show that it has several iterations.
+pub fn may_run_once(kernel: &Kernel, inst: Inst) -> bool {
+    let counter = TestedLoop::of(kernel, inst).and_then(|tested| tested.counter(kernel));
+    counter.is_some_and(|it| match kernel[it.bound].def {
+        ValueDef::Param(_) => false,
+        _ if [it.start, it.step, it.bound].iter().any(|&x| kernel.as_constant(x).is_none()) => true,
+        _ => it.iterations(kernel, 1).is_some(),
+    })
 }
 
 impl Counter {

@@ -19,12 +19,12 @@ mod print;
 mod reserved;
 mod scopes;
 pub(crate) mod spelling;
-mod stale_copies;
 mod structure;
 mod tree;
 mod updates;
 mod variables;
 mod vulkan;
+mod workarounds;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
@@ -75,8 +75,7 @@ pub(crate) fn write(
     }
     small_types(&mut kernel, target.small_types())?;
     if vulkan.is_none() {
-        stale_copies::protect(&mut kernel);
-        narrow_shift_counts(&mut kernel);
+        workarounds::apply(&mut kernel);
     }
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
@@ -157,21 +156,4 @@ fn built_ins<'g>(
     let mut names = FxHashSet::from_iter(in_code);
     initial.filter_map(spelling::cast_in).for_each(|name| _ = names.insert(name));
     names
-}
-
-/// Mesa takes no shift count of 64 bits.
-fn narrow_shift_counts(kernel: &mut std::borrow::Cow<Kernel>) {
-    use kerneline_ir::{Inst, InstKind, Op};
-    let is_long = |kernel: &Kernel, inst: Inst| {
-        matches!(kernel[inst].kind, InstKind::Op { op: Op::Shl | Op::Shr, .. })
-            && kernel[kernel[inst].args[1]].ty.scalar.bits() == 64
-    };
-    if kernel.walk(kernel.body).any(|inst| is_long(kernel, inst)) {
-        kernel.to_mut().rewrite(|b, inst| {
-            if is_long(b.kernel, inst) {
-                b.kernel[inst].args[1] = b.op(Op::Convert(Scalar::U32), &[b.kernel[inst].args[1]]);
-            }
-            b.append(inst);
-        });
-    }
 }

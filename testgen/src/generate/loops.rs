@@ -122,6 +122,8 @@ impl Generator<'_, '_> {
         let base = match self.choices.below(12) {
             _ if form == Form::Geometric => None,
             9 | 10 => Some(self.cell[0]),
+            // NVIDIA's GL driver scales such a counter for an address before it takes the base off.
+            11 if self.flavor.is_portable() => Some(self.number(1 << 24)),
             11 if form == Form::Unequal => Some(self.number(i32::MAX - 1)),
             11 => Some(self.number(i32::MAX - 64)),
             _ => None,

@@ -20,8 +20,8 @@ pub use routes::{ROUTES, Route};
 #[cfg(feature = "glsl")]
 pub use written::{Writer, interpret_written, written_agrees};
 
-/// Far more than any generated kernel takes, and little enough to catch a loop that never ends.
-const STEPS: u64 = 20_000_000;
+/// Enough for three nested loops of 32 iterations, and little enough to catch a loop that never ends.
+const STEPS: u64 = 400_000_000;
 
 /// What the passes made of a case.
 #[derive(Clone, Debug)]

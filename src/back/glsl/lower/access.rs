@@ -157,6 +157,7 @@ impl Lowering<'_, '_> {
         let (data, address) = (&self.kernel[inst], self.kernel.address(inst));
         let (operands, ty) = (&data.args[address.len()..], self.kernel[data.results[0]].ty);
         let mut arguments = self.arguments(memory, address);
+        self.name_branching_indices(arguments[0]);
         let function = match self.kernel[memory].space {
             Space::Counter { .. } => match (op, self.kernel.as_int(operands[0])) {
                 (AtomicOp::Add, Some(1)) => {
@@ -180,6 +181,22 @@ impl Lowering<'_, '_> {
         self.require_atomic(memory, op, ty);
         arguments.extend(self.all(operands));
         self.effect(function, &arguments, ty)
+    }
+
+    /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, an `&&` or an `||`.
+    fn name_branching_indices(&mut self, path: Node) {
+        for mut index in self.graph[path].operands.clone() {
+            while let (Form::Call(_) | Form::Same | Form::Prefix(_), &[inner]) =
+                (&self.graph[index].form, &self.graph[index].operands[..])
+            {
+                index = inner;
+            }
+            let data = &mut self.graph[index];
+            let branches = matches!(data.form, Form::Choice) || data.ty == Type::BOOL;
+            if branches && data.placement.is_open() && self.target.vulkan.is_none() {
+                data.placement = Placement::Variable;
+            }
+        }
     }
 
     pub(super) fn atomic_name(&mut self, op: AtomicOp) -> &'static str {

@@ -16,9 +16,11 @@
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{Constant, Input, Inst, InstKind, Kernel, Op, Region, Space, Value};
+use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Place, Region, Space, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
+
+use super::{is_running, replace};
 
 /// A value that may stand for more loads has them all protected.
 const MAX_ORIGINS: usize = 16;
@@ -33,17 +35,11 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
     let (origins, varies, exposed) = Default::default();
     let mut finder = Finder { kernel, barriers: 0, origins, varies, exposed };
     finder.region(kernel.body);
-    let exposed = finder.exposed;
-    if exposed.is_empty() {
-        return;
-    }
-    kernel.to_mut().rewrite(|b, inst| {
-        let (InstKind::Load(memory), true) = (&b.kernel[inst].kind, exposed.contains(inst)) else {
-            return b.append(inst);
-        };
-        let place = kerneline_ir::Place { memory: *memory, address: b.kernel[inst].args.clone() };
-        let (groups, none) = (b.input(Input::GroupCount(0)), b.constant(0_u32));
-        let (is_running, loaded) = (b.op(Op::Ne, &[groups, none]), b.load(&place));
+    let exposed = finder.exposed.iter().collect();
+    replace(kernel, exposed, |b, inst| {
+        let memory = b.kernel[inst].kind.memory().expect("it is a load");
+        let place = Place { memory, address: b.kernel[inst].args.clone() };
+        let (is_running, loaded) = (is_running(b), b.load(&place));
         let zero = b.constant(Constant::zero(b.ty(loaded)));
         b.redefine(inst, InstKind::op(Op::Select), &[is_running, loaded, zero]);
     });

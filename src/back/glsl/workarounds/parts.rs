@@ -1,0 +1,121 @@
+//! Accesses to a column or a lane in a buffer, which NVIDIA gets right only at constant indices.
+
+use std::borrow::Cow;
+
+use cranelift_entity::EntitySet;
+use kerneline_ir::{
+    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Type, Value,
+    promote_locals,
+};
+
+use super::{find, replace};
+
+/// Emits `case` for each number below `count`, to run if `index` is that number.
+fn switch(b: &mut Builder, index: Value, count: u8, case: impl Fn(&mut Builder, Value)) {
+    if b.kernel.as_constant(index).is_some() {
+        return case(b, index);
+    }
+    for number in 0..count {
+        let number = b.constant(Constant::splat(b.ty(index), number.into()));
+        let is_meant = b.op(Op::Eq, &[index, number]);
+        b.when(is_meant, |b| case(b, number));
+    }
+}
+
+/// The position in an address of the column of a row-major matrix, and that matrix's type.
+fn row_major_column(kernel: &Kernel, memory: Memory, address: &[Value]) -> Option<(usize, Type)> {
+    let (mut ty, mut is_row_major) = (kernel[memory].ty.clone(), false);
+    for (level, &index) in address.iter().enumerate() {
+        let index = kernel.as_int(index);
+        match &ty {
+            DataType::Struct(fields) => is_row_major |= fields.members[index? as usize].row_major,
+            &DataType::Value(ty) => return (is_row_major && ty.is_matrix()).then_some((level, ty)),
+            _ => {}
+        }
+        ty = ty.step(index)?;
+    }
+    None
+}
+
+/// A store to a column of a row-major matrix goes to a row instead, and one to a column that is no constant is refused.
+pub(super) fn store_rows_apart(kernel: &mut Cow<Kernel>) {
+    let column = |kernel: &Kernel, inst: Inst| match kernel[inst].kind {
+        InstKind::Store(memory) if kernel[memory].is_storage() => {
+            let (level, ty) = row_major_column(kernel, memory, kernel.address(inst))?;
+            Some((memory, level, ty))
+        }
+        _ => None,
+    };
+    let stores = find(kernel, |inst| column(kernel, inst).is_some());
+    replace(kernel, stores, |b, inst| {
+        let (memory, level, ty) = column(b.kernel, inst).expect("it was found as one");
+        let mut place = Place { memory, address: b.kernel[inst].args.clone() };
+        let value = place.address.pop().expect("a store has a value");
+        switch(b, place.address[level], ty.columns, |b, column| {
+            let mut place = place.clone();
+            place.address[level] = column;
+            if b.ty(value).is_scalar() {
+                return b.store(&place, value);
+            }
+            for row in 0..ty.rows {
+                let row = b.constant(i32::from(row));
+                let lane = b.op_at(b.kernel[value].precision, Op::Extract, &[value, row]);
+                b.store(&place.at(row), lane);
+            }
+        });
+    });
+}
+
+/// `v[i][lane]` leaves a loop that stores to `v[i]`, unless `lane` is a constant.
+pub(super) fn choose_among_lanes(kernel: &mut Cow<Kernel>) {
+    let mut reads = find(kernel, |inst| varying_lane(kernel, inst).is_some());
+    if reads.is_empty() {
+        return;
+    }
+    let mut exposed = EntitySet::new();
+    for outer in find(kernel, |inst| matches!(kernel[inst].kind, InstKind::Loop(_))) {
+        let inside = Vec::from_iter(kernel.walk_insts(&[outer]));
+        let mut written = EntitySet::new();
+        written.extend(inside.iter().filter_map(|&inst| kernel[inst].kind.written()));
+        let is_written = |&&inst: &&Inst| {
+            varying_lane(kernel, inst).is_some_and(|(memory, _)| written.contains(memory))
+        };
+        exposed.extend(inside.iter().filter(is_written).copied());
+    }
+    reads.retain(|&inst| exposed.contains(inst));
+    if reads.is_empty() {
+        return;
+    }
+    replace(kernel, reads, |b, inst| {
+        let (_, lanes) = varying_lane(b.kernel, inst).expect("it was found as one");
+        let (data, result) = (b.kernel[inst].clone(), b.kernel[inst].results[0]);
+        let (ty, precision) = (b.ty(result), b.kernel[result].precision);
+        let (chosen, last) = (b.local("", ty, precision), data.args.len() - 1);
+        switch(b, data.args[last], lanes, |b, lane| {
+            let mut args = data.args.clone();
+            args[last] = lane;
+            let value = b.value(data.kind.clone(), &args, ty, precision);
+            b.store(&chosen, value);
+        });
+        b.redefine(inst, InstKind::Load(chosen.memory), &[]);
+    });
+    promote_locals(kernel.to_mut());
+}
+
+/// The buffer of a vector of which an instruction reads a lane that is no constant, and its number of lanes.
+fn varying_lane(kernel: &Kernel, inst: Inst) -> Option<(Memory, u8)> {
+    let (&lane, outer) = kernel[inst].args.split_last()?;
+    let (load, whole) = match kernel[inst].kind {
+        InstKind::Load(_) => (inst, outer),
+        InstKind::Op { op: Op::Extract, .. } => {
+            let load = kernel.definition(outer[0])?;
+            (load, kernel.address(load))
+        }
+        _ => return None,
+    };
+    let (&InstKind::Load(memory), None) = (&kernel[load].kind, kernel.as_constant(lane)) else {
+        return None;
+    };
+    let ty = kernel.data_at(memory, whole)?.0.as_value()?;
+    (ty.is_vector() && kernel[memory].is_storage()).then_some((memory, ty.rows))
+}

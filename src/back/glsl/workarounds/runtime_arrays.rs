@@ -1,0 +1,170 @@
+//! The array at the end of a storage block, whose length only the host knows.
+
+use std::borrow::Cow;
+
+use cranelift_entity::{EntitySet, SecondaryMap};
+use kerneline_ir::{
+    Constant, DataType, Inst, InstKind, Kernel, Op, Place, Precision, Region, Scalar, Space, Type,
+    Value, promote_locals,
+};
+use kerneline_passes::may_run_once;
+
+use super::{find, is_running, replace};
+
+/// The position in an access's address of the index into a runtime array.
+fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
+    let memory = kernel[inst].kind.memory().filter(|&memory| kernel[memory].is_storage())?;
+    let address = kernel.address(inst);
+    let is_runtime = |&level: &usize| {
+        matches!(kernel.data_at(memory, &address[..level]), Some((DataType::Array(_, None), _)))
+    };
+    let is_flat = matches!(kernel[memory].space, Space::Ndarray(_)) && !address.is_empty();
+    if is_flat { Some(0) } else { (0..address.len()).find(is_runtime) }
+}
+
+/// ```text
+/// for (i = 0; i < 5; i++) s += w[i];    =>    ... w[i + (gl_NumWorkGroups.x != 0u ? 0 : 1)];
+/// s *= w[1];
+/// ```
+///
+/// NVIDIA takes the array to end at its greatest constant index. When it then unrolls a loop that goes
+/// further, it refuses the shader (C1068, C5025) or crashes. So it does after a loop of one iteration.
+pub(super) fn hide_unrolled_indices(kernel: &mut Cow<Kernel>) {
+    let mut walk = Walk { kernel, indices: SecondaryMap::new(), accesses: Vec::new() };
+    walk.region(kernel.body);
+    if walk.accesses.iter().all(|&(_, index)| index == Index::Constant) {
+        return;
+    }
+    let memory = |inst: Inst| kernel[inst].kind.memory().expect("it is an access");
+    let mut is_sized = EntitySet::new();
+    let sizing = walk.accesses.iter().filter(|&&(_, index)| index != Index::Unrolled);
+    is_sized.extend(sizing.map(|&(inst, _)| memory(inst)));
+    let exposed = walk
+        .accesses
+        .iter()
+        .filter(|&&(inst, index)| index != Index::Constant && is_sized.contains(memory(inst)));
+    let exposed = exposed.map(|&(inst, _)| inst).collect();
+    replace(kernel, exposed, |b, inst| {
+        let level = runtime_level(b.kernel, inst).expect("it was found as one");
+        let index = b.kernel[inst].args[level];
+        let [zero, one] = [0, 1].map(|number| b.constant(Constant::splat(b.ty(index), number)));
+        let is_running = is_running(b);
+        let nothing = b.op(Op::Select, &[is_running, zero, one]);
+        b.kernel[inst].args[level] = b.op(Op::Add, &[index, nothing]);
+        b.append(inst);
+    });
+}
+
+/// When a compiler can know a value. Of several operands, the last in this order counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Index {
+    #[default]
+    Constant,
+    /// Once it has seen that some loops may have a single iteration.
+    Peeled,
+    /// Once it has unrolled some loops.
+    Unrolled,
+    Varying,
+}
+
+struct Walk<'k> {
+    kernel: &'k Kernel,
+    indices: SecondaryMap<Value, Index>,
+    /// The accesses to runtime arrays whose indices don't vary. The constant 0 does no harm, and is left out.
+    accesses: Vec<(Inst, Index)>,
+}
+
+impl Walk<'_> {
+    fn region(&mut self, region: Region) {
+        let kernel = self.kernel;
+        for &inst in &kernel[region].insts {
+            if let InstKind::Loop(body) = kernel[inst].kind {
+                self.enter(inst, body);
+            }
+            kernel[inst].kind.regions().for_each(|inner| self.region(inner));
+            self.define(inst);
+            let matters = |&index: &Value| {
+                self.indices[index] != Index::Varying && kernel.as_int(index) != Some(0)
+            };
+            if kernel.address(inst).iter().any(matters)
+                && let Some(index) = runtime_level(kernel, inst).map(|it| kernel[inst].args[it])
+                && matters(&index)
+            {
+                self.accesses.push((inst, self.indices[index]));
+            }
+        }
+    }
+
+    fn define(&mut self, inst: Inst) {
+        let data = &self.kernel[inst];
+        let folds = match data.kind {
+            InstKind::Op { .. } | InstKind::If { .. } => true,
+            InstKind::Load(memory) => self.kernel[memory].space == Space::Table,
+            _ => false,
+        };
+        let yielded = data.kind.regions().flat_map(|arm| self.kernel[arm].end.values());
+        let operands = data.args.iter().chain(yielded).map(|&value| self.indices[value]);
+        let index = if folds { operands.max().unwrap_or_default() } else { Index::Varying };
+        data.results.iter().for_each(|&result| self.indices[result] = index);
+    }
+
+    /// A loop can be unrolled if what starts as a constant decides one of its exits.
+    fn enter(&mut self, inst: Inst, body: Region) {
+        let kernel = self.kernel;
+        let counted = if may_run_once(kernel, inst) { Index::Peeled } else { Index::Unrolled };
+        for (&param, &start) in kernel[body].params.iter().zip(&kernel[inst].args) {
+            self.indices[param] = counted.max(self.indices[start]);
+        }
+        let mut is_counted = false;
+        for &inner in &kernel[body].insts {
+            is_counted |= matches!(kernel[inner].kind, InstKind::If { .. })
+                && self.indices[kernel[inner].args[0]] != Index::Varying
+                && !kernel.escapes(inner).is_empty();
+            self.define(inner);
+        }
+        let params = kernel[body].params.iter().filter(|_| !is_counted);
+        params.for_each(|&param| self.indices[param] = Index::Varying);
+    }
+}
+
+/// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written. So a load stands by, and never runs.
+pub(super) fn keep_measured_blocks(kernel: &mut Cow<Kernel>) {
+    let mut sizes = find(
+        kernel,
+        |inst| matches!(kernel[inst].kind, InstKind::Size(memory) if kernel[memory].is_storage()),
+    );
+    if sizes.is_empty() {
+        return;
+    }
+    let mut accessed = EntitySet::new();
+    let accesses = find(kernel, |inst| !matches!(kernel[inst].kind, InstKind::Size(_)));
+    accessed.extend(accesses.iter().filter_map(|&inst| kernel[inst].kind.memory()));
+    sizes.retain(|&inst| {
+        let InstKind::Size(memory) = kernel[inst].kind else { return false };
+        let member = kernel.member_at(memory, &kernel[inst].args);
+        let is_unreadable = member.is_some_and(|member| member.qualifiers.writeonly);
+        !(accessed.contains(memory) || kernel[memory].qualifiers.writeonly || is_unreadable)
+    });
+    if sizes.is_empty() {
+        return;
+    }
+    replace(kernel, sizes, |b, inst| {
+        let memory = b.kernel[inst].kind.memory().expect("it is a size");
+        let mut place = Place { memory, address: b.kernel[inst].args.clone() };
+        let (length, is_running) = (b.local("", Type::I32, Precision::High), is_running(b));
+        b.begin_if(is_running);
+        let size = b.size(&place);
+        b.store(&length, size);
+        b.begin_else();
+        while b.data_at(&place).0.as_value().is_none_or(|ty| !ty.is_scalar()) {
+            place = b.part(&place, 0);
+        }
+        let first = b.load(&place);
+        let first =
+            if b.ty(first) == Type::I32 { first } else { b.op(Op::Convert(Scalar::I32), &[first]) };
+        b.store(&length, first);
+        b.end();
+        b.redefine(inst, InstKind::Load(length.memory), &[]);
+    });
+    promote_locals(kernel.to_mut());
+}

@@ -1,0 +1,115 @@
+//! The GLSL writer avoids what NVIDIA's driver gets wrong, and nothing else. Each output is read again
+//! and compared in the interpreter, and runs on this machine's driver.
+
+use kerneline::ir::interpret::{self, Binding, Data};
+use kerneline::{Language, Level, Options, Source};
+
+use crate::shader_file::read_again;
+use crate::support;
+
+/// The text at `-O0` of a shader with the buffers `o` and `a`, whose elements are of these types.
+#[track_caller]
+fn written([o, a]: [&str; 2], body: &str) -> String {
+    let text = format!(
+        "#version 430\n#extension GL_ARB_gpu_shader_int64 : require
+        layout(local_size_x = 4) in;
+        uniform int k;
+        layout(std430, row_major, binding = 0) buffer O {{ {o} o[]; }};
+        layout(std430, binding = 1) buffer A {{ {a} a[]; }};
+        void main() {{ int g = int(gl_LocalInvocationID.x); {body} }}"
+    );
+    let (source, mut options) = (Source::new("k.comp", Language::Glsl, &*text), Options::default());
+    (options.level, options.strict) = (Level::O0, true);
+    let shader = kerneline::compile(&source, &options).unwrap().shaders.remove(0);
+    let (original, mut data) = (read_again(&text).unwrap(), Data::default());
+    data.bind(Binding::Storage(0), [u32::MAX; 32]).bind(Binding::Storage(1), 10..50).set("k", 1);
+    let rewrite = read_again(&shader.glsl).unwrap();
+    if let Err(failure) = interpret::compare(&original, &rewrite, &data, &Default::default()) {
+        panic!("{failure}\n{}", shader.glsl);
+    }
+    #[cfg(feature = "runtime")]
+    if let Some(device) = support::device(kerneline::runtime::Api::Desktop) {
+        let found = support::run_shader(&device, &shader, &data).unwrap();
+        interpret::run(&original, &mut data, &Default::default()).unwrap();
+        assert_eq!(support::same_words(&data, &found, 0.0), Ok(()), "{}", shader.glsl);
+    }
+    shader.glsl
+}
+
+const INTS: [&str; 2] = ["int"; 2];
+
+fn hides(types: [&str; 2], body: &str) -> usize {
+    written(types, body).matches("gl_NumWorkGroups.x != 0u").count()
+}
+
+#[test]
+fn a_loop_with_constant_bounds_does_not_seem_to_pass_the_end_of_a_buffer() {
+    let sum = |bounds: &str| format!("for (int i = {bounds}; i++) o[g] += a[i];");
+    assert_eq!(hides(INTS, &(sum("0; i < 5") + "o[g] += a[1];")), 1);
+    assert_eq!(hides(INTS, &sum("1; i < 2")), 1);
+    let lanes = "for (int i = 0; i < 3; i++) o[g] += a[i].z; o[g] += a[1].x;";
+    assert_eq!(hides(["int", "ivec4"], lanes), 1);
+    for (bounds, other) in
+        [("0; i < 5", "0"), ("0; i < 5", "g"), ("0; i < k", "1"), ("g; i < 5", "1")]
+    {
+        assert_eq!(hides(INTS, &format!("{} o[g] += a[{other}];", sum(bounds))), 0, "{bounds}");
+    }
+}
+
+#[test]
+fn a_buffer_that_is_only_measured_keeps_a_load() {
+    assert_eq!(hides(INTS, "o[g] = a.length();"), 1);
+    assert_eq!(hides(["int", "mat2"], "o[g] = a.length();"), 1);
+    assert_eq!(hides(INTS, "o[g] = a.length() + a[g] + o.length();"), 0);
+}
+
+#[test]
+fn a_column_of_a_row_major_matrix_is_stored_lane_by_lane() {
+    let glsl = written(["mat2", "int"], "o[g][1] = vec2(g, 9.0);");
+    assert!(glsl.contains("o[g][1].x = ") && glsl.contains("o[g][1].y = "), "{glsl}");
+    for body in ["o[g][k] = vec2(g, 9.0);", "o[g][k].y = 9.0;"] {
+        let glsl = written(["mat2", "int"], body);
+        assert!(glsl.contains("o[g][0].y = ") && !glsl.contains("[k]"), "{glsl}");
+    }
+    assert!(written(["int", "mat2"], "a[g][k] = vec2(g, 9.0);").contains("a[g][k] = "));
+}
+
+#[test]
+fn a_lane_that_a_loop_changes_is_read_at_constant_indices() {
+    for lane in ["o[g][k]", "v[k]"] {
+        let body = format!(
+            "for (int j = 0; j < 9; j++) {{ ivec4 v = o[g]; if (j >= ({lane} & 3)) break; o[g] -= 1; }}"
+        );
+        let glsl = written(["ivec4", "int"], &body);
+        assert!(!glsl.contains("[k]"), "{glsl}");
+    }
+    let glsl = written(["int", "ivec4"], "for (int j = 0; j < k; j++) o[g] += a[g][k];");
+    assert!(glsl.contains("a[g][k]"), "{glsl}");
+}
+
+#[test]
+fn a_negated_term_is_subtracted() {
+    for index in ["g * -1 + 3", "-g + 3", "3 + -g"] {
+        assert!(written(INTS, &format!("o[g] = a[{index}];")).contains("a[3 - g]"), "{index}");
+    }
+    assert!(written(INTS, "o[g] = int(-float(g) + 3.0);").contains("-float(g) + 3.0"));
+}
+
+#[test]
+fn the_index_of_an_atomic_has_no_branch() {
+    for index in ["a[g] > 11 ? 1 : g", "int(a[g] > 11 && g < 3)"] {
+        let glsl = written(INTS, &format!("atomicAdd(o[{index}], 2);"));
+        let line = glsl.lines().find(|line| line.contains("atomicAdd")).unwrap();
+        assert!(!line.contains(['?', '&']), "{glsl}");
+    }
+    assert!(written(INTS, "atomicAdd(o[k + 1], 2);").contains("o[k + 1]"));
+}
+
+#[test]
+fn two_extensions_of_one_word_differ() {
+    let both = "int t = int(o[g]); o[g] = uint64_t(t); o[g + 4] = uint64_t(uint(t));";
+    assert!(written(["uint64_t", "int"], both).contains("packUint2x32(uvec2("));
+    let lanes = "ivec2 t = ivec2(o[g]); o[g] = i64vec2(t); o[g + 4] = i64vec2(uvec2(t));";
+    assert_eq!(written(["i64vec2", "int"], lanes).matches("Uint2x32(").count(), 2);
+    assert!(!written(["uint64_t", "int"], "o[g] = uint64_t(uint(a[g]));").contains("pack"));
+}
