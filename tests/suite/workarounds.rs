@@ -22,7 +22,8 @@ fn written([o, a]: [&str; 2], body: &str) -> String {
     (options.level, options.strict) = (Level::O0, true);
     let shader = kerneline::compile(&source, &options).unwrap().shaders.remove(0);
     let (original, mut data) = (read_again(&text).unwrap(), Data::default());
-    data.bind(Binding::Storage(0), [u32::MAX; 32]).bind(Binding::Storage(1), 10..50).set("k", 1);
+    let word = |at: u16| if o == "mat2" { f32::from(at).to_bits() } else { u32::MAX };
+    data.bind(Binding::Storage(0), (0..32).map(word)).bind(Binding::Storage(1), 10..50).set("k", 1);
     let rewrite = read_again(&shader.glsl).unwrap();
     if let Err(failure) = interpret::compare(&original, &rewrite, &data, &Default::default()) {
         panic!("{failure}\n{}", shader.glsl);
@@ -39,7 +40,7 @@ fn written([o, a]: [&str; 2], body: &str) -> String {
 const INTS: [&str; 2] = ["int"; 2];
 
 fn hides(types: [&str; 2], body: &str) -> usize {
-    written(types, body).matches("gl_NumWorkGroups.x != 0u").count()
+    written(types, body).matches("gl_NumWorkGroups.x").count()
 }
 
 #[test]
@@ -57,20 +58,24 @@ fn a_loop_with_constant_bounds_does_not_seem_to_pass_the_end_of_a_buffer() {
 }
 
 #[test]
-fn a_buffer_that_is_only_measured_keeps_a_load() {
+fn a_buffer_that_is_only_measured_keeps_an_access() {
     assert_eq!(hides(INTS, "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "mat2"], "o[g] = a.length();"), 1);
+    assert_eq!(hides(["int", "writeonly int"], "o[g] = a.length();"), 1);
+    assert_eq!(hides(["int", "readonly int"], "o[g] = a.length();"), 1);
     assert_eq!(hides(INTS, "o[g] = a.length() + a[g] + o.length();"), 0);
 }
 
 #[test]
-fn a_column_of_a_row_major_matrix_is_stored_lane_by_lane() {
+fn a_row_major_matrix_is_accessed_in_parts() {
     let glsl = written(["mat2", "int"], "o[g][1] = vec2(g, 9.0);");
     assert!(glsl.contains("o[g][1].x = ") && glsl.contains("o[g][1].y = "), "{glsl}");
     for body in ["o[g][k] = vec2(g, 9.0);", "o[g][k].y = 9.0;"] {
         let glsl = written(["mat2", "int"], body);
         assert!(glsl.contains("o[g][0].y = ") && !glsl.contains("[k]"), "{glsl}");
     }
+    let glsl = written(["mat2", "int"], "o[g] = k > 0 ? o[g + 4] : mat2(0.0);");
+    assert!(glsl.contains("[0], o[") || glsl.contains("mat2(o["), "{glsl}");
     assert!(written(["int", "mat2"], "a[g][k] = vec2(g, 9.0);").contains("a[g][k] = "));
 }
 
@@ -100,7 +105,7 @@ fn the_index_of_an_atomic_has_no_branch() {
     for index in ["a[g] > 11 ? 1 : g", "int(a[g] > 11 && g < 3)"] {
         let glsl = written(INTS, &format!("atomicAdd(o[{index}], 2);"));
         let line = glsl.lines().find(|line| line.contains("atomicAdd")).unwrap();
-        assert!(!line.contains(['?', '&']), "{glsl}");
+        assert!(line.contains("o[t0]"), "{glsl}");
     }
     assert!(written(INTS, "atomicAdd(o[k + 1], 2);").contains("o[k + 1]"));
 }
@@ -112,4 +117,11 @@ fn two_extensions_of_one_word_differ() {
     let lanes = "ivec2 t = ivec2(o[g]); o[g] = i64vec2(t); o[g + 4] = i64vec2(uvec2(t));";
     assert_eq!(written(["i64vec2", "int"], lanes).matches("Uint2x32(").count(), 2);
     assert!(!written(["uint64_t", "int"], "o[g] = uint64_t(uint(a[g]));").contains("pack"));
+}
+
+#[test]
+fn a_scalar_that_is_added_to_a_constant_matrix_is_spelled_out() {
+    let glsl = written(["mat2", "int"], "o[g] = mat2(0.0) + float(a[g]);");
+    assert!(glsl.contains("+ mat2(vec2(t0), vec2(t0))"), "{glsl}");
+    assert!(written(["mat2", "int"], "o[g] = o[g] + float(k);").contains("float(k);"));
 }

@@ -183,18 +183,16 @@ impl Lowering<'_, '_> {
         self.effect(function, &arguments, ty)
     }
 
-    /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, an `&&` or an `||`.
+    /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, or a converted truth value.
     fn name_branching_indices(&mut self, path: Node) {
-        for mut index in self.graph[path].operands.clone() {
-            while let (Form::Call(_) | Form::Same | Form::Prefix(_), &[inner]) =
-                (&self.graph[index].form, &self.graph[index].operands[..])
-            {
-                index = inner;
+        for index in self.graph[path].operands.clone() {
+            let mut core = &self.graph[index];
+            while let (Form::Call(_) | Form::Same, &[inner]) = (&core.form, &core.operands[..]) {
+                core = &self.graph[inner];
             }
-            let data = &mut self.graph[index];
-            let branches = matches!(data.form, Form::Choice) || data.ty == Type::BOOL;
-            if branches && data.placement.is_open() && self.target.vulkan.is_none() {
-                data.placement = Placement::Variable;
+            let branches = matches!(core.form, Form::Choice) || core.ty == Type::BOOL;
+            if branches && self.graph[index].placement.is_open() && self.target.vulkan.is_none() {
+                self.graph[index].placement = Placement::Variable;
             }
         }
     }

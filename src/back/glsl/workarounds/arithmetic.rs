@@ -1,4 +1,4 @@
-//! Integer operations that need another spelling.
+//! Operations that need another spelling.
 
 use std::borrow::Cow;
 
@@ -68,5 +68,28 @@ pub(super) fn pack_zero_extensions(kernel: &mut Cow<Kernel>) {
         }
         let lanes = Values::from_iter(pairs.iter().map(|&pair| b.op(pack, &[pair])));
         b.redefine(inst, InstKind::op(Op::Construct(ty)), &lanes);
+    });
+}
+
+/// NVIDIA takes `mat2(0.0) + x` for `mat2(x)`, which has `x` on its diagonal alone.
+pub(super) fn spell_out_added_scalars(kernel: &mut Cow<Kernel>) {
+    fn splat(kernel: &Kernel, inst: Inst) -> Option<(usize, Type, Value)> {
+        let (Op::Add | Op::Sub, operands) = as_op(kernel, inst)? else { return None };
+        kernel[operands[0]].ty.is_matrix().then_some(())?;
+        (0..2).find_map(|at| match kernel.as_op(operands[at])? {
+            (Op::Splat(ty), &[scalar]) => {
+                kernel.as_constant(operands[1 - at]).map(|_| (at, ty, scalar))
+            }
+            _ => None,
+        })
+    }
+    let sums = find(kernel, |inst| splat(kernel, inst).is_some());
+    replace(kernel, sums, |b, inst| {
+        let (at, ty, scalar) = splat(b.kernel, inst).expect("it was found as one");
+        let precision = b.kernel[b.kernel[inst].args[at]].precision;
+        let column = b.op_at(precision, Op::Splat(Type::vector(ty.scalar, ty.rows)), &[scalar]);
+        let columns = vec![column; ty.columns.into()];
+        b.kernel[inst].args[at] = b.op_at(precision, Op::Construct(ty), &columns);
+        b.append(inst);
     });
 }

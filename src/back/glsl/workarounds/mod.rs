@@ -17,7 +17,8 @@ pub(super) fn apply(kernel: &mut Cow<Kernel>) {
     arithmetic::narrow_shift_counts(kernel);
     arithmetic::subtract_negated_terms(kernel);
     arithmetic::pack_zero_extensions(kernel);
-    parts::store_rows_apart(kernel);
+    arithmetic::spell_out_added_scalars(kernel);
+    parts::access_rows_apart(kernel);
     parts::choose_among_lanes(kernel);
     runtime_arrays::hide_unrolled_indices(kernel);
     runtime_arrays::keep_measured_blocks(kernel);

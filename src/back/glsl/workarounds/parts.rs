@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Type, Value,
+    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Type, Value, Values,
     promote_locals,
 };
 
@@ -22,34 +22,47 @@ fn switch(b: &mut Builder, index: Value, count: u8, case: impl Fn(&mut Builder, 
     }
 }
 
-/// The position in an address of the column of a row-major matrix, and that matrix's type.
-fn row_major_column(kernel: &Kernel, memory: Memory, address: &[Value]) -> Option<(usize, Type)> {
-    let (mut ty, mut is_row_major) = (kernel[memory].ty.clone(), false);
-    for (level, &index) in address.iter().enumerate() {
-        let index = kernel.as_int(index);
-        match &ty {
-            DataType::Struct(fields) => is_row_major |= fields.members[index? as usize].row_major,
-            &DataType::Value(ty) => return (is_row_major && ty.is_matrix()).then_some((level, ty)),
-            _ => {}
-        }
-        ty = ty.step(index)?;
+/// For an access to a row-major matrix or to a part of one: its memory, the length of the matrix's own address, and its type.
+fn row_major_matrix(kernel: &Kernel, inst: Inst) -> Option<(Memory, usize, Type)> {
+    let (InstKind::Load(memory) | InstKind::Store(memory)) = kernel[inst].kind else { return None };
+    let (mut ty, mut is_row_major, mut levels) = (&kernel[memory].ty, false, 0);
+    loop {
+        ty = match ty {
+            DataType::Array(element, _) => element,
+            DataType::Struct(fields) => {
+                let member = &fields.members[kernel.as_int(kernel[inst].args[levels])? as usize];
+                is_row_major |= member.row_major;
+                &member.ty
+            }
+            _ => {
+                let ty = ty.as_value().filter(|ty| is_row_major && ty.is_matrix())?;
+                return kernel[memory].is_storage().then_some((memory, levels, ty));
+            }
+        };
+        levels += 1;
     }
-    None
 }
 
-/// A store to a column of a row-major matrix goes to a row instead, and one to a column that is no constant is refused.
-pub(super) fn store_rows_apart(kernel: &mut Cow<Kernel>) {
-    let column = |kernel: &Kernel, inst: Inst| match kernel[inst].kind {
-        InstKind::Store(memory) if kernel[memory].is_storage() => {
-            let (level, ty) = row_major_column(kernel, memory, kernel.address(inst))?;
-            Some((memory, level, ty))
-        }
-        _ => None,
-    };
-    let stores = find(kernel, |inst| column(kernel, inst).is_some());
-    replace(kernel, stores, |b, inst| {
-        let (memory, level, ty) = column(b.kernel, inst).expect("it was found as one");
+/// A store to a column of a row-major matrix goes to a row instead, and one to a column that is no constant
+/// is refused. A whole matrix that is loaded in an arm of `?:` comes out transposed, so its columns are loaded.
+pub(super) fn access_rows_apart(kernel: &mut Cow<Kernel>) {
+    let accesses = find(kernel, |inst| {
+        row_major_matrix(kernel, inst).is_some_and(|(_, levels, _)| {
+            let is_whole = kernel.address(inst).len() == levels;
+            is_whole == matches!(kernel[inst].kind, InstKind::Load(_))
+        })
+    });
+    replace(kernel, accesses, |b, inst| {
+        let (memory, level, ty) = row_major_matrix(b.kernel, inst).expect("it was found as one");
         let mut place = Place { memory, address: b.kernel[inst].args.clone() };
+        if let InstKind::Load(_) = b.kernel[inst].kind {
+            let column = |column: u8| {
+                let column = b.part(&place, column.into());
+                b.load(&column)
+            };
+            let columns = Values::from_iter((0..ty.columns).map(column));
+            return b.redefine(inst, InstKind::op(Op::Construct(ty)), &columns);
+        }
         let value = place.address.pop().expect("a store has a value");
         switch(b, place.address[level], ty.columns, |b, column| {
             let mut place = place.clone();

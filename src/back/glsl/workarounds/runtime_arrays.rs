@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{
-    Constant, DataType, Inst, InstKind, Kernel, Op, Place, Precision, Region, Scalar, Space, Type,
-    Value, promote_locals,
+    Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Precision, Region, Scalar,
+    Space, Type, Value, promote_locals,
 };
 use kerneline_passes::may_run_once;
 
@@ -127,7 +127,7 @@ impl Walk<'_> {
     }
 }
 
-/// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written. So a load stands by, and never runs.
+/// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written. So an access stands by, and never runs.
 pub(super) fn keep_measured_blocks(kernel: &mut Cow<Kernel>) {
     let mut sizes = find(
         kernel,
@@ -140,31 +140,44 @@ pub(super) fn keep_measured_blocks(kernel: &mut Cow<Kernel>) {
     let accesses = find(kernel, |inst| !matches!(kernel[inst].kind, InstKind::Size(_)));
     accessed.extend(accesses.iter().filter_map(|&inst| kernel[inst].kind.memory()));
     sizes.retain(|&inst| {
-        let InstKind::Size(memory) = kernel[inst].kind else { return false };
-        let member = kernel.member_at(memory, &kernel[inst].args);
-        let is_unreadable = member.is_some_and(|member| member.qualifiers.writeonly);
-        !(accessed.contains(memory) || kernel[memory].qualifiers.writeonly || is_unreadable)
+        let (memory, [reads, writes]) = allowed(kernel, inst);
+        !accessed.contains(memory) && (reads || writes)
     });
     if sizes.is_empty() {
         return;
     }
     replace(kernel, sizes, |b, inst| {
-        let memory = b.kernel[inst].kind.memory().expect("it is a size");
+        let (memory, [reads, _]) = allowed(b.kernel, inst);
         let mut place = Place { memory, address: b.kernel[inst].args.clone() };
-        let (length, is_running) = (b.local("", Type::I32, Precision::High), is_running(b));
-        b.begin_if(is_running);
-        let size = b.size(&place);
+        let (length, size) = (b.local("", Type::I32, Precision::High), b.size(&place));
         b.store(&length, size);
+        let ty = loop {
+            match b.data_at(&place).0.as_value() {
+                Some(ty) if ty.is_scalar() => break ty,
+                _ => place = b.part(&place, 0),
+            }
+        };
+        let is_running = is_running(b);
+        b.begin_if(is_running);
         b.begin_else();
-        while b.data_at(&place).0.as_value().is_none_or(|ty| !ty.is_scalar()) {
-            place = b.part(&place, 0);
+        if reads {
+            let first = b.load(&place);
+            let first = b.op(Op::Convert(Scalar::I32), &[first]);
+            b.store(&length, first);
+        } else {
+            let zero = b.constant(Constant::zero(ty));
+            b.store(&place, zero);
         }
-        let first = b.load(&place);
-        let first =
-            if b.ty(first) == Type::I32 { first } else { b.op(Op::Convert(Scalar::I32), &[first]) };
-        b.store(&length, first);
         b.end();
         b.redefine(inst, InstKind::Load(length.memory), &[]);
     });
     promote_locals(kernel.to_mut());
+}
+
+/// The memory of a size, and whether its array may be read, and written.
+fn allowed(kernel: &Kernel, size: Inst) -> (Memory, [bool; 2]) {
+    let memory = kernel[size].kind.memory().expect("it is a size");
+    let member = kernel.member_at(memory, &kernel[size].args);
+    let all = || member.map(|it| &it.qualifiers).into_iter().chain([&kernel[memory].qualifiers]);
+    (memory, [!all().any(|it| it.writeonly), !all().any(|it| it.readonly)])
 }
