@@ -176,6 +176,8 @@ fn a_run_takes_less_than_three_times_the_memory_of_its_data() {
         desk.save_as("x.npy", "<f4", &format!("{}, 4, 4", words / 16), &vec![1; 4 * words]);
         let mut command = desk.command("run k.kir --arg x=x.npy --out x=-");
         command.env("MESA_SHADER_CACHE_DISABLE", "true").stdout(std::process::Stdio::piped());
+        // Huge pages, and freed ones that wait for reuse, would move the peak by more than the data do.
+        command.envs([("MIMALLOC_ALLOW_THP", "0"), ("MIMALLOC_PURGE_DELAY", "0")]);
         // It stays alive, with all of its work done, until its output has been read.
         let mut child = command.spawn().unwrap();
         child.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
