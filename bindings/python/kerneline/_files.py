@@ -47,7 +47,7 @@ class FileKernel(Kernel):
         launch.run()
         is_plain = all(lanes in (None, 1) for _, _, lanes in self._program.parameters)
         if is_plain and not kwargs and not launch.has_uploads:
-            self._remember(args, (), _device.current(), self._program, range(len(args)), [])
+            self._remember(args, (), _device.current(), self._program, range(len(args)), [], False)
 
     def __repr__(self) -> str:
         return f"<kernel {self._program.name}({', '.join(self._names)})>"

@@ -87,8 +87,12 @@ class FunctionKernel(Kernel):
             return translation.result.read(launch.leaves)
         if not (kwargs or self._constants):
             rest, guards = tuple(launch.leaves[len(args) :]), translation.scope.guards()
-            device = _device.current()
-            self._remember(args, rest, device, launch.program, translation.order, guards)
+            device, order, assumes = (
+                _device.current(),
+                translation.order,
+                translation.has_assumptions,
+            )
+            self._remember(args, rest, device, launch.program, order, guards, assumes)
         return None
 
     def _prepare(

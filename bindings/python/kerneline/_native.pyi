@@ -60,6 +60,7 @@ class Dispatcher:
         program: Program,
         order: Sequence[int],
         guards: Sequence[tuple[Callable[[], object], object]],
+        has_assumptions: bool,
     ) -> None: ...
 
 def read(name: str, bytes: bytes, choices: Options) -> list[Program]: ...

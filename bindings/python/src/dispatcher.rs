@@ -49,10 +49,17 @@ impl Dispatcher {
         self.plans.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    fn plan_for(&self, given: &[Argument]) -> Option<Arc<Plan>> {
+        let (mut key, plans) = (key(given), self.plans());
+        let general = key.len();
+        key.extend(bit_lengths(given));
+        plans.get(&key).or_else(|| plans.get(&key[..general])).cloned()
+    }
+
     /// Launches a call if it is like an earlier one, and says whether it was.
     fn repeat(&self, args: &Bound<PyTuple>) -> PyResult<bool> {
         let (py, Some(mut given)) = (args.py(), arguments(args)) else { return Ok(false) };
-        let Some(plan) = self.plans().get(&key(&given)).cloned() else { return Ok(false) };
+        let Some(plan) = self.plan_for(&given) else { return Ok(false) };
         let holds = |(read, old): &(Py<PyAny>, _)| read.call0(py).is_ok_and(|new| new.is(old));
         if !plan.guards.iter().all(holds) || shares_a_buffer(&given, &plan.rest) {
             return Ok(false);
@@ -92,6 +99,7 @@ impl Dispatcher {
         this.call_method(intern!(this.py(), "_call"), args, kwargs).map(Some)
     }
 
+    #[allow(clippy::too_many_arguments)]
     fn _remember(
         &self,
         args: &Bound<PyTuple>,
@@ -100,6 +108,7 @@ impl Dispatcher {
         program: &Program,
         order: Vec<usize>,
         guards: Vec<(Py<PyAny>, Py<PyAny>)>,
+        has_assumptions: bool,
     ) {
         let Some((given, rest)) = arguments(args).zip(arguments(rest)) else { return };
         if shares_a_buffer(&given, &rest) {
@@ -108,10 +117,12 @@ impl Dispatcher {
         }
         let plan =
             Plan { queue: device.queue.clone(), code: program.0.clone(), rest, order, guards };
+        let mut key = key(&given);
+        key.extend(bit_lengths(&given).filter(|_| has_assumptions));
         // Dropping a plan may run Python, so the old ones outlive the lock.
         let mut plans = self.plans();
         let evicted = (plans.len() >= MAX_PLANS).then(|| std::mem::take(&mut *plans));
-        let replaced = plans.insert(key(&given), Arc::new(plan));
+        let replaced = plans.insert(key, Arc::new(plan));
         drop((plans, evicted, replaced));
     }
 
@@ -137,6 +148,15 @@ fn shares_a_buffer(some: &[Argument], others: &[Argument]) -> bool {
     arrays(others).any(|other| arrays(some).any(|one| one.allocation.id == other.allocation.id))
 }
 
+/// The rest of the key, for code that relies on the sizes of its integers to rule an overflow out.
+/// Its numbers are negative, so that none is taken for a further argument.
+fn bit_lengths(arguments: &[Argument]) -> impl Iterator<Item = i64> {
+    arguments.iter().filter_map(|argument| match *argument {
+        Argument::Int(number) => Some(-1 - i64::from(number.unsigned_abs().leading_zeros())),
+        _ => None,
+    })
+}
+
 fn key(arguments: &[Argument]) -> Vec<i64> {
     let mut key = Vec::with_capacity(10 * arguments.len());
     for argument in arguments {
@@ -149,8 +169,6 @@ fn key(arguments: &[Argument]) -> Vec<i64> {
                 let is_small = (0..=MAX_EXTENT).contains(&number);
                 let fits = i32::try_from(number).is_ok();
                 key.extend([2, is_small.into(), fits.into(), equal.map_or(-1, |at| at as i64)]);
-                // The code may rely on the bit length to rule an overflow out.
-                key.push(number.unsigned_abs().leading_zeros().into());
             }
             Argument::Array(ref array) => {
                 let id = array.allocation.id;

@@ -44,6 +44,10 @@ class Translation:
             if name != other and measures[name][1] is not None
         ]
 
+    @property
+    def has_assumptions(self) -> bool:
+        return bool(self._interface.code.assumed)
+
     def suits(self, leaves: list[Any], groups: Sequence[int]) -> bool:
         """Whether a call's sizes rule out the overflows that the code has no checks for.
 
