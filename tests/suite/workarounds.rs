@@ -1,4 +1,4 @@
-//! The GLSL writer avoids what NVIDIA's driver gets wrong, and nothing else. Each output is read again
+//! The GLSL writer avoids what drivers get wrong, and nothing else. Each output is read again
 //! and compared in the interpreter, and runs on this machine's driver.
 
 use kerneline::ir::interpret::{self, Binding, Data};
@@ -124,4 +124,30 @@ fn a_scalar_that_is_added_to_a_constant_matrix_is_spelled_out() {
     let glsl = written(["mat2", "int"], "o[g] = mat2(0.0) + float(a[g]);");
     assert!(glsl.contains("+ mat2(vec2(t0), vec2(t0))"), "{glsl}");
     assert!(written(["mat2", "int"], "o[g] = o[g] + float(k);").contains("float(k);"));
+}
+
+#[test]
+fn a_constant_element_is_not_read_again_after_a_store() {
+    let alone = |body: &str| hides(INTS, &format!("if (g == 0) {{ {body} }}"));
+    assert_eq!(alone("int v = a[0]; a[k - 1] = 7; o[0] = v;"), 1);
+    let shift = "for (int i = 0; i < k; i++) { int v = a[0]; a[i] = a[i + 1]; o[k] += v; }";
+    assert_eq!(alone(shift), 1);
+    for harmless in [
+        "o[0] = a[0]; a[k] = 7;",
+        "int v = a[0]; a[1] = 7; o[0] = v;",
+        "int v = a[k]; a[k - 1] = 7; o[0] = v;",
+        "int v = a[0]; o[k] = 7; o[0] = v;",
+    ] {
+        assert_eq!(alone(harmless), 0, "{harmless}");
+    }
+}
+
+#[test]
+fn the_high_word_of_a_product_with_one_needs_no_product() {
+    let product = |call: &str| {
+        written(INTS, &format!("int h, l; uint uh = 0u, ul; h = 0; {call}; o[g] = h + int(uh);"))
+    };
+    assert!(!product("imulExtended(g - 2, 1, h, l)").contains("Extended"));
+    assert!(!product("umulExtended(1u, uint(g), uh, ul)").contains("Extended"));
+    assert!(product("imulExtended(g - 2, 3, h, l)").contains("Extended"));
 }

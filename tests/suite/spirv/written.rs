@@ -93,6 +93,20 @@ fn a_remainder_of_negative_numbers_is_exact_in_every_vulkan() {
 }
 
 #[test]
+fn views_of_a_buffer_that_is_written_are_aliased() {
+    let aliased = |body: &str| {
+        let text = format!(
+            "struct A {{ header: i32[1], at: i32[_] }} struct B {{ header: f32[3], at: vec3<f32>[_] }}
+            kernel k(o: mut i32[1]) workgroup(1) {{ buffer a: A @binding(1); buffer b: B @binding(1); {body} }}"
+        );
+        let shader = valid(&Source::new("k.kir", Language::Kir, text), &options(Level::O0));
+        listing(&shader).matches("Aliased").count()
+    };
+    assert_eq!(aliased("b.at[0].x = 1.0; o[0] = a.at[4];"), 2);
+    assert_eq!(aliased("o[0] = a.at[4] + i32(b.at[0].x);"), 0);
+}
+
+#[test]
 fn a_float_atomic_asks_for_no_capability() {
     let body = "atomic_add(o[0], a[0]); atomic_max(o[1], a[1]); o[2] = o[0];";
     let text = assert_agrees(["f32"; 2], body, &[1.5_f32, 2.5, 0.0, 0.0].map(f32::to_bits));

@@ -23,6 +23,26 @@ pub(super) fn narrow_shift_counts(kernel: &mut Cow<Kernel>) {
     });
 }
 
+/// Mesa 22.3 takes the high word of `x * 1` for `x`. Products of 64 bits give those, once they are in words.
+pub(super) fn fold_products_with_one(kernel: &mut Cow<Kernel>) {
+    fn other_factor(kernel: &Kernel, inst: Inst) -> Option<Value> {
+        let (Op::MulHigh, &[a, b]) = as_op(kernel, inst)? else { return None };
+        [(a, b), (b, a)]
+            .into_iter()
+            .find(|pair| kernel.as_int(pair.0) == Some(1))
+            .map(|pair| pair.1)
+    }
+    let products = find(kernel, |inst| other_factor(kernel, inst).is_some());
+    replace(kernel, products, |b, inst| {
+        let factor = other_factor(b.kernel, inst).expect("it was found as one");
+        let (op, operand) = match b.ty(factor) {
+            Type::I32 => (Op::Shr, b.constant(31)),
+            _ => (Op::And, b.constant(0_u32)),
+        };
+        b.redefine(inst, InstKind::op(op), &[factor, operand]);
+    });
+}
+
 /// `-x + y` as `y - x`. In a workgroup of four, NVIDIA takes `-int(gl_LocalInvocationID.x) + 3` for
 /// 3, 0, 1, 2. A tile that is read backwards has such an index.
 pub(super) fn subtract_negated_terms(kernel: &mut Cow<Kernel>) {

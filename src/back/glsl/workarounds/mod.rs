@@ -1,12 +1,13 @@
 //! Rewrites valid code that some GL driver refuses or gets wrong, from IR to IR. Each rewrite gives
 //! its cause, and leaves all other kernels as they are.
 //!
-//! "NVIDIA" is its driver 580, for ES and desktop GL alike. Its Vulkan compiler needs none of this.
+//! "NVIDIA" is its driver 580, for ES and desktop GL alike.
 
 mod arithmetic;
 mod parts;
 mod runtime_arrays;
 mod stale_copies;
+mod unrolling;
 
 use std::borrow::Cow;
 
@@ -15,6 +16,7 @@ use kerneline_ir::{Builder, Input, Inst, Kernel, Op, Value};
 pub(super) fn apply(kernel: &mut Cow<Kernel>) {
     stale_copies::protect(kernel);
     arithmetic::narrow_shift_counts(kernel);
+    arithmetic::fold_products_with_one(kernel);
     arithmetic::subtract_negated_terms(kernel);
     arithmetic::pack_zero_extensions(kernel);
     arithmetic::spell_out_added_scalars(kernel);

@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
-use cranelift_entity::{EntitySet, SecondaryMap};
+use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Precision, Region, Scalar,
-    Space, Type, Value, promote_locals,
+    Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Precision, Scalar, Space, Type,
+    Value, promote_locals,
 };
-use kerneline_passes::may_run_once;
 
+use super::unrolling::{Known, when_known};
 use super::{find, is_running, replace};
 
 /// The position in an access's address of the index into a runtime array.
@@ -30,19 +30,25 @@ fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
 /// NVIDIA takes the array to end at its greatest constant index. When it then unrolls a loop that goes
 /// further, it refuses the shader (C1068, C5025) or crashes. So it does after a loop of one iteration.
 pub(super) fn hide_unrolled_indices(kernel: &mut Cow<Kernel>) {
-    let mut walk = Walk { kernel, indices: SecondaryMap::new(), accesses: Vec::new() };
-    walk.region(kernel.body);
-    if walk.accesses.iter().all(|&(_, index)| index == Index::Constant) {
+    if find(kernel, |inst| matches!(kernel[inst].kind, InstKind::Loop(_))).is_empty() {
         return;
     }
+    let known = when_known(kernel);
+    // The constant 0 does no harm.
+    let matters =
+        |&index: &Value| known[index] != Known::Varying && kernel.as_int(index) != Some(0);
+    let accesses = Vec::from_iter(kernel.walk(kernel.body).filter_map(|inst| {
+        kernel.address(inst).iter().find(|index| matters(index))?;
+        let index = Some(kernel[inst].args[runtime_level(kernel, inst)?]).filter(matters)?;
+        Some((inst, known[index]))
+    }));
     let memory = |inst: Inst| kernel[inst].kind.memory().expect("it is an access");
     let mut is_sized = EntitySet::new();
-    let sizing = walk.accesses.iter().filter(|&&(_, index)| index != Index::Unrolled);
+    let sizing = accesses.iter().filter(|&&(_, index)| index != Known::Unrolled);
     is_sized.extend(sizing.map(|&(inst, _)| memory(inst)));
-    let exposed = walk
-        .accesses
+    let exposed = accesses
         .iter()
-        .filter(|&&(inst, index)| index != Index::Constant && is_sized.contains(memory(inst)));
+        .filter(|&&(inst, index)| index != Known::Constant && is_sized.contains(memory(inst)));
     let exposed = exposed.map(|&(inst, _)| inst).collect();
     replace(kernel, exposed, |b, inst| {
         let level = runtime_level(b.kernel, inst).expect("it was found as one");
@@ -53,78 +59,6 @@ pub(super) fn hide_unrolled_indices(kernel: &mut Cow<Kernel>) {
         b.kernel[inst].args[level] = b.op(Op::Add, &[index, nothing]);
         b.append(inst);
     });
-}
-
-/// When a compiler can know a value. Of several operands, the last in this order counts.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-enum Index {
-    #[default]
-    Constant,
-    /// Once it has seen that some loops may have a single iteration.
-    Peeled,
-    /// Once it has unrolled some loops.
-    Unrolled,
-    Varying,
-}
-
-struct Walk<'k> {
-    kernel: &'k Kernel,
-    indices: SecondaryMap<Value, Index>,
-    /// The accesses to runtime arrays whose indices don't vary. The constant 0 does no harm, and is left out.
-    accesses: Vec<(Inst, Index)>,
-}
-
-impl Walk<'_> {
-    fn region(&mut self, region: Region) {
-        let kernel = self.kernel;
-        for &inst in &kernel[region].insts {
-            if let InstKind::Loop(body) = kernel[inst].kind {
-                self.enter(inst, body);
-            }
-            kernel[inst].kind.regions().for_each(|inner| self.region(inner));
-            self.define(inst);
-            let matters = |&index: &Value| {
-                self.indices[index] != Index::Varying && kernel.as_int(index) != Some(0)
-            };
-            if kernel.address(inst).iter().any(matters)
-                && let Some(index) = runtime_level(kernel, inst).map(|it| kernel[inst].args[it])
-                && matters(&index)
-            {
-                self.accesses.push((inst, self.indices[index]));
-            }
-        }
-    }
-
-    fn define(&mut self, inst: Inst) {
-        let data = &self.kernel[inst];
-        let folds = match data.kind {
-            InstKind::Op { .. } | InstKind::If { .. } => true,
-            InstKind::Load(memory) => self.kernel[memory].space == Space::Table,
-            _ => false,
-        };
-        let yielded = data.kind.regions().flat_map(|arm| self.kernel[arm].end.values());
-        let operands = data.args.iter().chain(yielded).map(|&value| self.indices[value]);
-        let index = if folds { operands.max().unwrap_or_default() } else { Index::Varying };
-        data.results.iter().for_each(|&result| self.indices[result] = index);
-    }
-
-    /// A loop can be unrolled if what starts as a constant decides one of its exits.
-    fn enter(&mut self, inst: Inst, body: Region) {
-        let kernel = self.kernel;
-        let counted = if may_run_once(kernel, inst) { Index::Peeled } else { Index::Unrolled };
-        for (&param, &start) in kernel[body].params.iter().zip(&kernel[inst].args) {
-            self.indices[param] = counted.max(self.indices[start]);
-        }
-        let mut is_counted = false;
-        for &inner in &kernel[body].insts {
-            is_counted |= matches!(kernel[inner].kind, InstKind::If { .. })
-                && self.indices[kernel[inner].args[0]] != Index::Varying
-                && !kernel.escapes(inner).is_empty();
-            self.define(inner);
-        }
-        let params = kernel[body].params.iter().filter(|_| !is_counted);
-        params.for_each(|&param| self.indices[param] = Index::Varying);
-    }
 }
 
 /// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written. So an access stands by, and never runs.

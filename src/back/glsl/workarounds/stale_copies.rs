@@ -1,4 +1,4 @@
-//! Works around NVIDIA's compiler, which propagates copies of shared memory across barriers.
+//! Works around NVIDIA's compiler, which propagates copies of memory across barriers and stores.
 //!
 //! ```text
 //! float top = part[0];                 float top = gl_NumWorkGroups.x != 0u ? part[0] : 0.0;
@@ -12,15 +12,19 @@
 //! barrier stops it: its assembly has a second `LDS` inside the loop. By then a faster invocation
 //! has overwritten the element. A select is no copy, so a value that outlives a barrier goes through
 //! one, on a condition that always holds.
+//!
+//! A buffer's element at a constant address fares alike, where a store at another kind of index may change it:
+//! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again.
 
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Place, Region, Space, Value};
-use rustc_hash::FxHashMap;
+use kerneline_ir::{Constant, Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::{is_running, replace};
+use super::unrolling::{Known, when_known};
+use super::{find, is_running, replace};
 
 /// A value that may stand for more loads has them all protected.
 const MAX_ORIGINS: usize = 16;
@@ -29,11 +33,23 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
     let is_shared = |inst: Inst| {
         kernel[inst].kind.memory().is_some_and(|memory| kernel[memory].space == Space::Shared)
     };
-    if !kernel.walk(kernel.body).any(is_shared) || !has_barrier(kernel, kernel.body) {
+    let waits = kernel.walk(kernel.body).any(is_shared) && has_barrier(kernel, kernel.body);
+    let mut scattered = EntitySet::new();
+    scattered.extend(kernel.walk(kernel.body).filter_map(|inst| scatters(kernel, inst)));
+    let mut fixed = find(
+        kernel,
+        |inst| matches!(kernel[inst].kind, InstKind::Load(memory) if scattered.contains(memory)),
+    );
+    if !fixed.is_empty() {
+        let known = when_known(kernel);
+        fixed.retain(|&load| kernel[load].args.iter().all(|&index| known[index] != Known::Varying));
+    }
+    if !waits && fixed.is_empty() {
         return;
     }
-    let (origins, varies, exposed) = Default::default();
-    let mut finder = Finder { kernel, barriers: 0, origins, varies, exposed };
+    let (stores, origins, varies, exposed) = Default::default();
+    let fixed = fixed.into_iter().collect();
+    let mut finder = Finder { kernel, waits, fixed, barriers: 0, stores, origins, varies, exposed };
     finder.region(kernel.body);
     let exposed = finder.exposed.iter().collect();
     replace(kernel, exposed, |b, inst| {
@@ -45,15 +61,27 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
     });
 }
 
+/// The buffer that an instruction writes at an address that is no constant.
+fn scatters(kernel: &Kernel, inst: Inst) -> Option<Memory> {
+    let memory = kernel[inst].kind.written().filter(|&memory| kernel[memory].is_storage())?;
+    kernel.address(inst).iter().any(|&index| kernel.as_constant(index).is_none()).then_some(memory)
+}
+
 fn has_barrier(kernel: &Kernel, region: Region) -> bool {
     kernel.walk(region).any(|inst| matches!(kernel[inst].kind, InstKind::Barrier(_)))
 }
 
 struct Finder<'k> {
     kernel: &'k Kernel,
+    /// Whether the kernel has shared memory and a barrier.
+    waits: bool,
+    /// The loads from buffers at addresses that may become constant, and that a store may change.
+    fixed: FxHashSet<Inst>,
     /// The barriers so far in the text. A loop that has one counts at its start too.
     barriers: u32,
-    /// The loads that each value may be a copy of, with the barriers before them.
+    /// The same for the stores that [scatter](scatters) to each buffer.
+    stores: SecondaryMap<Memory, u32>,
+    /// The loads that each value may be a copy of, each with its [epoch](Self::epoch) as it ran.
     origins: FxHashMap<Value, SmallVec<[(Inst, u32); 1]>>,
     /// The values that no unrolling makes constant.
     varies: SecondaryMap<Value, bool>,
@@ -61,6 +89,14 @@ struct Finder<'k> {
 }
 
 impl Finder<'_> {
+    /// How often so far a load's element may have changed behind the driver's back.
+    fn epoch(&self, load: Inst) -> u32 {
+        match self.kernel[load].kind {
+            InstKind::Load(memory) if self.fixed.contains(&load) => self.stores[memory],
+            _ => self.barriers,
+        }
+    }
+
     fn region(&mut self, region: Region) {
         let kernel = self.kernel;
         for &inst in &kernel[region].insts {
@@ -79,18 +115,26 @@ impl Finder<'_> {
             let escapes = matches!(data.kind, InstKind::Loop(_))
                 || space == Some(&Space::Local)
                 || origins.len() > MAX_ORIGINS;
-            self.exposed.extend(
-                origins
-                    .iter()
-                    .filter(|origin| escapes || origin.1 != self.barriers)
-                    .map(|origin| origin.0),
-            );
+            for &(load, epoch) in &origins {
+                if escapes || epoch != self.epoch(load) {
+                    self.exposed.insert(load);
+                }
+            }
+            for inner in kernel.walk_insts(&[inst]) {
+                scatters(kernel, inner).into_iter().for_each(|memory| self.stores[memory] += 1);
+                if !matches!(data.kind, InstKind::Loop(_)) {
+                    break;
+                }
+            }
             let varies = data.args.iter().any(|&arg| self.varies[arg]);
             match data.kind {
                 InstKind::Barrier(_) => self.barriers += 1,
                 InstKind::Loop(body) => self.barriers += u32::from(has_barrier(kernel, body)),
-                InstKind::Load(_) if space == Some(&Space::Shared) && !varies => {
-                    self.origins.insert(data.results[0], [(inst, self.barriers)].into());
+                InstKind::Load(_)
+                    if (self.waits && space == Some(&Space::Shared) && !varies)
+                        || self.fixed.contains(&inst) =>
+                {
+                    self.origins.insert(data.results[0], [(inst, self.epoch(inst))].into());
                 }
                 // Beside constants alone, an operation may fold away, as `0.0 + x` does.
                 InstKind::Op { op, .. }

@@ -1,0 +1,73 @@
+//! Which values a driver may turn into constants, by folding and by unrolling loops.
+
+use cranelift_entity::SecondaryMap;
+use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Value};
+use kerneline_passes::may_run_once;
+
+/// When a compiler can know a value. Of several operands, the last in this order counts.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Known {
+    #[default]
+    Constant,
+    /// Once it has seen that some loops may have a single iteration.
+    Peeled,
+    /// Once it has unrolled some loops.
+    Unrolled,
+    Varying,
+}
+
+pub(super) fn when_known(kernel: &Kernel) -> SecondaryMap<Value, Known> {
+    let mut walk = Walk { kernel, known: SecondaryMap::new() };
+    walk.known.resize(kernel.values.len());
+    walk.region(kernel.body);
+    walk.known
+}
+
+struct Walk<'k> {
+    kernel: &'k Kernel,
+    known: SecondaryMap<Value, Known>,
+}
+
+impl Walk<'_> {
+    fn region(&mut self, region: Region) {
+        let kernel = self.kernel;
+        for &inst in &kernel[region].insts {
+            if let InstKind::Loop(body) = kernel[inst].kind {
+                self.enter(inst, body);
+            }
+            kernel[inst].kind.regions().for_each(|inner| self.region(inner));
+            self.define(inst);
+        }
+    }
+
+    fn define(&mut self, inst: Inst) {
+        let data = &self.kernel[inst];
+        let folds = match data.kind {
+            InstKind::Op { .. } | InstKind::If { .. } => true,
+            InstKind::Load(memory) => self.kernel[memory].space == Space::Table,
+            _ => false,
+        };
+        let yielded = data.kind.regions().flat_map(|arm| self.kernel[arm].end.values());
+        let operands = data.args.iter().chain(yielded).map(|&value| self.known[value]);
+        let known = if folds { operands.max().unwrap_or_default() } else { Known::Varying };
+        data.results.iter().for_each(|&result| self.known[result] = known);
+    }
+
+    /// A loop can be unrolled if what starts as a constant decides one of its exits.
+    fn enter(&mut self, inst: Inst, body: Region) {
+        let kernel = self.kernel;
+        let counted = if may_run_once(kernel, inst) { Known::Peeled } else { Known::Unrolled };
+        for (&param, &start) in kernel[body].params.iter().zip(&kernel[inst].args) {
+            self.known[param] = counted.max(self.known[start]);
+        }
+        let mut is_counted = false;
+        for &inner in &kernel[body].insts {
+            is_counted |= matches!(kernel[inner].kind, InstKind::If { .. })
+                && self.known[kernel[inner].args[0]] != Known::Varying
+                && !kernel.escapes(inner).is_empty();
+            self.define(inner);
+        }
+        let params = kernel[body].params.iter().filter(|_| !is_counted);
+        params.for_each(|&param| self.known[param] = Known::Varying);
+    }
+}
