@@ -29,6 +29,7 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Ke
     if !memories.is_empty() {
         // If that fails, the writer has the last word on these atomics.
         let mut packed = Kernel::clone(&kernel);
+        memories.iter().for_each(|&memory| packed[memory].allow_reads());
         if small_types::pack(&mut packed, &|memory| memories.contains(&memory)).is_ok() {
             kernel = Cow::Owned(packed);
         }
@@ -55,6 +56,10 @@ fn lower_words<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel>
     let of_floats = atomics.iter().filter(|&&inst| type_of(inst) == Type::F32);
     let fields: BTreeSet<Field> = of_floats.filter_map(|&inst| field(kernel, inst)).collect();
     let (original, mut kernel) = (kernel, kernel.clone());
+    // A loop of compare-and-swap starts from a load.
+    for memory in atomics.iter().filter_map(|&inst| original[inst].kind.memory()) {
+        kernel[memory].allow_reads();
+    }
     for (memory, members) in &fields {
         declare_as_bits(&mut kernel[*memory].ty, members);
         kernel[*memory].precision = Precision::High;

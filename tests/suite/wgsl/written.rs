@@ -262,3 +262,14 @@ fn an_array_that_the_interface_lists_is_declared() {
     let text = valid(&Source::new("k.kir", Language::Kir, text), &options(Level::O0));
     assert!(text.contains("@binding(1)"), "{text}");
 }
+
+#[test]
+fn a_write_only_buffer_takes_an_atomic_that_needs_a_loop() {
+    let text = "struct A { at: i32[_] } kernel k() workgroup(1) {
+        buffer a: A @binding(0) @writeonly;
+        atomic_mul(a.at[0], 3);
+    }";
+    let mut data = Data::default();
+    data.bind(Binding::Storage(0), [5]);
+    assert_agrees_at(Level::O0, &Source::new("k.kir", Language::Kir, text), &data);
+}
