@@ -137,6 +137,7 @@ fn a_constant_element_is_not_read_again_after_a_store() {
         "int v = a[0]; a[1] = 7; o[0] = v;",
         "int v = a[k]; a[k - 1] = 7; o[0] = v;",
         "int v = a[0]; o[k] = 7; o[0] = v;",
+        "a[k] = 7; for (int v = a[0], w; (w = atomicCompSwap(a[0], v, v * 3)) != v;) v = w;",
     ] {
         assert_eq!(alone(harmless), 0, "{harmless}");
     }

@@ -19,7 +19,9 @@
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{Constant, Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value};
+use kerneline_ir::{
+    AtomicOp, Constant, Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value,
+};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -42,7 +44,13 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
     );
     if !fixed.is_empty() {
         let known = when_known(kernel);
-        fixed.retain(|&load| kernel[load].args.iter().all(|&index| known[index] != Known::Varying));
+        // The load before a compare-and-swap is only a guess, which the swap checks.
+        let swapped = swapped_elements(kernel);
+        fixed.retain(|&load| {
+            let address = kernel.address(load);
+            address.iter().all(|&index| known[index] != Known::Varying)
+                && !swapped.contains(&(kernel[load].kind.memory(), address))
+        });
     }
     if !waits && fixed.is_empty() {
         return;
@@ -65,6 +73,14 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
 fn scatters(kernel: &Kernel, inst: Inst) -> Option<Memory> {
     let memory = kernel[inst].kind.written().filter(|&memory| kernel[memory].is_storage())?;
     kernel.address(inst).iter().any(|&index| kernel.as_constant(index).is_none()).then_some(memory)
+}
+
+fn swapped_elements(kernel: &Kernel) -> FxHashSet<(Option<Memory>, &[Value])> {
+    kernel
+        .walk(kernel.body)
+        .filter(|&inst| matches!(kernel[inst].kind, InstKind::Atomic(_, AtomicOp::CompareExchange)))
+        .map(|swap| (kernel[swap].kind.memory(), kernel.address(swap)))
+        .collect()
 }
 
 fn has_barrier(kernel: &Kernel, region: Region) -> bool {
