@@ -49,7 +49,9 @@ fn measure(folder: &Path, commands: &[&[&OsStr]]) -> Result<Cost> {
 
 fn kerneline(folder: &Path, name: &str) -> Result<Cost> {
     let (input, output) = (format!("{name}.comp"), format!("{name}.out.comp"));
-    let words = [env!("CARGO_BIN_EXE_glsl-dump"), "--strict", &input, "-o", &output];
+    // Otherwise each run warns of what not every phone has.
+    let [size, blocks] = ["--limit=invocations=256", "--limit=storage-blocks=20000"];
+    let words = [env!("CARGO_BIN_EXE_glsl-dump"), "--strict", size, blocks, &input, "-o", &output];
     measure(folder, &[&words.map(OsStr::new)])
 }
 

@@ -59,6 +59,8 @@ struct Liveness {
     owners: SecondaryMap<Region, Option<Inst>>,
     /// The regions that give each `if`, block or loop its results, under its first region.
     sources: SecondaryMap<Region, SmallVec<[Region; 4]>>,
+    /// The roots, in text order, so that marking stays near in memory.
+    roots: Vec<Inst>,
     pending: Vec<Item>,
     insts: EntitySet<Inst>,
     values: EntitySet<Value>,
@@ -71,10 +73,13 @@ impl Liveness {
         liveness.owners.resize(kernel.regions.len());
         liveness.sources.resize(kernel.regions.len());
         liveness.find_roots(kernel, kernel.body, None, has_effect);
-        while let Some(item) = liveness.pending.pop() {
-            match item {
-                Item::Inst(inst) => liveness.mark_inst(kernel, inst),
-                Item::Value(value) => liveness.mark_value(kernel, value),
+        for root in std::mem::take(&mut liveness.roots) {
+            liveness.mark_inst(kernel, root);
+            while let Some(item) = liveness.pending.pop() {
+                match item {
+                    Item::Inst(inst) => liveness.mark_inst(kernel, inst),
+                    Item::Value(value) => liveness.mark_value(kernel, value),
+                }
             }
         }
         liveness
@@ -92,7 +97,7 @@ impl Liveness {
             self.parents[inst] = owner;
             let mut regions = kernel[inst].kind.regions().peekable();
             if regions.peek().is_none() && has_effect(kernel, inst) {
-                self.pending.push(Item::Inst(inst));
+                self.roots.push(inst);
             }
             regions.for_each(|inner| self.find_roots(kernel, inner, Some(inst), has_effect));
         }
@@ -102,7 +107,7 @@ impl Liveness {
                 owner.filter(|&owner| !matches!(kernel[owner].kind, InstKind::Loop(_)))
             }
             Terminator::Return | Terminator::Unreachable => {
-                return self.pending.extend(owner.map(Item::Inst));
+                return self.roots.extend(owner);
             }
         };
         if let Some(first) = target.and_then(|target| first_region(kernel, target)) {

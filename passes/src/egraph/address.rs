@@ -136,7 +136,7 @@ impl Graph {
         let form = form_of(class);
         let plain = Index { form, shift: 0, shifted_as: None, strays: false };
         let unshifted = self.ops(class).find_map(|(op, operands)| {
-            let shift = (op == Op::Shr).then(|| form_of(operands[1]).as_constant())??;
+            let shift = (op == Op::Shr).then(|| self.facts(operands[1]).form?.as_constant())??;
             let inner = form_of(operands[0]);
             let is_lossless =
                 (1..32).contains(&shift) && shift <= self.forms().trailing_zeros(inner);

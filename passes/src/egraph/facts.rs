@@ -1,5 +1,6 @@
 //! The e-class analysis: what is known of a class wherever it is computed.
 
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use egg::{Analysis, DidMerge, EGraph, Id};
@@ -25,10 +26,41 @@ pub(super) struct Facts {
 /// The state that the analysis shares between classes.
 #[derive(Default)]
 pub(super) struct Algebra {
-    /// The type of each id. No union changes it, so the commonest question needs no search for a class.
-    pub(super) types: Vec<Type>,
+    /// By the id of each class. egg would look them up in a hash table, and they are asked for all the time.
+    facts: Vec<Facts>,
+    /// Whether each class has been merged with another. Until then its one node has its id.
+    pub(super) is_merged: Vec<bool>,
     pub(super) forms: Forms,
-    pub(super) workgroup: [u32; 3],
+    workgroup: [u32; 3],
+}
+
+/// What egg holds of a class's facts.
+#[derive(Debug)]
+pub(super) enum Held {
+    /// Where they are in the [`Algebra`].
+    At(Id),
+    /// What a rebuild has found for an old node, on the way to its class.
+    Again(Box<Facts>),
+}
+
+impl Index<Id> for Algebra {
+    type Output = Facts;
+
+    fn index(&self, class: Id) -> &Facts {
+        &self.facts[usize::from(class)]
+    }
+}
+
+impl IndexMut<Id> for Algebra {
+    fn index_mut(&mut self, class: Id) -> &mut Facts {
+        &mut self.facts[usize::from(class)]
+    }
+}
+
+impl Algebra {
+    pub(super) fn new(workgroup: [u32; 3]) -> Self {
+        Self { workgroup, ..Self::default() }
+    }
 }
 
 /// Whether a type's values have a [`Range`].
@@ -64,7 +96,7 @@ impl Facts {
     fn of_op(egraph: &mut EGraph<Node, Algebra>, op: Op, children: &[Id]) -> Self {
         let (mut types, mut ranges) = (SmallVec::<[Type; 4]>::new(), SmallVec::<[Range; 4]>::new());
         let (mut forms, mut is_id) = (SmallVec::<[Form; 4]>::new(), false);
-        for operand in children.iter().map(|&child| &egraph[child].data) {
+        for operand in children.iter().map(|&child| &egraph.analysis[egraph.find(child)]) {
             types.push(operand.ty);
             ranges.push(operand.range);
             operand.form.into_iter().for_each(|form| forms.push(form));
@@ -117,9 +149,9 @@ fn form_of(forms: &mut Forms, op: Op, operands: &[Form]) -> Option<Form> {
 }
 
 impl Analysis<Node> for Algebra {
-    type Data = Facts;
+    type Data = Held;
 
-    fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Facts {
+    fn make(egraph: &mut EGraph<Node, Self>, node: &Node, id: Id) -> Held {
         let mut facts = match &node.kind {
             Kind::Constant(constant) => Facts::of_constant(constant),
             Kind::Input(input) => Facts::of_input(*input, egraph.analysis.workgroup),
@@ -133,16 +165,24 @@ impl Analysis<Node> for Algebra {
         {
             facts.form = egraph.analysis.forms.atom(id);
         }
-        // A rebuild analyses old nodes again.
-        if usize::from(id) == egraph.analysis.types.len() {
-            egraph.analysis.types.push(facts.ty);
+        if usize::from(id) < egraph.analysis.facts.len() {
+            return Held::Again(facts.into());
         }
-        facts
+        egraph.analysis.facts.push(facts);
+        egraph.analysis.is_merged.push(false);
+        Held::At(id)
     }
 
     /// All facts about either class hold of both. egg analyses the parents of each class whose facts
     /// this reports as changed again, at the next rebuild.
-    fn merge(&mut self, kept: &mut Facts, other: Facts) -> DidMerge {
+    fn merge(&mut self, kept: &mut Held, other: Held) -> DidMerge {
+        let other = match other {
+            Held::At(class) => self[class].clone(),
+            Held::Again(facts) => *facts,
+        };
+        let &mut Held::At(class) = kept else { unreachable!("a class keeps its place") };
+        self.is_merged[usize::from(class)] = true;
+        let kept = &mut self[class];
         // Both forms are true, so the older one stays, and with it the addresses made from it.
         let merged = if kept.constant.is_none() && other.constant.is_some() {
             other.clone()

@@ -33,10 +33,8 @@ pub(super) struct Graph {
 
 impl Graph {
     pub(super) fn new(kernel: &Kernel, fast_math: bool) -> Self {
-        let egraph =
-            EGraph::new(Algebra { workgroup: kernel.largest_workgroup(), ..Algebra::default() });
         Self {
-            egraph,
+            egraph: EGraph::new(Algebra::new(kernel.largest_workgroup())),
             by_form: FxHashMap::default(),
             by_variable: FxHashMap::default(),
             fast_math,
@@ -50,20 +48,27 @@ impl Graph {
     }
 
     pub(super) fn facts(&self, class: Id) -> &Facts {
-        &self.egraph[class].data
+        &self.egraph.analysis[self.find(class)]
     }
 
+    /// No union changes a type, so this needs no search for the class.
     pub(super) fn ty(&self, class: Id) -> Type {
-        self.egraph.analysis.types[usize::from(class)]
+        self.egraph.analysis[class].ty
     }
 
     pub(super) fn forms(&self) -> &Forms {
         &self.egraph.analysis.forms
     }
 
-    /// The nodes of a class, oldest first.
+    /// The nodes of a class, oldest first. Their children may have been merged into other classes since.
     pub(super) fn nodes(&self, class: Id) -> impl Iterator<Item = &Node> {
-        self.egraph[class].nodes.iter().take(MAX_SPELLINGS)
+        let class = self.find(class);
+        // Most classes have one node, which saves egg's search for the class.
+        let nodes = match self.egraph.analysis.is_merged[usize::from(class)] {
+            true => &self.egraph[class].nodes,
+            false => std::slice::from_ref(self.egraph.id_to_node(class)),
+        };
+        nodes.iter().take(MAX_SPELLINGS)
     }
 
     /// The operations in a class, with their operands.
@@ -93,7 +98,7 @@ impl Graph {
     /// Adds a node that is no operation, and whose value lies in `range`.
     pub(super) fn add_within(&mut self, node: Node, range: Range) -> Id {
         let class = self.add(node);
-        let known = &mut self.egraph[class].data.range;
+        let known = &mut self.egraph.analysis[class].range;
         *known = known.meet(range);
         class
     }
@@ -124,23 +129,24 @@ impl Graph {
         // Integers always run at full precision, so that their algebra needs no side conditions.
         let has_floats = ty.scalar.is_float() || types.iter().any(|ty| ty.scalar.is_float());
         let mode = if has_floats { mode } else { Mode::default() };
-        let swapped = match (commuted(op, ty), operands) {
+        let mut node = Node { kind: Kind::Op(op, mode), children: Ids::from_slice(operands) };
+        // Most integers are indices, and most of those have been seen.
+        let known = if has_floats { None } else { self.egraph.lookup(&mut node) };
+        let swapped = || match (commuted(op, ty), operands) {
             (Some(op), &[a, b]) => {
                 self.egraph.lookup(Node { kind: Kind::Op(op, mode), children: smallvec![b, a] })
             }
             _ => None,
         };
-        Some(swapped.unwrap_or_else(|| {
-            self.add(Node { kind: Kind::Op(op, mode), children: Ids::from_slice(operands) })
-        }))
+        Some(known.or_else(swapped).unwrap_or_else(|| self.add(node)))
     }
 
     pub(super) fn add(&mut self, node: Node) -> Id {
         let nodes_before = self.egraph.nodes().len();
-        let class = self.egraph.add(node.clone());
+        let class = self.egraph.add(node);
         if self.egraph.nodes().len() > nodes_before {
             self.depth += 1;
-            self.rewrite(class, &node);
+            self.rewrite(class);
             self.depth -= 1;
         }
         self.find(class)
@@ -160,7 +166,7 @@ impl Graph {
         }
     }
 
-    fn rewrite(&mut self, class: Id, node: &Node) {
+    fn rewrite(&mut self, class: Id) {
         let Facts { ty, range, form, .. } = *self.facts(class);
         let known = range
             .only()
@@ -176,21 +182,24 @@ impl Graph {
                 return self.equate(class, first);
             }
         }
-        let Kind::Op(op, mode) = node.kind else { return };
+        let Node { kind: Kind::Op(op, mode), ref children } = *self.egraph.id_to_node(class) else {
+            return;
+        };
+        let operands = &Ids::from_slice(children);
         if self.depth > MAX_REWRITE_DEPTH {
             return;
         }
         if let Some(form) = form {
-            self.respell(class, form, &node.children);
+            self.respell(class, form, operands);
         }
         let fast_math = self.fast_math && !mode.precise;
         let applies = |stage| stage == Stage::Identity || (stage == Stage::FastMath && fast_math);
         let by_rule = |graph: &mut Self| {
-            rules::apply(graph, op, mode, &node.children, applies, rules::holds_of_constants)
+            rules::apply(graph, op, mode, operands, applies, rules::holds_of_constants)
         };
         let equal = self
-            .rewrite_lanes(op, mode, &node.children)
-            .or_else(|| self.without_lost_bits(op, &node.children))
+            .rewrite_lanes(op, mode, operands)
+            .or_else(|| self.without_lost_bits(op, operands))
             .or_else(|| by_rule(self));
         if let Some(equal) = equal {
             self.equate(class, equal);

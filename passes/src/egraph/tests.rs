@@ -153,7 +153,7 @@ impl Trial {
                     op.fold(&operands.collect::<Option<Vec<_>>>()?)
                 };
                 let values = class.nodes.iter().filter_map(of_op);
-                let constant = class.data.constant.as_deref().cloned();
+                let constant = graph.facts(class.id).constant.as_deref().cloned();
                 found.extend(values.chain(constant).map(|value| (class.id, value)));
             }
         }

@@ -11,7 +11,7 @@ use super::{Result, limits};
 pub(super) fn tokenize(source: &str, file: u32, names: &mut Names) -> Result<Vec<Token>> {
     let spliced = Spliced::new(source, file);
     let text = &*spliced.text;
-    let mut tokens = Vec::with_capacity(text.len() / 2);
+    let mut tokens = Vec::with_capacity(text.len() * 2 / 3);
     let (mut at, mut starts_line, mut spaced) = (0, true, false);
     while at < text.len() {
         let blank = match text.as_bytes()[at..] {

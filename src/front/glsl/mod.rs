@@ -57,9 +57,12 @@ pub(crate) fn read(sources: &mut Sources, options: &Options) -> Result<(Module, 
         .map_err(|error| excuse_by_extension(error, &preprocessor))?;
     warnings.append(&mut checked.warnings);
     warnings.extend(licence.as_deref().and_then(licence::damage));
+    // The kernel takes over the memory of the tokens.
+    let language = preprocessor.into_language();
+    drop(tokens);
     let kernel = lower::kernel(checked)?;
-    let computes = Widths::matching(|scalar| preprocessor.language.computes_with(scalar));
-    let extensions::Language { version, extensions, is_vulkan, pragmas } = preprocessor.language;
+    let computes = Widths::matching(|scalar| language.computes_with(scalar));
+    let extensions::Language { version, extensions, is_vulkan, pragmas } = language;
     let dialect = Dialect {
         version: Some(version),
         extensions,

@@ -17,10 +17,20 @@ entity_impl!(Symbol, "symbol");
 pub(super) struct Names {
     spellings: PrimaryMap<Symbol, Rc<str>>,
     symbols: FxHashMap<Rc<str>, Symbol>,
+    /// The same for single characters, which most tokens are, by their place in the ASCII table.
+    characters: [[Option<Symbol>; 16]; 8],
 }
 
 impl Names {
+    #[inline]
     pub(super) fn intern(&mut self, spelling: &str) -> Symbol {
+        let &[byte] = spelling.as_bytes() else { return self.by_hash(spelling) };
+        let (row, column) = (usize::from(byte / 16), usize::from(byte % 16));
+        let symbol = self.characters[row][column].unwrap_or_else(|| self.by_hash(spelling));
+        *self.characters[row][column].insert(symbol)
+    }
+
+    fn by_hash(&mut self, spelling: &str) -> Symbol {
         if let Some(&symbol) = self.symbols.get(spelling) {
             return symbol;
         }

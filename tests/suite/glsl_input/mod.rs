@@ -141,6 +141,22 @@ fn a_swizzle_stores_only_its_lanes() {
 }
 
 #[test]
+fn a_variable_is_loaded_again_wherever_it_may_have_changed() {
+    let text = "void twice(inout int x) { x *= 2; }
+        int plus_one(int x) { int sum = x + 1; return sum; }
+        void main() {
+            int fixed_one = o[0] + 1, doubled = 3, late = 0;
+            uint carry = 7u;
+            twice(doubled);
+            uaddCarry(0xffffffffu, 1u, carry);
+            for (int i = 0; i < 2; i++) { int next = late + fixed_one; o[3] += late + next; late = next; }
+            switch (fixed_one) { case 0: int skipped = 5; o[5] = skipped; case 1: o[5] = skipped * 0 + 9; }
+            o[0] = fixed_one; o[1] = doubled; o[2] = int(carry); o[4] = plus_one(1) + plus_one(10);
+        }";
+    assert_eq!(results(read("310 es", text)), [1, 6, 1, 4, 13, 9]);
+}
+
+#[test]
 fn counters_give_the_old_value_except_when_decremented() {
     let rest = "layout(binding = 0) uniform atomic_uint c;
         void main() {

@@ -6,16 +6,15 @@ use kerneline_ir::{Constant, Op, Type};
 use smallvec::SmallVec;
 
 use super::Checker;
-use crate::front::glsl::tree::{ExprKind, Known, KnownParts, Pick};
+use crate::front::glsl::tree::{Expr, ExprKind, Known, KnownParts, Pick};
 use crate::front::glsl::ty::Ty;
 
 impl Checker<'_> {
     /// The value of a new expression, if it is a constant expression.
     pub(super) fn fold(&self, kind: &ExprKind, ty: &Ty) -> Option<Known> {
         // Most expressions end here, before any list is made.
-        if kind.operands().iter().any(|&operand| self[operand].known().is_none()) {
-            return None;
-        }
+        let is_known = |&operand: &Expr| self[operand].known().is_some();
+        (!kind.operands().is_empty() && kind.operands().iter().all(is_known)).then_some(())?;
         let operands: SmallVec<[&Known; 4]> =
             kind.operands().iter().filter_map(|&operand| self[operand].known()).collect();
         let values: SmallVec<[&Constant; 4]> =

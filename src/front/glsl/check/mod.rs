@@ -95,7 +95,7 @@ impl<'a> Checker<'a> {
             program: Program {
                 is_linkable: !language.version.es && !language.is_vulkan,
                 // Growing would copy them all several times.
-                exprs: PrimaryMap::with_capacity(2 * tokens),
+                exprs: PrimaryMap::with_capacity(tokens + tokens / 4),
                 ..Program::default()
             },
             kernel: Kernel::new("main"),
@@ -155,10 +155,12 @@ impl<'a> Checker<'a> {
     }
 
     /// Adds an expression that is known to be well typed, folded if it is constant.
-    fn add(&mut self, kind: ExprKind, ty: impl Into<Ty>, span: Span) -> Expr {
+    fn add(&mut self, mut kind: ExprKind, ty: impl Into<Ty>, span: Span) -> Expr {
         let ty = ty.into();
         let precision = self.infer_precision(&kind, &ty);
-        let kind = self.fold(&kind, &ty).map_or(kind, ExprKind::Constant);
+        if let Some(known) = self.fold(&kind, &ty) {
+            kind = ExprKind::Constant(known);
+        }
         let operands = kind.operands().iter().map(|&operand| self[operand].effect);
         let effect = operands.fold(self.own_effect(&kind), Ord::max);
         let is_nonuniform = kind
@@ -197,8 +199,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn literal(&mut self, constant: impl Into<Constant>, span: Span) -> Expr {
         let constant = constant.into();
-        let ty = constant.ty();
-        self.add(ExprKind::Constant(Known::Value(constant)), ty, span)
+        let (ty, kind) = (constant.ty().into(), ExprKind::Constant(Known::Value(constant)));
+        self.program.exprs.push(ExprData { kind, ty, precision: None, effect: Effect::None, span })
     }
 
     /// Counts the values of a constant that is about to be visited. Its text may be far shorter.

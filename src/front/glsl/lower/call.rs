@@ -11,7 +11,7 @@ use crate::front::glsl::ty::Ty;
 /// Longer lists of arguments are copied, since comparing them would take quadratic time.
 const MAX_COMPARED: usize = 64;
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// Inlines a call, and returns the memory that holds its result.
     pub(super) fn call(
         &mut self,

@@ -8,7 +8,7 @@ use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Effect, Expr, ExprData, ExprKind, Known, Pick};
 use crate::front::glsl::ty::Ty;
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// Evaluates an expression of any type for its effects.
     pub(super) fn evaluate(&mut self, expr: Expr) -> Result<()> {
         let data = &self.program.exprs[expr];
@@ -90,6 +90,7 @@ impl Lowering<'_> {
         self.b.span = data.span;
         Ok(match data.kind {
             ExprKind::Constant(Known::Value(ref constant)) => self.b.constant(constant.clone()),
+            ExprKind::Variable(variable) if let Some(value) = self.unchanging[variable] => value,
             ExprKind::Input(input) => self.b.input(input),
             ExprKind::Axes(input) => {
                 let axes = [0, 1, 2].map(|axis| self.b.input(input(axis)));

@@ -9,7 +9,7 @@ use super::place::Reference;
 use crate::front::glsl::Result;
 use crate::front::glsl::tree::{Expr, ExprData, Intrinsic, Split};
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// Evaluates `call`, and gives its result if it has one.
     pub(super) fn intrinsic(
         &mut self,

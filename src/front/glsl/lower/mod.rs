@@ -9,7 +9,7 @@ mod statement;
 mod table;
 
 use cranelift_entity::SecondaryMap;
-use kerneline_ir::{Builder, Kernel, Label, Memory, Place};
+use kerneline_ir::{Builder, Kernel, Label, Memory, Place, Value};
 
 use super::check::Checked;
 use super::tree::{Function, Program, Variable};
@@ -17,12 +17,13 @@ use super::{Result, limits};
 use place::Reference;
 
 pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Result<Kernel> {
-    kernel.insts.reserve(program.exprs.len());
-    kernel.values.reserve(program.exprs.len());
+    kernel.insts.reserve(program.exprs.len() / 2);
+    kernel.values.reserve(program.exprs.len() / 2);
     let mut lowering = Lowering {
         program: &program,
         b: Builder::new(&mut kernel),
         references: SecondaryMap::new(),
+        unchanging: SecondaryMap::new(),
         functions: SecondaryMap::new(),
         tables: table::Tables::default(),
         frame: Frame::default(),
@@ -37,17 +38,22 @@ pub(super) fn kernel(Checked { program, mut kernel, main, .. }: Checked) -> Resu
     }
     lowering.statements(&program.prologue)?;
     lowering.body(main, Frame::default())?;
-    precise::propagate(lowering.b.kernel, lowering.precise);
-    lowering.b.allow_reads();
-    lowering.b.finish()?;
+    let (mut b, precise) = (lowering.b, lowering.precise);
+    drop(program);
+    precise::propagate(b.kernel, precise);
+    b.allow_reads();
+    b.finish()?;
     Ok(kernel)
 }
 
-struct Lowering<'a> {
+struct Lowering<'a, 'k> {
     program: &'a Program,
-    b: Builder<'a>,
+    b: Builder<'k>,
     /// Where each variable is, in the call that is being inlined.
     references: SecondaryMap<Variable, Option<Reference>>,
+    /// The one load of each variable that is never assigned, as far as its declaration dominates.
+    /// Most uses are of such variables, and a load for each would be a quarter of all instructions.
+    unchanging: SecondaryMap<Variable, Option<Value>>,
     functions: SecondaryMap<Function, Progress>,
     tables: table::Tables,
     frame: Frame,
@@ -78,7 +84,7 @@ struct Frame {
     continues: Option<Label>,
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     /// Counts operations that the size of the source doesn't bound.
     fn grow(&mut self, steps: usize) -> Result<()> {
         self.steps = self.steps.saturating_add(steps);

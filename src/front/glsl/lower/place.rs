@@ -34,7 +34,7 @@ pub(super) struct Target<'a> {
     pub ty: &'a Ty,
 }
 
-impl<'a> Lowering<'a> {
+impl<'a> Lowering<'a, '_> {
     /// A new memory for a variable.
     pub(super) fn local(&mut self, variable: Variable) -> Place {
         let data = &self.program.variables[variable];

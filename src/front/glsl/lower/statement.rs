@@ -10,9 +10,18 @@ use crate::front::glsl::tree::{Expr, Known, Loop, Section, Stmt, Switch, Variabl
 /// A longer chain of `else if` is laid out flat, so that it doesn't count as nesting.
 const MAX_NESTED_ARMS: usize = 32;
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn statements(&mut self, statements: &[Stmt]) -> Result<()> {
-        statements.iter().try_for_each(|statement| self.nested(|this| this.statement(statement)))
+        for statement in statements {
+            self.nested(|this| this.statement(statement))?;
+        }
+        // A later section of a `switch` may use a variable without having run its declaration.
+        for statement in statements {
+            if let Stmt::Declare(variable, _) = *statement {
+                self.unchanging[variable] = None;
+            }
+        }
+        Ok(())
     }
 
     fn statement(&mut self, statement: &Stmt) -> Result<()> {
@@ -55,6 +64,9 @@ impl Lowering<'_> {
                 match initializer {
                     Some(value) => self.initialize(&place, value)?,
                     None => self.clear(&place, &data.ty),
+                }
+                if !data.assigned && data.ty.as_value().is_some() {
+                    self.unchanging[variable] = Some(self.b.load(&place));
                 }
                 Reference::Memory(place)
             }

@@ -37,7 +37,7 @@ impl Table {
     }
 }
 
-impl Lowering<'_> {
+impl Lowering<'_, '_> {
     pub(super) fn look_up(&mut self, table: &Table) -> Result<Value> {
         let whole = Known::Aggregate(table.whole.clone());
         let number = |index: Value| self.b.kernel.as_int(index).map(|number| number as usize);

@@ -115,6 +115,10 @@ impl<'a> Preprocessor<'a> {
         Ok(tokens)
     }
 
+    pub(super) fn into_language(self) -> Language {
+        self.language
+    }
+
     /// Where the main file goes on. Before [`Self::run`], that is behind its `#version` line.
     pub(super) fn offset_of_next_token(&self) -> usize {
         self.current.tokens.get(self.current.next).unwrap_or(&self.end).span.start as usize
