@@ -227,7 +227,7 @@ impl<'k> Builder<'k> {
 
     /// A pure operation at a given precision. Nothing is folded.
     pub fn op_at(&mut self, precision: Precision, op: Op, args: &[Value]) -> Value {
-        let types: smallvec::SmallVec<[Type; 4]> = args.iter().map(|&arg| self.ty(arg)).collect();
+        let types = self.kernel.types_of(args);
         let ty = op.result_type(&types).unwrap_or_else(|| {
             self.fail(format!("`{}` can't take {types:?}", op.name()));
             types.first().copied().unwrap_or(Type::I32)

@@ -66,10 +66,15 @@ impl DataType {
 
     /// Whether a value in it, at any depth, has a scalar that passes a test.
     pub fn holds(&self, test: &impl Fn(crate::Scalar) -> bool) -> bool {
+        self.holds_value(&|ty| test(ty.scalar))
+    }
+
+    /// Whether the type of a value in it, at any depth, passes a test.
+    pub fn holds_value(&self, test: &impl Fn(Type) -> bool) -> bool {
         let (mut pending, mut seen) = (vec![self], FxHashSet::default());
         while let Some(ty) = pending.pop() {
             match ty.peel_arrays().0 {
-                Self::Value(ty) if test(ty.scalar) => return true,
+                &Self::Value(ty) if test(ty) => return true,
                 Self::Struct(fields) if seen.insert(Arc::as_ptr(fields)) => {
                     pending.extend(fields.members.iter().map(|member| &member.ty))
                 }

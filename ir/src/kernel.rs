@@ -142,6 +142,15 @@ impl Kernel {
         self.as_constant(value)?.as_int()
     }
 
+    /// The type of each of some values.
+    #[inline]
+    pub(crate) fn types_of(&self, values: &[Value]) -> smallvec::SmallVec<[Type; 4]> {
+        // For so few, this is much faster than `collect`.
+        let mut types = smallvec::SmallVec::new();
+        values.iter().for_each(|&value| types.push(self[value].ty));
+        types
+    }
+
     /// The instruction that defines a value, if one does.
     #[inline]
     pub fn definition(&self, value: Value) -> Option<Inst> {
@@ -255,6 +264,30 @@ impl Kernel {
         let name = format!("{}_{}", texels.name, state.name);
         let data = MemoryData { name, ty, sampling, ..texels.clone() };
         known.unwrap_or_else(|| self.memories.push(data))
+    }
+
+    /// The groups of memories that a chain of [shared bindings](MemoryData::shares_binding) joins.
+    /// One that shares no binding is in none.
+    #[doc(hidden)]
+    pub fn views_among(&self, memories: impl IntoIterator<Item = Memory>) -> Vec<Vec<Memory>> {
+        let bound = memories.into_iter().filter_map(|it| Some((it, self[it].bindings()?)));
+        let mut bound = Vec::from_iter(bound);
+        bound.sort_by_key(|(memory, bindings)| {
+            let data = &self[*memory];
+            (data.is_storage(), data.space == Space::Image, data.set, bindings.start)
+        });
+        // In that order, a memory shares a binding with an earlier one if it does with the one that ends last.
+        let (mut groups, mut furthest) = (Vec::<Vec<Memory>>::new(), None::<(Memory, u32)>);
+        for (memory, bindings) in bound {
+            furthest = furthest.filter(|&(other, _)| self[other].shares_binding(&self[memory]));
+            match groups.last_mut().filter(|_| furthest.is_some()) {
+                Some(group) => group.push(memory),
+                None => groups.push(vec![memory]),
+            }
+            furthest = furthest.filter(|it| it.1 > bindings.end).or(Some((memory, bindings.end)));
+        }
+        groups.retain(|group| group.len() > 1);
+        groups
     }
 
     /// Whether a memory is a uniform that holds the length of an ndarray's axis.

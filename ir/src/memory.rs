@@ -87,6 +87,11 @@ pub enum Space {
 }
 
 impl Space {
+    /// Whether what lies in it may state a [location](MemoryData::location).
+    pub fn has_locations(&self) -> bool {
+        matches!(self, Self::Uniform | Self::Texture | Self::Image)
+    }
+
     /// How its block is declared, if it has one.
     pub fn block(&self) -> Option<Block> {
         match *self {
@@ -339,15 +344,31 @@ impl MemoryData {
 
     /// Takes `writeonly` from it and from its members.
     pub fn allow_reads(&mut self) {
-        self.qualifiers.writeonly = false;
+        self.requalify(|qualifiers| qualifiers.writeonly = false);
+    }
+
+    /// Takes `readonly` from it and its members.
+    pub fn allow_writes(&mut self) {
+        self.requalify(|qualifiers| qualifiers.readonly = false);
+    }
+
+    fn requalify(&mut self, change: impl Fn(&mut Qualifiers)) {
+        change(&mut self.qualifiers);
         let mut ty = &mut self.ty;
         while let DataType::Array(element, _) = ty {
             ty = Arc::make_mut(element);
         }
         if let DataType::Struct(block) = ty {
             let members = &mut Arc::make_mut(block).members;
-            members.iter_mut().for_each(|member| member.qualifiers.writeonly = false);
+            members.iter_mut().for_each(|member| change(&mut member.qualifiers));
         }
+    }
+
+    /// Its bytes on a target that holds numbers of 8 and 16 bits in 32, as GL does in shared memory.
+    pub fn widened_bytes(&self) -> u64 {
+        let widen =
+            |ty: Type| if ty.scalar.is_small() { ty.with_scalar(ty.scalar.word()) } else { ty };
+        crate::Layout::of(self).size(&self.ty.map_values(&|ty| widen(ty).into()))
     }
 
     /// How many leading indices choose among bindings, as in an array of blocks or of images.

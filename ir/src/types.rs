@@ -103,6 +103,11 @@ impl Scalar {
         matches!(self, Self::I32 | Self::U32 | Self::F32)
     }
 
+    /// Whether it is an integer of 64 bits.
+    pub const fn is_long(self) -> bool {
+        matches!(self, Self::I64 | Self::U64)
+    }
+
     /// Whether it is a number of 8 or 16 bits.
     pub const fn is_small(self) -> bool {
         self.bits() < 32

@@ -128,7 +128,10 @@ impl Journal {
         reason: &str,
         cause: Span,
     ) {
-        self.decide(kernel, store, Verdict::StoreRemoved, reason, cause);
+        // A later reason is about a store that a pass has put in this one's place.
+        if !self.decisions.contains_key(&(kernel[store].span, Verdict::StoreRemoved)) {
+            self.decide(kernel, store, Verdict::StoreRemoved, reason, cause);
+        }
     }
 
     /// A decision about a loop, a declaration or the whole kernel.

@@ -42,10 +42,9 @@ mod witness;
 mod workgroup;
 
 #[doc(hidden)]
-#[doc(hidden)]
 pub use analysis::loops::may_run_once;
 #[doc(hidden)]
-pub use analysis::uniformity::barrier_controls;
+pub use analysis::uniformity::{barrier_controls, divergent_loops};
 pub use notation::ParseError;
 pub use pipeline::optimize;
 pub use prefetch::Prefetcher;

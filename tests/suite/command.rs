@@ -50,6 +50,20 @@ fn the_result_goes_to_standard_output_and_all_else_to_standard_error() {
 }
 
 #[test]
+fn a_store_keeps_the_reason_of_its_own_removal() {
+    let sums = "#version 310 es
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer B { vec4 sum[]; };
+        uniform int n;
+        void main() {
+            sum[0] = vec4(0.0);
+            for (int j = 0; j < n; j++) { sum[0].xyz += 2.0; sum[0].w += 1.0; }
+        }";
+    let Outcome { err, .. } = Desk::with(&[("sums.comp", sums)]).succeeds("sums.comp --explain");
+    assert!(err.contains("store removed") && !err.contains("holds that value already"), "{err}");
+}
+
+#[test]
 fn flags_reach_the_compiler() {
     let desk = desk();
     desk.write("sub/size.glsl", "layout(local_size_x = SIZE) in;");

@@ -5,7 +5,12 @@ use rustc_hash::FxHashMap;
 
 use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Scalar, Value};
 
-/// The loads whose value one of the `wanted` swaps on the same buffer expects, through any casts and joins.
+/// The loads whose value a swap on the same buffer expects, through any casts and joins.
+pub fn swap_seeds(kernel: &Kernel) -> EntitySet<Inst> {
+    seeds(kernel, |_| true)
+}
+
+/// The same for the `wanted` swaps.
 pub(super) fn seeds(kernel: &Kernel, wanted: impl Fn(Inst) -> bool) -> EntitySet<Inst> {
     let mut seeds = EntitySet::new();
     let swaps = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {

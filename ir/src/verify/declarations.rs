@@ -21,6 +21,12 @@ pub(super) fn check(kernel: &Kernel) -> Result<(), Diagnostic> {
         if !sizes.all(|size| size.ty(kernel).is_some_and(Type::is_index)) {
             return Err(refusal(memory, "a length must be one integer"));
         }
+        if memory.location.is_some() && !memory.space.has_locations() {
+            return Err(refusal(
+                memory,
+                "only a plain uniform, a sampler or an image has a location",
+            ));
+        }
         locations.extend(memory.location.map(|at| (at..at.saturating_add(values), memory)));
         // Blocks on one binding are views of one buffer, but all that has a shape has its own.
         if memory.shape().is_some() {

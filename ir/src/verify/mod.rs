@@ -120,20 +120,16 @@ impl Verifier<'_> {
         }
     }
 
-    fn types(&self, values: &[Value]) -> smallvec::SmallVec<[Type; 4]> {
-        values.iter().map(|&value| self.kernel[value].ty).collect()
-    }
-
     fn typed(&self, values: &[Value], expected: &[Type]) -> Check {
         if values.iter().map(|&value| &self.kernel[value].ty).eq(expected) {
             Ok(())
         } else {
-            Err(format!("expected {expected:?}, found {:?}", self.types(values)))
+            Err(format!("expected {expected:?}, found {:?}", self.kernel.types_of(values)))
         }
     }
 
     fn alike(&self, values: &[Value], models: &[Value]) -> Check {
-        self.typed(values, &self.types(models))
+        self.typed(values, &self.kernel.types_of(models))
     }
 
     fn terminator(&self, end: &Terminator, outputs: &[Value]) -> Check {
@@ -157,7 +153,7 @@ impl Verifier<'_> {
         self.uses(args)?;
         match kind {
             InstKind::Op { op, .. } => {
-                let types = self.types(args);
+                let types = self.kernel.types_of(args);
                 let ty = op
                     .result_type(&types)
                     .ok_or_else(|| format!("`{}` can't take {types:?}", op.name()))?;
@@ -186,13 +182,12 @@ impl Verifier<'_> {
                 require(results.len() <= 1, "a foreign call has at most one result")
             }
             InstKind::Device(DeviceOp::Matrix(op)) => {
-                let types = self.types(args);
-                let fits =
-                    matches!(self.types(results)[..], [ty] if op.takes(self.kernel, &types, ty));
+                let types = self.kernel.types_of(args);
+                let fits = matches!(self.kernel.types_of(results)[..], [ty] if op.takes(self.kernel, &types, ty));
                 if fits { Ok(()) } else { Err(format!("`{op}` can't take {types:?}")) }
             }
             InstKind::Device(op) => {
-                let types = self.types(args);
+                let types = self.kernel.types_of(args);
                 let instance = op.instance(types.first().copied().unwrap_or(Type::U32));
                 let fitting = instance.filter(|(operands, _)| **operands == *types);
                 let (_, result) = fitting.ok_or_else(|| format!("`{op}` can't take {types:?}"))?;
@@ -268,7 +263,7 @@ impl Verifier<'_> {
                     is_element && !data.is_constant() && data.space != Space::Local,
                     "a matrix lies in an array, in a buffer or in shared memory",
                 )?;
-                match *self.types(&[results, operands].concat()) {
+                match *self.kernel.types_of(&[results, operands].concat()) {
                     [matrix, Type::U32, Type::I32] if self.kernel.matrix(matrix).is_some() => {
                         Ok(())
                     }

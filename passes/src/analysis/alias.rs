@@ -80,20 +80,9 @@ impl Aliases {
 
 /// Pairs of memories that may overlap: far from all, but enough to connect each family.
 fn links(kernel: &Kernel, memories: &[Memory], no_alias: bool) -> Vec<(Memory, Memory)> {
-    let mut bound: Vec<_> =
-        memories.iter().filter_map(|&memory| Some((memory, kernel[memory].bindings()?))).collect();
-    bound.sort_by_key(|(memory, bindings)| {
-        let data = &kernel[*memory];
-        (data.is_storage(), data.space == Space::Image, data.set, bindings.start)
-    });
-    // In that order, a memory shares a binding with an earlier one if it does with the one that ends last.
-    let (mut links, mut furthest) = (Vec::new(), None);
-    for (memory, bindings) in bound {
-        furthest = furthest
-            .filter(|&(other, _): &(Memory, u32)| kernel[other].shares_binding(&kernel[memory]));
-        links.extend(furthest.map(|(other, _)| (other, memory)));
-        furthest = furthest.filter(|&(_, end)| end > bindings.end).or(Some((memory, bindings.end)));
-    }
+    let views = kernel.views_among(memories.iter().copied());
+    let mut links =
+        Vec::from_iter(views.iter().flat_map(|all| all[1..].iter().map(|&view| (all[0], view))));
     // A pointer has no binding, so the promise about bindings doesn't cover it.
     let no_alias =
         no_alias && !memories.iter().any(|&it| matches!(kernel[it].space, Space::Pointee { .. }));

@@ -67,7 +67,12 @@ pub(crate) struct Uniformity {
 
 impl Uniformity {
     pub(crate) fn of(kernel: &Kernel) -> Self {
-        Flow::of(kernel, false).found
+        Flow::of(kernel, Rules::Exact).found
+    }
+
+    /// For code that runs several invocations in lockstep.
+    pub(crate) fn in_lockstep(kernel: &Kernel) -> Self {
+        Flow::of(kernel, Rules::Lockstep).found
     }
 
     pub(crate) fn value(&self, value: Value) -> Axes {
@@ -111,6 +116,14 @@ pub(crate) fn divergent_barriers(kernel: &Kernel) -> Vec<Diagnostic> {
     places.into_iter().map(warn).collect()
 }
 
+/// The loops that the invocations of a workgroup may leave in different iterations.
+pub fn divergent_loops(kernel: &Kernel) -> EntitySet<Inst> {
+    let (uniformity, mut found) = (Uniformity::of(kernel), EntitySet::new());
+    let loops = kernel.walk(kernel.body).filter(|&it| matches!(kernel[it].kind, InstKind::Loop(_)));
+    found.extend(loops.filter(|&inst| !uniformity.branching(inst).is_empty()));
+    found
+}
+
 /// The instructions whose results decide whether an invocation reaches a workgroup barrier, and how
 /// often. All invocations run each of them together. Every load counts as uniform if its address is.
 ///
@@ -122,7 +135,7 @@ pub fn barrier_controls(kernel: &Kernel) -> Result<Vec<Inst>, Inst> {
     if barriers.is_empty() {
         return Ok(Vec::new());
     }
-    let Flow { found, followers, .. } = Flow::of(kernel, true);
+    let Flow { found, followers, .. } = Flow::of(kernel, Rules::Wgsl);
     if let Some(&barrier) = barriers.iter().find(|&&inst| !found.control(inst).is_empty()) {
         return Err(barrier);
     }
@@ -161,12 +174,21 @@ struct Leak {
     taken: Node,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rules {
+    Exact,
+    /// WGSL's, on barriers. A volatile load too varies with its address alone.
+    Wgsl,
+    /// Invocations that may leave a block apart run it in turns. So they don't take an exit to an
+    /// outer label together either, even if all would: the first would cut the others short.
+    Lockstep,
+}
+
 /// A graph in which each node varies along all axes of those that flow into it.
 struct Flow<'k> {
     kernel: &'k Kernel,
     found: Uniformity,
-    /// Whether this is for WGSL's rules on barriers. Then a volatile load too varies with its address alone.
-    follows_wgsl: bool,
+    rules: Rules,
     followers: SecondaryMap<Node, Vec<Node>>,
     locals: SecondaryMap<Memory, Node>,
     /// How deep each open block and loop is, from 1.
@@ -174,11 +196,11 @@ struct Flow<'k> {
 }
 
 impl<'k> Flow<'k> {
-    fn of(kernel: &'k Kernel, follows_wgsl: bool) -> Self {
+    fn of(kernel: &'k Kernel, rules: Rules) -> Self {
         let (values, control, branching, followers, locals, depths) = Default::default();
         let axes = [Axes::default()].into_iter().collect();
         let found = Uniformity { axes, values, control, branching };
-        let mut flow = Self { kernel, found, follows_wgsl, followers, locals, depths };
+        let mut flow = Self { kernel, found, rules, followers, locals, depths };
         flow.region(kernel.body, None, Reach::default(), 0);
         flow.propagate();
         flow
@@ -258,7 +280,7 @@ impl<'k> Flow<'k> {
     fn usual_results(&self, label: Inst) -> Option<&'k [Value]> {
         let kernel = self.kernel;
         match kernel[label].kind {
-            InstKind::Block(body) if self.follows_wgsl && yields(kernel, body) => {
+            InstKind::Block(body) if self.rules == Rules::Wgsl && yields(kernel, body) => {
                 Some(kernel[body].end.values())
             }
             _ => None,
@@ -292,7 +314,10 @@ impl<'k> Flow<'k> {
             self.connect(end.inner, branching);
             leaks.extend(found);
         }
-        self.merge(leaks)
+        let leak = self.merge(leaks)?;
+        let is_in_turns = self.rules == Rules::Lockstep && matches!(data.kind, InstKind::Block(_));
+        let taken = if is_in_turns { self.join([leak.taken, branching]) } else { leak.taken };
+        Some(Leak { taken, ..leak })
     }
 
     fn simple(&mut self, inst: Inst, reach: Reach) {
@@ -309,7 +334,7 @@ impl<'k> Flow<'k> {
             InstKind::Input(Input::LocalIndex) | InstKind::Atomic(..) | InstKind::Device(_) => {
                 varies(None)
             }
-            InstKind::Load(memory) if kernel[memory].is_volatile() && !self.follows_wgsl => {
+            InstKind::Load(memory) if kernel[memory].is_volatile() && self.rules != Rules::Wgsl => {
                 varies(None)
             }
             _ => Axes::default(),

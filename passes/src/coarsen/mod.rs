@@ -159,7 +159,7 @@ pub(crate) fn coarsen(
 
 /// Something in a kernel without returns that would not be the same in copies.
 fn obstacle(kernel: &Kernel) -> Option<(Span, &'static str)> {
-    let uniformity = Uniformity::of(kernel);
+    let uniformity = Uniformity::in_lockstep(kernel);
     // Inner instructions come first, as their reasons are the more exact.
     kernel.walk(kernel.body).collect::<Vec<_>>().into_iter().rev().find_map(|inst| {
         let is_coherent = |memory: Memory| {
@@ -196,12 +196,12 @@ fn rewrite(kernel: &mut Kernel, context: &Context, plan: Plan) -> Result<Jammed,
     if let Some((span, reason)) = obstacle(kernel) {
         return Err(Diagnostic::error(span, format!("can't coarsen: {reason}")));
     }
-    let (uniformity, body) = (Uniformity::of(kernel), kernel.body);
+    let (uniformity, body) = (Uniformity::in_lockstep(kernel), kernel.body);
     let interior = plan.interior.and_then(|_| Interior::of(kernel, context));
     let interior = interior.map(|interior| {
         kernel.body = interior.body;
         simplify(kernel, context);
-        let uniformity = Uniformity::of(kernel);
+        let uniformity = Uniformity::in_lockstep(kernel);
         kernel.body = body;
         (interior, uniformity)
     });

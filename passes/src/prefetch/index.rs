@@ -5,7 +5,7 @@
 //! operands, such as a `clamp` or a `%`.
 
 use kerneline_ir::{
-    Input, Inst, InstData, InstKind, Kernel, Op, Precision, Scalar, Value, ValueDef, Values,
+    Input, Inst, InstData, InstKind, Kernel, Op, Precision, Scalar, Type, Value, ValueDef, Values,
 };
 use rustc_hash::FxHashMap;
 
@@ -34,7 +34,7 @@ pub(super) enum Obstacle {
 
 type Reading = Result<Polynomial, Obstacle>;
 
-/// An operation on scalars. An operand that is no integer is a single atom.
+/// An operation on scalars. Polynomials have 32 bits, so an operand that is no `i32` or `u32` is a single atom.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Call {
     pub(super) op: Op,
@@ -246,7 +246,8 @@ impl Reader<'_> {
             precision: kernel[result].precision,
             operands: operands.collect::<Result<_, _>>()?,
         };
-        let may_guess = self.indices.is_guessing && kernel[result].ty.scalar.is_int();
+        let is_sum = Type::from(kernel[result].ty.scalar).is_index();
+        let may_guess = self.indices.is_guessing && is_sum;
         let guess = may_guess.then(|| away_from_edges(&call)).flatten();
         Ok(guess.unwrap_or_else(|| self.indices.atom(call)))
     }

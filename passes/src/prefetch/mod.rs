@@ -33,8 +33,8 @@ mod texels;
 mod unasked;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Layout, Severity, Space, Span};
-use rustc_hash::{FxHashMap, FxHashSet};
+use kerneline_ir::{Diagnostic, Inst, InstKind, Kernel, Severity, Space, Span};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::effects::is_barrier;
 use crate::context::Context;
@@ -144,14 +144,7 @@ impl<'k> Prefetcher<'k> {
         let fault = program::map(kernel, &settings.limits).err();
         let facts = KernelFacts::of(kernel, settings.no_alias);
         let (arrays, loops) = (Arrays::of(kernel), Loops::of(kernel));
-        let used: FxHashSet<_> =
-            kernel.walk(kernel.body).filter_map(|inst| kernel[inst].kind.memory()).collect();
-        let shared = used
-            .into_iter()
-            .map(|memory| &kernel[memory])
-            .filter(|data| data.space == Space::Shared);
-        let own_bytes =
-            shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
+        let own_bytes = crate::program::shared_bytes(kernel);
         let indices = [false, true].map(|is_guessing| Indices::new(kernel, is_guessing));
         let (tiles, stated_iterations, staged, warnings) = Default::default();
         Self {

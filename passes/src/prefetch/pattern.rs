@@ -10,7 +10,7 @@
 //! tells.
 
 use kerneline_ir::{
-    DataType, Inst, InstKind, Kernel, Memory, Op, Order, Precision, Scalar, Space, Value,
+    DataType, Inst, InstKind, Kernel, Memory, Op, Order, Precision, Scalar, Space, Type, Value,
 };
 use rustc_hash::FxHashMap;
 
@@ -169,11 +169,12 @@ impl Splitter {
         sum: &Polynomial,
         spacing: u128,
     ) -> Result<usize, Obstacle> {
+        let is_sum = Type::from(scalar).is_index();
         match sum.atoms().next() {
-            Some(Atom::Common(value, lane)) if !scalar.is_int() => {
+            Some(Atom::Common(value, lane)) if !is_sum => {
                 return Ok(self.push(Node::Common(value, lane)));
             }
-            Some(Atom::Call(call)) if !scalar.is_int() => return self.call(indices, call, spacing),
+            Some(Atom::Call(call)) if !is_sum => return self.call(indices, call, spacing),
             _ => {}
         }
         let slot = self.pattern.spacings.len();

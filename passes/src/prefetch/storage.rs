@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kerneline_ir::{DataType, Inst, Kernel, Layout, MemoryData, Space, Type};
+use kerneline_ir::{DataType, Inst, Kernel, MemoryData, Space, Type};
 use rustc_hash::FxHashMap;
 
 use super::atom::Atom;
@@ -44,7 +44,7 @@ pub(super) fn element_of(kernel: &Kernel, tile: &Tile) -> Type {
 /// The bytes of so many elements in shared memory.
 pub(super) fn bytes(element: Type, count: u64) -> u64 {
     let one = MemoryData::new("", DataType::from(element).array(Some(1)), Space::Shared);
-    Layout::of(&one).size(&one.ty).saturating_mul(count)
+    one.widened_bytes().saturating_mul(count)
 }
 
 /// Sorts tiles into stages, in the order of their positions.

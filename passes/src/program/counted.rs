@@ -108,7 +108,7 @@ impl CountedLoop {
                 let (args, result) = (&kernel[user].args, kernel[user].results[0]);
                 let own = match op {
                     Op::Select if args[0] != value => None,
-                    Op::Fma if args[2] == value => Some(Op::Add),
+                    Op::Fma if args[2] == value => Some(combiner(Op::Add, kernel[param].ty)?),
                     Op::Sub if args[1] == value => return None,
                     _ => Some(combiner(op, kernel[param].ty)?),
                 };

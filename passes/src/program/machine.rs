@@ -1,6 +1,6 @@
 //! What the mappings of whole programs know of the device, and the scratch array that they share.
 
-use kerneline_ir::{DataType, Extent, Kernel, Layout, Memory, MemoryData, Ndarray, Space, Type};
+use kerneline_ir::{DataType, Extent, Kernel, Memory, MemoryData, Ndarray, Space, Type};
 
 use crate::profile::{Mapping, Profile};
 use crate::{Limits, Settings};
@@ -66,7 +66,7 @@ pub(crate) fn shared_bytes(kernel: &Kernel) -> u64 {
     );
     let shared =
         used.into_iter().map(|memory| &kernel[memory]).filter(|data| data.space == Space::Shared);
-    shared.map(|data| Layout::of(data).size(&data.ty)).sum()
+    shared.map(MemoryData::widened_bytes).fold(0, u64::saturating_add)
 }
 
 /// The temporary in which one dispatch leaves partial results for the next. All reductions of a

@@ -111,10 +111,13 @@ fn fused_steps(
     }
     let mut program = program.clone();
     specialize(&mut program, &settings.known);
-    let fuse = |expects_contraction| {
+    let fuse = |expects_contraction: Option<bool>| {
         let (mut program, mut notes) = (program.clone(), Notes::new());
         // An array that one step stages may be one that the step before writes.
-        if settings.schedule.fusion != Some(false) && settings.schedule.prefetches.is_empty() {
+        if let Some(expects_contraction) = expects_contraction
+            && settings.schedule.fusion != Some(false)
+            && settings.schedule.prefetches.is_empty()
+        {
             let storage_blocks = settings.limits.storage_blocks;
             let room = fusion::Room { storage_blocks, expects_contraction };
             fusion::fuse_steps(&mut program, room, &mut notes);
@@ -127,8 +130,19 @@ fn fused_steps(
     let fits = |step: &Kernel| {
         step.memories.values().filter(|it| it.space == Space::Image).count() <= fusion::MAX_IMAGES
     };
-    let hopeful = Some(fuse(true)).filter(|(steps, _)| steps.iter().all(fits));
-    let (steps, decisions) = hopeful.unwrap_or_else(|| fuse(false));
+    // An update of doubles needs steps of its own around it, and not every fused step can have those.
+    let has_form = |step: &Kernel| {
+        step.foralls().all(|forall| {
+            races::private_updates(step, forall).is_ok_and(|it| Deferred::of(step, &it).is_ok())
+        })
+    };
+    let hopeful = Some(fuse(Some(true))).filter(|(steps, _)| steps.iter().all(fits));
+    let mut fused = hopeful.unwrap_or_else(|| fuse(Some(false)));
+    if program.values.values().any(|it| it.ty.scalar.bits() == 64) && !fused.0.iter().all(has_form)
+    {
+        fused = fuse(None);
+    }
+    let (steps, decisions) = fused;
     notes.extend(decisions);
     Ok(steps)
 }

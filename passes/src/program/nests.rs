@@ -17,6 +17,7 @@ use super::accumulate::regroupable_updates;
 use super::counted::CountedLoop;
 use super::emit::{Arithmetic, apply};
 use super::step::Step;
+use crate::analysis::alias::Aliases;
 use crate::analysis::effects::is_removable;
 
 /// How often a loop runs, if the host can tell.
@@ -85,6 +86,7 @@ pub(super) fn sink_range(step: &mut Step, axis: usize) {
 pub(super) fn restate_updates(step: &mut Step) -> Vec<Inst> {
     let (kernel, mut found) = (&step.kernel, Vec::new());
     let mut numbering = crate::egraph::Numbering::new(kernel);
+    let aliases = Aliases::of(kernel, false);
     let regions = step.long_loops(step.body).flat_map(|inst| kernel[inst].kind.regions());
     for region in regions {
         for &store in &kernel[region].insts {
@@ -93,10 +95,11 @@ pub(super) fn restate_updates(step: &mut Step) -> Vec<Inst> {
             else {
                 continue;
             };
-            let others = Vec::from_iter(
-                step.accesses(region)
-                    .filter(|&it| it != store && kernel[it].kind.memory() == Some(*memory)),
-            );
+            let may_meet = |&other: &Inst| {
+                let family = kernel[other].kind.memory().map(|it| aliases.family(it));
+                other != store && family == Some(aliases.family(*memory))
+            };
+            let others = Vec::from_iter(step.accesses(region).filter(may_meet));
             let (&[load], Some(operation)) = (&others[..], kernel.definition(new)) else {
                 continue;
             };

@@ -10,6 +10,7 @@ use super::predicate::{Facts, NEVER, Predicate, Predicates};
 use crate::analysis::effects::escaping;
 use crate::analysis::pressure::{Pressure, registers};
 use crate::analysis::ready::Readiness;
+use crate::analysis::uniformity::barrier_controls;
 use crate::context::Context;
 use crate::overlaps::Overlaps;
 
@@ -53,6 +54,7 @@ pub(super) fn plan(kernel: &Kernel, context: &mut Context, lazily: Lazily) -> Re
         loop_depths: SecondaryMap::new(),
         homes: SecondaryMap::new(),
         claimed: EntitySet::new(),
+        barrier_controls: barrier_controls(kernel).into_iter().flatten().collect(),
         kernel,
         context,
         pressure,
@@ -86,6 +88,7 @@ struct Planner<'a, 's> {
     homes: SecondaryMap<Inst, Option<Region>>,
     /// The accesses that a cell of an outer region has taken.
     claimed: EntitySet<Inst>,
+    barrier_controls: FxHashSet<Inst>,
 }
 
 impl Planner<'_, '_> {
@@ -136,6 +139,11 @@ impl Planner<'_, '_> {
         let load_if =
             if loads.is_empty() { Some(NEVER) } else { self.load_condition(stretch, &cell) };
         if load_if.is_none() && !may_be_lazy {
+            return None;
+        }
+        // Under a condition that differs between invocations, the value would no longer look uniform.
+        let decides_barrier = loads.iter().any(|load| self.barrier_controls.contains(load));
+        if decides_barrier && load_if != Some(Predicate::Known(true)) {
             return None;
         }
         let parts = self.parts(stretch, &cell, deferred);

@@ -45,6 +45,21 @@ fn refused(body: &str, reason: &str) {
 }
 
 #[test]
+fn an_exit_that_all_take_leaves_no_copy_behind_in_a_block_that_they_run_apart() {
+    coarsened(
+        "if x < n && y < k {
+            for i in 0..len {
+                'step: {
+                    if i >= 2 { out[y, x] += 100; break; }
+                    for j in 0..len { if img[y, x] > j + 2 { break 'step; } if a[j] > 3 { break; } }
+                    out[y, x] += 1;
+                }
+            }
+        }",
+    );
+}
+
+#[test]
 fn copies_along_each_axis_share_their_loads() {
     for (axis, next) in [(0, 1), (1, 2), (2, 0)] {
         for strided in [false, true] {

@@ -250,3 +250,14 @@ fn generated_updates_race_neither_more_nor_less_than_is_found() {
     }
     assert!(seen.iter().all(|&count| count > 15), "{seen:?}");
 }
+
+#[test]
+fn an_unsigned_index_that_may_wrap_keeps_its_atomic() {
+    let update =
+        |index: &str| format!("forall i in 0..n {{ if i % 256 == 0 {{ u[{index}] += 1; }} }}");
+    has_atomics(1, &update("u32(i) * 16777216u"));
+    has_atomics(1, &update("i32(u32(i) << 24u)"));
+    has_atomics(1, &update("i32(u32(i) << 24u) + 1"));
+    has_atomics(0, &update("u32(i) * 3u"));
+    has_atomics(0, &update("u32(i) * 2u"));
+}

@@ -167,4 +167,13 @@ fn declarations_that_break_a_rule_are_left_to_the_driver() {
     let text = "layout(location = 0) uniform int one[2]; layout(location = 1) uniform int two;
         void main() { o[0] = one[1] + two; }";
     check(read("310 es", text), Severity::Unsupported, "two", "`one` has location 1 too");
+    for declaration in [
+        "layout(std430, location = 0) buffer B { int n; } placed;",
+        "layout(std140, location = 0) uniform U { int n; } placed;",
+        "layout(binding = 0, location = 0) uniform atomic_uint placed;",
+        "layout(location = 0) shared int placed;",
+    ] {
+        let text = format!("{declaration} void main() {{}}");
+        check(read("310 es", &text), Severity::Unsupported, "placed", "has a location");
+    }
 }

@@ -45,6 +45,21 @@ fn a_load_of_writable_memory_becomes_uniform_only_where_it_decides_on_a_barrier(
 }
 
 #[test]
+fn a_load_that_decides_on_a_barrier_is_not_merged_with_one_that_only_some_make() {
+    let loads = |wait: &str| {
+        let source = glsl(&format!(
+            "{BUFFERS}layout(std140, binding = 2) uniform U {{ int n; }} u;
+            void main() {{
+                if (gl_WorkGroupID.x == 0u) {{ if (u.n > 0) {{ w[t] = t; {wait} o[t] = w[t] + a[t]; }} }}
+                if (t < 2) o[4 + t] = u.n;
+            }}"
+        ));
+        valid(&source, &options(Level::O2)).matches("u.n").count()
+    };
+    assert_eq!([loads("barrier();"), loads("")], [2, 1]);
+}
+
+#[test]
 fn an_id_along_an_axis_of_one_invocation_is_that_of_the_workgroup() {
     let text =
         written("if (gl_GlobalInvocationID.y > 0u) return; w[t] = t; barrier(); o[t] = w[3 - t];");

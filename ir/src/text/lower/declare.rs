@@ -199,7 +199,7 @@ impl Lowerer<'_> {
             ("binding", _) => data.binding = Some(self.attribute_number(attribute)?),
             ("set", _) => data.set = self.attribute_number(attribute)?,
             ("id", Space::Override { id }) => *id = Some(self.attribute_number(attribute)?),
-            ("location", Space::Uniform | Space::Texture | Space::Image) => {
+            ("location", space) if space.has_locations() => {
                 data.location = Some(self.attribute_number(attribute)?);
             }
             ("offset", Space::Counter { offset }) => *offset = self.attribute_number(attribute)?,

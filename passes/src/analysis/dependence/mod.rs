@@ -123,6 +123,7 @@ impl<'k> Dependences<'k> {
                 let polynomial = self.numbering.polynomial(class)?;
                 let factor = Some(polynomial.coefficient(&[index]))
                     .filter(|it| (1..=constraints::MAX_STRIDE).contains(&it.abs()))?;
+                (!constraints::may_wrap(&self.numbering, class)).then_some(())?;
                 let mut levels = vec![(level, class)];
                 for atom in polynomial.plus(-factor, &index.into()).atoms() {
                     if !matches!(self.numbering.definition(atom), Definition::Read(..)) {

@@ -21,6 +21,18 @@ fn a_matrix_product_loads_each_element_once_for_a_workgroup() {
 }
 
 #[test]
+fn an_index_keeps_the_width_of_its_steps() {
+    for index in [
+        "min(i64(x), 4294967296i64)",
+        "(i64(x) << 33i64) >> 33i64",
+        "(u64(x) * 4294967297u64) / 4294967297u64",
+        "(u8(x) + 250u8) % 100u8",
+    ] {
+        takes(4, "a", &format!("s = a[i32({index})];"));
+    }
+}
+
+#[test]
 fn a_stencil_has_a_halo() {
     takes(6, "a", "s = a[x] + a[x + 2] + a[x + 1];");
     takes(

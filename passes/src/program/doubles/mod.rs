@@ -298,16 +298,17 @@ fn path_of(step: &Kernel, access: Inst) -> Option<Vec<i64>> {
 }
 
 fn may_share(step: &Kernel, a: Memory, b: Memory) -> bool {
-    a == b || !(step[a].qualifiers.restrict || step[b].qualifiers.restrict)
+    let is_apart = step[a].qualifiers.restrict || step[b].qualifiers.restrict;
+    a == b || (!is_apart && step[a].backing() == step[b].backing())
 }
 
 fn writes(step: &Kernel, inst: Inst) -> bool {
     matches!(step[inst].kind, InstKind::Store(memory) | InstKind::Atomic(memory, _) if is_data(step, memory))
 }
 
-/// Whether it is a buffer of the source. A failed check may be reported twice.
+/// Whether it is a buffer or an image of the source. A failed check may be reported twice.
 fn is_data(step: &Kernel, memory: Memory) -> bool {
-    step[memory].is_storage() && !is_status(&step[memory])
+    (step[memory].is_storage() || step[memory].space == Space::Image) && !is_status(&step[memory])
 }
 
 /// What a step does with values and buffers.
