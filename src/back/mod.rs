@@ -5,3 +5,4 @@ pub(crate) mod legalize;
 pub(crate) mod spirv;
 #[cfg(feature = "naga")]
 pub(crate) mod wgsl;
+mod workarounds;

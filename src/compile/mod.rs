@@ -38,32 +38,27 @@ use crate::{Error, Message, Module, Options, Output, Shader, Source, Version, re
 pub fn compile(source: &Source, options: &Options) -> Result<Output, Error> {
     #[cfg(feature = "naga")]
     if options.wgsl && source.language == crate::Language::Wgsl {
+        let limits = options.limits_for(Version::GL450);
         return wgsl::compile_module(source, options)
-            .map(|output| with_limit_warnings(output, options, false));
+            .map(|output| with_limit_warnings(output, limits));
     }
     let module = match read(source, options) {
         Err(error) => return pass_through(error, source, options),
         Ok(module) => module,
     };
-    let is_for_vulkan = module.vulkan(options).is_some();
+    let (limits, is_for_vulkan) = (module.limits(options), module.vulkan(options).is_some());
     // What the writer can't express may still go out as it came in, if the version stays.
     let keeps_version = module.version().is_none_or(|own| {
         module.target(options) == own && is_for_vulkan == module.dialect.is_vulkan
     });
     match module.on_own_stack(|module| module.lower(options)) {
         Err(error) if keeps_version => pass_through(error, source, options),
-        lowered => lowered.map(|output| with_limit_warnings(output, options, is_for_vulkan)),
+        lowered => lowered.map(|output| with_limit_warnings(output, limits)),
     }
 }
 
-fn target_limits(options: &Options, version: Version, is_for_vulkan: bool) -> Limits {
-    // Vulkan guarantees just what ES does, whichever GLSL is written.
-    options.limits_for(if is_for_vulkan { Version::ES310 } else { version })
-}
-
-fn with_limit_warnings(mut output: Output, options: &Options, is_for_vulkan: bool) -> Output {
-    for Shader { kernel, names, version, .. } in &output.shaders {
-        let allowed = target_limits(options, *version, is_for_vulkan);
+fn with_limit_warnings(mut output: Output, allowed: Limits) -> Output {
+    for Shader { kernel, names, .. } in &output.shaders {
         let warning = kernel.as_ref().and_then(|kernel| limits::excess(kernel, names, allowed));
         output
             .warnings
@@ -90,9 +85,8 @@ impl Module {
     /// # Errors
     /// The kernel fails [`verify`], the target lacks what it needs, or `options` asks for what it can't give.
     pub fn compile(self, options: &Options) -> Result<Output, Error> {
-        let is_for_vulkan = self.vulkan(options).is_some();
-        self.compile_to_run(options)
-            .map(|output| with_limit_warnings(output, options, is_for_vulkan))
+        let limits = self.limits(options);
+        self.compile_to_run(options).map(|output| with_limit_warnings(output, limits))
     }
 
     /// As [`compile`](Self::compile), without the warnings about what other devices may lack.
@@ -125,11 +119,16 @@ impl Module {
         })
     }
 
+    fn limits(&self, options: &Options) -> Limits {
+        // Vulkan guarantees just what ES does, whichever GLSL is written.
+        options.limits_for(self.vulkan(options).map_or(self.target(options), |_| Version::ES310))
+    }
+
     /// What the passes get. Warns of the options that they will ignore.
     fn settings(&mut self, options: &Options, version: Version) -> Result<Settings, Diagnostic> {
         let mut settings = options.settings(version);
         if self.vulkan(options).is_some() {
-            settings.limits = target_limits(options, version, true);
+            settings.limits = self.limits(options);
             settings.keeps_interface = self.dialect.is_vulkan || self.dialect.version.is_some();
         }
         let left = options.set.iter().filter(|(name, _)| !self.constants.contains(name));

@@ -3,10 +3,14 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use kerneline_ir::interpret::{Check, Scope};
 use kerneline_ir::{Diagnostic, Kernel, Sources, Span};
-use kerneline_passes::Limits;
+use kerneline_passes::{Level, Limits};
 
 use crate::{Dialect, Error, Frozen, Message, Options, Version, Vulkan};
+
+/// What fast math may change in a float, relative to itself.
+const FAST_MATH_TOLERANCE: f32 = 1e-3;
 
 /// A kernel that is not yet optimized, with what is known of its source.
 #[derive(Clone, Debug)]
@@ -42,6 +46,19 @@ impl Module {
     /// The iterations of a `forall` race, or need an atomic that no GPU has.
     pub fn dispatches(&self) -> Result<Vec<Kernel>, Error> {
         kerneline_passes::dispatches(&self.kernel, &Limits::ES).map_err(|cause| self.error(cause))
+    }
+
+    /// What the interpreter may demand of this module, once it is compiled with `options`.
+    pub fn demands(&self, options: &Options) -> Check {
+        let mut check = Check::default();
+        check.any_order = true;
+        if options.fast_math {
+            (check.tolerance, check.any_rounding) = (FAST_MATH_TOLERANCE, true);
+        }
+        // -O3 may give a program's iterations to other invocations.
+        let is_remapped = self.kernel.is_program() && options.level >= Level::O3;
+        check.scope = is_remapped.then_some(Scope::Dispatch);
+        check
     }
 
     /// Refuses an option that only a reader can carry out, unless the reader had it too.

@@ -1,6 +1,6 @@
 //! What a shader asks of a device, and the warning if that is more than the target allows.
 
-use kerneline_ir::{Diagnostic, Kernel, Layout, Space, Span};
+use kerneline_ir::{Diagnostic, Kernel, Span};
 use kerneline_passes::Limits;
 
 use crate::Limit;
@@ -12,16 +12,10 @@ pub(crate) fn demands(kernel: &Kernel, names: &Names) -> Limits {
     let mut demands = Limits::default();
     demands.workgroup = kernel.workgroup;
     demands.invocations = kernel.workgroup.into_iter().fold(1, u32::saturating_mul);
-    (demands.shared_bytes, demands.storage_blocks) = (0, 0);
-    for (_, data) in declared {
-        if data.space == Space::Shared {
-            let bytes = Layout::of(data).size(&data.ty).try_into().unwrap_or(u32::MAX);
-            demands.shared_bytes = demands.shared_bytes.saturating_add(bytes);
-        } else if data.is_storage() {
-            let blocks = data.bindings().map_or(1, |bindings| bindings.len() as u32);
-            demands.storage_blocks = demands.storage_blocks.saturating_add(blocks);
-        }
-    }
+    demands.shared_bytes = names.shared_bytes;
+    let blocks = declared.filter(|(_, data)| data.is_storage());
+    let bindings = blocks.map(|(_, data)| data.bindings().map_or(1, |all| all.len() as u32));
+    demands.storage_blocks = bindings.fold(0, u32::saturating_add);
     demands
 }
 

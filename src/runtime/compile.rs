@@ -1,7 +1,9 @@
 //! Compiling for a device, behind the caches of artifacts in memory and on disk.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
+use kerneline_ir::interpret::{Binding, Data};
 use kerneline_ir::{Space, verify};
 use kerneline_passes::checks::check_indices;
 
@@ -24,6 +26,28 @@ impl Device {
     pub fn compile(&self, module: &Module, options: &Options) -> Result<Pipeline> {
         Request::new(&self.shared, module, options, &Overlaps::new()).pipeline(&self.shared)
     }
+
+    /// The same, for a run on `data`. Arrays with `@overlaps` that have one buffer there are reached
+    /// through one block, since drivers reorder accesses through two.
+    ///
+    /// # Errors
+    /// As for [`compile`](Self::compile), and if such arrays are written and can't share a block.
+    pub fn compile_for(&self, module: &Module, options: &Options, data: &Data) -> Result<Pipeline> {
+        Request::new(&self.shared, module, options, &overlaps_in(module, data))
+            .pipeline(&self.shared)
+    }
+}
+
+pub(super) fn overlaps_in(module: &Module, data: &Data) -> Overlaps {
+    let mut by_buffer = BTreeMap::<_, Vec<u32>>::new();
+    for array in module.kernel.memories.values().filter(|it| !it.qualifiers.restrict) {
+        if let (Space::Ndarray(_), Some(binding)) = (&array.space, array.binding)
+            && let Some(bound) = data.bindings().find(|it| *it.0 == Binding::Storage(binding))
+        {
+            by_buffer.entry(bound.1).or_default().push(binding);
+        }
+    }
+    by_buffer.into_values().filter(|bindings| bindings.len() > 1).collect()
 }
 
 fn adapt(info: &DeviceInfo, module: &Module, options: &Options) -> Options {

@@ -1,7 +1,7 @@
 //! Binds a kernel's data for shaders whose interface differs from it, as one for Vulkan or WebGPU does.
 
 use kerneline::Shader;
-use kerneline_ir::interpret::{Binding, Data, for_each_value, write_lane};
+use kerneline_ir::interpret::{self, Binding, Data, Expected, for_each_value, write_lane};
 use kerneline_ir::{Count, DataType, Kernel, Layout, Memory, MemoryData, Sampling, Space};
 
 /// The uniform under which [`launch`] gives the values of a shader's push constants, in order.
@@ -99,7 +99,25 @@ pub fn same_words(expected: &Data, found: &Data, tolerance: f32) -> Result<(), S
     close_words(expected, found, tolerance, 0.0)
 }
 
-/// The same, but the tolerance is relative to at least `scale`, which suits results that cancel.
+/// Compares a driver's results with the interpreter's. They must be equal, unless the interpreter
+/// finds that a float has grown too large to be exact: then they must lie within its error bounds.
+///
+/// # Errors
+/// The first word that differs.
+pub fn judge_driver(kernel: &Kernel, data: &Data, found: &Data) -> Result<(), String> {
+    let mut results = data.clone();
+    interpret::run(kernel, &mut results, &Default::default()).map_err(|it| it.to_string())?;
+    let Err(difference) = same_words(&results, found, 0.0) else { return Ok(()) };
+    let expected = Expected::sampled(std::slice::from_ref(kernel), data, u64::MAX);
+    let is_explained = |binding| {
+        let words = found.words(binding).unwrap_or_default();
+        results.words(binding) == Some(words)
+            || (expected.widest_bound(binding) > 0.0 && expected.judge(binding, words).wrong == 0)
+    };
+    data.bindings().all(|(binding, ..)| is_explained(binding)).then_some(()).ok_or(difference)
+}
+
+/// As [`same_words`], but the tolerance is relative to at least `scale`, which suits results that cancel.
 ///
 /// # Errors
 /// The first word that differs.

@@ -181,3 +181,17 @@ fn dropping_the_device_frees_every_object_and_leaves_the_context_usable() {
     assert!(matches!(x.download(), Err(Error::DeviceDropped)));
     add(&application, 4);
 }
+
+#[test]
+#[allow(unsafe_code)]
+fn the_application_may_use_another_program_between_two_launches() {
+    use kerneline::runtime::glow::HasContext;
+
+    let Some(device) = support::device(Api::Es) else { return };
+    let (kernel, x) = (device.kernel(&adder(2)).unwrap(), device.zeros::<i32>(&[1]).unwrap());
+    (0..2).for_each(|_| kernel.launch(args![x]).unwrap());
+    // SAFETY: `glow` has made the context current.
+    unsafe { device.glow().unwrap().use_program(None) };
+    kernel.launch(args![x]).unwrap();
+    assert_eq!(x.to_vec::<i32>().unwrap(), [6]);
+}

@@ -275,3 +275,12 @@ fn a_specialization_constant_is_no_argument() {
     desk.fails("check --interpret k.comp --arg TAPS=12", "give it with --set");
     desk.succeeds("check --interpret k.comp --set TAPS=12");
 }
+
+#[test]
+fn a_step_may_run_its_iterations_in_other_invocations() {
+    let transposition = "kernel k(a: f32[m, n], c: mut f32[n, m]) {
+        forall i in 0..m, j in 0..n { c[j, i] = a[i, j]; }
+    }";
+    let desk = Desk::with(&[("k.kir", transposition)]);
+    desk.succeeds("check k.kir -O3 --gpu mali --interpret --arg m=5 --arg n=7");
+}

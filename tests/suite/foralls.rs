@@ -1,6 +1,8 @@
 //! What a kernel's iterations and invocations share, from the command line and on a driver.
 
+use kerneline::ir::interpret::{Binding, Data};
 use kerneline::runtime::{Api, Order};
+use kerneline::{Language, Limit, Options, Source};
 
 use crate::desk::Desk;
 use crate::support;
@@ -188,4 +190,55 @@ fn a_long_sum_is_accurate() {
         let total: f64 = out.trim().rsplit(' ').next().unwrap().parse().unwrap();
         assert!((total / exact - 1.0).abs() < 1e-5, "{total} for {exact}, on {gpu}");
     }
+}
+
+#[test]
+fn an_array_of_structs_keeps_its_own_block() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let text = "struct P { a: u32, b: u32 }
+        kernel k(p: P[2], x: u32[2], y: mut u32[2]) { forall i in 0..2 { y[i] = p[i].b + x[i]; } }";
+    let (mut options, mut data) = (Options::default(), Data::default());
+    options.limits.push((Limit::StorageBlocks, 2));
+    data.bind(Binding::Storage(0), [1, 10, 2, 20]).bind(Binding::Storage(1), [3, 4]);
+    data.bind(Binding::Storage(2), [0, 0]);
+    let module = kerneline::read(&Source::new("k.kir", Language::Kir, text), &options).unwrap();
+    device.compile(&module, &options).unwrap().run(&mut data).unwrap();
+    assert_eq!(data.words(&Binding::Storage(2)), Some(&[13, 24][..]));
+}
+
+#[test]
+fn arrays_on_one_buffer_keep_the_order_of_their_accesses() {
+    let text =
+        "//! buffer 0 i32 1 zero\n//! buffer 1 same 0\n//! buffer 2 i32 1 zero\n//! uniform m 3
+    kernel k(a: mut i32[1] @overlaps, b: mut i32[1] @overlaps, t: mut i32[], m: i32) {
+        forall i in 0..1 { for j in 0..m { let old = a[i]; b[i] = 7; a[i] = old + j; } t[] += i; }
+    }";
+    let mixed = text.replace("b: mut i32", "b: mut f32").replace("= 7", "= 7.0");
+    let narrow = text.replace("b: mut i32", "b: mut u8").replace("= 7", "= 7u8");
+    let desk = Desk::with(&[("k.kir", text), ("mixed.kir", &mixed), ("narrow.kir", &narrow)]);
+    for line in ["k.kir -O2", "k.kir -O3", "mixed.kir", "mixed.kir --limit storage-blocks=2"] {
+        let outcome = desk.succeeds(&format!("run {line}"));
+        assert!(outcome.out.starts_with("a[1] = 3\n"), "{line}: {}", outcome.out);
+    }
+    desk.succeeds("check k.kir -O3");
+    if desk.has_driver {
+        desk.fails("run narrow.kir", "arrays that overlap must have one scalar type");
+    }
+}
+
+#[test]
+fn the_steps_around_an_extremum_of_doubles_change_nothing_else() {
+    let counted = "kernel k(x: f64[n], top: mut f64[], count: mut i32[]) {
+        var seen: image<i32, d2, r32sint>[1, 1];
+        forall i in 0..n { atomic_max(top[], x[i]); atomic_add(seen[0, 0], 1); }
+        count[] = seen[0, 0].x;
+    }";
+    let fusable = "kernel k(x: f64[n], k: i32[n], y: mut f64[n], top: mut f64[4]) {
+        forall i in 0..n { y[i] = x[i] * 2.0; }
+        forall i in 0..n { atomic_max(top[k[i] & 3], y[i]); }
+    }";
+    let desk = Desk::with(&[("counted.kir", counted), ("fusable.kir", fusable)]);
+    let outcome = desk.succeeds("run counted.kir --arg x=1,2,3 --arg top=0");
+    assert!(outcome.out.contains("count[] = 3"), "{}", outcome.out);
+    desk.succeeds("check fusable.kir -O3 --arg n=5");
 }

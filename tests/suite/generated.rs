@@ -146,18 +146,20 @@ fn glslang_accepts_the_emitted_glsl() {
 #[cfg(feature = "runtime")]
 #[test]
 fn a_driver_agrees_with_the_interpreter() {
-    use kerneline::ir::interpret;
     use kerneline::runtime::Api;
 
     let [Some(es), Some(desktop)] = [Api::Es, Api::Desktop].map(support::device) else { return };
     let agrees = |case: &Case| {
-        let mut expected = case.data.clone();
-        interpret::run(&case.kernel, &mut expected, &Default::default()).unwrap();
         check_shaders(case, |shader| {
             let device = if shader.version.es { &es } else { &desktop };
+            if shader.glsl.matches(" buffer ").count()
+                > device.info().limits.storage_blocks as usize
+            {
+                return Ok(());
+            }
             let found = support::run_shader(device, shader, &case.data)
                 .map_err(|error| Finding::new("the driver refuses it", error))?;
-            support::same_words(&expected, &found, 0.0)
+            kerneline_testgen::host::judge_driver(&case.kernel, &case.data, &found)
                 .map_err(|cause| Finding::new("the driver's results differ", cause))
         })
     };

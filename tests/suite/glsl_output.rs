@@ -115,6 +115,17 @@ fn what_a_target_can_say_otherwise_is_translated() {
 }
 
 #[test]
+fn infinite_defaults_and_tables_are_valid() {
+    let table = "const float far[2] = float[2](1.0 / 0.0, 1e-40);";
+    let defaults = "uniform vec2 ends = vec2(-1.0 / 0.0, 1.0); uniform double end = 1.0lf / 0.0lf;";
+    let desktop = translate("450", defaults, "f[0] = ends.x + float(end);", Version::GL450);
+    let es = translate("310 es", table, "f[0] = far[u[0]];", Version::ES310);
+    let shaders = [desktop.unwrap(), es.unwrap()];
+    assert!(shaders[0].contains("vec2((-1.0 / 0.0), 1.0)"), "{}", shaders[0]);
+    assert_all_valid_glsl(shaders.iter().map(String::as_str));
+}
+
+#[test]
 fn any_name_gives_valid_text() {
     let kernel = text::read(
         "kernel k(x: mut f32[n], gain: f32) { forall i in 0..n { let y = x[i] + gain; x[i] = y * y; } }",

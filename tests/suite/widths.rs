@@ -1,5 +1,6 @@
 //! Numbers of 8, 16 and 64 bits on GL, which holds them in words: in arrays, in uniforms and in files.
 
+use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::ir::{Scalar, Type};
 use kerneline::runtime::{Api, HostArray, Npy, Order, f16};
 use kerneline::{Language, Level, Limit, Options, Source, args};
@@ -33,6 +34,19 @@ fn a_launch_takes_arrays_and_values_of_every_width() {
     check!(0.5, halves([1.0, 3.0, 2.0]), halves([0.0, 1.0, 2048.0]), halves([0.5, 2.5, 2048.0]));
     let bytes = device.zeros::<u8>(&[3]).unwrap();
     assert!(scale.launch(args![256, bytes, bytes]).unwrap_err().to_string().contains("can't hold"));
+}
+
+#[test]
+fn an_index_of_a_packed_array_wraps_in_its_own_width() {
+    let Some(device) = support::device(Api::Es) else { return };
+    let text = "kernel turn(x: u8[m], y: mut u8[n]) { forall i in 0..n { y[i] = x[i32(u8(i) + 254u8)]; } }";
+    let x = device.array(&[260], &Vec::from_iter((0..260).map(|at| (at / 2) as u8))).unwrap();
+    let y = device.zeros::<u8>(&[4]).unwrap();
+    device.kernel(text).unwrap().launch(args![x, y]).unwrap();
+    assert_eq!(
+        y.download().unwrap(),
+        HostArray::new(&[4], Order::C, &[127_u8, 127, 0, 0]).unwrap()
+    );
 }
 
 #[test]
@@ -225,4 +239,57 @@ fn a_packed_block_counts_its_row_major_matrices() {
     data.bind(Binding::Storage(0), [0; 2 + 4 * 6]);
     interpret::run_all(&dispatches, &mut data, &Default::default()).unwrap();
     assert_eq!(data.words(&Binding::Storage(0)).unwrap()[0], 4);
+}
+
+/// What a kernel leaves in the array after `x`, which starts as zeros, on ES and in the interpreter.
+#[track_caller]
+fn leaves(parameters: &str, body: &str, x: &[u32], expected: &[u32]) {
+    let text = format!("kernel k({parameters}) {{ {body} }}");
+    let mut data = Data::default();
+    data.bind(Binding::Storage(0), x.iter().copied());
+    data.bind(Binding::Storage(1), vec![0; expected.len()]);
+    let module = kerneline::read(&Source::new("k.kir", Language::Kir, text), &Options::default());
+    let (module, mut interpreted) = (module.unwrap(), data.clone());
+    interpret::run(&module.kernel, &mut interpreted, &Default::default()).unwrap();
+    assert_eq!(interpreted.words(&Binding::Storage(1)), Some(expected));
+    let Some(device) = support::device(Api::Es) else { return };
+    device.compile(&module, &Options::default()).unwrap().run(&mut data).unwrap();
+    assert_eq!(data.words(&Binding::Storage(1)), Some(expected));
+}
+
+#[test]
+fn vectors_of_long_integers_multiply_by_words_of_ones() {
+    let long = "x: vec2<u64>[1], y: mut vec2<u64>[1]";
+    leaves(long, "forall { y[0] = x[0] * 4294967297u64; }", &[1, 2, 3, 4], &[1, 3, 3, 7]);
+    leaves(long, "forall { y[0] = x[0] * 4294967295u64; }", &[2, 0, 0, 0], &[!1, 1, 0, 0]);
+}
+
+#[test]
+fn an_index_may_be_shifted_by_a_count_of_any_width() {
+    let body = "forall i in 0..4 { y[i] = x[i >> 1u8] + x[i >> 2i64]; }";
+    leaves("x: i32[2], y: mut i32[4]", body, &[1, 10], &[2, 2, 11, 11]);
+}
+
+#[test]
+fn iterations_may_meet_in_a_bool_and_in_a_matrix() {
+    let any = "forall i in 0..3 { y[0] |= x[i]; y[1] &= x[i]; }";
+    leaves("x: bool[3], y: mut bool[2]", any, &[0, 1, 0], &[1, 0]);
+    let [one, two, three] = [1.0_f32, 2.0, 3.0].map(f32::to_bits);
+    let sum = "forall i in 0..2 { y[0][1].x += x[i]; }";
+    leaves("x: f32[2], y: mut mat2x2<f32>[1]", sum, &[one, two], &[0, 0, three, 0]);
+}
+
+#[test]
+fn narrow_tiles_count_as_the_words_that_hold_them() {
+    let text = "kernel k(a: u8[m, k], b: u8[k, n], c: mut u8[m, n]) workgroup(16, 8) {
+        forall i in 0..m, j in 0..n { var s = 0u8; for p in 0..k { s += a[i, p] * b[p, j]; } c[i, j] = s; }
+    }";
+    let staged = |tile: u32| {
+        let mut options = Options::default();
+        options.schedule.prefetches =
+            ["a", "b"].map(|it| format!("{it}::{tile}").parse().unwrap()).into();
+        kerneline::compile(&Source::new("k.kir", Language::Kir, text), &options)
+    };
+    assert!(staged(256).unwrap_err().to_string().contains("shared memory"));
+    assert!(staged(16).unwrap().to_json().contains("\"shared_bytes\": 1536"));
 }

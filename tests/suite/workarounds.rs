@@ -7,15 +7,22 @@ use kerneline::{Language, Level, Options, Source};
 use crate::shader_file::read_again;
 use crate::support;
 
-/// The text at `-O0` of a shader with the buffers `o` and `a`, whose elements are of these types.
+/// The text at `-O0` of a shader with the buffers `o` and `a`, whose elements are of these types, and `named`.
 #[track_caller]
-fn written([o, a]: [&str; 2], body: &str) -> String {
+fn written(types: [&str; 2], body: &str) -> String {
+    written_after("", types, body)
+}
+
+#[track_caller]
+fn written_after(declarations: &str, [o, a]: [&str; 2], body: &str) -> String {
     let text = format!(
         "#version 430\n#extension GL_ARB_gpu_shader_int64 : require
         layout(local_size_x = 4) in;
         uniform int k;
         layout(std430, row_major, binding = 0) buffer O {{ {o} o[]; }};
         layout(std430, binding = 1) buffer A {{ {a} a[]; }};
+        layout(std430, binding = 2) buffer Named {{ int at[]; }} named;
+        {declarations}
         void main() {{ int g = int(gl_LocalInvocationID.x); {body} }}"
     );
     let (source, mut options) = (Source::new("k.comp", Language::Glsl, &*text), Options::default());
@@ -24,6 +31,7 @@ fn written([o, a]: [&str; 2], body: &str) -> String {
     let (original, mut data) = (read_again(&text).unwrap(), Data::default());
     let word = |at: u16| if o == "mat2" { f32::from(at).to_bits() } else { u32::MAX };
     data.bind(Binding::Storage(0), (0..32).map(word)).bind(Binding::Storage(1), 10..50).set("k", 1);
+    data.bind(Binding::Storage(2), 0..4);
     let rewrite = read_again(&shader.glsl).unwrap();
     if let Err(failure) = interpret::compare(&original, &rewrite, &data, &Default::default()) {
         panic!("{failure}\n{}", shader.glsl);
@@ -63,6 +71,7 @@ fn a_buffer_that_is_only_measured_keeps_an_access() {
     assert_eq!(hides(["int", "mat2"], "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "writeonly int"], "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "readonly int"], "o[g] = a.length();"), 1);
+    assert_eq!(hides(INTS, "int unused = named.at[a[g] & 3]; o[g] = a.length();"), 1);
     assert_eq!(hides(INTS, "o[g] = a.length() + a[g] + o.length();"), 0);
 }
 
@@ -102,7 +111,7 @@ fn a_negated_term_is_subtracted() {
 
 #[test]
 fn the_index_of_an_atomic_has_no_branch() {
-    for index in ["a[g] > 11 ? 1 : g", "int(a[g] > 11 && g < 3)"] {
+    for index in ["a[g] > 11 ? 1 : g", "int(a[g] > 11 && g < 3)", "0 + (a[g] > 11 ? 1 : g)"] {
         let glsl = written(INTS, &format!("atomicAdd(o[{index}], 2);"));
         let line = glsl.lines().find(|line| line.contains("atomicAdd")).unwrap();
         assert!(line.contains("o[t0]"), "{glsl}");
@@ -144,11 +153,226 @@ fn a_constant_element_is_not_read_again_after_a_store() {
 }
 
 #[test]
-fn the_high_word_of_a_product_with_one_needs_no_product() {
+fn the_high_word_of_a_product_hides_a_factor_that_may_be_one() {
     let product = |call: &str| {
-        written(INTS, &format!("int h, l; uint uh = 0u, ul; h = 0; {call}; o[g] = h + int(uh);"))
+        hides(INTS, &format!("int h, l; uint uh = 0u, ul; h = 0; {call}; o[g] = h + int(uh);"))
     };
-    assert!(!product("imulExtended(g - 2, 1, h, l)").contains("Extended"));
-    assert!(!product("umulExtended(1u, uint(g), uh, ul)").contains("Extended"));
-    assert!(product("imulExtended(g - 2, 3, h, l)").contains("Extended"));
+    assert_eq!(product("imulExtended(g - 2, 1, h, l)"), 1);
+    assert_eq!(product("umulExtended(0xFFFFFFFFu, uint(g), uh, ul)"), 1);
+    assert_eq!(product("int one = 1; umulExtended(uint(one), uint(g), uh, ul)"), 1);
+    assert_eq!(product("imulExtended(g - 2, 3, h, l)"), 0);
+    assert_eq!(product("imulExtended(g - 2, k, h, l)"), 0);
+}
+
+#[test]
+fn constant_bounds_of_64_bits_are_hidden() {
+    let bounded =
+        |call: &str| hides(INTS, &format!("int64_t x = int64_t(g - 2); o[g] = int({call});"));
+    assert_eq!(bounded("clamp(x, -1l, 1l)"), 2);
+    assert_eq!(bounded("min(max(x, -1l), 1l)"), 2);
+    assert_eq!(bounded("min(x, int64_t(k))"), 0);
+    assert_eq!(bounded("clamp(g, 1, 2)"), 0);
+}
+
+#[test]
+fn a_widened_int_is_compared_with_a_constant_as_two_words() {
+    let is_packed = |test: &str| {
+        written(INTS, &format!("o[g] = int(int64_t(g - 2) {test});")).contains(">> 31")
+    };
+    assert!(is_packed("> 0l") && is_packed("<= -1l"));
+    assert!(!is_packed("== 0l") && !is_packed("< int64_t(k)"));
+}
+
+#[test]
+fn a_constant_element_is_read_after_an_atomic_on_it() {
+    let alone = |body: &str| hides(INTS, &format!("if (g == 0) {{ {body} }}"));
+    assert_eq!(alone("atomicAdd(named.at[0], 5); o[0] = named.at[0];"), 1);
+    assert_eq!(alone("atomicAdd(a[k], 5); o[0] = a[k];"), 0);
+    assert_eq!(alone("atomicAdd(o[1], 5); o[0] = a[0];"), 0);
+}
+
+#[test]
+fn an_index_hides_a_constant_that_no_float_holds() {
+    for (index, hidden) in [
+        ("g + (k * -16777221) + 16777221", 1),
+        ("(g - k * 5592407 + 5592407) * 3", 1),
+        ("g + 2147483000 - 2147483000", 1),
+        ("g + (k * -16777216) + 16777216", 0),
+        ("(g + 2147483000) & 7", 0),
+    ] {
+        assert_eq!(hides(INTS, &format!("o[g] = a[{index}];")), hidden, "{index}");
+    }
+    let counted =
+        "for (int i = 2147483000; i < 2147483000 + k; i++) o[g] += a[i - k * 2147483000];";
+    assert_eq!(hides(INTS, counted), 1);
+}
+
+#[test]
+fn a_counter_is_hidden_after_its_loop_too() {
+    let after = |bound| format!("int i; for (i = 1; i < {bound}; i++) o[g] += 1; o[g] += a[i];");
+    assert_eq!(hides(INTS, &after("2")), 1);
+    assert_eq!(hides(INTS, &after("k")), 0);
+}
+
+#[test]
+fn a_constant_index_stays_in_range_where_it_never_runs() {
+    let glsl = |index: &str| {
+        let table = "const int t[3] = int[3](7, 8, 9);";
+        written(INTS, &format!("{table} int i = {index}; o[g] = 1; if (k > 5) o[g] = t[i];"))
+    };
+    assert!(["3", "-1", "2; i += 2"].into_iter().all(|index| glsl(index).contains("t[0]")));
+    assert!(glsl("2").contains("t[2]"));
+}
+
+#[test]
+fn a_signed_byte_is_shifted_out_before_it_becomes_unsigned() {
+    let is_kept = |expression: &str| {
+        written(INTS, &format!("o[g] = int({expression});")).contains("bitfieldExtract")
+    };
+    assert!(!is_kept("uint(bitfieldExtract(o[g], 8, 8)) % uint(a[g])"));
+    assert!(!is_kept("uint(bitfieldExtract(o[g] - 1, 0, 16)) / uint(a[g])"));
+    assert!(!is_kept("uvec2(ivec2(bitfieldExtract(o[g], 0, 8), k)).x % uint(a[g])"));
+    assert!(!is_kept("uint(bitfieldExtract(ivec2(o[g], k), 0, 8).x) % uint(a[g])"));
+    assert!(is_kept("uint(bitfieldExtract(o[g], 8, 5)) % uint(a[g])"));
+    assert!(is_kept("bitfieldExtract(o[g], 8, 8) / a[g]"));
+}
+
+#[test]
+fn a_magnitude_is_taken_after_the_high_word_is_dropped() {
+    let long = ["i64vec3", "int"];
+    let narrowed = "o[g] = i64vec3(ivec3(o[g]) + ivec3(0, abs(int(o[g].y)), 0));";
+    assert_eq!(hides(long, &format!("o[g].y -= int64_t(k) << 32; {narrowed}")), 1);
+    assert_eq!(hides(long, "o[g] += int64_t(abs(-a[g]));"), 0);
+}
+
+#[test]
+fn a_shared_array_of_wide_vectors_holds_their_lanes() {
+    let reversed = |ty: &str, lane: &str| {
+        let body = format!("s[g] = {ty}(a[g]); barrier(); {ty} v = s[3 - g]; o[g] = int(v{lane});");
+        written_after(&format!("shared {ty} s[4];"), INTS, &body)
+    };
+    assert!(reversed("dvec4", ".w").contains("double s[4][4]"));
+    assert!(reversed("u64vec4", ".z").contains("uint64_t s[4][4]"));
+    assert!(reversed("dmat2x4", "[1].z").contains("double s[4][2][4]"));
+    assert!(reversed("dvec2", ".y").contains("dvec2 s[4]"));
+}
+
+#[test]
+fn a_half_keeps_its_rounding() {
+    let word = "uint w = packHalf2x16(vec2(4096 + a[g], 0.0));";
+    let stored = |half: &str| format!("{word} o[g] = int(unpackHalf2x16({half}).x) + int(w);");
+    assert_eq!(hides(INTS, &stored("w")), 1);
+    assert_eq!(hides(INTS, &stored("(w << 16u | 7u) >> 16u")), 1);
+    assert_eq!(hides(INTS, &stored("uint(a[g] << 10) >> (w & 1u)")), 0);
+}
+
+/// The text of a shader that stores the low word of a double, which shows its last bit.
+fn low_word(setup: &str, double: &str) -> String {
+    written(INTS, &format!("{setup} o[g] = int(unpackDouble2x32({double}).x);"))
+}
+
+#[test]
+fn a_double_keeps_its_last_bit() {
+    assert!(!low_word("", "double(k) * 3.68lf").contains("3.68"));
+    assert!(!low_word("dvec2 v = double(k) * dvec2(0.5, 0.1lf);", "v[g & 1]").contains("0.1lf"));
+    let carried = "double x = 0.1lf; for (int i = 0; i < g; i++) x += x;";
+    assert!(!low_word(carried, "x").contains("0.1lf"));
+    assert!(low_word("", "double(k) * 3.625lf").contains("3.625lf"));
+}
+
+#[test]
+fn a_table_of_doubles_holds_their_words() {
+    let scalars = "const double t[3] = double[](0.1lf, 3.68lf, 1e-300lf);";
+    assert!(low_word(scalars, "t[g % 3]").contains("const uvec2 t[3] "));
+    let vectors = "const dvec2 t[2] = dvec2[](dvec2(0.1lf, 0.7lf), dvec2(3.68lf, 1.0));";
+    assert!(low_word(vectors, "t[g & 1][g >> 1]").contains("const uvec2 t[2][2] "));
+    let matrices = "const dmat2 t[2] = dmat2[](dmat2(0.1lf), dmat2(0.7lf, 1.1lf, 3.68lf, 1.0));";
+    let whole = format!("{matrices} dmat2 m = t[g & 1];");
+    assert!(low_word(&whole, "m[k][g >> 1]").contains("const uvec2 t[2][2][2] "));
+    let floats = "const float t[2] = float[](0.1, 0.7);";
+    assert!(low_word(floats, "double(t[g & 1])").contains("const float t[2] "));
+}
+
+#[test]
+fn a_local_array_of_doubles_holds_their_words() {
+    let known = "double t[3]; t[0] = 0.1lf; t[1] = 3.68lf; t[2] = 0.7lf;";
+    assert!(low_word(known, "t[g % 3]").contains("uvec2 t[3];"));
+    let filled = |ty: &str, lane: &str| {
+        let fill = format!("for (int i = 0; i < 4; i++) t[(i + k) & 3] = {ty}(a[i] * 0.1lf);");
+        low_word(&format!("{ty} t[4]; {fill} {ty} v = t[3 - g];"), &format!("double(v{lane})"))
+    };
+    assert!(filled("dvec4", ".w").contains("uvec2 t[4][4];"));
+    assert!(filled("u64vec3", ".z").contains("uvec2 t[4][3];"));
+    assert!(filled("dmat3", "[2].z").contains("uvec2 t[4][3][3];"));
+    assert!(filled("vec2", ".y").contains(" vec2 t[4];"));
+    let mixed = "struct S { int n; double x; }; S t[2]; t[k] = S(g, 0.1lf); t[0] = S(2, 0.7lf);";
+    assert!(low_word(mixed, "t[g & 1].x * t[0].n").contains("packDouble2x32(t"));
+}
+
+#[test]
+fn a_table_of_long_integers_holds_their_words() {
+    let table = "const int64_t t[2] = int64_t[](123456789012345l, -7l);";
+    let high_word = format!("{table} o[g] = int(t[g & 1] >> 32);");
+    assert!(written(INTS, &high_word).contains("const uvec2 t[2] "));
+}
+
+#[test]
+fn a_computed_column_of_doubles_is_read_as_words() {
+    let matrix = "dmat2 m = dmat2(a[0], a[1], a[2], a[3]) * 0.1lf;";
+    assert!(low_word(matrix, "m[g & 1].x").contains("[2][2];"));
+    assert!(low_word(&format!("{matrix} m[g & 1] = dvec2(0.7lf);"), "m[1].y").contains("[2][2];"));
+    assert!(!low_word(matrix, "m[1][g & 1]").contains("[2][2];"));
+}
+
+#[test]
+fn a_shared_guess_is_hidden_only_after_a_barrier() {
+    let hides = |between: &str| {
+        let swap = "for (int w; (w = atomicCompSwap(s[0], v, v + 3)) != v;) v = w;";
+        let body = format!(
+            "s[g] = a[g]; barrier(); int v = s[0]; {between} {swap} barrier(); o[g] = s[g];"
+        );
+        written_after("shared int s[4];", INTS, &body).matches("gl_NumWorkGroups.x").count()
+    };
+    assert_eq!(hides(""), 0);
+    assert_eq!(hides("barrier();"), 1);
+}
+
+#[test]
+fn a_loop_that_neighbours_leave_apart_keeps_what_it_has_computed() {
+    let last = |step: &str, test: &str, result: &str| {
+        let body = format!(
+            "int i = 0, x = 0; ivec2 v = ivec2(g), w; do {{ {step} }} while (++i < {test}); o[g] = {result};"
+        );
+        written(INTS, &body).matches("gl_WorkGroupID").count()
+    };
+    assert_eq!(last("x = a[i];", "g", "x"), 1);
+    assert_eq!(last("x = v.x * v.y; v += 1;", "g", "x"), 1);
+    assert_eq!(last("w = v; v += 1;", "g", "w.y"), 1);
+    // All leave together; the result is a scalar parameter; it is unused; there are two ways out.
+    assert_eq!(last("x = a[i];", "k + 2", "x"), 0);
+    assert_eq!(last("x = i;", "g", "x"), 0);
+    assert_eq!(last("x = a[i];", "g", "g"), 0);
+    assert_eq!(last("if (a[i] > 11) break; x = a[i];", "g", "x"), 0);
+    let find = "int find(int g) { for (int i = 0; i < 9; i++) if (a[i] > 10 + g) return 3 * i; return -1; }";
+    assert!(!written_after(find, INTS, "o[g] = find(g);").contains("gl_WorkGroupID"));
+    let sum = "ivec2 v = ivec2(g); for (int i = 0; i < g; i++) v += a[i]; o[g] = v.x;";
+    assert!(!written(INTS, sum).contains("gl_WorkGroupID"));
+}
+
+#[test]
+fn views_that_stay_apart_get_a_barrier_after_each_write() {
+    let barriers = |body: &str| {
+        let views = "layout(std430, binding = 2) buffer Pairs { ivec2 pairs[]; };
+            layout(std430, binding = 2) readonly buffer Triples { ivec3 triples[]; };";
+        written_after(views, INTS, &format!("if (g == 0) {{ {body} }}"))
+            .matches("MemoryBarrier")
+            .count()
+    };
+    let (first, again) = ("o[0] = triples[0].z;", "o[1] = triples[0].z;");
+    assert_eq!(barriers(&format!("{first} pairs[1] = ivec2(7); {again}")), 1);
+    assert_eq!(barriers(&format!("{first} o[2] = pairs[1].x; {again}")), 0);
+    assert_eq!(barriers("o[0] = pairs[0].x; pairs[1] = ivec2(7);"), 0);
+    let in_loop =
+        format!("for (int i = 0; i < k + 2; i++) {{ pairs[1].x += triples[0].z; }} {again}");
+    assert_eq!(barriers(&in_loop), 1);
 }

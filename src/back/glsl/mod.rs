@@ -24,13 +24,13 @@ mod tree;
 mod updates;
 mod variables;
 mod vulkan;
-mod workarounds;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{Diagnostic, Kernel, Memory, Scalar, Space, Span};
 use rustc_hash::FxHashSet;
 
 use super::legalize::{Capabilities, legalize, long_integers, small_types};
+use super::workarounds;
 use crate::dialect::{ATOMICS, spelling};
 use crate::{Dialect, Version, Vulkan};
 use features::Target;
@@ -74,8 +74,9 @@ pub(crate) fn write(
         long_integers(&mut kernel)?;
     }
     small_types(&mut kernel, target.small_types())?;
-    if vulkan.is_none() {
-        workarounds::apply(&mut kernel);
+    match vulkan {
+        Some(_) => workarounds::for_vulkan(&mut kernel),
+        None => workarounds::for_gl(&mut kernel),
     }
     images::mark_directions(&mut kernel, &target);
     let kernel = &*kernel;
@@ -91,8 +92,15 @@ pub(crate) fn write(
     };
     let declared = declared_memories(kernel, live(), vulkan.is_some() && dialect.is_vulkan);
     let names = Names::new(kernel, &declared, built_ins(kernel, &declared, live()), &target);
-    let listing =
-        print::Listing { kernel, declared: &declared, names: &names, graph: &graph, body: &body };
+    let literal = if vulkan.is_some() { spelling::literal } else { spelling::driver_literal };
+    let listing = print::Listing {
+        kernel,
+        declared: &declared,
+        names: &names,
+        graph: &graph,
+        body: &body,
+        literal,
+    };
     let text = print::print(&listing, dialect, &mut target)?;
     // Only the host of a GLSL shader knows names from before.
     let lost = names.lost.iter().filter(|_| dialect.version.is_some());

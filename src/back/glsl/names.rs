@@ -5,7 +5,7 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use kerneline_ir::{ConstExpr, DataType, Kernel, Memory, MemoryData, Space, Struct};
+use kerneline_ir::{ConstExpr, DataType, Kernel, Layout, Memory, MemoryData, Space, Struct};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::features::Target;
@@ -97,6 +97,14 @@ pub(crate) struct Names {
     pub(super) sizes: Vec<(ConstExpr, String)>,
     /// The names that a host would look up but won't find, each with its declaration.
     pub lost: Vec<(Memory, String)>,
+    /// The size of the shared variables as they are declared, which may be wider than in the source.
+    pub shared_bytes: u32,
+}
+
+fn shared_bytes(kernel: &Kernel, declared: &[Memory]) -> u32 {
+    let shared = declared.iter().map(|&it| &kernel[it]).filter(|it| it.space == Space::Shared);
+    let bytes = shared.map(|data| Layout::of(data).size(&data.ty)).fold(0, u64::saturating_add);
+    bytes.try_into().unwrap_or(u32::MAX)
 }
 
 /// The members of a block, and whether they are global names.
@@ -117,7 +125,8 @@ impl Names {
         called: FxHashSet<&str>,
         target: &Target,
     ) -> Self {
-        let mut names = Self { trusted: target.is_native(), ..Self::default() };
+        let (trusted, shared_bytes) = (target.is_native(), shared_bytes(kernel, declared));
+        let mut names = Self { trusted, shared_bytes, ..Self::default() };
         names.namespace.taken.extend(called.iter().map(|&name| name.to_owned()));
         // ES forbids a global with the name of a built-in function, whether that is called or not.
         let may_hide = !target.version.es || target.is_native();
@@ -178,7 +187,8 @@ impl Names {
 
     /// The names of an output that is no GLSL, and so changes none.
     pub fn unchanged(kernel: &Kernel, declared: &[Memory]) -> Self {
-        let mut names = Self { trusted: true, ..Self::default() };
+        let shared_bytes = shared_bytes(kernel, declared);
+        let mut names = Self { trusted: true, shared_bytes, ..Self::default() };
         for &memory in declared {
             let wishes = wishes(kernel, memory).into_iter();
             names.globals.extend(wishes.map(|(global, wish, _)| (global, wish.into_owned())));

@@ -38,25 +38,65 @@ pub(super) fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
     }
 }
 
-/// The function that a constant's [`literal`] calls, if it needs one.
+/// Whether a lane is a double whose literal is not its exact value, or has many digits.
+fn is_rounded(constant: &Constant, lane: usize) -> bool {
+    let x = constant.float(lane);
+    let is_short = f64::from(x as f32) == x && (x * 1024.0).fract() == 0.0 && x.abs() < 1e15;
+    constant.ty().scalar == Scalar::F64 && !is_short
+}
+
+/// The function that a constant's [`literal`] or [`driver_literal`] may call.
 pub(super) fn cast_in(constant: &Constant) -> Option<&'static str> {
     let is_double = constant.ty().scalar == Scalar::F64;
-    (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane)).then_some(if is_double {
-        "packDouble2x32"
-    } else {
-        "uintBitsToFloat"
-    })
+    (0..constant.ty().lanes())
+        .any(|lane| needs_bit_cast(constant, lane) || is_rounded(constant, lane))
+        .then_some(if is_double { "packDouble2x32" } else { "uintBitsToFloat" })
 }
 
 /// An expression with exactly the constant's bits. That of an opaque one lacks its constructor.
 pub(super) fn literal(constant: &Constant) -> String {
+    from_lanes(constant, lane)
+}
+
+/// A [`literal`] for a GL driver's compiler. NVIDIA's truncates a double where it should round.
+pub(super) fn driver_literal(constant: &Constant) -> String {
+    from_lanes(constant, |constant, at| {
+        if is_rounded(constant, at) {
+            packed_double(constant.bits()[at])
+        } else {
+            lane(constant, at)
+        }
+    })
+}
+
+/// A [`literal`] for the default of a uniform or a specialization constant, where glslang takes no bit
+/// cast. A NaN loses its payload.
+pub(super) fn default_literal(constant: &Constant) -> String {
+    from_lanes(constant, |constant, at| {
+        let (x, scalar) = (constant.float(at), constant.ty().scalar);
+        let suffix = if scalar == Scalar::F64 { "lf" } else { "" };
+        match needs_bit_cast(constant, at) {
+            true if x.is_finite() => format!("{x:?}{suffix}"),
+            true if x.is_nan() => format!("(0.0{suffix} / 0.0{suffix})"),
+            true => format!("({:?}{suffix} / 0.0{suffix})", x.signum()),
+            false => lane(constant, at),
+        }
+    })
+}
+
+fn packed_double(bits: u64) -> String {
+    format!("packDouble2x32(uvec2(0x{:X}u, 0x{:X}u))", bits as u32, bits >> 32)
+}
+
+fn from_lanes(constant: &Constant, lane: fn(&Constant, usize) -> String) -> String {
     let (ty, bits) = (constant.ty(), constant.bits());
     // A small number is written as a wide one, in a constructor.
     if ty.scalar.is_small()
         && let Some(wide) = Op::Convert(ty.scalar.word()).evaluate(&[constant])
     {
-        let text = literal(&wide);
-        let lanes = if ty.is_scalar() {
+        let text = from_lanes(&wide, lane);
+        // A vector that may only be stored is made of one number, or else of a wide vector.
+        let lanes = if ty.is_scalar() || (ty.is_vector() && bits.iter().any(|&it| it != bits[0])) {
             &text
         } else {
             &text[type_name(wide.ty()).len() + 1..text.len() - 1]
@@ -91,9 +131,7 @@ fn lane(constant: &Constant, at: usize) -> String {
             let is_safe = shortest.parse::<f64>().is_ok_and(|read| read as f32 == x as f32);
             if is_safe { shortest } else { format!("{x:?}") }
         }
-        Scalar::F64 if needs_bit_cast(constant, at) => {
-            format!("packDouble2x32(uvec2(0x{:X}u, 0x{:X}u))", bits as u32, bits >> 32)
-        }
+        Scalar::F64 if needs_bit_cast(constant, at) => packed_double(bits),
         Scalar::F64 => format!("{x:?}lf"),
         Scalar::I64 if bits == 1 << 63 => "(-9223372036854775807l - 1l)".to_owned(),
         Scalar::I64 => format!("{}l", constant.int(at)),

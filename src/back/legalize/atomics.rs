@@ -2,15 +2,15 @@
 //!
 //! That takes integers, so floats are declared as `uint`, and every other access to them casts the bits. A second view
 //! of the buffer would spare the casts, but drivers reorder accesses through different views. A block with
-//! atomics on other widths than 32 bits becomes [an array of words](super::small_types::pack).
+//! atomics on other widths than 32 bits, on a `bool` or in a matrix becomes [an array of words](super::small_types::pack).
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use kerneline_ir::{
-    AtomicOp, Builder, DataType, Inst, InstData, InstKind, Kernel, Op, Place, Precision, Scalar,
-    Space, Substitution, Type,
+    AtomicOp, Builder, DataType, DeviceOp, Inst, InstData, InstKind, Kernel, Op, Place, Precision,
+    Scalar, Space, Substitution, Type,
 };
 
 use super::{Capabilities, small_types};
@@ -22,7 +22,7 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Ke
         let InstKind::Atomic(_, op) = kernel[inst].kind else { return false };
         let scalar = kernel[kernel[inst].results[0]].ty.scalar;
         let is_there = (target.has_atomic)(op, scalar) && !(scalar.is_small() && scalar.is_int());
-        !scalar.is_word() && !is_there && kernel.has_atomic_form(inst)
+        !is_there && kernel.has_atomic_form(inst) && !is_in_plain_word(&kernel, inst)
     };
     let atomics = kernel.walk(kernel.body).filter(lacks_atomic);
     let memories = BTreeSet::from_iter(atomics.filter_map(|inst| kernel[inst].kind.memory()));
@@ -37,12 +37,24 @@ pub(super) fn lower<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Ke
     kernel
 }
 
+/// Whether an atomic's number has 32 bits, and can be declared as an integer.
+fn is_in_plain_word(kernel: &Kernel, atomic: Inst) -> bool {
+    kernel[kernel[atomic].results[0]].ty.scalar.is_word() && field(kernel, atomic).is_some()
+}
+
 fn lower_words<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
     let type_of = |inst: Inst| kernel[kernel[inst].results[0]].ty;
+    // Accesses with a scope keep their type, so these floats can't become integers.
+    let scoped =
+        BTreeSet::from_iter(kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
+            InstKind::Device(DeviceOp::Access(memory, _)) => Some(memory),
+            _ => None,
+        }));
     let lacks_atomic = |&inst: &Inst| match kernel[inst].kind {
         InstKind::Atomic(memory, op)
             if kernel[memory].space != Space::Image
-                && type_of(inst).scalar.is_word()
+                && !(type_of(inst) == Type::F32 && scoped.contains(&memory))
+                && is_in_plain_word(kernel, inst)
                 && kernel.has_atomic_form(inst) =>
         {
             !(target.has_atomic)(op, type_of(inst).scalar)

@@ -16,7 +16,7 @@ use std::borrow::Cow;
 
 use kerneline_ir::{AtomicOp, InstKind, Kernel, Memory, Scalar, Value};
 
-pub(crate) use fit_to_vulkan::fit_to_vulkan;
+pub(crate) use fit_to_vulkan::{changed_views, fit_to_vulkan};
 pub(crate) use long_integers::long_integers;
 pub(crate) use small_types::{Support, computed_in, small_types};
 #[cfg(feature = "naga")]

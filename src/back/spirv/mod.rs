@@ -54,6 +54,7 @@ pub(crate) fn write(
         &mut kernel,
         Support { computes: dialect.computes, stores: Widths::ALL },
     )?;
+    super::workarounds::for_vulkan(&mut kernel);
     let kernel = &*kernel;
     let blank = Header::default();
     let input = dialect.spirv.as_ref().unwrap_or(&blank);
@@ -123,6 +124,7 @@ struct Writer<'k> {
     variables: BTreeMap<Memory, variables::Variable>,
     built_ins: BTreeMap<BuiltIn, Word>,
     formulas: FxHashMap<ConstExpr, Word>,
+    changed_views: EntitySet<Memory>,
     /// The function's variables, which must open its first block.
     locals: Vec<Instruction>,
     blocks: Vec<dr::Block>,
@@ -152,6 +154,7 @@ impl<'k> Writer<'k> {
             variables,
             built_ins,
             formulas,
+            changed_views: legalize::changed_views(kernel),
             locals,
             blocks,
             ids,

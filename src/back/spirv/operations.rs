@@ -1,6 +1,6 @@
 //! Writes pure operations.
 
-use kerneline_ir::{Constant, Inst, Op as Ir, Scalar, Type, Value};
+use kerneline_ir::{Constant, Inst, Op as Ir, Precision, Scalar, Type, Value};
 use rspirv::dr::Operand;
 use rspirv::spirv::{Capability, Decoration, GlslStd450Op as Std, Op, PackedVectorFormat, Word};
 
@@ -69,6 +69,19 @@ impl Writer<'_> {
                 Some(index) => {
                     let operands = [ids(&[x[2], x[0]]), vec![index.into()]].concat();
                     self.compute_with(Op::CompositeInsert, ty, operands)
+                }
+                // NVIDIA's driver fails on a relaxed number that goes into a full vector.
+                None if self.kernel[args[2]].precision < Precision::High => {
+                    let (index, lanes) = (types[1], ty.with_scalar(types[1].scalar));
+                    let numbers = (0..ty.rows).map(|lane| Constant::splat(index, lane.into()));
+                    let numbers = Vec::from_iter(numbers.map(|it| self.globals.constant(&it)));
+                    let both = [
+                        self.compute(Op::CompositeConstruct, lanes, &numbers),
+                        self.splat(x[1], lanes),
+                    ];
+                    let is_meant = self.compute(Op::IEqual, ty.with_scalar(Scalar::Bool), &both);
+                    let new = self.splat(x[2], ty);
+                    self.compute(Op::Select, ty, &[is_meant, new, x[0]])
                 }
                 None => self.compute(Op::VectorInsertDynamic, ty, &[x[0], x[2], x[1]]),
             },

@@ -1,8 +1,8 @@
 //! Declares a variable for each memory that the code uses or that a host can see.
 
 use kerneline_ir::{
-    Constant, DataType, Kernel, Layout, Member, Memory, MemoryData, Precision, Qualifiers,
-    Sampling, Scalar, Space, Struct,
+    Constant, DataType, Layout, Member, Memory, MemoryData, Precision, Qualifiers, Sampling,
+    Scalar, Space, Struct,
 };
 use rspirv::dr::{Instruction, Operand};
 use rspirv::spirv::{Capability, Decoration, Op, StorageClass, Word};
@@ -115,7 +115,7 @@ impl Writer<'_> {
             self.kernel.vector_view(memory).or(self.kernel.viewed_array(memory)).is_some();
         let is_stated = data.binding.is_some_and(|it| self.input.aliased.contains(&(data.set, it)));
         if has_twin
-            || (!data.qualifiers.restrict && (is_stated || is_changed_view(self.kernel, memory)))
+            || (!data.qualifiers.restrict && (is_stated || self.changed_views.contains(memory)))
         {
             self.globals.decorate(id, Decoration::Aliased, None);
         }
@@ -222,17 +222,4 @@ impl Writer<'_> {
         let ty = self.data_type(ty, &[], None)?;
         Ok(self.globals.intern(Op::ConstantComposite, Some(ty), ids(&parts)))
     }
-}
-
-/// Whether the code uses a buffer through this block and through another on its binding, and writes through either.
-fn is_changed_view(kernel: &Kernel, memory: Memory) -> bool {
-    let data = &kernel[memory];
-    let is_other = |other: Memory| other != memory && data.shares_binding(&kernel[other]);
-    if !data.is_storage() || !kernel.memories.keys().any(is_other) {
-        return false;
-    }
-    let kinds = || kernel.walk(kernel.body).map(|inst| &kernel[inst].kind);
-    kinds().any(|kind| kind.memory() == Some(memory))
-        && kinds().any(|kind| kind.memory().is_some_and(is_other))
-        && kinds().any(|kind| kind.written().is_some_and(|it| it == memory || is_other(it)))
 }

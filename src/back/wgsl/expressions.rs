@@ -212,6 +212,8 @@ impl Writer<'_> {
     }
 
     pub(super) fn convert(&mut self, expr: Expr, to: Scalar) -> Expr {
+        // naga writes `enable f16` only if the module has such a type.
+        self.value_type(to.into());
         self.expr(Expression::As { expr, target: scalar(to) })
     }
 

@@ -1,7 +1,7 @@
 //! Declares a block so that a packing rule puts every value where the source says that it is.
 //!
-//! For Vulkan each member states its offset. GLSL ES can't, so there gaps are filled with padding
-//! members. A layout that no rule's strides fit has no such declaration: that block is an array of words.
+//! For Vulkan each member states its offset. GLSL ES can't, and no GLSL can inside a struct, so there
+//! gaps are filled with padding members. A layout that no rule's strides fit has no such declaration: that block is an array of words.
 
 use std::rc::Rc;
 
@@ -19,8 +19,10 @@ pub(super) struct Slots {
 
 /// How the gaps between members are declared.
 #[derive(Clone, Copy, PartialEq)]
-enum Gaps {
+pub(super) enum Gaps {
     Offsets,
+    /// Offsets for the block's own members, and padding in its structs.
+    OwnOffsets,
     Padding,
 }
 
@@ -29,9 +31,10 @@ pub(super) fn stated(
     name: &str,
     fields: &[Field],
     usual: Packing,
+    gaps: Gaps,
 ) -> Option<(Packing, Struct, Slots)> {
     let packings = [usual, Packing::Std430, Packing::Std140, Packing::Scalar];
-    packings.into_iter().find_map(|packing| block(name, fields, packing, Gaps::Offsets))
+    packings.into_iter().find_map(|packing| block(name, fields, packing, gaps))
 }
 
 /// A block with the layout of `fields`, if `packing` and padding can give that.
@@ -75,6 +78,7 @@ fn structure(
     nested: Option<u64>,
 ) -> Option<(Struct, Slots)> {
     let (mut members, mut slots, mut end) = (Vec::new(), Slots::default(), 0);
+    let gaps = if gaps == Gaps::OwnOffsets && nested.is_some() { Gaps::Padding } else { gaps };
     for field in fields {
         let row_major = if nested.is_some() { layout.row_major } else { has_rows(field) };
         let layout = Layout { row_major, ..layout };
@@ -89,7 +93,7 @@ fn structure(
         }
         end = offset.checked_add(layout.size(&ty))?;
         slots.members.push((members.len() as u32, Rc::new(inner)));
-        let offset = (has_gap && gaps == Gaps::Offsets).then_some(field.offset);
+        let offset = (has_gap && gaps != Gaps::Padding).then_some(field.offset);
         members.push(Member { offset, ..field.member(ty) });
     }
     let mut whole = Struct { name: name.into(), members };
@@ -98,7 +102,12 @@ fn structure(
     {
         pad(&mut whole.members, fields, end, size, layout.packing);
     }
-    Some((whole, slots))
+    // Padding is made of words, which may not fit between smaller numbers.
+    let offsets = layout.offsets(&whole);
+    let lands = |(field, (slot, _)): (&Field, &(u32, _))| {
+        offsets[*slot as usize] == u64::from(field.offset)
+    };
+    (nested.is_none() || fields.iter().zip(&slots.members).all(lands)).then_some((whole, slots))
 }
 
 /// `size` is the room that a struct must fill, as the element of an array.
@@ -134,6 +143,7 @@ fn pad(members: &mut Vec<Member>, fields: &[Field], mut start: u64, end: u64, pa
     // An array of scalars has gaps of its own in std140.
     let unit = Type::vector(Scalar::U32, if packing == Packing::Std140 { 4 } else { 1 });
     let unit_bytes = 4 * u64::from(unit.rows);
+    start = start.next_multiple_of(4);
     while start + 4 <= end {
         let count = if start.is_multiple_of(unit_bytes) { (end - start) / unit_bytes } else { 0 };
         let (ty, bytes) = match count {

@@ -62,6 +62,8 @@ impl Item {
 pub(super) struct Rules {
     /// Whether sets, offsets and separate samplers stay as they are stated.
     pub is_for_vulkan: bool,
+    /// Whether the output is GLSL, whose structs can't state offsets.
+    pub is_for_glsl: bool,
     /// Whether the source's own declarations go to WebGPU, which confines indices and zeroes shared memory.
     pub stays_wgsl: bool,
     /// Whether indices are confined to their array.
@@ -76,6 +78,7 @@ impl Rules {
         let desktop = options.target.filter(|it| !it.es).map_or(0, |it| it.number);
         Self {
             is_for_vulkan,
+            is_for_glsl: !(options.spirv || options.wgsl),
             stays_wgsl: false,
             confines_indices: false,
             desktop_version: if is_for_vulkan { 450 } else { desktop },

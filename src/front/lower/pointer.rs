@@ -235,6 +235,9 @@ impl Lowering<'_> {
             return invalid("an atomic needs a scalar");
         };
         let (place, held) = match pointer.route {
+            Route::Words(_) if !declared.scalar.is_word() => {
+                return unsupported("an atomic of 64 bits in a block with this layout");
+            }
             Route::Words(words) => (words.offset.place(&mut self.emit, &pointer.place), Type::U32),
             _ => (pointer.place.clone(), declared),
         };
@@ -281,7 +284,7 @@ impl Lowering<'_> {
             return Ok(self.emit.truncate(value, 1));
         }
         let (op, nothing) = match ty.scalar {
-            Scalar::F32 => (AtomicOp::Add, Constant::from(-0.0_f32)),
+            Scalar::Float(_) => (AtomicOp::Add, Constant::from_floats(ty, [-0.0])),
             _ => (AtomicOp::Or, Constant::zero(ty)),
         };
         let nothing = self.emit.constant(nothing);

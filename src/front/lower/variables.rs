@@ -70,8 +70,7 @@ impl Lowering<'_> {
         let mut memory = MemoryData::new(&variable.name, shape.data.clone(), space);
         (memory.lengths, memory.precision, memory.span) =
             (shape.lengths(), variable.precision, variable.span);
-        memory.location = location
-            .filter(|_| matches!(memory.space, Space::Uniform | Space::Texture | Space::Image));
+        memory.location = location.filter(|_| memory.space.has_locations());
         memory.sampling = match (&memory.space, &shape.innermost().kind) {
             (Space::Texture, Kind::Texture) => Sampling::Texture,
             (Space::Texture, Kind::Sampler) => Sampling::Sampler,
@@ -113,7 +112,12 @@ impl Lowering<'_> {
         };
         // Padding is made of words, and so is the last resort.
         let has_words = !shape.data.holds(&|scalar| scalar.is_small() || scalar.is_opaque());
-        let stated = || layout::stated(&block_name, fields, packings[0]);
+        // GLSL has no offsets inside a struct, and no offset makes room behind its last member.
+        let with = |gaps| layout::stated(&block_name, fields, packings[0], gaps);
+        let stated = || {
+            let nested = (!self.rules.is_for_glsl).then(|| with(layout::Gaps::Offsets));
+            nested.flatten().or_else(|| with(layout::Gaps::OwnOffsets))
+        };
         let padded = || packings.iter().find_map(|&it| layout::padded(&block_name, fields, it));
         let typed = (self.rules.is_for_vulkan || !has_words).then(stated).flatten();
         let (packing, mut block, slots) = match typed.or_else(|| has_words.then(padded).flatten()) {
@@ -192,7 +196,9 @@ impl Lowering<'_> {
         let Kind::Struct { name, fields } = &shape.kind else {
             return unsupported("a buffer reference to what is no block");
         };
-        let Some((packing, block, _)) = layout::stated(name, fields, Packing::Std430) else {
+        let Some((packing, block, _)) =
+            layout::stated(name, fields, Packing::Std430, layout::Gaps::Offsets)
+        else {
             return unsupported("a block with this layout");
         };
         let space = Space::Pointee { id, block: Block { packing, anonymous: false }, align: None };

@@ -263,7 +263,9 @@ fn read_header(reader: &mut impl Read) -> Result<Vec<u8>> {
     }
     let text = String::from_utf8_lossy(&more(length)?).into_owned();
     if text.matches(['{', '(', '[']).count() > 2 {
-        refuse!("it holds records, not plain numbers");
+        refuse!(
+            "it holds records, not plain numbers: save a row for each, with its numbers in order"
+        );
     }
     let shape = text.split(['(', ')']).nth(1).ok_or_else(|| damaged("it has no shape"))?;
     let extents = shape.split(',').map(str::trim).filter(|extent| !extent.is_empty());

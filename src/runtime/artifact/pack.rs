@@ -2,7 +2,8 @@
 //!
 //! Arrays that overlap need that, because drivers reorder accesses through two blocks. They lie in
 //! one buffer already. Arrays beyond the device's blocks need it too, and a launch copies those into
-//! one buffer and back. Only arrays of one scalar type share a block, so atomics stay as they are.
+//! one buffer and back. Arrays of one scalar type share a block, so atomics stay as they are. Only
+//! an overlap joins those of different types, with bit casts. An array of structs keeps its own.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -69,24 +70,24 @@ impl Artifact {
         room: Room,
     ) -> Result<Range<usize>> {
         let (first, mut storage) = (self.attachments.len(), Vec::new());
-        for ((slot, binding), (scalar, written)) in bindings(kernel, interface)? {
+        for ((slot, binding), (contents, written)) in bindings(kernel, interface)? {
             let parts = vec![Part { sources: vec![binding], written, shift: None }];
             let attachment = Attachment { slot, binding, parts };
             if slot == Slot::Uniform {
                 self.attachments.push(attachment)
             } else {
-                storage.push((scalar, attachment))
+                storage.push((contents, attachment))
             }
         }
         let (unpacked, reserved) = (storage.len(), usize::from(has_status));
         let mut renumber = false;
-        if storage.iter().all(|(scalar, _)| scalar.is_some()) {
-            overlaps.iter().for_each(|overlap| join_overlap(&mut storage, overlap));
+        if storage.iter().all(|(contents, _)| *contents != Contents::Block) {
+            overlaps.iter().try_for_each(|overlap| join_overlap(kernel, &mut storage, overlap))?;
             let blocks = room.stated.min(room.blocks) as usize;
             while storage.len() + reserved > blocks && join_cheapest(&mut storage).is_some() {}
             if storage.len() > blocks {
                 return Err(Error::Limit(format!(
-                    "the arrays have more element types than the {blocks} storage blocks"
+                    "the arrays need more than {blocks} storage blocks: one for each scalar type, and one for each array of structs"
                 )));
             }
             renumber = storage.len() < unpacked
@@ -112,27 +113,43 @@ impl Artifact {
     }
 }
 
-/// Storage attachments, each with its scalar type if it serves ndarrays.
-type Storage = Vec<(Option<Scalar>, Attachment)>;
+/// What a binding holds.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Contents {
+    /// A block that the source declares, on the binding that it states.
+    Block,
+    /// An ndarray of structs.
+    Structs,
+    /// An ndarray whose elements are made of this scalar.
+    Scalars(Scalar),
+}
 
-/// For a kind of buffer and a binding: an ndarray's scalar type, and whether anything writes there.
-type Bindings = BTreeMap<(Slot, u32), (Option<Scalar>, bool)>;
+type Storage = Vec<(Contents, Attachment)>;
+
+/// For a kind of buffer and a binding: what it holds, and whether anything writes there.
+type Bindings = BTreeMap<(Slot, u32), (Contents, bool)>;
 
 fn bindings(kernel: &Kernel, interface: &Interface) -> Result<Bindings> {
     let mut found = Bindings::new();
     for resource in &interface.resources {
         let data = &kernel[resource.memory];
-        let (slot, scalar) = match data.space {
-            Space::Buffer(_) => (Slot::Storage, None),
-            Space::Ndarray(_) => (Slot::Storage, Some(element(data).scalar)),
-            Space::UniformBlock(_) => (Slot::Uniform, None),
+        let (slot, contents) = match data.space {
+            Space::Buffer(_) => (Slot::Storage, Contents::Block),
+            Space::Ndarray(_) => {
+                let element = data.ty.peel_arrays().0.as_value();
+                (
+                    Slot::Storage,
+                    element.map_or(Contents::Structs, |it| Contents::Scalars(it.scalar)),
+                )
+            }
+            Space::UniformBlock(_) => (Slot::Uniform, Contents::Block),
             Space::Counter { .. } => {
                 refuse!("`{}` is an atomic counter, which the runtime can't bind", data.name)
             }
             _ => continue,
         };
         for binding in stated_bindings(data)? {
-            let entry = found.entry((slot, binding)).or_insert((scalar, false));
+            let entry = found.entry((slot, binding)).or_insert((contents, false));
             entry.1 |= resource.is_written;
         }
     }
@@ -152,18 +169,35 @@ fn element(array: &MemoryData) -> Type {
         DataType::Struct(view) => &view.members[0].ty,
         elements => elements,
     };
-    elements.peel_arrays().0.as_value().unwrap_or(Type::U32)
+    elements.peel_arrays().0.as_value().expect("arrays of structs are never packed")
 }
 
-fn join_overlap(storage: &mut Storage, overlap: &[u32]) {
-    let members: Storage =
-        storage.extract_if(.., |(_, one)| overlap.contains(&one.binding)).collect();
-    let written = members.iter().any(|(_, one)| one.parts[0].written);
-    let sources = members.iter().map(|(_, one)| one.binding).collect();
-    if let Some((scalar, first)) = members.into_iter().next() {
-        let parts = vec![Part { sources, written, shift: None }];
-        storage.push((scalar, Attachment { parts, ..first }));
-    }
+fn join_overlap(kernel: &Kernel, storage: &mut Storage, overlap: &[u32]) -> Result<()> {
+    let members = || storage.iter().filter(|(_, one)| overlap.contains(&one.binding));
+    let Some(&(first, Attachment { slot, binding, .. })) = members().next() else { return Ok(()) };
+    let written = members().any(|(_, one)| one.parts[0].written);
+    let is_word = |it: &(Contents, _)| matches!(it.0, Contents::Scalars(it) if it.is_word());
+    let is_updated = |inst: Inst| {
+        matches!(kernel[inst].kind, InstKind::Atomic(array, _)
+            if kernel[array].binding.is_some_and(|it| overlap.contains(&it)))
+    };
+    let contents = if first != Contents::Structs && members().all(|it| it.0 == first) {
+        first
+    } else if members().all(is_word) && !kernel.walk(kernel.body).any(is_updated) {
+        Contents::Scalars(Scalar::U32)
+    } else if written && members().count() > 1 {
+        refuse!(
+            "arrays that overlap must have one scalar type, or types of 32 bits and no atomics, since \
+             drivers reorder their accesses otherwise"
+        )
+    } else {
+        return Ok(());
+    };
+    let sources = members().map(|(_, one)| one.binding).collect();
+    storage.retain(|(_, one)| !overlap.contains(&one.binding));
+    let parts = vec![Part { sources, written, shift: None }];
+    storage.push((contents, Attachment { slot, binding, parts }));
+    Ok(())
 }
 
 /// Joins the two attachments of one scalar type that add the fewest copies to a launch.
@@ -172,7 +206,8 @@ fn join_cheapest(storage: &mut Storage) -> Option<()> {
         [alone] => 1 + usize::from(alone.written),
         _ => 0,
     };
-    let mut order: Vec<usize> = (0..storage.len()).collect();
+    let mut order =
+        Vec::from_iter((0..storage.len()).filter(|&at| storage[at].0 != Contents::Structs));
     order.sort_by_key(|&at| (storage[at].0, copies(at)));
     let alike = order.chunk_by(|&a, &b| storage[a].0 == storage[b].0);
     let pairs = alike.filter_map(|all| all.first_chunk().map(|&[a, b]| (a.min(b), a.max(b))));
@@ -245,7 +280,9 @@ fn declare_block(kernel: &mut Kernel, attachment: &Attachment, members: &[Memory
         coherent: any(|qualifiers| qualifiers.coherent),
         volatile: any(|qualifiers| qualifiers.volatile),
     };
-    let scalars = DataType::from(Type::from(element(&kernel[members[0]]).scalar)).array(None);
+    let scalars = members.iter().map(|&member| element(&kernel[member]).scalar);
+    let scalar = scalars.reduce(|all, own| if all == own { all } else { Scalar::U32 });
+    let scalars = DataType::from(Type::from(scalar.expect("a block has arrays"))).array(None);
     let block = Struct {
         name: format!("Packed{}", attachment.binding),
         members: vec![Member::new("at", scalars)],

@@ -195,14 +195,26 @@ impl Current<'_> {
         (!name.contains('\0')).then(|| unsafe { self.gl().get_uniform_location(program, name) })?
     }
 
+    /// NVIDIA's driver validates a program anew even if it is in use, and asking is much cheaper.
+    /// It must be asked, since the application may have used another. The application's own context
+    /// may have a driver thread, for which a question would wait.
     #[inline]
     pub fn use_program(self, program: glow::Program) {
-        unsafe { self.gl().use_program(Some(program)) }
+        let is_repeated = self.context.last_program.replace(Some(program)) == Some(program);
+        let may_ask = is_repeated && self.context.headless.borrow().is_some();
+        if !may_ask || self.program_in_use() != Some(program) {
+            unsafe { self.gl().use_program(Some(program)) }
+        }
+    }
+
+    #[inline]
+    fn program_in_use(self) -> Option<glow::Program> {
+        unsafe { self.gl().get_parameter_program(glow::CURRENT_PROGRAM) }
     }
 
     /// A program that is in use outlives its deletion.
     pub(super) fn leave_own_program(self) {
-        let current = unsafe { self.gl().get_parameter_program(glow::CURRENT_PROGRAM) };
+        let current = self.program_in_use();
         if current.is_some_and(|p| self.context.objects.borrow().contains(&Object::Program(p))) {
             unsafe { self.gl().use_program(None) }
         }

@@ -57,6 +57,7 @@ pub(super) struct Context {
     /// What launches may have reported in since the last wait.
     pub unread: RefCell<Vec<Rc<Status>>>,
     entry_points: EntryPoints,
+    last_program: Cell<Option<glow::Program>>,
     closed: Cell<bool>,
     lost: Cell<bool>,
 }
@@ -84,6 +85,7 @@ impl Context {
             headless: RefCell::new(headless),
             objects: RefCell::default(),
             samplers: RefCell::default(),
+            last_program: Cell::new(None),
             closed: Cell::new(false),
             lost: Cell::new(false),
         })

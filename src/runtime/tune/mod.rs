@@ -10,8 +10,7 @@ use std::time::Duration;
 use kerneline_ir::interpret::Data;
 
 use self::search::Search;
-use super::artifact::Overlaps;
-use super::compile::{self, Request};
+use super::compile::{self, Request, overlaps_in};
 use super::device::Shared;
 use super::{Device, Error, Pipeline, Result};
 use crate::{Level, Module, Options, SavedSchedule, Schedule};
@@ -76,13 +75,14 @@ impl Device {
         budget: Duration,
         mut progress: impl FnMut(&Trial),
     ) -> Result<Tuning> {
-        let overlaps = Overlaps::new();
+        let overlaps = overlaps_in(module, data);
         // The schedule is for code without index checks, but the winner must be safe on other data.
         let timed = self.timing_options(module, options, data)?;
         let request = Request::new(&self.shared, module, &timed, &overlaps);
         let tuning = Search::run(&self.shared, &request, data, budget, &mut progress)?;
         let SavedSchedule { level, schedule, .. } = tuning.best.clone();
-        let pipeline = self.compile(module, &Options { level, schedule, ..options.clone() })?;
+        let pipeline =
+            self.compile_for(module, &Options { level, schedule, ..options.clone() }, data)?;
         Ok(Tuning { pipeline, ..tuning })
     }
 }

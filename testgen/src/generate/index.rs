@@ -3,6 +3,7 @@
 use kerneline_ir::{Op, Scalar, Type, Value};
 
 use super::Generator;
+use crate::Flavor;
 
 /// An extent, if any, plus a number.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -210,9 +211,20 @@ impl Generator<'_, '_> {
         if !self.choices.percent(self.style.detours) {
             return index;
         }
+        if self.flavor == Flavor::Sized && self.choices.percent(50) {
+            return self.through_other_width(index);
+        }
         if self.choices.percent(75) {
             let detour = self.choices.pick(DETOURS);
             return detour.iter().fold(index, |value, &(op, number)| self.with(op, value, number));
+        }
+        // `index + 3 * x + 1`, where `x` is a third of 2^32 - 1 for reasons that no pass sees.
+        if self.choices.percent(40) {
+            let (wild, factor) = (self.int(0), self.choices.pick(&[3, 5]));
+            let part = (u32::MAX / factor) as i32;
+            let steps = [(Or, part), (And, part), (Mul, factor as i32), (Add, 1)];
+            let zero = steps.into_iter().fold(wild, |value, (op, it)| self.with(op, value, it));
+            return self.binary(Add, index, zero);
         }
         // `index + x * a + x * b`, where `a + b` wraps to zero.
         let (x, factor) = (self.int(0), self.choices.pick(&[1, i32::MIN, 1 << 16, 7]));

@@ -122,8 +122,6 @@ impl Generator<'_, '_> {
         let base = match self.choices.below(12) {
             _ if form == Form::Geometric => None,
             9 | 10 => Some(self.cell[0]),
-            // NVIDIA's GL driver scales such a counter for an address before it takes the base off.
-            11 if self.flavor.is_portable() => Some(self.number(1 << 24)),
             11 if form == Form::Unequal => Some(self.number(i32::MAX - 1)),
             11 => Some(self.number(i32::MAX - 64)),
             _ => None,
@@ -233,6 +231,39 @@ impl Generator<'_, '_> {
             this.b.exit_unless(more, label);
         });
         self.b.end();
+    }
+
+    /// A loop that neighbours leave in different iterations, with what the last one has computed.
+    pub(super) fn search(&mut self) {
+        let pair = Type::vector(Scalar::I32, 2);
+        let [counter, found, state] = [("n", Type::I32), ("found", Type::I32), ("state", pair)]
+            .map(|(name, ty)| self.b.local(name, ty, Precision::High));
+        let (zero, start) = (self.number(0), self.b.op(Op::Splat(pair), &[self.cell[0]]));
+        self.b.store(&counter, zero);
+        self.b.store(&state, start);
+        let label = self.b.begin_loop();
+        self.nested(|this| {
+            let (value, old) = (this.b.load(&counter), this.b.load(&state));
+            this.scope.ranged.push(Ranged { value, low: 0, end: Length::fixed(3) });
+            (this.scope.loops, this.scope.divergent) = (this.scope.loops + 1, true);
+            let tripled = this.with(Op::Mul, old, 3);
+            let (new, next) = (this.with(Op::Add, tripled, 1), this.plus(value, 1));
+            let last = match this.choices.below(4) {
+                0 => this.binary(Op::Extract, old, zero),
+                1 => this.binary(Op::Extract, new, zero),
+                _ => this.int(2),
+            };
+            this.repeat(1, 30, Self::statement);
+            [(&counter, next), (&found, last), (&state, new)]
+                .into_iter()
+                .for_each(|(place, value)| this.b.store(place, value));
+            let end = this.with(Op::And, this.cell[0], 3);
+            let more = this.binary(Op::Lt, next, end);
+            this.b.exit_unless(more, label);
+        });
+        self.b.end();
+        let found = self.b.load(&found);
+        self.accumulate(found);
     }
 
     /// A loop or a branch that the whole workgroup runs together, with barriers in it.

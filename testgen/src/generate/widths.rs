@@ -60,6 +60,27 @@ impl Generator<'_, '_> {
         self.binary(Op::Extract, words, higher)
     }
 
+    /// A small `i32` that is not negative, after steps that keep it only in their own width.
+    pub(super) fn through_other_width(&mut self, index: Value) -> Value {
+        use Op::{Add, Div, Max, Min, Mul, Shl, Shr, Sub};
+        const DETOURS: &[(Scalar, &[(Op, i64)])] = &[
+            (Scalar::I64, &[]),
+            (Scalar::I64, &[(Min, 1 << 32)]),
+            (Scalar::I64, &[(Shl, 33), (Shr, 33)]),
+            (Scalar::I64, &[(Sub, 1 << 31), (Max, -(1 << 40)), (Add, 1 << 31)]),
+            (Scalar::U64, &[(Mul, (1 << 32) + 1), (Div, (1 << 32) + 1)]),
+            (Scalar::U16, &[(Add, 40_000), (Add, 25_536)]),
+            (Scalar::I16, &[(Mul, 3), (Mul, -21_845)]),
+        ];
+        let (scalar, steps) = self.choices.pick(DETOURS);
+        let start = self.convert(index, scalar);
+        let end = steps.iter().fold(start, |value, &(op, number)| {
+            let number = self.b.constant(Constant::splat(scalar.into(), number));
+            self.binary(op, value, number)
+        });
+        self.convert(end, Scalar::I32)
+    }
+
     fn sized_operand(&mut self, own: Scalar, depth: usize) -> Value {
         if self.choices.percent(25) {
             return self.b.constant(Constant::splat(own.into(), self.choices.pick(&EDGES)));

@@ -1,10 +1,12 @@
 //! The properties of the GLSL that a case compiles to.
 
 use kerneline::{Language, Module, Options, Shader, Source, Version};
-use kerneline_ir::interpret::Scope;
+use kerneline_ir::Kernel;
+use kerneline_ir::interpret::{self, Data, Scope};
 use kerneline_passes::Limits;
 
-use super::{is_scheduled, keeps_launch, stands_in};
+use super::{STEPS, is_scheduled, keeps_launch, stands_in};
+use crate::host::judge_driver;
 use crate::{Case, Finding};
 
 /// Compiles a case to GLSL. `None` if the kernel can't have the schedule that was forced on it.
@@ -31,7 +33,31 @@ pub fn emit(case: &Case) -> Result<Option<Shader>, Finding> {
 /// # Errors
 /// It doesn't, or can't.
 pub fn glsl_read_again(case: &Case) -> Result<(), Finding> {
-    let Some(Shader { glsl, kernel: Some(kernel), .. }) = emit(case)? else { return Ok(()) };
+    let Some((glsl, kernel, data)) = read_again(case)? else { return Ok(()) };
+    // GLSL doesn't say that it is a `forall`, whose tiles are free to change.
+    let scope = if keeps_launch(&case.settings) { Scope::Invocation } else { Scope::Dispatch };
+    stands_in(&Case { data, ..case.clone() }, &kernel, Some(scope), || glsl.clone())?;
+    Ok(())
+}
+
+/// The same shader leaves the kernel's results, though it may hold narrow numbers in words.
+///
+/// # Errors
+/// It doesn't.
+pub fn glsl_keeps_results(case: &Case) -> Result<(), Finding> {
+    let Some((glsl, kernel, mut data)) = read_again(case)? else { return Ok(()) };
+    let mut strict = interpret::Options::default();
+    (strict.spoil_open_results, strict.steps) = (true, STEPS);
+    // A load of a word meets the atomics on its other bytes, which does no harm.
+    strict.find_races = false;
+    let outcome = interpret::run(&kernel, &mut data, &strict).map_err(|fault| fault.to_string());
+    (outcome.and_then(|_| judge_driver(&case.kernel, &case.data, &data)))
+        .map_err(|cause| Finding::new("the output is wrong", format_args!("{cause}\n{glsl}")))
+}
+
+/// The emitted text, what the front end makes of it, and the case's data with its group count.
+fn read_again(case: &Case) -> Result<Option<(String, Kernel, Data)>, Finding> {
+    let Some(Shader { glsl, kernel: Some(kernel), .. }) = emit(case)? else { return Ok(None) };
     let mut data = case.data.clone();
     data.groups =
         data.group_count(&kernel).map_err(|cause| Finding::new("no group count", cause))?;
@@ -39,8 +65,5 @@ pub fn glsl_read_again(case: &Case) -> Result<(), Finding> {
     let module = kerneline::read(&source, &Options::default()).map_err(|mistake| {
         Finding::new("the emitted GLSL doesn't read", format_args!("{mistake}\n{glsl}"))
     })?;
-    // GLSL doesn't say that it is a `forall`, whose tiles are free to change.
-    let scope = if keeps_launch(&case.settings) { Scope::Invocation } else { Scope::Dispatch };
-    stands_in(&Case { data, ..case.clone() }, &module.kernel, Some(scope), || glsl.clone())?;
-    Ok(())
+    Ok(Some((glsl, module.kernel, data)))
 }

@@ -14,7 +14,7 @@ use kerneline_passes::{Level, Report, Settings};
 
 use crate::{Case, Finding};
 #[cfg(feature = "glsl")]
-pub use glsl::{emit, glsl_read_again};
+pub use glsl::{emit, glsl_keeps_results, glsl_read_again};
 #[cfg(feature = "glsl")]
 pub use routes::{ROUTES, Route};
 #[cfg(feature = "glsl")]

@@ -1,7 +1,10 @@
 //! The ways that a generated kernel can take through the passes, the writers and the readers.
 
 use super::Writer::{self, Glsl, SpirV, Wgsl};
-use super::{differential, glsl_read_again, interpret_written, print_and_read, written_agrees};
+use super::{
+    differential, glsl_keeps_results, glsl_read_again, interpret_written, print_and_read,
+    written_agrees,
+};
 use crate::Flavor::{self, Any, Portable, Sized};
 use crate::{Case, Finding};
 
@@ -22,11 +25,13 @@ pub const ROUTES: &[Route] = &[
     route("kir", Any, print_and_read),
     route("kir, sized", Sized, print_and_read),
     route("glsl", Any, glsl_read_again),
+    route("glsl, sized", Sized, glsl_keeps_results),
     route("vulkan glsl, spirv", Portable, |case| through(case, &[Glsl, SpirV])),
     route("vulkan glsl, sized", Sized, |case| through(case, &[Glsl])),
     route("spirv, vulkan glsl", Portable, |case| through(case, &[SpirV, Glsl])),
     route("spirv, spirv, sized", Sized, |case| through(case, &[SpirV, SpirV])),
     route("wgsl", Portable, |case| through(case, &[Wgsl])),
+    route("wgsl, sized", Sized, |case| through(case, &[Wgsl])),
     route("wgsl, wgsl", Portable, |case| through(case, &[Wgsl, Wgsl])),
     route("wgsl, spirv", Portable, |case| through(case, &[Wgsl, SpirV])),
 ];

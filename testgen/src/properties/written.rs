@@ -2,7 +2,7 @@
 
 use kerneline::{Language, Level, Module, Options, Shader, Source, Vulkan};
 use kerneline_ir::interpret::{self, Data};
-use kerneline_ir::{InstKind, Space};
+use kerneline_ir::{InstKind, Kernel, Scalar, Space};
 use rspirv::binary::Disassemble;
 
 use super::{STEPS, is_scheduled};
@@ -31,7 +31,7 @@ impl Writer {
         options
     }
 
-    /// `None` if the kernel can't have the schedule that was forced on it, or WGSL forbids its barriers.
+    /// `None` if the kernel can't have the schedule that was forced on it, or WGSL forbids its barriers or its types.
     fn emit(self, case: &Case) -> Result<Option<Vec<Shader>>, Finding> {
         let (mut options, mut kernel) = (self.options(case), case.kernel.clone());
         options.schedule = case.settings.schedule.clone();
@@ -47,6 +47,7 @@ impl Writer {
             Err(_) if options.wgsl && kerneline_passes::barrier_controls(&case.kernel).is_err() => {
                 Ok(None)
             }
+            Err(_) if options.wgsl && has_wide_numbers(&case.kernel) => Ok(None),
             Err(_) if is_scheduled(&case.settings) && !self.takes_schedule(case) => Ok(None),
             Err(refusal) => Err(Finding::new("the compiler refuses the kernel", refusal)),
         }
@@ -59,6 +60,12 @@ impl Writer {
         settings.limits = kerneline_passes::Limits::ES;
         kerneline_passes::optimize(&mut case.kernel.clone(), &settings).is_ok()
     }
+}
+
+fn has_wide_numbers(kernel: &Kernel) -> bool {
+    let has_64_bits = |scalar: Scalar| scalar.bits() == 64;
+    kernel.values.values().any(|value| has_64_bits(value.ty.scalar))
+        || kernel.memories.values().any(|memory| memory.ty.holds(&has_64_bits))
 }
 
 /// A case goes through each of `writers` in turn, and is read and optimized again between them. What the

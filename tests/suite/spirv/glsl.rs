@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::{Language, Level, Options, Source, Version, Vulkan};
 use rspirv::binary::Disassemble;
 use rspirv::dr::{Module, Operand};
@@ -104,4 +105,126 @@ fn a_writeonly_block_that_an_assignment_reads_loses_that_with_a_warning() {
     let output = kerneline::compile(&source, &Options::default()).unwrap();
     assert!(output.warnings[0].to_string().contains("loses its `writeonly`"));
     made_by(GLSLANG, output.shaders[0].glsl.as_bytes());
+}
+
+fn for_vulkan(source: &Source) -> String {
+    let text = glsl(source, |it| it.vulkan = Some(Vulkan::V1_2));
+    made_by(GLSLANG, text.as_bytes());
+    text
+}
+
+#[cfg(feature = "naga")]
+#[test]
+fn a_struct_in_a_block_keeps_its_gaps_and_its_matrices_of_halves() {
+    let from_wgsl = |members: &str, statement: &str| {
+        let text = format!(
+            "enable f16; struct A {{ {members} }}
+            @group(0) @binding(0) var<storage, read_write> o: array<A>;
+            @compute @workgroup_size(1) fn main() {{ {statement} }}"
+        );
+        for_vulkan(&Source::new("k.wgsl", Language::Wgsl, text))
+    };
+    for first in ["u32", "f16"] {
+        let text = from_wgsl(&format!("a: {first}, @align(8) b: u32, c: u32"), "o[1].b = 7;");
+        let kernel =
+            kerneline::read(&Source::new("k.comp", Language::Glsl, text), &options(Level::O0));
+        let mut data = Data::default();
+        data.bind(Binding::Storage(0), [0; 8]);
+        interpret::run(&kernel.unwrap().kernel, &mut data, &Default::default()).unwrap();
+        assert_eq!(data.words(&Binding::Storage(0)), Some(&[0, 0, 0, 0, 0, 0, 7, 0][..]));
+    }
+    assert!(from_wgsl("m: mat2x2h", "o[0].m[1].y = 1;").contains("arithmetic_types_float16"));
+}
+
+#[test]
+fn constants_without_a_literal_stay_valid_and_keep_their_bits() {
+    let source = with_extensions(
+        "EXT_shader_explicit_arithmetic_types",
+        "layout(binding = 0) buffer O { float o[]; };
+        layout(constant_id = 0) const float far = -1.0 / 0.0;
+        layout(constant_id = 1) const float tiny = 1e-40;
+        layout(constant_id = 2) const double farther = 1.0lf / 0.0lf;
+        const float singles[2] = float[2](1.0 / 0.0, 1e-40);
+        const double doubles[2] = double[2](-1.0lf / 0.0lf, 2.0lf);
+        const float16_t halves[2] = float16_t[2](float16_t(1.0 / 0.0), 2.0hf);",
+        "uint g = gl_GlobalInvocationID.x; o[0] = far; o[1] = tiny; o[2] = float(farther);
+        o[3] = singles[g + 1u]; o[4] = float(doubles[g]); o[5] = float(halves[g]);",
+    );
+    let output = Source::new("k.comp", Language::Glsl, for_vulkan(&source));
+    let (module, mut data) = (kerneline::read(&output, &options(Level::O0)), Data::default());
+    data.bind(Binding::Storage(0), [0; 6]);
+    interpret::run(&module.unwrap().kernel, &mut data, &Default::default()).unwrap();
+    let (far, tiny) = (f32::INFINITY, 1e-40);
+    let expected = [-far, tiny, far, tiny, -far, far].map(f32::to_bits);
+    assert_eq!(data.words(&Binding::Storage(0)), Some(&expected[..]));
+}
+
+#[cfg(feature = "naga")]
+#[test]
+fn a_struct_of_halves_keeps_the_room_behind_its_last_member() {
+    let text = "enable f16; struct Q { x: f16, @align(8) @size(16) y: u32 }
+        @group(0) @binding(0) var<storage, read_write> o: array<Q>;
+        @compute @workgroup_size(1) fn main() { o[1].y = 7; }";
+    for (language, is_wgsl) in [(Language::SpirV, false), (Language::Wgsl, true)] {
+        let mut options = options(Level::O2);
+        (options.spirv, options.wgsl) = (!is_wgsl, is_wgsl);
+        let output = kerneline::compile(&Source::new("k.wgsl", Language::Wgsl, text), &options);
+        let written = Source::new("written", language, output.unwrap().shaders[0].to_bytes());
+        let (module, mut data) = (kerneline::read(&written, &options), Data::default());
+        data.bind(Binding::Storage(0), [0; 12]);
+        interpret::run(&module.unwrap().kernel, &mut data, &Default::default()).unwrap();
+        let words = data.words(&Binding::Storage(0)).unwrap();
+        assert_eq!(words.iter().position(|&word| word == 7), Some(8));
+    }
+}
+
+/// A shader with these extensions and declarations.
+fn with_extensions(extensions: &str, declarations: &str, body: &str) -> Source {
+    let lines = extensions.split(' ').map(|name| format!("#extension GL_{name} : require\n"));
+    let text = format!(
+        "#version 450\n{}layout(local_size_x = 1) in;\n{declarations}\nvoid main() {{ {body} }}",
+        String::from_iter(lines)
+    );
+    Source::new("k.comp", Language::Glsl, text)
+}
+
+const SCOPED_FLOATS: [&str; 2] = [
+    "EXT_shader_atomic_float KHR_memory_scope_semantics",
+    "layout(binding = 0) buffer O { float a, b; };",
+];
+
+#[test]
+fn what_a_module_only_stores_or_loads_gets_its_extension() {
+    let [scopes, floats] = SCOPED_FLOATS;
+    for (extensions, declarations, body, word) in [
+        (
+            "EXT_shader_16bit_storage",
+            "layout(binding = 0) buffer O { f16vec2 o; };",
+            "o = f16vec2(vec2(1, 2));",
+            "f16vec2(vec2(1.0, 2.0))",
+        ),
+        (
+            "EXT_shader_16bit_storage EXT_buffer_reference",
+            "layout(buffer_reference) buffer N { float16_t h; float f; };
+            layout(push_constant) uniform P { N p; };",
+            "p.f = float(p.h);",
+            "GL_EXT_shader_16bit_storage",
+        ),
+        (scopes, floats, "b = atomicLoad(a, gl_ScopeDevice, 0, 0);", "GL_EXT_shader_atomic_float"),
+        (scopes, floats, "atomicStore(a, b, gl_ScopeDevice, 0, 0);", "GL_EXT_shader_atomic_float"),
+    ] {
+        let source = with_extensions(extensions, declarations, body);
+        let Some(binary) = made_by(GLSLANG, &source.bytes) else { return };
+        assert!(for_vulkan(&binary).contains(word), "{body}");
+    }
+}
+
+#[test]
+fn a_float_with_a_scope_is_refused_for_gl() {
+    let [scopes, floats] = SCOPED_FLOATS;
+    let body = "atomicAdd(a, 1.0); b = atomicLoad(a, gl_ScopeDevice, 0, 0);";
+    let mut options = Options::default();
+    (options.target, options.strict) = (Some(Version::ES310), true);
+    let error = kerneline::compile(&with_extensions(scopes, floats, body), &options).unwrap_err();
+    assert!(error.to_string().contains("GLSL ES 3.10 has no"), "{error}");
 }

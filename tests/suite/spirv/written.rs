@@ -3,6 +3,7 @@
 use kerneline::ir::interpret::{self, Binding, Data};
 use kerneline::ir::{Kernel, Op, Scalar, Type};
 use kerneline::{Language, Level, Module, Shader, Source, Vulkan};
+use kerneline_testgen::host::judge_driver;
 use kerneline_testgen::{Finding, Flavor, check_seed};
 
 use super::{listing, options, run, valid, validate};
@@ -21,11 +22,14 @@ fn check(
     let again = twice.then(|| kerneline::compile(&source, &options(Level::O1))).transpose();
     let again = again.map_err(|error| error.to_string())?;
     let last = again.as_ref().map_or(shader, |output| &output.shaders[0]);
-    let mut expected = data.clone();
-    interpret::run(original, &mut expected, &Default::default()).unwrap();
     let outcome = validate(last).and_then(|()| {
-        let found = run(&last.spirv, shader, original, data);
-        found.map_or(Ok(()), |found| support::same_words(&expected, &found, tolerance))
+        let Some(found) = run(&last.spirv, shader, original, data) else { return Ok(()) };
+        if tolerance == 0.0 {
+            return judge_driver(original, data, &found);
+        }
+        let mut expected = data.clone();
+        interpret::run(original, &mut expected, &Default::default()).unwrap();
+        support::same_words(&expected, &found, tolerance)
     });
     outcome.map_err(|cause| format!("{cause}\n{}", listing(last)))
 }
@@ -93,17 +97,35 @@ fn a_remainder_of_negative_numbers_is_exact_in_every_vulkan() {
 }
 
 #[test]
+fn a_widened_integer_is_compared_with_a_constant() {
+    let body = "for i in 0..4 { o[i] = i32(i64(a[i]) > 0); }";
+    assert_agrees(["i32"; 2], body, &[-7, 0, 1, 7].map(|it: i32| it as u32));
+}
+
+#[test]
 fn views_of_a_buffer_that_is_written_are_aliased() {
-    let aliased = |body: &str| {
+    let decorations = |body: &str| {
         let text = format!(
             "struct A {{ header: i32[1], at: i32[_] }} struct B {{ header: f32[3], at: vec3<f32>[_] }}
-            kernel k(o: mut i32[1]) workgroup(1) {{ buffer a: A @binding(1); buffer b: B @binding(1); {body} }}"
+            kernel k(o: mut i32[1]) workgroup(1) {{ buffer a: A @binding(1) @readonly; buffer b: B @binding(1); {body} }}"
         );
         let shader = valid(&Source::new("k.kir", Language::Kir, text), &options(Level::O0));
-        listing(&shader).matches("Aliased").count()
+        ["Aliased", "NonWritable"].map(|word| listing(&shader).matches(word).count())
     };
-    assert_eq!(aliased("b.at[0].x = 1.0; o[0] = a.at[4];"), 2);
-    assert_eq!(aliased("o[0] = a.at[4] + i32(b.at[0].x);"), 0);
+    assert_eq!(decorations("b.at[0].x = 1.0; o[0] = a.at[4];"), [2, 0]);
+    assert_eq!(decorations("o[0] = a.at[4] + i32(b.at[0].x);"), [0, 2]);
+}
+
+#[test]
+fn a_relaxed_number_is_selected_into_its_lane() {
+    let input = [2.0_f32, 3.0, 5.0, 7.0].map(f32::to_bits);
+    for (number, is_inserted) in [("mediump(a[1] + a[2])", false), ("a[1] + a[2]", true)] {
+        let body = format!(
+            "let v = insert(vec3(a[1], a[2], a[3]), i32(a[0]), {number}); o[0] = v.x; o[1] = v.z;"
+        );
+        let text = assert_agrees(["f32"; 2], &body, &input);
+        assert_eq!(text.contains("OpVectorInsertDynamic"), is_inserted, "{text}");
+    }
 }
 
 #[test]

@@ -12,6 +12,9 @@ use crate::back::glsl::operator::Operator;
 use crate::back::glsl::tree::{Form, Node, NodeData, Nodes, Placement, Step, Stmt};
 use crate::dialect::{ATOMICS, IMAGE_SAMPLES, SAMPLERLESS, TEXTURE_FUNCTIONS, spelling, type_name};
 
+/// How many parts of an index are searched for a branch.
+const MAX_INDEX_PARTS: usize = 8;
+
 impl Lowering<'_, '_> {
     /// The path to a part of a memory, to be written where it is used.
     fn path(&mut self, memory: Memory, address: &[Value]) -> NodeData {
@@ -183,14 +186,19 @@ impl Lowering<'_, '_> {
         self.effect(function, &arguments, ty)
     }
 
-    /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, or a converted truth value.
+    /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, or a converted truth value,
+    /// also if only folding makes it one.
     fn name_branching_indices(&mut self, path: Node) {
         for index in self.graph[path].operands.clone() {
-            let mut core = &self.graph[index];
-            while let (Form::Call(_) | Form::Same, &[inner]) = (&core.form, &core.operands[..]) {
-                core = &self.graph[inner];
+            let mut parts = vec![index];
+            for at in 0..MAX_INDEX_PARTS {
+                let operands = parts.get(at).map(|&part| self.graph[part].operands.clone());
+                parts.extend(operands.into_iter().flatten());
             }
-            let branches = matches!(core.form, Form::Choice) || core.ty == Type::BOOL;
+            let branches = parts
+                .iter()
+                .map(|&part| &self.graph[part])
+                .any(|part| matches!(part.form, Form::Choice) || part.ty == Type::BOOL);
             if branches && self.graph[index].placement.is_open() && self.target.vulkan.is_none() {
                 self.graph[index].placement = Placement::Variable;
             }

@@ -97,8 +97,14 @@ impl Lowering<'_, '_> {
         let operands = &data.args[address.len()..];
         let ty = data.results.first().map_or(Type::BOOL, |&result| self.kernel[result].ty);
         let (verb, ordering) = match access {
-            DeviceAccess::AtomicLoad(ordering) => ("Load", ordering),
-            DeviceAccess::AtomicStore(ordering) => ("Store", ordering),
+            DeviceAccess::AtomicLoad(ordering) => {
+                self.require_atomic(memory, AtomicOp::Exchange, ty);
+                ("Load", ordering)
+            }
+            DeviceAccess::AtomicStore(ordering) => {
+                self.require_atomic(memory, AtomicOp::Exchange, self.kernel[operands[0]].ty);
+                ("Store", ordering)
+            }
             DeviceAccess::Atomic(op, ordering) => {
                 self.require_atomic(memory, op, ty);
                 (self.atomic_name(op), ordering)

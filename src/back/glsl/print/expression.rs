@@ -150,7 +150,7 @@ impl Expressions<'_> {
             Form::Literal(constant) if data.ty.scalar.is_opaque() => {
                 out.extend([&self.listing.type_name(data.ty), "(", &literal(constant), ")"])
             }
-            Form::Literal(constant) => out.push_str(&literal(constant)),
+            Form::Literal(constant) => out.push_str(&(self.listing.literal)(constant)),
             Form::Specialized(expr) => {
                 out.push_str(&self.listing.names.const_expr(self.listing.kernel, expr))
             }

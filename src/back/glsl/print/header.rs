@@ -63,7 +63,8 @@ pub(crate) fn launch_notes(
     declared: &[Memory],
     names: &Names,
 ) -> Vec<String> {
-    let listing = &Listing { kernel, declared, names, graph: &Default::default(), body: &[] };
+    let listing =
+        &Listing { kernel, declared, names, graph: &Default::default(), body: &[], literal };
     let notes = arrays(listing).chain(defaults(listing)).chain(launch(listing));
     notes.chain(kernel.cue.iter().flat_map(script)).collect()
 }

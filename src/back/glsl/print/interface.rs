@@ -12,7 +12,9 @@ use super::Listing;
 use super::text::Text;
 use crate::back::glsl::features::{Feature, Target};
 use crate::back::glsl::names::as_block;
-use crate::back::glsl::spelling::{array_levels, array_suffix, literal};
+use crate::back::glsl::spelling::{
+    array_levels, array_suffix, default_literal, literal, needs_bit_cast,
+};
 use crate::dialect::{
     MEMORY_SCOPES, NONUNIFORM, SCALAR_LAYOUT, format_name, packing_name, precision_name,
     qualifier_names, texture_name,
@@ -25,13 +27,13 @@ const MAX_MEMBERS_IN_LINE: usize = 1;
 pub(super) fn declare(listing: &Listing, target: &mut Target, text: &mut Text) -> Vec<String> {
     let mut declarer = Declarer { listing, target, text, span: Span::NONE };
     let (locals, mut globals): (Vec<Memory>, Vec<Memory>) =
-        listing.declared.iter().partition(|&&memory| listing.kernel[memory].space == Space::Local);
+        listing.declared.iter().partition(|&&memory| is_local(&listing.kernel[memory]));
     let mut seen = FxHashSet::default();
     for &memory in listing.declared {
         declarer.span = listing.kernel[memory].span;
         declarer.require_type(
             &listing.kernel[memory].ty,
-            listing.kernel[memory].is_interface(),
+            listing.kernel[memory].is_interface() || is_writable(&listing.kernel[memory]),
             &mut seen,
         );
     }
@@ -76,6 +78,13 @@ pub(super) fn declare(listing: &Listing, target: &mut Target, text: &mut Text) -
     locals.into_iter().map(|memory| format!("{};", declarer.variable(memory))).collect()
 }
 
+/// Whether it is declared in `main`. glslang 12 takes no bit cast for a constant expression, so a
+/// table that needs one is a variable there.
+fn is_local(data: &MemoryData) -> bool {
+    let has_cast = |it: &Constant| (0..it.ty().lanes()).any(|lane| needs_bit_cast(it, lane));
+    data.space == Space::Local || (data.space == Space::Table && data.initial.iter().any(has_cast))
+}
+
 struct Declarer<'a, 't> {
     listing: &'a Listing<'a>,
     target: &'a mut Target<'t>,
@@ -106,7 +115,7 @@ impl Declarer<'_, '_> {
             let declarator = self.declarator(&data.ty, &[], data.precision, name);
             self.text.line(&format!(
                 "layout(constant_id = {id}) const {declarator} = {};",
-                literal(&data.initial[0])
+                default_literal(&data.initial[0])
             ));
         }
     }
@@ -134,10 +143,14 @@ impl Declarer<'_, '_> {
             DataType::Value(ty) if is_stored => self.target.require_stored(ty.scalar, self.span),
             DataType::Value(ty) => self.target.require_scalar(ty.scalar, self.span),
             DataType::Struct(fields) if seen.insert((Arc::as_ptr(fields), is_stored)) => {
-                fields
-                    .members
-                    .iter()
-                    .for_each(|member| self.require_type(&member.ty, is_stored, seen));
+                for member in &fields.members {
+                    if let (DataType::Struct(inner), true) = (member.ty.peel_arrays().0, is_stored)
+                        && inner.members.iter().any(|it| it.offset.is_some() || it.align.is_some())
+                    {
+                        self.target.lacks("offsets inside a struct", self.span);
+                    }
+                    self.require_type(&member.ty, is_stored, seen);
+                }
             }
             _ => {}
         }
@@ -194,12 +207,13 @@ impl Declarer<'_, '_> {
             return declarator;
         }
         initial.iter().for_each(|constant| self.target.require_literal(constant, self.span));
-        format!("{declarator} = {}", self.initializer(ty, &mut initial.iter()))
+        let spell = if *space == Space::Table { literal } else { default_literal };
+        format!("{declarator} = {}", self.initializer(ty, &mut initial.iter().map(spell)))
     }
 
-    fn initializer(&self, ty: &DataType, values: &mut std::slice::Iter<Constant>) -> String {
+    fn initializer(&self, ty: &DataType, values: &mut impl Iterator<Item = String>) -> String {
         if let DataType::Value(ty) = ty {
-            return literal(values.next().unwrap_or(&Constant::zero(*ty)));
+            return values.next().unwrap_or_else(|| literal(&Constant::zero(*ty)));
         }
         let parts = (0..ty.length().unwrap_or(0)).filter_map(|at| ty.step(Some(at.into())));
         let parts: Vec<String> = parts.map(|part| self.initializer(&part, values)).collect();

@@ -6,7 +6,7 @@ mod interface;
 mod statement;
 mod text;
 
-use kerneline_ir::{Diagnostic, Kernel, Memory, Precision, Type};
+use kerneline_ir::{Constant, Diagnostic, Kernel, Memory, Precision, Type};
 
 use super::features::Target;
 use super::names::Names;
@@ -25,6 +25,8 @@ pub(super) struct Listing<'a> {
     pub names: &'a Names,
     pub graph: &'a Graph,
     pub body: &'a [Stmt],
+    /// How the code spells a constant.
+    pub literal: fn(&Constant) -> String,
 }
 
 impl Listing<'_> {

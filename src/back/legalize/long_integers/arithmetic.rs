@@ -105,21 +105,7 @@ impl Arithmetic<'_, '_> {
     fn product(&mut self, x: Pair, y: Pair) -> Pair {
         let [first, second] =
             [(0, 1), (1, 0)].map(|(left, right)| self.op(Op::Mul, x[left], y[right]));
-        let is_full = |value| {
-            self.b
-                .kernel
-                .as_constant(value)
-                .is_some_and(|it| it.bits().iter().all(|&bits| bits as u32 == u32::MAX))
-        };
-        // llvmpipe gets the high word wrong for a constant of all ones. It is then one less, unless zero.
-        let carry = match [(x[0], y[0]), (y[0], x[0])].into_iter().find(|it| is_full(it.1)) {
-            Some((other, _)) => {
-                let one = self.number(1);
-                let least = self.op(Op::Max, other, one);
-                self.op(Op::Sub, least, one)
-            }
-            None => self.op(Op::MulHigh, x[0], y[0]),
-        };
+        let carry = self.op(Op::MulHigh, x[0], y[0]);
         let crossed = self.op(Op::Add, first, second);
         [self.op(Op::Mul, x[0], y[0]), self.op(Op::Add, crossed, carry)]
     }

@@ -20,30 +20,26 @@ use rustc_hash::FxHashMap;
 use self::arithmetic::{Arithmetic, Pair};
 use super::small_types::{bits, holding, pack};
 
-fn is_long(scalar: Scalar) -> bool {
-    matches!(scalar, Scalar::I64 | Scalar::U64)
-}
-
 /// Leaves a verified kernel, whose ndarrays are flat, without integers of 64 bits.
 ///
 /// # Errors
 /// An atomic, a dot product or a subgroup operation takes one.
 pub(crate) fn long_integers(kernel: &mut Cow<Kernel>) -> Result<(), Diagnostic> {
-    if !kernel.values.values().any(|value| is_long(value.ty.scalar))
-        && !kernel.memories.values().any(|data| data.ty.holds(&is_long))
+    if !kernel.values.values().any(|value| value.ty.scalar.is_long())
+        && !kernel.memories.values().any(|data| data.ty.holds(&Scalar::is_long))
     {
         return Ok(());
     }
     let kernel = kernel.to_mut();
-    let packed = holding(kernel, is_long);
+    let packed = holding(kernel, Scalar::is_long);
     pack(kernel, &|memory| packed.contains(&memory))?;
     let original = kernel.clone();
-    for data in kernel.memories.values_mut().filter(|data| data.ty.holds(&is_long)) {
-        data.ty = data.ty.map_values(&|ty| match is_long(ty.scalar) {
+    for data in kernel.memories.values_mut().filter(|data| data.ty.holds(&Scalar::is_long)) {
+        data.ty = data.ty.map_values(&|ty| match ty.scalar.is_long() {
             true => DataType::from(half_of(ty)).array(Some(2)),
             false => ty.into(),
         });
-        let parts = |it: &Constant| match is_long(it.ty().scalar) {
+        let parts = |it: &Constant| match it.ty().scalar.is_long() {
             true => halves(it).to_vec(),
             false => vec![it.clone()],
         };
@@ -75,7 +71,7 @@ struct Splitter<'k> {
 
 impl Splitter<'_> {
     fn is_long(&self, value: Value) -> bool {
-        is_long(self.original[value].ty.scalar)
+        self.original[value].ty.scalar.is_long()
     }
 
     /// Any other value stands for both of its halves, as a condition or an index does.
@@ -101,7 +97,7 @@ impl Splitter<'_> {
         values: &[Value],
         add: impl Fn(&mut Kernel, Type) -> Value,
     ) {
-        for &value in values.iter().filter(|&&it| is_long(self.original[it].ty.scalar)) {
+        for &value in values.iter().filter(|&&it| self.original[it].ty.scalar.is_long()) {
             kernel[value].ty = half_of(kernel[value].ty);
             let ty = kernel[value].ty;
             self.pairs.insert(value, [value, add(kernel, ty)]);
@@ -181,10 +177,10 @@ fn operation(b: &mut Builder, op: Op, x: &[Pair], [from, to]: [Type; 2]) -> Opti
         Op::Construct(_) => by_halves(Op::Construct(half_of(to))),
         Op::Bitcast(_) | Op::Reinterpret(_) => reinterpret(b, x[0], from, to),
         // Only the count is long.
-        Op::Shl | Op::Shr if !is_long(from.scalar) => [b.op(op, &[x[0][0], x[1][0]]); 2],
+        Op::Shl | Op::Shr if !from.scalar.is_long() => [b.op(op, &[x[0][0], x[1][0]]); 2],
         _ => {
             let mut long = Arithmetic { b, ty: half_of(from), is_signed: from.scalar.is_signed() };
-            match (op, is_long(from.scalar), is_long(to.scalar)) {
+            match (op, from.scalar.is_long(), to.scalar.is_long()) {
                 (Op::Convert(_), true, true) => x[0],
                 (Op::Convert(_), true, false) => [long.narrowed(x[0], to.scalar); 2],
                 (Op::Convert(_), ..) => long.widened(x[0][0]),
@@ -196,13 +192,13 @@ fn operation(b: &mut Builder, op: Op, x: &[Pair], [from, to]: [Type; 2]) -> Opti
 
 /// Goes through the list of all words, of which the first is the lowest.
 fn reinterpret(b: &mut Builder, x: Pair, from: Type, to: Type) -> Pair {
-    let words = if is_long(from.scalar) {
+    let words = if from.scalar.is_long() {
         let [low, high] = x.map(|half| bits::lanes(b, half));
         Vec::from_iter(low.into_iter().zip(high).flat_map(<[_; 2]>::from))
     } else {
         bits::words_of(b, x[0], from)
     };
-    if !is_long(to.scalar) {
+    if !to.scalar.is_long() {
         let wide = bits::from_words(b, &words, to);
         return [bits::convert(b, wide, to.scalar); 2];
     }

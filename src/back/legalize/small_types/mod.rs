@@ -63,9 +63,11 @@ pub(crate) fn computed_in(kernel: &Kernel) -> Widths {
         }
     }
     let is_held = |scalar: Scalar| {
-        let is_own =
-            |data: &&MemoryData| matches!(data.space, Space::Shared | Space::Override { .. });
-        kernel.memories.values().filter(is_own).any(|data| data.ty.holds(&|it| it == scalar))
+        kernel.memories.values().any(|data| {
+            let is_own = matches!(data.space, Space::Shared | Space::Override { .. });
+            // The extensions for storage have no matrices.
+            data.ty.holds_value(&|ty| ty.scalar == scalar && (is_own || ty.is_matrix()))
+        })
     };
     Widths::matching(|scalar| computed.contains(&scalar) || is_held(scalar))
 }
@@ -278,6 +280,8 @@ impl Widener<'_> {
                 bits::normalize(b, raw, ty.scalar)
             }
             _ => {
+                // A packed access follows its index, and must not find the steps that lack their wraps.
+                b.kernel[inst].args = args;
                 b.append(inst);
                 return Ok(());
             }

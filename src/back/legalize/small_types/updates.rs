@@ -17,7 +17,7 @@ pub(super) fn update(
     if scalar.is_small() {
         let shift = shift_of(b, byte);
         return of_field(b, word, shift, op, scalar, operands);
-    } else if !scalar.is_word() {
+    } else if scalar.bits() == 64 {
         by_halves(b, word, op, operands[0]);
         return operands[0];
     }

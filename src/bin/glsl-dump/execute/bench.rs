@@ -35,8 +35,8 @@ impl Bench {
         let bar = progress_bar("timing");
         bar.tick();
         let options = job.timing_options(&device, &data)?;
-        let original = job.original(&device, &options)?;
-        let optimized = device.compile(&job.module, &options)?;
+        let original = job.original(&device, &options, &data)?;
+        let optimized = device.compile_for(&job.module, &options, &data)?;
         if let Some(difference) =
             Reference::new(&job.module, &original, &data)?.difference(&optimized)?
         {

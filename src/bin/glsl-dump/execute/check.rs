@@ -19,9 +19,6 @@ Examples:
 
 What no --arg gives is made up. The exit code is 1 if a check fails.";
 
-/// What `--fast-math` may change in a float, relative to itself.
-const FAST_MATH_TOLERANCE: f32 = 1e-3;
-
 /// How often data is made up anew while the kernel stores nothing, if it has at most so many words.
 const ATTEMPTS: u64 = 64;
 const SMALL: usize = 1 << 20;
@@ -152,10 +149,10 @@ impl Check {
         [original, optimized]: &[Vec<Kernel>; 2],
         data: &Data,
     ) -> Result<Comparison> {
-        let (mut check, fast_math) = (interpret::Check::default(), job.options.fast_math);
-        check.tolerance =
-            self.tolerance.unwrap_or(if fast_math { FAST_MATH_TOLERANCE } else { 0.0 });
-        (check.any_order, check.any_rounding) = (true, fast_math && self.tolerance.is_none());
+        let mut check = job.module.demands(&job.options);
+        if let Some(tolerance) = self.tolerance {
+            (check.tolerance, check.any_rounding) = (tolerance, false);
+        }
         // Only a workgroup that seems not to end is given up on.
         (check.options.steps, check.options.group_steps) = (u64::MAX, data.patience());
         let is_filter = has(original, |kernel, kind| {
@@ -240,13 +237,13 @@ fn on_the_device(
     unchecked.no_bounds_checks = true;
     // The first is what `run` launches. Its index checks show that the others are safe.
     let mut forms = vec![
-        ("optimized form", device.compile(&job.module, &job.options)?),
-        ("original", job.original(device, &unchecked)?),
+        ("optimized form", device.compile_for(&job.module, &job.options, data)?),
+        ("original", job.original(device, &unchecked, data)?),
     ];
     if forms[0].1.checks_indices() {
         forms.push((
             "optimized form without index checks",
-            device.compile(&job.module, &unchecked)?,
+            device.compile_for(&job.module, &unchecked, data)?,
         ));
     }
     let disagreement = |name: &str, difference: String| {

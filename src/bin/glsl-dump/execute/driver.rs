@@ -65,7 +65,7 @@ impl Job<'_> {
         // All forms must agree, which `packed` doesn't promise.
         if self.state_open_packings(Packing::Shared)
             && !self
-                .unoptimized(device, &self.options)?
+                .unoptimized(device, &self.options, &Data::default())?
                 .lay_out(&self.module.kernel, &mut self.layouts)?
         {
             self.state_open_packings(Packing::Std140);
@@ -88,17 +88,22 @@ impl Job<'_> {
     }
 
     /// The optimized form on the device, after the optimizer's warnings.
-    pub(super) fn optimized(&self, device: &Device) -> Result<Pipeline> {
-        let pipeline = device.compile(&self.module, &self.options)?;
+    pub(super) fn optimized(&self, device: &Device, data: &Data) -> Result<Pipeline> {
+        let pipeline = device.compile_for(&self.module, &self.options, data)?;
         // Pipelines are cached without warnings. An error here is a limit that the device lacks.
         self.compile().ok();
         Ok(pipeline)
     }
 
-    fn unoptimized(&self, device: &Device, options: &Options) -> runtime::Result<Pipeline> {
+    fn unoptimized(
+        &self,
+        device: &Device,
+        options: &Options,
+        data: &Data,
+    ) -> runtime::Result<Pipeline> {
         let mut options = options.clone();
         (options.level, options.schedule) = (Level::O0, Schedule::default());
-        device.compile(&self.module, &options)
+        device.compile_for(&self.module, &options, data)
     }
 
     /// The source as a host would give it to this kind of driver, with the macros of `-D`.
@@ -139,7 +144,12 @@ impl Job<'_> {
 
     /// The source's own text where that can run on our data, and otherwise its translation at `-O0`.
     /// Only that can have index checks, if `options` asks for them.
-    pub(super) fn original(&self, device: &Device, options: &Options) -> Result<Pipeline> {
+    pub(super) fn original(
+        &self,
+        device: &Device,
+        options: &Options,
+        data: &Data,
+    ) -> Result<Pipeline> {
         let (kernel, mut layouts) = (&self.module.kernel, Data::default());
         if let Some(text) =
             self.own_text().filter(|_| self.has_own_interface && options.no_bounds_checks)
@@ -149,12 +159,12 @@ impl Job<'_> {
         {
             return Ok(pipeline);
         }
-        Ok(self.unoptimized(device, options)?)
+        Ok(self.unoptimized(device, options, data)?)
     }
 
     /// The options to time with on some data, which has passed a run with index checks.
     pub(super) fn timing_options(&self, device: &Device, data: &Data) -> Result<Options> {
-        self.optimized(device)?;
+        self.optimized(device, data)?;
         let options = device
             .timing_options(&self.module, &self.options, data)
             .map_err(|it| self.failure(it))?;

@@ -39,8 +39,8 @@ pub struct Run {
 impl Run {
     pub fn run(&self, console: &Console) -> Result {
         let (mut job, arguments) = Job::new(&self.job, console)?;
-        // Each binding gets a buffer of its own here.
-        job.options.no_alias = true;
+        // Only a launch line can give two bindings one buffer.
+        job.options.no_alias |= job.launch_lines().is_none();
         let device = match job.unbindable() {
             _ if self.interpret => None,
             Some(why) => {
@@ -64,7 +64,8 @@ impl Run {
         match device {
             None => interpret(&job, &dispatches, &mut inputs.data)?,
             Some(device) => {
-                job.optimized(&device)?.run(&mut inputs.data).map_err(|it| job.failure(it))?
+                let pipeline = job.optimized(&device, &inputs.data)?;
+                pipeline.run(&mut inputs.data).map_err(|it| job.failure(it))?
             }
         }
         for (name, slot) in inputs.written().filter(|_| outs.is_empty()) {

@@ -45,7 +45,7 @@ impl Tune {
             bar.set_message(trial.to_string());
         })?;
         let times = Workload::new(&device, &data)?.race(
-            &[&job.original(&device, &timed)?, &tuning.pipeline],
+            &[&job.original(&device, &timed, &data)?, &tuning.pipeline],
             3,
             Duration::ZERO,
             |_| (),
@@ -84,7 +84,11 @@ impl Tune {
         if !tuning.is_interpreted {
             console.note("the interpreter ran only a part: for the rest, the candidates were held against -O0");
         }
-        if tuning.too_long > 0 {
+        if tuning.trials.len() <= 2 && start.elapsed() > self.budget {
+            console.note(
+                "the budget ran out before other schedules were tried: give a larger --budget",
+            );
+        } else if tuning.too_long > 0 {
             console.note(&format!(
                 "a larger --budget would leave time to compile {} more",
                 tuning.too_long

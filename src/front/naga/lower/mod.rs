@@ -114,6 +114,8 @@ pub(super) fn module(
     check_uniformity(&mut kernel)?;
     let mut module = Module { constants, frozen: program.frozen.clone(), ..Module::new(kernel) };
     module.dialect.wgsl = origin;
+    // WebGPU has no halves that are only stored.
+    module.dialect.computes.f16 = true;
     let (module, mut warnings) = rules.conclude(module, &program.resources, options)?;
     warnings.extend(interface::grown_blocks(program).filter(|_| !rules.is_for_vulkan));
     Ok((module, warnings))

@@ -43,6 +43,12 @@ impl Walk<'_> {
     fn define(&mut self, inst: Inst) {
         let data = &self.kernel[inst];
         let folds = match data.kind {
+            // What a loop hands out is mostly its last parameters.
+            InstKind::Loop(body) => {
+                let params = self.kernel[body].params.iter().map(|&param| self.known[param]);
+                let known = params.min().unwrap_or(Known::Varying);
+                return data.results.iter().for_each(|&result| self.known[result] = known);
+            }
             InstKind::Op { .. } | InstKind::If { .. } => true,
             InstKind::Load(memory) => self.kernel[memory].space == Space::Table,
             _ => false,

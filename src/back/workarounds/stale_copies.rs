@@ -14,19 +14,19 @@
 //! one, on a condition that always holds.
 //!
 //! A buffer's element at a constant address fares alike, where a store at another kind of index may change it:
-//! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again.
+//! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again. And an atomic whose result is unused
+//! is taken for no write at all: after `atomicAdd(a.at[0], 1)`, a copy of `a.at[0]` has the old value.
 
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{
-    AtomicOp, Constant, Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value,
-};
-use rustc_hash::{FxHashMap, FxHashSet};
+use kerneline_ir::interpret::swap_seeds;
+use kerneline_ir::{Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value};
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::unrolling::{Known, when_known};
-use super::{find, is_running, replace};
+use super::{Matches, find, hiding, replace};
 
 /// A value that may stand for more loads has them all protected.
 const MAX_ORIGINS: usize = 16;
@@ -36,36 +36,40 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
         kernel[inst].kind.memory().is_some_and(|memory| kernel[memory].space == Space::Shared)
     };
     let waits = kernel.walk(kernel.body).any(is_shared) && has_barrier(kernel, kernel.body);
-    let mut scattered = EntitySet::new();
-    scattered.extend(kernel.walk(kernel.body).filter_map(|inst| scatters(kernel, inst)));
-    let mut fixed = find(
-        kernel,
-        |inst| matches!(kernel[inst].kind, InstKind::Load(memory) if scattered.contains(memory)),
-    );
-    if !fixed.is_empty() {
-        let known = when_known(kernel);
-        // The load before a compare-and-swap is only a guess, which the swap checks.
-        let swapped = swapped_elements(kernel);
-        fixed.retain(|&load| {
-            let address = kernel.address(load);
-            address.iter().all(|&index| known[index] != Known::Varying)
-                && !swapped.contains(&(kernel[load].kind.memory(), address))
-        });
+    let (mut scattered, mut updated) = (EntitySet::new(), EntitySet::new());
+    for inst in kernel.walk(kernel.body) {
+        scattered.extend(scatters(kernel, inst));
+        if let InstKind::Atomic(memory, _) = kernel[inst].kind {
+            updated.extend(kernel[memory].is_storage().then_some(memory));
+        }
     }
+    let mut fixed = find(kernel, |inst| match kernel[inst].kind {
+        InstKind::Load(it) if scattered.contains(it) || updated.contains(it) => Some(it),
+        _ => None,
+    });
     if !waits && fixed.is_empty() {
         return;
     }
-    let (stores, origins, varies, exposed) = Default::default();
-    let fixed = fixed.into_iter().collect();
-    let mut finder = Finder { kernel, waits, fixed, barriers: 0, stores, origins, varies, exposed };
+    let guesses = swap_seeds(kernel);
+    if !fixed.is_empty() {
+        let known = when_known(kernel);
+        fixed.retain(|&load, _| {
+            kernel.address(load).iter().all(|&index| known[index] != Known::Varying)
+                && !guesses.contains(load)
+        });
+    }
+    let mut exposed = EntitySet::new();
+    exposed.extend(fixed.keys().copied().filter(|load| updated.contains(fixed[load])));
+    let (stores, origins, varies) = Default::default();
+    let mut finder =
+        Finder { kernel, waits, fixed, guesses, barriers: 0, stores, origins, varies, exposed };
     finder.region(kernel.body);
-    let exposed = finder.exposed.iter().collect();
-    replace(kernel, exposed, |b, inst| {
-        let memory = b.kernel[inst].kind.memory().expect("it is a load");
-        let place = Place { memory, address: b.kernel[inst].args.clone() };
-        let (is_running, loaded) = (is_running(b), b.load(&place));
-        let zero = b.constant(Constant::zero(b.ty(loaded)));
-        b.redefine(inst, InstKind::op(Op::Select), &[is_running, loaded, zero]);
+    let loads =
+        find(kernel, |inst| kernel[inst].kind.memory().filter(|_| finder.exposed.contains(inst)));
+    replace(kernel, loads, |b, inst, memory| {
+        let loaded = b.load(&Place { memory, address: b.kernel[inst].args.clone() });
+        let operands = hiding(b, loaded);
+        b.redefine(inst, InstKind::op(Op::Select), &operands);
     });
 }
 
@@ -73,14 +77,6 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
 fn scatters(kernel: &Kernel, inst: Inst) -> Option<Memory> {
     let memory = kernel[inst].kind.written().filter(|&memory| kernel[memory].is_storage())?;
     kernel.address(inst).iter().any(|&index| kernel.as_constant(index).is_none()).then_some(memory)
-}
-
-fn swapped_elements(kernel: &Kernel) -> FxHashSet<(Option<Memory>, &[Value])> {
-    kernel
-        .walk(kernel.body)
-        .filter(|&inst| matches!(kernel[inst].kind, InstKind::Atomic(_, AtomicOp::CompareExchange)))
-        .map(|swap| (kernel[swap].kind.memory(), kernel.address(swap)))
-        .collect()
 }
 
 fn has_barrier(kernel: &Kernel, region: Region) -> bool {
@@ -92,7 +88,9 @@ struct Finder<'k> {
     /// Whether the kernel has shared memory and a barrier.
     waits: bool,
     /// The loads from buffers at addresses that may become constant, and that a store may change.
-    fixed: FxHashSet<Inst>,
+    fixed: Matches<Memory>,
+    /// The loads before a compare-and-swap, which checks them.
+    guesses: EntitySet<Inst>,
     /// The barriers so far in the text. A loop that has one counts at its start too.
     barriers: u32,
     /// The same for the stores that [scatter](scatters) to each buffer.
@@ -107,10 +105,7 @@ struct Finder<'k> {
 impl Finder<'_> {
     /// How often so far a load's element may have changed behind the driver's back.
     fn epoch(&self, load: Inst) -> u32 {
-        match self.kernel[load].kind {
-            InstKind::Load(memory) if self.fixed.contains(&load) => self.stores[memory],
-            _ => self.barriers,
-        }
+        self.fixed.get(&load).map_or(self.barriers, |&memory| self.stores[memory])
     }
 
     fn region(&mut self, region: Region) {
@@ -132,23 +127,26 @@ impl Finder<'_> {
                 || space == Some(&Space::Local)
                 || origins.len() > MAX_ORIGINS;
             for &(load, epoch) in &origins {
-                if escapes || epoch != self.epoch(load) {
+                // In its loop a guess is joined with the swap's result, and so is no copy.
+                let is_joined =
+                    matches!(data.kind, InstKind::Loop(_)) && self.guesses.contains(load);
+                if (escapes && !is_joined) || epoch != self.epoch(load) {
                     self.exposed.insert(load);
                 }
             }
-            for inner in kernel.walk_insts(&[inst]) {
-                scatters(kernel, inner).into_iter().for_each(|memory| self.stores[memory] += 1);
-                if !matches!(data.kind, InstKind::Loop(_)) {
-                    break;
-                }
-            }
+            scatters(kernel, inst).into_iter().for_each(|memory| self.stores[memory] += 1);
             let varies = data.args.iter().any(|&arg| self.varies[arg]);
             match data.kind {
                 InstKind::Barrier(_) => self.barriers += 1,
-                InstKind::Loop(body) => self.barriers += u32::from(has_barrier(kernel, body)),
+                InstKind::Loop(body) => {
+                    self.barriers += u32::from(has_barrier(kernel, body));
+                    for memory in kernel.walk(body).filter_map(|inner| scatters(kernel, inner)) {
+                        self.stores[memory] += 1;
+                    }
+                }
                 InstKind::Load(_)
                     if (self.waits && space == Some(&Space::Shared) && !varies)
-                        || self.fixed.contains(&inst) =>
+                        || self.fixed.contains_key(&inst) =>
                 {
                     self.origins.insert(data.results[0], [(inst, self.epoch(inst))].into());
                 }

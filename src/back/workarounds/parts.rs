@@ -47,13 +47,12 @@ fn row_major_matrix(kernel: &Kernel, inst: Inst) -> Option<(Memory, usize, Type)
 /// is refused. A whole matrix that is loaded in an arm of `?:` comes out transposed, so its columns are loaded.
 pub(super) fn access_rows_apart(kernel: &mut Cow<Kernel>) {
     let accesses = find(kernel, |inst| {
-        row_major_matrix(kernel, inst).is_some_and(|(_, levels, _)| {
+        row_major_matrix(kernel, inst).filter(|&(_, levels, _)| {
             let is_whole = kernel.address(inst).len() == levels;
             is_whole == matches!(kernel[inst].kind, InstKind::Load(_))
         })
     });
-    replace(kernel, accesses, |b, inst| {
-        let (memory, level, ty) = row_major_matrix(b.kernel, inst).expect("it was found as one");
+    replace(kernel, accesses, |b, inst, (memory, level, ty)| {
         let mut place = Place { memory, address: b.kernel[inst].args.clone() };
         if let InstKind::Load(_) = b.kernel[inst].kind {
             let column = |column: u8| {
@@ -81,26 +80,23 @@ pub(super) fn access_rows_apart(kernel: &mut Cow<Kernel>) {
 
 /// `v[i][lane]` leaves a loop that stores to `v[i]`, unless `lane` is a constant.
 pub(super) fn choose_among_lanes(kernel: &mut Cow<Kernel>) {
-    let mut reads = find(kernel, |inst| varying_lane(kernel, inst).is_some());
+    let mut reads = find(kernel, |inst| varying_lane(kernel, inst));
     if reads.is_empty() {
         return;
     }
     let mut exposed = EntitySet::new();
-    for outer in find(kernel, |inst| matches!(kernel[inst].kind, InstKind::Loop(_))) {
-        let inside = Vec::from_iter(kernel.walk_insts(&[outer]));
+    for outer in kernel.walk(kernel.body) {
+        let InstKind::Loop(body) = kernel[outer].kind else { continue };
         let mut written = EntitySet::new();
-        written.extend(inside.iter().filter_map(|&inst| kernel[inst].kind.written()));
-        let is_written = |&&inst: &&Inst| {
-            varying_lane(kernel, inst).is_some_and(|(memory, _)| written.contains(memory))
-        };
-        exposed.extend(inside.iter().filter(is_written).copied());
+        written.extend(kernel.walk(body).filter_map(|inst| kernel[inst].kind.written()));
+        let is_written = |inst: &Inst| reads.get(inst).is_some_and(|it| written.contains(it.0));
+        exposed.extend(kernel.walk(body).filter(is_written));
     }
-    reads.retain(|&inst| exposed.contains(inst));
+    reads.retain(|&inst, _| exposed.contains(inst));
     if reads.is_empty() {
         return;
     }
-    replace(kernel, reads, |b, inst| {
-        let (_, lanes) = varying_lane(b.kernel, inst).expect("it was found as one");
+    replace(kernel, reads, |b, inst, (_, lanes)| {
         let (data, result) = (b.kernel[inst].clone(), b.kernel[inst].results[0]);
         let (ty, precision) = (b.ty(result), b.kernel[result].precision);
         let (chosen, last) = (b.local("", ty, precision), data.args.len() - 1);
