@@ -86,13 +86,15 @@ class FunctionKernel(Kernel):
         if translation.result is not None:
             return translation.result.read(launch.leaves)
         if not (kwargs or self._constants):
-            rest, guards = tuple(launch.leaves[len(args) :]), translation.scope.guards()
-            device, order, assumes = (
+            self._remember(
+                args,
+                tuple(launch.leaves[len(args) :]),
                 _device.current(),
+                launch.program,
                 translation.order,
+                translation.scope.guards(),
                 translation.has_assumptions,
             )
-            self._remember(args, rest, device, launch.program, order, guards, assumes)
         return None
 
     def _prepare(
@@ -135,14 +137,17 @@ class FunctionKernel(Kernel):
         for variant in known:
             if variant.translation.scope.is_unchanged():
                 return variant
+
+        def translate_with(real: DType) -> Translation:
+            return translate(self.py_func, dict(kinds), real, self._options, workgroup, may_assume)
+
         dtypes = list(_array_dtypes(kind for _, kind in kinds))
         real = self._real(dtypes)
-        settings = self._options.checks, workgroup, may_assume
-        translation = translate(self.py_func, dict(kinds), real, *settings)
+        translation = translate_with(real)
         # Only translating shows the arrays of the enclosing scope.
         final = self._real(dtypes + [array.dtype for array in translation.captured])
         if final != real:
-            translation = translate(self.py_func, dict(kinds), final, *settings)
+            translation = translate_with(final)
         if len(self._variants) >= _MAX_KINDS:
             self._variants.clear()
         variant = _Variant(translation)

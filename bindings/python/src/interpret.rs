@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kerneline::ir::interpret::{self, Binding, Check, Data, Expected};
+use kerneline::ir::interpret::{self, Binding, Data, Expected};
 use kerneline::ir::text::{ArrayOrder, Element, Layout, ParamKind, Signature, Specialization};
 use kerneline::ir::{Count, Diagnostic, Launch, Measure, MemoryData, Space, Type};
 use kerneline::runtime::{Error, Result, Specialized};
@@ -11,9 +11,6 @@ use kerneline::{Module, Options};
 use crate::array::{Allocation, Geometry};
 use crate::device::State;
 use crate::program::{Argument, Code, Ranges};
-
-/// What `fast_math` may change in a float, relative to itself.
-const FAST_MATH_TOLERANCE: f32 = 1e-3;
 
 macro_rules! refuse {
     ($($message:tt)*) => { return Err(Error::Argument(format!($($message)*))) };
@@ -164,11 +161,8 @@ impl Interpreted {
         let original = self.module.dispatches()?;
         let shaders = self.module.clone().compile(options)?.shaders;
         let optimized = Vec::from_iter(shaders.into_iter().filter_map(|shader| shader.kernel));
-        let mut check = Check::default();
-        (check.options, check.any_order) = (self.interpreter_options(), true);
-        if options.fast_math {
-            (check.tolerance, check.any_rounding) = (FAST_MATH_TOLERANCE, true);
-        }
+        let mut check = self.module.demands(options);
+        check.options = self.interpreter_options();
         let seen = interpret::compare_all(&original, &optimized, &self.data, &check)
             .map_err(|failure| self.fault(failure.diagnostic))?;
         let Some(on_gl) = on_gl else { return Ok(()) };

@@ -258,6 +258,8 @@ else:
         d.numpy()
     except RuntimeError as error:
         print(error, flush=True)
+    # As in multiprocessing. A driver's exit handler would end the parent's context.
+    os._exit(0)
 """
     assert '"spawn" or "forkserver"\n[1.]' in python("-c", script)
 

@@ -54,6 +54,16 @@ def test_mathematics(dtype, rtol):
     agree(functions, x, floats(9, 16, dtype=dtype), rtol=rtol)
 
 
+@pytest.mark.parametrize(("dtype", "rtol"), [(np.float32, 2e-5), (np.float64, 1e-13)])
+def test_hyperbolic_functions_keep_their_digits_near_zero(dtype, rtol):
+    def functions(x, out):
+        for i in kl.forall(len(x)):
+            out[i] = np.sinh(x[i]), np.arcsinh(x[i]), np.arctanh(x[i])
+
+    x = np.array([1e-20, -1e-7, 1e-4, -0.02, 0.7, 50, -89, 710, 1e18, *SPECIAL], dtype)
+    agree(functions, x, floats(len(x), 3, dtype=dtype), rtol=rtol)
+
+
 def test_complex_numbers():
     def orbit(out, c):
         for i in kl.forall(len(out)):
@@ -144,6 +154,16 @@ def test_division_by_zero_raises():
 
     fails(ZeroDivisionError, "by zero", share, floats(1), 0)
     fails(ZeroDivisionError, "by zero", divide, INTEGERS.copy(), 0)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_numpys_numbers_divide_by_a_constant_zero(dtype):
+    def divide(x, n, out):
+        for i in kl.forall(len(x)):
+            out[i] = x[i] / 0, x[i] / -0.0, x[i] // 0, x[i] % 0, n[i] / 0
+
+    x, n = np.array(SPECIAL, dtype), np.arange(-6, 7, dtype=np.int32)
+    agree(divide, x, n, floats(13, 5, dtype=dtype))
 
 
 def test_dtypes_that_no_device_has_are_refused():
@@ -241,6 +261,93 @@ def test_functions_of_infinities_and_nans(dtype):
 
     x = np.array(SPECIAL, dtype)
     agree(functions, x, floats(13, 13, 9, dtype=dtype), np.tile(x, (13, 1)), rtol=1e-4)
+
+
+def test_a_root_of_a_negative_number_is_a_nan():
+    def root(a, x):
+        return x ** (1 / 3), a[0] ** (1 / 3), x**0.5
+
+    def of_constants(a):
+        a[0] = (-8.0) ** (1 / 3)  # here
+
+    for dtype in np.float32, np.float64:
+        a = np.array([-8], dtype)
+        agree(root, a, a[0])
+        # Python's own float would give a complex number.
+        assert np.isnan(kl.kernel(root, level=0)(a, -8.0)).all()
+    fails(kl.CompileError, "complex number", of_constants, floats(1))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_remainders_are_exact_for_any_quotient(dtype):
+    def divide(x, y, rests, wholes):
+        for i, j in kl.forall(len(x), len(y)):
+            rests[i, j] = x[i] % y[j], np.fmod(x[i], y[j])
+            wholes[i, j] = x[i] // y[j]
+
+    info = np.finfo(dtype)
+    sizes = 2.0 ** np.linspace(-4, info.maxexp - 2, 40) * floats(40)
+    x = np.array([*SPECIAL, info.max, *sizes], dtype)
+    y = np.array([*SPECIAL, 0.1, -7.3, info.max / 3, info.tiny / info.eps * 1.7], dtype)
+    rests, wholes = np.zeros((len(x), len(y), 2), dtype), np.zeros((len(x), len(y)), dtype)
+    kl.kernel(divide, level=2)(x, y, rests, wholes)
+    with np.errstate(all="ignore"):
+        x = x[:, None]
+        np.testing.assert_array_equal(rests, np.stack([x % y, np.fmod(x, y)], -1))
+        np.testing.assert_allclose(wholes, x // y, rtol=2 * info.eps)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64, np.uint32])
+def test_numpys_fmod_keeps_integers(dtype):
+    def rests(x, out):
+        for i, j in kl.forall(len(x), len(x)):
+            out[i, j] = np.fmod(x[i], x[j]), np.fmod(x[i], 3) >> 1
+
+    x = np.append(INTEGERS, 2**30 + 77).astype(dtype)
+    agree(rests, x, np.zeros((12, 12, 2), dtype))
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["minimum", "maximum", "fmin", "fmax", "add", "multiply", "remainder", "fmod", "power", "gcd"],
+)
+def test_ufuncs_refuse_a_python_integer_beyond_the_other_type(name):
+    ufunc = getattr(np, name)
+
+    def of_constant(a, _):
+        return ufunc(a[0], -5)  # here
+
+    def of_argument(a, n):
+        return ufunc(n, a[0])  # here
+
+    a = np.array([2], np.uint8)
+    agree(of_argument, a, 7)
+    for function in of_constant, of_argument:
+        with pytest.raises(OverflowError):
+            function(a, 256)
+        fails(OverflowError, "out of bounds for uint8", function, a, 256)
+
+
+def test_a_shared_extremum_refuses_a_python_integer_beyond_its_type():
+    def variable(a, best):
+        for i in kl.forall(len(a)):
+            best = np.maximum(best, a[i])  # here
+        return best
+
+    def element(a, n):
+        for i in kl.forall(len(a)):
+            a[i // 2] = np.maximum(a[i // 2], n)  # here
+
+    def only_compared(a, n):
+        for i in kl.forall(len(a)):
+            a[i] = max(a[i], n)
+        return np.clip(a[0], -5, 300)
+
+    a = np.array([2, 200, 9], np.uint8)
+    for function in variable, element:
+        agree(function, a, 5)
+        fails(OverflowError, "out of bounds for uint8", function, a, -1)
+    agree(only_compared, a, -1)
 
 
 def test_large_angles():

@@ -22,8 +22,9 @@ def test_programs_agree_with_numpy(program):
     kernel(*arguments)
     for got, wanted in zip(arguments[-len(expected) :], expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5)
-    # Python's meaning costs nothing, but for the index that comes from data.
-    assert ("py_" in kernel.kir(*arguments)) == (program.name == "histogram")
+    # With fast math, Python's meaning costs nothing, but for the index that comes from data.
+    text = kl.kernel(program.function, fast_math=True).kir(*arguments)
+    assert ("py_" in text or "is_nan" in text) == (program.name == "histogram")
 
 
 @pytest.mark.usefixtures("little_optimization")

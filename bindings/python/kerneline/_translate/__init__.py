@@ -6,6 +6,7 @@ From the bottom up:
     bounds              proofs about integers, which spare checks and negative indices their cost
     values, code        what an expression gives, and the text so far
     arithmetic, arrays  Python's and NumPy's meaning of operators and subscripts
+    extrema             what a NaN does to an extremum that iterations share
     merging             the variables that carry values across branches and loops
     iteration           what loops run over
     library             built-in, `math` and NumPy functions, with `helpers` and the `prelude`

@@ -342,6 +342,11 @@ def binary(code: Code, symbol: str, left: Number, right: Number, *, fits: Fits =
         kind = INT if kind is TRUTH else np.dtype(np.int8)
     if symbol == "**":
         return _power(code, left, right, kind)
+    is_real_quotient = (symbol == "/" and kind is not INT) or (symbol == "//" and is_float(kind))
+    if is_real_quotient and right.known == 0:
+        # llvmpipe makes anything of a division by a constant zero.
+        infinity = constant(math.copysign(math.inf, right.known))
+        return binary(code, "*", convert(code, left, promote(kind, FLOAT)), infinity)
     if symbol == "/" and not is_float(kind):
         return _quotient(code, left, right, raises=kind is INT)
     left, right = convert(code, left, kind), convert(code, right, kind)
@@ -519,14 +524,17 @@ def _power(code: Code, base: Number, exponent: Number, kind: Kind) -> Number:
     return code.make(kind, f"py_power_integer({operands})", span)
 
 
-def extremum(code: Code, name: str, left: Number, right: Number) -> Number:
-    """Python's `min` or `max`, which gives one of its operands."""
+def extremum(
+    code: Code, name: str, left: Number, right: Number, *, is_open: bool = False
+) -> Number:
+    """Python's `min` or `max`, which gives one of its operands. If open, either may beat a NaN."""
+    result = _extremum(code, name, left, right, is_open or code.fast_math)
     if are_known(left, right) and not (left.also or right.also):
-        return _extremum(code, name, left, right)
-    return one_of(code, _extremum(code, name, left, right), *code.cases(left), *code.cases(right))
+        return result
+    return one_of(code, result, *code.cases(left), *code.cases(right))
 
 
-def _extremum(code: Code, name: str, left: Number, right: Number) -> Number:
+def _extremum(code: Code, name: str, left: Number, right: Number, is_open: bool) -> Number:
     choose = min if name == "min" else max
     if are_known(left, right):
         return fold(choose, left, right)
@@ -536,7 +544,7 @@ def _extremum(code: Code, name: str, left: Number, right: Number) -> Number:
     left, right = convert(code, left, kind), convert(code, right, kind)
     text = f"{name}({code.text(left)}, {code.text(right)})"
     if is_float(kind):
-        return Number(kind, text)
+        return Number(kind, text) if is_open else call_prelude(code, name, left, right)
     low, high = map(choose, code.span(left), code.span(right))
     return code.define(code.make(kind, text, (low, high), left, right), choose, left, right)
 

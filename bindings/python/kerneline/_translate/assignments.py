@@ -3,15 +3,14 @@
 import ast
 from dataclasses import replace
 
-import numpy as np
-
 from .._dtypes import F16, F32, F64
-from . import arrays, helpers
+from . import arrays, extrema, helpers, library
 from .arithmetic import Fits, binary, convert, extremum
 from .bounds import Linear
 from .calls import Calls
 from .code import WORD, has_check
 from .expressions import SYMBOLS
+from .extrema import EXTREMA, Nan, SharedExtrema
 from .iteration import Iteration
 from .values import (
     Number,
@@ -24,21 +23,15 @@ from .values import (
     describe,
     is_bool,
     is_complex,
+    is_int,
     join_kinds,
+    limits,
     number,
     widened,
 )
 
-_EXTREMA: dict[str, object] = {
-    "min": min,
-    "minimum": np.minimum,
-    "fmin": np.fmin,
-    "max": max,
-    "maximum": np.maximum,
-    "fmax": np.fmax,
-}
 # What the device does for iterations that share a number.
-_SHARED_AS = {name: "min" if "min" in name else "max" for name in _EXTREMA}
+_SHARED_AS = {name: it.direction for name, it in EXTREMA.items()}
 _INVERSES = {"-": "+", "/": "*"}
 
 _Update = tuple[str, ast.expr]
@@ -46,6 +39,9 @@ _Update = tuple[str, ast.expr]
 
 
 class Assignments(Calls):
+    extrema: SharedExtrema | None = None
+    """Those of the `forall` at hand."""
+
     def is_short_count(self, name: str, step: Value) -> bool:
         """Whether the loops around `name += step` end before it can overflow."""
         raise NotImplementedError
@@ -61,13 +57,12 @@ class Assignments(Calls):
             if _is_count(*updates[0]) and len(updates) == 1:
                 return self.update(target, *updates[0])
         is_shared = isinstance(target, ast.Subscript) and self.code.is_parallel
-        if is_shared and updates and len(updates) == 1 and not isinstance(source, ast.BoolOp):
+        if is_shared and updates and _is_one_update(updates) and not isinstance(source, ast.BoolOp):
             seen = len(self.code.accesses)
-            self.update(target, *updates[0])
+            evaluated = self._update_element(target, updates)
             # As an update, it evaluates its target once, and before the operand.
-            if any(
-                it.is_write and not it.view.memory.is_private for it in self.code.accesses[seen:-1]
-            ):
+            accesses = self.code.accesses[seen:evaluated]
+            if any(it.is_write and not it.view.memory.is_private for it in accesses):
                 raise Refusal(
                     "this updates an element, and a call in it writes to an array too"
                     "\nhelp: give the call a statement of its own"
@@ -91,14 +86,19 @@ class Assignments(Calls):
                 ast.Name() | ast.Attribute(ast.Name()) as callee, [_, _, *_] as operands, []
             ):
                 function = self.value(callee)
-                known = (name for name, it in _EXTREMA.items() if function == Object(it))
+                known = (name for name, it in EXTREMA.items() if function == Object(it.function))
                 symbol = next(known, "")
             case _:
                 return None
-        commutes = symbol in ("+", "*", "&", "|", "^", *_EXTREMA)
+        commutes = symbol in ("+", "*", "&", "|", "^", *EXTREMA)
         for at, operand in enumerate(operands if commutes else operands[: bool(symbol)]):
             if (inner := self._as_updates(target, operand)) is not None:
-                return inner + [(symbol, other) for other in operands[:at] + operands[at + 1 :]]
+                earlier = [(symbol, other) for other in operands[:at]]
+                if earlier and isinstance(source, ast.Call) and symbol in ("min", "max"):
+                    # These prefer their first operand, and the ones before the target meet first.
+                    leading = ast.copy_location(ast.Call(source.func, operands[:at], []), source)
+                    earlier = [(f"r{symbol}", leading if at > 1 else operands[0])]
+                return inner + earlier + [(symbol, other) for other in operands[at + 1 :]]
         return None
 
     def assign(self, target: ast.expr, value: Value) -> None:
@@ -164,7 +164,6 @@ class Assignments(Calls):
         self, target: ast.expr, symbol: str, operand: ast.expr, *, is_all: bool = True
     ) -> None:
         """`target <symbol>= operand`, which may be only a part of its statement."""
-        code = self.code
         if isinstance(target, ast.Name):
             shared = self.frame.variables.get(target.id)
             old = shared if isinstance(shared, Shared) else self.value(target)
@@ -176,10 +175,14 @@ class Assignments(Calls):
                 return is_all and symbol in ("+", "-") and self.is_short_count(target.id, step)
 
             if isinstance(old, Shared):
-                return self._reduce(
-                    target.id, old, _SHARED_AS.get(symbol, symbol), number(step), fits
-                )
+                return self._reduce(target.id, old, symbol, number(step), fits)
             return self.assign(target, self.operate(symbol, old, step, fits=fits))
+        self._update_element(target, [(symbol, operand)])
+        return None
+
+    def _update_element(self, target: ast.expr, updates: list[_Update]) -> int:
+        """Gives the count of accesses once the target and the operands are evaluated."""
+        code = self.code
         if not isinstance(target, ast.Subscript):
             raise Refusal("a kernel assigns only to variables and to elements of arrays")
         with self.at(target):
@@ -187,28 +190,51 @@ class Assignments(Calls):
             if element.axes:
                 number(element)
         memory, first, seen = element.memory, code.reserve(), len(code.accesses)
-        value = number(self.value(operand))
+        steps = [(symbol, number(self.value(operand))) for symbol, operand in updates]
+        evaluated = len(code.accesses)
         interferes = any(it.is_write and it.view.memory is memory for it in code.accesses[seen:])
-        # An atomic would round a wider operand first.
-        is_wider = (memory.dtype, value.kind) in ((F16, F32), (F16, F64), (F32, F64))
-        # It would also lose the NaN that NumPy's extrema keep.
-        is_lossy = is_wider or symbol in ("minimum", "maximum")
-        is_alone = memory.is_private or (is_lossy and arrays.is_own(code, element))
-        shared_as = _SHARED_AS.get(symbol, symbol)
-        is_shared = code.is_parallel and not is_alone and not interferes
+        is_shared = code.is_parallel and not memory.is_private and not interferes
         with self.at(target):
-            if is_shared and arrays.can_update(memory.dtype, shared_as, value):
-                place = arrays.place(code, element, is_write=True)
-                return arrays.update(code, code.make(memory.dtype, place), shared_as, value)
+            if is_shared and all(self._needs_atomic(element, *step) for step in steps):
+                for step in steps:
+                    self._share(element, *step)
+                return evaluated
             with code.into(first):
-                old = arrays.load(code, element)
-        if symbol in _EXTREMA:
-            new = self.call(Object(_EXTREMA[symbol]), [old, value], {})
-        else:
-            new = self.operate(symbol, old, value)
+                new: Value = arrays.load(code, element)
+        for symbol, value in steps:
+            new = self._apply(symbol, new, value)
         arrays.store(code, element, number(new))
+        return evaluated
+
+    def _apply(self, symbol: str, old: Value, value: Number) -> Value:
+        if symbol not in EXTREMA:
+            return self.operate(symbol, old, value)
+        operands = [value, old] if EXTREMA[symbol].nan is Nan.REPLACES else [old, value]
+        return self.call(Object(EXTREMA[symbol].function), operands, {})
+
+    def _needs_atomic(self, element: View, symbol: str, value: Number) -> bool:
+        code, dtype = self.code, element.memory.dtype
+        if not arrays.can_update(dtype, _SHARED_AS.get(symbol, symbol), value):
+            return False
+        if symbol in EXTREMA and not extrema.is_open(code, dtype, EXTREMA[symbol]):
+            return self.extrema is not None and not self.extrema.claim(element)
+        # An atomic would first round a wider operand, or refuse one that is only compared.
+        is_wider = (dtype, value.kind) in ((F16, F32), (F16, F64), (F32, F64))
+        if symbol in EXTREMA and is_int(dtype):
+            is_wider = not code.is_within(value.form, *limits(dtype))
+        return not (is_wider and arrays.is_own(code, element))
+
+    def _share(self, element: View, symbol: str, value: Number) -> None:
+        code, dtype = self.code, element.memory.dtype
+        if self.extrema and symbol in EXTREMA and not extrema.is_open(code, dtype, EXTREMA[symbol]):
+            return self.extrema.update_element(element, EXTREMA[symbol], value)
+        old = code.make(dtype, arrays.place(code, element, is_write=True))
+        if symbol in EXTREMA and EXTREMA[symbol].function in library.IN_ONE_TYPE:
+            _, value = library.in_one_type(code, old, value)
+        return arrays.update(code, old, _SHARED_AS.get(symbol, symbol), value)
 
     def _reduce(self, name: str, shared: Shared, symbol: str, value: Number, fits: Fits) -> None:
+        chosen, symbol = EXTREMA.get(symbol), _SHARED_AS.get(symbol, symbol)
         code, slot, is_choice = self.code, shared.slot, symbol in ("min", "max", "and", "or")
         if is_bool(slot.kind) and is_bool(value.kind):
             symbol = {"and": "&", "or": "|"}.get(symbol, symbol)
@@ -216,6 +242,8 @@ class Assignments(Calls):
         refusal = Refusal(f"the iterations of a `forall` can't all apply `{symbol}` to `{name}`")
         if symbol not in ("+", "-", "*", "/", "&", "|", "^", "min", "max"):
             raise refusal
+        if chosen and chosen.function in library.IN_ONE_TYPE:
+            _, value = library.in_one_type(code, shared.first, value)
         with code.into([]) as trial:
             if is_choice:
                 result = extremum(code, "min" if symbol in ("min", "&") else "max", slot, value)
@@ -228,7 +256,10 @@ class Assignments(Calls):
             return
         if not arrays.can_update(slot.kind, symbol, value):
             raise refusal
-        arrays.update(code, slot, symbol, value, may_fail=has_check(trial))
+        if self.extrema and chosen and not extrema.is_open(code, slot.kind, chosen):
+            self.extrema.update_variable(shared, chosen, value)
+        else:
+            arrays.update(code, slot, symbol, value, may_fail=has_check(trial))
 
     def _set_flag(self, name: str, shared: Shared, value: Value) -> None:
         if not isinstance(value, Number) or value.known is None:
@@ -249,6 +280,12 @@ def _join_family(name: str, shared: Shared, family: str) -> None:
             f"`{name}` gets both `{shared.family}` and `{family}`, so it depends on the order of "
             "the iterations, and those of a `forall` have none\nhelp: use `range`"
         )
+
+
+def _is_one_update(updates: list[_Update]) -> bool:
+    """Whether there is one, or all are extrema in one direction, which have no order."""
+    directions = {_SHARED_AS.get(symbol) for symbol, _ in updates}
+    return len(updates) == 1 or directions in ({"min"}, {"max"})
 
 
 def _is_count(symbol: str, operand: ast.expr) -> bool:

@@ -41,6 +41,8 @@ class Calls(Expressions):
                 return Tuple(tuple(made.values()), tuple(made))
             case type(), [Object(dtype)] if function in (np.finfo, np.iinfo):
                 return Object(function(dtype))
+            case _, [Number() as left, Number() as right] if function in library.IN_ONE_TYPE:
+                args = [*library.in_one_type(self.code, left, right)]
             case _, [View(axes=[_])]:
                 function = library.OF_ARRAYS.get(function, function)
         # Kerneline's kernels and Numba's both keep their function under this name.

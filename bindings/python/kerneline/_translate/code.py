@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from .._dtypes import MAX_INT, MIN_INT, DType
 from .._errors import Origin
+from .._options import Options
 from . import bounds
 from .bounds import Atom, Facts, Formula, Linear, Ranges
 from .values import Case, Kind, Number, View, is_float, is_int, kir_type, limits, literal
@@ -50,11 +51,12 @@ class Code:
         self,
         origin: Origin,
         real: DType,
-        has_checks: bool,
+        options: Options,
         workgroup: tuple[int, ...] | None,
         may_assume: bool,
     ) -> None:
-        self.real, self.has_checks, self.workgroup = real, has_checks, workgroup
+        self.real, self.workgroup = real, workgroup
+        self.has_checks, self.fast_math = options.checks, options.fast_math
         self.origin = origin
         """The Python at hand."""
         self.block: Block = []

@@ -25,10 +25,10 @@ def assign(target: _Array, source: _Array) -> None:
 
 
 def copy(source: _Array) -> _Array:
-    duplicate = np.empty_like(source)
+    copy = np.empty_like(source)
     for index in forall(source.shape):
-        duplicate[index] = source[index]
-    return duplicate
+        copy[index] = source[index]
+    return copy
 
 
 def added(values: _Array) -> float:
@@ -60,39 +60,25 @@ def _extremum(values: _Array, choose: Callable[[float, float], float]) -> float:
     if values.size == 0:
         raise ValueError("an empty array has no least or greatest element")
     result: float = values[(0,) * values.ndim]
-    has_nan = False
     for index in forall(values.shape):
         result = choose(result, values[index])
-        if values.dtype.kind == "f" and np.isnan(values[index]):
-            has_nan = True
-    return np.nan if values.dtype.kind == "f" and has_nan else result
+    return result
 
 
 def least(values: _Array) -> float:
-    return _extremum(values, min)
+    return _extremum(values, np.minimum)
 
 
 def greatest(values: _Array) -> float:
-    return _extremum(values, max)
-
-
-def _first_extremum(values: _Array, choose: Callable[[float, float], float]) -> float:
-    """As Python's own `min` and `max`, which keep a NaN only if it comes first."""
-    if len(values) == 0:
-        raise ValueError("an empty array has no least or greatest element")
-    result: float = values[0]
-    for index in forall(len(values)):
-        if not np.isnan(values[index]):
-            result = choose(result, values[index])
-    return values[0] if np.isnan(values[0]) else result
+    return _extremum(values, np.maximum)
 
 
 def first_least(values: _Array) -> float:
-    return _first_extremum(values, min)
+    return _extremum(values, min)
 
 
 def first_greatest(values: _Array) -> float:
-    return _first_extremum(values, max)
+    return _extremum(values, max)
 
 
 def dot(left: _Array, right: _Array) -> float:

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .. import _dtypes, _language
-from .._dtypes import BOOL, F32, MAX_EXTENT, U32, DType
+from .._dtypes import BOOL, F32, MAX_EXTENT, MAX_INT, MIN_INT, U32, DType
 from . import arithmetic, arrays, complex_numbers, helpers, iteration, prelude
 from .arithmetic import binary, call_prelude, compare, convert, extremum, negation, one_of, truth
 from .bounds import Atom, Linear
@@ -37,6 +37,8 @@ from .values import (
     integer,
     is_complex,
     is_float,
+    is_int,
+    is_wide,
     join_kinds,
     limits,
     number,
@@ -46,16 +48,8 @@ from .values import (
 Function: TypeAlias = Callable[..., Value]
 
 _IN_PRELUDE = (
-    "tanh",
-    "expm1",
-    "log1p",
-    "cbrt",
-    "erf",
-    "erfc",
-    "atan2",
-    "hypot",
-    "copysign",
-    "fmod",
+    *("sinh", "tanh", "asinh", "atanh", "expm1", "log1p", "cbrt", "erf", "erfc"),
+    *("atan2", "hypot", "copysign", "fmod"),
 )
 
 
@@ -155,11 +149,48 @@ def _promoted(code: Code, result: Number, left: Value, right: Value) -> Number:
 def _numpy_extremum(name: str, code: Code, x: Value, y: Value, /) -> Number:
     """`np.minimum`, `np.fmin` and the like, by their names."""
     operands = [code.pin(it) if is_float(it.kind) else it for it in map(number, (x, y))]
-    result = extremum(code, "min" if "min" in name else "max", *operands)
+    result = extremum(code, "min" if "min" in name else "max", *operands, is_open=True)
     for own, other in operands, operands[::-1]:
         # What the device's `min` makes of a NaN is open.
         result = _if_nan(code, own, other if name[0] == "f" else own, result)
     return _promoted(code, result, x, y)
+
+
+def in_one_type(code: Code, left: Number, right: Number) -> list[Number]:
+    """The operands of a ufunc, which refuses a Python integer that the other's type can't hold."""
+    return [_beside(code, left, right), _beside(code, right, left)]
+
+
+def _beside(code: Code, value: Number, other: Number) -> Number:
+    for own, given in itertools.product(code.cases(value), code.cases(other)):
+        low, high = limits(given.kind)
+        is_narrower = is_int(given.kind) and not is_wide(given.kind)
+        if own.kind is INT and is_narrower and not low <= own.low <= own.high <= high:
+            if not value.text and MIN_INT <= value.known <= MAX_INT:
+                # As a constant, it would be refused even where it is never reached.
+                value = code.make(INT, f"i32({code.text(value)})")
+            value = code.pin(value)
+            ends = (
+                compare(code, it, value, constant(end)) for it, end in (("<", low), (">", high))
+            )
+            tests = [*sorted(own.flags | given.flags), f"({' | '.join(map(code.text, ends))})"]
+            message = f"this Python integer is out of bounds for {given.kind}"
+            advice = "\nhelp: `int(...)` widens the other number"
+            code.fail_if(" & ".join(tests), OverflowError, message + advice)
+    return value
+
+
+def _fmod(code: Code, x: Value, y: Value, /) -> Value:
+    if is_float(kind := promote(number(x).kind, number(y).kind)):
+        return _elementary("fmod", True)(code, x, y)
+    # NumPy keeps integers, and their remainder has the sign of the dividend.
+    a, b = code.pin(number(x)), code.pin(number(y))
+    rest = code.pin(binary(code, "%", a, b))
+    if limits(kind)[0] == 0:
+        return rest
+    below = [compare(code, "<", it, constant(0)) for it in (a, b)]
+    is_off = binary(code, "&", binary(code, "^", *below), truth(code, rest))
+    return binary(code, "-", rest, binary(code, "*", b, is_off))
 
 
 def _if_nan(code: Code, value: Number, yes: Number, no: Number) -> Number:
@@ -402,7 +433,7 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
         pure[module.isnan] = _classify("is_nan({0})", False)
         pure[module.isinf] = _classify("is_inf({0})", False)
         pure[module.isfinite] = _classify("!(is_nan({0}) | is_inf({0}))", True)
-    pure[math.log] = _log
+    pure[math.log], pure[np.fmod] = _log, _fmod
     pure[np.rad2deg], pure[np.deg2rad] = pure[np.degrees], pure[np.radians]
     others: dict[Any, Function] = {
         len: iteration.length,
@@ -439,6 +470,12 @@ def _functions() -> tuple[dict[Any, Function], dict[Any, Function]]:
 
 
 PURE, OTHERS = _functions()
+
+IN_ONE_TYPE = {
+    *(np.add, np.subtract, np.multiply, np.floor_divide, np.remainder, np.fmod, np.power, np.gcd),
+    *(np.minimum, np.maximum, np.fmin, np.fmax),
+}
+"""The ufuncs that compute in the type of an integer operand."""
 
 WITH_LOOPS: dict[Any, Any] = {
     **{getattr(np, name): it for name, it in helpers.METHODS.items() if name != "fill"},

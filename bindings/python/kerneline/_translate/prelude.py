@@ -13,10 +13,10 @@ _HALF_PI = 0x1921FB54442D18469898CC51701B839A2
 _LN2 = 0xB17217F7D1CF79ABC9E3B39803F2F6AF
 # Up to this, the `f64` sine finds the quarter turn of an angle.
 MAX_ANGLE = 2.0**48
-# The functions that the device has for `f32`.
+# The device's functions for `f32`. Its `sinh` and the like lose their digits near zero.
 NATIVE = (
     *("exp", "exp2", "log", "log2", "log10", "sin", "cos", "tan", "asin", "acos", "atan"),
-    *("sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("cosh", "acosh"),
 )
 
 
@@ -154,25 +154,9 @@ fn py_asin_f64(x: f64) -> f64 {{ return py_atan2_f64(x, sqrt((1.0 - x) * (1.0 + 
 
 fn py_acos_f64(x: f64) -> f64 {{ return py_atan2_f64(sqrt((1.0 - x) * (1.0 + x)), x); }}
 
-fn py_sinh_f64(x: f64) -> f64 {{
-    let e = py_expm1_f64(abs(x));
-    return py_copysign_f64(0.5 * (e + select(e > 1e20, 1.0, e / (e + 1.0))), x);
-}}
-
 fn py_cosh_f64(x: f64) -> f64 {{ let e = py_exp_f64(abs(x)); return 0.5 * (e + 1.0 / e); }}
 
-fn py_asinh_f64(x: f64) -> f64 {{
-    let a = min(abs(x), 1e150);
-    let near = py_log1p_f64(a + a * a / (1.0 + sqrt(1.0 + a * a)));
-    let far = py_log_f64(abs(x)) + {math.log(2)!r};
-    return select(is_nan(x), x, py_copysign_f64(select(abs(x) < 1e150, near, far), x));
-}}
-
 fn py_acosh_f64(x: f64) -> f64 {{ return py_asinh_f64(sqrt(x - 1.0) * sqrt(x + 1.0)); }}
-
-fn py_atanh_f64(x: f64) -> f64 {{
-    return py_copysign_f64(0.5 * py_log1p_f64(2.0 * abs(x) / (1.0 - abs(x))), x);
-}}
 
 fn py_is_negative_f64(x: f64) -> bool {{ return i32(unpack_double2x32(x).y) < 0; }}
 
@@ -187,6 +171,7 @@ fn py_positive_power_f32(x: f32, y: f32) -> f32 {{ return pow(x, y); }}
 def _floats(name: str) -> str:
     is_single = name == "f32"
     infinity, nan = (0x7F8 << 20, 0x7FC << 20) if is_single else (0x7FF << 52, 0x7FF8 << 48)
+    quotient, reach = (2.0**20, 2.0**75) if is_single else (2.0**49, 2.0**900)
     series = [2**n / math.prod(range(1, 2 * n + 2, 2)) for n in range(19 if is_single else 32)]
     return f"""
 fn py_infinity_T() -> T {{ return from_bits<T>({infinity:#x}); }}
@@ -194,6 +179,13 @@ fn py_infinity_T() -> T {{ return from_bits<T>({infinity:#x}); }}
 fn py_nan_T() -> T {{ return from_bits<T>({nan:#x}); }}
 
 fn py_copysign_T(x: T, y: T) -> T {{ return select(py_is_negative_T(y), -abs(x), abs(x)); }}
+
+fn py_min_T(a: T, b: T) -> T {{
+    // A driver would take a plain choice for its own `min`, where a NaN's fate is open.
+    return select(b < a, min(a, b), a);
+}}
+
+fn py_max_T(a: T, b: T) -> T {{ return select(b > a, max(a, b), a); }}
 
 fn py_quotient_T(a: T, b: T) -> T {{
     // A device may multiply by the reciprocal, which leaves 41 / 41 below 1.
@@ -215,13 +207,27 @@ fn py_less_product_T(a: T, q: T, b: T) -> T {{
     return select(q == 0.0, a, precise(a - p - error));
 }}
 
+fn py_long_division_T(a: T, b: T) -> T {{
+    // Each subtraction is exact. The count allows a step to double and halve through all floats.
+    var r = a; var part = b;
+    for k in 0..{600 if is_single else 4400} {{
+        if r < b {{ break; }}
+        let is_short = part + part <= r;
+        r = select(!is_short & (r >= part), precise(r - part), r);
+        part = select(is_short, part + part, part * 0.5);
+    }}
+    return r;
+}}
+
 fn py_fmod_T(a: T, b: T) -> T {{
     let size = abs(b);
-    // A quotient has only so many digits, and the device's may be off in the last.
-    var r = py_less_product_T(abs(a), floor(abs(a) / size), size);
-    r = py_less_product_T(r, trunc(r / size), size);
-    r = select(r < 0.0, r + size, select(r >= size, r - size, r));
-    return py_copysign_T(r, a);
+    var r = py_less_product_T(abs(a), round_even(abs(a) / size), size);
+    r = select(abs(a) < size, abs(a), select(r < 0.0, r + size, r));
+    // That needs a quotient that is off by less than a half, and products that stay in range.
+    let is_far = (abs(a) > size * {quotient!r}) | (abs(a) > {reach!r}) | (size < {1 / reach!r});
+    let is_defined = (size > 0.0) & (abs(a) < py_infinity_T());
+    if is_far & is_defined {{ r = py_long_division_T(abs(a), size); }}
+    return select(is_defined, py_copysign_T(r, a), py_nan_T());
 }}
 
 fn py_modulo_T(a: T, b: T) -> T {{
@@ -231,8 +237,11 @@ fn py_modulo_T(a: T, b: T) -> T {{
 
 fn py_floor_divide_T(a: T, b: T) -> T {{
     let r = py_fmod_T(a, b);
-    let whole = round_even((a - r) / b) - T((r != 0.0) & ((r < 0.0) != (b < 0.0)));
-    return select(b == 0.0, a / b, py_copysign_T(whole, a / b));
+    // A device may multiply by the reciprocal, which underflows for the largest floats.
+    let scale = select(abs(b) > 1e30, T(0.125), T(1.0));
+    let near = precise((a - r) * scale / (b * scale) - T((r != 0.0) & ((r < 0.0) != (b < 0.0))));
+    let size = abs(select(b == 0.0, a / b, floor(near) + T(near - floor(near) > 0.5)));
+    return select(py_is_negative_T(a) != py_is_negative_T(b), -size, size);
 }}
 
 fn py_power_T(x: T, y: T) -> T {{
@@ -280,6 +289,25 @@ fn py_log1p_T(x: T) -> T {{
     let z = s * s;
     let near = s * {_horner("z", (2 / n for n in range(1, 16 if is_single else 36, 2)))};
     return select(abs(x) < 0.5, near, py_log_T(1.0 + x));
+}}
+
+fn py_sinh_T(x: T) -> T {{
+    // Halving the argument keeps the last results before infinity.
+    let root = py_exp_T(0.5 * abs(x));
+    let e = py_expm1_T(abs(x));
+    let size = select(abs(x) > 40.0, precise(0.5 * root * root), 0.5 * (e + e / (e + 1.0)));
+    return py_copysign_T(size, x);
+}}
+
+fn py_asinh_T(x: T) -> T {{
+    let a = min(abs(x), 1e15);
+    let near = py_log1p_T(a + a * a / (1.0 + sqrt(1.0 + a * a)));
+    let far = py_log_T(abs(x)) + {math.log(2)!r};
+    return select(is_nan(x), x, py_copysign_T(select(abs(x) < 1e15, near, far), x));
+}}
+
+fn py_atanh_T(x: T) -> T {{
+    return py_copysign_T(0.5 * py_log1p_T(2.0 * abs(x) / (1.0 - abs(x))), x);
 }}
 
 fn py_tanh_T(x: T) -> T {{

@@ -7,6 +7,7 @@ from typing import Any
 from .. import _dtypes
 from .._dtypes import DType
 from .._errors import CompileError, Origin
+from .._options import Options
 from . import prelude
 from .bounds import Ranges, Span
 from .code import CHECKS, GROUPS, Code, render
@@ -102,14 +103,14 @@ def translate(
     function: FunctionType,
     parameters: dict[str, Parameter],
     real: DType,
-    has_checks: bool,
+    options: Options,
     workgroup: tuple[int, ...] | None,
     may_assume: bool,
 ) -> Translation:
     """`real` is the type of Python's floats. With a workgroup, the function is one invocation."""
     node = source_of(function)
     origin = Origin(function.__code__.co_filename, node.lineno, node.col_offset, None)
-    code = Code(origin, real, has_checks, workgroup, may_assume)
+    code = Code(origin, real, options, workgroup, may_assume)
     interface = Interface(code, Scope())
     walker = Statements(interface, Call(function, liveness=Liveness([]), returns=Merge(code)))
     try:

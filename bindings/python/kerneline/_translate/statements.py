@@ -16,6 +16,7 @@ from .bounds import Linear
 from .calls import bind
 from .code import Block
 from .expressions import SYMBOLS, Frame
+from .extrema import SharedExtrema
 from .iteration import Iteration
 from .liveness import Liveness, Names, assigned
 from .merging import Merge, declare, join, settle, shape_of
@@ -300,7 +301,7 @@ class Statements(Assignments):
             if isinstance(value := variables.get(name), Number)
         }
         starts = {name: shape_of(code, value) for name, value in first.items()}
-        shapes = settle(starts, {})
+        shapes, extrema = settle(starts, {}), SharedExtrema(code)
 
         def arrive(name: str, value: Number) -> None:
             needed[name] = join(name, needed[name], shape_of(code, value))
@@ -308,26 +309,29 @@ class Statements(Assignments):
         while True:
             code.names, seen = set(names), len(code.accesses)
             needed = Merge(code).shapes(shapes, starts)
+            extrema.restart()
             with code.into([]) as block:
                 shared = {}
                 for name, shape in shapes.items():
                     slot = number(declare(code, name, shape, first[name]))
                     # Its flags tell only of its first value.
                     slot = replace(slot, also=tuple(Case(*it[:3]) for it in slot.also))
-                    shared[name] = Shared(slot, partial(arrive, name))
+                    shared[name] = Shared(slot, first[name], partial(arrive, name))
                 self.frame.variables = {**variables, **private, **shared}
+                before = code.reserve()
                 counters, ranges = self._open(node, over)
                 code.emit(f"forall {', '.join(ranges)} {{")
-                code.is_parallel = True
+                code.is_parallel, self.extrema = True, extrema
                 code.counters = {counter.text for counter in counters}
                 self.assign(node.target, over.item(counters))
                 self.frame.loops.append(self._counted(_Loop(None), node, over, first))
                 self.block(node.body)
                 self.frame.loops.pop()
                 code.emit("}")
-                code.is_parallel = False
+                code.is_parallel, self.extrema = False, None
+                extrema.surround(before)
             settled = settle(needed, shapes)
-            if settled == shapes:
+            if extrema.has_settled(code.accesses[seen:]) and settled == shapes:
                 break
             shapes = settled
         arrays.check_twins(code.accesses[seen:])

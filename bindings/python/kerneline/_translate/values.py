@@ -248,6 +248,8 @@ class Shared:
     """A variable that the iterations of a `forall` update together."""
 
     slot: Number
+    first: Number
+    """Its value before the `forall`."""
     arrive: Callable[[Number], None]
     """Takes note of what an update may leave."""
     family: str = ""
