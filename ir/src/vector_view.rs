@@ -50,6 +50,12 @@ impl Kernel {
         vectors_in(&self[view])?;
         self.memories.keys().find(|&array| is_view(&self[view], &self[array]))
     }
+
+    /// Whether a memory is a vector view, or an ndarray that has one.
+    #[doc(hidden)]
+    pub fn has_two_views(&self, memory: Memory) -> bool {
+        self.vector_view(memory).or_else(|| self.viewed_array(memory)).is_some()
+    }
 }
 
 fn vectors_of(array: &MemoryData) -> Option<DataType> {

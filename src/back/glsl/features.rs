@@ -8,7 +8,7 @@ use kerneline_ir::{
 };
 
 use super::images::lacks_direction;
-use super::spelling::needs_bit_cast;
+use super::spelling::has_bit_cast;
 use crate::back::legalize::Support as SmallTypes;
 use crate::dialect::{
     BUFFER_REFERENCE, COOPERATIVE_MATRIX, GROUP_VOTE, INT64, MEMORY_SCOPES, SUBGROUP_BASIC, Widths,
@@ -278,9 +278,7 @@ impl<'a> Target<'a> {
         self.require_scalar(constant.ty().scalar, span);
         if let Scalar::Pointer(_) = constant.ty().scalar {
             self.need("GL_EXT_buffer_reference_uvec2");
-        } else if constant.ty().scalar != Scalar::F64
-            && (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane))
-        {
+        } else if constant.ty().scalar != Scalar::F64 && has_bit_cast(constant) {
             self.require(Feature::BIT_CASTS, span);
         }
     }

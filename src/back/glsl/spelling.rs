@@ -27,8 +27,13 @@ pub(super) fn swizzle(lanes: &[u8]) -> String {
     std::iter::once('.').chain(lanes.iter().map(|&lane| lane_name(lane))).collect()
 }
 
+/// Whether a constant's [`literal`] casts the bits of some lane.
+pub(super) fn has_bit_cast(constant: &Constant) -> bool {
+    (0..constant.ty().lanes()).any(|lane| needs_bit_cast(constant, lane))
+}
+
 /// Whether a lane has no literal that every compiler reads exactly.
-pub(super) fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
+fn needs_bit_cast(constant: &Constant, lane: usize) -> bool {
     let x = constant.float(lane);
     match constant.ty().scalar {
         Scalar::F32 => x != 0.0 && !(x as f32).is_normal(),
@@ -48,8 +53,7 @@ fn is_rounded(constant: &Constant, lane: usize) -> bool {
 /// The function that a constant's [`literal`] or [`driver_literal`] may call.
 pub(super) fn cast_in(constant: &Constant) -> Option<&'static str> {
     let is_double = constant.ty().scalar == Scalar::F64;
-    (0..constant.ty().lanes())
-        .any(|lane| needs_bit_cast(constant, lane) || is_rounded(constant, lane))
+    (has_bit_cast(constant) || (0..constant.ty().lanes()).any(|lane| is_rounded(constant, lane)))
         .then_some(if is_double { "packDouble2x32" } else { "uintBitsToFloat" })
 }
 

@@ -3,7 +3,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use cranelift_entity::EntitySet;
 use kerneline_ir::{
     Block, DataType, Diagnostic, InstKind, Kernel, Layout, Member, Memory, MemoryData, Packing,
     Sampling, Space, Struct,
@@ -40,26 +39,10 @@ pub(crate) fn fit_to_vulkan(kernel: &mut Kernel) -> Result<(), Diagnostic> {
     gather_uniforms(kernel);
     separate_bindings(kernel);
     // NVIDIA's driver takes a buffer for constant if one of its views is `NonWritable`.
-    for view in changed_views(kernel).iter() {
+    for view in super::changed_views(kernel).iter() {
         kernel[view].allow_writes();
     }
     Ok(())
-}
-
-/// The blocks through which the code uses one buffer in several ways, and writes it in any.
-pub(crate) fn changed_views(kernel: &Kernel) -> EntitySet<Memory> {
-    let (mut used, mut written) = (EntitySet::new(), EntitySet::new());
-    for kind in kernel.walk(kernel.body).map(|inst| &kernel[inst].kind) {
-        used.extend(kind.memory().filter(|&memory| kernel[memory].is_storage()));
-        written.extend(kind.written());
-    }
-    let mut changed = EntitySet::new();
-    for views in kernel.views_among(used.iter()) {
-        if views.iter().any(|&view| written.contains(view)) {
-            changed.extend(views);
-        }
-    }
-    changed
 }
 
 /// Makes each plain uniform a member of one new block: of push constants, if there is room.

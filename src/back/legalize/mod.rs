@@ -14,9 +14,10 @@ mod words;
 
 use std::borrow::Cow;
 
+use cranelift_entity::EntitySet;
 use kerneline_ir::{AtomicOp, InstKind, Kernel, Memory, Scalar, Value};
 
-pub(crate) use fit_to_vulkan::{changed_views, fit_to_vulkan};
+pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use long_integers::long_integers;
 pub(crate) use small_types::{Support, computed_in, small_types};
 #[cfg(feature = "naga")]
@@ -51,7 +52,7 @@ pub(crate) fn legalize<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k,
 
 /// Removes the operations, inputs and plain loads that a rewrite has left without a use.
 pub(crate) fn remove_unused(kernel: &mut Kernel) {
-    let (mut uses, mut unused) = (kernel.use_counts(), cranelift_entity::EntitySet::new());
+    let (mut uses, mut unused) = (kernel.use_counts(), EntitySet::new());
     for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
         let data = &kernel[inst];
         let is_plain = match data.kind {
@@ -67,6 +68,25 @@ pub(crate) fn remove_unused(kernel: &mut Kernel) {
         }
     }
     kernel.retain(kernel.body, &|_, inst| !unused.contains(inst));
+}
+
+/// The blocks through which the code uses one buffer in several ways, and writes it in any.
+pub(crate) fn changed_views(kernel: &Kernel) -> EntitySet<Memory> {
+    if kernel.views_among(kernel.memories.keys()).is_empty() {
+        return EntitySet::new();
+    }
+    let (mut used, mut written) = (EntitySet::new(), EntitySet::new());
+    for kind in kernel.walk(kernel.body).map(|inst| &kernel[inst].kind) {
+        used.extend(kind.memory().filter(|&memory| kernel[memory].is_storage()));
+        written.extend(kind.written());
+    }
+    let mut changed = EntitySet::new();
+    for views in kernel.views_among(used.iter()) {
+        if views.iter().any(|&view| written.contains(view)) {
+            changed.extend(views);
+        }
+    }
+    changed
 }
 
 /// Whether the last index of an address chooses a lane of a vector.

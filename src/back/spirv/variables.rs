@@ -111,10 +111,8 @@ impl Writer<'_> {
         self.variables.insert(memory, Variable { id, class: Some(class), contents });
         self.describe(id, data);
         // A driver may take it that no two variables are one buffer, unless they say so.
-        let has_twin =
-            self.kernel.vector_view(memory).or(self.kernel.viewed_array(memory)).is_some();
         let is_stated = data.binding.is_some_and(|it| self.input.aliased.contains(&(data.set, it)));
-        if has_twin
+        if self.kernel.has_two_views(memory)
             || (!data.qualifiers.restrict && (is_stated || self.changed_views.contains(memory)))
         {
             self.globals.decorate(id, Decoration::Aliased, None);

@@ -13,11 +13,14 @@ use crate::back::legalize::changed_views;
 pub(super) fn order_writes(kernel: &mut Cow<Kernel>) {
     let mut views = changed_views(kernel);
     for view in Vec::from_iter(views.iter()) {
-        if kernel.vector_view(view).or(kernel.viewed_array(view)).is_some() {
+        if kernel.has_two_views(view) {
             views.remove(view);
         } else {
             kernel.to_mut()[view].allow_writes();
         }
+    }
+    if views.is_empty() {
+        return;
     }
     let writes = find(kernel, |inst| kernel[inst].kind.written().filter(|&it| views.contains(it)));
     replace(kernel, writes, |b, inst, _| {

@@ -13,7 +13,7 @@ use super::text::Text;
 use crate::back::glsl::features::{Feature, Target};
 use crate::back::glsl::names::as_block;
 use crate::back::glsl::spelling::{
-    array_levels, array_suffix, default_literal, literal, needs_bit_cast,
+    array_levels, array_suffix, default_literal, has_bit_cast, literal,
 };
 use crate::dialect::{
     MEMORY_SCOPES, NONUNIFORM, SCALAR_LAYOUT, format_name, packing_name, precision_name,
@@ -81,8 +81,8 @@ pub(super) fn declare(listing: &Listing, target: &mut Target, text: &mut Text) -
 /// Whether it is declared in `main`. glslang 12 takes no bit cast for a constant expression, so a
 /// table that needs one is a variable there.
 fn is_local(data: &MemoryData) -> bool {
-    let has_cast = |it: &Constant| (0..it.ty().lanes()).any(|lane| needs_bit_cast(it, lane));
-    data.space == Space::Local || (data.space == Space::Table && data.initial.iter().any(has_cast))
+    data.space == Space::Local
+        || (data.space == Space::Table && data.initial.iter().any(has_bit_cast))
 }
 
 struct Declarer<'a, 't> {
