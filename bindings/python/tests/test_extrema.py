@@ -101,7 +101,21 @@ def test_a_nan_that_makes_the_order_matter_raises():
             best = np.maximum(best, -x[i])  # here
         return best
 
+    def kept_and_replaced(x, best):
+        for i in kl.forall(len(x)):
+            best = max(best, x[i])
+            best = np.fmax(best, -x[i])  # here
+        return best
+
+    def in_an_element(x, best):
+        for i in kl.forall(len(x)):
+            best[0] = max(best[0], x[i])  # here
+            best[0] = np.fmax(best[0], -x[i])
+
     agree(swapped, floats(9), NAN)
+    agree(in_an_element, floats(9), floats(1))
+    fails(ValueError, "NaN", in_an_element, floats(1), np.full(1, NAN, np.float32))
+    fails(kl.CompileError, "different ways", kept_and_replaced, floats(9), NAN)
     fails(ValueError, "order", swapped, np.array(ROWS[1], np.float32), 0.0)
     fails(kl.CompileError, "different ways", mixed, floats(9))
 

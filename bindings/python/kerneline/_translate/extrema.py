@@ -64,8 +64,8 @@ class _Marks:
     @property
     def is_unordered(self) -> bool:
         """Whether the marks are right in any order of the updates."""
-        directions = {it.direction for it in self.updates}
-        return not self.forgetting or (len(directions) == 1 and not self.spreads)
+        habits = {(it.direction, it.nan in _FORGETS) for it in self.updates}
+        return not self.forgetting or len(habits) == 1
 
 
 def is_open(code: Code, kind: Kind, extremum: Extremum) -> bool:
@@ -99,8 +99,8 @@ class SharedExtrema:
                 "these extrema treat a NaN in different ways, so the result depends on the order "
                 "of the iterations\nhelp: use the same one in each update"
             )
-        mark *= _may_be_nan(shared.first) or extremum.nan is Nan.SPREADS
-        operand = self._offer(extremum, value, shared.slot.kind, mark)
+        is_marked = _may_be_nan(shared.first) or extremum.nan is Nan.SPREADS
+        operand = self._offer(extremum, value, shared.slot.kind, mark if is_marked else "")
         arrays.update(self._code, shared.slot, extremum.direction, operand)
 
     def update_element(self, element: View, extremum: Extremum, value: Number) -> None:
