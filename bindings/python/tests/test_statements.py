@@ -365,6 +365,18 @@ def test_one_more_than_the_greatest_integer_overflows():
     fails(OverflowError, "32 bits", successor, 2**31 - 1)
 
 
+def test_a_norm_is_that_of_all_elements():
+    def size(a):
+        return np.linalg.norm(a)
+
+    def other_order(a):
+        return np.linalg.norm(a, 1)  # here
+
+    for a in floats(70), floats(3, 5), floats(0), np.full(4, 2**20, np.int32):
+        agree(size, a, rtol=1e-6)
+    fails(kl.CompileError, "norm", other_order, floats(3))
+
+
 def test_reductions_of_arrays_follow_numpy_at_the_extremes():
     def summary(a):
         return a.min(), a.max(), a.mean()  # here

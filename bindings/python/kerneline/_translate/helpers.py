@@ -90,6 +90,14 @@ def dot(left: _Array, right: _Array) -> float:
     return result != 0 if left.dtype.kind == right.dtype.kind == "b" else result
 
 
+def norm(x: _Array) -> _Scalar:
+    squares: Any = x.dtype.type(0) if x.dtype.kind == "f" else 0.0
+    for index in forall(x.shape):
+        value = x[index] if x.dtype.kind == "f" else float(x[index])
+        squares += value * value
+    return np.sqrt(squares)
+
+
 def gcd(a: int, b: int) -> int:
     while b != 0:
         a, b = b, a % b

@@ -479,6 +479,7 @@ IN_ONE_TYPE = {
 
 WITH_LOOPS: dict[Any, Any] = {
     **{getattr(np, name): it for name, it in helpers.METHODS.items() if name != "fill"},
+    np.linalg.norm: helpers.norm,
     math.gcd: helpers.gcd,
     np.gcd: helpers.gcd,
 }
