@@ -146,7 +146,6 @@ fn a_constant_element_is_not_read_again_after_a_store() {
         "int v = a[0]; a[1] = 7; o[0] = v;",
         "int v = a[k]; a[k - 1] = 7; o[0] = v;",
         "int v = a[0]; o[k] = 7; o[0] = v;",
-        "a[k] = 7; for (int v = a[0], w; (w = atomicCompSwap(a[0], v, v * 3)) != v;) v = w;",
     ] {
         assert_eq!(alone(harmless), 0, "{harmless}");
     }
@@ -325,16 +324,16 @@ fn a_computed_column_of_doubles_is_read_as_words() {
 }
 
 #[test]
-fn a_shared_guess_is_hidden_only_after_a_barrier() {
-    let hides = |between: &str| {
-        let swap = "for (int w; (w = atomicCompSwap(s[0], v, v + 3)) != v;) v = w;";
-        let body = format!(
-            "s[g] = a[g]; barrier(); int v = s[0]; {between} {swap} barrier(); o[g] = s[g];"
-        );
-        written_after("shared int s[4];", INTS, &body).matches("gl_NumWorkGroups.x").count()
+fn what_a_swap_expects_is_read_once() {
+    let retry = |word: &str| {
+        format!("for (int v = {word}, w; (w = atomicCompSwap({word}, v, v + 3)) != v;) v = w;")
     };
-    assert_eq!(hides(""), 0);
-    assert_eq!(hides("barrier();"), 1);
+    assert_eq!(hides(INTS, &retry("a[0]")), 1);
+    assert_eq!(hides(INTS, &retry("a[k]")), 0);
+    let once = "if (g == 0) { int v = a[0]; a[k - 1] = 7; o[0] = atomicCompSwap(a[1], v, 5) + v; }";
+    assert_eq!(hides(INTS, once), 1);
+    let body = format!("s[g] = a[g]; barrier(); {} barrier(); o[g] = s[g];", retry("s[0]"));
+    assert_eq!(written_after("shared int s[4];", INTS, &body).matches("gl_NumWork").count(), 1);
 }
 
 #[test]

@@ -91,7 +91,7 @@ impl Code {
             registers: SecondaryMap::with_capacity(kernel.values.len()),
             exits: FxHashMap::default(),
             loops: Vec::new(),
-            seeds: swaps::swap_seeds(kernel),
+            seeds: swaps::seeds(kernel, |_| true),
         };
         lowering.region(kernel.body, &[], Span::NONE);
         lowering.code.steps.push(Step::Return);

@@ -67,7 +67,6 @@ pub use data::{Binding, Data, Texture};
 pub use expected::{Agreement, Expected};
 pub use subset::Coverage;
 #[doc(hidden)]
-pub use swaps::swap_seeds;
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
 pub use unset::{Unset, first_unset_read};
 

@@ -5,12 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Scalar, Value};
 
-/// The loads whose value a swap on the same buffer expects, through any casts and joins.
-pub fn swap_seeds(kernel: &Kernel) -> EntitySet<Inst> {
-    seeds(kernel, |_| true)
-}
-
-/// The same for the `wanted` swaps.
+/// The loads whose value a `wanted` swap on the same buffer expects, through any casts and joins.
 pub(super) fn seeds(kernel: &Kernel, wanted: impl Fn(Inst) -> bool) -> EntitySet<Inst> {
     let mut seeds = EntitySet::new();
     let swaps = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
@@ -80,12 +75,17 @@ pub(super) fn keeps_bits(op: Op, operand: Scalar) -> bool {
 /// For each value that only passes on the bits of others: those others.
 fn sources(kernel: &Kernel) -> FxHashMap<Value, Vec<Value>> {
     let mut sources: FxHashMap<Value, Vec<Value>> = FxHashMap::default();
-    let casts = kernel.walk(kernel.body).filter_map(|inst| match kernel[inst].kind {
-        InstKind::Op {
-            op: Op::Bitcast(_) | Op::Convert(Scalar::I32 | Scalar::U32) | Op::Extract,
-            ..
-        } => Some((kernel[inst].results[0], kernel[inst].args[0])),
-        _ => None,
+    let casts = kernel.walk(kernel.body).flat_map(|inst| {
+        let data = &kernel[inst];
+        let passed = match data.kind {
+            InstKind::Op {
+                op: Op::Bitcast(_) | Op::Convert(Scalar::I32 | Scalar::U32) | Op::Extract,
+                ..
+            } => &data.args[..1],
+            InstKind::Op { op: Op::Select, .. } => &data.args[1..],
+            _ => &[],
+        };
+        passed.iter().map(|&from| (data.results[0], from))
     });
     casts.chain(kernel.joins()).for_each(|(to, from)| sources.entry(to).or_default().push(from));
     sources

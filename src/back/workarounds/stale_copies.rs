@@ -16,11 +16,13 @@
 //! A buffer's element at a constant address fares alike, where a store at another kind of index may change it:
 //! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again. And an atomic whose result is unused
 //! is taken for no write at all: after `atomicAdd(a.at[0], 1)`, a copy of `a.at[0]` has the old value.
+//!
+//! The first guess of a compare-and-swap loop is no exception. It may be stale, but the swap and the
+//! test of its result must see the same guess.
 
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::interpret::swap_seeds;
 use kerneline_ir::{Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -50,19 +52,16 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
     if !waits && fixed.is_empty() {
         return;
     }
-    let guesses = swap_seeds(kernel);
     if !fixed.is_empty() {
         let known = when_known(kernel);
         fixed.retain(|&load, _| {
             kernel.address(load).iter().all(|&index| known[index] != Known::Varying)
-                && !guesses.contains(load)
         });
     }
     let mut exposed = EntitySet::new();
     exposed.extend(fixed.keys().copied().filter(|load| updated.contains(fixed[load])));
     let (stores, origins, varies) = Default::default();
-    let mut finder =
-        Finder { kernel, waits, fixed, guesses, barriers: 0, stores, origins, varies, exposed };
+    let mut finder = Finder { kernel, waits, fixed, barriers: 0, stores, origins, varies, exposed };
     finder.region(kernel.body);
     let loads =
         find(kernel, |inst| kernel[inst].kind.memory().filter(|_| finder.exposed.contains(inst)));
@@ -89,8 +88,6 @@ struct Finder<'k> {
     waits: bool,
     /// The loads from buffers at addresses that may become constant, and that a store may change.
     fixed: Matches<Memory>,
-    /// The loads before a compare-and-swap, which checks them.
-    guesses: EntitySet<Inst>,
     /// The barriers so far in the text. A loop that has one counts at its start too.
     barriers: u32,
     /// The same for the stores that [scatter](scatters) to each buffer.
@@ -127,10 +124,7 @@ impl Finder<'_> {
                 || space == Some(&Space::Local)
                 || origins.len() > MAX_ORIGINS;
             for &(load, epoch) in &origins {
-                // In its loop a guess is joined with the swap's result, and so is no copy.
-                let is_joined =
-                    matches!(data.kind, InstKind::Loop(_)) && self.guesses.contains(load);
-                if (escapes && !is_joined) || epoch != self.epoch(load) {
+                if escapes || epoch != self.epoch(load) {
                     self.exposed.insert(load);
                 }
             }
