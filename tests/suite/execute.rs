@@ -139,9 +139,10 @@ fn bench_and_tune_take_launch_lines_and_a_later_build_takes_the_schedule() {
     if support::device(Api::Es).is_some() {
         let timed = desk.succeeds("bench saxpy.comp --size small --budget 0").out;
         assert!(timed.contains("\noriginal ") && timed.contains("\noptimized "), "{timed}");
-        let table = desk
-            .succeeds("tune saxpy.comp --size small --no-alias --budget 0.3 -o best.schedule")
-            .out;
+        let tuned =
+            desk.succeeds("tune saxpy.comp --size small --no-alias --budget 0.3 -o best.schedule");
+        assert!(tuned.err.contains("doesn't record --no-alias,"), "{}", tuned.err);
+        let table = tuned.out;
         assert!(table.contains("\nwinner: -O") && !table.contains("rejected"), "{table}");
         desk.has_driver = false;
         support::assert_valid_glsl(
@@ -151,6 +152,22 @@ fn bench_and_tune_take_launch_lines_and_a_later_build_takes_the_schedule() {
     }
     desk.fails("check saxpy.comp --size huge", "only: small, cpu, gpu");
     desk.fails("saxpy.comp --schedule saxpy.comp", "a schedule starts with");
+}
+
+#[test]
+fn a_vulkan_shader_s_user_is_told_what_differs_from_the_build() {
+    let desk = Desk::with(&[("k.comp", include_str!("../shaders/vulkan/specialized.comp"))]);
+    desk.fails("check k.comp --target vulkan1.1", "leave out this --target");
+    let far = "check k.comp --arg m=1 --arg n=1 --arg k=100000 --arg alpha=1";
+    desk.fails(far, "some of the data was made up");
+    let own = desk.call(&format!("{far} --arg a=1 --arg b=1 --arg c=1")).err;
+    assert!(own.contains("out of bounds") && !own.contains("made up"), "{own}");
+    if support::device(Api::Es).is_some() {
+        let bench = "bench k.comp --arg m=1 --arg n=1 --arg k=2 --budget 0";
+        let notes = |flags: &str| desk.succeeds(&format!("{bench}{flags}")).err;
+        assert!(notes("").contains("is other code"));
+        assert!(!notes(" --set 0=1 --set 1=1 --set 2=false --set 3=4").contains("is other code"));
+    }
 }
 
 #[test]

@@ -10,6 +10,7 @@ use super::machine::Machine;
 use super::objects::Home;
 use super::race::Role;
 use super::texture::TextureAccess;
+use super::watch::BLAME;
 use crate::op::{Register, Registers};
 use crate::{
     AtomicOp, Constant, DataType, DeviceAccess, DeviceOp, Diagnostic, Inst, InstKind, Memory, Space,
@@ -265,7 +266,7 @@ impl Machine<'_> {
             return Err(match self.kernel[site.memory].space {
                 // Its extents have given its buffer's length.
                 Space::Ndarray(_) => self.blame(fault, self.kernel.address(site.inst)),
-                _ => fault.help("the data decides this: the buffer is too short for the dispatch"),
+                _ => fault.help(format!("{BLAME}: the buffer is too short for the dispatch")),
             });
         }
         let first = 4 * view.start + offset as usize;

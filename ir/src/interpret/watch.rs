@@ -13,6 +13,9 @@ use super::shadow::Mark;
 use super::{Access, AccessKind, Binding};
 use crate::{AtomicOp, DataType, Diagnostic, Severity, Space, Value};
 
+/// Starts the help of a fault that other data might not cause.
+pub(super) const BLAME: &str = "the data decides this";
+
 impl Machine<'_> {
     /// Checks and records an access to one word of a store. `value` is what a plain store puts there.
     pub(super) fn touch(
@@ -156,8 +159,7 @@ impl Machine<'_> {
                 Some((memory, _)) if kernel.is_extent(memory) => {}
                 Some((_, data)) if Binding::of(data).is_some() || data.is_set_by_value() => {
                     let name = &data.name;
-                    return fault
-                        .help(format!("the data decides this: the index depends on `{name}`"));
+                    return fault.help(format!("{BLAME}: the index depends on `{name}`"));
                 }
                 _ => pending.extend(&kernel[inst].args),
             }

@@ -13,6 +13,7 @@ use super::objects::written_buffers;
 use super::race::Moment;
 use super::shadow::{Mark, Shadow, Shadows};
 use super::subset::Subset;
+use super::watch::BLAME;
 use super::{Access, AccessKind, Coverage, Data, Object, Options, Probe, Run, Stretch, Traffic};
 use crate::{Diagnostic, InstKind, Kernel, Launch, Span};
 
@@ -96,6 +97,14 @@ pub struct Failure {
     pub kind: FailureKind,
     /// What happened, and where.
     pub diagnostic: Diagnostic,
+}
+
+impl Failure {
+    /// Whether the original fails in a way that other data might avoid.
+    pub fn blames_data(&self) -> bool {
+        let mut notes = self.diagnostic.notes.iter();
+        self.kind == FailureKind::Original && notes.any(|note| note.1.starts_with(BLAME))
+    }
 }
 
 /// The kind of a [`Failure`].

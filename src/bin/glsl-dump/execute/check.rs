@@ -26,6 +26,8 @@ const SMALL: usize = 1 << 20;
 /// The steps of the interpreter above which it runs a sample of a filter's workgroups.
 const FILTER_STEPS: u64 = 1 << 26;
 
+const MADE_UP: &str = "some of the data was made up: --arg gives your own";
+
 #[derive(Args)]
 pub struct Check {
     /// Chooses the made-up data
@@ -64,9 +66,9 @@ impl Check {
         job.warn(std::mem::take(&mut seen.warnings));
         match Expected::compared(&forms[0], &data, seen.clone()).overflow() {
             // The user's own data may never get so large.
-            Some(overflow) if is_made_up => job.warn(vec![
-                overflow.with_severity(Severity::Warning).help("some of the data was made up"),
-            ]),
+            Some(overflow) if is_made_up => {
+                job.warn(vec![overflow.with_severity(Severity::Warning).help(MADE_UP)])
+            }
             Some(overflow) => return Err(job.error(overflow)),
             None => {}
         }
@@ -129,7 +131,7 @@ impl Check {
             if attempt == 0 {
                 job.tell(&inputs);
             }
-            let seen = self.compare(job, forms, &inputs.data)?;
+            let seen = self.compare(job, forms, &inputs.data, is_made_up)?;
             if seen.has_stored() {
                 return Ok((inputs.data, seen, is_made_up));
             }
@@ -148,6 +150,7 @@ impl Check {
         job: &Job,
         [original, optimized]: &[Vec<Kernel>; 2],
         data: &Data,
+        is_made_up: bool,
     ) -> Result<Comparison> {
         let mut check = job.module.demands(&job.options);
         if let Some(tolerance) = self.tolerance {
@@ -166,12 +169,13 @@ impl Check {
             outcome = interpret::compare_all(original, optimized, data, &check);
         }
         outcome.map_err(|failure| {
+            let may_be_the_data = is_made_up && failure.blames_data();
             let mut diagnostic = failure.diagnostic;
             diagnostic.message = match diagnostic.severity {
                 Severity::Unsupported => format!("this can't be checked: {diagnostic}"),
                 _ => format!("{}: {diagnostic}", failure.kind),
             };
-            job.error(diagnostic)
+            job.error(if may_be_the_data { diagnostic.help(MADE_UP) } else { diagnostic })
         })
     }
 }

@@ -168,6 +168,9 @@ impl Job<'_> {
         let options = device
             .timing_options(&self.module, &self.options, data)
             .map_err(|it| self.failure(it))?;
+        if !self.module.frozen.is_empty() {
+            self.console.note("a build that leaves those constants open is other code than this: give them with --set, here and there");
+        }
         if !options.no_bounds_checks {
             self.console.note("the times include index checks, since one run's results may decide the indices of the next");
         } else if self.link_source(device).is_err() {

@@ -107,7 +107,9 @@ impl<'a> Job<'a> {
         let source: Source = crate::input::source(&flags.file, &flags.compile)?;
         let mut options = flags.compile.options()?;
         if options.wgsl || options.vulkan.is_some() {
-            return Err(Error::new("kernels run on GL here, so this --target doesn't apply"));
+            return Err(Error::new(
+                "kernels run on GL here: leave out this --target, and give the build's other flags",
+            ));
         }
         let mut arguments = flags.args.iter().map(Argument::read).collect::<Result<Vec<_>>>()?;
         let files = arguments.iter().filter(|argument| argument.numbers.file().is_some());

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
+use kerneline::Options;
 use kerneline::runtime::Workload;
 
 use super::{Job, JobFlags, Result, milliseconds, progress_bar, seconds};
@@ -94,12 +95,23 @@ impl Tune {
                 tuning.too_long
             ));
         }
-        match &self.output {
-            Some(path) => destination::write_atomically(
-                path,
-                format!("# Tuned on {}\n{}", renderer.escape_debug(), tuning.best).as_bytes(),
-            ),
-            None => Ok(()),
-        }
+        let Some(path) = &self.output else { return Ok(()) };
+        note_unsaved_flags(&job.options, console);
+        let text = format!("# Tuned on {}\n{}", renderer.escape_debug(), tuning.best);
+        destination::write_atomically(path, text.as_bytes())
+    }
+}
+
+/// Without these a build takes the schedule all the same, and loses what was measured.
+fn note_unsaved_flags(options: &Options, console: &Console) {
+    let flags = [
+        ("--no-alias", options.no_alias),
+        ("--fast-math", options.fast_math),
+        ("--set", !options.set.is_empty()),
+        ("-D", !options.defines.is_empty()),
+    ];
+    let given = Vec::from_iter(flags.iter().filter(|it| it.1).map(|it| it.0)).join(" and ");
+    if !given.is_empty() {
+        console.note(&format!("a schedule doesn't record {given}, so give the build the same"));
     }
 }
