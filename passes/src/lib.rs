@@ -18,6 +18,7 @@ mod flatten;
 mod grid_stride;
 mod hints;
 mod journal;
+mod lane_clamps;
 mod licm;
 mod notation;
 mod overlaps;

@@ -18,6 +18,7 @@ use crate::flatten::flatten_ndarrays;
 use crate::grid_stride::unroll_grid_strides;
 use crate::hints::overlap_in_loops;
 use crate::journal::Journal;
+use crate::lane_clamps::clamp_lanes;
 use crate::licm::hoist_invariants;
 use crate::predictive_commoning::reuse_across_iterations;
 use crate::prefetch::{
@@ -152,6 +153,7 @@ impl<'k, 's> Pipeline<'k, 's> {
             self.join_versions();
             self.finish();
         }
+        self.pass("lane clamps", |kernel, _| clamp_lanes(kernel));
         Ok(())
     }
 

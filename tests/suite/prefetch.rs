@@ -144,3 +144,26 @@ fn the_examples_hold_as_they_are_and_with_their_input_staged() {
         }
     }
 }
+
+#[test]
+fn a_lane_that_is_read_ahead_of_its_guard_stays_in_the_tile() {
+    let text = "#version 310 es
+        layout(local_size_x = 8) in;
+        uniform int n;
+        layout(std430, binding = 0) restrict readonly buffer A { ivec2 a[]; };
+        layout(std430, binding = 1) restrict buffer O { int o[]; };
+        void main() {
+            int x = int(gl_GlobalInvocationID.x);
+            if (x < 2) for (int i = 0; i < n; i++) { ivec2 pair = a[0]; o[x] += pair[x]; }
+        }";
+    let source = Source::new("k.comp", Language::Glsl, text);
+    let glsl = kerneline::compile(&source, &staging(&["a"])).unwrap().shaders.remove(0).glsl;
+    assert!(glsl.contains("\nshared "), "{glsl}");
+    let [original, rewrite] =
+        [text, glsl.as_str()].map(|it| crate::shader_file::read_again(it).unwrap());
+    let mut data = Data::default();
+    data.set("n", 3).fill(&original, 0);
+    let mut check = Check::default();
+    check.scope = Some(interpret::Scope::Workgroup);
+    interpret::compare(&original, &rewrite, &data, &check).unwrap();
+}

@@ -10,6 +10,7 @@ mod control;
 mod dead_stores;
 mod grid_stride;
 mod images;
+mod lane_clamps;
 mod licm;
 mod loads;
 mod options;

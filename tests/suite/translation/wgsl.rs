@@ -138,7 +138,9 @@ fn indices_stay_in_their_array_unless_promised() {
         assert_gives(&source, &Options::default(), with_input(&[1000, 11]), &[9, 6, 8, 11, 11]);
     let mut promise = Options::default();
     promise.no_bounds_checks = true;
-    assert!(text.contains("min(") && !glsl(&source, &promise).contains("min("));
+    // The lane keeps a clamp, since the passes may move it.
+    let clamps = |text: &str| text.matches("min(").count();
+    assert!(clamps(&text) > 1 && clamps(&glsl(&source, &promise)) == 1);
 }
 
 #[test]
