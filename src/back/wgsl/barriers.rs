@@ -19,6 +19,7 @@ use kerneline_ir::{
 use kerneline_passes::barrier_controls;
 use naga::{Barrier as Flags, Statement};
 
+use super::nesting::nest_continuations;
 use super::{Result, Writer, lacks};
 use crate::back::legalize::ends_in_lane;
 
@@ -104,7 +105,12 @@ fn flag_of(data: &MemoryData) -> Flags {
 
 /// Returns the loads that must be written as `workgroupUniformLoad`.
 fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
-    let controls = barrier_controls(kernel).or_else(|barrier| {
+    // Nesting is a last resort, since WGSL limits its depth.
+    let controls = barrier_controls(kernel).or_else(|_| {
+        nest_continuations(kernel);
+        barrier_controls(kernel)
+    });
+    let controls = controls.or_else(|barrier| {
         lacks(kernel[barrier].span, "a barrier that only some invocations may reach").map_err(
             |error: Diagnostic| {
                 error.help("guard the work, and keep the barrier outside the guard")

@@ -12,6 +12,7 @@ mod declarations;
 mod draft;
 mod expressions;
 mod names;
+mod nesting;
 mod operations;
 mod overrides;
 mod prepare;

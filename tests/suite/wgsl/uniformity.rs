@@ -117,3 +117,34 @@ fn a_lane_that_decides_on_a_barrier_goes_through_a_copy() {
     );
     assert!(text.contains("workgroupUniformLoad((&agreed))"), "{text}");
 }
+
+#[test]
+fn a_barrier_may_follow_an_arm_that_all_leave_in_different_places() {
+    let (leaves, waits) =
+        ("if (t > 1) return; o[t] = 5; return;", "w[t] = t; barrier(); o[t] += w[3 - t];");
+    for test in ["gl_WorkGroupID.x == 0u", "gl_WorkGroupID.x != 0u"] {
+        for body in [
+            format!("if ({test}) {{ {leaves} }} else {{ {waits} }} o[t] += 1;"),
+            format!("if ({test}) {{ {waits} }} else {{ {leaves} }} o[t] += 1;"),
+            format!("int x = 1; if ({test}) {{ {leaves} }} else x = a[t & 1]; {waits} o[t] += x;"),
+            format!("if ({test}) {{ {leaves} }} if (a[1] == 7) {{ {leaves} }} {waits}"),
+            format!(
+                "int x = 1; if (a[0] > 0) {{ if ({test}) {{ {leaves} }} {waits} x = w[0]; }} o[t] += x;"
+            ),
+        ] {
+            written(&body);
+        }
+    }
+}
+
+#[test]
+fn a_barrier_may_not_follow_an_arm_that_only_some_leave() {
+    let leaves = "if (t > 1) return; o[t] = 5;";
+    for body in [
+        format!("if (a[0] == 0) {{ {leaves} }} barrier();"),
+        format!("if (t == 0 || t == 2) {{ {leaves} return; }} barrier();"),
+    ] {
+        let source = glsl(&format!("{BUFFERS}void main() {{ {body} }}"));
+        assert_refused(&source, "a barrier that only some invocations may reach", 7);
+    }
+}
