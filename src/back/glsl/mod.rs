@@ -68,7 +68,12 @@ pub(crate) fn write(
             }
     };
     // This writer has its own ways with exits and operations, which make text that reads better.
-    let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: true };
+    let table = Capabilities {
+        has_atomic: &has_atomic,
+        long_exits: true,
+        glsl_operations: true,
+        total_division: vulkan.is_none(),
+    };
     let mut kernel = legalize(kernel, &table);
     if version.es && vulkan.is_none() && !target.is_native() {
         long_integers(&mut kernel)?;

@@ -2,6 +2,7 @@
 //! interpreter can check the rest.
 
 mod atomics;
+mod divisions;
 mod exits;
 mod fit_to_vulkan;
 #[cfg(feature = "naga")]
@@ -35,11 +36,14 @@ pub(crate) struct Capabilities<'t> {
     pub long_exits: bool,
     /// Whether it has arithmetic on whole matrices, `log10`, and the remainder of negative integers.
     pub glsl_operations: bool,
+    /// Whether an integer division without a quotient does no more than give some value.
+    pub total_division: bool,
 }
 
 /// A kernel that does the same, with nothing that the target lacks.
 pub(crate) fn legalize<'k>(kernel: &'k Kernel, target: &Capabilities) -> Cow<'k, Kernel> {
     let mut kernel = atomics::lower(kernel, target);
+    divisions::guard(&mut kernel, target);
     if !target.glsl_operations {
         operations::expand(kernel.to_mut());
     }

@@ -48,7 +48,12 @@ pub(crate) fn write(
     target: Option<Vulkan>,
 ) -> Result<Vec<Word>> {
     let has_atomic = |op, scalar| has_atomic(dialect, op, scalar);
-    let table = Capabilities { has_atomic: &has_atomic, long_exits: false, glsl_operations: false };
+    let table = Capabilities {
+        has_atomic: &has_atomic,
+        long_exits: false,
+        glsl_operations: false,
+        total_division: false,
+    };
     let mut kernel = legalize::legalize(kernel, &table);
     legalize::small_types(
         &mut kernel,

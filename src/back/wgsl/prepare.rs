@@ -24,7 +24,12 @@ pub(super) fn prepare(kernel: &Kernel, origin: Option<&Origin>) -> Result<Kernel
         scalar.is_int() && !matches!(op, Mul | Div | Rem | Shl | Shr)
     };
     // This writer has its own way with exits, whose flags stay uniform.
-    let table = Capabilities { has_atomic: &has_atomic, long_exits: true, glsl_operations: false };
+    let table = Capabilities {
+        has_atomic: &has_atomic,
+        long_exits: true,
+        glsl_operations: false,
+        total_division: true,
+    };
     let mut kernel = legalize::legalize(kernel, &table);
     let halves = Widths { f16: true, ..Widths::default() };
     legalize::small_types(&mut kernel, Support { computes: halves, stores: halves })?;
