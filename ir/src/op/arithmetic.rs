@@ -78,12 +78,17 @@ pub(super) fn select(x: &[&Constant], ty: Type) -> Constant {
     )
 }
 
+/// An index that strays gives the last part, as it does once the passes have clamped it.
+fn part_index(whole: &Constant, index: &Constant, part: Type) -> usize {
+    (index.bits()[0] as usize).min(whole.ty().lanes() / part.lanes() - 1)
+}
+
 pub(super) fn extract(x: &[&Constant], ty: Type) -> Constant {
-    x[0].part(x[1].bits()[0] as usize).unwrap_or_else(|| Constant::zero(ty))
+    x[0].part(part_index(x[0], x[1], ty)).expect("the index is clamped")
 }
 
 pub(super) fn insert(x: &[&Constant], ty: Type) -> Constant {
-    let (index, part) = (x[1].bits()[0] as usize, x[2].bits());
+    let (index, part) = (part_index(x[0], x[1], x[2].ty()), x[2].bits());
     let parts = x[0].bits().chunks(part.len()).enumerate();
     Constant::from_bits(
         ty,

@@ -20,3 +20,8 @@ fn a_lane_that_exists_is_not() {
         holds(&format!("c[0] = extract(v[0], {index});")).ops(&[Op::Min], 0);
     }
 }
+
+#[test]
+fn a_lane_that_strays_in_the_original_is_no_difference() {
+    holds("c[0] = extract(v[0], n + 9); v[1] = insert(v[0], -1 - n, 7);").ops(&[Op::Min], 2);
+}
