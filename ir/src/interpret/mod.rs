@@ -66,7 +66,6 @@ pub use compare::{Check, Comparison, Failure, FailureKind, Scope, compare, compa
 pub use data::{Binding, Data, Texture};
 pub use expected::{Agreement, Expected};
 pub use subset::Coverage;
-#[doc(hidden)]
 pub use trace::{Access, AccessKind, Object, Stretch, Tally, Trace, Traffic};
 pub use unset::{Unset, first_unset_read};
 
