@@ -170,6 +170,8 @@ struct Reach {
 struct Leak {
     /// The depth of the outermost label that they leave: 0 for a return.
     depth: u32,
+    /// Whether all of them are returns.
+    only_returns: bool,
     /// Whether one is taken.
     taken: Node,
 }
@@ -231,6 +233,7 @@ impl<'k> Flow<'k> {
     fn merge(&mut self, leaks: impl IntoIterator<Item = Leak>) -> Option<Leak> {
         let both = |a: Leak, b: Leak| Leak {
             depth: a.depth.min(b.depth),
+            only_returns: a.only_returns && b.only_returns,
             taken: self.join([a.taken, b.taken]),
         };
         leaks.into_iter().reduce(both)
@@ -244,7 +247,7 @@ impl<'k> Flow<'k> {
         mut reach: Reach,
         depth: u32,
     ) -> (Reach, Vec<Leak>) {
-        let (kernel, mut leaks) = (self.kernel, Vec::new());
+        let (kernel, entered, mut leaks) = (self.kernel, reach.inner, Vec::new());
         for &inst in &kernel[region].insts {
             self.found.control[inst] = reach.overall;
             if kernel[inst].kind.regions().next().is_none() {
@@ -267,9 +270,17 @@ impl<'k> Flow<'k> {
                 for at in (0..values.len()).filter(|&at| values[at] != usual[at]) {
                     self.connect(reach.overall, self.found.values[kernel[*label].results[at]]);
                 }
-                leaks.push(Leak { depth: self.depths[*label], taken: reach.inner });
+                let depth = self.depths[*label];
+                leaks.push(Leak { depth, only_returns: false, taken: reach.inner });
             }
-            (Terminator::Return, _) => leaks.push(Leak { depth: 0, taken: reach.inner }),
+            (Terminator::Return, _) => {
+                // Where all who enter return, it doesn't matter at which place each does.
+                let all_return =
+                    self.rules == Rules::Exact && leaks.iter().all(|leak| leak.only_returns);
+                leaks.retain(|_| !all_return);
+                let taken = if all_return { entered } else { reach.inner };
+                leaks.push(Leak { depth: 0, only_returns: true, taken });
+            }
             _ => {}
         }
         leaks.retain(|leak| leak.depth < depth);
@@ -441,6 +452,8 @@ mod tests {
             "for p in 0..n { barrier; if a[x] == p { break; } }",
             "for p in 0..n { if x == p { continue; } barrier; }",
             "for p in 0..n { if x == p { break; } if p == 3 { return; } } barrier;",
+            "for p in 0..n { if p == 3 { if x == p { break; } return; } } barrier;",
+            "if y > 0 { if x > 1 { return; } a[x] = 5; return; } barrier;",
         ] {
             assert_eq!(divergent_barriers(&kernel(body)).len(), 1, "{body}");
         }
@@ -455,6 +468,7 @@ mod tests {
             "for p in 0..x { if a[p] == 0 { break; } } barrier;",
             "for p in 0..n { if p == 9 { break; } barrier; if x == p { continue; } a[x] = p; }",
             "barrier; if x >= n { return; } fence;",
+            "if n > 0 { if x > 1 { return; } a[x] = 5; return; } barrier;",
         ] {
             assert_eq!(divergent_barriers(&kernel(body)), [], "{body}");
         }

@@ -113,7 +113,11 @@ fn make_uniform(kernel: &mut Kernel) -> Result<EntitySet<Inst>> {
     let controls = controls.or_else(|barrier| {
         lacks(kernel[barrier].span, "a barrier that only some invocations may reach").map_err(
             |error: Diagnostic| {
-                error.help("guard the work, and keep the barrier outside the guard")
+                error
+                    .help(
+                        "by WGSL's rules, that is any barrier after a jump whose condition varies",
+                    )
+                    .help("guard the work, and keep the barrier outside the guard")
             },
         )
     })?;

@@ -11,8 +11,8 @@
 
 use kerneline_ir::{Barrier, Inst, InstKind, Kernel, Region, Substitution, Terminator, ValueDef};
 
-/// Each move adds a level of braces, and WGSL promises only 127.
-const MAX_MOVES: usize = 64;
+/// Each move nests the code deeper, which WGSL limits and the analyses recurse over.
+const MAX_MOVES: usize = 48;
 
 /// Does so where a barrier follows an arm that has several ways out.
 pub(super) fn nest_continuations(kernel: &mut Kernel) {
