@@ -348,6 +348,17 @@ impl Kernel {
         uses
     }
 
+    /// Whether a region hands control back to its own instruction.
+    #[inline]
+    pub fn yields(&self, region: Region) -> bool {
+        matches!(self[region].end, Terminator::Yield(_))
+    }
+
+    /// Whether control may leave an instruction without reaching the next one.
+    pub fn may_escape(&self, inst: Inst) -> bool {
+        !self.escapes(inst).is_empty()
+    }
+
     /// The regions inside an instruction that leave it by a return or by an exit to an outer label.
     #[doc(hidden)]
     pub fn escapes(&self, inst: Inst) -> Vec<Region> {

@@ -14,7 +14,7 @@ use cranelift_entity::{EntitySet, SecondaryMap};
 use kerneline_ir::{Inst, InstKind, Kernel, Region, Terminator, Value, ValueDef, Values};
 use smallvec::SmallVec;
 
-use crate::analysis::effects::{is_pure, is_removable, yields};
+use crate::analysis::effects::{is_pure, is_removable};
 
 /// The share of live instructions below which compaction pays.
 const LEAST_LIVE_PERCENT: usize = 80;
@@ -154,7 +154,7 @@ impl Liveness {
                 self.pending
                     .extend(self.owners[body].map(|inst| Item::Value(kernel[inst].args[at])));
                 // A `forall` hands nothing on to its indices.
-                let next = kernel[body].end.values().get(at).filter(|_| yields(kernel, body));
+                let next = kernel[body].end.values().get(at).filter(|_| kernel.yields(body));
                 self.pending.extend(next.copied().map(Item::Value));
             }
         }

@@ -11,7 +11,7 @@
 use std::collections::VecDeque;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Span, Terminator};
+use kerneline_ir::{Inst, InstKind, Kernel, Memory, Region, Space, Span};
 use rustc_hash::FxHashSet;
 
 use crate::analysis::effects::is_barrier;
@@ -48,7 +48,7 @@ impl Walk<'_, '_> {
     /// Given what is pending once a region yields, returns what is pending before it.
     fn region(&mut self, region: Region, mut pending: Pending) -> Pending {
         // An exit skips the stores that follow the region.
-        if !matches!(self.kernel[region].end, Terminator::Yield(_)) {
+        if !self.kernel.yields(region) {
             pending.clear();
         }
         for &inst in self.kernel[region].insts.iter().rev() {

@@ -24,7 +24,7 @@ use kerneline_ir::{
 use rustc_hash::FxHashSet;
 
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{is_pure, may_escape, plain_read};
+use crate::analysis::effects::{is_pure, plain_read};
 use crate::analysis::loops::{Counter, TestedLoop, defined_in};
 use crate::analysis::pressure::weight;
 use crate::context::Context;
@@ -87,7 +87,7 @@ fn grid_stride(kernel: &Kernel, inst: Inst) -> Option<(TestedLoop, Counter)> {
         && !varying.contains(&counter.step)
         && kernel.definition(tested.condition) == Some(kernel[body].insts[0])
         && kernel.walk(body).all(is_simple)
-        && !kernel[body].insts[2..].iter().any(|&inst| may_escape(kernel, inst)))
+        && !kernel[body].insts[2..].iter().any(|&inst| kernel.may_escape(inst)))
     .then_some((tested, counter))
 }
 

@@ -16,7 +16,7 @@ use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Termina
 use rustc_hash::FxHashSet;
 
 use crate::analysis::bounds::Lengths;
-use crate::analysis::effects::{is_pure, may_escape, plain_read};
+use crate::analysis::effects::{is_pure, plain_read};
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::{Pressure, weight};
 use crate::context::Context;
@@ -136,7 +136,7 @@ impl Licm<'_, '_> {
             self.kernel[inst].kind.regions().for_each(|inner| self.classify(inner, inside, facts));
             if facts.test.is_some_and(|test| test.body == region && test.test_at == at) {
                 certainty = Certainty::AfterFirstTest;
-            } else if certainty != Certainty::Never && may_escape(self.kernel, inst) {
+            } else if certainty != Certainty::Never && self.kernel.may_escape(inst) {
                 certainty = Certainty::Never;
             } else if certainty == Certainty::OnEntry && !is_pure(self.kernel, inst) {
                 // A guard would have to repeat it.

@@ -14,7 +14,7 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::{is_texel_read, may_escape};
+use crate::analysis::effects::is_texel_read;
 use crate::analysis::loops::TestedLoop;
 use crate::analysis::pressure::{Pressure, registers};
 use crate::analysis::ready::{Ahead, Readiness};
@@ -70,7 +70,7 @@ impl Planner<'_, '_> {
             last_access.insert(self.overlaps.numbering.read(kernel, inst)?, at);
         }
         // The first iteration must be certain to make the load, which comes before the loop from now on.
-        let certain = iteration.iter().take_while(|&&inst| !may_escape(kernel, inst)).enumerate();
+        let certain = iteration.iter().take_while(|&&inst| !kernel.may_escape(inst)).enumerate();
         let loads = certain.filter(|&(_, &inst)| {
             kernel[inst].kind.written().is_none() && held_value(kernel, inst).is_some()
         });

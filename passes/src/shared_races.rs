@@ -18,7 +18,7 @@ use kerneline_ir::{
 use rustc_hash::FxHashMap;
 
 use crate::analysis::dependence::{Dependences, Instances, Meeting, Question};
-use crate::analysis::effects::{escaping, yields};
+use crate::analysis::effects::escaping;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
 
@@ -210,7 +210,7 @@ impl<'k> Phases<'k> {
         if let Terminator::Exit(label, _) = kernel[region].end {
             self.exits.entry(label).or_default().push(phase);
         }
-        yields(kernel, region).then_some(phase)
+        kernel.yields(region).then_some(phase)
     }
 
     fn construct(&mut self, inst: Inst, phase: usize, may_split: bool) -> usize {

@@ -15,7 +15,7 @@ use super::machine::Machine;
 use super::objects::Home;
 use super::swaps;
 use crate::op::{Register, Registers};
-use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision, Terminator};
+use crate::{AtomicOp, Inst, InstKind, Kernel, Op, Precision};
 
 /// The most words that are remembered as one invocation's own.
 const MAX_WRITTEN: usize = 1 << 12;
@@ -71,7 +71,7 @@ pub(super) fn has_effects(kernel: &Kernel, branch: Inst) -> bool {
     kernel.walk_insts(&[branch]).any(|inst| {
         let kind = &kernel[inst].kind;
         matches!(kind, InstKind::Store(_) | InstKind::Atomic(..) | InstKind::Device(_))
-            || kind.regions().any(|region| !matches!(kernel[region].end, Terminator::Yield(_)))
+            || kind.regions().any(|region| !kernel.yields(region))
     })
 }
 

@@ -109,12 +109,7 @@ pub(crate) fn is_within(
     address.iter().try_fold(kernel[memory].ty.clone(), step).is_some()
 }
 
-/// Whether control may leave an instruction without reaching the next one.
-pub(crate) fn may_escape(kernel: &Kernel, inst: Inst) -> bool {
-    !kernel.escapes(inst).is_empty()
-}
-
-/// Every instruction that [may escape](may_escape), found in one walk.
+/// Every instruction that [may escape](Kernel::may_escape), found in one walk.
 pub(crate) fn escaping(kernel: &Kernel) -> EntitySet<Inst> {
     escaping_in(kernel, kernel.body)
 }
@@ -137,9 +132,4 @@ pub(crate) fn escaping_in(kernel: &Kernel, region: Region) -> EntitySet<Inst> {
     let mut found = EntitySet::new();
     visit(kernel, region, &mut Vec::new(), &mut found);
     found
-}
-
-/// Whether a region hands control back to its own instruction.
-pub(crate) fn yields(kernel: &Kernel, region: Region) -> bool {
-    matches!(kernel[region].end, Terminator::Yield(_))
 }

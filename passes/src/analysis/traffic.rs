@@ -3,7 +3,7 @@
 use kerneline_ir::{Constant, Inst, InstKind, Kernel, Region, Terminator, TextureOp, Value};
 use rustc_hash::FxHashMap;
 
-use super::effects::{is_texel_access, may_escape};
+use super::effects::is_texel_access;
 use super::loops::TestedLoop;
 use crate::report::{PerOutput, is_traffic};
 
@@ -104,7 +104,7 @@ impl Walk<'_> {
         let kernel = self.kernel;
         let (after_one, left) = (self.region(body, before)?, self.exits.remove(&inst));
         let Some(after_one) = after_one.filter(|&after| after != before) else { return Ok(left) };
-        let tested = TestedLoop::of(kernel, inst).filter(|_| !may_escape(kernel, inst));
+        let tested = TestedLoop::of(kernel, inst).filter(|_| !kernel.may_escape(inst));
         let tested = tested.ok_or(UnknownLoop)?;
         let constant = |value| folded(kernel, value, MAX_DEPTH);
         let iterations =

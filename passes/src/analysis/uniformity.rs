@@ -14,8 +14,6 @@ use kerneline_ir::{
     Terminator, Value,
 };
 
-use super::effects::yields;
-
 /// A set of the axes x, y and z. Invocations whose local ids agree on all of them behave alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Axes(u8);
@@ -291,7 +289,7 @@ impl<'k> Flow<'k> {
     fn usual_results(&self, label: Inst) -> Option<&'k [Value]> {
         let kernel = self.kernel;
         match kernel[label].kind {
-            InstKind::Block(body) if self.rules == Rules::Wgsl && yields(kernel, body) => {
+            InstKind::Block(body) if self.rules == Rules::Wgsl && kernel.yields(body) => {
                 Some(kernel[body].end.values())
             }
             _ => None,
@@ -304,7 +302,7 @@ impl<'k> Flow<'k> {
         (self.depths[inst], self.found.branching[inst]) = (depth, branching);
         let has_one_way = self.usual_results(inst).is_some()
             || (matches!(data.kind, InstKind::If { .. })
-                && !data.kind.regions().all(|arm| yields(kernel, arm)));
+                && !data.kind.regions().all(|arm| kernel.yields(arm)));
         for &result in &data.results {
             self.found.values[result] = self.join((!has_one_way).then_some(branching));
         }

@@ -6,7 +6,7 @@ use kerneline_ir::{Inst, InstKind, Kernel, Region, Value};
 use rustc_hash::FxHashMap;
 
 use super::alias::Aliases;
-use super::effects::{plain_read, yields};
+use super::effects::plain_read;
 
 /// A set of axes. Iterations that agree along them compute the same value, wherever they do.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -102,7 +102,7 @@ impl Variance {
                 InstKind::Op { .. } | InstKind::Size(_) => self.all(&data.args),
                 _ if is_labelled => inputs,
                 InstKind::If { .. } => {
-                    let arms = data.kind.regions().filter(|&arm| yields(kernel, arm));
+                    let arms = data.kind.regions().filter(|&arm| kernel.yields(arm));
                     arms.fold(self.all(&data.args), |all, arm| {
                         all | self.all(kernel[arm].end.values())
                     })

@@ -2,7 +2,7 @@
 
 use kerneline_ir::{
     Builder, Input, InstKind, Kernel, Memory, Op, Precision, Qualifiers, Region, Scalar, Space,
-    Terminator, Type, promote_locals,
+    Type, promote_locals,
 };
 
 use super::{CLEAR_STATUS, LOOP_LIMIT, at_end, declare_status, report, status_word};
@@ -38,7 +38,7 @@ pub fn detect_loop_limit(kernel: &mut Kernel, status: Option<Memory>) -> Option<
         _ => false,
     };
     // Mesa nests what follows a `return` one level deeper. With code at the end, each is a `break`.
-    let leaves = |&region: &Region| !matches!(kernel[region].end, Terminator::Yield(_));
+    let leaves = |&region: &Region| !kernel.yields(region);
     let exits = kernel.walk_regions(kernel.body).filter(leaves).count();
     let may_nest_too_deep = exits + nesting(kernel, kernel.body) > MAX_NESTING;
     if !may_nest_too_deep && !kernel.walk(kernel.body).any(repeats) {

@@ -3,7 +3,6 @@
 use kerneline_ir::{Cursor, Inst, InstKind, Kernel, Region, Substitution, Terminator, ValueDef};
 
 use super::Simplifier;
-use crate::analysis::effects::yields;
 
 /// A block with more exits stays, since each exit becomes a level of nesting.
 const MAX_NESTED_EXITS: usize = 8;
@@ -89,9 +88,9 @@ impl Tail {
                 let InstKind::If { then, otherwise } = kernel[inst].kind else { return false };
                 let is_followed = is_followed || at + 1 < insts.len();
                 let arm_holds = |arm: Region| {
-                    self.holds_exits(kernel, &kernel[arm].insts, is_followed && yields(kernel, arm))
+                    self.holds_exits(kernel, &kernel[arm].insts, is_followed && kernel.yields(arm))
                 };
-                !(is_followed && yields(kernel, then) && yields(kernel, otherwise))
+                !(is_followed && kernel.yields(then) && kernel.yields(otherwise))
                     && arm_holds(then)
                     && arm_holds(otherwise)
             },
@@ -111,7 +110,7 @@ impl Tail {
         let (joined, end) =
             (std::mem::take(&mut kernel[branch].results), kernel[region].end.clone());
         for arm in kernel[branch].kind.regions() {
-            if yields(kernel, arm) {
+            if kernel.yields(arm) {
                 let mut renamed = Substitution::default();
                 renamed.insert_all(&joined, kernel[arm].end.values());
                 let mut cursor = Cursor::at_end(kernel, arm);

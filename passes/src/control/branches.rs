@@ -6,7 +6,7 @@ use kerneline_ir::{
 
 use super::Simplifier;
 use super::guards::{join_returns, returns_if};
-use crate::analysis::effects::{is_pure, yields};
+use crate::analysis::effects::is_pure;
 
 /// The most instructions, and results, of an `if` that become selects.
 const MAX_SPECULATED: usize = 8;
@@ -83,7 +83,7 @@ impl Simplifier<'_> {
             .copied()
             .filter(|&last| matches!(self.kernel[last].kind, InstKind::If { .. }));
         match earlier.filter(|&earlier| {
-            arms(self.kernel, earlier).iter().all(|&arm| yields(self.kernel, arm))
+            arms(self.kernel, earlier).iter().all(|&arm| self.kernel.yields(arm))
         }) {
             Some(earlier) if self.kernel[earlier].args == self.kernel[inst].args => {
                 self.merge(earlier, inst)
@@ -96,9 +96,9 @@ impl Simplifier<'_> {
                 cursor.insert(inst);
                 // After an arm that leaves, the other one needs no nesting.
                 let [a, b] = arms(self.kernel, inst);
-                let rest = if yields(self.kernel, a) { a } else { b };
+                let rest = if self.kernel.yields(a) { a } else { b };
                 if self.kernel[inst].results.is_empty()
-                    && yields(self.kernel, a) != yields(self.kernel, b)
+                    && self.kernel.yields(a) != self.kernel.yields(b)
                 {
                     cursor.inline(self.kernel, rest);
                 }
@@ -198,7 +198,7 @@ fn is_small_and_pure(kernel: &Kernel, inst: Inst) -> bool {
             .all(|&result| !kernel[result].ty.is_matrix() && !kernel[result].ty.scalar.is_opaque())
         && arms.iter().map(|&arm| kernel[arm].insts.len()).sum::<usize>() <= MAX_SPECULATED
         && arms.iter().all(|&arm| {
-            yields(kernel, arm) && kernel[arm].insts.iter().all(|&inner| is_cheap(kernel, inner))
+            kernel.yields(arm) && kernel[arm].insts.iter().all(|&inner| is_cheap(kernel, inner))
         })
 }
 

@@ -22,8 +22,6 @@ use kerneline_ir::{
 };
 use rustc_hash::FxHashMap;
 
-use crate::analysis::effects::{may_escape, yields};
-
 pub(crate) fn simplify_control(kernel: &mut Kernel) {
     let uses = kernel.use_counts();
     let body = kernel.body;
@@ -38,7 +36,7 @@ pub(crate) fn enclose_returns(kernel: &mut Kernel, body: Region) {
     if !kernel.walk_regions(body).any(|region| returns(kernel, region)) {
         return;
     }
-    let outside = kernel[body].insts.iter().take_while(|&&inst| !may_escape(kernel, inst)).count();
+    let outside = kernel[body].insts.iter().take_while(|&&inst| !kernel.may_escape(inst)).count();
     let inner = kernel.make_region();
     let block = kernel.make_inst(InstKind::Block(inner), &[], Span::NONE);
     kernel[inner].insts = kernel[body].insts.splice(outside.., [block]).collect();
@@ -80,7 +78,7 @@ impl Simplifier<'_> {
             InstKind::If { then, otherwise } => {
                 self.region(then);
                 self.region(otherwise);
-                let completes = yields(self.kernel, then) || yields(self.kernel, otherwise);
+                let completes = self.kernel.yields(then) || self.kernel.yields(otherwise);
                 self.branch(inst, cursor);
                 (!completes).then_some(Terminator::Unreachable)
             }

@@ -5,7 +5,7 @@ use kerneline_ir::{DataType, Inst, InstKind, Kernel, Memory, Op, Region, Space, 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::alias::{Aliases, Family};
-use crate::analysis::effects::{is_pure, is_texel_read, yields};
+use crate::analysis::effects::{is_pure, is_texel_read};
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::range::Range;
 use crate::analysis::uniformity::Uniformity;
@@ -257,7 +257,7 @@ impl KernelFacts {
         let mut operands = kernel[inst].args.clone();
         if let InstKind::If { then, otherwise } = kernel[inst].kind {
             for arm in [then, otherwise] {
-                let value = yields(kernel, arm).then(|| kernel[arm].end.values()[at]);
+                let value = kernel.yields(arm).then(|| kernel[arm].end.values()[at]);
                 operands.push(value.filter(|&value| self.is_ready(value, inst))?);
             }
         } else if !is_pure(kernel, inst) && !self.is_steady_load(kernel, inst) {

@@ -12,7 +12,6 @@ use rustc_hash::FxHashMap;
 use super::atom::{Atom, Polynomial};
 use super::edges::away_from_edges;
 use super::facts::KernelFacts;
-use crate::analysis::effects::yields;
 use crate::egraph::Numbering;
 
 const MAX_DEPTH: u32 = 64;
@@ -191,7 +190,7 @@ impl Reader<'_> {
         let arms = kernel[inst].kind.regions();
         let mut inside =
             arms.clone().flat_map(|arm| kernel.walk(arm)).flat_map(|inner| &kernel[inner].results);
-        arms.clone().all(|arm| yields(kernel, arm))
+        arms.clone().all(|arm| kernel.yields(arm))
             && inside
                 .all(|&value| facts.common_after(value).is_none() || facts.is_ready(value, inst))
     }

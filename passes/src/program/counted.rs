@@ -7,7 +7,6 @@ use kerneline_ir::{
 use rustc_hash::FxHashSet;
 
 use super::accumulate::{Accumulator, accumulate_updates, combiner};
-use crate::analysis::effects::may_escape;
 use crate::analysis::loops::TestedLoop;
 use crate::slices::slice;
 
@@ -30,7 +29,7 @@ impl CountedLoop {
         let is_plain = (counter.comparison, counter.stride(kernel), kernel[counter.param].ty)
             == (Op::Lt, Some(1), Type::I32)
             && slice(kernel, body, &[], &[counter.bound]).is_some_and(|recipe| recipe.is_empty())
-            && !may_escape(kernel, inst)
+            && !kernel.may_escape(inst)
             && kernel.walk_regions(body).filter(|&region| leaves(region)).count() == 1;
         let test = kernel[body].insts[tested.test_at];
         is_plain.then_some(Self {

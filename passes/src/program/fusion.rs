@@ -67,7 +67,7 @@ pub(super) fn fuse_steps(program: &mut Kernel, room: Room, notes: &mut Notes) {
                         .memory()
                         .is_some_and(|memory| fuser.program[memory].is_storage())
             };
-            let leaves = crate::analysis::effects::may_escape(fuser.program, inst);
+            let leaves = fuser.program.may_escape(inst);
             if leaves || fuser.program.walk_insts(&[inst]).any(waits) {
                 placed.append(&mut steps);
             }

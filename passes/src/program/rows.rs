@@ -34,7 +34,6 @@ use super::machine::Machine;
 use super::reduce::Axis;
 use super::step::Step;
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::may_escape;
 use crate::analysis::polynomial::Polynomial;
 use crate::analysis::stride::Stride;
 use crate::checks::{Failure, is_status};
@@ -141,7 +140,7 @@ impl Rows {
         // A team without a row has no value to hand out, and zero may be no valid index.
         let may_mix = loops.keys().all(|inst| top.contains(inst))
             && loads.values().all(|&is_wanted| !is_wanted)
-            && !top.iter().any(|&inst| may_escape(kernel, inst));
+            && !top.iter().any(|&inst| kernel.may_escape(inst));
         let count = (0..step.indices().len())
             .fold(1.into(), |all, axis| apply(Op::Mul, all, tiles(&step.count(axis), 1)));
         let totals = totals.iter().map(|total| total.variable.memory).collect();

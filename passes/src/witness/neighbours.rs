@@ -84,7 +84,7 @@ impl Prover<'_> {
             && next.chain([&counter.param, &tested.condition]).all(is_exact)
             && self.is_computable(counter.start)
             && self.is_computable(counter.bound)
-            && kernel.escapes(inst).is_empty()
+            && !kernel.may_escape(inst)
             && kernel.walk_regions(tested.body).filter(breaks).count() == 1;
         is_plain.then(|| {
             let test = Condition { value: tested.condition, truth: tested.stays_if };

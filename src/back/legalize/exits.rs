@@ -52,8 +52,8 @@ impl Splitter<'_> {
     }
 
     fn construct(&mut self, label: Inst, body: Region, cursor: &mut Cursor) {
-        let falls_out = matches!(self.kernel[label].kind, InstKind::Block(_))
-            && matches!(self.kernel[body].end, Terminator::Yield(_));
+        let falls_out =
+            matches!(self.kernel[label].kind, InstKind::Block(_)) && self.kernel.yields(body);
         let own = Vec::from_iter(falls_out.then_some(body));
         self.open.push(Construct { label, own, passing: Vec::new() });
         self.region(body);

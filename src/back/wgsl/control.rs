@@ -191,8 +191,7 @@ impl Writer<'_> {
         let (kernel, insts) = (self.kernel, &self.kernel[body].insts);
         let at = insts.iter().rposition(|&inst| kernel[inst].kind.regions().next().is_some())?;
         let InstKind::Block(inner) = kernel[insts[at]].kind else { return None };
-        (self.barriers.is_empty() && matches!(kernel[body].end, Terminator::Yield(_)))
-            .then_some((at, inner))
+        (self.barriers.is_empty() && kernel.yields(body)).then_some((at, inner))
     }
 
     fn construct(

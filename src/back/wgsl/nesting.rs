@@ -50,8 +50,7 @@ fn nest(kernel: &mut Kernel, region: Region, at: usize, arm: Region) {
 
 fn continuing_arm(kernel: &Kernel, inst: Inst) -> Option<Region> {
     let InstKind::If { then, otherwise } = kernel[inst].kind else { return None };
-    let yields = |arm: Region| matches!(kernel[arm].end, Terminator::Yield(_));
-    let (arm, leaving) = if yields(then) { (then, otherwise) } else { (otherwise, then) };
-    let leaves_early = || kernel[leaving].insts.iter().any(|&it| !kernel.escapes(it).is_empty());
-    (yields(arm) && !yields(leaving) && leaves_early()).then_some(arm)
+    let (arm, leaving) = if kernel.yields(then) { (then, otherwise) } else { (otherwise, then) };
+    let leaves_early = || kernel[leaving].insts.iter().any(|&it| kernel.may_escape(it));
+    (kernel.yields(arm) && !kernel.yields(leaving) && leaves_early()).then_some(arm)
 }

@@ -70,7 +70,7 @@ impl Walk<'_> {
         for &inner in &kernel[body].insts {
             is_counted |= matches!(kernel[inner].kind, InstKind::If { .. })
                 && self.known[kernel[inner].args[0]] != Known::Varying
-                && !kernel.escapes(inner).is_empty();
+                && kernel.may_escape(inner);
             self.define(inner);
         }
         let params = kernel[body].params.iter().filter(|_| !is_counted);

@@ -209,7 +209,7 @@ impl<'a> Walk<'a> {
                 }
                 _ => self.access(inst),
             }
-            if Some(inst) != test && certain.is_none() && !kernel.escapes(inst).is_empty() {
+            if Some(inst) != test && certain.is_none() && kernel.may_escape(inst) {
                 certain = Some(before);
             }
         }
@@ -321,13 +321,12 @@ impl<'a> Walk<'a> {
         let position = kernel[body].params.iter().position(|&param| param == counter)?;
         let Terminator::Yield(next) = &kernel[body].end else { return None };
         let (Op::Add, &[base, step]) = kernel.as_op(next[position])? else { return None };
-        let goes_on =
-            kernel[then].insts.is_empty() && matches!(kernel[then].end, Terminator::Yield(_));
+        let goes_on = kernel[then].insts.is_empty() && kernel.yields(then);
         let mut others = kernel[body].insts.iter().filter(|&&other| other != test);
         let is_counted = goes_on
             && (base, kernel.as_int(step)) == (counter, Some(1))
             && kernel.as_int(kernel[inst].args[position]) == Some(0)
-            && others.all(|&other| kernel.escapes(other).is_empty());
+            && others.all(|&other| !kernel.may_escape(other));
         is_counted.then(|| (test, (self.number(counter), self.number(end))))
     }
 }

@@ -3,7 +3,7 @@
 use kerneline_ir::{Cursor, Inst, InstKind, Op, Region, Terminator, Value};
 
 use super::Walk;
-use crate::analysis::effects::{is_barrier, yields};
+use crate::analysis::effects::is_barrier;
 use crate::analysis::loops::{Counter, TestedLoop};
 use crate::analysis::range::Range;
 use crate::egraph::import::Import;
@@ -49,7 +49,7 @@ impl Walk<'_, '_> {
         cursor.insert(inst);
         // After an arm that exits, the other one goes on outside the `if`, where its loads serve more code.
         if let Some(exits_if) =
-            [true, false].into_iter().find(|&truth| !yields(self.kernel, arms[usize::from(truth)]))
+            [true, false].into_iter().find(|&truth| !self.kernel.yields(arms[usize::from(truth)]))
         {
             let writes = self.arm(arms[usize::from(exits_if)], condition, exits_if);
             self.escaping.extend(writes);
@@ -65,7 +65,7 @@ impl Walk<'_, '_> {
         self.versions.record_possible(writes);
         for (at, result) in self.kernel[inst].results.clone().into_iter().enumerate() {
             let yielded = arms.map(|arm| {
-                self.kernel[arm].end.values().get(at).copied().filter(|_| yields(self.kernel, arm))
+                self.kernel[arm].end.values().get(at).copied().filter(|_| self.kernel.yields(arm))
             });
             // The result may come to stand for the class, so it must not hold less of it.
             let fits = |value: Value| self.kernel[value].precision <= self.kernel[result].precision;

@@ -3,7 +3,6 @@
 use kerneline_ir::{Inst, InstKind, Op, Place, Precision, Region, Terminator, Type, Value};
 
 use super::Emitter;
-use crate::analysis::effects::yields;
 
 /// A region that all invocations go through.
 pub(super) struct Scope {
@@ -60,7 +59,7 @@ impl Emitter<'_, '_> {
         let (kernel, kind) = (&*self.b.kernel, &self.b.kernel[inst].kind);
         matches!(kind, InstKind::If { .. })
             && kind.regions().all(|arm| kernel[arm].insts.is_empty())
-            && !kind.regions().all(|arm| yields(kernel, arm))
+            && !kind.regions().all(|arm| kernel.yields(arm))
     }
 
     fn open(&mut self, inst: Inst) {

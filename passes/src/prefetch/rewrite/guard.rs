@@ -3,7 +3,7 @@
 use kerneline_ir::{Inst, InstKind, Terminator, Value, ValueDef, Values};
 
 use super::Emitter;
-use crate::analysis::effects::{is_pure, is_within_type, may_escape};
+use crate::analysis::effects::{is_pure, is_within_type};
 
 impl Emitter<'_, '_> {
     /// Whether an invocation may run it on any operands: it ends, and only computes and reads in bounds.
@@ -23,7 +23,7 @@ impl Emitter<'_, '_> {
                     || self.facts.is_steady_load(kernel, inst) && is_within_type(kernel, inst)
             }
         };
-        kernel.walk_insts(&[inst]).all(is_harmless) && !may_escape(kernel, inst)
+        kernel.walk_insts(&[inst]).all(is_harmless) && !kernel.may_escape(inst)
     }
 
     /// Emits instructions that hold no stage.
@@ -36,7 +36,7 @@ impl Emitter<'_, '_> {
         self.copy_all(&insts[..start], None);
         // One who leaves gets zeros for all that its guard computes, so common values need their own.
         let is_first_to_leave = |inst: Inst| {
-            self.facts.uniformity.control(inst).is_empty() && may_escape(self.b.kernel, inst)
+            self.facts.uniformity.control(inst).is_empty() && self.b.kernel.may_escape(inst)
         };
         let parts: Vec<_> =
             insts[start..end].chunk_by(|_, &next| !is_first_to_leave(next)).collect();
@@ -52,7 +52,7 @@ impl Emitter<'_, '_> {
             |value: &Value| facts.last_uses[*value] > end || facts.common_after(*value).is_some();
         let results: Values =
             insts.iter().flat_map(|&inst| kernel[inst].results.clone()).filter(is_wanted).collect();
-        let escapes = insts.iter().any(|&inst| may_escape(kernel, inst));
+        let escapes = insts.iter().any(|&inst| kernel.may_escape(inst));
         let zeros: Values = results.iter().map(|&result| self.zero_like(result)).collect();
         let active = self.is_active();
         let guard = self.b.kernel.insts.next_key();

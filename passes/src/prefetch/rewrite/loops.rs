@@ -5,7 +5,6 @@ use kerneline_ir::{
 };
 
 use super::Emitter;
-use crate::analysis::effects::may_escape;
 use crate::prefetch::facts::{Counted, KernelFacts};
 use crate::prefetch::storage::Stage;
 
@@ -120,7 +119,7 @@ impl Emitter<'_, '_> {
     }
 
     fn is_left_early(&self, opened: &Opened) -> bool {
-        opened.rest.iter().any(|&inst| may_escape(self.b.kernel, inst))
+        opened.rest.iter().any(|&inst| self.b.kernel.may_escape(inst))
     }
 
     /// The counter, so many iterations later.

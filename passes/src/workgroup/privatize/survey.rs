@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use super::updates::Update;
 use crate::analysis::alias::Aliases;
-use crate::analysis::effects::{plain_read, yields};
+use crate::analysis::effects::plain_read;
 use crate::analysis::range::Range;
 use crate::analysis::uniformity::Uniformity;
 use crate::context::Context;
@@ -186,8 +186,8 @@ impl Walk<'_> {
                         [true, false].map(|it| self.survey.elects(kernel[inst].args[0], it, 4));
                     self.region(then, outermost, is_elected || elect[0]);
                     self.region(otherwise, outermost, is_elected || elect[1]);
-                    is_elected |= (elect[0] && !yields(kernel, otherwise))
-                        || (elect[1] && !yields(kernel, then));
+                    is_elected |= (elect[0] && !kernel.yields(otherwise))
+                        || (elect[1] && !kernel.yields(then));
                 }
                 InstKind::Block(body) => self.region(body, outermost, is_elected),
                 InstKind::Loop(body) => {

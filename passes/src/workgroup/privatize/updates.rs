@@ -120,7 +120,7 @@ fn swap_loop(kernel: &Kernel, repeat: Inst, body: Region) -> Option<(Inst, Op, V
     };
     let leaves_on_success = (compared == [expected, found] || compared == [found, expected])
         && matches!(kernel[leaving].end, Terminator::Exit(label, _) if label == repeat)
-        && matches!(kernel[staying].end, Terminator::Yield(_))
+        && kernel.yields(staying)
         && [then, otherwise].iter().all(|&arm| kernel[arm].insts.is_empty());
 
     let result = uncast(kernel, new);

@@ -1,7 +1,7 @@
 //! What the value of a condition, or the way that control took, says of the integers.
 
 use egg::Id;
-use kerneline_ir::{Inst, InstKind, Op, Terminator, Value};
+use kerneline_ir::{Inst, InstKind, Op, Value};
 
 use super::{Claim, Constraints, MAX_SCALE, MAX_STRIDE, Side, Term, Variable};
 use crate::analysis::loops::negated;
@@ -86,9 +86,8 @@ impl Constraints<'_> {
             self.is_vague = true;
             return Formula::truth(true);
         };
-        let arms = [(*then, true), (*otherwise, false)]
-            .into_iter()
-            .filter(|&(arm, _)| matches!(kernel[arm].end, Terminator::Yield(_)));
+        let arms =
+            [(*then, true), (*otherwise, false)].into_iter().filter(|&(arm, _)| kernel.yields(arm));
         let paths = self.paths;
         let cases = arms.map(|(arm, truth)| {
             let mut all = vec![self.value_is(kernel[inst].args[0], truth, side)];

@@ -4,7 +4,6 @@ use egg::Id;
 use kerneline_ir::{InstKind, Op, Type, Value};
 
 use super::{Constraints, MAX_CONSTANT, MAX_SCALE, MAX_STRIDE, Side, Term, is_modest};
-use crate::analysis::effects::yields;
 use crate::analysis::omega::Formula;
 
 impl Constraints<'_> {
@@ -15,7 +14,7 @@ impl Constraints<'_> {
         let InstKind::If { then, otherwise } = data.kind else { return None };
         let at = data.results.iter().position(|&other| other == result)?;
         let [yes, no] =
-            [then, otherwise].map(|arm| yields(kernel, arm).then(|| kernel[arm].end.values()[at]));
+            [then, otherwise].map(|arm| kernel.yields(arm).then(|| kernel[arm].end.values()[at]));
         let [condition, yes, no] =
             [data.args[0], yes?, no?].map(|value| self.numbering.class(kernel, value));
         Some((condition, [yes, no]))
