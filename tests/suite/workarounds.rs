@@ -66,13 +66,15 @@ fn a_loop_with_constant_bounds_does_not_seem_to_pass_the_end_of_a_buffer() {
 }
 
 #[test]
-fn a_buffer_that_is_only_measured_keeps_an_access() {
+fn a_buffer_that_is_measured_keeps_an_access() {
     assert_eq!(hides(INTS, "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "mat2"], "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "writeonly int"], "o[g] = a.length();"), 1);
     assert_eq!(hides(["int", "readonly int"], "o[g] = a.length();"), 1);
     assert_eq!(hides(INTS, "int unused = named.at[a[g] & 3]; o[g] = a.length();"), 1);
-    assert_eq!(hides(INTS, "o[g] = a.length() + a[g] + o.length();"), 0);
+    assert_eq!(hides(INTS, "o[g] = a.length(); for (int i = 0; i < 0; i++) o[g] += a[g];"), 1);
+    assert_eq!(hides(INTS, "int t[2]; t[k] = a[g]; t[k] += 1; o[g] = a.length();"), 1);
+    assert_eq!(hides(INTS, "int t[2]; o[g] = t.length() + a[g];"), 0);
 }
 
 #[test]
@@ -152,6 +154,99 @@ fn a_constant_element_is_not_read_again_after_a_store() {
 }
 
 #[test]
+fn a_constant_element_of_a_struct_is_read_again_after_a_store() {
+    let alone = |body: &str| {
+        let declarations = "struct S { int at[2]; }; shared S s;
+            layout(std430, binding = 2) buffer Parts { int count; S all[]; };";
+        let declarations = if body.contains("named") { "" } else { declarations };
+        let glsl = written_after(declarations, INTS, &format!("if (g == 0) {{ {body} }}"));
+        glsl.matches("gl_NumWorkGroups.x").count()
+    };
+    assert_eq!(alone("named.at[k + 1] += named.at[2]; named.at[2] += 45;"), 2);
+    assert_eq!(alone("o[0] = all[0].at[1]; all[g].at[1] = 6; o[1] = all[0].at[1];"), 2);
+    assert_eq!(alone("s.at[k] = 3; atomicAdd(s.at[1], 5); o[0] = s.at[1];"), 1);
+    for harmless in [
+        "a[k + 1] += a[2]; a[2] += 45;",
+        "named.at[1] += named.at[2]; named.at[2] += 45;",
+        "int v = count; all[g].at[k] = 6; o[0] = v;",
+    ] {
+        assert_eq!(alone(harmless), 0, "{harmless}");
+    }
+}
+
+#[test]
+fn a_store_to_the_first_element_does_not_seem_to_fill_its_array() {
+    let alone = |body: &str| hides(INTS, &format!("if (g == 0) {{ {body} }}"));
+    assert_eq!(alone("named.at[k] = 5; named.at[0] = 9;"), 1);
+    assert_eq!(alone("named.at[k] = 5; named.at[2] = 9;"), 0);
+    assert_eq!(alone("named.at[1] = 5; named.at[0] = 9;"), 0);
+    assert_eq!(alone("a[k] = 5; a[0] = 9;"), 0);
+}
+
+#[test]
+fn a_store_that_only_an_atomic_reads_stays() {
+    let barriers = |body: &str| written(INTS, body).matches("groupMemoryBarrier").count();
+    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g] = 2;"), 1);
+    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g * k], 5); a[g] = 2;"), 1);
+    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g + 4] = 2;"), 0);
+    assert_eq!(barriers("a[g] = 1; atomicAdd(a[g], 5); a[g] = 2;"), 0);
+    assert_eq!(barriers("a[g] = 1; a[g] = atomicAdd(o[g], 5);"), 0);
+}
+
+#[test]
+fn a_count_of_bits_keeps_its_sign() {
+    for function in ["bitCount", "findLSB", "findMSB"] {
+        let least = |operand| written(INTS, &format!("o[g] = max({function}({operand}), -3);"));
+        assert!(least("uint(g)").contains(&format!("int(uint({function}(")));
+        assert!(!least("g").contains("uint("));
+    }
+}
+
+#[test]
+fn a_negative_update_of_a_computed_lane_is_hidden() {
+    let update = |lane, by| hides(["ivec4", "int"], &format!("atomicAdd(o[g][{lane}], {by});"));
+    assert_eq!([update("k", "-1"), update("k", "1 - 3")], [1, 1]);
+    assert_eq!([update("1", "-1"), update("k", "1"), update("k", "-k")], [0, 0, 0]);
+}
+
+#[test]
+fn a_matrix_that_was_changed_is_stored_by_columns() {
+    let is_whole = |body: &str| !written(["int", "mat2"], body).contains("][0] = ");
+    assert!(!is_whole("mat2 m = mat2(0.0); m[1].x = float(g); a[g] = m;"));
+    assert!(!is_whole("mat2 m = mat2(0.0); for (int i = 0; i < k; i++) m[1].x += 2.0; a[g] = m;"));
+    assert!(is_whole("a[g] = mat2(g, 1, 2, 3);") && is_whole("a[g] = mat2(0.0);"));
+}
+
+#[test]
+fn a_vector_whose_first_lane_is_unused_is_scaled_by_lanes() {
+    let is_apart = |code: &str| {
+        let vectors = "vec2 u = vec2(a[g]), v = vec2(a[g + 4]), t = u;";
+        written(["int", "ivec2"], &format!("{vectors} {code};")).contains("u.y")
+    };
+    for code in [
+        "o[g] = int((u * 2.0 + v * 2.0).y)",
+        "o[g] = int(((u + u) - (v + v)).y)",
+        "o[g] = int((log(u) + log(v)).y)",
+        "float c = 2.0; o[g] = int(max(u * c + v * c, v).y)",
+        "if (k > 0) t = u * 2.0 + v * 2.0; o[g] = int(t.y)",
+        "for (int i = 0; i < 2; i++) t += u * float(i); o[g] = int(t.y)",
+    ] {
+        assert!(is_apart(code), "{code}");
+    }
+    for code in [
+        "t = u * 2.0 + v * 2.0; o[g] = int(t.x * t.y)",
+        "a[g] = ivec2(u * 2.0 + v * 2.0)",
+        "o[g] = int((u * 2.0 + v * 2.0)[k])",
+        "o[g] = int((u * float(k) + v * vec2(2.0, 3.0)).y)",
+        "for (int i = 0; i < k; i++) t += u * 2.0; o[g] = int(length(t))",
+    ] {
+        assert!(!is_apart(code), "{code}");
+    }
+    let matrix = "mat2 m = mat2(a[0], a[1], a[2], a[3]); o[g] = int((m * 2.0 + m * 2.0)[1].y);";
+    assert!(!written(INTS, matrix).contains("m * 2.0"));
+}
+
+#[test]
 fn the_high_word_of_a_product_hides_a_factor_that_may_be_one() {
     let product = |call: &str| {
         hides(INTS, &format!("int h, l; uint uh = 0u, ul; h = 0; {call}; o[g] = h + int(uh);"))
@@ -221,6 +316,8 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
     };
     assert!(["3", "-1", "2; i += 2"].into_iter().all(|index| glsl(index).contains("t[0]")));
     assert!(glsl("2").contains("t[2]"));
+    let lane = "int i = 2; if (k > 5) o[g][0].y = o[g][1][i];";
+    assert!(written(["mat2", "int"], lane).contains("o[g][1].x"));
 }
 
 #[test]

@@ -187,3 +187,24 @@ pub(super) fn spell_out_added_scalars(kernel: &mut Cow<Kernel>) {
         b.append(inst);
     });
 }
+
+/// NVIDIA takes `bitCount`, `findLSB` and `findMSB` of a `uint` for a `uint`, so that `max(findMSB(0u), 0)` is -1.
+/// A conversion there and back restores the sign.
+pub(super) fn sign_bit_counts(kernel: &mut Cow<Kernel>) {
+    let counts = find(kernel, |inst| match as_op(kernel, inst)? {
+        (op @ (Op::BitCount | Op::FindLsb | Op::FindMsb), &[x])
+            if !kernel[x].ty.scalar.is_signed() =>
+        {
+            Some((op, x))
+        }
+        _ => None,
+    });
+    replace(kernel, counts, |b, inst, (op, x)| {
+        let result = &mut b.kernel.values[b.kernel.insts[inst].results[0]];
+        // In fewer bits, -1 might not come back.
+        let (scalar, precision) = (result.ty.scalar, std::mem::take(&mut result.precision));
+        let count = b.op_at(precision, op, &[x]);
+        let unsigned = b.op(Op::Convert(Scalar::U32), &[count]);
+        b.redefine(inst, InstKind::op(Op::Convert(scalar)), &[unsigned]);
+    });
+}

@@ -1,8 +1,8 @@
-//! Arrays whose length is in the text.
+//! Arrays, matrices and vectors, whose length is in the text.
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Constant, DataType, Kernel, Type, Value};
+use kerneline_ir::{Constant, Kernel, Type, Value};
 use smallvec::SmallVec;
 
 use super::{find, replace};
@@ -10,25 +10,28 @@ use super::{find, replace};
 const MAX_DEPTH: u32 = 8;
 
 /// The value of a constant expression, which at `-O0` no pass has folded.
-fn folded(kernel: &Kernel, value: Value, depth: u32) -> Option<Constant> {
+pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
+    fold(kernel, value, MAX_DEPTH)
+}
+
+fn fold(kernel: &Kernel, value: Value, depth: u32) -> Option<Constant> {
     kernel.as_constant(value).cloned().or_else(|| {
         let ((op, args), depth) = (kernel.as_op(value)?, depth.checked_sub(1)?);
-        let args: Vec<_> =
-            args.iter().map(|&it| folded(kernel, it, depth)).collect::<Option<_>>()?;
+        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, depth)).collect::<Option<_>>()?;
         op.fold(&Vec::from_iter(&args))
     })
 }
 
 /// NVIDIA refuses a constant index that is out of range, also from a variable and in code that never
-/// runs (C1068). Where it does run, the result is undefined, so any index serves.
+/// runs (C1068, or C9999 for a lane). Where it does run, the result is undefined, so any index serves.
 pub(super) fn zero_stray_indices(kernel: &mut Cow<Kernel>) {
     let accesses = find(kernel, |inst| {
         let (memory, address) = (kernel[inst].kind.memory()?, kernel.address(inst));
         let strays = |&level: &usize| {
-            let index = folded(kernel, address[level], MAX_DEPTH).and_then(|it| it.as_int());
+            let index = folded(kernel, address[level]).and_then(|it| it.as_int());
             let Some(index) = index.filter(|&index| index != 0) else { return false };
-            matches!(kernel.data_at(memory, &address[..level]),
-                Some((DataType::Array(_, Some(length)), _)) if !(0..length.into()).contains(&index))
+            let length = kernel.data_at(memory, &address[..level]).and_then(|(ty, _)| ty.length());
+            length.is_some_and(|length| !(0..length.into()).contains(&index))
         };
         let levels: SmallVec<[usize; 2]> = (0..address.len()).filter(strays).collect();
         (!levels.is_empty()).then_some(levels)

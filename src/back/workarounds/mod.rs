@@ -4,9 +4,12 @@
 //! "NVIDIA" is its driver 580, for ES and desktop GL alike.
 
 mod arithmetic;
+mod dead_writes;
 mod fixed_arrays;
 mod halves;
+mod lanes;
 mod lone_exits;
+mod members;
 mod parts;
 mod runtime_arrays;
 mod stale_copies;
@@ -16,11 +19,12 @@ mod wide_numbers;
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Builder, Constant, Input, Inst, Kernel, Op, Value};
+use kerneline_ir::{Builder, Constant, Input, Inst, InstKind, Kernel, Op, Place, Value};
 use rustc_hash::FxHashMap;
 
 pub(super) fn for_vulkan(kernel: &mut Cow<Kernel>) {
     arithmetic::pack_sign_extensions(kernel);
+    dead_writes::fence_atomics(kernel);
     lone_exits::add_second_exits(kernel);
     debug_assert_eq!(kerneline_ir::verify(kernel), Ok(()));
 }
@@ -29,6 +33,10 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     wide_numbers::index_columns_in_memory(kernel);
     wide_numbers::split_elements(kernel);
     fixed_arrays::zero_stray_indices(kernel);
+    dead_writes::fence_atomics(kernel);
+    parts::store_columns_apart(kernel);
+    parts::hide_negative_updates(kernel);
+    members::hide_constant_addresses(kernel);
     stale_copies::protect(kernel);
     arithmetic::narrow_shift_counts(kernel);
     arithmetic::hide_simple_factors(kernel);
@@ -39,6 +47,8 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     arithmetic::shift_out_signed_fields(kernel);
     arithmetic::hide_narrowing_from_abs(kernel);
     arithmetic::spell_out_added_scalars(kernel);
+    arithmetic::sign_bit_counts(kernel);
+    lanes::scale_lanes_apart(kernel);
     halves::hide_packed_halves(kernel);
     parts::access_rows_apart(kernel);
     parts::choose_among_lanes(kernel);
@@ -89,4 +99,22 @@ fn hide_operands(b: &mut Builder, inst: Inst, positions: impl IntoIterator<Item 
         b.kernel[inst].args[at] = b.op(Op::Select, &operands);
     }
     b.append(inst);
+}
+
+/// Appends a load whose result goes through a select.
+fn hide_loaded_value(b: &mut Builder, load: Inst) {
+    let memory = b.kernel[load].kind.memory().expect("it is a load");
+    let loaded = b.load(&Place { memory, address: b.kernel[load].args.clone() });
+    let operands = hiding(b, loaded);
+    b.redefine(load, InstKind::op(Op::Select), &operands);
+}
+
+/// Appends an access with the index at one level hidden, which may be 0.
+fn add_hidden_zero(b: &mut Builder, access: Inst, level: usize) {
+    let index = b.kernel[access].args[level];
+    let [zero, one] = [0, 1].map(|number| b.constant(Constant::splat(b.ty(index), number)));
+    let is_running = is_running(b);
+    let nothing = b.op(Op::Select, &[is_running, zero, one]);
+    b.kernel[access].args[level] = b.op(Op::Add, &[index, nothing]);
+    b.append(access);
 }

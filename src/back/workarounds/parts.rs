@@ -1,14 +1,17 @@
-//! Accesses to a column or a lane in a buffer, which NVIDIA gets right only at constant indices.
+//! Accesses to a column or a lane, which NVIDIA gets right only in their plainest forms.
 
 use std::borrow::Cow;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Type, Value, Values,
-    promote_locals,
+    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Space, Type, Value,
+    Values, promote_locals,
 };
 
-use super::{find, replace};
+use super::fixed_arrays::folded;
+use super::members::member;
+use super::{find, hide_operands, replace};
+use crate::back::legalize::ends_in_lane;
 
 /// Emits `case` for each number below `count`, to run if `index` is that number.
 fn switch(b: &mut Builder, index: Value, count: u8, case: impl Fn(&mut Builder, Value)) {
@@ -76,6 +79,43 @@ pub(super) fn access_rows_apart(kernel: &mut Cow<Kernel>) {
             }
         });
     });
+}
+
+/// After `m[1].x = s`, a store of all of `m` has the column as it was before. Stores of its columns don't.
+pub(super) fn store_columns_apart(kernel: &mut Cow<Kernel>) {
+    let is_variable = |matrix| match kernel.definition(matrix).map(|inst| &kernel[inst].kind) {
+        Some(&InstKind::Op { op, .. }) => matches!(op, Op::Insert | Op::Select),
+        Some(&InstKind::Load(memory)) => kernel[memory].space == Space::Local,
+        _ => kernel.as_constant(matrix).is_none(),
+    };
+    let stores = find(kernel, |inst| match (&kernel[inst].kind, kernel[inst].args.last()) {
+        (&InstKind::Store(memory), Some(&value)) if kernel[value].ty.is_matrix() => {
+            (member(kernel, inst).is_some() && is_variable(value)).then_some((memory, value))
+        }
+        _ => None,
+    });
+    replace(kernel, stores, |b, inst, (memory, matrix)| {
+        let place = Place { memory, address: b.kernel.address(inst).into() };
+        for at in 0..b.ty(matrix).columns {
+            let at = b.constant(i32::from(at));
+            let column = b.op_at(b.kernel[matrix].precision, Op::Extract, &[matrix, at]);
+            b.store(&place.at(at), column);
+        }
+    });
+}
+
+/// `atomicAdd(v[i][lane], -1)` adds 1, unless `lane` is a literal.
+pub(super) fn hide_negative_updates(kernel: &mut Cow<Kernel>) {
+    let updates = find(kernel, |inst| {
+        let InstKind::Atomic(memory, _) = kernel[inst].kind else { return None };
+        let (address, args) = (kernel.address(inst), &kernel[inst].args);
+        let is_computed = kernel.as_constant(*address.last()?).is_none();
+        let is_negative =
+            |&at: &usize| folded(kernel, args[at]).is_some_and(|it| it.floats().any(|x| x < 0.0));
+        (is_computed && ends_in_lane(kernel, memory, address))
+            .then(|| Vec::from_iter((address.len()..args.len()).filter(is_negative)))
+    });
+    replace(kernel, updates, hide_operands);
 }
 
 /// `v[i][lane]` leaves a loop that stores to `v[i]`, unless `lane` is a constant.

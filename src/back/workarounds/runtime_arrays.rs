@@ -9,11 +9,10 @@ use kerneline_ir::{
 };
 
 use super::unrolling::{Known, when_known};
-use super::{find, hide_operands, is_running, replace};
-use crate::back::legalize::remove_unused;
+use super::{add_hidden_zero, find, hide_operands, is_running, replace};
 
 /// The position in an access's address of the index into a runtime array.
-fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
+pub(super) fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
     let memory = kernel[inst].kind.memory().filter(|&memory| kernel[memory].is_storage())?;
     let address = kernel.address(inst);
     let is_runtime = |&level: &usize| {
@@ -84,35 +83,19 @@ pub(super) fn hide_unrolled_indices(kernel: &mut Cow<Kernel>) {
     is_sized.extend(accesses.values().filter(|it| it.2 != Known::Unrolled).map(|it| it.0));
     accesses
         .retain(|_, &mut (memory, _, index)| index != Known::Constant && is_sized.contains(memory));
-    replace(kernel, accesses, |b, inst, (_, level, _)| {
-        let index = b.kernel[inst].args[level];
-        let [zero, one] = [0, 1].map(|number| b.constant(Constant::splat(b.ty(index), number)));
-        let is_running = is_running(b);
-        let nothing = b.op(Op::Select, &[is_running, zero, one]);
-        b.kernel[inst].args[level] = b.op(Op::Add, &[index, nothing]);
-        b.append(inst);
-    });
+    replace(kernel, accesses, |b, inst, (_, level, _)| add_hidden_zero(b, inst, level));
 }
 
-/// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written. So an access stands by, and never runs.
+/// NVIDIA gives `.length()` as 0 in a block of which nothing is read or written, once it has removed
+/// what it finds dead. That can't be foreseen, so an access always stands by, and never runs.
 pub(super) fn keep_measured_blocks(kernel: &mut Cow<Kernel>) {
-    let mut sizes = find(kernel, |inst| match kernel[inst].kind {
+    let sizes = find(kernel, |inst| match kernel[inst].kind {
         InstKind::Size(memory) if kernel[memory].is_storage() => {
             let [reads, writes] = allowed(kernel, memory, &kernel[inst].args);
             (reads || writes).then_some((memory, reads))
         }
         _ => None,
     });
-    if sizes.is_empty() {
-        return;
-    }
-    // The driver drops an unused load first.
-    let (mut live, mut accessed) = (Kernel::clone(kernel), EntitySet::new());
-    remove_unused(&mut live);
-    let kinds = live.walk(live.body).map(|inst| &live[inst].kind);
-    accessed
-        .extend(kinds.filter(|it| !matches!(it, InstKind::Size(_))).filter_map(InstKind::memory));
-    sizes.retain(|_, (memory, _)| !accessed.contains(*memory));
     if sizes.is_empty() {
         return;
     }

@@ -14,8 +14,7 @@
 //! one, on a condition that always holds.
 //!
 //! A buffer's element at a constant address fares alike, where a store at another kind of index may change it:
-//! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again. And an atomic whose result is unused
-//! is taken for no write at all: after `atomicAdd(a.at[0], 1)`, a copy of `a.at[0]` has the old value.
+//! after `v = a[0]; a[k] = x;`, a use of `v` reads `a[0]` again.
 //!
 //! The first guess of a compare-and-swap loop is no exception. It may be stale, but the swap and the
 //! test of its result must see the same guess.
@@ -23,12 +22,13 @@
 use std::borrow::Cow;
 
 use cranelift_entity::{EntitySet, SecondaryMap};
-use kerneline_ir::{Inst, InstKind, Kernel, Memory, Op, Place, Region, Space, Value};
-use rustc_hash::FxHashMap;
+use kerneline_ir::{Inst, InstKind, Kernel, Op, Region, Space, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
+use super::members::{Member, member, scatters};
 use super::unrolling::{Known, when_known};
-use super::{Matches, find, hiding, replace};
+use super::{Matches, find, hide_loaded_value, replace};
 
 /// A value that may stand for more loads has them all protected.
 const MAX_ORIGINS: usize = 16;
@@ -38,15 +38,10 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
         kernel[inst].kind.memory().is_some_and(|memory| kernel[memory].space == Space::Shared)
     };
     let waits = kernel.walk(kernel.body).any(is_shared) && has_barrier(kernel, kernel.body);
-    let (mut scattered, mut updated) = (EntitySet::new(), EntitySet::new());
-    for inst in kernel.walk(kernel.body) {
-        scattered.extend(scatters(kernel, inst));
-        if let InstKind::Atomic(memory, _) = kernel[inst].kind {
-            updated.extend(kernel[memory].is_storage().then_some(memory));
-        }
-    }
+    let scattered = kernel.walk(kernel.body).filter_map(|inst| scatters(kernel, inst));
+    let scattered = FxHashSet::from_iter(scattered.filter(|it| kernel[it.0].is_storage()));
     let mut fixed = find(kernel, |inst| match kernel[inst].kind {
-        InstKind::Load(it) if scattered.contains(it) || updated.contains(it) => Some(it),
+        InstKind::Load(_) => member(kernel, inst).filter(|it| scattered.contains(it)),
         _ => None,
     });
     if !waits && fixed.is_empty() {
@@ -58,24 +53,11 @@ pub(super) fn protect(kernel: &mut Cow<Kernel>) {
             kernel.address(load).iter().all(|&index| known[index] != Known::Varying)
         });
     }
-    let mut exposed = EntitySet::new();
-    exposed.extend(fixed.keys().copied().filter(|load| updated.contains(fixed[load])));
-    let (stores, origins, varies) = Default::default();
+    let (stores, origins, varies, exposed) = Default::default();
     let mut finder = Finder { kernel, waits, fixed, barriers: 0, stores, origins, varies, exposed };
     finder.region(kernel.body);
-    let loads =
-        find(kernel, |inst| kernel[inst].kind.memory().filter(|_| finder.exposed.contains(inst)));
-    replace(kernel, loads, |b, inst, memory| {
-        let loaded = b.load(&Place { memory, address: b.kernel[inst].args.clone() });
-        let operands = hiding(b, loaded);
-        b.redefine(inst, InstKind::op(Op::Select), &operands);
-    });
-}
-
-/// The buffer that an instruction writes at an address that is no constant.
-fn scatters(kernel: &Kernel, inst: Inst) -> Option<Memory> {
-    let memory = kernel[inst].kind.written().filter(|&memory| kernel[memory].is_storage())?;
-    kernel.address(inst).iter().any(|&index| kernel.as_constant(index).is_none()).then_some(memory)
+    let loads = finder.exposed.iter().map(|load| (load, ())).collect();
+    replace(kernel, loads, |b, load, ()| hide_loaded_value(b, load));
 }
 
 fn has_barrier(kernel: &Kernel, region: Region) -> bool {
@@ -87,11 +69,11 @@ struct Finder<'k> {
     /// Whether the kernel has shared memory and a barrier.
     waits: bool,
     /// The loads from buffers at addresses that may become constant, and that a store may change.
-    fixed: Matches<Memory>,
+    fixed: Matches<Member>,
     /// The barriers so far in the text. A loop that has one counts at its start too.
     barriers: u32,
     /// The same for the stores that [scatter](scatters) to each buffer.
-    stores: SecondaryMap<Memory, u32>,
+    stores: FxHashMap<Member, u32>,
     /// The loads that each value may be a copy of, each with its [epoch](Self::epoch) as it ran.
     origins: FxHashMap<Value, SmallVec<[(Inst, u32); 1]>>,
     /// The values that no unrolling makes constant.
@@ -102,7 +84,14 @@ struct Finder<'k> {
 impl Finder<'_> {
     /// How often so far a load's element may have changed behind the driver's back.
     fn epoch(&self, load: Inst) -> u32 {
-        self.fixed.get(&load).map_or(self.barriers, |&memory| self.stores[memory])
+        let stores = |member| self.stores.get(member).copied().unwrap_or(0);
+        self.fixed.get(&load).map_or(self.barriers, stores)
+    }
+
+    fn count_store(&mut self, inst: Inst) {
+        if let Some(member) = scatters(self.kernel, inst) {
+            *self.stores.entry(member).or_default() += 1;
+        }
     }
 
     fn region(&mut self, region: Region) {
@@ -128,15 +117,13 @@ impl Finder<'_> {
                     self.exposed.insert(load);
                 }
             }
-            scatters(kernel, inst).into_iter().for_each(|memory| self.stores[memory] += 1);
+            self.count_store(inst);
             let varies = data.args.iter().any(|&arg| self.varies[arg]);
             match data.kind {
                 InstKind::Barrier(_) => self.barriers += 1,
                 InstKind::Loop(body) => {
                     self.barriers += u32::from(has_barrier(kernel, body));
-                    for memory in kernel.walk(body).filter_map(|inner| scatters(kernel, inner)) {
-                        self.stores[memory] += 1;
-                    }
+                    kernel.walk(body).for_each(|inner| self.count_store(inner));
                 }
                 InstKind::Load(_)
                     if (self.waits && space == Some(&Space::Shared) && !varies)
