@@ -12,9 +12,9 @@
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Builder, Constant, Inst, InstKind, Kernel, Op, Value};
+use kerneline_ir::{Builder, Constant, Inst, InstKind, Kernel, Op, Scalar, Value};
 
-use super::Capabilities;
+use super::{Capabilities, beside, is_number};
 
 pub(super) fn guard(kernel: &mut Cow<Kernel>, target: &Capabilities) {
     if !kernel.walk(kernel.body).any(|inst| needs_guard(kernel, inst, target)) {
@@ -41,8 +41,27 @@ fn needs_guard(kernel: &Kernel, inst: Inst, target: &Capabilities) -> bool {
                 known.floats().any(|lane| lane == -1.0 || (lane == 0.0 && !target.total_division))
             }
             (_, Some((Op::Max, operands))) if operands.iter().any(is_positive) => false,
-            _ => !target.total_division,
+            _ => !target.total_division && replaced_by_one(kernel, data.args[0], divisor).is_none(),
         }
+}
+
+/// `y`, if a divisor is `y == 0 || (x == MIN && y == -1) ? 1 : y`. WGSL's division is read so.
+pub(crate) fn replaced_by_one(kernel: &Kernel, x: Value, divisor: Value) -> Option<Value> {
+    let (Op::Select, &[test, one, y]) = kernel.as_op(divisor)? else { return None };
+    let either_order = |op, value| match kernel.as_op(value) {
+        Some((own, &[a, b])) if own == op => vec![(a, b), (b, a)],
+        _ => Vec::new(),
+    };
+    let equals = |test, value, number| beside(kernel, Op::Eq, test, number) == Some(value);
+    let overflows = |test| {
+        let mut halves = either_order(Op::And, test).into_iter();
+        halves.any(|(a, b)| equals(a, x, i32::MIN.into()) && equals(b, y, -1.0))
+    };
+    let mut cases = either_order(Op::Or, test).into_iter();
+    (kernel[y].ty.scalar == Scalar::I32
+        && is_number(kernel, one, 1.0)
+        && cases.any(|(a, b)| equals(a, y, 0.0) && overflows(b)))
+    .then_some(y)
 }
 
 fn guard_operands(b: &mut Builder, inst: Inst) {

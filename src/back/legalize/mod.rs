@@ -16,7 +16,7 @@ mod words;
 use std::borrow::Cow;
 
 use cranelift_entity::EntitySet;
-use kerneline_ir::{AtomicOp, InstKind, Kernel, Memory, Scalar, Value};
+use kerneline_ir::{AtomicOp, InstKind, Kernel, Memory, Op, Scalar, Value};
 
 pub(crate) use fit_to_vulkan::fit_to_vulkan;
 pub(crate) use long_integers::long_integers;
@@ -24,6 +24,7 @@ pub(crate) use small_types::{Support, computed_in, small_types};
 #[cfg(feature = "naga")]
 pub(crate) use {
     atomics::field,
+    divisions::replaced_by_one,
     fit_to_webgpu::fit_to_webgpu,
     words::{fits, to_words},
 };
@@ -91,6 +92,17 @@ pub(crate) fn changed_views(kernel: &Kernel) -> EntitySet<Memory> {
         }
     }
     changed
+}
+
+/// Whether a value is a constant with that number in each lane.
+pub(crate) fn is_number(kernel: &Kernel, value: Value, number: f64) -> bool {
+    kernel.as_constant(value).is_some_and(|it| it.floats().all(|x| x == number))
+}
+
+/// The other operand, if a value is a commutative operation with that number.
+pub(crate) fn beside(kernel: &Kernel, op: Op, value: Value, number: f64) -> Option<Value> {
+    let (_, &[x, y]) = kernel.as_op(value).filter(|it| it.0 == op)? else { return None };
+    [(x, y), (y, x)].into_iter().find(|it| is_number(kernel, it.1, number)).map(|it| it.0)
 }
 
 /// Whether the last index of an address chooses a lane of a vector.

@@ -102,4 +102,7 @@ fn a_division_that_is_harmless_stays() {
     for code in ["x / 2", "-x / -2", "x / max(y, 1)", "i32(f32(x) / f32(y))"] {
         assert_eq!(divided(code, [7, 2], false), (3, false), "{code}");
     }
+    let as_in_wgsl = "x / select((y == 0) | ((x == -2147483648) & (y == -1)), 1, y)";
+    assert_eq!(divided(as_in_wgsl, [i32::MIN, -1], false), (i32::MIN, false));
+    assert_eq!(divided("x / select(y == 0, 1, y)", [i32::MIN, -1], false), (i32::MIN, true));
 }

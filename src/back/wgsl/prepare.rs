@@ -81,16 +81,8 @@ fn fill_tables(kernel: &mut Kernel) {
 /// An operand's position, and what may stand there since WGSL's operation does the rest itself.
 fn unguarded(kernel: &Kernel, inst: Inst) -> Option<(usize, Value)> {
     let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
-    let is = |value: Value, number: f64| {
-        kernel.as_constant(value).is_some_and(|it| it.floats().all(|x| x == number))
-    };
-    // The other operand of a commutative operation with a number.
-    let beside = |op: Op, value: Value, number: f64| match kernel.as_op(value)? {
-        (own, &[x, y]) if own == op => {
-            [(x, y), (y, x)].into_iter().find(|it| is(it.1, number)).map(|it| it.0)
-        }
-        _ => None,
-    };
+    let is = |value, number| legalize::is_number(kernel, value, number);
+    let beside = |op, value, number| legalize::beside(kernel, op, value, number);
     let scalar = kernel[kernel[inst].args[0]].ty.scalar;
     match (op, &kernel[inst].args[..]) {
         (Op::Shl | Op::Shr, &[_, count]) => Some((1, beside(Op::And, count, 31.0)?)),
@@ -99,12 +91,9 @@ fn unguarded(kernel: &Kernel, inst: Inst) -> Option<(usize, Value)> {
         }
         (Op::Div, &[dividend, divisor]) if scalar == Scalar::I32 => {
             let (Op::Select, &[test, one, plain]) = kernel.as_op(divisor)? else { return None };
-            let is_zero = |test| beside(Op::Eq, test, 0.0) == Some(plain);
-            let both = |op, test, first: &dyn Fn(Value) -> bool, second: &dyn Fn(Value) -> bool| matches!(kernel.as_op(test), Some((own, &[a, b])) if own == op && (first(a) && second(b) || first(b) && second(a)));
-            let is_least = |test| beside(Op::Eq, test, i32::MIN.into()) == Some(dividend);
-            let negates = |test| beside(Op::Eq, test, -1.0) == Some(plain);
-            let overflows = |test| both(Op::And, test, &is_least, &negates);
-            (is(one, 1.0) && (is_zero(test) || both(Op::Or, test, &is_zero, &overflows)))
+            // The passes drop the test for overflow where there can be none.
+            let guards_zero = is(one, 1.0) && beside(Op::Eq, test, 0.0) == Some(plain);
+            (guards_zero || legalize::replaced_by_one(kernel, dividend, divisor).is_some())
                 .then_some((1, plain))
         }
         (Op::Convert(to), &[fitting]) if scalar.is_float() && to.is_int() => {
