@@ -210,11 +210,35 @@ fn a_negative_update_of_a_computed_lane_is_hidden() {
 }
 
 #[test]
-fn a_matrix_that_was_changed_is_stored_by_columns() {
-    let is_whole = |body: &str| !written(["int", "mat2"], body).contains("][0] = ");
-    assert!(!is_whole("mat2 m = mat2(0.0); m[1].x = float(g); a[g] = m;"));
-    assert!(!is_whole("mat2 m = mat2(0.0); for (int i = 0; i < k; i++) m[1].x += 2.0; a[g] = m;"));
-    assert!(is_whole("a[g] = mat2(g, 1, 2, 3);") && is_whole("a[g] = mat2(0.0);"));
+fn a_matrix_is_rebuilt_around_a_new_column() {
+    let is_rebuilt = |change: &str| {
+        !written(["int", "mat2"], &format!("mat2 m = mat2(0.0); {change} a[g] = m;"))
+            .contains("] = vec2")
+    };
+    assert!(is_rebuilt("if (g > 1) m[1] = vec2(g);"));
+    assert!(is_rebuilt("for (int i = 0; i < 2; i++) if (g > i) m[i] = vec2(g + i);"));
+    assert!(!is_rebuilt("m[k] = vec2(g);"));
+}
+
+#[test]
+fn a_bound_that_crosses_a_saturation_is_hidden() {
+    let bounded = |call: &str| hides(INTS, &format!("float x = float(g - 2); o[g] = int({call});"));
+    for call in ["max(2.0, min(1.0, x))", "min(max(x, 0.0), -1.0)", "clamp(min(x, 1.0), 2.0, 3.0)"]
+    {
+        assert_eq!(bounded(call), 1, "{call}");
+    }
+    for call in ["max(min(x, 1.0), -2.0)", "min(max(x, 0.0), 9.0)", "clamp(min(x, 1.0), 0.0, 3.0)"]
+    {
+        assert_eq!(bounded(call), 0, "{call}");
+    }
+}
+
+#[test]
+fn no_unsigned_number_is_tested_for_its_sign() {
+    let is_folded =
+        |test: &str| !written(INTS, &format!("o[g] = {test} ? 1 : 2;")).contains("uint(");
+    assert!(is_folded("0u - uint(g) < 0u") && is_folded("0u <= uint(g)"));
+    assert!(!is_folded("uint(g) > 0u") && !is_folded("uint(g) < 1u"));
 }
 
 #[test]
@@ -226,6 +250,7 @@ fn a_vector_whose_first_lane_is_unused_is_scaled_by_lanes() {
     for code in [
         "o[g] = int((u * 2.0 + v * 2.0).y)",
         "o[g] = int(((u + u) - (v + v)).y)",
+        "o[g] = int((u + vec2(u.x, u.y)).y)",
         "o[g] = int((log(u) + log(v)).y)",
         "float c = 2.0; o[g] = int(max(u * c + v * c, v).y)",
         "if (k > 0) t = u * 2.0 + v * 2.0; o[g] = int(t.y)",
@@ -316,6 +341,10 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
     };
     assert!(["3", "-1", "2; i += 2"].into_iter().all(|index| glsl(index).contains("t[0]")));
     assert!(glsl("2").contains("t[2]"));
+    for index in ["-2", "(false ? g : -3) + 1"] {
+        let body = format!("int i = {index}; if (k > 5) o[g] = a[i];");
+        assert!(written(INTS, &body).contains("a[0]"), "{index}");
+    }
     let lane = "int i = 2; if (k > 5) o[g][0].y = o[g][1][i];";
     assert!(written(["mat2", "int"], lane).contains("o[g][1].x"));
 }

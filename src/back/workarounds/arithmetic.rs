@@ -5,8 +5,10 @@ use std::cell::LazyCell;
 
 use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Scalar, Type, Value, Values};
 
+use super::stray_indices::folded;
 use super::unrolling::{Known, when_known};
 use super::{Matches, find, hide_operands, replace};
+use crate::back::legalize::beside;
 
 fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
     let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
@@ -207,4 +209,37 @@ pub(super) fn sign_bit_counts(kernel: &mut Cow<Kernel>) {
         let unsigned = b.op(Op::Convert(Scalar::U32), &[count]);
         b.redefine(inst, InstKind::op(Op::Convert(scalar)), &[unsigned]);
     });
+}
+
+/// NVIDIA makes a saturation of `max(min(x, 1.0), 2.0)` and of `min(max(x, 0.0), -1.0)`, which loses the outer bound.
+pub(super) fn hide_crossed_bounds(kernel: &mut Cow<Kernel>) {
+    let bounds = find(kernel, |inst| {
+        let (op @ (Op::Min | Op::Max | Op::Clamp), args) = as_op(kernel, inst)? else {
+            return None;
+        };
+        kernel[args[0]].ty.scalar.is_float().then_some(())?;
+        let has = |inner, bound| args.iter().any(|&it| beside(kernel, inner, it, bound).is_some());
+        let raises = op != Op::Min && has(Op::Min, 1.0);
+        let lowers = op != Op::Max && has(Op::Max, 0.0);
+        let crosses = |&at: &usize| {
+            let crosses = |bound| (raises && at != 2 && bound > 1.0) || (lowers && bound < 0.0);
+            (raises || lowers)
+                && folded(kernel, args[at]).is_some_and(|it| it.floats().any(crosses))
+        };
+        (0..args.len()).find(crosses).map(|at| [at])
+    });
+    replace(kernel, bounds, hide_operands);
+}
+
+/// NVIDIA may find `0u - x < 0u` true. No unsigned number is below 0, so 0 can stand for the other operand.
+pub(super) fn fold_tests_for_negative(kernel: &mut Cow<Kernel>) {
+    let tests = find(kernel, |inst| match as_op(kernel, inst)? {
+        (op @ (Op::Lt | Op::Ge), &[_, zero]) | (op @ (Op::Gt | Op::Le), &[zero, _]) => {
+            (kernel[zero].ty.scalar == Scalar::U32
+                && folded(kernel, zero)?.floats().all(|it| it == 0.0))
+            .then_some((op, zero))
+        }
+        _ => None,
+    });
+    replace(kernel, tests, |b, inst, (op, zero)| b.redefine(inst, InstKind::op(op), &[zero, zero]));
 }

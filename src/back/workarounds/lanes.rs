@@ -32,7 +32,7 @@ pub(super) fn scale_lanes_apart(kernel: &mut Cow<Kernel>) {
         let ty = kernel[data.results[0]].ty;
         let scales = || match op {
             Op::Mul => data.args.iter().any(is_factor),
-            Op::Add => data.args[0] == data.args[1],
+            Op::Add => may_be_one(kernel, data.args[0], data.args[1]),
             _ => matches!(op, Op::Log | Op::Log10 | Op::Radians | Op::Degrees),
         };
         (ty.scalar.is_float()
@@ -47,6 +47,17 @@ pub(super) fn scale_lanes_apart(kernel: &mut Cow<Kernel>) {
         let parts = by_parts(b, op, &operands, b.kernel[result].precision);
         b.redefine(inst, InstKind::op(Op::Construct(b.ty(result))), &parts);
     });
+}
+
+/// Whether a driver may find two vectors equal, which at `-O0` no pass has merged.
+fn may_be_one(kernel: &Kernel, a: Value, b: Value) -> bool {
+    let definition =
+        |value| kernel.definition(value).map(|inst| (&kernel[inst].kind, &kernel[inst].args));
+    let is_built = |value| matches!(kernel.as_op(value), Some((Op::Construct(_), _)));
+    a == b
+        || is_built(a)
+        || is_built(b)
+        || definition(a).is_some_and(|it| Some(it) == definition(b))
 }
 
 /// The lanes or columns of an operation's result, from operations on scalars.

@@ -5,7 +5,6 @@
 
 mod arithmetic;
 mod dead_writes;
-mod fixed_arrays;
 mod halves;
 mod lanes;
 mod lone_exits;
@@ -13,6 +12,7 @@ mod members;
 mod parts;
 mod runtime_arrays;
 mod stale_copies;
+mod stray_indices;
 mod unrolling;
 mod views;
 mod wide_numbers;
@@ -32,9 +32,9 @@ pub(super) fn for_vulkan(kernel: &mut Cow<Kernel>) {
 pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     wide_numbers::index_columns_in_memory(kernel);
     wide_numbers::split_elements(kernel);
-    fixed_arrays::zero_stray_indices(kernel);
+    stray_indices::zero_stray_indices(kernel);
     dead_writes::fence_atomics(kernel);
-    parts::store_columns_apart(kernel);
+    parts::rebuild_matrices(kernel);
     parts::hide_negative_updates(kernel);
     members::hide_constant_addresses(kernel);
     stale_copies::protect(kernel);
@@ -48,6 +48,8 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     arithmetic::hide_narrowing_from_abs(kernel);
     arithmetic::spell_out_added_scalars(kernel);
     arithmetic::sign_bit_counts(kernel);
+    arithmetic::hide_crossed_bounds(kernel);
+    arithmetic::fold_tests_for_negative(kernel);
     lanes::scale_lanes_apart(kernel);
     halves::hide_packed_halves(kernel);
     parts::access_rows_apart(kernel);

@@ -1,15 +1,16 @@
 //! Accesses to a column or a lane, which NVIDIA gets right only in their plainest forms.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use cranelift_entity::EntitySet;
 use kerneline_ir::{
-    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Space, Type, Value,
-    Values, promote_locals,
+    Builder, Constant, DataType, Inst, InstKind, Kernel, Memory, Op, Place, Type, Value, Values,
+    promote_locals,
 };
 
-use super::fixed_arrays::folded;
-use super::members::member;
+use super::stray_indices::folded;
+use super::unrolling::{Known, when_known};
 use super::{find, hide_operands, replace};
 use crate::back::legalize::ends_in_lane;
 
@@ -81,26 +82,33 @@ pub(super) fn access_rows_apart(kernel: &mut Cow<Kernel>) {
     });
 }
 
-/// After `m[1].x = s`, a store of all of `m` has the column as it was before. Stores of its columns don't.
-pub(super) fn store_columns_apart(kernel: &mut Cow<Kernel>) {
-    let is_variable = |matrix| match kernel.definition(matrix).map(|inst| &kernel[inst].kind) {
-        Some(&InstKind::Op { op, .. }) => matches!(op, Op::Insert | Op::Select),
-        Some(&InstKind::Load(memory)) => kernel[memory].space == Space::Local,
-        _ => kernel.as_constant(matrix).is_none(),
-    };
-    let stores = find(kernel, |inst| match (&kernel[inst].kind, kernel[inst].args.last()) {
-        (&InstKind::Store(memory), Some(&value)) if kernel[value].ty.is_matrix() => {
-            (member(kernel, inst).is_some() && is_variable(value)).then_some((memory, value))
+/// After `if (c) m[1] = v;`, a copy of `m` has the constant that `m` started as. `m = mat2(m[0], v)` is not missed.
+pub(super) fn rebuild_matrices(kernel: &mut Cow<Kernel>) {
+    let known = LazyCell::new(|| when_known(kernel));
+    let inserts = find(kernel, |inst| match (&kernel[inst].kind, &kernel[inst].args[..]) {
+        (InstKind::Op { op: Op::Insert, .. }, &[matrix, index, column]) => {
+            (kernel[matrix].ty.is_matrix() && known[index] != Known::Varying)
+                .then_some([matrix, index, column])
         }
         _ => None,
     });
-    replace(kernel, stores, |b, inst, (memory, matrix)| {
-        let place = Place { memory, address: b.kernel.address(inst).into() };
-        for at in 0..b.ty(matrix).columns {
-            let at = b.constant(i32::from(at));
-            let column = b.op_at(b.kernel[matrix].precision, Op::Extract, &[matrix, at]);
-            b.store(&place.at(at), column);
-        }
+    drop(known);
+    replace(kernel, inserts, |b, inst, [matrix, index, new]| {
+        let (ty, precision) = (b.ty(matrix), b.kernel[b.kernel[inst].results[0]].precision);
+        let column = |at: u8| {
+            let number = b.constant(Constant::splat(b.ty(index), at.into()));
+            if number == index {
+                return new;
+            }
+            let old = b.op_at(precision, Op::Extract, &[matrix, number]);
+            if b.kernel.as_constant(index).is_some() {
+                return old;
+            }
+            let is_meant = b.op(Op::Eq, &[index, number]);
+            b.op_at(precision, Op::Select, &[is_meant, new, old])
+        };
+        let columns = Values::from_iter((0..ty.columns).map(column));
+        b.redefine(inst, InstKind::op(Op::Construct(ty)), &columns);
     });
 }
 

@@ -1,8 +1,8 @@
-//! Arrays, matrices and vectors, whose length is in the text.
+//! Indices that the text alone shows to be out of range.
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Constant, Kernel, Type, Value};
+use kerneline_ir::{Constant, Kernel, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::{find, replace};
@@ -17,6 +17,10 @@ pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
 fn fold(kernel: &Kernel, value: Value, depth: u32) -> Option<Constant> {
     kernel.as_constant(value).cloned().or_else(|| {
         let ((op, args), depth) = (kernel.as_op(value)?, depth.checked_sub(1)?);
+        if op == Op::Select && kernel[args[0]].ty.is_scalar() {
+            let holds = fold(kernel, args[0], depth)?.bits()[0] != 0;
+            return fold(kernel, args[if holds { 1 } else { 2 }], depth);
+        }
         let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, depth)).collect::<Option<_>>()?;
         op.fold(&Vec::from_iter(&args))
     })
@@ -31,7 +35,7 @@ pub(super) fn zero_stray_indices(kernel: &mut Cow<Kernel>) {
             let index = folded(kernel, address[level]).and_then(|it| it.as_int());
             let Some(index) = index.filter(|&index| index != 0) else { return false };
             let length = kernel.data_at(memory, &address[..level]).and_then(|(ty, _)| ty.length());
-            length.is_some_and(|length| !(0..length.into()).contains(&index))
+            index < 0 || length.is_some_and(|length| index >= length.into())
         };
         let levels: SmallVec<[usize; 2]> = (0..address.len()).filter(strays).collect();
         (!levels.is_empty()).then_some(levels)
