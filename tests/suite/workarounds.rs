@@ -187,7 +187,7 @@ fn a_store_to_the_first_element_does_not_seem_to_fill_its_array() {
 fn a_store_that_only_an_atomic_reads_stays() {
     let barriers = |body: &str| written(INTS, body).matches("groupMemoryBarrier").count();
     assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g] = 2;"), 1);
-    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g * k], 5); a[g] = 2;"), 1);
+    assert_eq!(barriers("a[g + k] = 1; o[g] = atomicAdd(a[g + 1], 5); a[g + k] = 2;"), 1);
     assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g + 4] = 2;"), 0);
     assert_eq!(barriers("a[g] = 1; atomicAdd(a[g], 5); a[g] = 2;"), 0);
     assert_eq!(barriers("a[g] = 1; a[g] = atomicAdd(o[g], 5);"), 0);
@@ -227,6 +227,7 @@ fn a_bound_that_crosses_a_saturation_is_hidden() {
     {
         assert_eq!(bounded(call), 1, "{call}");
     }
+    assert_eq!(bounded("max(2.0, min(float(3 & 1), x))"), 1);
     for call in ["max(min(x, 1.0), -2.0)", "min(max(x, 0.0), 9.0)", "clamp(min(x, 1.0), 0.0, 3.0)"]
     {
         assert_eq!(bounded(call), 0, "{call}");
@@ -345,6 +346,7 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
         let body = format!("int i = {index}; if (k > 5) o[g] = a[i];");
         assert!(written(INTS, &body).contains("a[0]"), "{index}");
     }
+    assert!(written(INTS, "uint i = ~1u; if (k > 5) o[g] = a[i];").contains("a[0]"));
     let lane = "int i = 2; if (k > 5) o[g][0].y = o[g][1][i];";
     assert!(written(["mat2", "int"], lane).contains("o[g][1].x"));
 }

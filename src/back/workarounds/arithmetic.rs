@@ -8,7 +8,6 @@ use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Scalar, Type, Value, Va
 use super::stray_indices::folded;
 use super::unrolling::{Known, when_known};
 use super::{Matches, find, hide_operands, replace};
-use crate::back::legalize::beside;
 
 fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
     let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
@@ -218,7 +217,7 @@ pub(super) fn hide_crossed_bounds(kernel: &mut Cow<Kernel>) {
             return None;
         };
         kernel[args[0]].ty.scalar.is_float().then_some(())?;
-        let has = |inner, bound| args.iter().any(|&it| beside(kernel, inner, it, bound).is_some());
+        let has = |inner, bound| args.iter().any(|&it| is_bounded(kernel, it, inner, bound));
         let raises = op != Op::Min && has(Op::Min, 1.0);
         let lowers = op != Op::Max && has(Op::Max, 0.0);
         let crosses = |&at: &usize| {
@@ -229,6 +228,18 @@ pub(super) fn hide_crossed_bounds(kernel: &mut Cow<Kernel>) {
         (0..args.len()).find(crosses).map(|at| [at])
     });
     replace(kernel, bounds, hide_operands);
+}
+
+/// Whether a float is the `min` or the `max` of a constant and something else.
+fn is_bounded(kernel: &Kernel, value: Value, by: Op, bound: f64) -> bool {
+    let is_bound =
+        |&it: &Value| folded(kernel, it).is_some_and(|it| it.floats().all(|x| x == bound));
+    match kernel.as_op(value) {
+        Some((Op::Convert(_), &[x])) if kernel[x].ty == kernel[value].ty => {
+            is_bounded(kernel, x, by, bound)
+        }
+        found => found.is_some_and(|(op, args)| op == by && args.iter().any(is_bound)),
+    }
 }
 
 /// NVIDIA may find `0u - x < 0u` true. No unsigned number is below 0, so 0 can stand for the other operand.

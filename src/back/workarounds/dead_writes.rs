@@ -8,12 +8,16 @@
 //! atomic for neither.
 
 use std::borrow::Cow;
+use std::hash::BuildHasher;
 
-use kerneline_ir::{Barrier, Inst, InstKind, Kernel};
-use rustc_hash::FxHashMap;
+use kerneline_ir::{Barrier, Inst, InstKind, Kernel, Value};
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::members::{Member, member};
 use super::{Matches, replace};
+
+/// How many operations deep two addresses are compared.
+const MAX_DEPTH: u32 = 4;
 
 pub(super) fn fence_atomics(kernel: &mut Cow<Kernel>) {
     if !kernel.walk(kernel.body).any(|inst| matches!(kernel[inst].kind, InstKind::Atomic(..))) {
@@ -31,7 +35,8 @@ pub(super) fn fence_atomics(kernel: &mut Cow<Kernel>) {
             }
             (InstKind::Store(memory), Some(member)) => {
                 let all = atomics.entry(member).or_default();
-                let before = stores.insert((memory, kernel.address(inst)), all.len());
+                let before = stores
+                    .insert((memory, digest(kernel, kernel.address(inst), MAX_DEPTH)), all.len());
                 fenced.extend(before.and_then(|before| Some((*all.get(before)?, ()))));
             }
             _ => {}
@@ -41,4 +46,15 @@ pub(super) fn fence_atomics(kernel: &mut Cow<Kernel>) {
         b.barrier(Barrier::GroupMemory);
         b.append(inst);
     });
+}
+
+/// A hash that values share if they are computed alike, since at `-O0` no pass has merged them.
+fn digest(kernel: &Kernel, values: &[Value], depth: u32) -> u64 {
+    values.iter().fold(0, |hash, &value| match kernel.definition(value).map(|inst| &kernel[inst]) {
+        Some(data) if data.kind.regions().next().is_none() => {
+            let operands = depth.checked_sub(1).map(|depth| digest(kernel, &data.args, depth));
+            FxBuildHasher.hash_one((hash, &data.kind, operands))
+        }
+        _ => FxBuildHasher.hash_one((hash, value)),
+    })
 }

@@ -35,7 +35,7 @@ pub(super) fn zero_stray_indices(kernel: &mut Cow<Kernel>) {
             let index = folded(kernel, address[level]).and_then(|it| it.as_int());
             let Some(index) = index.filter(|&index| index != 0) else { return false };
             let length = kernel.data_at(memory, &address[..level]).and_then(|(ty, _)| ty.length());
-            index < 0 || length.is_some_and(|length| index >= length.into())
+            (index as i32) < 0 || length.is_some_and(|length| index >= length.into())
         };
         let levels: SmallVec<[usize; 2]> = (0..address.len()).filter(strays).collect();
         (!levels.is_empty()).then_some(levels)
