@@ -186,11 +186,20 @@ fn a_store_to_the_first_element_does_not_seem_to_fill_its_array() {
 #[test]
 fn a_store_that_only_an_atomic_reads_stays() {
     let barriers = |body: &str| written(INTS, body).matches("groupMemoryBarrier").count();
-    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g] = 2;"), 1);
-    assert_eq!(barriers("a[g + k] = 1; o[g] = atomicAdd(a[g + 1], 5); a[g + k] = 2;"), 1);
-    assert_eq!(barriers("a[g] = 1; o[g] = atomicAdd(a[g], 5); a[g + 4] = 2;"), 0);
-    assert_eq!(barriers("a[g] = 1; atomicAdd(a[g], 5); a[g] = 2;"), 0);
-    assert_eq!(barriers("a[g] = 1; a[g] = atomicAdd(o[g], 5);"), 0);
+    for body in [
+        "a[g] = 1; o[g] = atomicAdd(a[g], 5); a[uint(g)] = 2;",
+        "a[g] = 1; memoryBarrierShared(); o[g] = atomicCompSwap(a[g], 1, 5); a[g] = 2;",
+        "int t = 0; for (int i = 0; i < 2; i++) { a[g] = i + 1; t += atomicAdd(a[g], 5); } o[g] = t;",
+    ] {
+        assert_eq!(barriers(body), 1, "{body}");
+    }
+    for body in [
+        "a[g] = 1; atomicAdd(a[g], 5); a[g] = 2;",
+        "a[g] = 1; a[g] = atomicAdd(o[g], 5);",
+        "a[g] = 1; for (int v = 0, w; (w = atomicCompSwap(a[g], v, v + 3)) != v;) v = w; a[g] += 2;",
+    ] {
+        assert_eq!(barriers(body), 0, "{body}");
+    }
 }
 
 #[test]
@@ -349,6 +358,16 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
     assert!(written(INTS, "uint i = ~1u; if (k > 5) o[g] = a[i];").contains("a[0]"));
     let lane = "int i = 2; if (k > 5) o[g][0].y = o[g][1][i];";
     assert!(written(["mat2", "int"], lane).contains("o[g][1].x"));
+}
+
+#[test]
+fn a_coordinate_outside_an_image_stays() {
+    let text =
+        "#version 430\nlayout(local_size_x = 1) in; layout(r32i, binding = 0) uniform iimage1D row;
+        void main() { imageStore(row, -1, imageLoad(row, -2)); }";
+    let source = Source::new("k.comp", Language::Glsl, text);
+    let glsl = kerneline::compile(&source, &Options::default()).unwrap().shaders.remove(0).glsl;
+    assert!(glsl.contains("imageStore(row, -1, imageLoad(row, -2))"), "{glsl}");
 }
 
 #[test]

@@ -4,57 +4,44 @@
 //! a[i] = 1;  x = atomicAdd(a[i], 5);  a[i] = 2;    =>    a[i] = 1;  groupMemoryBarrier();  x = ...
 //! ```
 //!
-//! Mesa 22.3 drops a store that is overwritten with no load or barrier in between, and takes an
-//! atomic for neither.
+//! Mesa 22.3 drops a store to a buffer that is overwritten with no load or barrier in between, and
+//! takes an atomic for neither. It unrolls loops and merges addresses first, so any store counts here.
 
 use std::borrow::Cow;
-use std::hash::BuildHasher;
+use std::cell::LazyCell;
 
-use kerneline_ir::{Barrier, Inst, InstKind, Kernel, Value};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use cranelift_entity::EntitySet;
+use kerneline_ir::{AtomicOp, Barrier, InstKind, Kernel};
+use rustc_hash::FxHashSet;
 
-use super::members::{Member, member};
-use super::{Matches, replace};
-
-/// How many operations deep two addresses are compared.
-const MAX_DEPTH: u32 = 4;
+use super::members::member;
+use super::{find, replace};
 
 pub(super) fn fence_atomics(kernel: &mut Cow<Kernel>) {
-    if !kernel.walk(kernel.body).any(|inst| matches!(kernel[inst].kind, InstKind::Atomic(..))) {
-        return;
-    }
-    let (uses, mut fenced) = (kernel.use_counts(), Matches::default());
-    // Since the last barrier: the atomics whose results count, and how many came before each store.
-    let (mut atomics, mut stores) =
-        (FxHashMap::<Member, Vec<Inst>>::default(), FxHashMap::default());
-    for inst in kernel.walk(kernel.body) {
-        match (&kernel[inst].kind, member(kernel, inst)) {
-            (InstKind::Barrier(_), _) => (atomics, stores) = Default::default(),
-            (InstKind::Atomic(..), Some(member)) if uses[kernel[inst].results[0]] > 0 => {
-                atomics.entry(member).or_default().push(inst);
+    let facts = LazyCell::new(|| {
+        let (mut stored, mut repeated) = (FxHashSet::default(), EntitySet::new());
+        for inst in kernel.walk(kernel.body) {
+            match kernel[inst].kind {
+                InstKind::Store(_) => stored.extend(member(kernel, inst)),
+                InstKind::Loop(body) if !repeated.contains(inst) => {
+                    repeated.extend(kernel.walk(body))
+                }
+                _ => {}
             }
-            (InstKind::Store(memory), Some(member)) => {
-                let all = atomics.entry(member).or_default();
-                let before = stores
-                    .insert((memory, digest(kernel, kernel.address(inst), MAX_DEPTH)), all.len());
-                fenced.extend(before.and_then(|before| Some((*all.get(before)?, ()))));
-            }
-            _ => {}
         }
-    }
-    replace(kernel, fenced, |b, inst, ()| {
+        (stored, repeated, kernel.use_counts())
+    });
+    let atomics = find(kernel, |inst| {
+        let InstKind::Atomic(memory, op) = kernel[inst].kind else { return None };
+        let (stored, repeated, uses) = &*facts;
+        // A loop of retries ends a basic block, and Mesa looks no further.
+        let retries = op == AtomicOp::CompareExchange && repeated.contains(inst);
+        let is_read = kernel[memory].is_storage() && uses[kernel[inst].results[0]] > 0;
+        (is_read && !retries && stored.contains(&member(kernel, inst)?)).then_some(())
+    });
+    drop(facts);
+    replace(kernel, atomics, |b, inst, ()| {
         b.barrier(Barrier::GroupMemory);
         b.append(inst);
     });
-}
-
-/// A hash that values share if they are computed alike, since at `-O0` no pass has merged them.
-fn digest(kernel: &Kernel, values: &[Value], depth: u32) -> u64 {
-    values.iter().fold(0, |hash, &value| match kernel.definition(value).map(|inst| &kernel[inst]) {
-        Some(data) if data.kind.regions().next().is_none() => {
-            let operands = depth.checked_sub(1).map(|depth| digest(kernel, &data.args, depth));
-            FxBuildHasher.hash_one((hash, &data.kind, operands))
-        }
-        _ => FxBuildHasher.hash_one((hash, value)),
-    })
 }

@@ -47,6 +47,13 @@ fn leads_through_struct(kernel: &Kernel, inst: Inst, memory: Memory) -> bool {
     })
 }
 
+enum Hidden {
+    /// What a load gives.
+    Value,
+    /// The index at this level of a store's address.
+    Index(usize),
+}
+
 pub(super) fn hide_constant_addresses(kernel: &mut Cow<Kernel>) {
     let (mut scattered, mut updated) =
         (FxHashMap::<Member, usize>::default(), FxHashSet::default());
@@ -70,17 +77,17 @@ pub(super) fn hide_constant_addresses(kernel: &mut Cow<Kernel>) {
         match kernel[inst].kind {
             // In any buffer, a copy of the element may be read again after the atomic.
             InstKind::Load(_) if is_split || (is_updated && kernel[memory].is_storage()) => {
-                Some(None)
+                Some(Hidden::Value)
             }
             InstKind::Store(_) if is_split && is_scattered => runtime_level(kernel, inst)
                 .filter(|&level| kernel.as_int(kernel[inst].args[level]).is_none_or(|at| at == 0))
-                .map(Some),
+                .map(Hidden::Index),
             _ => None,
         }
     });
     drop(known);
-    replace(kernel, accesses, |b, inst, level| match level {
-        Some(level) => add_hidden_zero(b, inst, level),
-        None => hide_loaded_value(b, inst),
+    replace(kernel, accesses, |b, inst, hidden| match hidden {
+        Hidden::Index(level) => add_hidden_zero(b, inst, level),
+        Hidden::Value => hide_loaded_value(b, inst),
     });
 }

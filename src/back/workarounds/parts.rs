@@ -120,8 +120,9 @@ pub(super) fn hide_negative_updates(kernel: &mut Cow<Kernel>) {
         let is_computed = kernel.as_constant(*address.last()?).is_none();
         let is_negative =
             |&at: &usize| folded(kernel, args[at]).is_some_and(|it| it.floats().any(|x| x < 0.0));
-        (is_computed && ends_in_lane(kernel, memory, address))
-            .then(|| Vec::from_iter((address.len()..args.len()).filter(is_negative)))
+        (is_computed && ends_in_lane(kernel, memory, address)).then_some(())?;
+        Some(Vec::from_iter((address.len()..args.len()).filter(is_negative)))
+            .filter(|all| !all.is_empty())
     });
     replace(kernel, updates, hide_operands);
 }

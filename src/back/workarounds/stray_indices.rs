@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Constant, Kernel, Op, Type, Value};
+use kerneline_ir::{Constant, DataType, Kernel, Op, Type, Value};
 use smallvec::SmallVec;
 
 use super::{find, replace};
@@ -34,8 +34,13 @@ pub(super) fn zero_stray_indices(kernel: &mut Cow<Kernel>) {
         let strays = |&level: &usize| {
             let index = folded(kernel, address[level]).and_then(|it| it.as_int());
             let Some(index) = index.filter(|&index| index != 0) else { return false };
-            let length = kernel.data_at(memory, &address[..level]).and_then(|(ty, _)| ty.length());
-            (index as i32) < 0 || length.is_some_and(|length| index >= length.into())
+            match kernel.data_at(memory, &address[..level]) {
+                // An access outside an image is defined.
+                None | Some((DataType::Image(_) | DataType::Sampler(_), _)) => false,
+                Some((ty, _)) => {
+                    (index as i32) < 0 || ty.length().is_some_and(|length| index >= length.into())
+                }
+            }
         };
         let levels: SmallVec<[usize; 2]> = (0..address.len()).filter(strays).collect();
         (!levels.is_empty()).then_some(levels)
