@@ -284,3 +284,23 @@ fn a_step_may_run_its_iterations_in_other_invocations() {
     let desk = Desk::with(&[("k.kir", transposition)]);
     desk.succeeds("check k.kir -O3 --gpu mali --interpret --arg m=5 --arg n=7");
 }
+
+#[test]
+fn random_data_has_the_length_that_is_given_and_push_constants_are_no_loads() {
+    let sum = "#version 450\nlayout(local_size_x = 1) in;
+        layout(push_constant) uniform Push { int n; } push;
+        layout(binding = 0) readonly buffer A { int a[]; }; layout(binding = 1) writeonly buffer O { int o; };
+        void main() { int s = 0; for (int i = 0; i < push.n; i++) s += a[i]; o = s; }";
+    let desk = Desk::with(&[("sum.comp", sum)]);
+    let short = desk.call("check sum.comp --interpret --arg n=1000");
+    assert!(short.code == 1 && short.err.contains("x=random:4096"), "{short:?}");
+    for count in ["n=1000", "push=1000"] {
+        let whole =
+            desk.call(&format!("check sum.comp --interpret --arg {count} --arg a=random:1000"));
+        assert!(whole.out.contains("loads 1000 -> 1000"), "{whole:?}");
+    }
+    let printed = desk.call("run sum.comp --interpret --arg n=1000 --arg a=random:1000").out;
+    let total: i32 =
+        printed.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).last().unwrap();
+    assert!((3000..4000).contains(&total), "{printed}");
+}

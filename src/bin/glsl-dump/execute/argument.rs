@@ -18,7 +18,7 @@ pub struct Argument {
 
 impl Argument {
     pub fn read((name, text): &(String, String)) -> Result<Self> {
-        let numbers = Numbers::read(text).map_err(|cause| refusal(name, cause))?;
+        let numbers = Numbers::read(name, text).map_err(|cause| refusal(name, cause))?;
         Ok(Self { name: name.clone(), text: text.clone(), numbers })
     }
 }

@@ -26,7 +26,8 @@ const SMALL: usize = 1 << 20;
 /// The steps of the interpreter above which it runs a sample of a filter's workgroups.
 const FILTER_STEPS: u64 = 1 << 26;
 
-const MADE_UP: &str = "some of the data was made up: --arg gives your own";
+const MADE_UP: &str =
+    "some of the data was made up: --arg gives your own, or more of it, as in x=random:4096";
 
 #[derive(Args)]
 pub struct Check {
@@ -79,7 +80,11 @@ impl Check {
         if !seen.coverage.is_whole() {
             console::print(sample_line(&seen).as_bytes())?;
         }
-        let (before, after) = (seen.before.total(), seen.after.total());
+        let [before, after] = [&seen.before, &seen.after].map(|traffic| {
+            let mut total = traffic.total();
+            total.loads -= job.exposed.iter().map(|name| traffic.of(name).loads).sum::<u64>();
+            total
+        });
         let words = written_words(&forms[0], &data);
         let atomics = match (before.atomics, after.atomics) {
             (0, 0) => String::new(),

@@ -66,7 +66,7 @@ impl Execute {
 struct JobFlags {
     /// .kir, .comp, .glsl, .cs, .wgsl or .spv
     file: PathBuf,
-    /// Give an array, image, block member, uniform or extent: a .npy, PNG or JPEG file, numbers such as 1,2.5, or zeros:64x64
+    /// Give an array, image, block member, uniform or extent: a .npy, PNG or JPEG file, numbers such as 1,2.5, zeros:64x64 or random:64x64
     #[arg(long = "arg", value_name = "NAME=VALUE", value_parser = values::assignment, help_heading = "Data")]
     args: Vec<(String, String)>,
     /// The workgroups to dispatch, for a kernel without `forall` [default: those that cover the images, or 1,1,1]
@@ -95,6 +95,8 @@ struct Job<'a> {
     files: Vec<(String, PathBuf)>,
     /// No data, but how the device lays out the blocks that leave it the choice.
     layouts: Data,
+    /// The uniform structs that have become blocks.
+    exposed: Vec<String>,
     /// Whether the module has the bindings and the layouts of the source's own text.
     has_own_interface: bool,
     /// Whether the source is GLSL that a GL driver takes.
@@ -136,7 +138,7 @@ impl<'a> Job<'a> {
             return Err(Error::new(format!("`{name}` is compiled in, so give it with --set")));
         }
         module.warnings.iter().for_each(|warning| console.message(warning));
-        expose_members(&mut module.kernel, &arguments);
+        let exposed = expose_members(&mut module.kernel, &arguments);
         let has_own_interface = !assign_bindings(&mut module.kernel);
         if flags.groups.is_some() && module.kernel.launch != Launch::Groups {
             return Err(Error::new("a `forall` works out its groups, so --groups doesn't apply"));
@@ -152,6 +154,7 @@ impl<'a> Job<'a> {
                 options,
                 files,
                 layouts,
+                exposed,
                 has_own_interface,
                 is_for_gl,
             },
@@ -272,7 +275,9 @@ impl<'a> Job<'a> {
 }
 
 /// Makes a block of each uniform struct, as push constants become, of which an argument names a member.
-fn expose_members(kernel: &mut Kernel, arguments: &[Argument]) {
+/// Returns their names.
+fn expose_members(kernel: &mut Kernel, arguments: &[Argument]) -> Vec<String> {
+    let mut exposed = Vec::new();
     for data in kernel
         .memories
         .values_mut()
@@ -287,8 +292,10 @@ fn expose_members(kernel: &mut Kernel, arguments: &[Argument]) {
         if arguments.iter().any(is_member) {
             let block = Block { packing: Packing::Std140, anonymous: false };
             (data.space, data.location) = (Space::UniformBlock(block), None);
+            exposed.push(data.name.clone());
         }
     }
+    exposed
 }
 
 /// Gives free bindings to the blocks, images and samplers that leave theirs to the host, and says whether there were any.

@@ -1,6 +1,7 @@
 //! The numbers that the user gives. They stay as they came until they go into a kernel's memory.
 
 use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{BufRead, BufReader};
 use std::iter;
 
@@ -9,8 +10,11 @@ use kerneline::runtime::Npy;
 
 use super::picture::Picture;
 
-/// The most numbers that are made as zeros.
-const MAX_ZEROS: usize = 1 << 28;
+/// The most numbers that are made up.
+const MAX_MADE_UP: usize = 1 << 28;
+
+/// Every type holds the whole numbers below this.
+const RANDOM_END: u64 = 8;
 
 /// An array.
 pub struct Numbers {
@@ -21,17 +25,21 @@ pub struct Numbers {
 enum Contents {
     List(Vec<Constant>),
     Zeros,
+    /// Whole numbers below [`RANDOM_END`], with their seed.
+    Random(String),
     File(Npy),
     Picture(Picture),
 }
 
 impl Numbers {
-    /// Reads a file, `zeros:AxB` or a list.
-    pub fn read(text: &str) -> Result<Self, String> {
-        if let Some(shape) = text.strip_prefix("zeros:") {
+    /// Reads a file, `zeros:AxB`, `random:AxB` or a list. Random numbers follow from the argument's name.
+    pub fn read(name: &str, text: &str) -> Result<Self, String> {
+        if let Some((kind @ ("zeros" | "random"), shape)) = text.split_once(':') {
             let shape: Option<Vec<usize>> =
                 shape.split(['x', ',']).map(|extent| extent.parse().ok()).collect();
-            return Self::zeros(shape.ok_or("expected a shape, as in zeros:64x64")?);
+            let zeros = Self::zeros(shape.ok_or(format!("expected a shape, as in {kind}:64x64"))?)?;
+            let contents = Contents::Random(name.into());
+            return Ok(if kind == "zeros" { zeros } else { Self { contents, ..zeros } });
         }
         if let Some(values) = text.split(',').map(number).collect::<Option<Vec<_>>>() {
             return Ok(Self { shape: vec![values.len()], contents: Contents::List(values) });
@@ -64,7 +72,7 @@ impl Numbers {
 
     pub fn zeros(shape: Vec<usize>) -> Result<Self, String> {
         let count = shape.iter().try_fold(1_usize, |count, &extent| count.checked_mul(extent));
-        count.filter(|&count| count <= MAX_ZEROS).ok_or("it is too large")?;
+        count.filter(|&count| count <= MAX_MADE_UP).ok_or("it is too large")?;
         Ok(Self { shape, contents: Contents::Zeros })
     }
 
@@ -108,6 +116,10 @@ impl Numbers {
         match &self.contents {
             Contents::List(values) => Box::new(values.iter().cloned()),
             Contents::Zeros => Box::new(iter::repeat_n(0.into(), self.count())),
+            Contents::Random(seed) => Box::new((0..self.count()).map(move |at| {
+                let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((seed, at));
+                ((hash % RANDOM_END) as i32).into()
+            })),
             Contents::File(npy) | Contents::Picture(Picture { pixels: npy, .. }) => {
                 Box::new(npy.constants(reversed))
             }
