@@ -1,6 +1,6 @@
 //! The reductions, recurrences, windows and stencils that optimizers look for, with noise in them.
 
-use kerneline_ir::{Op, Precision, Scalar, Type, Value};
+use kerneline_ir::{DataType, Input, MemoryData, Op, Place, Precision, Scalar, Space, Type, Value};
 
 use super::Generator;
 use super::arrays::{Array, Axis, Role};
@@ -61,6 +61,34 @@ impl Generator<'_, '_> {
         });
         let sum = self.b.load(&sum);
         self.accumulate(sum);
+    }
+
+    /// `s[t + 1] = s[t] + 1` between barriers, as in a scan. An invocation's own stores provably
+    /// miss what it loads, so that only the barriers tell that it changes.
+    pub(super) fn relay(&mut self) {
+        let length = self.b.kernel.workgroup.iter().product::<u32>() + 1;
+        let ty = DataType::from(Type::I32).array(Some(length));
+        let name = format!("relay{}", self.b.kernel.memories.len());
+        let line =
+            Place::from(self.b.kernel.memories.push(MemoryData::new(name, ty, Space::Shared)));
+        let (own, zero) = (self.id(Input::LocalIndex), self.number(0));
+        let (next, is_first) = (self.plus(own, 1), self.binary(Op::Eq, own, zero));
+        self.b.store(&line.at(next), self.cell[0]);
+        self.b.when(is_first, |b| b.store(&line.at(zero), zero));
+        let step = |this: &mut Self| {
+            this.barrier();
+            let value = this.b.load(&line.at(own));
+            this.barrier();
+            let more = this.plus(value, 1);
+            this.b.store(&line.at(next), more);
+            this.accumulate(value);
+        };
+        if self.choices.percent(50) {
+            step(self);
+            step(self);
+        } else {
+            self.counted(Range::upward(0, self.sweep()), false, |this, _| step(this));
+        }
     }
 
     /// Combines two elements, of inputs if there are any.

@@ -40,6 +40,7 @@ impl Generator<'_, '_> {
             (usize::from(self.scope.loops == 0), Self::summary),
             (1, Self::histogram),
             (loops, Self::search),
+            (2 * in_step * loops, Self::relay),
         ];
         for (bit, kind) in kinds.iter_mut().skip(1).enumerate() {
             kind.0 *= usize::from(self.style.omitted >> (bit % 16) & 1 == 0);
