@@ -244,6 +244,25 @@ fn a_bound_that_crosses_a_saturation_is_hidden() {
 }
 
 #[test]
+fn a_rounded_number_is_not_compared_with_a_plain_zero() {
+    let tested = |test: &str| {
+        hides(INTS, &format!("float x = float(g - 1) * 0.75; if (!({test})) o[g] = 1;"))
+    };
+    assert_eq!([tested("floor(x) > 0.0"), tested("0.0 <= ceil(x)")], [1, 1]);
+    assert_eq!([tested("floor(x) > 1.0"), tested("trunc(x) > 0.0"), tested("x > 0.0")], [0; 3]);
+}
+
+#[test]
+fn the_operand_of_an_atomic_has_no_branch() {
+    let glsl = written(
+        INTS,
+        "if (g == 0) { atomicXor(named.at[1], named.at[1]); atomicXor(named.at[1], named.at[1]); }",
+    );
+    assert_eq!(glsl.matches("atomicXor(named.at[1], t").count(), 2, "{glsl}");
+    assert!(written(INTS, "atomicAdd(o[g], k + 1);").contains("], k + 1)"));
+}
+
+#[test]
 fn no_unsigned_number_is_tested_for_its_sign() {
     let is_folded =
         |test: &str| !written(INTS, &format!("o[g] = {test} ? 1 : 2;")).contains("uint(");

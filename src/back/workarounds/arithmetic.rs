@@ -254,3 +254,17 @@ pub(super) fn fold_tests_for_negative(kernel: &mut Cow<Kernel>) {
     });
     replace(kernel, tests, |b, inst, (op, zero)| b.redefine(inst, InstKind::op(op), &[zero, zero]));
 }
+
+/// NVIDIA gets `!(floor(x) > 0.0)` wrong, where it tests the flags that the rounding has set.
+pub(super) fn hide_zero_from_roundings(kernel: &mut Cow<Kernel>) {
+    let zeros = find(kernel, |inst| {
+        let (Op::Eq | Op::Ne | Op::Lt | Op::Le | Op::Gt | Op::Ge, args) = as_op(kernel, inst)?
+        else {
+            return None;
+        };
+        let is_rounded = |value| matches!(kernel.as_op(value), Some((Op::Floor | Op::Ceil, _)));
+        let is_zero = |value| folded(kernel, value).is_some_and(|it| it.floats().all(|x| x == 0.0));
+        (0..2).find(|&at| is_rounded(args[1 - at]) && is_zero(args[at])).map(|at| [at])
+    });
+    replace(kernel, zeros, hide_operands);
+}

@@ -49,6 +49,7 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     arithmetic::spell_out_added_scalars(kernel);
     arithmetic::sign_bit_counts(kernel);
     arithmetic::hide_crossed_bounds(kernel);
+    arithmetic::hide_zero_from_roundings(kernel);
     arithmetic::fold_tests_for_negative(kernel);
     lanes::scale_lanes_apart(kernel);
     halves::hide_packed_halves(kernel);

@@ -160,7 +160,7 @@ impl Lowering<'_, '_> {
         let (data, address) = (&self.kernel[inst], self.kernel.address(inst));
         let (operands, ty) = (&data.args[address.len()..], self.kernel[data.results[0]].ty);
         let mut arguments = self.arguments(memory, address);
-        self.name_branching_indices(arguments[0]);
+        self.name_branches(&self.graph[arguments[0]].operands.clone());
         let function = match self.kernel[memory].space {
             Space::Counter { .. } => match (op, self.kernel.as_int(operands[0])) {
                 (AtomicOp::Add, Some(1)) => {
@@ -182,15 +182,17 @@ impl Lowering<'_, '_> {
             _ => format!("atomic{}", self.atomic_name(op)),
         };
         self.require_atomic(memory, op, ty);
-        arguments.extend(self.all(operands));
+        let operands = self.all(operands);
+        self.name_branches(&operands);
+        arguments.extend(operands);
         self.effect(function, &arguments, ty)
     }
 
     /// NVIDIA's GL compiler fails (C9999) on an atomic whose index is a `?:`, or a converted truth value,
-    /// also if only folding makes it one.
-    fn name_branching_indices(&mut self, path: Node) {
-        for index in self.graph[path].operands.clone() {
-            let mut parts = vec![index];
+    /// also if only folding makes it one. Of a `?:` in an operand it makes no branch, which a hidden load needs.
+    fn name_branches(&mut self, arguments: &[Node]) {
+        for &argument in arguments {
+            let mut parts = vec![argument];
             for at in 0..MAX_INDEX_PARTS {
                 let operands = parts.get(at).map(|&part| self.graph[part].operands.clone());
                 parts.extend(operands.into_iter().flatten());
@@ -199,8 +201,9 @@ impl Lowering<'_, '_> {
                 .iter()
                 .map(|&part| &self.graph[part])
                 .any(|part| matches!(part.form, Form::Choice) || part.ty == Type::BOOL);
-            if branches && self.graph[index].placement.is_open() && self.target.vulkan.is_none() {
-                self.graph[index].placement = Placement::Variable;
+            if branches && self.graph[argument].placement.is_open() && self.target.vulkan.is_none()
+            {
+                self.graph[argument].placement = Placement::Variable;
             }
         }
     }
