@@ -369,6 +369,7 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
         written(INTS, &format!("{table} int i = {index}; o[g] = 1; if (k > 5) o[g] = t[i];"))
     };
     assert!(["3", "-1", "2; i += 2"].into_iter().all(|index| glsl(index).contains("t[0]")));
+    assert!(glsl(&format!("0{}", "; i += 1".repeat(20))).contains("t[0]"));
     assert!(glsl("2").contains("t[2]"));
     for index in ["-2", "(false ? g : -3) + 1"] {
         let body = format!("int i = {index}; if (k > 5) o[g] = a[i];");

@@ -7,21 +7,24 @@ use smallvec::SmallVec;
 
 use super::{find, replace};
 
-const MAX_DEPTH: u32 = 8;
+/// The most operations that are folded for one value.
+const MAX_STEPS: u32 = 128;
 
 /// The value of a constant expression, which at `-O0` no pass has folded.
 pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
-    fold(kernel, value, MAX_DEPTH)
+    let mut steps = MAX_STEPS;
+    fold(kernel, value, &mut steps)
 }
 
-fn fold(kernel: &Kernel, value: Value, depth: u32) -> Option<Constant> {
+fn fold(kernel: &Kernel, value: Value, steps: &mut u32) -> Option<Constant> {
     kernel.as_constant(value).cloned().or_else(|| {
-        let ((op, args), depth) = (kernel.as_op(value)?, depth.checked_sub(1)?);
+        let (op, args) = kernel.as_op(value)?;
+        *steps = steps.checked_sub(1)?;
         if op == Op::Select && kernel[args[0]].ty.is_scalar() {
-            let holds = fold(kernel, args[0], depth)?.bits()[0] != 0;
-            return fold(kernel, args[if holds { 1 } else { 2 }], depth);
+            let holds = fold(kernel, args[0], steps)?.bits()[0] != 0;
+            return fold(kernel, args[if holds { 1 } else { 2 }], steps);
         }
-        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, depth)).collect::<Option<_>>()?;
+        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, steps)).collect::<Option<_>>()?;
         op.fold(&Vec::from_iter(&args))
     })
 }
