@@ -5,8 +5,7 @@ use std::cell::LazyCell;
 
 use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Scalar, Type, Value, Values};
 
-use super::stray_indices::folded;
-use super::unrolling::{Known, when_known};
+use super::unrolling::{Known, folded, folds_to, when_known};
 use super::{Matches, find, hide_operands, replace};
 
 fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
@@ -232,8 +231,7 @@ pub(super) fn hide_crossed_bounds(kernel: &mut Cow<Kernel>) {
 
 /// Whether a float is the `min` or the `max` of a constant and something else.
 fn is_bounded(kernel: &Kernel, value: Value, by: Op, bound: f64) -> bool {
-    let is_bound =
-        |&it: &Value| folded(kernel, it).is_some_and(|it| it.floats().all(|x| x == bound));
+    let is_bound = |&it: &Value| folds_to(kernel, it, bound);
     match kernel.as_op(value) {
         Some((Op::Convert(_), &[x])) if kernel[x].ty == kernel[value].ty => {
             is_bounded(kernel, x, by, bound)
@@ -246,9 +244,8 @@ fn is_bounded(kernel: &Kernel, value: Value, by: Op, bound: f64) -> bool {
 pub(super) fn fold_tests_for_negative(kernel: &mut Cow<Kernel>) {
     let tests = find(kernel, |inst| match as_op(kernel, inst)? {
         (op @ (Op::Lt | Op::Ge), &[_, zero]) | (op @ (Op::Gt | Op::Le), &[zero, _]) => {
-            (kernel[zero].ty.scalar == Scalar::U32
-                && folded(kernel, zero)?.floats().all(|it| it == 0.0))
-            .then_some((op, zero))
+            (kernel[zero].ty.scalar == Scalar::U32 && folds_to(kernel, zero, 0.0))
+                .then_some((op, zero))
         }
         _ => None,
     });
@@ -263,8 +260,9 @@ pub(super) fn hide_zero_from_roundings(kernel: &mut Cow<Kernel>) {
             return None;
         };
         let is_rounded = |value| matches!(kernel.as_op(value), Some((Op::Floor | Op::Ceil, _)));
-        let is_zero = |value| folded(kernel, value).is_some_and(|it| it.floats().all(|x| x == 0.0));
-        (0..2).find(|&at| is_rounded(args[1 - at]) && is_zero(args[at])).map(|at| [at])
+        (0..2)
+            .find(|&at| is_rounded(args[1 - at]) && folds_to(kernel, args[at], 0.0))
+            .map(|at| [at])
     });
     replace(kernel, zeros, hide_operands);
 }

@@ -9,8 +9,7 @@ use kerneline_ir::{
     promote_locals,
 };
 
-use super::stray_indices::folded;
-use super::unrolling::{Known, when_known};
+use super::unrolling::{Known, folded, when_known};
 use super::{find, hide_operands, replace};
 use crate::back::legalize::ends_in_lane;
 

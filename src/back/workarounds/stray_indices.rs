@@ -2,32 +2,11 @@
 
 use std::borrow::Cow;
 
-use kerneline_ir::{Constant, DataType, Kernel, Op, Type, Value};
+use kerneline_ir::{Constant, DataType, Kernel, Type};
 use smallvec::SmallVec;
 
+use super::unrolling::folded;
 use super::{find, replace};
-
-/// The most operations that are folded for one value.
-const MAX_STEPS: u32 = 128;
-
-/// The value of a constant expression, which at `-O0` no pass has folded.
-pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
-    let mut steps = MAX_STEPS;
-    fold(kernel, value, &mut steps)
-}
-
-fn fold(kernel: &Kernel, value: Value, steps: &mut u32) -> Option<Constant> {
-    kernel.as_constant(value).cloned().or_else(|| {
-        let (op, args) = kernel.as_op(value)?;
-        *steps = steps.checked_sub(1)?;
-        if op == Op::Select && kernel[args[0]].ty.is_scalar() {
-            let holds = fold(kernel, args[0], steps)?.bits()[0] != 0;
-            return fold(kernel, args[if holds { 1 } else { 2 }], steps);
-        }
-        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, steps)).collect::<Option<_>>()?;
-        op.fold(&Vec::from_iter(&args))
-    })
-}
 
 /// NVIDIA refuses a constant index that is out of range, also from a variable and in code that never
 /// runs (C1068, or C9999 for a lane). Where it does run, the result is undefined, so any index serves.

@@ -1,8 +1,35 @@
 //! Which values a driver may turn into constants, by folding and by unrolling loops.
 
 use cranelift_entity::SecondaryMap;
-use kerneline_ir::{Inst, InstKind, Kernel, Region, Space, Value};
+use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Region, Space, Value};
 use kerneline_passes::may_run_once;
+
+/// The most operations that are folded for one value.
+const MAX_STEPS: u32 = 128;
+
+/// The value of a constant expression, which at `-O0` no pass has folded.
+pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
+    let mut steps = MAX_STEPS;
+    fold(kernel, value, &mut steps)
+}
+
+/// Whether a value is a constant expression with that number in each lane.
+pub(super) fn folds_to(kernel: &Kernel, value: Value, number: f64) -> bool {
+    folded(kernel, value).is_some_and(|it| it.floats().all(|x| x == number))
+}
+
+fn fold(kernel: &Kernel, value: Value, steps: &mut u32) -> Option<Constant> {
+    kernel.as_constant(value).cloned().or_else(|| {
+        let (op, args) = kernel.as_op(value)?;
+        *steps = steps.checked_sub(1)?;
+        if op == Op::Select && kernel[args[0]].ty.is_scalar() {
+            let holds = fold(kernel, args[0], steps)?.bits()[0] != 0;
+            return fold(kernel, args[if holds { 1 } else { 2 }], steps);
+        }
+        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, steps)).collect::<Option<_>>()?;
+        op.fold(&Vec::from_iter(&args))
+    })
+}
 
 /// When a compiler can know a value. Of several operands, the last in this order counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
