@@ -43,7 +43,7 @@ mod witness;
 mod workgroup;
 
 #[doc(hidden)]
-pub use analysis::loops::may_run_once;
+pub use analysis::loops::{counter_ends, defined_in, may_run_once};
 #[doc(hidden)]
 pub use analysis::uniformity::{barrier_controls, divergent_loops};
 pub use notation::ParseError;

@@ -381,6 +381,57 @@ fn a_constant_index_stays_in_range_where_it_never_runs() {
 }
 
 #[test]
+fn a_constant_lane_of_a_value_stays_in_range() {
+    let glsl = |lane| {
+        let change = "ivec2 v = ivec2(g, k); v[i] = 7; o[g] = v.x + (v + g)[i];";
+        written(INTS, &format!("int i = {lane}; if (k > 5) {{ {change} }}"))
+    };
+    assert!(!glsl(513).contains("513") && glsl(513).contains("v.x = 7"), "{}", glsl(513));
+    assert!(glsl(1).contains("v.y = 7"), "{}", glsl(1));
+}
+
+#[test]
+fn an_index_stays_in_range_in_each_copy_of_a_loop() {
+    let guards = |loops: &str, index: &str| {
+        let add = format!("{{ int i = {index}; if (i >= 0 && i < 3) o[g] += t[i]; }}");
+        let body = format!("int t[3] = int[3](g, k, 9); o[g] = 0; for {loops} {add}");
+        written(INTS, &body).matches("< 3u").count()
+    };
+    let triangle = "(int l = 0; l < 3; l++) for (int j = l; j < 3; j++)";
+    assert_eq!(guards("(int j = 0; j < 3; j++)", "j - 1"), 1);
+    assert_eq!(guards("(int j = 0; j < 3; j++)", "j + 1"), 1);
+    assert_eq!(guards("(int j = 1; j != 2; j++)", "j + j - 3"), 1);
+    assert_eq!(guards(triangle, "j + l"), 1);
+    assert_eq!(guards(triangle, "j - l"), 0);
+    assert_eq!(guards("(int j = 0; j < 3; j++)", "2 - j"), 0);
+    assert_eq!(guards("(int j = 0; j < 3; j++)", "j - g"), 0);
+    assert_eq!(guards("(int j = 0; j < k; j++)", "j - 1"), 0);
+}
+
+#[test]
+fn the_magnitude_of_the_least_int_is_negative() {
+    let has_abs = |result: &str| {
+        let body = format!("int t = abs(g << 31); o[g] = {result};");
+        written(INTS, &body).contains("abs(")
+    };
+    for tested in ["t < 0 ? 0 : t", "int(0 <= t)", "sign(t)", "int(t + g * 2 < 0)"] {
+        assert!(!has_abs(tested), "{tested}");
+    }
+    for other in ["t", "int(t < 5)", "int(t < k)", "int(t > 0)", "int(abs(float(g)) < 0.0)"] {
+        assert!(has_abs(other), "{other}");
+    }
+}
+
+#[test]
+fn a_counter_beside_a_large_constant_is_hidden_from_a_test_for_equality() {
+    let sum = |start: &str, test: &str| {
+        let header = format!("uint i = {start}u; i {test} uint({start} + 4 * k); i++");
+        hides(INTS, &format!("for ({header}) o[g] += a[clamp(g + int(i) - {start}, 0, 9)];"))
+    };
+    assert_eq!([sum("2147483646", "!="), sum("2147483646", "<"), sum("7", "!=")], [1, 0, 0]);
+}
+
+#[test]
 fn a_coordinate_outside_an_image_stays() {
     let text =
         "#version 430\nlayout(local_size_x = 1) in; layout(r32i, binding = 0) uniform iimage1D row;

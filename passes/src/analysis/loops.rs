@@ -97,6 +97,20 @@ pub fn may_run_once(kernel: &Kernel, inst: Inst) -> bool {
     })
 }
 
+/// A loop's counter, with its first and last value, if `constant` shows that it has at most `limit`.
+pub fn counter_ends(
+    kernel: &Kernel,
+    inst: Inst,
+    constant: impl Fn(Value) -> Option<Constant>,
+    limit: usize,
+) -> Option<(Value, [Constant; 2])> {
+    let counter = TestedLoop::of(kernel, inst)?.counter(kernel)?;
+    let iterations = counter.iterations_by(&constant, limit)?;
+    let (first, step) = (constant(counter.start)?, constant(counter.step)?);
+    let last = (1..iterations).try_fold(first.clone(), |it, _| counter.update.fold(&[&it, &step]));
+    Some((counter.param, [first, last?]))
+}
+
 impl Counter {
     /// What each iteration adds, if that is a constant.
     pub(crate) fn stride(&self, kernel: &Kernel) -> Option<i64> {
@@ -186,7 +200,7 @@ pub(crate) fn may_be_long(kernel: &Kernel, inst: Inst) -> bool {
 }
 
 /// The values that a loop's body defines, which may differ between its iterations.
-pub(crate) fn defined_in(kernel: &Kernel, body: Region) -> FxHashSet<Value> {
+pub fn defined_in(kernel: &Kernel, body: Region) -> FxHashSet<Value> {
     let params = kernel.walk_regions(body).flat_map(|region| &kernel[region].params);
     params.chain(kernel.walk(body).flat_map(|inst| &kernel[inst].results)).copied().collect()
 }

@@ -3,15 +3,11 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use kerneline_ir::{Constant, Inst, InstKind, Kernel, Op, Scalar, Type, Value, Values};
+use cranelift_entity::EntitySet;
+use kerneline_ir::{Constant, InstKind, Kernel, Op, Scalar, Type, Value, Values};
 
 use super::unrolling::{Known, folded, folds_to, when_known};
-use super::{Matches, find, hide_operands, replace};
-
-fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
-    let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
-    Some((op, &kernel[inst].args))
-}
+use super::{Matches, as_op, find, hide_operands, replace};
 
 /// Whether some instruction converts between two such scalars.
 fn converts(kernel: &Kernel, is_meant: impl Fn(Scalar, Scalar) -> bool) -> bool {
@@ -165,6 +161,42 @@ pub(super) fn hide_narrowing_from_abs(kernel: &mut Cow<Kernel>) {
         _ => None,
     });
     replace(kernel, magnitudes, hide_operands);
+}
+
+/// NVIDIA takes `abs(x) < 0` for false, but the least `int` is its own magnitude. It is in `max(x, -x)` too.
+pub(super) fn spell_out_tested_abs(kernel: &mut Cow<Kernel>) {
+    let is_abs =
+        |inst| matches!(as_op(kernel, inst), Some((Op::Abs, &[x])) if kernel[x].ty.scalar.is_int());
+    if !kernel.walk(kernel.body).any(is_abs) {
+        return;
+    }
+    let known = when_known(kernel);
+    let may_be_zero = |value| match known[value] {
+        Known::Constant => folded(kernel, value).is_none_or(|it| it.bits().contains(&0)),
+        Known::Peeled | Known::Unrolled => true,
+        Known::Varying => false,
+    };
+    // The integers whose sign is tested, and those that they are computed from.
+    let (mut tested, mut magnitudes) = (EntitySet::new(), Matches::default());
+    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
+        let Some((op, args)) = as_op(kernel, inst) else { continue };
+        let is_tested = tested.contains(kernel[inst].results[0]);
+        let is_int = |&&arg: &&Value| kernel[arg].ty.scalar.is_int();
+        match (op, args) {
+            (Op::Lt | Op::Ge, &[x, zero]) | (Op::Gt | Op::Le, &[zero, x])
+                if kernel[x].ty.scalar.is_signed() && may_be_zero(zero) =>
+            {
+                tested.insert(x);
+            }
+            (Op::Abs, &[x]) if is_tested && is_abs(inst) => _ = magnitudes.insert(inst, x),
+            _ if is_tested || op == Op::Sign => tested.extend(args.iter().filter(is_int).copied()),
+            _ => {}
+        }
+    }
+    replace(kernel, magnitudes, |b, inst, x| {
+        let negated = b.op(Op::Neg, &[x]);
+        b.redefine(inst, InstKind::op(Op::Max), &[x, negated]);
+    });
 }
 
 /// NVIDIA takes `mat2(0.0) + x` for `mat2(x)`, which has `x` on its diagonal alone.

@@ -13,9 +13,11 @@ use std::collections::BTreeMap;
 
 use cranelift_entity::SecondaryMap;
 use kerneline_ir::{
-    Builder, Constant, Input, Inst, InstKind, Kernel, Op, Region, Terminator, Value, ValueDef,
+    Builder, Constant, Inst, InstKind, Kernel, Region, Terminator, Value, ValueDef,
 };
 use kerneline_passes::divergent_loops;
+
+use super::is_group;
 
 pub(super) fn add_second_exits(kernel: &mut Cow<Kernel>) {
     let (clock, defined, starts, first_exits, open, exits) = Default::default();
@@ -43,9 +45,7 @@ fn add_exit(kernel: &mut Kernel, inst: Inst, label: Inst, group: u32) {
     let mut b = Builder::new(kernel);
     b.span = b.kernel[inst].span;
     let zeros = types.into_iter().map(|ty| b.constant(Constant::zero(ty))).collect();
-    // Not the number of groups: engines translate SPIR-V to HLSL, which lacks that.
-    let operands = [b.input(Input::GroupId(0)), b.constant(group)];
-    let never = b.op(Op::Eq, &operands);
+    let never = is_group(&mut b, group);
     b.begin_if(never);
     b.terminate(Terminator::Exit(label, zeros));
     b.end();

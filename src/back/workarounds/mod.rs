@@ -8,6 +8,7 @@ mod dead_writes;
 mod halves;
 mod lanes;
 mod lone_exits;
+mod loops;
 mod members;
 mod parts;
 mod runtime_arrays;
@@ -22,9 +23,13 @@ use std::borrow::Cow;
 use kerneline_ir::{Builder, Constant, Input, Inst, InstKind, Kernel, Op, Place, Value};
 use rustc_hash::FxHashMap;
 
+/// The greatest integer up to which a float holds all.
+const EXACT_IN_FLOAT: u64 = 1 << 24;
+
 pub(super) fn for_vulkan(kernel: &mut Cow<Kernel>) {
     arithmetic::pack_sign_extensions(kernel);
     dead_writes::fence_atomics(kernel);
+    loops::convert_invariants_inside(kernel);
     lone_exits::add_second_exits(kernel);
     debug_assert_eq!(kerneline_ir::verify(kernel), Ok(()));
 }
@@ -46,6 +51,7 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     arithmetic::pack_sign_extensions(kernel);
     arithmetic::shift_out_signed_fields(kernel);
     arithmetic::hide_narrowing_from_abs(kernel);
+    arithmetic::spell_out_tested_abs(kernel);
     arithmetic::spell_out_added_scalars(kernel);
     arithmetic::sign_bit_counts(kernel);
     arithmetic::hide_crossed_bounds(kernel);
@@ -58,6 +64,7 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     runtime_arrays::hide_large_offsets(kernel);
     runtime_arrays::hide_unrolled_indices(kernel);
     runtime_arrays::keep_measured_blocks(kernel);
+    loops::hide_counters_from_equality(kernel);
     views::order_writes(kernel);
     lone_exits::add_second_exits(kernel);
     debug_assert_eq!(kerneline_ir::verify(kernel), Ok(()));
@@ -84,10 +91,22 @@ fn replace<T>(
     }
 }
 
+fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
+    let InstKind::Op { op, .. } = kernel[inst].kind else { return None };
+    Some((op, &kernel[inst].args))
+}
+
 /// A condition that always holds, and that no compiler can fold.
 fn is_running(b: &mut Builder) -> Value {
     let operands = [b.input(Input::GroupCount(0)), b.constant(0_u32)];
     b.op(Op::Ne, &operands)
+}
+
+/// A condition that never holds for a great enough `id`. It serves Vulkan too: engines translate
+/// SPIR-V to HLSL, which lacks the number of groups.
+fn is_group(b: &mut Builder, id: u32) -> Value {
+    let operands = [b.input(Input::GroupId(0)), b.constant(id)];
+    b.op(Op::Eq, &operands)
 }
 
 /// The operands of a select that gives `value`, and hides where that comes from.

@@ -9,7 +9,7 @@ use kerneline_ir::{
 };
 
 use super::unrolling::{Known, when_known};
-use super::{add_hidden_zero, find, hide_operands, is_running, replace};
+use super::{EXACT_IN_FLOAT, add_hidden_zero, find, hide_operands, is_running, replace};
 
 /// The position in an access's address of the index into a runtime array.
 pub(super) fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
@@ -25,7 +25,6 @@ pub(super) fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
 /// NVIDIA takes the constant out of a signed index, rounds it to a float, and scales it on its own.
 /// So `a[i + 16777221]` reads `a[i + 16777220]`, and an index that passes through 2^31 goes astray.
 pub(super) fn hide_large_offsets(kernel: &mut Cow<Kernel>) {
-    const EXACT_IN_FLOAT: u64 = 1 << 24;
     // A bound on the constant that a compiler can take out of each sum.
     let mut offsets = SecondaryMap::<Value, u64>::new();
     let number = |value| kernel.as_int(value).map(|it| u64::from((it as i32).unsigned_abs()));

@@ -9,8 +9,17 @@ const MAX_STEPS: u32 = 128;
 
 /// The value of a constant expression, which at `-O0` no pass has folded.
 pub(super) fn folded(kernel: &Kernel, value: Value) -> Option<Constant> {
+    folded_with(kernel, value, &[])
+}
+
+/// The same in a copy of a loop's body, where some counters are constants.
+pub(super) fn folded_with(
+    kernel: &Kernel,
+    value: Value,
+    counters: &[(Value, Constant)],
+) -> Option<Constant> {
     let mut steps = MAX_STEPS;
-    fold(kernel, value, &mut steps)
+    fold(kernel, value, counters, &mut steps)
 }
 
 /// Whether a value is a constant expression with that number in each lane.
@@ -18,17 +27,24 @@ pub(super) fn folds_to(kernel: &Kernel, value: Value, number: f64) -> bool {
     folded(kernel, value).is_some_and(|it| it.floats().all(|x| x == number))
 }
 
-fn fold(kernel: &Kernel, value: Value, steps: &mut u32) -> Option<Constant> {
-    kernel.as_constant(value).cloned().or_else(|| {
-        let (op, args) = kernel.as_op(value)?;
-        *steps = steps.checked_sub(1)?;
-        if op == Op::Select && kernel[args[0]].ty.is_scalar() {
-            let holds = fold(kernel, args[0], steps)?.bits()[0] != 0;
-            return fold(kernel, args[if holds { 1 } else { 2 }], steps);
-        }
-        let args: Vec<_> = args.iter().map(|&it| fold(kernel, it, steps)).collect::<Option<_>>()?;
-        op.fold(&Vec::from_iter(&args))
-    })
+fn fold(
+    kernel: &Kernel,
+    value: Value,
+    counters: &[(Value, Constant)],
+    steps: &mut u32,
+) -> Option<Constant> {
+    let Some((op, args)) = kernel.as_op(value) else {
+        let counter = counters.iter().find(|it| it.0 == value).map(|it| &it.1);
+        return counter.or(kernel.as_constant(value)).cloned();
+    };
+    *steps = steps.checked_sub(1)?;
+    let mut operand = |value| fold(kernel, value, counters, steps);
+    if op == Op::Select && kernel[args[0]].ty.is_scalar() {
+        let holds = operand(args[0])?.bits()[0] != 0;
+        return operand(args[if holds { 1 } else { 2 }]);
+    }
+    let args: Vec<_> = args.iter().map(|&it| operand(it)).collect::<Option<_>>()?;
+    op.fold(&Vec::from_iter(&args))
 }
 
 /// When a compiler can know a value. Of several operands, the last in this order counts.

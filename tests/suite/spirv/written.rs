@@ -129,6 +129,20 @@ fn a_relaxed_number_is_selected_into_its_lane() {
 }
 
 #[test]
+fn a_loop_hands_on_no_outer_value_of_another_precision() {
+    let input = [2.0_f32, 3.0, 5.0, 7.0].map(f32::to_bits);
+    let selects = |product: &str, next: &str| {
+        let body = format!(
+            "let m = {product}; var s = a[3]; for j in 0..i32(a[0]) {{ o[j] = s; s = {next}; }}"
+        );
+        assert_agrees(["f32"; 2], &body, &input).matches("OpSelect ").count()
+    };
+    assert_eq!(selects("mediump(a[1] * a[2])", "m"), 1);
+    assert_eq!(selects("mediump(a[1] * a[2])", "s + m"), 0);
+    assert_eq!(selects("a[1] * a[2]", "m"), 0);
+}
+
+#[test]
 fn a_float_atomic_asks_for_no_capability() {
     let body = "atomic_add(o[0], a[0]); atomic_max(o[1], a[1]); o[2] = o[0];";
     let text = assert_agrees(["f32"; 2], body, &[1.5_f32, 2.5, 0.0, 0.0].map(f32::to_bits));

@@ -1,0 +1,84 @@
+//! The tests and the parameters of loops.
+
+use std::borrow::Cow;
+
+use kerneline_ir::{
+    Builder, Constant, InstKind, Kernel, Op, Precision, Region, Scalar, Value, ValueDef,
+};
+use kerneline_passes::defined_in;
+
+use super::unrolling::folded;
+use super::{EXACT_IN_FLOAT, as_op, find, hide_operands, is_group, replace};
+
+/// ```text
+/// for (uint i = 0x7FFFFFFEu; i != end; i++) s += a[clamp(g + (int(i) - 0x7FFFFFFE), 0, last)];
+/// ```
+///
+/// NVIDIA may never leave such a loop, which loses the context. It does if the large constant is hidden, so it
+/// seems to test that sum in the counter's place, and to miss the end. A hidden counter is no longer one to it.
+pub(super) fn hide_counters_from_equality(kernel: &mut Cow<Kernel>) {
+    let tests = find(kernel, |inst| {
+        let (Op::Eq | Op::Ne, args) = as_op(kernel, inst)? else { return None };
+        args.iter().position(|&arg| is_counter(kernel, arg)).map(|at| [at])
+    });
+    let is_large = |&value: &Value| {
+        let number = folded(kernel, value).and_then(|it| it.as_int());
+        number.is_some_and(|it| u64::from((it as i32).unsigned_abs()) > EXACT_IN_FLOAT)
+    };
+    let adds_much = |inst| matches!(as_op(kernel, inst), Some((Op::Add | Op::Sub, args)) if args.iter().any(is_large));
+    if !tests.is_empty() && kernel.walk(kernel.body).any(adds_much) {
+        replace(kernel, tests, hide_operands);
+    }
+}
+
+/// Whether a value is an integer parameter to which each iteration adds something.
+fn is_counter(kernel: &Kernel, value: Value) -> bool {
+    let ValueDef::Param(body) = kernel[value].def else { return false };
+    let steps = |(param, next)| {
+        param == value
+            && matches!(kernel.as_op(next), Some((Op::Add | Op::Sub, args)) if args.contains(&value))
+    };
+    kernel[value].ty.is_index() && carried(kernel, body).any(steps)
+}
+
+/// ```text
+/// mediump float m = x * x;  for (i = 0; i < n; i++) s = m;
+/// ```
+///
+/// NVIDIA's Vulkan driver crashes if the next value of a parameter comes from outside the loop, and only one of
+/// the two is `RelaxedPrecision`. A select at the parameter's precision makes it a value of the loop.
+pub(super) fn convert_invariants_inside(kernel: &mut Cow<Kernel>) {
+    let loops = find(kernel, |inst| {
+        let InstKind::Loop(body) = kernel[inst].kind else { return None };
+        // Not every value of low precision gets the decoration, so two such may differ as well.
+        let may_differ = |&(_, (param, next)): &(usize, (Value, Value))| {
+            kernel[param].ty.scalar == Scalar::F32
+                && kernel[param].precision.min(kernel[next].precision) < Precision::High
+                && kernel.as_constant(next).is_none()
+        };
+        let mut found = Vec::from_iter(carried(kernel, body).enumerate().filter(may_differ));
+        let inside = (!found.is_empty()).then(|| defined_in(kernel, body))?;
+        found.retain(|(_, (_, next))| !inside.contains(next));
+        (!found.is_empty()).then_some((body, found))
+    });
+    replace(kernel, loops, |b, inst, (body, found)| {
+        let mut inner = Builder::new(b.kernel);
+        inner.span = b.span;
+        let never = is_group(&mut inner, u32::MAX);
+        for (at, (param, next)) in found {
+            let (precision, ty) = (inner.kernel[param].precision, inner.ty(param));
+            let zero = inner.constant(Constant::zero(ty));
+            let converted = inner.op_at(precision, Op::Select, &[never, zero, next]);
+            inner.kernel[body].end.values_mut().expect("it yields")[at] = converted;
+        }
+        let selects = inner.detach();
+        b.kernel[body].insts.extend(selects);
+        b.append(inst);
+    });
+}
+
+/// Each parameter of a loop's body, with its value in the next iteration.
+fn carried(kernel: &Kernel, body: Region) -> impl Iterator<Item = (Value, Value)> {
+    let next = if kernel.yields(body) { kernel[body].end.values() } else { &[] };
+    kernel[body].params.iter().copied().zip(next.iter().copied())
+}
