@@ -59,8 +59,6 @@ struct Liveness {
     owners: SecondaryMap<Region, Option<Inst>>,
     /// The regions that give each `if`, block or loop its results, under its first region.
     sources: SecondaryMap<Region, SmallVec<[Region; 4]>>,
-    /// The roots, in text order, so that marking stays near in memory.
-    roots: Vec<Inst>,
     pending: Vec<Item>,
     insts: EntitySet<Inst>,
     values: EntitySet<Value>,
@@ -72,9 +70,9 @@ impl Liveness {
         liveness.parents.resize(kernel.insts.len());
         liveness.owners.resize(kernel.regions.len());
         liveness.sources.resize(kernel.regions.len());
-        liveness.find_roots(kernel, kernel.body, None, has_effect);
-        for root in std::mem::take(&mut liveness.roots) {
-            liveness.mark_inst(kernel, root);
+        // Nothing depends on a later statement, so each is marked while it is still in the cache.
+        for &statement in &kernel[kernel.body].insts {
+            liveness.find_roots(kernel, statement, has_effect);
             while let Some(item) = liveness.pending.pop() {
                 match item {
                     Item::Inst(inst) => liveness.mark_inst(kernel, inst),
@@ -85,32 +83,30 @@ impl Liveness {
         liveness
     }
 
-    fn find_roots(
-        &mut self,
-        kernel: &Kernel,
-        region: Region,
-        owner: Option<Inst>,
-        has_effect: fn(&Kernel, Inst) -> bool,
-    ) {
-        self.owners[region] = owner;
-        for &inst in &kernel[region].insts {
-            self.parents[inst] = owner;
-            let mut regions = kernel[inst].kind.regions().peekable();
-            if regions.peek().is_none() && has_effect(kernel, inst) {
-                self.roots.push(inst);
-            }
-            regions.for_each(|inner| self.find_roots(kernel, inner, Some(inst), has_effect));
+    fn find_roots(&mut self, kernel: &Kernel, inst: Inst, has_effect: fn(&Kernel, Inst) -> bool) {
+        if first_region(kernel, inst).is_none() && has_effect(kernel, inst) {
+            self.pending.push(Item::Inst(inst));
         }
-        let target = match kernel[region].end {
-            Terminator::Exit(label, _) => Some(label),
-            Terminator::Yield(_) => {
-                owner.filter(|&owner| !matches!(kernel[owner].kind, InstKind::Loop(_)))
+        for region in kernel[inst].kind.regions() {
+            for &inner in &kernel[region].insts {
+                self.parents[inner] = Some(inst);
+                self.find_roots(kernel, inner, has_effect);
             }
+            self.end(kernel, region, inst);
+        }
+    }
+
+    fn end(&mut self, kernel: &Kernel, region: Region, owner: Inst) {
+        self.owners[region] = Some(owner);
+        let target = match kernel[region].end {
+            Terminator::Exit(label, _) => label,
+            Terminator::Yield(_) if matches!(kernel[owner].kind, InstKind::Loop(_)) => return,
+            Terminator::Yield(_) => owner,
             Terminator::Return | Terminator::Unreachable => {
-                return self.roots.extend(owner);
+                return self.pending.push(Item::Inst(owner));
             }
         };
-        if let Some(first) = target.and_then(|target| first_region(kernel, target)) {
+        if let Some(first) = first_region(kernel, target) {
             self.sources[first].push(region);
         }
     }

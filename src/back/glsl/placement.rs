@@ -8,7 +8,7 @@ use cranelift_entity::SecondaryMap;
 use kerneline_ir::{DataType, Kernel};
 
 use super::operator::Binding;
-use super::tree::{Form, Graph, Node, NodeData, Placement, Step, Stmt};
+use super::tree::{Form, Graph, Node, NodeData, Nodes, Placement, Step, Stmt};
 use super::updates;
 
 /// The most characters in an expression, roughly. It bounds the depth too.
@@ -36,29 +36,33 @@ pub(super) fn place(kernel: &Kernel, graph: &mut Graph, body: &mut Vec<Stmt>) ->
 
 /// Counts the uses that an effect or a branch depends on.
 fn count_uses(graph: &Graph, body: &[Stmt]) -> Uses {
-    let (mut pending, mut sources) = (Vec::new(), SecondaryMap::<Node, Vec<Node>>::new());
-    let mut lists = vec![body];
-    while let Some(list) = lists.pop() {
-        for stmt in list {
-            match stmt {
-                // A copy counts only once its join is used, so a cycle of unused joins stays dead.
-                Stmt::Copy(copies) => {
-                    copies.iter().for_each(|&(join, from)| sources[join].push(from))
-                }
-                Stmt::Let(node) if graph[*node].placement != Placement::Effect => {}
-                _ => pending.extend(graph.inputs(stmt)),
+    let (mut uses, mut pending, mut sources) = (Uses::new(), Vec::new(), SecondaryMap::new());
+    // A join has all its sources by the end of its statement, which is counted while it is in the cache.
+    for stmt in body {
+        find_roots(graph, stmt, &mut pending, &mut sources);
+        while let Some(node) = pending.pop() {
+            uses[node] += 1;
+            if uses[node] == 1 && graph[node].placement != Placement::Effect {
+                pending.extend(graph[node].operands.iter().chain(&sources[node]));
             }
-            lists.extend(stmt.lists().map(Vec::as_slice));
-        }
-    }
-    let mut uses = Uses::new();
-    while let Some(node) = pending.pop() {
-        uses[node] += 1;
-        if uses[node] == 1 && graph[node].placement != Placement::Effect {
-            pending.extend(graph[node].operands.iter().chain(&sources[node]));
         }
     }
     uses
+}
+
+fn find_roots(
+    graph: &Graph,
+    stmt: &Stmt,
+    roots: &mut Vec<Node>,
+    sources: &mut SecondaryMap<Node, Nodes>,
+) {
+    match stmt {
+        // A copy counts only once its join is used, so a cycle of unused joins stays dead.
+        Stmt::Copy(copies) => copies.iter().for_each(|&(join, from)| sources[join].push(from)),
+        Stmt::Let(node) if graph[*node].placement != Placement::Effect => {}
+        _ => roots.extend(graph.inputs(stmt)),
+    }
+    stmt.lists().flatten().for_each(|inner| find_roots(graph, inner, roots, sources));
 }
 
 /// Settles the expressions with several uses.
