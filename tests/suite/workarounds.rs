@@ -420,6 +420,8 @@ fn the_magnitude_of_the_least_int_is_negative() {
     for other in ["t", "int(t < 5)", "int(t < k)", "int(t > 0)", "int(abs(float(g)) < 0.0)"] {
         assert!(has_abs(other), "{other}");
     }
+    let joined = "int t = 0; if (g > 0) { o[g + 8] = 1; t = abs(g << 31); } o[g] = int(t < 0);";
+    assert!(!written(INTS, joined).contains("abs("));
 }
 
 #[test]

@@ -3,7 +3,6 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use cranelift_entity::EntitySet;
 use kerneline_ir::{Constant, InstKind, Kernel, Op, Scalar, Type, Value, Values};
 
 use super::unrolling::{Known, folded, folds_to, when_known};
@@ -164,34 +163,27 @@ pub(super) fn hide_narrowing_from_abs(kernel: &mut Cow<Kernel>) {
 }
 
 /// NVIDIA takes `abs(x) < 0` for false, but the least `int` is its own magnitude. It is in `max(x, -x)` too.
+/// The test may lie beyond any branch or loop, so one test of a sign counts for all the kernel.
 pub(super) fn spell_out_tested_abs(kernel: &mut Cow<Kernel>) {
-    let is_abs =
-        |inst| matches!(as_op(kernel, inst), Some((Op::Abs, &[x])) if kernel[x].ty.scalar.is_int());
-    if !kernel.walk(kernel.body).any(is_abs) {
-        return;
-    }
-    let known = when_known(kernel);
+    let magnitudes = find(kernel, |inst| match as_op(kernel, inst)? {
+        (Op::Abs, &[x]) if kernel[x].ty.scalar.is_int() => Some(x),
+        _ => None,
+    });
+    let known = LazyCell::new(|| when_known(kernel));
     let may_be_zero = |value| match known[value] {
         Known::Constant => folded(kernel, value).is_none_or(|it| it.bits().contains(&0)),
         Known::Peeled | Known::Unrolled => true,
         Known::Varying => false,
     };
-    // The integers whose sign is tested, and those that they are computed from.
-    let (mut tested, mut magnitudes) = (EntitySet::new(), Matches::default());
-    for inst in Vec::from_iter(kernel.walk(kernel.body)).into_iter().rev() {
-        let Some((op, args)) = as_op(kernel, inst) else { continue };
-        let is_tested = tested.contains(kernel[inst].results[0]);
-        let is_int = |&&arg: &&Value| kernel[arg].ty.scalar.is_int();
-        match (op, args) {
-            (Op::Lt | Op::Ge, &[x, zero]) | (Op::Gt | Op::Le, &[zero, x])
-                if kernel[x].ty.scalar.is_signed() && may_be_zero(zero) =>
-            {
-                tested.insert(x);
-            }
-            (Op::Abs, &[x]) if is_tested && is_abs(inst) => _ = magnitudes.insert(inst, x),
-            _ if is_tested || op == Op::Sign => tested.extend(args.iter().filter(is_int).copied()),
-            _ => {}
+    let tests_a_sign = |inst| match as_op(kernel, inst) {
+        Some((Op::Lt | Op::Ge, &[x, zero]) | (Op::Gt | Op::Le, &[zero, x])) => {
+            kernel[x].ty.scalar.is_signed() && may_be_zero(zero)
         }
+        Some((Op::Sign, &[x])) => kernel[x].ty.scalar.is_int(),
+        _ => false,
+    };
+    if magnitudes.is_empty() || !kernel.walk(kernel.body).any(tests_a_sign) {
+        return;
     }
     replace(kernel, magnitudes, |b, inst, x| {
         let negated = b.op(Op::Neg, &[x]);

@@ -45,7 +45,7 @@ fn add_exit(kernel: &mut Kernel, inst: Inst, label: Inst, group: u32) {
     let mut b = Builder::new(kernel);
     b.span = b.kernel[inst].span;
     let zeros = types.into_iter().map(|ty| b.constant(Constant::zero(ty))).collect();
-    let never = is_group(&mut b, group);
+    let never = is_group(&mut b, 0, group);
     b.begin_if(never);
     b.terminate(Terminator::Exit(label, zeros));
     b.end();

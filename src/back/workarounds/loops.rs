@@ -3,12 +3,12 @@
 use std::borrow::Cow;
 
 use kerneline_ir::{
-    Builder, Constant, InstKind, Kernel, Op, Precision, Region, Scalar, Value, ValueDef,
+    Builder, Constant, InstKind, Kernel, Op, Precision, Region, Scalar, Value, ValueDef, Values,
 };
 use kerneline_passes::defined_in;
 
 use super::unrolling::folded;
-use super::{EXACT_IN_FLOAT, as_op, find, hide_operands, is_group, replace};
+use super::{EXACT_IN_FLOAT, as_op, find, hide_operands, is_group, magnitude, replace};
 
 /// ```text
 /// for (uint i = 0x7FFFFFFEu; i != end; i++) s += a[clamp(g + (int(i) - 0x7FFFFFFE), 0, last)];
@@ -23,7 +23,7 @@ pub(super) fn hide_counters_from_equality(kernel: &mut Cow<Kernel>) {
     });
     let is_large = |&value: &Value| {
         let number = folded(kernel, value).and_then(|it| it.as_int());
-        number.is_some_and(|it| u64::from((it as i32).unsigned_abs()) > EXACT_IN_FLOAT)
+        number.is_some_and(|it| magnitude(it) > EXACT_IN_FLOAT)
     };
     let adds_much = |inst| matches!(as_op(kernel, inst), Some((Op::Add | Op::Sub, args)) if args.iter().any(is_large));
     if !tests.is_empty() && kernel.walk(kernel.body).any(adds_much) {
@@ -64,17 +64,32 @@ pub(super) fn convert_invariants_inside(kernel: &mut Cow<Kernel>) {
     replace(kernel, loops, |b, inst, (body, found)| {
         let mut inner = Builder::new(b.kernel);
         inner.span = b.span;
-        let never = is_group(&mut inner, u32::MAX);
+        // A second exit tests the first axis, so a driver would fold that test here.
+        let never = is_group(&mut inner, 1, u32::MAX);
         for (at, (param, next)) in found {
-            let (precision, ty) = (inner.kernel[param].precision, inner.ty(param));
-            let zero = inner.constant(Constant::zero(ty));
-            let converted = inner.op_at(precision, Op::Select, &[never, zero, next]);
+            let precision = inner.kernel[param].precision;
+            let converted = zero_if(&mut inner, never, next, precision);
             inner.kernel[body].end.values_mut().expect("it yields")[at] = converted;
         }
         let selects = inner.detach();
         b.kernel[body].insts.extend(selects);
         b.append(inst);
     });
+}
+
+/// A select, column by column since SPIR-V before 1.4 has none of matrices.
+fn zero_if(b: &mut Builder, condition: Value, value: Value, precision: Precision) -> Value {
+    let ty = b.ty(value);
+    if !ty.is_matrix() {
+        let zero = b.constant(Constant::zero(ty));
+        return b.op_at(precision, Op::Select, &[condition, zero, value]);
+    }
+    let columns = Values::from_iter((0..ty.columns).map(|at| {
+        let at = b.constant(i32::from(at));
+        let column = b.op_at(precision, Op::Extract, &[value, at]);
+        zero_if(b, condition, column, precision)
+    }));
+    b.op_at(precision, Op::Construct(ty), &columns)
 }
 
 /// Each parameter of a loop's body, with its value in the next iteration.

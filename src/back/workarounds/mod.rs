@@ -96,6 +96,11 @@ fn as_op(kernel: &Kernel, inst: Inst) -> Option<(Op, &[Value])> {
     Some((op, &kernel[inst].args))
 }
 
+/// How far a word is from 0, if it is taken as signed.
+fn magnitude(word: impl Into<i64>) -> u64 {
+    (word.into() as i32).unsigned_abs().into()
+}
+
 /// A condition that always holds, and that no compiler can fold.
 fn is_running(b: &mut Builder) -> Value {
     let operands = [b.input(Input::GroupCount(0)), b.constant(0_u32)];
@@ -104,8 +109,8 @@ fn is_running(b: &mut Builder) -> Value {
 
 /// A condition that never holds for a great enough `id`. It serves Vulkan too: engines translate
 /// SPIR-V to HLSL, which lacks the number of groups.
-fn is_group(b: &mut Builder, id: u32) -> Value {
-    let operands = [b.input(Input::GroupId(0)), b.constant(id)];
+fn is_group(b: &mut Builder, axis: u8, id: u32) -> Value {
+    let operands = [b.input(Input::GroupId(axis)), b.constant(id)];
     b.op(Op::Eq, &operands)
 }
 

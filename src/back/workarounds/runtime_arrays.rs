@@ -9,7 +9,7 @@ use kerneline_ir::{
 };
 
 use super::unrolling::{Known, when_known};
-use super::{EXACT_IN_FLOAT, add_hidden_zero, find, hide_operands, is_running, replace};
+use super::{EXACT_IN_FLOAT, add_hidden_zero, find, hide_operands, is_running, magnitude, replace};
 
 /// The position in an access's address of the index into a runtime array.
 pub(super) fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
@@ -27,7 +27,7 @@ pub(super) fn runtime_level(kernel: &Kernel, inst: Inst) -> Option<usize> {
 pub(super) fn hide_large_offsets(kernel: &mut Cow<Kernel>) {
     // A bound on the constant that a compiler can take out of each sum.
     let mut offsets = SecondaryMap::<Value, u64>::new();
-    let number = |value| kernel.as_int(value).map(|it| u64::from((it as i32).unsigned_abs()));
+    let number = |value| kernel.as_int(value).map(magnitude);
     let mut large = super::Matches::default();
     for inst in kernel.walk(kernel.body) {
         let data = &kernel[inst];

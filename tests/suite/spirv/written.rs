@@ -143,6 +143,24 @@ fn a_loop_hands_on_no_outer_value_of_another_precision() {
 }
 
 #[test]
+fn an_outer_matrix_of_another_precision_is_selected_by_columns() {
+    let text = "#version 310 es\nlayout(local_size_x = 1) in;
+        layout(std430, binding = 0) buffer B { int n; float x; mat2 o[]; };
+        void main() {
+            mediump mat2 m = mat2(x); m *= m; highp mat2 s = o[0];
+            for (int i = 0; i < n; i++) { o[i] = s; s = m; }
+        }";
+    let (source, mut options) = (Source::new("k.comp", Language::Glsl, text), options(Level::O2));
+    options.vulkan = Some(Vulkan::V1_1);
+    let original = kerneline::read(&source, &Default::default()).unwrap().kernel;
+    let mut data = Data::default();
+    data.bind(Binding::Storage(0), [2].into_iter().chain([3.0_f32.to_bits(); 9]));
+    let shader = valid(&source, &options);
+    assert_eq!(listing(&shader).matches("OpSelect ").count(), 2);
+    check(&shader, false, &original, &data, 0.0).unwrap_or_else(|cause| panic!("{cause}"));
+}
+
+#[test]
 fn a_float_atomic_asks_for_no_capability() {
     let body = "atomic_add(o[0], a[0]); atomic_max(o[1], a[1]); o[2] = o[0];";
     let text = assert_agrees(["f32"; 2], body, &[1.5_f32, 2.5, 0.0, 0.0].map(f32::to_bits));
