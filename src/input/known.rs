@@ -1,5 +1,7 @@
 //! Gives the text of `--set NAME=VALUE` the type of the uniform that it names.
 
+use std::collections::BTreeSet;
+
 use kerneline_ir::{Constant, DataType, Diagnostic, Kernel, MemoryData, Scalar, Space, Span, Type};
 
 /// The value of each name, which must be a uniform, an extent or a uniform block's member.
@@ -11,7 +13,7 @@ pub(crate) fn resolve(
     let candidates = settable(kernel);
     let mut known: Vec<(String, Constant)> = Vec::new();
     for (name, text) in set {
-        let &Settable { ref path, ty, span, .. } = find(name, &candidates)?;
+        let &Settable { ref path, ty, span, .. } = find(kernel, name, &candidates)?;
         let value = parse(name, text, ty).map_err(|cause| Diagnostic::error(span, cause))?;
         if value.as_int().is_some_and(|number| number < 0) && is_extent(kernel, name) {
             let cause = format!("can't set `{name}`: an extent is never negative");
@@ -61,10 +63,15 @@ fn settable(kernel: &Kernel) -> Vec<Settable<'_>> {
 }
 
 /// What has this path, or else the only one of this name.
-fn find<'c>(name: &str, candidates: &'c [Settable]) -> Result<&'c Settable<'c>, Diagnostic> {
+fn find<'c>(
+    kernel: &Kernel,
+    name: &str,
+    candidates: &'c [Settable],
+) -> Result<&'c Settable<'c>, Diagnostic> {
     let mut namesakes = candidates.iter().filter(|candidate| candidate.name == name);
     let exact = candidates.iter().find(|candidate| candidate.path == name);
-    let first = exact.or_else(|| namesakes.next()).ok_or_else(|| unknown_name(name, candidates))?;
+    let first =
+        exact.or_else(|| namesakes.next()).ok_or_else(|| unknown_name(kernel, name, candidates))?;
     match namesakes.find(|other| exact.is_none() && other.path != first.path) {
         None => Ok(first),
         Some(other) => {
@@ -74,19 +81,20 @@ fn find<'c>(name: &str, candidates: &'c [Settable]) -> Result<&'c Settable<'c>, 
     }
 }
 
-fn unknown_name(name: &str, candidates: &[Settable]) -> Diagnostic {
+fn unknown_name(kernel: &Kernel, name: &str, candidates: &[Settable]) -> Diagnostic {
     let error = Diagnostic::error(
         Span::NONE,
         format!("can't set `{name}`: there is no uniform, extent or constant of that name"),
     );
-    let mut names: Vec<_> = candidates.iter().map(|it| format!("`{}`", it.name)).collect();
-    names.sort();
-    names.dedup();
-    if names.is_empty() {
-        error
-    } else {
-        error.help(format!("the uniforms are {}", names.join(", ")))
-    }
+    let uniforms = candidates.iter().map(|it| it.name).collect();
+    let constants =
+        kernel.memories.values().filter(|it| matches!(it.space, Space::Override { .. }));
+    let constants = constants.map(|it| &*it.name).filter(|name| !name.is_empty()).collect();
+    let lists: [(_, BTreeSet<_>); 2] = [("uniforms", uniforms), ("constants", constants)];
+    lists.iter().filter(|(_, names)| !names.is_empty()).fold(error, |error, (kind, names)| {
+        let names = Vec::from_iter(names.iter().map(|name| format!("`{name}`")));
+        error.help(format!("the {kind} are {}", names.join(", ")))
+    })
 }
 
 /// Reads one number for each lane, in column order and separated by commas.

@@ -293,7 +293,7 @@ fn random_data_has_the_length_that_is_given_and_push_constants_are_no_loads() {
         void main() { int s = 0; for (int i = 0; i < push.n; i++) s += a[i]; o = s; }";
     let desk = Desk::with(&[("sum.comp", sum)]);
     let short = desk.call("check sum.comp --interpret --arg n=1000");
-    assert!(short.code == 1 && short.err.contains("x=random:4096"), "{short:?}");
+    assert!(short.code == 1 && short.err.contains("NAME=random:4096"), "{short:?}");
     for count in ["n=1000", "push=1000"] {
         let whole =
             desk.call(&format!("check sum.comp --interpret --arg {count} --arg a=random:1000"));

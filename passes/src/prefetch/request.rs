@@ -189,7 +189,7 @@ impl Planner<'_> {
                     kernel[load].span,
                     "its index moves with an inner loop whose iterations are not constant",
                 )
-                .note(kernel[named].span, "this is the loop to sweep"));
+                .note(kernel[named].span, "the loop to sweep has that loop inside it"));
             }
             _ => {}
         }

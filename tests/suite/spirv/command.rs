@@ -42,3 +42,19 @@ fn each_dispatch_gets_a_file_and_none_is_left_over() {
     desk.succeeds("k.kir -o k.spv");
     assert_eq!(files(), [true, false, false]);
 }
+
+#[test]
+fn a_mistyped_constant_gets_the_names_that_can_be_set() {
+    let shader = "#version 450\nlayout(local_size_x = 1) in;
+        layout(constant_id = 0) const int TAPS = 5;
+        layout(push_constant) uniform Push { int n; };
+        layout(binding = 0) buffer O { int o; };
+        void main() { o = n * TAPS; }";
+    let desk = Desk::with(&[("k.comp", shader)]);
+    desk.succeeds("k.comp -o k.spv");
+    for input in ["k.comp", "k.spv"] {
+        for help in ["the uniforms are `n`", "the constants are `TAPS`"] {
+            desk.fails(&format!("{input} --set TAP=3 -o out.spv"), help);
+        }
+    }
+}

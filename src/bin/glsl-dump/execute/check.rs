@@ -27,7 +27,7 @@ const SMALL: usize = 1 << 20;
 const FILTER_STEPS: u64 = 1 << 26;
 
 const MADE_UP: &str =
-    "some of the data was made up: --arg gives your own, or more of it, as in x=random:4096";
+    "some of the data was made up: --arg gives your own, or more of it, as in NAME=random:4096";
 
 #[derive(Args)]
 pub struct Check {
