@@ -425,10 +425,33 @@ fn the_magnitude_of_the_least_int_is_negative() {
 }
 
 #[test]
+fn a_complement_is_a_subtraction_where_its_operand_is_tested_for_equality() {
+    let subtracts = |test: &str, value: &str| {
+        written(INTS, &format!("ivec2 v = ivec2(a[g], g) - 10; if ({test}) o[g] = {value} & 3;"))
+            .contains("-1 - ")
+    };
+    for (test, value) in [
+        ("g == 0", "~g"),
+        ("1 != g", "(g ^ -1)"),
+        ("uint(g) == 1u", "~g"),
+        ("a[g] == 11", "~a[g]"),
+        ("v == ivec2(0, -10)", "~v.x"),
+    ] {
+        assert!(subtracts(test, value), "{test}: {value}");
+    }
+    for (test, value) in
+        [("g == k", "~g"), ("g < 1", "~g"), ("g == 0", "~k"), ("g == 0", "(g ^ 5)")]
+    {
+        assert!(!subtracts(test, value), "{test}: {value}");
+    }
+}
+
+#[test]
 fn a_counter_beside_a_large_constant_is_hidden_from_a_test_for_equality() {
     let sum = |start: &str, test: &str| {
         let header = format!("uint i = {start}u; i {test} uint({start} + 4 * k); i++");
-        hides(INTS, &format!("for ({header}) o[g] += a[clamp(g + int(i) - {start}, 0, 9)];"))
+        let body = format!("for ({header}) o[g] += a[clamp(g + int(i) - {start}, 0, 9)];");
+        written(INTS, &body).matches("gl_WorkGroupID.y").count()
     };
     assert_eq!([sum("2147483646", "!="), sum("2147483646", "<"), sum("7", "!=")], [1, 0, 0]);
 }

@@ -8,18 +8,18 @@ use kerneline_ir::{
 use kerneline_passes::defined_in;
 
 use super::unrolling::folded;
-use super::{EXACT_IN_FLOAT, as_op, find, hide_operands, is_group, magnitude, replace};
+use super::{EXACT_IN_FLOAT, as_op, find, is_group, magnitude, replace};
 
 /// ```text
 /// for (uint i = 0x7FFFFFFEu; i != end; i++) s += a[clamp(g + (int(i) - 0x7FFFFFFE), 0, last)];
 /// ```
 ///
-/// NVIDIA may never leave such a loop, which loses the context. It does if the large constant is hidden, so it
-/// seems to test that sum in the counter's place, and to miss the end. A hidden counter is no longer one to it.
+/// NVIDIA may never leave such a loop, on GL and on Vulkan. It does if the large constant is hidden, so it
+/// seems to take the counter for one that never wraps. A hidden counter is no longer one to it.
 pub(super) fn hide_counters_from_equality(kernel: &mut Cow<Kernel>) {
     let tests = find(kernel, |inst| {
         let (Op::Eq | Op::Ne, args) = as_op(kernel, inst)? else { return None };
-        args.iter().position(|&arg| is_counter(kernel, arg)).map(|at| [at])
+        args.iter().position(|&arg| is_counter(kernel, arg))
     });
     let is_large = |&value: &Value| {
         let number = folded(kernel, value).and_then(|it| it.as_int());
@@ -27,7 +27,11 @@ pub(super) fn hide_counters_from_equality(kernel: &mut Cow<Kernel>) {
     };
     let adds_much = |inst| matches!(as_op(kernel, inst), Some((Op::Add | Op::Sub, args)) if args.iter().any(is_large));
     if !tests.is_empty() && kernel.walk(kernel.body).any(adds_much) {
-        replace(kernel, tests, hide_operands);
+        replace(kernel, tests, |b, inst, at| {
+            let counter = b.kernel[inst].args[at];
+            b.kernel[inst].args[at] = hidden(b, counter, b.kernel[counter].precision);
+            b.append(inst);
+        });
     }
 }
 
@@ -64,11 +68,9 @@ pub(super) fn convert_invariants_inside(kernel: &mut Cow<Kernel>) {
     replace(kernel, loops, |b, inst, (body, found)| {
         let mut inner = Builder::new(b.kernel);
         inner.span = b.span;
-        // A second exit tests the first axis, so a driver would fold that test here.
-        let never = is_group(&mut inner, 1, u32::MAX);
         for (at, (param, next)) in found {
             let precision = inner.kernel[param].precision;
-            let converted = zero_if(&mut inner, never, next, precision);
+            let converted = hidden(&mut inner, next, precision);
             inner.kernel[body].end.values_mut().expect("it yields")[at] = converted;
         }
         let selects = inner.detach();
@@ -77,17 +79,18 @@ pub(super) fn convert_invariants_inside(kernel: &mut Cow<Kernel>) {
     });
 }
 
-/// A select, column by column since SPIR-V before 1.4 has none of matrices.
-fn zero_if(b: &mut Builder, condition: Value, value: Value, precision: Precision) -> Value {
+/// A select that gives `value`. It goes column by column, since SPIR-V before 1.4 has none of matrices.
+fn hidden(b: &mut Builder, value: Value, precision: Precision) -> Value {
     let ty = b.ty(value);
     if !ty.is_matrix() {
-        let zero = b.constant(Constant::zero(ty));
-        return b.op_at(precision, Op::Select, &[condition, zero, value]);
+        // A loop's second exit tests the first axis, so a driver would fold that test here.
+        let (never, zero) = (is_group(b, 1, u32::MAX), b.constant(Constant::zero(ty)));
+        return b.op_at(precision, Op::Select, &[never, zero, value]);
     }
     let columns = Values::from_iter((0..ty.columns).map(|at| {
         let at = b.constant(i32::from(at));
         let column = b.op_at(precision, Op::Extract, &[value, at]);
-        zero_if(b, condition, column, precision)
+        hidden(b, column, precision)
     }));
     b.op_at(precision, Op::Construct(ty), &columns)
 }

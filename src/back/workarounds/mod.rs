@@ -4,6 +4,7 @@
 //! "NVIDIA" is its driver 580, for ES and desktop GL alike.
 
 mod arithmetic;
+mod complements;
 mod dead_writes;
 mod halves;
 mod lanes;
@@ -30,6 +31,7 @@ pub(super) fn for_vulkan(kernel: &mut Cow<Kernel>) {
     arithmetic::pack_sign_extensions(kernel);
     dead_writes::fence_atomics(kernel);
     loops::convert_invariants_inside(kernel);
+    loops::hide_counters_from_equality(kernel);
     lone_exits::add_second_exits(kernel);
     debug_assert_eq!(kerneline_ir::verify(kernel), Ok(()));
 }
@@ -57,6 +59,7 @@ pub(super) fn for_gl(kernel: &mut Cow<Kernel>) {
     arithmetic::hide_crossed_bounds(kernel);
     arithmetic::hide_zero_from_roundings(kernel);
     arithmetic::fold_tests_for_negative(kernel);
+    complements::subtract_from_ones(kernel);
     lanes::scale_lanes_apart(kernel);
     halves::hide_packed_halves(kernel);
     parts::access_rows_apart(kernel);

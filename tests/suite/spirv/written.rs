@@ -161,6 +161,16 @@ fn an_outer_matrix_of_another_precision_is_selected_by_columns() {
 }
 
 #[test]
+fn a_counter_that_may_wrap_is_hidden_from_a_test_for_equality() {
+    let selects = |start: i32| {
+        let body =
+            format!("var i = {start}; while i != {start} + a[0] {{ o[i & 7] = i; i += 1; }}");
+        assert_agrees(["i32"; 2], &body, &[4, 0, 0, 0]).matches("OpSelect ").count()
+    };
+    assert_eq!([selects(i32::MAX - 1), selects(7)], [1, 0]);
+}
+
+#[test]
 fn a_float_atomic_asks_for_no_capability() {
     let body = "atomic_add(o[0], a[0]); atomic_max(o[1], a[1]); o[2] = o[0];";
     let text = assert_agrees(["f32"; 2], body, &[1.5_f32, 2.5, 0.0, 0.0].map(f32::to_bits));
